@@ -1,0 +1,187 @@
+"""Absolute error, with weighted medians from a Fenwick tree over the node's target ranks."""
+
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper, inline
+from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
+from frametree.criteria.two_sided import Cuts, TwoSided, allocate_cuts
+from frametree.data.batch import Block
+from frametree.model.leaves import Leaves
+
+_WEIGHT, _PULL, _RANK, _NEXT = 0, 1, 2, 2
+
+
+class AbsoluteArrays(NamedTuple):
+    rows: Rows
+    cells: Array  # by position: weight and weighted target in units, and the target's rank
+    ranked: Array  # from the node's start: its centred targets in order
+    cuts: Cuts
+    # Fenwick trees of weight and pull. Slot 0 holds the totals.
+    side: Array
+    whole: Array
+    groups: Array  # weight, pull and first member
+    next_member: Array
+
+
+@compiled_methods("insert", "median_fit", inlined=True)
+class AbsoluteError(AbsoluteArrays, TwoSided):
+    sorts_target: ClassVar = True
+    streams: ClassVar = False
+
+    @classmethod
+    def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
+        n = len(rows.at)
+        shared = rows, np.empty((n, 3), np.int64), np.empty(n)
+
+        def own() -> tuple[Array, Array, Array, Array]:
+            side, whole = np.empty((2, n + 1, 2), np.int64)
+            return side, whole, np.empty((groups, 3), np.int64), np.empty(n, np.int64)
+
+        return [cls(*shared, allocate_cuts(n), *own()) for _ in range(threads)]
+
+    @classmethod
+    def cost(cls, block: Block) -> int:
+        return 20
+
+    @classmethod
+    def loss(cls, leaves: Leaves, nodes: Array, block: Block, rows: Array) -> Array:
+        return np.asarray(
+            np.abs(block.target[rows] - leaves.predict(nodes, block.regressors, rows))
+        )
+
+    def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        rows = self.rows
+        weight, median = _weighted_median(rows, entries)
+        error = 0.0
+        for position in range(start, stop):
+            row = rows.at[position]
+            error += rows.weight[row] * abs(rows.target[row] - median)
+        weight_unit, pull_unit = unit_for(weight), unit_for(error)
+        for rank in range(stop - start):
+            position = entries[rank] & POSITION
+            row = rows.at[position]
+            self.ranked[start + rank] = centred = rows.target[row] - median
+            self.cells[position, _WEIGHT] = in_units(rows.weight[row], 1 / weight_unit)
+            self.cells[position, _PULL] = in_units(rows.weight[row] * centred, 1 / pull_unit)
+            self.cells[position, _RANK] = rank + 1
+        ties = tolerance(error, EPSILON * abs(median) * weight)
+        return Node(start, stop, weight, median, error, ties, median, weight_unit, pull_unit, 1)
+
+    def insert(self, node: Node, position: int, sign: int) -> None:
+        weight, pull = sign * self.cells[position, _WEIGHT], sign * self.cells[position, _PULL]
+        self.side[0, _WEIGHT] += weight
+        self.side[0, _PULL] += pull
+        slot = self.cells[position, _RANK]
+        while slot <= node.stop - node.start:
+            self.side[np.uint64(slot), _WEIGHT] += weight
+            self.side[np.uint64(slot), _PULL] += pull
+            slot += slot & -slot
+
+    def median_fit(self, node: Node, other: bool) -> tuple[float, float]:
+        """The error and lower median of the side, or of the other rows."""
+        n = node.stop - node.start
+        total_weight, total_pull = _sums(self.side, self.whole, 0, other)
+        step = 1
+        while 2 * step <= n:
+            step *= 2
+        below = weight = pull = 0
+        while step:
+            slot = min(below + step, n)
+            more_weight, more_pull = _sums(self.side, self.whole, slot, other)
+            taken = -np.int64((below + step <= n) & (2 * (weight + more_weight) < total_weight))
+            below += step & taken
+            weight += more_weight & taken
+            pull += more_pull & taken
+            step >>= 1
+        median = self.ranked[node.start + below]
+        error = (total_pull - 2 * pull) * node.pull_unit
+        return error + median * (2 * weight - total_weight) * node.weight_unit, node.centre + median
+
+    def first_stride(self, rows: int) -> tuple[int, bool]:
+        return (8 if rows > 32 else 1), True
+
+    def open_side(self, node: Node, entry: int) -> None:
+        self.clear_left(node)
+
+    def extend_side(self, node: Node, entries: Array) -> None:
+        for i in range(len(entries)):
+            self.insert(node, entries[i] & POSITION, 1)
+
+    def fit_side(self, node: Node) -> tuple[float, float]:
+        return self.median_fit(node, False)
+
+    def focus(self, node: Node, entries: Array) -> None:
+        self.clear_left(node)
+        self.extend_side(node, entries)
+        self.cuts.whole_error[0] = self.fit_side(node)[0]
+        for slot in range(node.stop - node.start + 1):
+            self.whole[slot, _WEIGHT] = self.side[slot, _WEIGHT]
+            self.whole[slot, _PULL] = self.side[slot, _PULL]
+
+    def clear_groups(self, node: Node, count: int) -> None:
+        for group in range(count):
+            self.groups[group, _WEIGHT] = self.groups[group, _PULL] = 0
+            self.groups[group, _NEXT] = -1
+
+    def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        for i in range(len(entries)):
+            position = entries[i] & POSITION
+            self.next_member[position] = self.groups[group, _NEXT]
+            self.groups[group, _NEXT] = position
+            self.groups[group, _WEIGHT] += self.cells[position, _WEIGHT]
+
+    def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        """By median. Each group's error is kept for `explained`."""
+        self.clear_left(node)
+        for group in range(count):
+            self.move_group(node, group, 1)
+            error, scores[group] = self.fit_side(node)
+            self.groups[group, _PULL] = int(error / node.pull_unit)
+            self.move_group(node, group, -1)
+        return False
+
+    def clear_left(self, node: Node) -> None:
+        for slot in range(node.stop - node.start + 1):
+            self.side[slot, _WEIGHT] = self.side[slot, _PULL] = 0
+
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        position = self.groups[group, _NEXT]
+        while position >= 0:
+            self.insert(node, position, sign)
+            position = self.next_member[position]
+
+    def sides(self, node: Node) -> tuple[float, float, float]:
+        left_error, left = self.fit_side(node)
+        right_error, right = self.median_fit(node, True)
+        return self.cuts.whole_error[0] - (left_error + right_error), left, right
+
+    def explained(self, node: Node, count: int) -> float:
+        error = self.cuts.whole_error[0]
+        for group in range(count):
+            error -= self.groups[group, _PULL] * node.pull_unit
+        return float(error)
+
+
+@inline
+def _sums(side: Array, whole: Array, slot: int, other: bool) -> tuple[int, int]:
+    if other:
+        return whole[slot, _WEIGHT] - side[slot, _WEIGHT], whole[slot, _PULL] - side[slot, _PULL]
+    return side[slot, _WEIGHT], side[slot, _PULL]
+
+
+@helper
+def _weighted_median(rows: Rows, entries: Array) -> tuple[float, float]:
+    """Total weight, and the median: midway between two values where they halve the weight."""
+    weight = below = low = high = 0.0
+    for i in range(len(entries)):
+        weight += rows.weight[rows.at[entries[i] & POSITION]]
+    for i in range(len(entries)):
+        row = rows.at[entries[i] & POSITION]
+        if below < weight * (0.5 - 1e-13):
+            low = rows.target[row]
+        if below <= weight * (0.5 + 1e-13):
+            high = rows.target[row]
+        below += rows.weight[row]
+    return weight, low + (high - low) / 2

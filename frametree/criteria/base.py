@@ -1,0 +1,169 @@
+"""What a grower asks of a criterion.
+
+A criterion is a named tuple of work arrays, one for each thread, whose compiled methods
+score cuts. The growers call only the methods below.
+"""
+
+import math
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper, inline
+from frametree.data.batch import Block
+from frametree.model.leaves import Leaves
+from frametree.model.shape import Shape
+
+# An entry of a sorted column is a row's position, plus TIED if its key equals the one before.
+TIED = 1 << 31
+POSITION = TIED - 1
+
+EPSILON = 2.0**-52
+_TIE = 1e-11
+
+
+class Rows(NamedTuple):
+    """The training rows. A node owns a range of positions, and `at` gives each one's row."""
+
+    at: Array
+    target: Array
+    weight: Array
+    weighted: bool
+    priors: Array
+    regressors: Array
+
+
+class Node(NamedTuple):
+    """What `prepare` found out about a node."""
+
+    start: int
+    stop: int
+    weight: float
+    value: float
+    error: float
+    tolerance: float  # gains closer than this are equal
+    centre: float
+    weight_unit: float
+    pull_unit: float
+    width: int  # how many sums describe a set of rows
+
+
+class Goal(NamedTuple):
+    """What a cut must do to be chosen."""
+
+    floor: float  # gain more than this
+    margin: float  # and more than an earlier cut by this
+    final: bool  # the column has won, and its cut is being settled
+    direction: int
+    low: float
+    high: float
+
+
+class Cut(NamedTuple):
+    gain: float  # -inf if there is none
+    rows: int  # on the left
+    between: float  # midway between the sides' values
+
+
+@inline
+def allows(goal: Goal, left: float, right: float) -> bool:
+    """Whether the children's values keep to the monotone constraints and the criterion's range."""
+    inside = goal.low <= min(left, right) and max(left, right) <= goal.high
+    return inside and goal.direction * (right - left) >= 0
+
+
+@helper
+def unit_for(total: float) -> float:
+    """Sums are kept in whole units, in which the order of adding cannot break a tie."""
+    return math.ldexp(1.0, math.frexp(total)[1] - 61)
+
+
+@inline
+def in_units(amount: float, per_unit: float) -> int:
+    """A positive amount never rounds to nothing."""
+    units = np.int64(np.rint(amount * per_unit))
+    return int(units + ((units == 0) & (amount > 0)))
+
+
+@helper
+def tolerance(error: float, blur: float) -> float:
+    """Rounding in the search, and `blur`: how far rounding in the targets can move a gain."""
+    return _TIE * error + min(blur, 1e-6 * error)
+
+
+@compiled_methods(
+    "prepare", "focus", "scan", "clear_groups", "add_to_group", "order_groups", "clear_left",
+    "move_group", "sides", "explained", "chance",
+)  # fmt: skip
+class Criterion:
+    sorts_target: ClassVar = False  # whether `prepare` needs its rows in target order
+    lowest_value: ClassVar = -math.inf
+    streams: ClassVar = True
+
+    @classmethod
+    def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
+        """One instance for each thread, with room for so many groups of levels."""
+        raise NotImplementedError
+
+    @classmethod
+    def cost(cls, block: Block) -> int:
+        """The work for one cell, beside that of squared error."""
+        return 1
+
+    @classmethod
+    def summarise(cls, rows: Rows, nodes: Array) -> Array:
+        """What each leaf among the nodes needs beyond its `value`. They are in preorder."""
+        return np.empty((len(nodes), 0))
+
+    @classmethod
+    def roll_up(cls, shape: Shape, summary: Array) -> Array:
+        """Complete the summary for the inner nodes."""
+        return summary
+
+    @classmethod
+    def loss(cls, leaves: Leaves, nodes: Array, block: Block, rows: Array) -> Array:
+        """The validation loss of each of these rows at the matching node."""
+        return np.asarray(
+            np.square(block.target[rows] - leaves.predict(nodes, block.regressors, rows))
+        )
+
+    def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        """Describe a node and fill the per-position arrays, which all threads share."""
+        raise NotImplementedError
+
+    def focus(self, node: Node, entries: Array) -> None:
+        """Make these entries the whole that the next searches divide."""
+        raise NotImplementedError
+
+    def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        """The best cut that puts from `first` to `last` entries on the left."""
+        raise NotImplementedError
+
+    def clear_groups(self, node: Node, count: int) -> None:
+        raise NotImplementedError
+
+    def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        raise NotImplementedError
+
+    def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        """Score the groups. True if the best subset is sure to be a prefix in that order."""
+        raise NotImplementedError
+
+    def clear_left(self, node: Node) -> None:
+        raise NotImplementedError
+
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        """Add a group to the left side, or with sign -1 take it back."""
+        raise NotImplementedError
+
+    def sides(self, node: Node) -> tuple[float, float, float]:
+        """The gain of the present left side, and the values of the two sides."""
+        raise NotImplementedError
+
+    def explained(self, node: Node, count: int) -> float:
+        """The error that a constant for each group would remove."""
+        raise NotImplementedError
+
+    def chance(self, node: Node) -> float:
+        """The gain that one degree of freedom earns by chance, over the error of one row."""
+        return 1.0

@@ -1,0 +1,163 @@
+"""Gini impurity and entropy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper
+from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
+from frametree.criteria.sums import SumCriterion, log_term
+from frametree.data.batch import Block
+from frametree.model.leaves import Leaves, Shares
+from frametree.model.shape import Shape
+
+_BRIER_SHARE = 0.1
+_BITS = 1 / math.log(2)
+_POWER_ITERATIONS = 12
+
+
+@compiled_methods("impurity", inlined=True)
+class Gini(SumCriterion):
+    @classmethod
+    def summarise(cls, rows: Rows, nodes: Array) -> Array:
+        leaves = np.flatnonzero(nodes["n_tests"] == 0)
+        n_classes, at = len(rows.priors), rows.at[: nodes["stop"][0]]
+        cell = np.repeat(leaves * n_classes, (nodes["stop"] - nodes["start"])[leaves])
+        cell += rows.target[at].astype(np.int16)
+        weight = rows.weight[at] if rows.weighted else None
+        return np.bincount(cell, weight, len(nodes) * n_classes).reshape(-1, n_classes)
+
+    @classmethod
+    def roll_up(cls, shape: Shape, summary: Array) -> Array:
+        return shape.sum_up(summary)
+
+    @classmethod
+    def loss(cls, leaves: Leaves, nodes: Array, block: Block, rows: Array) -> Array:
+        """Class -1 is one that the tree never saw."""
+        assert isinstance(leaves, Shares)
+        true, label = block.target[rows].astype(np.intp), leaves.label[nodes]
+        known = true >= 0
+        wrong = true != label
+        if leaves.costs is not None:
+            wrong = np.where(known, leaves.costs[true, label], 1)
+        brier = 1 - 2 * known * leaves.probabilities[nodes, true] + leaves.squares[nodes]
+        return np.asarray(wrong + _BRIER_SHARE * brier)
+
+    def impurity(self, amount: float, weight: float) -> float:
+        return amount * ((weight - amount) / weight)
+
+    def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        rows, amounts, place = self.rows, self.work[0], self.left
+        n_classes = len(rows.priors)
+        for k in range(n_classes):
+            amounts[k] = 0
+        for position in range(start, stop):
+            row = rows.at[position]
+            amounts[int(rows.target[row])] += rows.weight[row] if rows.weighted else 1.0
+        # Only the classes that are present get a sum, so small nodes do not pay for many classes.
+        weight = altered = error = 0.0
+        width = 0
+        for k in range(n_classes):
+            weight += amounts[k]
+            altered += amounts[k] * rows.priors[k]
+            width += amounts[k] > 0
+            place[k] = width
+        for k in range(n_classes):
+            if amounts[k] > 0:
+                error += self.impurity(amounts[k] * rows.priors[k], altered)
+        unit = unit_for(altered) if rows.weighted else 1.0
+        for position in range(start, stop):
+            row = rows.at[position]
+            k = int(rows.target[row])
+            self.pull[position] = place[k]
+            if rows.weighted:
+                self.units[position] = in_units(rows.weight[row] * rows.priors[k], 1 / unit)
+        return Node(start, stop, weight, 0.0, error, tolerance(error, 0.0), 0.0, unit, unit, width)
+
+    def accumulate(self, sums: Array, entries: Array) -> None:
+        weight = 0
+        for i in range(len(entries)):
+            position = entries[i] & POSITION
+            units = self.units[position] if self.rows.weighted else 1
+            weight += units
+            sums[np.uint64(self.pull[position])] += units
+        sums[0] += weight
+
+    # The scan bounds the gain by sum(curvature * (amount - share * weight)²), which it keeps
+    # in three running parts so that a row costs the same for any number of classes.
+
+    def begin(self, node: Node) -> Any:
+        whole = float(self.total[0])
+        share_squares = 0.0
+        for k in range(1, node.width + 1):
+            share = self.total[k] / whole
+            curvature = self.curvature(share) if share > 0 else 0.0
+            self.left[k], self.work[0, k], self.work[1, k] = 0, curvature, 2 * curvature * share
+            share_squares += curvature * share * share
+        rounding = 8 * EPSILON * (node.stop - node.start + 16) * whole * whole
+        return 0, rounding, 0.0, share_squares, whole
+
+    def push(self, state: Any, position: int) -> Any:
+        weight, squares, cross, share_squares, whole = state
+        k = np.uint64(self.pull[position])
+        units = self.units[position] if self.rows.weighted else 1
+        before = self.left[k]
+        self.left[k] = before + units
+        squares += self.work[0, k] * units * (2 * before + units)
+        return weight + units, squares, cross + self.work[1, k] * units, share_squares, whole
+
+    def may_gain(self, state: Any, bar: float) -> bool:
+        weight, squares, cross, share_squares, whole = state
+        return bool(squares > weight * (bar * (whole - weight) + cross - weight * share_squares))
+
+    def publish(self, state: Any) -> None:
+        self.left[0] = state[0]
+
+    def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        """By the first principal component of the groups' class shares."""
+        axis, pulled = self.work[0], self.work[1]
+        for k in range(1, node.width + 1):
+            axis[k] = 1 / k
+        if node.width == 2:
+            axis[2] = 0
+        for _ in range(1 if node.width == 2 else _POWER_ITERATIONS):
+            _power_step(self.groups, self.total, node.width, axis, pulled, scores[:count])
+        return node.width == 2
+
+
+@helper
+def _power_step(
+    groups: Array, total: Array, width: int, axis: Array, pulled: Array, scores: Array
+) -> None:
+    """Score the groups along the axis, and turn the axis toward the direction of most spread."""
+    for k in range(1, width + 1):
+        pulled[k] = 0
+    for group in range(len(scores)):
+        score = 0.0
+        for k in range(1, width + 1):
+            score += axis[k] * (groups[group, k] / groups[group, 0] - total[k] / total[0])
+        scores[group] = score
+        for k in range(1, width + 1):
+            pulled[k] += score * (groups[group, k] - total[k] / total[0] * groups[group, 0])
+    largest = 1e-300
+    for k in range(1, width + 1):
+        largest = max(largest, abs(pulled[k]))
+    for k in range(1, width + 1):
+        axis[k] = pulled[k] / largest
+
+
+class Entropy(Gini):
+    """In bits."""
+
+    def impurity(self, amount: float, weight: float) -> float:
+        return _BITS * amount * math.log(weight / amount)
+
+    def side_gain(self, amount: float, excess: float, weight: float) -> float:
+        return _BITS * (log_term(amount, excess) - excess)
+
+    def curvature(self, mean: float) -> float:
+        return _BITS / mean
+
+    def chance(self, node: Node) -> float:
+        return _BITS / 2 * math.sqrt(node.width - 1) * node.weight / node.error

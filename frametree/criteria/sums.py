@@ -1,0 +1,153 @@
+"""Criteria whose statistics are sums: a weight, then the target's sum or each class's weight."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, inline
+from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows, allows
+
+_SLACK = 1 - 1e-6
+
+
+class SumArrays(NamedTuple):
+    rows: Rows
+    pull: Array  # by position: the weighted target in units, or the class's place in the sums
+    units: Array  # by position: the weight in units, unless every weight is 1
+    total: Array
+    left: Array
+    groups: Array
+    work: Array  # floats, two for each sum
+
+
+@compiled_methods(
+    "accumulate", "begin", "push", "may_gain", "publish", "side_gain", "curvature", inlined=True
+)
+class SumCriterion(SumArrays, Criterion):
+    """A cut's gain is a convex term for each sum and side, which is what brackets rely on."""
+
+    @classmethod
+    def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
+        width = 1 + max(len(rows.priors), 1)
+        pull, units = np.empty((2, len(rows.at)), np.int64)
+
+        def sums(*shape: int) -> Array:
+            # Spare room keeps two threads' sums off one cache line.
+            return np.empty((*shape, width + 16), np.int64)
+
+        return [
+            cls(
+                rows,
+                pull,
+                units,
+                sums(),
+                sums(),
+                np.empty((groups, width), np.int64),
+                np.empty((2, width + 16)),
+            )
+            for _ in range(threads)
+        ]
+
+    def side_gain(self, amount: float, excess: float, weight: float) -> float:
+        """One side's term, where `excess` is how far its sum lies above what the node expects."""
+        return excess * (excess / weight)
+
+    def curvature(self, mean: float) -> float:
+        """A term is at most this times `excess² / weight`, so a cheap test can rule a cut out."""
+        return 1.0
+
+    def accumulate(self, sums: Array, entries: Array) -> None:
+        raise NotImplementedError
+
+    def begin(self, node: Node) -> Any:
+        """The state of a scan with nothing on the left. Its first item is the left weight."""
+        raise NotImplementedError
+
+    def push(self, state: Any, position: int) -> Any:
+        raise NotImplementedError
+
+    def may_gain(self, state: Any, bar: float) -> bool:
+        """False only if the gain is at most `bar` per unit of the node's weight."""
+        raise NotImplementedError
+
+    def publish(self, state: Any) -> None:
+        """Bring `left` up to date with the state."""
+        raise NotImplementedError
+
+    def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        best, floor = Cut(-math.inf, 0, 0.0), goal.floor
+        state = self.begin(node)
+        per_weight = _SLACK / (self.total[0] * node.weight_unit)
+        bar = floor * per_weight
+        for i in range(last):
+            state = self.push(state, entries[i] & POSITION)
+            if self.may_gain(state, bar) and entries[i + 1] < TIED and i + 1 >= first:
+                self.publish(state)
+                gain, left, right = self.sides(node)
+                if gain > floor and allows(goal, left, right):
+                    best, floor = Cut(gain, i + 1, (left + right) / 2), gain + goal.margin
+                    bar = floor * per_weight
+        return best
+
+    def focus(self, node: Node, entries: Array) -> None:
+        _clear(self.total, node)
+        self.accumulate(self.total, entries)
+
+    def clear_groups(self, node: Node, count: int) -> None:
+        for group in range(count):
+            _clear(self.groups[group], node)
+
+    def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        self.accumulate(self.groups[group], entries)
+
+    def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        for group in range(count):
+            scores[group] = self.groups[group, node.width] / self.groups[group, 0]
+        return True
+
+    def clear_left(self, node: Node) -> None:
+        _clear(self.left, node)
+
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        for k in range(node.width + 1):
+            self.left[k] += sign * self.groups[group, k]
+
+    def sides(self, node: Node) -> tuple[float, float, float]:
+        left_weight = self.left[0] * node.weight_unit
+        right_weight = (self.total[0] - self.left[0]) * node.weight_unit
+        per_weight = 1 / (left_weight + right_weight)
+        gain = left = right = 0.0
+        for k in range(1, node.width + 1):
+            left = self.left[k] * node.pull_unit
+            right = (self.total[k] - self.left[k]) * node.pull_unit
+            # In this form a mirrored cut has the very same gain.
+            excess = (left * right_weight - right * left_weight) * per_weight
+            gain += self.side_gain(left, excess, left_weight) + self.side_gain(
+                right, -excess, right_weight
+            )
+        return gain, node.centre + left / left_weight, node.centre + right / right_weight
+
+    def explained(self, node: Node, count: int) -> float:
+        gain = 0.0
+        for group in range(count):
+            weight = self.groups[group, 0]
+            for k in range(1, node.width + 1):
+                amount = self.groups[group, k] * node.pull_unit
+                excess = amount - weight / self.total[0] * self.total[k] * node.pull_unit
+                gain += self.side_gain(amount, excess, weight * node.weight_unit)
+        return gain
+
+
+@inline
+def _clear(sums: Array, node: Node) -> None:
+    for k in range(node.width + 1):
+        sums[k] = 0
+
+
+@inline
+def log_term(amount: float, excess: float) -> float:
+    """amount * log(amount / expected), accurate when the two are close."""
+    if amount <= 0:
+        return 0.0
+    return -amount * math.log1p(max(-excess / amount, -1 + 2.0**-53))

@@ -1,0 +1,126 @@
+"""Criteria that fit each side afresh, and so try as few cuts as can be proved enough.
+
+A side's error never falls as rows join it. So the left error at one cut plus the right error
+at a later one bounds every cut between them.
+"""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper
+from frametree.criteria.base import TIED, Criterion, Cut, Goal, Node, allows
+
+_NARROWING = 8
+_SKIPPED, _WANTED, _KNOWN = 0, 1, 2
+_LEFT, _RIGHT = 0, 1
+
+
+class Cuts(NamedTuple):
+    state: Array
+    errors: Array
+    values: Array
+    whole_error: Array
+
+
+def allocate_cuts(rows: int) -> Cuts:
+    return Cuts(np.empty(rows + 1, np.int8), *np.empty((2, rows + 1, 2)), np.empty(1))
+
+
+@compiled_methods("first_stride", "open_side", "extend_side", "fit_side", "fit_wanted")
+class TwoSided(Criterion):
+    if TYPE_CHECKING:
+
+        @property
+        def cuts(self) -> Cuts: ...
+
+    def first_stride(self, rows: int) -> tuple[int, bool]:
+        """The rows between the cuts that are tried first, and whether the search is exact."""
+        raise NotImplementedError
+
+    def open_side(self, node: Node, entry: int) -> None:
+        """Start an empty side, which this entry will join."""
+        raise NotImplementedError
+
+    def extend_side(self, node: Node, entries: Array) -> None:
+        raise NotImplementedError
+
+    def fit_side(self, node: Node) -> tuple[float, float]:
+        """The side's error and value."""
+        raise NotImplementedError
+
+    def fit_wanted(self, node: Node, entries: Array, side: int) -> None:
+        """Grow one side from its end of the column, and fit it at each wanted cut."""
+        cuts, n = self.cuts, len(entries)
+        done = n * side
+        self.open_side(node, entries[(n - 1) * side])
+        for step in range(1, n):
+            cut = n - step if side == _RIGHT else step
+            if cuts.state[cut] == _WANTED:
+                self.extend_side(node, entries[min(done, cut) : max(done, cut)])
+                cuts.errors[cut, side], cuts.values[cut, side] = self.fit_side(node)
+                done = cut
+
+    def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        cuts = self.cuts
+        for cut in range(len(entries)):
+            cuts.state[cut] = _SKIPPED
+        while last >= first and entries[last] >= TIED:
+            last -= 1
+        if last < first:
+            return Cut(-math.inf, 0, 0.0)
+        stride, exact = self.first_stride(len(entries))
+        _want(cuts.state, entries, first, last, stride)
+        cuts.state[last] = _WANTED
+        while True:
+            for side in range(2):
+                self.fit_wanted(node, entries, side)
+            best = _best_known(cuts, first, last, goal)
+            if stride == 1 or not (exact or goal.final):
+                return best
+            stride = max(stride // _NARROWING, 1)
+            floor = max(goal.floor, best.gain - node.tolerance)
+            near = 0 if exact else best.rows
+            if not _want_open_gaps(cuts, entries, first, last, stride, floor, near):
+                return best
+
+
+@helper
+def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> int:
+    """Mark the first cut of the range, and then cuts about a stride apart."""
+    count, due = 0, start
+    for cut in range(start, stop):
+        if cut >= due and entries[cut] < TIED:
+            state[cut] = _WANTED
+            count, due = count + 1, cut + stride
+    return count
+
+
+@helper
+def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
+    best, floor = Cut(-math.inf, 0, 0.0), goal.floor
+    for cut in range(first, last + 1):
+        if cuts.state[cut] != _SKIPPED:
+            cuts.state[cut] = _KNOWN
+            gain = cuts.whole_error[0] - (cuts.errors[cut, _LEFT] + cuts.errors[cut, _RIGHT])
+            left, right = cuts.values[cut, _LEFT], cuts.values[cut, _RIGHT]
+            if gain > floor and allows(goal, left, right):
+                best, floor = Cut(gain, cut, (left + right) / 2), gain + goal.margin
+    return best
+
+
+@helper
+def _want_open_gaps(
+    cuts: Cuts, entries: Array, first: int, last: int, stride: int, floor: float, near: int
+) -> bool:
+    """Mark cuts in the gaps that could still win: all of them, or those beside `near`."""
+    count = before = 0
+    for cut in range(first, last + 1):
+        if cuts.state[cut] == _KNOWN:
+            if before and (near == 0 or near == before or near == cut):
+                least = cuts.errors[before, _LEFT] + cuts.errors[cut, _RIGHT]
+                if cuts.whole_error[0] - least > floor:
+                    count += _want(cuts.state, entries, before + 1, cut, stride)
+            before = cut
+    return count > 0

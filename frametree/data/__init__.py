@@ -1,0 +1,1 @@
+"""From any source to plain arrays: reading, column kinds and encoding."""

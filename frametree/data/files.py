@@ -1,0 +1,115 @@
+"""Paths, globs and folders."""
+
+import functools
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from frametree.data.arrow_input import from_array, index_columns, pandas_notes
+from frametree.data.columns import as_labels, col
+from frametree.data.source import Reader, Source, reading, select
+from frametree.errors import FrametreeError
+
+
+def find_files(path: str | os.PathLike[str]) -> list[Path]:
+    """The files that a path stands for, in name order. A name that exists is never a pattern."""
+    root = Path(path).expanduser().absolute()
+    if root.is_file():
+        return [root]
+    if root.is_dir():
+        # Writers leave markers and checksums, such as _SUCCESS, beside the data.
+        found = [
+            file
+            for file in root.rglob("*")
+            if not any(part[0] in "._" and "=" not in part for part in file.relative_to(root).parts)
+        ]
+    else:
+        found = [Path(name) for name in glob.glob(str(root), recursive=True)]
+    if files := sorted(file for file in found if file.is_file()):
+        return files
+    raise FrametreeError(f"No file found at {os.fspath(path)}. Check the path.")
+
+
+def from_parquet(files: list[Path], partitioned: bool) -> Source:
+    with reading(str(files[0])):
+        stored = pq.read_schema(files[0])
+        scan = pl.scan_parquet(files, glob=False, hive_partitioning=partitioned)
+        schema = scan.collect_schema()
+        restore, label_dtypes = _categoricals(files, stored, schema)
+    partitions = {name: schema[name] for name in schema if name not in stored.names}
+
+    def pieces(names: Sequence[str], rows: int) -> list[Reader]:
+        read = functools.partial(_read_piece, schema, partitions, restore, names)
+        with reading():
+            return [functools.partial(read, f, *span) for f in files for span in _spans(f, rows)]
+
+    frame = scan.with_columns(restore)
+    return Source("lazy", frame, label_dtypes, index_columns=index_columns(stored), pieces=pieces)
+
+
+def _categoricals(
+    files: list[Path], stored: pa.Schema, schema: pl.Schema
+) -> tuple[list[pl.Expr], dict[str, pl.DataType]]:
+    """Expressions that give categoricals back what polars drops as it reads them."""
+    notes = {note["field_name"]: note for note in pandas_notes(stored, "columns")}
+    restore, label_dtypes = [], {}
+    for field in stored:
+        name, dtype, note = field.name, schema[field.name], notes.get(field.name, {})
+        is_dictionary = pa.types.is_dictionary(field.type)
+        if is_dictionary and field.type.ordered and dtype == pl.Categorical:
+            restore.append(col(name).cast(pl.String).cast(_declared_order(files, name)))
+        elif note.get("pandas_type") == "categorical" and dtype != pl.Categorical:
+            # Parquet keeps only a text dictionary. Other ordered levels split as their values do.
+            if not note["metadata"]["ordered"] and not dtype.is_nested():
+                restore.append(as_labels(col(name), dtype.is_numeric()).cast(pl.Categorical))
+                label_dtypes[name] = dtype
+    return restore, label_dtypes
+
+
+def _declared_order(files: list[Path], name: str) -> pl.Enum:
+    levels: dict[str, None] = {}
+    for file in files:
+        with pq.ParquetFile(file) as parquet:
+            for batch in parquet.iter_batches(columns=[name]):
+                levels |= dict.fromkeys(from_array(batch[name].dictionary))
+    return pl.Enum(list(levels))
+
+
+def _spans(file: Path, rows: int) -> list[tuple[int, int]]:
+    """Offsets and lengths that keep to the edges of row groups where they can."""
+    metadata = pq.read_metadata(file)
+    spans: list[tuple[int, int]] = []
+    offset = 0
+    for group in range(metadata.num_row_groups):
+        height = metadata.row_group(group).num_rows
+        if spans and spans[-1][1] + height <= rows:
+            spans[-1] = (spans[-1][0], spans[-1][1] + height)
+        else:
+            spans += [(offset + at, min(rows, height - at)) for at in range(0, height, rows)]
+        offset += height
+    return spans
+
+
+def _read_piece(
+    schema: pl.Schema,
+    partitions: dict[str, pl.DataType],
+    restore: list[pl.Expr],
+    names: Sequence[str],
+    file: Path,
+    offset: int,
+    length: int,
+) -> pl.DataFrame:
+    with reading(str(file)):
+        scan = pl.scan_parquet(
+            file,
+            glob=False,
+            schema={name: dtype for name, dtype in schema.items() if name not in partitions},
+            hive_partitioning=bool(partitions),
+            hive_schema=partitions or None,
+        )
+        return select(scan.slice(offset, length).with_columns(restore), names).collect()

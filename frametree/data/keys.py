@@ -1,0 +1,44 @@
+"""Keys: every value as an int64 that sorts as the value does, with missing values last."""
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array, kernel
+
+MISSING = 2**63 - 1
+UNSEEN = -1
+_SIGNLESS = 2**63 - 1
+_INFINITY = 0x7FF0 << 48
+
+
+@kernel
+def _order_float_bits(bits: Array, keys: Array) -> None:
+    for i in range(len(bits)):
+        size = bits[i] & _SIGNLESS
+        key = -size if bits[i] < 0 else size  # and -0.0 is 0.0
+        keys[i] = MISSING if size > _INFINITY else key
+
+
+def float_keys(values: Array, out: Array | None = None) -> Array:
+    out = np.empty(len(values), np.int64) if out is None else out
+    bits = np.ascontiguousarray(values, np.float64).view(np.int64)
+    bits.flags.writeable = False  # as polars hands them over, so that one signature is compiled
+    _order_float_bits(bits, out)
+    return out
+
+
+def key_floats(keys: Array) -> Array:
+    """The inverse of `float_keys`."""
+    return np.copysign(np.abs(keys).view(np.float64), keys)
+
+
+def integer_keys(values: pl.Series) -> Array:
+    return values.cast(pl.Int64).fill_null(MISSING).to_numpy()
+
+
+def level_keys(labels: pl.Series, levels: pl.Enum) -> Array:
+    """Each label's place among the levels."""
+    places = labels.cast(levels, strict=False).to_physical().cast(pl.Int64).fill_null(UNSEEN)
+    if labels.has_nulls():
+        return np.where(labels.is_null().to_numpy(), MISSING, places.to_numpy())
+    return places.to_numpy()

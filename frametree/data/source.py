@@ -1,0 +1,108 @@
+"""What every kind of input is reduced to."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import polars as pl
+import pyarrow as pa
+
+from frametree.errors import FrametreeError, unknown
+
+Flavour = Literal["pandas", "polars", "arrow", "lazy"]
+Batches = Callable[[Sequence[str], int], Iterable[pl.DataFrame]]
+Reader = Callable[[], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Source:
+    flavour: Flavour
+    frame: pl.DataFrame | pl.LazyFrame
+    # Categoricals hold text in polars. These are the types that their labels had before.
+    label_dtypes: dict[str, pl.DataType] = field(default_factory=dict)
+    # Columns that could not be converted, with the reason. Only using one is an error.
+    unreadable: dict[str, str] = field(default_factory=dict)
+    # Columns of a file that hold a pandas index, and are features only when named.
+    index_columns: tuple[str, ...] = ()
+    pandas_index: Any = None
+    # A stream that can be read once. `frame` then has its columns and no rows.
+    stream: Iterator[pl.DataFrame] | None = None
+    # For files: cuts these columns into reads of about so many rows, to be run anywhere.
+    pieces: Callable[[Sequence[str], int], list[Reader]] | None = None
+
+    def schema(self) -> pl.Schema:
+        with reading():
+            return self.frame.collect_schema()
+
+    def require(self, names: Iterable[str]) -> None:
+        schema = self.schema()
+        for name in names:
+            if name not in schema:
+                raise unknown("column", name, schema)
+            if name in self.unreadable:
+                raise FrametreeError(f"Column {name!r} cannot be read: {self.unreadable[name]}")
+
+    def known_rows(self) -> int | None:
+        """The row count, if that needs no pass over the data."""
+        if self.pieces:
+            with reading():
+                return int(self.frame.lazy().select(pl.len()).collect().item())
+        in_memory = isinstance(self.frame, pl.DataFrame) and self.stream is None
+        return self.frame.lazy().select(pl.len()).collect().item() if in_memory else None
+
+    def collect(self, names: Sequence[str]) -> pl.DataFrame:
+        """A frame with at least these columns, and with its height even if there are none."""
+        self.require(names)
+        with reading():
+            if self.stream is not None:
+                return pl.concat([self.frame.lazy().collect(), *self.stream])
+            if isinstance(self.frame, pl.DataFrame):
+                return self.frame
+            return select(self.frame, names or self.schema().names()[:1]).collect()
+
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """One pass over the source, in frames of at most `rows` rows."""
+        with reading():
+            if self.stream is not None:
+                frames: Iterable[pl.DataFrame] = _regroup(self.stream, rows)
+            elif isinstance(self.frame, pl.DataFrame):
+                frames = [self.frame]
+            else:
+                frames = select(self.frame, names).collect_batches(chunk_size=rows)
+            for frame in frames:
+                yield from frame.iter_slices(rows)
+
+
+def select(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+    return frame.select(pl.selectors.by_name(*names))
+
+
+def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    waiting: list[pl.DataFrame] = []
+    height = 0
+    for frame in frames:
+        if waiting and height + frame.height > rows:
+            yield pl.concat(waiting)
+            waiting, height = [], 0
+        waiting.append(frame)
+        height += frame.height
+    if waiting:
+        yield pl.concat(waiting)
+
+
+@contextlib.contextmanager
+def reading(what: str = "the data") -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pa.ArrowException, OSError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise FrametreeError(f"Cannot read {what}: {cause}") from error
+
+
+def check_unique(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise FrametreeError(f"There are duplicate columns named {name!r}. Rename or drop one.")
+        seen.add(name)

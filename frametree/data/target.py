@@ -1,0 +1,178 @@
+"""The target: its task, its classes and their weights and costs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.errors import FrametreeError, listing
+from frametree.options import CRITERIA, Options, Task
+
+MAX_CLASSES = 5_000
+_MOST_CODES = 10  # more distinct integers than this are counts or amounts
+_ROWS_PER_CODE = 5
+
+
+@dataclass(frozen=True)
+class TargetProfile:
+    whole: bool
+    low: float
+    high: float
+    # While the target could be classes: its sorted values, and the rows and weight of each.
+    labels: pl.Series | None = None
+    rows: Array | None = None
+    weight: Array | None = None
+
+
+def without_nan(values: pl.Series) -> pl.Series:
+    values = values.alias("")
+    return values.fill_nan(None) if values.dtype.is_float() else values
+
+
+def as_numbers(name: str, values: pl.Series) -> Array:
+    if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
+        raise FrametreeError(
+            f"The target {name!r} is {values.dtype}, and regression needs numbers. "
+            'Convert it, or fit with task="classification".'
+        )
+    numbers = values.cast(pl.Float64).to_numpy(writable=True)
+    if np.isinf(numbers).any():
+        raise FrametreeError(
+            f"The target {name!r} holds an infinite value. Drop those rows or make them null."
+        )
+    return numbers
+
+
+def encode_target(
+    name: str, values: pl.Series, weight: Array, task: Task | None
+) -> tuple[Array, TargetProfile]:
+    """Numbers, or places among `labels` while the task is undecided or classification."""
+    dtype, whole, low, high = values.dtype, False, 0.0, 0.0
+    if task == "regression" or dtype.is_numeric() or (dtype.is_temporal() and task is None):
+        numbers = as_numbers(name, values)
+        whole = dtype.is_integer() or (
+            dtype.is_float() and bool((numbers == numbers.round()).all())
+        )
+        low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
+        undecided = task is None and whole and not _exceeds(values, _MOST_CODES)
+        if task != "classification" and not undecided:
+            return numbers, TargetProfile(whole, low, high)
+    _check_class_count(name, values)
+    values = values.cast(pl.String) if dtype == pl.Categorical else values
+    codes = (values.rank("dense") - 1).to_numpy().astype(np.int64)
+    labels = values.unique().sort()
+    profile = TargetProfile(
+        whole, low, high, labels, np.bincount(codes), np.bincount(codes, weight)
+    )
+    return codes.astype(np.float64), profile
+
+
+def _exceeds(values: pl.Series, distinct: int) -> bool:
+    return values.head(4 * distinct).n_unique() > distinct or values.n_unique() > distinct
+
+
+def _check_class_count(name: str, values: pl.Series) -> None:
+    if _exceeds(values, MAX_CLASSES):
+        raise FrametreeError(
+            f"The target {name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
+            "If it holds numbers, convert it; if it is an id, choose another target."
+        )
+
+
+def decide_classes(
+    name: str, profiles: Sequence[TargetProfile], task: Task | None, rows: int, has_missing: bool
+) -> pl.Series | None:
+    """The sorted classes, or None for regression."""
+    parts = [profile.labels for profile in profiles if profile.labels is not None]
+    if len(parts) < len(profiles):
+        return None
+    labels = pl.concat(parts).unique().sort()
+    if labels.dtype.is_float() and has_missing and all(profile.whole for profile in profiles):
+        labels = labels.cast(pl.Int64) if labels.abs().le(2**53).all() else labels
+    if task == "classification" or not labels.dtype.is_numeric():
+        _check_class_count(name, labels)
+        return labels
+    if not labels.dtype.is_integer():
+        return None
+    if set(labels) <= {0, 1}:
+        return labels
+    if 2 <= len(labels) <= _MOST_CODES and rows >= _ROWS_PER_CODE * len(labels):
+        raise FrametreeError(
+            f"The target {name!r} holds the integers {listing(labels)}, which could be class "
+            'codes or counts. Say which with task="classification" or task="regression".'
+        )
+    return None
+
+
+def check_task(options: Options, task: Task) -> None:
+    """Refuse options that belong to the other task."""
+    misplaced = []
+    if options.criterion not in (None, *CRITERIA[task]):
+        misplaced.append(f"criterion={options.criterion!r}")
+    if task == "classification" and options.leaf == "linear":
+        misplaced.append('leaf="linear"')
+    if task == "regression":
+        misplaced += [f"{n}=" for n in ("class_weight", "costs") if getattr(options, n) is not None]
+    if misplaced:
+        other = "regression" if task == "classification" else "classification"
+        raise FrametreeError(
+            f"{misplaced[0]} is for {other}, and the target {str(options.target)!r} means {task}. "
+            f'Drop the option, or pass task="{other}" if the target suits that.'
+        )
+
+
+def class_weights(options: Options, classes: list[Any], totals: Array) -> Array:
+    if options.class_weight == "balanced":
+        return np.asarray(totals.sum() / (len(totals) * totals))
+    weights = np.ones(len(classes))
+    for label, weight in dict(options.class_weight or {}).items():
+        if weight == 0:
+            raise FrametreeError(
+                f"class_weight gives {label!r} no weight. Filter its rows instead."
+            )
+        weights[_class_index("class_weight", label, classes)] = weight
+    return weights
+
+
+def cost_entries(options: Options, classes: list[Any]) -> tuple[tuple[int, int, float], ...]:
+    """The listed costs as (true, predicted, cost), with classes by position."""
+    entries = []
+    for (true, predicted), cost in (options.costs or {}).items():
+        if true == predicted and cost:
+            raise FrametreeError(
+                f"costs charges {cost} for rightly predicting {true!r}. Make it 0."
+            )
+        places = (_class_index("costs", label, classes) for label in (true, predicted))
+        entries.append((next(places), next(places), float(cost)))
+    return tuple(sorted(entries))
+
+
+def cost_matrix(entries: Sequence[tuple[int, int, float]], n_classes: int) -> Array | None:
+    if not entries:
+        return None
+    matrix = 1 - np.eye(n_classes)
+    for true, predicted, cost in entries:
+        matrix[true, predicted] = cost
+    return matrix
+
+
+def altered_priors(costs: Array | None, classes: list[Any]) -> Array:
+    """A class counts in the search by the mean cost of mistaking it."""
+    if costs is None or len(classes) < 2:
+        return np.ones(len(classes))
+    priors: Array = costs.sum(axis=1) / (len(classes) - 1)
+    if not priors.all():
+        raise FrametreeError(
+            f"costs makes every mistake on {classes[int(priors.argmin())]!r} free, so the class "
+            "could never matter. Give one of them a cost, or filter its rows."
+        )
+    return priors
+
+
+def _class_index(option: str, label: object, classes: list[Any]) -> int:
+    if label not in classes:
+        raise FrametreeError(f"{option} names {label!r}, but the classes are {listing(classes)}.")
+    return classes.index(label)

@@ -1,0 +1,23 @@
+"""The one error type, and the phrases that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FrametreeError(ValueError):
+    """A problem with the data, the options or a model file, which the caller can put right."""
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """The first few values, quoted, and how many more there are."""
+    values = list(values)
+    shown = ", ".join(repr(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> FrametreeError:
+    """The error for a name that is not among the known ones."""
+    known = list(known)
+    close = get_close_matches(str(name), known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return FrametreeError(f"There is no {what} {name!r}.{hint} Available: {listing(known, 30)}.")

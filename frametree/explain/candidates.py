@@ -1,0 +1,173 @@
+"""Every split of one column with its gain, in polars alone: a check on the compiled search."""
+
+import dataclasses
+import math
+
+import polars as pl
+
+from frametree.data.batch import encode_batch
+from frametree.data.columns import Column, as_labels, as_regressor, col, read_lazily
+from frametree.data.encoding import Encoding, merge_profiles
+from frametree.data.inputs import Data, open_source
+from frametree.data.roles import assign_roles
+from frametree.errors import FrametreeError
+from frametree.model.cuts import WIDE
+from frametree.options import Name, Options
+from frametree.workers import Workers
+
+_EVERY_SUBSET_UP_TO = 12
+
+
+def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
+    _check_covered(options)
+    options = dataclasses.replace(options, features=[column], prune=None, shrinkage=0)
+    source = open_source(data)
+    roles = assign_roles(source, options)
+    if source.stream is not None:
+        source = dataclasses.replace(source, frame=source.collect([]), stream=None)
+    # Only the task and the classes are settled now; the candidates stay lazy.
+    known = source.collect([name for name in (roles.target.name, roles.weight) if name])
+    bare = dataclasses.replace(roles, features=(), fold=None)
+    profile = encode_batch(known, bare, options.task, Workers(1))[1]
+    encoding = merge_profiles([profile], bare, options)
+
+    feature = roles.features[0]
+    groups, sums = _groups(source.frame.lazy(), feature, encoding)
+    lefts = _subsets(groups, sums) if feature.kind == "category" else _cuts(groups, feature, sums)
+    totals = groups.select(pl.col(*sums).sum().name.prefix("all_"))
+    found = lefts.join(totals, how="cross", maintain_order="left").with_columns(
+        rows_left=pl.col("rows"), rows_right=pl.col("all_rows") - pl.col("rows")
+    )
+    allowed = pl.min_horizontal("rows_left", "rows_right") >= (options.min_samples_leaf or 1)
+    if encoding.criterion == "poisson":
+        allowed &= (pl.col("events") > 0) & (pl.col("events") < pl.col("all_events"))
+    gain = pl.sum_horizontal(
+        _gain(encoding.criterion, name) for name in sums if name.startswith("sum")
+    )
+    found = found.filter(allowed).select(
+        pl.exclude(*sums, *(f"all_{name}" for name in sums)), gain=gain.clip(0)
+    )
+    return found.filter(pl.col("gain") >= options.min_gain)
+
+
+def _check_covered(options: Options) -> None:
+    uncovered = {
+        'leaf="linear"': options.leaf == "linear",
+        'criterion="absolute_error"': options.criterion == "absolute_error",
+        'missing="surrogate"': options.missing == "surrogate",
+        "monotone=": bool(options.monotone),
+    }
+    for option in filter(uncovered.get, uncovered):
+        raise FrametreeError(
+            f"split_candidates covers constant leaves and criteria that are sums, not {option}."
+        )
+
+
+def _groups(
+    frame: pl.LazyFrame, feature: Column, encoding: Encoding
+) -> tuple[pl.LazyFrame, list[str]]:
+    """A row for each distinct value, with its additive statistics."""
+    roles, classes = encoding.roles, encoding.classes
+    value, target = col(feature.name), col(roles.target.name)
+    value, target = (
+        expr.fill_nan(None) if roles.dtypes[name].is_float() else expr
+        for expr, name in ((value, feature.name), (target, roles.target.name))
+    )
+    weight = col(roles.weight).cast(pl.Float64) if roles.weight else pl.lit(1.0)
+    rows = frame.select(
+        value=as_labels(value) if feature.kind == "category" else value,
+        number=pl.lit(None, pl.Float64)
+        if feature.has_levels
+        else as_regressor(feature, read_lazily(feature)),
+        y=target.cast(classes.labels.dtype if classes else pl.Float64),
+        w=weight,
+    ).filter(pl.col("y").is_not_null() & (pl.col("w") > 0))
+    y, w = pl.col("y"), pl.col("w")
+    if classes:
+        factors = pl.Series(classes.weights * classes.priors)
+        rows = rows.with_columns(w=w * y.replace_strict(classes.labels, factors))
+        amounts = {
+            f"sum{k}": w * (y == pl.lit(classes.labels[k : k + 1]).first())
+            for k in range(len(factors))
+        }
+    elif encoding.criterion == "poisson":
+        amounts = {"sum": w * y, "events": (y > 0).cast(pl.Int64)}
+    else:
+        rows = rows.with_columns(y=y - y.mean())
+        amounts = {"sum": w * y}
+    sums = {"rows": pl.len().cast(pl.Int64), "weight": w.sum()} | {
+        n: a.sum() for n, a in amounts.items()
+    }
+    groups = rows.group_by("value").agg(pl.col("number").first(), **sums)
+    return groups.sort("value", nulls_last=True), list(sums)
+
+
+def _cuts(groups: pl.LazyFrame, feature: Column, sums: list[str]) -> pl.LazyFrame:
+    """The left sums of each cut, with missing values on the right and then on the left."""
+    value, number = pl.col("value"), pl.col("number")
+    missing = groups.filter(value.is_null()).select(pl.col(*sums).sum().name.prefix("missing_"))
+    cuts = groups.drop_nulls("value").select(
+        pl.col(*sums).cum_sum(),
+        lower=value,
+        upper=value.shift(-1),
+        threshold=pl.lit(None, pl.Float64)
+        if feature.has_levels
+        else _midpoint(number, number.shift(-1)),
+    )
+    cuts = cuts.join(missing, how="cross", maintain_order="left")
+    has_missing = pl.col("missing_rows") > 0
+    right = cuts.with_columns(missing_left=pl.when(has_missing).then(False))
+    left = cuts.filter(has_missing).with_columns(
+        *(pl.col(name) + pl.col(f"missing_{name}") for name in sums), missing_left=True
+    )
+    both = pl.concat([right, left]).sort("lower", maintain_order=True)
+    return both.select("threshold", "lower", "upper", "missing_left", *sums)
+
+
+def _midpoint(lower: pl.Expr, upper: pl.Expr) -> pl.Expr:
+    middle, slack = lower / 2 + upper / 2, (upper / 2 - lower / 2) * 2e-6
+    power = pl.lit(10.0).pow((-(1.99 * slack).log10().floor()).clip(1))
+    short = (middle * power).round() / power
+    is_near = (middle.abs() < WIDE / 10) & ((short - middle).abs() <= slack)
+    cut = pl.when(is_near).then(short).otherwise(middle)
+    inside = pl.when((lower <= cut) & (cut < upper)).then(cut).otherwise(lower)
+    return pl.when(upper.is_null()).then(math.inf).otherwise(inside)
+
+
+def _subsets(groups: pl.LazyFrame, sums: list[str]) -> pl.LazyFrame:
+    """Every subset of a few levels, or else the prefixes in the order of the mean."""
+    value = pl.col("value")
+    is_few = pl.len() <= _EVERY_SUBSET_UP_TO
+    few = groups.filter(is_few).with_columns(bit=2 ** pl.int_range(pl.len()), subsets=2 ** pl.len())
+    masks = pl.LazyFrame({"mask": range(1, 2**_EVERY_SUBSET_UP_TO, 2)})
+    every = (
+        few.join(masks, how="cross", maintain_order="left")
+        .filter(pl.col("mask") < pl.col("subsets"), pl.col("mask") & pl.col("bit") > 0)
+        .group_by("mask")
+        .agg(pl.col(*sums).sum(), levels=value)
+        .sort("mask")
+    )
+    many = groups.filter(~is_few).sort(pl.col(sums[2]) / pl.col("weight"), maintain_order=True)
+    prefixes = many.select(pl.col(*sums).cum_sum(), count=pl.int_range(1, pl.len() + 1)).join(
+        many.select(levels=value.implode()), how="cross", maintain_order="left"
+    )
+    prefixes = prefixes.with_columns(pl.col("levels").list.head("count"))
+    both = pl.concat([part.select("levels", *sums) for part in (every, prefixes)])
+    both = both.join(groups.select(seen=value.has_nulls()), how="cross", maintain_order="left")
+    missing_left = pl.when("seen").then(pl.col("levels").list.contains(None))
+    return both.select(
+        pl.col("levels").list.drop_nulls(), missing_left.alias("missing_left"), *sums
+    )
+
+
+def _gain(criterion: str, name: str) -> pl.Expr:
+    amount, weight = pl.col(name), pl.col("weight")
+    all_amount, all_weight = pl.col(f"all_{name}"), pl.col("all_weight")
+    sides = (amount, weight), (all_amount - amount, all_weight - weight)
+    mean = all_amount / all_weight
+    if criterion in ("squared_error", "gini"):
+        return pl.sum_horizontal((s - w * mean) ** 2 / w for s, w in sides)
+    nats = pl.sum_horizontal(
+        pl.when(s > 0).then(s * (s / (w * mean)).log()).otherwise(0) for s, w in sides
+    )
+    return nats * (2 if criterion == "poisson" else 1 / math.log(2))

@@ -1,0 +1,78 @@
+"""What a path says about each column, merged and in words."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from frametree.data.columns import Column
+from frametree.explain.wording import cut_text, label_text, name_text
+from frametree.model.split import Split, Test
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The values of one column that get through."""
+
+    column: Column
+    missing: bool
+    above: Test | None = None
+    at_most: Test | None = None
+    only: tuple[str, ...] | None = None  # () lets no present value through
+    never: tuple[str, ...] = ()
+
+    def __and__(self, later: "Condition") -> "Condition":
+        above = [test for test in (self.above, later.above) if test]
+        at_most = [test for test in (self.at_most, later.at_most) if test]
+        never = tuple(dict.fromkeys(self.never + later.never))
+        only = later.only if self.only is None else self.only
+        if only is not None:
+            allowed = set(only if later.only is None else later.only) - set(never)
+            only, never = tuple(level for level in only if level in allowed), ()
+        return Condition(
+            self.column,
+            self.missing and later.missing,
+            max(above, key=lambda test: test.cut, default=None),
+            min(at_most, key=lambda test: test.cut, default=None),
+            only,
+            never,
+        )
+
+    def text(self) -> str:
+        name = name_text(self.column.name)
+        if self.only == ():
+            return f"{name} is null" if self.missing else "false"
+        parts = [f"{name} > {cut_text(self.above)}"] if self.above else []
+        parts += [f"{name} <= {cut_text(self.at_most)}"] if self.at_most else []
+        if levels := self.only or self.never:
+            labels = ", ".join(label_text(self.column, level) for level in levels)
+            if len(levels) == 1:
+                parts.append(f"{name} {'=' if self.only else '!='} {labels}")
+            else:
+                parts.append(f"{name} {'in' if self.only else 'not in'} ({labels})")
+        if not parts:
+            return "true" if self.missing else f"{name} is not null"
+        present = " and ".join(parts)
+        return f"({present} or {name} is null)" if self.missing else present
+
+
+def condition_of(test: Test, left: bool, missing: bool) -> Condition:
+    """What sends a row to one side of a test."""
+    blank, matches = Condition(test.column, missing), left == test.match_left
+    if test.column.has_levels:
+        return (
+            dataclasses.replace(blank, only=test.levels)
+            if matches
+            else dataclasses.replace(blank, never=test.levels)
+        )
+    if test.is_presence:
+        return blank if matches else dataclasses.replace(blank, only=())
+    return (
+        dataclasses.replace(blank, at_most=test)
+        if matches
+        else dataclasses.replace(blank, above=test)
+    )
+
+
+def branch_condition(split: Split, left: bool) -> Condition:
+    """For outlines and pictures, which name the missing side only where training saw any."""
+    is_shown = split.missing_rows > 0 and len(split.tests) == 1
+    return condition_of(split.tests[0], left, is_shown and split.missing_left == left)

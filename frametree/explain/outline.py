@@ -1,0 +1,172 @@
+"""A tree as indented text, and the account of how it was fitted."""
+
+import heapq
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.data.columns import Column
+from frametree.explain.conditions import branch_condition, condition_of
+from frametree.explain.wording import Estimates, count_text, name_text, number_text, printable
+from frametree.model.model import Model
+
+_LISTED_CLASSES = 20
+_LISTED_SPLITS = 30
+
+
+class Text(str):
+    """A string that a notebook shows as it would print."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def shown_splits(model: Model, leaves: int | None) -> Array:
+    """The splits to show within a budget of leaves: those with the most to gain below them."""
+    shape = model.shape
+    if leaves is None or model.n_leaves <= leaves:
+        return ~shape.is_leaf
+    worth = shape.sum_up(shape.step_gains(model.array("error")))
+    shown, frontier = np.zeros(len(worth), bool), [(0.0, 0)]
+    for _ in range(leaves - 1):
+        node = heapq.heappop(frontier)[1]
+        shown[node] = True
+        for child in (node + 1, int(shape.right[node])):
+            if not shape.is_leaf[child]:
+                heapq.heappush(frontier, (-worth[child], child))
+    return shown
+
+
+def kind_text(model: Model) -> str:
+    if model.header.leaf == "linear":
+        return "Regression model tree"
+    return f"{model.header.task.capitalize()} tree"
+
+
+def size_text(model: Model) -> str:
+    rows = count_text(model.table["rows"][0], "row")
+    return (
+        f"{rows}, {count_text(model.n_leaves, 'leaf', 'leaves')}, depth {model.shape.depth.max()}"
+    )
+
+
+def headline(model: Model) -> str:
+    return f"{kind_text(model)} for {name_text(model.header.target.name)}: {size_text(model)}"
+
+
+def outline(model: Model, max_leaves: int | None) -> str:
+    shape, rows, estimates = model.shape, model.array("rows"), Estimates(model)
+    shown = shown_splits(model, max_leaves)
+    below = shape.sum_up(shape.is_leaf)
+    lines, waiting = [headline(model)], [(0, "", "", "all rows")]
+    while waiting:
+        node, lead, indent, condition = waiting.pop()
+        line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
+        if shown[node]:
+            split = model.splits[node]
+            waiting += [
+                (
+                    int(shape.right[node]),
+                    indent + "└─ ",
+                    indent + "   ",
+                    branch_condition(split, False).text(),
+                ),
+                (node + 1, indent + "├─ ", indent + "│  ", branch_condition(split, True).text()),
+            ]
+        elif shape.is_leaf[node]:
+            line += f" → {estimates.text(node)}"
+        else:
+            line += f" … {below[node]:,.0f} leaves"
+        lines.append(line)
+    if shown.sum() < model.n_leaves - 1:
+        lines.append("The top is shown. tree.to_text() gives every node.")
+    return "\n".join(map(printable, lines))
+
+
+def describe(model: Model) -> Text:
+    lines = [
+        headline(model),
+        *_fit_lines(model),
+        "",
+        *_column_lines(model),
+        *_surrogate_lines(model),
+    ]
+    return Text("\n".join(map(printable, lines)))
+
+
+def pruning_text(model: Model) -> str:
+    prune, tuning = model.header.options["prune"], model.header.tuning
+    if prune == "pessimistic":
+        return "pessimistic pruning"
+    if prune is None:
+        return "no pruning in the fit"
+    if not tuning.folds:
+        return "too few rows to cross-validate"
+    rule = " to within one standard error" if prune == "1se" else ""
+    return f"pruned by cross-validation{rule} on {count_text(tuning.folds, 'fold')}"
+
+
+def _fit_lines(model: Model) -> list[str]:
+    header, error = model.header, model.array("error")
+    settings = [
+        header.criterion,
+        pruning_text(model),
+        f"min_samples_leaf={header.tuning.min_samples_leaf}",
+    ]
+    if header.tuning.shrinkage:
+        settings.append(f"shrinkage={number_text(header.tuning.shrinkage)}")
+    for name in ("weight", "max_depth", "max_leaf_nodes", "min_gain", "first_split", "monotone"):
+        if header.options[name]:
+            settings.append(f"{name}={header.options[name]!r}")
+    lines = [
+        f"Fit: {', '.join(settings)}",
+        f"Training error: {number_text(error[0])} at the root, "
+        f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
+    ]
+    if header.classes:
+        weights = zip(
+            model.classes[:_LISTED_CLASSES], model.table["class_weights"][0], strict=False
+        )
+        more = len(header.classes) - _LISTED_CLASSES
+        listed = ", ".join(f"{label} ({number_text(weight)})" for label, weight in weights)
+        lines.append(f"Classes: {listed}" + (f" and {more:,} more" if more > 0 else ""))
+    dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
+    lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]
+    return lines + [
+        f"Skipped: column {name_text(n)} ({dtype})" for n, dtype in header.skipped.items()
+    ]
+
+
+def _column_lines(model: Model) -> list[str]:
+    splits = dict(model.table["feature"].drop_nulls().value_counts().iter_rows())
+    columns = sorted(model.header.columns, key=lambda column: -splits.get(column.name, 0))
+    cells = [("column", "read as", "missing", "splits")]
+    cells += [
+        (c.name, _read_as(c), f"{c.missing:,}", f"{splits.get(c.name, 0):,}") for c in columns
+    ]
+    name, kind, missing, count = (max(map(len, part)) for part in zip(*cells, strict=True))
+    return [f"{a:<{name}}  {b:<{kind}}  {c:>{missing}}  {d:>{count}}" for a, b, c, d in cells]
+
+
+def _read_as(column: Column) -> str:
+    if column.has_levels:
+        return f"{column.kind}, {count_text(column.n_levels, 'level')}"
+    return "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind
+
+
+def _surrogate_lines(model: Model) -> list[str]:
+    if model.header.options["missing"] != "surrogate":
+        return []
+    backed = [(node, split) for node, split in model.splits.items() if len(split.tests) > 1]
+    backed.sort(key=lambda item: model.shape.depth[item[0]])
+    lines = ["", "Surrogates, each with its agreement:" if backed else "No split has a surrogate."]
+    for node, split in backed[:_LISTED_SPLITS]:
+        first, *others = (condition_of(test, True, False).text() for test in split.tests)
+        lines.append(f"[{node}] {first}")
+        lines += [
+            f"    {t.agreement:.1%}  {text}"
+            for t, text in zip(split.tests[1:], others, strict=True)
+        ]
+    if len(backed) > _LISTED_SPLITS:
+        lines.append(f"tree.nodes has those of {len(backed) - _LISTED_SPLITS:,} more splits.")
+    return lines

@@ -1,0 +1,62 @@
+"""Each leaf's rule: the exact condition under which a row reaches it."""
+
+import numpy as np
+import polars as pl
+
+from frametree.data.columns import Column
+from frametree.explain.conditions import Condition, condition_of
+from frametree.explain.wording import Estimates, name_text
+from frametree.model.model import Model
+from frametree.model.split import Split
+
+_Path = dict[Column | int, Condition | str]
+
+
+def rules(model: Model) -> pl.DataFrame:
+    leaves = np.flatnonzero(model.shape.is_leaf)
+    found = model.table[leaves].select("node", rule=_rule_texts(model), rows="rows", value="value")
+    if model.header.leaf == "constant":
+        return found
+    estimates = Estimates(model)
+    return found.with_columns(equation=pl.Series([estimates.text(leaf) for leaf in leaves]))
+
+
+def _rule_texts(model: Model) -> pl.Series:
+    texts: list[str] = []
+    waiting: list[_Path] = [{}]
+    for node in range(model.table.height):
+        path = waiting.pop()
+        if split := model.splits.get(node):
+            waiting += [_extend(path, node, split, left) for left in (False, True)]
+        else:
+            parts = [part if isinstance(part, str) else part.text() for part in path.values()]
+            texts.append(" and ".join(parts) or "true")
+    return pl.Series(texts)
+
+
+def _extend(path: _Path, node: int, split: Split, left: bool) -> _Path:
+    if len(split.tests) > 1:
+        return {**path, node: _with_surrogates(split, left)}
+    condition = condition_of(split.tests[0], left, split.missing_left == left)
+    earlier = path.get(condition.column)
+    return {
+        **path,
+        condition.column: earlier & condition if isinstance(earlier, Condition) else condition,
+    }
+
+
+def _with_surrogates(split: Split, left: bool) -> str:
+    text = "true" if split.missing_left == left else "false"
+    for test in reversed(split.tests):
+        present, absent = (
+            condition_of(test, left, False).text(),
+            f"{name_text(test.column.name)} is null",
+        )
+        if text != "false":
+            present = (
+                f"({present} or {absent})"
+                if text == "true"
+                else f"({present} or {absent} and {text})"
+            )
+        text = present
+    return text

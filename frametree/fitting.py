@@ -1,0 +1,55 @@
+"""read -> grow -> prune -> Tree."""
+
+from typing import Any
+
+import polars as pl
+
+from frametree.data.inputs import Data, open_source
+from frametree.data.roles import assign_roles
+from frametree.explain.candidates import candidates
+from frametree.grow.trainers import open_trainer
+from frametree.model.build import build_model
+from frametree.options import Name, Options, options_from, takes_options
+from frametree.progress import Progress
+from frametree.prune.plan import grow_and_prune
+from frametree.tree import Tree
+
+
+@takes_options
+def fit(data: Data, options: Options) -> Tree:
+    """Fit a decision tree that predicts the column `target` from the other columns.
+
+    `data` is a pandas or polars DataFrame, a LazyFrame, an Arrow table or stream, or a path,
+    glob or folder. By default the tree is pruned by cross-validation; `prune=None,
+    category_guard=False` gives the textbook tree. docs/options.md describes each option.
+
+    >>> import frametree as ft
+    >>> table = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+    >>> print(ft.fit(table, "rent"))
+    Regression tree for rent: 4 rows, 2 leaves, depth 1
+    [0] all rows: 4 rows
+    ├─ [1] area <= 65: 2 rows → 500
+    └─ [2] area > 65: 2 rows → 900
+    """
+    source = open_source(data)
+    roles = assign_roles(source, options)
+    with (
+        Progress(options.progress) as progress,
+        open_trainer(source, roles, options, progress) as trainer,
+    ):
+        fitted, encoding = grow_and_prune(trainer, options), trainer.encoding
+    del trainer  # and with it the rows, before the node table takes its room
+    return Tree(build_model(*fitted, encoding, options))
+
+
+def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:
+    """Every candidate split of one column, with its gain, as a lazy polars query.
+
+    It takes the options of `fit` that bear on one split. For a node below the root, pass
+    `data.filter(tree.where(node))` and the tree's `task`.
+
+    >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 6.0, 6.0]})
+    >>> split_candidates(table, "y", "x").select("threshold", "gain").collect().rows()
+    [(1.5, 12.0), (2.5, 36.0), (3.5, 12.0)]
+    """
+    return candidates(data, column, options_from(target=target, **options))

@@ -1,0 +1,1 @@
+"""The search for splits, in memory and over shards."""

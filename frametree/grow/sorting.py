@@ -1,0 +1,89 @@
+"""Sort a column once, by packing each key's high bits and its row into one integer."""
+
+import numpy as np
+
+from frametree.compiled import Array, kernel
+from frametree.criteria.base import TIED
+from frametree.data.keys import MISSING
+
+_SHORT_RUN = 48
+
+
+def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
+    """Fill `entries`. Returns whether the column has missing values, and whether it has ties."""
+    packed = np.empty(len(keys), np.int64)
+    row_bits = len(keys).bit_length()
+    low, high, varying, missing = _span(keys)
+    # Drop the low bits that no key uses, and then as many as are needed to fit.
+    unused = max((varying & -varying).bit_length() - 1, 0)
+    shift = max(max(high - low, 0).bit_length() + row_bits - 62, unused)
+    _pack(keys, low, shift, row_bits, packed)
+    packed.sort()
+    start = stop = 0
+    while start < len(keys):
+        lost_bits = shift if shift > unused else 0
+        start, stop = _unpack(keys, low, lost_bits, row_bits, packed, entries, start, stop)
+        packed[start:stop].sort()
+    return missing, bool(entries.max() >= TIED)
+
+
+@kernel
+def _span(keys: Array) -> tuple[int, int, int, bool]:
+    low, high, varying, missing = MISSING, -MISSING, 0, False
+    for i in range(len(keys)):
+        key = keys[i]
+        present = key != MISSING
+        low = min(low, key)
+        high = max(high, key if present else -MISSING)
+        varying |= key if present else 0
+        missing |= not present
+    return low, high, varying, missing
+
+
+@kernel
+def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> None:
+    for row in range(len(keys)):
+        top = np.int64((np.uint64(keys[row]) - np.uint64(low)) >> np.uint64(shift)) << row_bits
+        packed[row] = (1 << 62 if keys[row] == MISSING else top) | row
+
+
+@kernel
+def _unpack(
+    keys: Array,
+    low: int,
+    lost_bits: int,
+    row_bits: int,
+    packed: Array,
+    entries: Array,
+    start: int,
+    sorted_stop: int,
+) -> tuple[int, int]:
+    """Write entries from `start`, ordering each run of equal high bits by its lost bits.
+
+    A long run that is out of order is returned for numpy to sort; it ends at `sorted_stop`
+    on the next call.
+    """
+    n, rows, lost = len(keys), (1 << row_bits) - 1, (1 << lost_bits) - 1
+    while start < n:
+        stop = max(start + 1, sorted_stop)
+        if start >= sorted_stop:
+            while stop < n and packed[stop] >> row_bits == packed[start] >> row_bits:
+                stop += 1
+            if lost and stop - start > 1:
+                in_order = True
+                for i in range(start, stop):
+                    row = packed[i] & rows
+                    packed[i] = ((keys[row] - low) & lost) << row_bits | row
+                    in_order &= i == start or packed[i - 1] < packed[i]
+                if not in_order and stop - start > _SHORT_RUN:
+                    return start, stop
+                for i in range(start + 1, start if in_order else stop):
+                    while i > start and packed[i - 1] > packed[i]:
+                        packed[i - 1], packed[i] = packed[i], packed[i - 1]
+                        i -= 1
+        entries[start] = packed[start] & rows
+        for i in range(start + 1, stop):
+            tied = packed[i] >> row_bits == packed[i - 1] >> row_bits
+            entries[i] = packed[i] & rows | (TIED if tied else 0)
+        start = stop
+    return n, n

@@ -1,0 +1,187 @@
+"""Give a grown tree its names: from arrays on keys to the node table and its header."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from frametree.compiled import Array
+from frametree.data.encoding import Encoding, own_labels
+from frametree.data.keys import MISSING
+from frametree.model.cuts import float_thresholds, whole_thresholds
+from frametree.model.grown import Grown
+from frametree.model.header import Header, Tuning, to_plain
+from frametree.model.leaves import Equations, Leaves, Shares
+from frametree.model.model import Model
+from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
+from frametree.options import Options
+
+_SAVED_OPTIONS = (
+    "extrapolate", "max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split",
+    "min_gain", "prune", "folds", "shrinkage", "category_guard", "missing", "seed",
+)  # fmt: skip
+
+
+def build_model(
+    grown: Grown, leaves: Leaves, tuning: Tuning, encoding: Encoding, options: Options
+) -> Model:
+    nodes = grown.nodes
+    columns = {
+        **structure_columns(grown.shape),
+        **_split_columns(grown, encoding),
+        **_estimate_columns(grown, leaves, encoding),
+        "rows": pl.Series(nodes["stop"] - nodes["start"]),
+        "weight": pl.Series(nodes["weight"].copy()),
+        "error": pl.Series(nodes["error"].copy()),
+    }
+    blank = pl.Series(dtype=pl.Null).extend_constant(None, len(nodes))
+    schema = table_schema(columns["value"].dtype)
+    table = pl.DataFrame({name: columns.get(name, blank).cast(schema[name]) for name in schema})
+    used = set(np.unique(grown.tests["column"][_test_rows(grown)[1]]).tolist())
+    return Model(table, _header(used, tuning, encoding, options))
+
+
+def _header(used: set[int], tuning: Tuning, encoding: Encoding, options: Options) -> Header:
+    roles, classes = encoding.roles, encoding.classes
+    columns = {column.name: column for column in roles.regressors}
+    for index, column in enumerate(encoding.features):
+        # Only the levels of columns that the tree splits on are kept: an id column's stay out.
+        if index in used and column.kind == "category":
+            column = dataclasses.replace(column, levels=tuple(encoding.vocabularies[index]))
+        columns[column.name] = column if index in used else column.without_levels()
+    saved: dict[str, Any] = {name: getattr(options, name) for name in _SAVED_OPTIONS}
+    saved["weight"] = roles.weight
+    saved["first_split"] = None if options.first_split is None else str(options.first_split)
+    saved["monotone"] = {str(name): int(sign) for name, sign in (options.monotone or {}).items()}
+    return Header(
+        task=encoding.task,
+        criterion=encoding.criterion,
+        leaf=options.leaf,
+        target=roles.target,
+        columns=tuple(columns[name] for name in sorted(columns)),
+        features=roles.listed,
+        regressors=tuple(column.name for column in roles.regressors),
+        fill=tuple(encoding.regressors.fill.tolist()),
+        classes=to_plain(own_labels(classes.labels, roles.label_dtype)) if classes else (),
+        categorical_target=roles.dtypes[roles.target.name] in (pl.Categorical, pl.Enum),
+        class_weights=tuple(classes.weights.tolist()) if classes else (),
+        costs=classes.costs if classes else (),
+        options=saved,
+        tuning=tuning,
+        skipped=roles.skipped,
+        dropped_target=encoding.dropped_target,
+        dropped_weight=encoding.dropped_weight,
+    )
+
+
+def _test_rows(grown: Grown) -> tuple[Array, Array]:
+    """The node and the index of every test in use, by node and then by rank."""
+    counts = grown.nodes["n_tests"].astype(np.int64)
+    return np.repeat(np.arange(len(counts)), counts), _ranges(grown.nodes["first_test"], counts)
+
+
+def _ranges(starts: Array, lengths: Array) -> Array:
+    return np.asarray(
+        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    )
+
+
+def _lists(values: pl.Series, lengths: Array, null: Array | None = None) -> pl.Series:
+    offsets = pa.array(np.append(0, lengths.cumsum()))
+    mask = None if null is None else pa.array(null)
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, values.rechunk().to_arrow(), mask=mask))
+
+
+def _split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
+    shape, nodes = grown.shape, grown.nodes
+    owner, index = _test_rows(grown)
+    left_is_heavier = (
+        nodes["weight"][owner + 1] * (1 + 1e-12) >= nodes["weight"][shape.right[owner]]
+    )
+    tests = _name_tests(grown.tests[index], grown.levels, left_is_heavier, encoding)
+    leaves = np.flatnonzero(shape.is_leaf)
+    counts = nodes["n_tests"].astype(np.int64)
+    first = pl.Series(counts.cumsum() - counts).scatter(leaves, None)
+    columns = {name: tests[name].gather(first) for name in TEST_COLUMNS}
+    for name in ("missing_left", "missing_rows"):
+        columns[name] = pl.Series(nodes[name].copy()).scatter(leaves, None)
+    if counts.max() > 1:
+        surrogates = tests.filter(np.diff(owner, prepend=-1) == 0).to_struct()
+        columns["surrogates"] = _lists(surrogates, np.maximum(counts - 1, 0), counts <= 1)
+    return columns
+
+
+def _name_tests(
+    tests: Array, levels: Array, left_is_heavier: Array, encoding: Encoding
+) -> pl.DataFrame:
+    threshold = float_thresholds(tests["cut"], tests["above"])
+    exact = np.full(len(tests), None, object)
+    match_left, lengths = tests["passes_left"].copy(), np.full(len(tests), -1)
+    first = np.zeros(len(tests), np.int64)  # of each test's labels, among all of them
+    labels = pl.Series(dtype=pl.String)
+    for feature in np.unique(tests["column"]):
+        if encoding.has_float_keys[feature]:
+            continue
+        column, at = encoding.features[feature], np.flatnonzero(tests["column"] == feature)
+        own = tests[at]
+        if column.kind == "category":
+            lengths[at] = own["n_levels"]
+            first[at] = len(labels) + lengths[at].cumsum() - lengths[at]
+            codes = levels[_ranges(own["first_level"], lengths[at])]
+            labels.append(encoding.vocabularies[feature].gather(codes))
+        elif column.kind == "ordered":
+            # As with any category, the lighter side is listed, so a new level takes the heavier.
+            middle = own["cut"] + (own["above"] - own["cut"]) // 2 + 1
+            below = np.where(own["above"] == MISSING, column.n_levels, middle)
+            list_above = left_is_heavier[at] == own["passes_left"]
+            first[at] = len(labels) + below * list_above
+            lengths[at] = np.where(list_above, column.n_levels - below, below)
+            match_left[at] = ~left_is_heavier[at]
+            labels.append(pl.Series(column.levels, dtype=pl.String))
+        else:
+            threshold[at], exact[at] = whole_thresholds(feature, own["cut"], own["above"], encoding)
+    listed = np.maximum(lengths, 0)
+    names = pl.Series([column.name for column in encoding.features])
+    return pl.DataFrame(
+        {
+            "feature": names.gather(tests["column"].copy()),
+            "threshold": pl.Series(np.where(lengths < 0, threshold, np.nan), nan_to_null=True),
+            "exact_threshold": pl.Series(exact.tolist(), dtype=pl.String),
+            "levels": _lists(labels.gather(_ranges(first, listed)), listed, lengths < 0),
+            "match_left": match_left,
+            "agreement": tests["agreement"].copy(),
+        }
+    )
+
+
+def _estimate_columns(grown: Grown, leaves: Leaves, encoding: Encoding) -> dict[str, pl.Series]:
+    def by_node(matrix: Array) -> pl.Series:
+        return _lists(pl.Series(matrix.ravel()), np.full(len(matrix), matrix.shape[1]))
+
+    if isinstance(leaves, Shares):
+        assert encoding.classes is not None
+        labels = own_labels(encoding.classes.labels, encoding.roles.label_dtype)
+        return {
+            "value": labels.gather(leaves.label),
+            "class_weights": by_node(grown.summary),
+            "probabilities": by_node(leaves.probabilities),
+        }
+    columns = {"value": pl.Series(leaves.value)}
+    if isinstance(leaves, Equations):
+        scale, (height, width) = encoding.regressors.scale, leaves.slopes.shape
+        names = pl.Series([column.name for column in encoding.roles.regressors], dtype=pl.String)
+        terms = pl.DataFrame(
+            {
+                "column": names.gather(np.tile(np.arange(width), height)),
+                "value": (leaves.slopes / scale).ravel() + 0.0,
+            }
+        )
+        columns["coefficients"] = _lists(terms.to_struct(), np.full(height, width))
+        limit = np.finfo(float).max / np.maximum(scale, 1)
+        columns["input_low"] = by_node(leaves.low.clip(-limit, limit) * scale)
+        columns["input_high"] = by_node(leaves.high.clip(-limit, limit) * scale)
+        for name in ("intercept", "output_low", "output_high"):
+            columns[name] = pl.Series(getattr(leaves, name))
+    return columns

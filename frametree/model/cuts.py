@@ -1,0 +1,83 @@
+"""Where a cut falls between two neighbouring training values."""
+
+from decimal import Context, Decimal
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.data.columns import NANOSECONDS, tick_nanoseconds
+from frametree.data.encoding import Encoding
+from frametree.data.keys import MISSING, float_keys, key_floats
+
+WIDE = 2**52  # from here on, a float cannot hold a half
+EXACT = Context(prec=1200)  # enough for the decimal expansion of any float
+_DECIMAL_DIGITS = 38
+
+
+def float_cuts(lower: Array, upper: Array) -> Array:
+    """The midpoints, as short decimals within a millionth of the gap.
+
+    >>> float_cuts(np.array([np.float32(0.2), 2.0, 3.0]), np.array([np.float32(0.4), 3.0, np.inf]))
+    array([0.3, 2.5, 3. ])
+    """
+    with np.errstate(all="ignore"):
+        middle, slack = lower / 2 + upper / 2, (upper / 2 - lower / 2) * 2e-6
+        digits = -np.floor(np.log10(1.99 * slack))
+        digits = np.where(np.abs(middle) < WIDE / 10, np.maximum(digits, 1), digits)
+        power = 10.0 ** np.abs(digits)
+        short = np.where(
+            digits > 0, np.rint(middle * power) / power, np.rint(middle / power) * power
+        )
+        cut = np.where(np.abs(short - middle) <= slack, short, middle)
+        return np.where((lower <= cut) & (cut < upper), cut, lower) + 0.0
+
+
+def cut_keys(tests: Array, encoding: Encoding) -> Array:
+    """The tests' cuts moved from the lower key to the midpoint, for rows that were held out."""
+    lower, upper = tests["cut"], tests["above"]
+    floats = float_keys(float_thresholds(lower, upper))
+    whole = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
+    middle = np.where(encoding.has_float_keys[tests["column"]], floats, whole)
+    return np.where(upper == MISSING, MISSING - 1, middle)
+
+
+def float_thresholds(lower: Array, upper: Array) -> Array:
+    """The cuts between float keys. Infinity stands for "missing or not"."""
+    return np.where(upper == MISSING, np.inf, float_cuts(key_floats(lower), key_floats(upper)))
+
+
+def whole_thresholds(
+    feature: int, lower: Array, upper: Array, encoding: Encoding
+) -> tuple[Array, list[str | None]]:
+    """The cuts between integer keys: as floats, and as text where a float will not do."""
+    column = encoding.features[feature]
+    dtype = encoding.roles.dtypes[column.name]
+    is_cut = upper != MISSING
+    exact: list[str | None] = [None] * len(lower)
+    vocabulary = encoding.vocabularies.get(feature)
+    cuts = np.where(is_cut, lower / 2 + upper / 2, np.inf)
+    narrow = (np.abs(lower) < WIDE // 2) & (np.abs(upper) < WIDE // 2)
+    for index in np.flatnonzero(is_cut & ~(narrow & (dtype.is_integer() and vocabulary is None))):
+        low, high = int(lower[index]), int(upper[index])
+        if vocabulary is not None:
+            low, high = vocabulary[low], vocabulary[high]
+        if column.is_temporal:
+            middle = (low + high) * tick_nanoseconds(dtype) // 2
+            cuts[index], exact[index] = middle / NANOSECONDS[column.unit], str(middle)
+        else:
+            number = _exact_middle(low, high, dtype.scale if isinstance(dtype, pl.Decimal) else 0)
+            cuts[index], exact[index] = float_at_most(number), f"{number:f}"
+    return cuts, exact
+
+
+def _exact_middle(low: int, high: int, scale: int) -> Decimal:
+    has_room = max(len(str(abs(low + high) // 2)), scale) < _DECIMAL_DIGITS
+    tenths = (low + high) * 5 if has_room else (low + high) // 2 * 10
+    return Decimal(tenths).scaleb(-scale - 1, EXACT).normalize(EXACT)
+
+
+def float_at_most(cut: Decimal) -> float:
+    """The float that stands for an exact cut. The float 0.15 means 0.15, but 2^53 + 2 is itself."""
+    nearest = float(cut)
+    return float(np.nextafter(nearest, -np.inf)) if abs(cut) >= WIDE and nearest > cut else nearest

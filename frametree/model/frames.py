@@ -1,0 +1,57 @@
+"""Run a function of polars frames on any data, and answer in the kind of frame that came in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+
+from frametree.data.columns import Column, accepts, col, read
+from frametree.data.inputs import Data, open_source
+from frametree.data.source import Source, reading
+from frametree.errors import FrametreeError
+
+Compute = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+def collect(data: Data, columns: Sequence[Column]) -> pl.DataFrame:
+    return open_source(data, columns).collect([column.name for column in columns])
+
+
+def answer(data: Data, columns: Sequence[Column], compute: Compute, as_series: bool) -> Any:
+    source = open_source(data, columns)
+    if source.flavour == "lazy":
+        return _add_lazily(source, columns, compute)
+    result = compute(source.collect([column.name for column in columns]))
+    if source.flavour == "polars":
+        return result.to_series() if as_series else result
+    if source.flavour == "arrow":
+        table = result.to_arrow(compat_level=pl.CompatLevel.oldest())
+        return table.column(0).combine_chunks() if as_series else table
+    frame = result.to_pandas().set_axis(source.pandas_index)
+    return frame.iloc[:, 0] if as_series else frame
+
+
+def _add_lazily(source: Source, columns: Sequence[Column], compute: Compute) -> pl.LazyFrame:
+    source.require(column.name for column in columns)
+    frame, schema = source.frame.lazy(), source.schema()
+    for column in columns:
+        if not accepts(column, schema[column.name]):  # refuse now, unless it is all missing
+            with reading():
+                sample = frame.select(col(column.name).drop_nulls().unique().head(2)).collect()
+            read(column, sample.to_series())
+    added = compute(pl.DataFrame(schema=schema)).schema
+    for name in added.keys() & schema.keys():
+        raise FrametreeError(
+            f"The data already has a column {name!r}, which would be overwritten. Rename or drop it."
+        )
+    names = [column.name for column in columns] or schema.names()[:1]
+
+    def run(batch: pl.Series) -> pl.Series:
+        return compute(
+            pl.DataFrame(dict(zip(names, batch.struct.unnest(), strict=True)))
+        ).to_struct()
+
+    inputs = pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
+    result = inputs.map_batches(run, pl.Struct(added), is_elementwise=True)
+    spare = "_" * (1 + max(map(len, [*schema, *added])))
+    return frame.with_columns(result.alias(spare)).unnest(spare)

@@ -1,0 +1,81 @@
+"""A tree as the growers hand it over: arrays on the keys, before names and pruning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.data.encoding import Encoding
+from frametree.model.cuts import cut_keys
+from frametree.model.shape import Shape, shape_from
+from frametree.model.walk import Router, make_router
+
+# A node owns the rows from start to stop in the order of the leaves. Nested ranges are all
+# the structure that there is, so nodes can be grown in any order and anywhere.
+NODE = np.dtype(
+    [
+        ("start", "i8"),
+        ("stop", "i8"),
+        ("depth", "i8"),
+        ("low", "f8"),  # the values that monotone splits above it allow
+        ("high", "f8"),
+        ("weight", "f8"),
+        ("value", "f8"),
+        ("error", "f8"),
+        ("gain", "f8"),
+        ("missing_rows", "i8"),
+        ("first_test", "i4"),
+        ("n_tests", "i2"),
+        ("missing_left", "?"),
+    ],
+    align=True,
+)
+
+
+class Piece(NamedTuple):
+    """Some nodes, in any order, with the tests and levels that they refer to."""
+
+    nodes: Array
+    tests: Array
+    levels: Array
+
+
+@dataclass(frozen=True)
+class Grown:
+    shape: Shape
+    nodes: Array
+    tests: Array
+    levels: Array
+    summary: Array  # by node: what the criterion needs beyond `value`, such as class weights
+
+    def collapse(self, collapsed: Array) -> "Grown":
+        kept, shape = self.shape.collapse(collapsed)
+        nodes = self.nodes[kept]
+        nodes["n_tests"][shape.is_leaf] = 0
+        return Grown(shape, nodes, self.tests, self.levels, self.summary[kept])
+
+    def router(self, encoding: Encoding) -> Router:
+        tests = self.tests.copy()
+        tests["cut"] = cut_keys(tests, encoding)
+        return make_router(self.shape.right, self.nodes, tests, self.levels)
+
+
+def join(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    nodes, tests, levels = (
+        np.concatenate(part, dtype=part[0].dtype) for part in zip(*pieces, strict=True)
+    )
+    sizes = np.array([[len(part) for part in piece] for piece in pieces])
+    offsets = sizes.cumsum(axis=0) - sizes
+    nodes["first_test"] += np.repeat(offsets[:, 1], sizes[:, 0])
+    tests["first_level"] += np.repeat(offsets[:, 2], sizes[:, 1])
+    return Piece(nodes, tests, levels)
+
+
+def preorder(nodes: Array) -> tuple[Array, Shape]:
+    """The order that puts the nodes in preorder, and the shape that they then have."""
+    order = np.lexsort((nodes["depth"], nodes["start"]))
+    return order, shape_from(nodes["n_tests"][order] > 0, nodes["depth"][order])

@@ -1,0 +1,80 @@
+"""Everything about a tree that is not a node. It travels as JSON in the table's metadata."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from frametree.data.columns import KIND_WORDS, Column
+from frametree.options import CRITERIA, Task
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What the fit chose. Floats are not compared, since they may differ by rounding."""
+
+    min_samples_leaf: int
+    shrinkage: float = field(compare=False)
+    folds: int = 0
+    path: dict[str, list[float]] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Header:
+    task: Task
+    criterion: str
+    leaf: str
+    target: Column = field(compare=False)
+    columns: tuple[Column, ...]  # features and regressors, in name order
+    features: tuple[str, ...] = field(compare=False)  # in the order of the source
+    regressors: tuple[str, ...]
+    fill: tuple[float, ...] = field(compare=False)
+    classes: tuple[Any, ...]  # as `to_plain` gives them
+    categorical_target: bool = field(compare=False)
+    class_weights: tuple[float, ...] = field(compare=False)
+    costs: tuple[tuple[int, int, float], ...]
+    options: dict[str, Any]
+    tuning: Tuning
+    skipped: dict[str, str] = field(compare=False)
+    dropped_target: int = field(compare=False)
+    dropped_weight: int = field(compare=False)
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def to_json(self) -> str:
+        return json.dumps(self, default=_fields, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Header":
+        found = {name: _tuples(value) for name, value in json.loads(text).items()}
+        found["target"] = _column(found["target"])
+        found["columns"] = tuple(map(_column, found["columns"]))
+        found["tuning"] = Tuning(**found["tuning"])
+        header = cls(**found)
+        if header.criterion not in CRITERIA[header.task]:
+            raise ValueError(f"unknown criterion {header.criterion!r}")
+        return header
+
+
+def to_plain(labels: pl.Series) -> tuple[Any, ...]:
+    """Labels as JSON values. Casting these to the type of the `value` column restores them."""
+    return tuple(labels.cast(pl.String) if labels.dtype.is_decimal() else labels.to_physical())
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {entry.name: getattr(value, entry.name) for entry in dataclasses.fields(value)}
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _column(found: dict[str, Any]) -> Column:
+    if found["kind"] not in KIND_WORDS:
+        raise ValueError(f"unknown kind of column {found['kind']!r}")
+    return Column(**{name: _tuples(value) for name, value in found.items()})

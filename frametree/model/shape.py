@@ -1,0 +1,102 @@
+"""The shape of a tree in preorder, and the passes up and down it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array, kernel
+
+
+class Shape(NamedTuple):
+    """A node's left child is the next node. The root's parent and a leaf's right are -1."""
+
+    parent: Array
+    right: Array
+    depth: Array
+
+    @property
+    def is_leaf(self) -> Array:
+        return self.right < 0
+
+    def sum_up(self, amounts: Array) -> Array:
+        """Each node's total over its subtree, itself included."""
+        totals = np.array(amounts, np.float64, order="C")
+        _add_to_parents(self.parent, totals.reshape(len(totals), -1))
+        return totals
+
+    def sum_down(self, amounts: Array) -> Array:
+        """Each node's total along its path from the root, itself included."""
+        totals = np.array(amounts, np.float64, order="C")
+        _add_from_parents(self.parent, totals.reshape(len(totals), -1))
+        return totals
+
+    def collapse(self, collapsed: Array) -> tuple[Array, "Shape"]:
+        """The nodes that remain when the collapsed ones become leaves, and their shape."""
+        kept = np.flatnonzero(self.sum_down(collapsed) == collapsed)
+        return kept, shape_from(~(self.is_leaf | collapsed)[kept], self.depth[kept])
+
+    def step_gains(self, loss: Array) -> Array:
+        """How much each split lowers a loss that is given by node. Zero at the leaves."""
+        inner = np.flatnonzero(self.right >= 0)
+        gains = np.zeros_like(loss)
+        gains[inner] = loss[inner] - loss[inner + 1] - loss[self.right[inner]]
+        return gains
+
+    def by_depth(self) -> list[Array]:
+        """The nodes of each depth, from the root down."""
+        order = np.argsort(self.depth, kind="stable")
+        return np.split(order, np.bincount(self.depth).cumsum()[:-1])
+
+    def path_to(self, node: int) -> list[int]:
+        path = [node]
+        while path[-1]:
+            path.append(int(self.parent[path[-1]]))
+        return path[::-1]
+
+    def ancestry(self, leaf: Array) -> tuple[Array, Array]:
+        """Every (row, node) pair in which the row passes through the node."""
+        lengths = self.depth[leaf] + 1
+        nodes = np.empty(lengths.sum(), np.int64)
+        _list_ancestors(self.parent, leaf, nodes)
+        return np.repeat(np.arange(len(leaf)), lengths), nodes
+
+
+def open_branches(is_inner: Array) -> Array:
+    """How many subtrees are still to come after each node. A whole tree ends at the first 0."""
+    return np.asarray(1 + np.cumsum(2 * is_inner.astype(np.int64) - 1))
+
+
+def shape_from(is_inner: Array, depth: Array) -> Shape:
+    # A node's right child is the next node that starts with as many branches open.
+    order = np.argsort(open_branches(is_inner) - 2 * is_inner, kind="stable")
+    right, parent = np.full((2, len(order)), -1, np.int64)
+    right[order[:-1]] = order[1:]
+    right[~is_inner] = -1
+    inner = np.flatnonzero(is_inner)
+    parent[inner + 1] = parent[right[inner]] = inner
+    return Shape(parent, right, depth.astype(np.int64))
+
+
+@kernel
+def _add_to_parents(parent: Array, totals: Array) -> None:
+    for node in range(len(parent) - 1, 0, -1):
+        for item in range(totals.shape[1]):
+            totals[parent[node], item] += totals[node, item]
+
+
+@kernel
+def _add_from_parents(parent: Array, totals: Array) -> None:
+    for node in range(1, len(parent)):
+        for item in range(totals.shape[1]):
+            totals[node, item] += totals[parent[node], item]
+
+
+@kernel
+def _list_ancestors(parent: Array, leaf: Array, nodes: Array) -> None:
+    count = 0
+    for row in range(len(leaf)):
+        node = np.int64(leaf[row])
+        while node >= 0:
+            nodes[count] = node
+            count += 1
+            node = parent[node]

@@ -1,0 +1,55 @@
+"""A split as a value. Expressions, rules and SQL all render this."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+
+import polars as pl
+
+from frametree.data.columns import Column
+from frametree.model.cuts import WIDE
+
+
+@dataclass(frozen=True)
+class Test:
+    """`column <= threshold` or `column in levels`. It says nothing of a missing value."""
+
+    column: Column
+    threshold: float
+    exact: Decimal | None  # nanoseconds, for times
+    levels: tuple[str, ...]
+    match_left: bool
+    agreement: float
+
+    @property
+    def is_presence(self) -> bool:
+        """Every value that is present matches."""
+        return self.threshold == math.inf
+
+    @property
+    def cut(self) -> Decimal:
+        """The cut that integers, decimals and times are compared with."""
+        return exact_cut(self.threshold) if self.exact is None else self.exact
+
+
+@dataclass(frozen=True)
+class Split:
+    tests: tuple[Test, ...]  # the first whose column is present decides
+    missing_left: bool
+    missing_rows: int
+
+
+def exact_cut(threshold: float) -> Decimal:
+    return Decimal(threshold) if abs(threshold) >= WIDE else Decimal(repr(threshold))
+
+
+def splits_from(
+    table: pl.DataFrame, tests: pl.DataFrame, columns: dict[str, Column]
+) -> dict[int, Split]:
+    by_node: dict[int, list[Test]] = {}
+    for node, name, threshold, exact, levels, match_left, agreement in tests.iter_rows():
+        cut = None if exact is None else Decimal(exact)
+        test = Test(columns[name], threshold, cut, tuple(levels or ()), match_left, agreement)
+        by_node.setdefault(node, []).append(test)
+    left, rows = table["missing_left"].to_list(), table["missing_rows"].to_list()
+    return {node: Split(tuple(found), left[node], rows[node]) for node, found in by_node.items()}

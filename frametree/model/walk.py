@@ -1,0 +1,118 @@
+"""The compiled walk. Growing, cross-validation, streaming and prediction all route by it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array, helper, inline, kernel
+from frametree.data.keys import MISSING
+
+RIGHT, LEFT, UNDECIDED = 0, 1, 2
+ORDERED = -1
+_ROWS_IN_FLIGHT = 256
+
+# A test passes if the key is at most `cut`, or, unless n_levels is ORDERED, among the levels.
+# A node's first test is its split; any further ones are surrogates.
+TEST = np.dtype(
+    [
+        ("cut", "i8"),
+        ("above", "i8"),  # the least training key above the cut
+        ("first_level", "i8"),
+        ("agreement", "f8"),
+        ("n_levels", "i4"),
+        ("column", "i4"),
+        ("passes_left", "?"),
+    ],
+    align=True,
+)
+# The first test is repeated here, so that the usual step reads one record.
+STEP = np.dtype(
+    [
+        ("cut", "i8"),
+        ("column", "i4"),
+        ("right", "i4"),
+        ("first_test", "i4"),
+        ("n_tests", "i2"),
+        ("plain", "?"),
+        ("missing_left", "?"),
+    ],
+    align=True,
+)
+
+
+class Router(NamedTuple):
+    steps: Array
+    tests: Array
+    levels: Array  # each test's are sorted
+
+    def leaves(self, keys: Array) -> Array:
+        leaf = np.zeros(keys.shape[1], np.int32)
+        if len(self.steps) > 1:
+            _walk(self, keys, leaf, np.empty(_ROWS_IN_FLIGHT, np.int64))
+        return leaf
+
+
+def make_router(right: Array, splits: Any, tests: Array, levels: Array) -> Router:
+    """`splits` gives first_test, n_tests and missing_left for each node."""
+    steps = np.zeros(len(right), STEP)
+    steps["right"] = right
+    for name in ("first_test", "n_tests", "missing_left"):
+        steps[name] = splits[name]
+    if len(tests):
+        first = np.where(right > 0, steps["first_test"], 0)
+        steps["cut"], steps["column"] = tests["cut"][first], tests["column"][first]
+        steps["plain"] = tests["n_levels"][first] == ORDERED
+    return Router(steps, tests, levels)
+
+
+@inline
+def side_by_test(test: Any, levels: Array, key: int) -> int:
+    if key == MISSING:
+        return UNDECIDED
+    if test["n_levels"] == ORDERED:
+        passes = key <= test["cut"]
+    else:
+        low = test["first_level"]
+        span = np.int64(test["n_levels"])
+        while span > 1:
+            half = span >> 1
+            low += half * (levels[low + half] <= key)
+            span -= half
+        passes = span == 1 and levels[low] == key
+    return int(passes == test["passes_left"])
+
+
+@helper
+def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
+    step = router.steps[node]
+    for index in range(step["first_test"], step["first_test"] + step["n_tests"]):
+        test = router.tests[index]
+        side = side_by_test(test, router.levels, keys[test["column"], row])
+        if side != UNDECIDED:
+            return side == LEFT
+    return bool(step["missing_left"])
+
+
+@kernel
+def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
+    # Many rows take one step each in turn, so that their loads overlap and no branch is guessed.
+    steps = router.steps
+    for start in range(0, len(leaf), len(moving)):
+        count = min(len(moving), len(leaf) - start)
+        for slot in range(count):
+            moving[slot] = start + slot
+        while count:
+            kept = 0
+            for slot in range(count):
+                row = np.uint64(moving[slot])
+                node = np.int64(leaf[row])
+                step = steps[np.uint64(node)]
+                key = keys[np.uint32(step["column"]), row]
+                left = key <= step["cut"]
+                if key == MISSING or not step["plain"]:
+                    left = goes_left(router, node, keys, np.int64(row))
+                node = step["right"] + ((node + 1 - step["right"]) & -np.int64(left))
+                leaf[row] = node
+                moving[np.uint64(kept)] = row
+                kept += steps[np.uint64(node)]["right"] > 0
+            count = kept

@@ -1,0 +1,1 @@
+"""From a grown tree to a smaller or smoother one."""

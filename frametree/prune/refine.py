@@ -1,0 +1,63 @@
+"""Prune a finished tree, with no refit."""
+
+from numbers import Real
+
+import numpy as np
+import polars as pl
+
+from frametree.criteria import criterion_for
+from frametree.data.inputs import Data
+from frametree.errors import FrametreeError
+from frametree.model.labelled import read_labelled
+from frametree.model.model import Model
+from frametree.options import check_amount, check_count
+from frametree.prune.held_out import LOSS, no_worse_as_leaves, node_losses
+from frametree.prune.path import weakest_links
+from frametree.prune.pessimistic import pessimistic
+
+
+def pruning_path(model: Model) -> pl.DataFrame:
+    if model.header.tuning.path:
+        return pl.DataFrame(model.header.tuning.path)
+    path = weakest_links(model.shape, model.array("error"))
+    return pl.DataFrame({"alpha": path.alpha, "leaves": path.leaves, "error": path.error})
+
+
+def by_alpha(model: Model, alpha: float) -> Model:
+    check_amount("alpha", alpha)
+    path = pruning_path(model)
+    leaves = path["leaves"][int(np.searchsorted(path["alpha"], alpha, side="right")) - 1]
+    return by_leaves(model, leaves)
+
+
+def by_leaves(model: Model, leaves: int) -> Model:
+    check_count("leaves", leaves, 1)
+    tuning = model.header.tuning
+    if tuning.path and model.n_leaves < min(leaves, tuning.path["leaves"][0]):
+        raise FrametreeError(
+            f"This tree was pruned to {model.n_leaves:,} leaves and holds no larger one. Fit again "
+            f"with prune=None, min_samples_leaf={tuning.min_samples_leaf}, then call "
+            f"prune(leaves={leaves})."
+        )
+    path = weakest_links(model.shape, model.array("error"))
+    return model.collapse(path.collapsed(int(np.argmax(path.leaves <= leaves))), on_path=True)
+
+
+def by_validation(model: Model, data: Data) -> Model:
+    header = model.header
+    criterion = criterion_for(header.criterion, header.leaf)
+    block = read_labelled(model, data, weighted=True)
+    losses = node_losses(criterion, model.shape, model.reader.router, [model.leaves], 1.0, block)
+    return model.collapse(no_worse_as_leaves(model.shape, losses[:, 0, LOSS]))
+
+
+def by_confidence(model: Model, confidence: float) -> Model:
+    if not isinstance(confidence, Real) or not 0 < confidence <= 0.5:
+        raise FrametreeError(f"confidence must be above 0 and at most 0.5, not {confidence!r}.")
+    rows, error, classes = model.array("rows"), model.array("error"), model.matrix("class_weights")
+    return model.collapse(pessimistic(model.shape, rows, error, classes, model.leaves, confidence))
+
+
+def by_node(model: Model, node: int) -> Model:
+    model.check_node(node)
+    return model.collapse(np.arange(model.table.height) == node, on_path=model.shape.is_leaf[node])

@@ -1,0 +1,70 @@
+"""Each node's estimate, pulled toward its ancestors by a given strength."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.data.encoding import Encoding
+from frametree.data.keys import MISSING
+from frametree.model.grown import Grown
+from frametree.model.leaves import Constants, Leaves, Shares
+from frametree.prune.equations import solve_equations
+
+
+def estimate(
+    grown: Grown, encoding: Encoding, strengths: Sequence[float], extrapolate: bool
+) -> list[Leaves]:
+    """The nodes' predictions at each strength."""
+    if grown.summary.ndim == 3:
+        return [*solve_equations(grown, encoding, strengths, extrapolate)]
+    if encoding.classes is None:
+        shrunk = (_shrink(grown, grown.nodes["value"][:, None], s)[:, 0] for s in strengths)
+        return [Constants(_keep_monotone(grown, encoding, value)) for value in shrunk]
+    found: list[Leaves] = []
+    for strength in strengths:
+        shares = _shrink(grown, grown.summary / grown.summary.sum(axis=1, keepdims=True), strength)
+        if encoding.directions.any() and encoding.n_classes == 2:
+            last = _keep_monotone(grown, encoding, shares[:, 1])
+            shares = np.column_stack([1 - last, last])
+        found.append(Shares(shares, encoding.classes.cost_matrix))
+    return found
+
+
+def _shrink(grown: Grown, values: Array, strength: float) -> Array:
+    """Each step from parent to child is divided by 1 + strength / the parent's weight."""
+    if not strength:
+        return values.copy()
+    parent = grown.shape.parent
+    steps = (values - values[parent]) / (1 + strength / grown.nodes["weight"][parent, None])
+    steps[0] = 0
+    shrunk = values[0] + grown.shape.sum_down(steps)
+    return np.asarray(shrunk.clip(values.min(axis=0), values.max(axis=0)))
+
+
+def _keep_monotone(grown: Grown, encoding: Encoding, value: Array) -> Array:
+    """Hold each monotone split's subtrees to their own side of one value.
+
+    The search has seen to this, but shrinkage, surrogates and rounding move values afterwards.
+    """
+    shape = grown.shape
+    if not encoding.directions.any() or len(value) == 1:
+        return value
+    value = value.copy()
+    low, high = np.full(len(value), -np.inf), np.full(len(value), np.inf)
+    for level in shape.by_depth():
+        inner = level[~shape.is_leaf[level]]
+        left, right = inner + 1, shape.right[inner]
+        for child in (left, right):
+            low[child], high[child] = low[inner], high[inner]
+            value[child] = value[child].clip(low[child], high[child])
+        test = grown.tests[grown.nodes["first_test"][inner]]
+        direction = encoding.directions[test["column"]] * (test["above"] != MISSING)
+        lower = np.where(direction > 0, left, right)[direction != 0]
+        upper = np.where(direction > 0, right, left)[direction != 0]
+        high[lower] = low[upper] = between = (value[lower] + value[upper]) / 2
+        value[lower], value[upper] = (
+            np.minimum(value[lower], between),
+            np.maximum(value[upper], between),
+        )
+    return value

@@ -1,0 +1,185 @@
+"""The public Tree. It delegates, and computes nothing."""
+
+import os
+from functools import partial
+from typing import Any, Literal
+
+import polars as pl
+import pyarrow as pa
+
+from frametree.data.inputs import Data
+from frametree.errors import FrametreeError
+from frametree.explain import outline, rules
+from frametree.model import compare, expression, frames, labelled, predict, storage
+from frametree.model.model import Model
+from frametree.options import Task, check_count
+from frametree.prune import refine
+
+_PRINTED_LEAVES = 100
+
+
+class Tree:
+    """A fitted tree: immutable, comparable with `==` and picklable. Get one from `fit` or `load`."""
+
+    __slots__ = ("_model",)
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def nodes(self) -> pl.DataFrame:
+        """The node table: a row for each node, in preorder."""
+        return self._model.table.clone()
+
+    @property
+    def n_leaves(self) -> int:
+        return self._model.n_leaves
+
+    @property
+    def depth(self) -> int:
+        return int(self._model.shape.depth.max())
+
+    @property
+    def task(self) -> Task:
+        return self._model.header.task
+
+    @property
+    def target(self) -> str:
+        return self._model.header.target.name
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that the fit could split on. Prediction needs only those that it did."""
+        return list(self._model.header.features)
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The labels in sorted order, or None for regression."""
+        return self._model.classes.to_list() if self.task == "classification" else None
+
+    @property
+    def pruning_path(self) -> pl.DataFrame:
+        """The weakest-link subtrees: `alpha`, `leaves`, `error`, and `cv_error` and `cv_se`."""
+        return refine.pruning_path(self._model)
+
+    def predict(self, data: Data) -> Any:
+        """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
+        LazyFrame with a `prediction` column added.
+
+        >>> import frametree as ft
+        >>> tree = ft.fit(pl.DataFrame({"x": [1, 2, 3, 4], "y": ["a", "a", "b", "b"]}), "y")
+        >>> tree.predict(pl.DataFrame({"x": [0.5, 7.0]})).to_list()
+        ['a', 'b']
+        """
+        model = self._model
+        return frames.answer(data, model.inputs(), partial(predict.predictions, model), True)
+
+    def apply(self, data: Data) -> Any:
+        """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
+        model = self._model
+        return frames.answer(data, model.reader.columns, partial(predict.leaves, model), True)
+
+    def predict_proba(self, data: Data) -> Any:
+        """A frame of the kind that came in, with a column for each of `classes`."""
+        model = self._model
+        predict.shares_of(model)
+        return frames.answer(data, model.inputs(), partial(predict.probabilities, model), False)
+
+    def score(self, data: Data) -> float:
+        """R² or accuracy, unweighted, over the rows that have a target."""
+        return labelled.score(self._model, data)
+
+    def expr(self, output: Literal["prediction", "leaf", "proba"] = "prediction") -> pl.Expr:
+        """The tree as a native polars expression, named as its `output`.
+
+        >>> import frametree as ft
+        >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 8.0, 8.0]})
+        >>> table.lazy().select(ft.fit(table, "y").expr()).collect()["prediction"].to_list()
+        [0.0, 0.0, 8.0, 8.0]
+        """
+        return expression.expression(self._model, output)
+
+    def where(self, node: int) -> pl.Expr:
+        """True for exactly the rows that reach the node, and never null."""
+        return expression.where(self._model, node)
+
+    def prune(
+        self,
+        *,
+        alpha: float | None = None,
+        leaves: int | None = None,
+        validation: Data = None,
+        confidence: float | None = None,
+        node: int | None = None,
+    ) -> "Tree":
+        """A smaller tree, with no refit. Give one of:
+
+        alpha: the best subtree when each leaf costs this much `error`.
+        leaves: the largest tree on the pruning path with at most so many leaves.
+        validation: held-out rows; a subtree goes if its node is no worse on them.
+        confidence: C4.5's pessimistic pruning, usually 0.25; lower prunes more.
+        node: make this node a leaf.
+        """
+        ways: list[tuple[Any, Any]] = [
+            (refine.by_alpha, alpha),
+            (refine.by_leaves, leaves),
+            (refine.by_validation, validation),
+            (refine.by_confidence, confidence),
+            (refine.by_node, node),
+        ]
+        given = [(way, value) for way, value in ways if value is not None]
+        if len(given) != 1:
+            raise FrametreeError(
+                "prune takes exactly one of alpha=, leaves=, validation=, confidence= and node=."
+            )
+        way, value = given[0]
+        return Tree(way(self._model, value))
+
+    def describe(self) -> str:
+        """How the tree was fitted, how each column was read, and what was dropped or skipped."""
+        return outline.describe(self._model)
+
+    def to_text(self, max_leaves: int | None = None) -> str:
+        """The outline that `print` shows, with every node unless `max_leaves` is given."""
+        if max_leaves is not None:
+            check_count("max_leaves", max_leaves, 1)
+        return outline.Text(outline.outline(self._model, max_leaves))
+
+    def rules(self) -> pl.DataFrame:
+        """A row for each leaf: `node`, `rule`, `rows`, `value`, and a model tree's `equation`."""
+        return rules.rules(self._model)
+
+    def to_arrow(self) -> pa.Table:
+        """The node table, with all else that the tree knows in its schema metadata."""
+        return storage.to_arrow(self._model)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> "Tree":
+        """The inverse of `to_arrow`. A table that is not a whole tree is refused."""
+        return cls(storage.from_arrow(table))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one Parquet file, atomically."""
+        storage.save(self._model, path)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tree):
+            return NotImplemented
+        return compare.same_tree(self._model, other._model)
+
+    def __hash__(self) -> int:
+        return hash((self.target, self._model.shape.right.tobytes()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree.from_arrow, (self.to_arrow(),)
+
+    def __str__(self) -> str:
+        return outline.outline(self._model, _PRINTED_LEAVES)
+
+    def __repr__(self) -> str:
+        return f"<{outline.printable(outline.headline(self._model))}>"
+
+
+def load(path: str | os.PathLike[str]) -> Tree:
+    """Read a tree that `Tree.save` wrote. No code in the file is run."""
+    return Tree(storage.load(path))

@@ -1,0 +1,89 @@
+"""Tables and helpers that several test files use."""
+
+import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import frametree as ft
+
+ROOT = Path(__file__).parents[1]
+TEXTBOOK = {"prune": None, "category_guard": False}
+
+
+def textbook(data, target="y", **options):
+    return ft.fit(data, target, **TEXTBOOK | options)
+
+
+def penguins():
+    return pl.read_parquet(ROOT / "examples" / "penguins.parquet").drop("fold")
+
+
+def reference(name):
+    """A file of the outside data sets, which are not part of the repository."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the reference file {name} is not here")
+    return path
+
+
+def book_table(name):
+    table = pl.read_csv(reference(f"book/{name}"), separator="\t", has_header=False)
+    return table.rename(dict(zip(table.columns, [*"ab"[: table.width - 1], "y"], strict=True)))
+
+
+def with_gaps(rng, values, share=0.15):
+    values = pl.Series(values)
+    return values.scatter(np.flatnonzero(rng.random(len(values)) < share), None)
+
+
+def messy(seed, rows=40, target="number", weighted=False):
+    """Ties, gaps and every kind of column. `target` is "number", "count" or a class count."""
+    rng = np.random.default_rng(seed)
+    signal, level = rng.normal(size=rows), rng.integers(0, 5, rows)
+    days = rng.integers(0, 9, rows).tolist()
+    grades = pl.Enum(["low", "mid", "high", "top"])
+    frame = pl.DataFrame(
+        {
+            "smooth": signal,
+            "tied": with_gaps(rng, rng.integers(0, 4, rows)),
+            "nan": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(size=rows).round(1)),
+            "level": with_gaps(rng, np.array(list("abcde"))[level]),
+            "flag": with_gaps(rng, rng.random(rows) < 0.5),
+            "grade": with_gaps(rng, rng.choice(grades.categories, rows)).cast(grades),
+            "day": with_gaps(rng, [datetime.date(2024, 1, 1 + day) for day in days]),
+        }
+    )
+    y = signal + level % 2 * 2 + rng.normal(size=rows)
+    if target == "count":
+        y = rng.poisson(np.exp(y / 3)).astype(float)
+    elif target != "number":
+        y = np.char.add("class ", (np.floor(y * 1.5).astype(int) % target).astype(str))
+    elif seed % 2:
+        y = y.round()
+    frame = frame.with_columns(y=y)
+    return frame.with_columns(w=rng.uniform(0.1, 3, rows)) if weighted else frame
+
+
+def friedman(rows, columns=10, seed=0, noise=1.0):
+    rng = np.random.default_rng(seed)
+    x = rng.random((columns, rows))
+    y = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
+    features = {f"x{index}": values for index, values in enumerate(x)}
+    return pl.DataFrame(features | {"y": y + noise * rng.normal(size=rows)})
+
+
+def leaves_of(tree):
+    return tree.nodes.filter(pl.col("left").is_null())
+
+
+def splits_of(tree):
+    return tree.nodes.select("feature", "threshold", "levels", "match_left", "missing_left").rows()
+
+
+def partition_of(tree, frame):
+    """Which rows share a leaf, whatever the leaves are called."""
+    leaf = tree.apply(frame)
+    return sorted(np.flatnonzero(leaf == node).tolist() for node in leaf.unique())
