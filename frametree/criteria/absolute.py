@@ -67,7 +67,9 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             self.cells[position, _PULL] = in_units(rows.weight[row] * centred, 1 / pull_unit)
             self.cells[position, _RANK] = rank + 1
         ties = tolerance(error, EPSILON * abs(median) * weight)
-        return Node(start, stop, weight, median, error, ties, median, weight_unit, pull_unit, 1)
+        return Node(
+            start, stop, weight, median, error, ties, median, weight_unit, pull_unit, 1.0, 1
+        )
 
     def insert(self, node: Node, position: int, sign: int) -> None:
         weight, pull = sign * self.cells[position, _WEIGHT], sign * self.cells[position, _PULL]

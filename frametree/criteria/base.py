@@ -45,6 +45,7 @@ class Node(NamedTuple):
     centre: float
     weight_unit: float
     pull_unit: float
+    square_unit: float
     width: int  # how many sums describe a set of rows
 
 
@@ -119,6 +120,21 @@ class Criterion:
     def roll_up(cls, shape: Shape, summary: Array) -> Array:
         """Complete the summary for the inner nodes."""
         return summary
+
+    @classmethod
+    def measure(cls, rows: Rows, nodes: Array) -> Array:
+        """For streaming: what one shard knows of each of these nodes, which may be empty."""
+        return cls.summarise(rows, nodes)
+
+    @classmethod
+    def merge(cls, first: Array, second: Array) -> Array:
+        """Two shards' measures as one."""
+        return np.asarray(first + second)
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        """What `prepare` and `summarise` would give for a node of `count` rows."""
+        raise NotImplementedError
 
     @classmethod
     def loss(cls, leaves: Leaves, nodes: Array, block: Block, rows: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from frametree.compiled import Array, compiled_methods, helper
 from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
-from frametree.criteria.sums import SumCriterion, log_term
+from frametree.criteria.sums import SUMS, SumCriterion, log_term
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves, Shares
 from frametree.model.shape import Shape
@@ -22,15 +22,27 @@ class Gini(SumCriterion):
     @classmethod
     def summarise(cls, rows: Rows, nodes: Array) -> Array:
         leaves = np.flatnonzero(nodes["n_tests"] == 0)
-        n_classes, at = len(rows.priors), rows.at[: nodes["stop"][0]]
+        n_classes, at = len(rows.priors), rows.at[nodes["start"][0] : nodes["stop"][-1]]
         cell = np.repeat(leaves * n_classes, (nodes["stop"] - nodes["start"])[leaves])
         cell += rows.target[at].astype(np.int16)
         weight = rows.weight[at] if rows.weighted else None
-        return np.bincount(cell, weight, len(nodes) * n_classes).reshape(-1, n_classes)
+        amounts = np.bincount(cell, weight, len(nodes) * n_classes)
+        return amounts.astype(np.float64, copy=False).reshape(-1, n_classes)
 
     @classmethod
     def roll_up(cls, shape: Shape, summary: Array) -> Array:
         return shape.sum_up(summary)
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        altered = (measured * rows.priors)[measured > 0].tolist()
+        total, blank = sum(altered), cls.blank(rows)
+        error = sum(blank.impurity(amount, total) for amount in altered)
+        unit, ties = unit_for(total) if rows.weighted else 1.0, tolerance(error, 0.0)
+        weight = float(measured.sum())
+        return Node(
+            0, count, weight, 0.0, error, ties, 0.0, unit, unit, 1.0, len(altered)
+        ), measured
 
     @classmethod
     def loss(cls, leaves: Leaves, nodes: Array, block: Block, rows: Array) -> Array:
@@ -73,7 +85,29 @@ class Gini(SumCriterion):
             self.pull[position] = place[k]
             if rows.weighted:
                 self.units[position] = in_units(rows.weight[row] * rows.priors[k], 1 / unit)
-        return Node(start, stop, weight, 0.0, error, tolerance(error, 0.0), 0.0, unit, unit, width)
+        return Node(
+            start, stop, weight, 0.0, error, tolerance(error, 0.0), 0.0, unit, unit, 1.0, width
+        )
+
+    def contribution(self, node: Node, places: Array, row: int) -> tuple[int, int, int, int]:
+        k = int(self.rows.target[row])
+        units = in_units(self.rows.weight[row] * self.rows.priors[k], 1 / node.weight_unit)
+        return 0, units, places[k], units
+
+    def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
+        """Each class's term is greatest with all or none of the class, and of the other rows.
+
+        Bounding the terms apart takes four corners a class, where the joint box has 2^classes.
+        """
+        gain = 0.0
+        for k in range(1, node.width + 1):
+            most = 0.0
+            for corner in range(4):
+                own = inside[SUMS + k] * (corner & 1)
+                weight = before[SUMS] + own + (inside[SUMS] - inside[SUMS + k]) * (corner >> 1)
+                most = max(most, self.term(node, k, float(weight), float(before[SUMS + k] + own)))
+            gain += most
+        return gain
 
     def accumulate(self, sums: Array, entries: Array) -> None:
         weight = 0

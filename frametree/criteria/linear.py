@@ -56,6 +56,17 @@ class Linear(LinearArrays, TwoSided):
     def roll_up(cls, shape: Shape, summary: Array) -> Array:
         return moments.roll_up(shape, summary)
 
+    @classmethod
+    def merge(cls, first: Array, second: Array) -> Array:
+        return moments.merge(first, second)
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        products = measured[: moments.MEAN].copy()
+        error = gram.eliminate(products, products, np.empty_like(products))
+        weight, mean = measured[moments.WEIGHT, 0], measured[moments.MEAN, -1]
+        return Node(0, count, weight, mean, error, 0.0, 0.0, 1.0, 1.0, 1.0, 1), measured
+
     def add_entries(self, matrix: Array, entries: Array) -> None:
         rows, batch = self.rows, self.batch
         for start in range(0, len(entries), gram.BATCH):
@@ -73,7 +84,7 @@ class Linear(LinearArrays, TwoSided):
         first = rows.target[rows.at[start]]
         for position in range(start, stop):
             self.residual[position] = rows.target[rows.at[position]] - first
-        blank = Node(start, stop, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
+        blank = Node(start, stop, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
         self.open_side(blank, np.uint32(start))
         error = mean = blur = 0.0
         for attempt in range(
@@ -89,7 +100,7 @@ class Linear(LinearArrays, TwoSided):
         noise = (8 * EPSILON) ** 2 * blur + 1e-12 * side[-1, -1]
         error = error if error > noise else 0.0
         ties = noise + 10 * tolerance(error, math.sqrt(noise) * math.sqrt(error) * 1e-3)
-        return Node(start, stop, side[0, 0], mean, error, ties, 0.0, 1.0, 1.0, 1)
+        return Node(start, stop, side[0, 0], mean, error, ties, 0.0, 1.0, 1.0, 1.0, 1)
 
     def subtract_fit(self, start: int, stop: int, slopes: Array) -> float:
         """Returns the summed squares of the terms' sizes, which set the rounding in a residual."""

@@ -16,6 +16,7 @@ MEAN, LOW, HIGH, WEIGHT = -4, -3, -2, -1
 def of_leaves(rows: Rows, nodes: Array) -> Array:
     size = rows.regressors.shape[1] + 1
     moments = np.zeros((len(nodes), size + 4, size))
+    moments[:, LOW], moments[:, HIGH] = np.inf, -np.inf
     _measure_leaves(rows, nodes, moments, np.empty((2, size)))
     return moments
 
@@ -23,16 +24,19 @@ def of_leaves(rows: Rows, nodes: Array) -> Array:
 def roll_up(shape: Shape, moments: Array) -> Array:
     for level in reversed(shape.by_depth()):
         inner = level[~shape.is_leaf[level]]
-        left, right = moments[inner + 1], moments[shape.right[inner]]
-        merged = left + right
-        step = right[:, MEAN] - left[:, MEAN]
-        shift = step * (right[:, WEIGHT] / merged[:, WEIGHT])
-        merged[:, :MEAN] += (step * left[:, WEIGHT])[:, :, None] * shift[:, None, :]
-        merged[:, MEAN] = left[:, MEAN] + shift
-        merged[:, LOW] = np.minimum(left[:, LOW], right[:, LOW])
-        merged[:, HIGH] = np.maximum(left[:, HIGH], right[:, HIGH])
-        moments[inner] = merged
+        moments[inner] = merge(moments[inner + 1], moments[shape.right[inner]])
     return moments
+
+
+def merge(first: Array, second: Array) -> Array:
+    merged: Array = first + second
+    step = second[:, MEAN] - first[:, MEAN]
+    shift = step * (second[:, WEIGHT] / np.where(merged[:, WEIGHT] > 0, merged[:, WEIGHT], 1))
+    merged[:, :MEAN] += (step * first[:, WEIGHT])[:, :, None] * shift[:, None, :]
+    merged[:, MEAN] = first[:, MEAN] + shift
+    merged[:, LOW] = np.minimum(first[:, LOW], second[:, LOW])
+    merged[:, HIGH] = np.maximum(first[:, HIGH], second[:, HIGH])
+    return merged
 
 
 @kernel
@@ -48,7 +52,7 @@ def _measure_leaves(rows: Rows, nodes: Array, moments: Array, work: Array) -> No
             for j in range(size):
                 values[j] = rows.regressors[row, j] if j < size - 1 else rows.target[row]
                 if before == 0:  # measured from the first row, so that an offset costs no digits
-                    moment[WEIGHT, j] = moment[LOW, j] = moment[HIGH, j] = values[j]
+                    moment[WEIGHT, j] = values[j]
                 moment[LOW, j] = min(moment[LOW, j], values[j])
                 moment[HIGH, j] = max(moment[HIGH, j], values[j])
                 step[j] = values[j] - moment[WEIGHT, j] - moment[MEAN, j]

@@ -5,30 +5,37 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper
+from frametree.compiled import Array, compiled_methods, helper, kernel
 from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
-from frametree.criteria.sums import SumCriterion, log_term
+from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion, log_term
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves
 
 
+_WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
+_PULL = SUMS + 1
+
+
 @helper
-def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, float]:
-    """Weight, mean and squared error. The error of equal targets is exactly zero."""
-    mean = rows.target[rows.at[start]]
-    weight = squares = 0.0
+def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, float, float]:
+    """Weight, the mean as an origin and a small offset, and the squared error.
+
+    The error of equal targets is exactly zero.
+    """
     at = rows.at[start:stop]
+    origin, offset, weight, squares = rows.target[at[0]], 0.0, 0.0, 0.0
     for _ in range(2):  # the second pass is centred by the first
+        origin += offset
         weight = total = squares = 0.0
         for i in range(len(at)):
             share = rows.weight[at[i]] if rows.weighted else 1.0
-            residual = rows.target[at[i]] - mean
+            residual = rows.target[at[i]] - origin
             weight += share
             total += share * residual
             squares += share * residual * residual
-        mean += total / weight
-        squares -= total * (total / weight)
-    return weight, mean, max(squares, 0.0)
+        offset = total / weight
+        squares -= total * offset
+    return weight, origin, offset, max(squares, 0.0)
 
 
 @helper
@@ -43,19 +50,108 @@ def fill_units(rows: Rows, node: Node, pull: Array, units: Array) -> None:
         pull[position] = in_units(share * (rows.target[row] - node.centre), per_pull)
 
 
-@compiled_methods("describe")
+@compiled_methods("error_about", "make_node", "needs_positive_sums")
 class SquaredError(SumCriterion):
-    def describe(self, start: int, stop: int, weight: float, mean: float, squares: float) -> Node:
+    @classmethod
+    def measure(cls, rows: Rows, nodes: Array) -> Array:
+        measured = np.zeros((len(nodes), 5))
+        _measure(cls.blank(rows), nodes, measured)
+        return measured
+
+    @classmethod
+    def merge(cls, first: Array, second: Array) -> Array:
+        merged: Array = first + second
+        for node in np.flatnonzero(first[:, _WEIGHT] * second[:, _WEIGHT]):
+            a, b, both = first[node], second[node], merged[node]
+            step = (b[_ORIGIN] - a[_ORIGIN]) + (b[_OFFSET] - a[_OFFSET])
+            shift = step * b[_WEIGHT] / both[_WEIGHT]
+            both[_ORIGIN], both[_OFFSET] = a[_ORIGIN], a[_OFFSET] + shift
+            both[_SQUARES] += a[_WEIGHT] * shift * step
+            for part, excess in ((a, -a[_WEIGHT] * shift), (b, a[_WEIGHT] * shift)):
+                amount = part[_WEIGHT] * (part[_ORIGIN] + part[_OFFSET])
+                both[_ERROR] += cls.side_gain(None, amount, excess, part[_WEIGHT])  # type: ignore[arg-type]
+        return merged
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        weight, origin, offset, squares, error = measured.tolist()
+        node = cls.blank(rows).make_node(0, count, weight, origin + offset, squares, error)
+        return node, np.empty(0)
+
+    def error_about(self, start: int, stop: int, mean: float, squares: float) -> float:
+        return squares
+
+    def needs_positive_sums(self) -> bool:
+        return False
+
+    def make_node(
+        self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
+    ) -> Node:
         spread = math.sqrt(weight) * math.sqrt(squares)
-        ties = tolerance(squares, EPSILON * abs(mean) * spread)
+        ties = tolerance(error, EPSILON * abs(mean) * spread)
         unit = unit_for(weight) if self.rows.weighted else 1.0
-        return Node(start, stop, weight, mean, squares, ties, mean, unit, unit_for(spread), 1)
+        return Node(
+            start,
+            stop,
+            weight,
+            mean,
+            error,
+            ties,
+            mean,
+            unit,
+            unit_for(spread),
+            unit_for(squares),
+            1,
+        )
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
-        weight, mean, squares = mean_and_squares(self.rows, start, stop)
-        node = self.describe(start, stop, weight, mean, squares)
+        weight, origin, offset, squares = mean_and_squares(self.rows, start, stop)
+        mean = origin + offset
+        error = self.error_about(start, stop, mean, squares)
+        node = self.make_node(start, stop, weight, mean, squares, error)
         fill_units(self.rows, node, self.pull, self.units)
         return node
+
+    def contribution(self, node: Node, places: Array, row: int) -> tuple[int, int, int, int]:
+        share, target = self.rows.weight[row], self.rows.target[row]
+        squares = int(share * (target - node.value) ** 2 * (1 / node.square_unit)) + 1
+        amount = in_units(share * (target - node.centre), 1 / node.pull_unit)
+        return squares, in_units(share, 1 / node.weight_unit), 1, amount
+
+    def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
+        """A partial sum strays at most sqrt(weight * squares) / 2 from the line between the edges."""
+        positive = self.needs_positive_sums()
+        start, amount, total = before[_PULL], inside[_PULL], whole[_PULL]
+        if positive and (start + amount == 0 or start == total):
+            return -math.inf
+        # Squares were taken about node.value. These put them and the sums in the same units.
+        value = (node.value - node.centre) * (node.weight_unit / node.pull_unit)
+        per_square = node.square_unit / node.pull_unit * (node.weight_unit / node.pull_unit)
+        weight = float(inside[SUMS])
+        squares = (
+            inside[SQUARES] * per_square * (1 + 1e-9) - (amount - weight * value) ** 2 / weight
+        )
+        stray = math.sqrt(weight * max(squares, 0.0)) / 2 + inside[COUNT]
+        most = 0.0
+        for corner in range(4):
+            left = before[SUMS] + inside[SUMS] * (corner >> 1)
+            pull = start + amount * (corner >> 1) + (stray if corner & 1 else -stray)
+            if min(left, whole[SUMS] - left) <= 0 or (positive and min(pull, total - pull) < 0):
+                most = math.inf
+            else:
+                most = max(most, self.term(node, 1, float(left), pull))
+        # That fails at the ends, where instead a side gains no more than its own squares allow.
+        slip = abs(total / whole[SUMS] - value)
+        scale = self.curvature(node.value) * node.square_unit / per_square * whole[SUMS]
+        for side in range(2):
+            own = whole[SUMS] - before[SUMS] if side else before[SUMS] + inside[SUMS]
+            own_squares = (
+                whole[SQUARES] - before[SQUARES] if side else before[SQUARES] + inside[SQUARES]
+            )
+            if own < whole[SUMS]:
+                spread = math.sqrt(own_squares * per_square) + slip * math.sqrt(own)
+                most = min(most, scale * spread * spread / (whole[SUMS] - own))
+        return most
 
     def accumulate(self, sums: Array, entries: Array) -> None:
         weight = amount = 0
@@ -98,17 +194,34 @@ class Poisson(SquaredError):
         logs = np.log(np.where(target > 0, target, mean)) - np.log(mean)
         return np.asarray(2 * (target * logs - target + mean))
 
-    def describe(self, start: int, stop: int, weight: float, mean: float, squares: float) -> Node:
+    def error_about(self, start: int, stop: int, mean: float, squares: float) -> float:
         deviance = 0.0
         for position in range(start, stop if squares > 0 else start):
             row = self.rows.at[position]
-            excess = self.rows.target[row] - mean
-            deviance += 2 * self.rows.weight[row] * (log_term(excess + mean, excess) - excess)
-        deviance = max(deviance, 0.0)
-        ties = tolerance(deviance, EPSILON * math.sqrt(weight) * math.sqrt(squares))
+            target = self.rows.target[row]
+            deviance += self.rows.weight[row] * self.side_gain(target, target - mean, 1.0)
+        return max(deviance, 0.0)
+
+    def needs_positive_sums(self) -> bool:
+        return True
+
+    def make_node(
+        self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
+    ) -> Node:
+        ties = tolerance(error, EPSILON * math.sqrt(weight) * math.sqrt(squares))
         unit = unit_for(weight) if self.rows.weighted else 1.0
         return Node(
-            start, stop, weight, mean, deviance, ties, 0.0, unit, unit_for(weight * mean), 1
+            start,
+            stop,
+            weight,
+            mean,
+            error,
+            ties,
+            0.0,
+            unit,
+            unit_for(weight * mean),
+            unit_for(squares),
+            1,
         )
 
     def side_gain(self, amount: float, excess: float, weight: float) -> float:
@@ -116,3 +229,15 @@ class Poisson(SquaredError):
 
     def curvature(self, mean: float) -> float:
         return 2 / mean
+
+
+@kernel
+def _measure(criterion: SquaredError, nodes: Array, measured: Array) -> None:
+    for index in range(len(nodes)):
+        start, stop = nodes[index]["start"], nodes[index]["stop"]
+        if start < stop:
+            weight, origin, offset, squares = mean_and_squares(criterion.rows, start, stop)
+            found = measured[index]
+            found[_WEIGHT], found[_ORIGIN], found[_OFFSET] = weight, origin, offset
+            found[_SQUARES] = squares
+            found[_ERROR] = criterion.error_about(start, stop, origin + offset, squares)

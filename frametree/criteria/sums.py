@@ -9,6 +9,8 @@ from frametree.compiled import Array, compiled_methods, inline
 from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows, allows
 
 _SLACK = 1 - 1e-6
+# A tally of rows is their count and squared deviations, and then the sums.
+COUNT, SQUARES, SUMS = 0, 1, 2
 
 
 class SumArrays(NamedTuple):
@@ -22,8 +24,9 @@ class SumArrays(NamedTuple):
 
 
 @compiled_methods(
-    "accumulate", "begin", "push", "may_gain", "publish", "side_gain", "curvature", inlined=True
-)
+    "accumulate", "begin", "push", "may_gain", "publish", "side_gain", "curvature",
+    "contribution", "term", "bound", inlined=True,
+)  # fmt: skip
 class SumCriterion(SumArrays, Criterion):
     """A cut's gain is a convex term for each sum and side, which is what brackets rely on."""
 
@@ -49,6 +52,11 @@ class SumCriterion(SumArrays, Criterion):
             for _ in range(threads)
         ]
 
+    @classmethod
+    def blank(cls, rows: Rows, groups: int = 0) -> Self:
+        """An instance for tallies, with no room by position."""
+        return cls.allocate(rows._replace(at=rows.at[:0]), groups, 1)[0]._replace(rows=rows)
+
     def side_gain(self, amount: float, excess: float, weight: float) -> float:
         """One side's term, where `excess` is how far its sum lies above what the node expects."""
         return excess * (excess / weight)
@@ -56,6 +64,24 @@ class SumCriterion(SumArrays, Criterion):
     def curvature(self, mean: float) -> float:
         """A term is at most this times `excess² / weight`, so a cheap test can rule a cut out."""
         return 1.0
+
+    def contribution(self, node: Node, places: Array, row: int) -> tuple[int, int, int, int]:
+        """For brackets: a row's squares and weight, which sum it adds to, and how much."""
+        raise NotImplementedError
+
+    def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
+        """For brackets: the most gain from any part of the tally `inside` joining `before`."""
+        raise NotImplementedError
+
+    def term(self, node: Node, k: int, weight: float, amount: float) -> float:
+        """One sum's part of the gain, for a left side given in units. It is convex in both."""
+        gain, share = 0.0, self.total[k] / self.total[0]
+        for _ in range(2):
+            if weight > 0:
+                excess = (amount - weight * share) * node.pull_unit
+                gain += self.side_gain(amount * node.pull_unit, excess, weight * node.weight_unit)
+            weight, amount = self.total[0] - weight, self.total[k] - amount
+        return gain
 
     def accumulate(self, sums: Array, entries: Array) -> None:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """Encode one batch of rows, knowing nothing of the others."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,6 +34,16 @@ class Block:
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array in vars(self).values())
 
+    def slice(self, start: int, stop: int) -> "Block":
+        rows = slice(start, stop)
+        return Block(
+            self.keys[:, rows],
+            self.target[rows],
+            self.weight[rows],
+            self.fold[rows],
+            self.regressors[rows],
+        )
+
     def take(self, rows: Array) -> "Block":
         return Block(
             self.keys.take(rows, axis=1),
@@ -41,6 +52,21 @@ class Block:
             self.fold[rows] if len(self.fold) else self.fold,
             self.regressors.take(rows, axis=0),
         )
+
+
+def concatenate(blocks: Iterable[Block], most_rows: int) -> Block:
+    """Copied one at a time, so that only one need be in memory. Folds are left out."""
+    whole, stop = None, 0
+    for block in blocks:
+        if whole is None:
+            keys = np.empty((len(block.keys), most_rows), np.int64)
+            regressors = np.empty((most_rows, block.regressors.shape[1]))
+            whole = Block(keys, *np.empty((2, most_rows)), np.empty(0, np.int32), regressors)
+        start, stop = stop, stop + len(block)
+        whole.keys[:, start:stop], whole.regressors[start:stop] = block.keys, block.regressors
+        whole.target[start:stop], whole.weight[start:stop] = block.target, block.weight
+    assert whole is not None
+    return whole if stop == most_rows else whole.take(np.arange(stop))
 
 
 @dataclass

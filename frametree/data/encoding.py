@@ -58,6 +58,7 @@ class Encoding:
     n_folds: int
     seed: int
     rows: int
+    weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int
     dropped_weight: int
 
@@ -66,7 +67,9 @@ class Encoding:
         return len(self.classes.labels) if self.classes else 0
 
 
-def merge_profiles(profiles: Sequence[Profile], roles: Roles, options: Options) -> Encoding:
+def merge_profiles(
+    profiles: Sequence[Profile], vocabularies: dict[int, pl.Series], roles: Roles, options: Options
+) -> Encoding:
     dropped_target = sum(profile.dropped_target for profile in profiles)
     dropped_weight = sum(profile.dropped_weight for profile in profiles)
     profiles = [profile for profile in profiles if profile.rows]
@@ -82,13 +85,11 @@ def merge_profiles(profiles: Sequence[Profile], roles: Roles, options: Options) 
     task: Task = "regression" if labels is None else "classification"
     targets.check_task(options, task)
     _check_ranges(profiles, roles, options, task)
-    vocabularies = {
-        index: _union([profile.vocabularies[index] for profile in profiles])
-        for index in profiles[0].vocabularies
-    }
     missing = np.sum([profile.missing for profile in profiles], axis=0).tolist()
-    fold_labels = _union([profile.fold_labels for profile in profiles])
+    fold_labels = union([profile.fold_labels for profile in profiles])
     monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
+    classes = None if labels is None else _classes(labels, profiles, roles, options)
+    reweighted = classes is not None and ((classes.weights != 1) | (classes.priors != 1)).any()
     return Encoding(
         roles=roles,
         features=tuple(
@@ -99,13 +100,14 @@ def merge_profiles(profiles: Sequence[Profile], roles: Roles, options: Options) 
         has_float_keys=np.array([roles.dtypes[c.name].is_float() for c in roles.features]),
         task=task,
         criterion=options.criterion or CRITERIA[task][0],
-        classes=None if labels is None else _classes(labels, profiles, roles, options),
+        classes=classes,
         regressors=_regressors(np.array([profile.regressors for profile in profiles])),
         directions=np.array([monotone.get(column.name, 0) for column in roles.features], np.int64),
         fold_labels=fold_labels,
         n_folds=_count_folds(options, len(fold_labels), rows),
         seed=options.seed,
         rows=rows,
+        weighted=bool(reweighted) or any(p.weight_range != (1, 1) for p in profiles),
         dropped_target=dropped_target,
         dropped_weight=dropped_weight,
     )
@@ -146,7 +148,7 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
     return dataclasses.replace(block, fold=fold)
 
 
-def _union(parts: list[pl.Series]) -> pl.Series:
+def union(parts: list[pl.Series]) -> pl.Series:
     return parts[0] if len(parts) == 1 else pl.concat(parts).unique().sort()
 
 

@@ -48,8 +48,9 @@ class Source:
         if self.pieces:
             with reading():
                 return int(self.frame.lazy().select(pl.len()).collect().item())
-        in_memory = isinstance(self.frame, pl.DataFrame) and self.stream is None
-        return self.frame.lazy().select(pl.len()).collect().item() if in_memory else None
+        return (
+            self.frame.height if isinstance(self.frame, pl.DataFrame) and not self.stream else None
+        )
 
     def collect(self, names: Sequence[str]) -> pl.DataFrame:
         """A frame with at least these columns, and with its height even if there are none."""
@@ -71,7 +72,7 @@ class Source:
             else:
                 frames = select(self.frame, names).collect_batches(chunk_size=rows)
             for frame in frames:
-                yield from frame.iter_slices(rows)
+                yield from select(frame.lazy(), names).collect().iter_slices(rows)
 
 
 def select(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:

@@ -29,7 +29,7 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     known = source.collect([name for name in (roles.target.name, roles.weight) if name])
     bare = dataclasses.replace(roles, features=(), fold=None)
     profile = encode_batch(known, bare, options.task, Workers(1))[1]
-    encoding = merge_profiles([profile], bare, options)
+    encoding = merge_profiles([profile], {}, bare, options)
 
     feature = roles.features[0]
     groups, sums = _groups(source.frame.lazy(), feature, encoding)

@@ -1,6 +1,5 @@
 """The trainer for rows that fit in memory."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 
@@ -8,8 +7,13 @@ import numpy as np
 
 from frametree.compiled import Array
 from frametree.criteria.base import Criterion
+from frametree.criteria.sums import SumCriterion
 from frametree.data.batch import Block
 from frametree.data.encoding import Encoding
+from frametree.grow.shards import bins
+from frametree.grow.shards.driver import Driver, Job, Shards
+from frametree.grow.shards.passes import Shard
+from frametree.grow.shards.runner import Runner
 from frametree.grow.sorted_block import sort_block
 from frametree.grow.state import limits_from
 from frametree.grow.sweep import SHARED_WORK, Sweep
@@ -18,7 +22,12 @@ from frametree.options import Options
 from frametree.progress import Progress
 from frametree.workers import A, R, Workers
 
-_CELLS_PER_PASS = 500_000
+BRACKETS_FROM = 400_000  # rows; the sweep's random reads then miss the cache
+SWEEP_ROWS = 50_000
+_BRACKET_CLASSES = 20
+_BRACKET_LEVELS = 20_000
+_NUMBERS_PER_PASS = 2_000_000
+_CELLS_PER_CHUNK = 500_000
 
 
 class InMemory:
@@ -33,27 +42,19 @@ class InMemory:
     ) -> None:
         self.encoding, self.criterion = encoding, criterion
         self._block, self._options, self._progress = block, options, progress
-        self._columns = sort_block(block, encoding, criterion, options.category_guard, workers)
+        job = job_for(options, encoding, criterion, 1, 1.0)
+        self._growth = _growth(block, job, workers, progress)
         # A small table gives each thread whole trees; a large one gives each tree every thread.
-        small = block.keys.size * criterion.cost(block) < SHARED_WORK
-        self._across, self._within = (
-            (workers, workers.alone()) if small else (workers.alone(), workers)
-        )
+        self._across, self._within = workers.alone(), workers
+        if block.keys.size * criterion.cost(block) < SHARED_WORK:
+            self._across, self._within = self._within, self._across
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._across.map(job, items)
 
     def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
-        """The tree on all rows uses up the sort, so it comes last."""
-        kept = None if fold is None else self._block.fold != fold
-        stage = "Growing" if fold is None else f"Fold {fold + 1}"
-        self._progress.start(stage, len(self._block) if kept is None else int(kept.sum()))
-        limits = limits_from(self._options, self.encoding, min_leaf, share)
-        sweep = Sweep(self._columns, limits, self._within, self._progress, kept)
-        grown = sweep.grow(self._options.max_leaf_nodes)
-        return dataclasses.replace(
-            grown, summary=self.criterion.roll_up(grown.shape, grown.summary)
-        )
+        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+        return rolled_up(self._growth(job, fold), self.criterion)
 
     def total(
         self,
@@ -61,9 +62,74 @@ class InMemory:
         fold: int | None = None,
         combine: Callable[[Array, Array], Array] = np.add,
     ) -> Array:
-        block = self._block
-        rows = np.arange(len(block)) if fold is None else np.flatnonzero(block.fold == fold)
-        step = max(_CELLS_PER_PASS // len(block.keys), 1000)
-        chunks = (rows[start : start + step] for start in range(0, len(rows), step))
-        results = self._within.stream(lambda chunk: measure(block.take(chunk)), chunks)
-        return functools.reduce(combine, results)
+        return measure_in_chunks(self._block, measure, fold, combine, self._within)
+
+
+def job_for(
+    options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
+) -> Job:
+    limits = limits_from(options, encoding, min_leaf, share)
+    return Job(encoding, criterion, limits, options.max_leaf_nodes)
+
+
+def rolled_up(grown: Grown, criterion: type[Criterion]) -> Grown:
+    summary = criterion.roll_up(grown.shape, grown.summary)
+    return Grown(grown.shape, grown.nodes, grown.tests, grown.levels, summary)
+
+
+def measure_in_chunks(
+    block: Block,
+    measure: Callable[[Block], Array],
+    fold: int | None,
+    combine: Callable[[Array, Array], Array],
+    workers: Workers,
+) -> Array:
+    rows = np.arange(len(block)) if fold is None else np.flatnonzero(block.fold == fold)
+    chunks = np.array_split(rows, len(rows) // max(_CELLS_PER_CHUNK // len(block.keys), 1000) + 1)
+    return functools.reduce(combine, workers.stream(lambda at: measure(block.take(at)), chunks))
+
+
+def grow_block(block: Block, job: Job, workers: Workers) -> Grown:
+    """One subtree, by whichever search is faster."""
+    return _growth(block, job, workers, Progress())(job, None)
+
+
+def _growth(
+    block: Block, job: Job, workers: Workers, progress: Progress
+) -> Callable[[Job, int | None], Grown]:
+    """Do the work that all trees on these rows share: the sort, or the binning."""
+    progress.start("Sorting")
+    if _brackets_pay(block, job):
+        shards = _bin(block, job.encoding, workers, progress)
+        return lambda job, fold: Driver(shards, job, fold).grow()
+    columns = sort_block(block, job.encoding, job.criterion, job.limits.guard, workers)
+
+    def sweep(job: Job, fold: int | None) -> Grown:
+        kept = None if fold is None else block.fold != fold
+        stage = "Growing" if fold is None else f"Fold {fold + 1}"
+        progress.start(stage, len(block) if kept is None else int(kept.sum()))
+        return Sweep(columns, job.limits, workers, progress, kept).grow(job.max_leaves, job.depth)
+
+    return sweep
+
+
+def _brackets_pay(block: Block, job: Job) -> bool:
+    encoding = job.encoding
+    return (
+        len(block) >= BRACKETS_FROM
+        and issubclass(job.criterion, SumCriterion)
+        and not (job.limits.surrogates or encoding.directions.any() or job.max_leaves)
+        and encoding.n_classes <= _BRACKET_CLASSES
+        and all(column.n_levels <= _BRACKET_LEVELS for column in encoding.features)
+    )
+
+
+def _bin(block: Block, encoding: Encoding, workers: Workers, progress: Progress) -> Shards:
+    edges = bins.choose_edges(bins.sample_keys(block.keys, bins.SAMPLE_ROWS), encoding)
+    shard = Shard(block, np.empty(block.keys.shape, np.uint8))
+    workers.map(lambda i: bins.bin_keys(block.keys[i], edges[i], shard.bins[i]), range(len(edges)))
+    # The count depends on the rows alone, so that sums round alike for any number of threads.
+    count = 2 * -(-len(block) // 1_000_000)
+    spans = [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]
+    runner = Runner(workers, progress)
+    return Shards(runner, [shard] * count, spans, edges, SWEEP_ROWS, _NUMBERS_PER_PASS, grow_block)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.compiled import Array
+from frametree.criteria.base import Rows
+from frametree.data.batch import Block
 from frametree.data.encoding import Encoding
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import TEST
@@ -12,6 +14,11 @@ from frametree.options import Options
 
 MAX_SURROGATES = 5
 NODES, TESTS, LEVELS, WAITING = range(4)
+
+
+def rows_of(block: Block, encoding: Encoding, at: Array) -> Rows:
+    priors = encoding.classes.priors if encoding.classes else np.empty(0)
+    return Rows(at, block.target, block.weight, encoding.weighted, priors, block.regressors)
 
 
 class Table(NamedTuple):

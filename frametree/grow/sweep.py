@@ -8,14 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.compiled import Array, kernel
-from frametree.criteria.base import Criterion, Node, Rows
-from frametree.data.batch import Block
-from frametree.data.encoding import Encoding
+from frametree.criteria.base import Criterion, Node
 from frametree.grow import steps
 from frametree.grow.best_first import split_best_first
 from frametree.grow.partition import partition_columns
 from frametree.grow.sorted_block import SortedBlock
-from frametree.grow.state import Limits, Output, Scratch, Table, allocate_groups, allocate_output
+from frametree.grow.state import (
+    Limits,
+    Output,
+    Scratch,
+    Table,
+    allocate_groups,
+    allocate_output,
+    rows_of,
+)
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
 from frametree.progress import Progress
 from frametree.workers import Workers
@@ -24,19 +30,12 @@ from frametree.workers import Workers
 SHARED_WORK = 300_000  # below this, threads cost more than they save
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 _NODES_PER_CALL = 20_000
-_UNOPENED = Node(0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
+_UNOPENED = Node(0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
 
 
 class _Hands(NamedTuple):
     criterion: Criterion
     scratch: Scratch
-
-
-def rows_of(block: Block, encoding: Encoding) -> Rows:
-    priors = encoding.classes.priors if encoding.classes else np.empty(0)
-    weighted = bool((block.weight != 1).any() or (priors != 1).any())
-    at = np.arange(len(block), dtype=np.uint32)
-    return Rows(at, block.target, block.weight, weighted, priors, block.regressors)
 
 
 class Sweep:
@@ -52,7 +51,7 @@ class Sweep:
     ) -> None:
         block, encoding, kind = columns.block, columns.encoding, columns.criterion
         self._kind, self._limits, self._workers, self._progress = kind, limits, workers, progress
-        self._rows = rows_of(block, encoding)
+        self._rows = rows_of(block, encoding, np.arange(len(block), dtype=np.uint32))
         self._table = Table(
             block.keys,
             columns.entries if kept is None else columns.entries.copy(),

@@ -1,30 +1,140 @@
 """Read the source once, and hand its rows to the trainer that suits their size."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import polars as pl
 
 from frametree.criteria import criterion_for
 from frametree.data.batch import encode_batch
 from frametree.data.encoding import merge_profiles, recode
 from frametree.data.roles import Roles
-from frametree.data.source import Source
+from frametree.data.source import Reader, Source, select
+from frametree.errors import FrametreeError
+from frametree.grow.budget import Budget, budget_for, default_limit
 from frametree.grow.in_memory import InMemory
-from frametree.options import Options
+from frametree.grow.shards.cluster import ClusterRunner
+from frametree.grow.shards.sharded import Sharded
+from frametree.grow.shards.spill import SpillRunner, spill_folder
+from frametree.options import Options, parse_bytes
 from frametree.progress import Progress
 from frametree.workers import Workers
+
+_SHIPPED_BYTES = 4 * 10**6  # in one task, when rows must go out from this process
 
 
 @contextlib.contextmanager
 def open_trainer(
     source: Source, roles: Roles, options: Options, progress: Progress
-) -> Iterator[InMemory]:
-    with Workers(options.threads) as workers:
-        block, profile = encode_batch(
-            source.collect(list(roles.dtypes)), roles, options.task, workers
+) -> Iterator[InMemory | Sharded]:
+    with contextlib.ExitStack() as cleanup, Workers(options.threads) as workers:
+        if options.client is not None:
+            yield _on_cluster(source, roles, options, workers, progress)
+            return
+        limit = (
+            default_limit() if options.memory_limit is None else parse_bytes(options.memory_limit)
         )
-        encoding = merge_profiles([profile], roles, options)
-        block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
-        criterion = criterion_for(encoding.criterion, options.leaf)
-        yield InMemory(block, encoding, criterion, options, workers, progress)
+        budget, names = budget_for(roles, limit, workers.threads), list(roles.dtypes)
+        rows = source.known_rows()
+        progress.start("Reading", rows)
+        fits = rows is not None and rows <= budget.rows_in_memory
+        # What cannot stream exactly never streams unasked.
+        inexact = options.leaf == "linear" or _cannot_stream(options)
+        if fits or (inexact and options.memory_limit is None):
+            yield _in_memory(deque([source.collect(names)]), roles, options, workers, progress)
+            return
+        _refuse_if_cannot_stream(options)
+        batches = _batches(source, names, budget.shard_rows, progress)
+        held = _read_while_it_fits(batches, budget) if rows is None else None
+        if held is not None and sum(frame.height for frame in held) <= budget.rows_in_memory:
+            held.append(select(pl.LazyFrame(schema=source.schema()), names).collect())
+            yield _in_memory(held, roles, options, workers, progress)
+            return
+        runner = SpillRunner(workers, progress, cleanup.enter_context(spill_folder()))
+        everything = itertools.chain(_drain(held or deque()), batches)
+        yield Sharded(everything, roles, options, runner, budget, lambda _: sys.maxsize)
+
+
+def _in_memory(
+    frames: deque[pl.DataFrame],
+    roles: Roles,
+    options: Options,
+    workers: Workers,
+    progress: Progress,
+) -> InMemory:
+    """The frames are used up, so that they are freed before the search takes its room."""
+    block, profile = encode_batch(pl.concat(_drain(frames)), roles, options.task, workers)
+    encoding = merge_profiles([profile], profile.vocabularies, roles, options)
+    block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
+    criterion = criterion_for(encoding.criterion, options.leaf)
+    return InMemory(block, encoding, criterion, options, workers, progress)
+
+
+def _on_cluster(
+    source: Source, roles: Roles, options: Options, workers: Workers, progress: Progress
+) -> Sharded:
+    _refuse_if_cannot_stream(options)
+    runner = ClusterRunner(options.client, workers, progress)
+    limit = (
+        runner.memory_per_slot // 2
+        if options.memory_limit is None
+        else parse_bytes(options.memory_limit)
+    )
+    budget, names = budget_for(roles, limit, 1), list(roles.dtypes)
+    batches: Iterable[pl.DataFrame | Reader]
+    if source.pieces:
+        share = -(-(source.known_rows() or 1) // (2 * runner.slots))
+        batches = source.pieces(names, min(budget.shard_rows, share))
+    else:
+        rows = min(budget.shard_rows, max(_SHIPPED_BYTES // budget.block_row, 1))
+        batches = source.batches(names, rows)
+
+    def most_node_rows(rows: int) -> int:
+        """Enough nodes to keep every worker busy, unless that would make the top inexact."""
+        return rows if options.leaf == "linear" else max(rows // (2 * runner.slots), 1000)
+
+    return Sharded(batches, roles, options, runner, budget, most_node_rows)
+
+
+def _batches(
+    source: Source, names: list[str], rows: int, progress: Progress
+) -> Iterator[pl.DataFrame]:
+    for frame in source.batches(names, rows):
+        progress.advance(frame.height)
+        yield frame
+
+
+def _read_while_it_fits(batches: Iterator[pl.DataFrame], budget: Budget) -> deque[pl.DataFrame]:
+    held: deque[pl.DataFrame] = deque()
+    rows = 0
+    for frame in batches:
+        held.append(frame)
+        rows += frame.height
+        if rows > budget.rows_in_memory:
+            break
+    return held
+
+
+def _drain(frames: deque[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    while frames:
+        yield frames.popleft()
+
+
+def _cannot_stream(options: Options) -> str | None:
+    if not criterion_for(options.criterion or "squared_error", options.leaf).streams:
+        return f"criterion={options.criterion!r}"
+    if options.missing == "surrogate":
+        return 'missing="surrogate"'
+    return "monotone=" if options.monotone else None
+
+
+def _refuse_if_cannot_stream(options: Options) -> None:
+    if option := _cannot_stream(options):
+        cause = "memory_limit" if options.client is None else "client"
+        raise FrametreeError(
+            f"{option} cannot stream: it needs all rows in memory. Drop it, or drop {cause}."
+        )

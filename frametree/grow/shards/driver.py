@@ -1,0 +1,261 @@
+"""Grow the top of a tree level by level over shards, and finish the small nodes on the sweep."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.criteria.base import Criterion, Node
+from frametree.criteria.sums import SumCriterion
+from frametree.data.batch import Block, concatenate
+from frametree.data.encoding import Encoding
+from frametree.grow.shards import passes
+from frametree.grow.shards.node_search import NodeSearch
+from frametree.grow.shards.passes import Method, Request
+from frametree.grow.shards.runner import Handle, Runner
+from frametree.grow.state import Limits
+from frametree.model.cuts import cut_keys
+from frametree.model.grown import NODE, Grown, Piece, join, preorder
+from frametree.model.walk import TEST
+from frametree.workers import Workers
+
+_SAMPLE_ROWS = 200_000
+_NUMBERS_PER_NODE = 50_000  # the least room that is worth giving a node in one pass
+
+
+class Job(NamedTuple):
+    """A tree, or a subtree, to grow."""
+
+    encoding: Encoding
+    criterion: type[Criterion]
+    limits: Limits
+    max_leaves: int | None
+    depth: int = 0
+
+
+class Shards(NamedTuple):
+    runner: Runner
+    handles: Sequence[Handle]
+    spans: Sequence[slice]  # the rows of each that count
+    edges: Array
+    capacity: int  # the most rows that are finished in one place
+    numbers: int  # the most that one pass may tally
+    finish: Callable[[Block, Job, Workers], Grown]
+    check_size: Callable[[int], None] | None = None  # is told the bytes that the nodes take
+
+
+@dataclass
+class _Leaf:
+    start: int
+    depth: int
+    node: Node
+    summary: Array
+
+    @property
+    def rows(self) -> int:
+        return self.node.stop
+
+
+class Driver:
+    def __init__(self, shards: Shards, job: Job, fold: int | None) -> None:
+        self._shards, self._job, self._runner = shards, job, shards.runner
+        encoding = job.encoding
+        priors = encoding.classes.priors if encoding.classes else np.empty(0)
+        self._method = Method(job.criterion, encoding.weighted, priors)
+        self._shared_encoding = self._runner.share(encoding)
+        roots = ((h, span, fold) for h, span in zip(shards.handles, shards.spans, strict=True))
+        self._placed = self._runner.keep(passes.place_at_root, roots)
+        self._pieces: list[Piece] = []
+        self._summaries: list[Array] = []
+
+    def grow(self) -> Grown:
+        """Inner nodes' summaries are left for the criterion to roll up."""
+        leaves = [_Leaf(0, self._job.depth, *next(self._measure([0])))]
+        fresh = [0]
+        while large := [
+            i for i in fresh if self._is_large(leaves[i]) and self._may_split(leaves[i])
+        ]:
+            self._runner.progress.start(f"Depth {leaves[large[0]].depth}")
+            exact = issubclass(self._job.criterion, SumCriterion)
+            splits = (self._search if exact else self._search_samples)(leaves, large)
+            if not splits:
+                break
+            leaves, fresh = self._divide(leaves, splits)
+        small = [
+            i for i, leaf in enumerate(leaves) if not self._is_large(leaf) and self._may_split(leaf)
+        ]
+        for index in set(range(len(leaves))) - set(small):
+            self._record(
+                leaves[index], Piece(np.zeros(1, NODE), np.empty(0, TEST), np.empty(0, np.int64))
+            )
+        self._finish(leaves, small)
+        nodes, tests, levels = join(self._pieces)
+        self._pieces.clear()
+        order, shape = preorder(nodes)
+        return Grown(
+            shape, nodes.take(order), tests, levels, np.concatenate(self._summaries)[order]
+        )
+
+    def _is_large(self, leaf: _Leaf) -> bool:
+        return leaf.rows > self._shards.capacity
+
+    def _may_split(self, leaf: _Leaf) -> bool:
+        limits, budget = self._job.limits, self._job.max_leaves
+        in_budget = budget is None or leaf.depth - self._job.depth < budget - 1
+        in_limits = leaf.depth < limits.max_depth and leaf.rows >= limits.min_split
+        return in_budget and in_limits and (leaf.node.error > 0 or not self._is_large(leaf))
+
+    def _calls(self, *arguments: Any) -> Iterator[tuple[Any, ...]]:
+        return (
+            (*pair, *arguments) for pair in zip(self._shards.handles, self._placed, strict=True)
+        )
+
+    def _measure(self, leaves: list[int]) -> Iterator[tuple[Node, Array]]:
+        criterion, rows = self._job.criterion, self._method.blank_rows()
+        add = functools.partial(passes.add_measures, criterion)
+        counts, measured = self._runner.total(
+            passes.measure, self._calls(self._method, leaves), add
+        )
+        return (
+            criterion.from_measure(rows, *pair)
+            for pair in zip(measured, counts.tolist(), strict=True)
+        )
+
+    def _limits_at(self, leaf: _Leaf) -> Limits:
+        limits = self._job.limits
+        if leaf.depth or limits.first_column < 0:
+            return limits._replace(first_column=-1)
+        return limits._replace(min_gain=-np.inf)
+
+    def _search(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
+        shards, splits = self._shards, {}
+        at_once = max(shards.numbers // _NUMBERS_PER_NODE, 1)
+        for start in range(0, len(large), at_once):
+            searches = {
+                index: NodeSearch(
+                    index, leaves[index].node, leaves[index].summary, self._method,
+                    self._limits_at(leaves[index]), self._job.encoding, shards.edges,
+                )
+                for index in large[start : start + at_once]
+            }  # fmt: skip
+            while searches:
+                requests: list[Request] = []
+                room = shards.numbers // len(searches)
+                for index, search in list(searches.items()):
+                    requests += (wanted := search.requests(room))
+                    if not wanted and (split := searches.pop(index).split()):
+                        splits[index] = split
+                if requests:
+                    calls = self._calls(self._method, self._runner.share(requests))
+                    tallies = self._runner.total(passes.tally, calls, passes.add_tallies)
+                    for request, tally in zip(requests, tallies, strict=True):
+                        searches[request.leaf].receive(request, tally)
+        return splits
+
+    def _search_samples(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
+        """For linear leaves, which have no cheap bound: the best split of a sample of each node."""
+        jobs, splits = [], {}
+        for index in large:
+            leaf, limits = leaves[index], self._job.limits
+            stride = -(-leaf.rows // min(self._shards.capacity, _SAMPLE_ROWS))
+            rows = leaf.rows // stride
+            min_leaf = max(min(limits.min_leaf, rows // 4), -(-limits.min_leaf // stride))
+            limits = limits._replace(
+                max_depth=leaf.depth + 1,
+                min_leaf=min_leaf,
+                min_split=2 * min_leaf,
+                min_gain=limits.min_gain / stride,
+            )
+            most = rows + len(self._placed)
+            jobs.append((self._calls(index, stride), self._finishing(most, leaf, limits)))
+        for index, grown in zip(
+            large, self._runner.gather(passes.cut_leaf, _finish, jobs), strict=True
+        ):
+            if len(grown.nodes) > 1:
+                nodes = grown.nodes[:1].copy()
+                nodes["gain"] *= leaves[index].node.weight / nodes["weight"]
+                splits[index] = Piece(nodes, grown.tests, grown.levels)
+        return splits
+
+    def _divide(
+        self, leaves: list[_Leaf], splits: dict[int, Piece]
+    ) -> tuple[list[_Leaf], list[int]]:
+        routes = {}
+        for index, split in splits.items():
+            self._record(leaves[index], split)
+            routes[index] = split._replace(tests=split.tests.copy())
+            routes[index].tests["cut"] = cut_keys(split.tests, self._job.encoding)
+        self._placed = self._runner.keep(passes.divide, self._calls(self._runner.share(routes)))
+        fresh = [
+            index + before + side for before, index in enumerate(sorted(splits)) for side in (0, 1)
+        ]
+        measured, divided = self._measure(fresh), []
+        for index, leaf in enumerate(leaves):
+            if index in splits:
+                left = _Leaf(leaf.start, leaf.depth + 1, *next(measured))
+                divided += [left, _Leaf(leaf.start + left.rows, left.depth, *next(measured))]
+            else:
+                divided.append(leaf)
+        return divided, fresh
+
+    def _record(self, leaf: _Leaf, piece: Piece) -> None:
+        nodes, node = piece.nodes, leaf.node
+        nodes["start"], nodes["stop"], nodes["depth"] = (
+            leaf.start,
+            leaf.start + leaf.rows,
+            leaf.depth,
+        )
+        nodes["weight"], nodes["value"], nodes["error"] = node.weight, node.value, node.error
+        self._pieces.append(piece)
+        self._summaries.append(leaf.summary[None] * (not len(piece.tests)))
+
+    def _finishing(self, rows: int, leaf: _Leaf, limits: Limits) -> tuple[Any, ...]:
+        job = self._job._replace(limits=limits, depth=leaf.depth)
+        return self._shards.finish, rows, self._shared_encoding, job[1:]
+
+    def _finish(self, leaves: list[_Leaf], small: list[int]) -> None:
+        runner, shards = self._runner, self._shards
+        small.sort(key=lambda index: -leaves[index].rows)
+        cut: Callable[..., Block] = passes.cut_leaf
+        calls: Iterable[Any] = (self._calls(index, 1) for index in small)
+        if runner.on_disk and len(small) > 1:
+            runner.progress.start("Regrouping")
+            bounds = list(runner.results(passes.bounds_of, ([placed] for placed in self._placed)))
+            blocks = runner.keep(passes.regroup, self._calls())
+            cut = passes.cut_regrouped
+            calls = (
+                [
+                    (block, b[i], b[i + 1])
+                    for block, b in zip(blocks, bounds, strict=True)
+                    if b[i] < b[i + 1]
+                ]
+                for i in small
+            )
+        arguments = (self._finishing(leaves[i].rows, leaves[i], self._job.limits) for i in small)
+        runner.progress.start("Growing", sum(leaves[index].rows for index in small))
+        size = 0
+        for index, grown in zip(
+            small, runner.gather(cut, _finish, zip(calls, arguments, strict=True)), strict=True
+        ):
+            grown.nodes["start"] += leaves[index].start
+            grown.nodes["stop"] += leaves[index].start
+            self._pieces.append(Piece(grown.nodes, grown.tests, grown.levels))
+            self._summaries.append(grown.summary)
+            runner.progress.advance(leaves[index].rows)
+            size += sum(part.nbytes for part in (*self._pieces[-1], grown.summary))
+            if shards.check_size:
+                shards.check_size(size)
+
+
+def _finish(
+    pieces: Iterable[Block],
+    workers: Workers,
+    finish: Callable[[Block, Job, Workers], Grown],
+    rows: int,
+    encoding: Encoding,
+    job: tuple[Any, ...],
+) -> Grown:
+    return finish(concatenate(pieces, rows), Job(encoding, *job), workers)

@@ -1,0 +1,219 @@
+"""The passes: pure functions from a shard, and the tree so far, to statistics that add up."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array, inline, kernel
+from frametree.criteria.base import Criterion, Node, Rows
+from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
+from frametree.data.batch import Block
+from frametree.data.keys import MISSING
+from frametree.grow.shards.bins import N_BINS
+from frametree.model.grown import NODE, Piece
+from frametree.model.walk import UNDECIDED, side_by_test
+
+_ROWS_AT_ONCE = 1024
+
+# Keys from low to high are tallied in cells of 2^shift keys, starting at the cell `first`.
+RANGE = np.dtype([("low", "i8"), ("high", "i8"), ("shift", "i8"), ("first", "i8")])
+
+
+class Shard(NamedTuple):
+    block: Block
+    bins: Array
+
+
+class Placed(NamedTuple):
+    """A shard's training rows, grouped by the leaves of the tree so far."""
+
+    at: Array
+    bounds: Array
+
+    def rows_of(self, leaf: int) -> Array:
+        return self.at[self.bounds[leaf] : self.bounds[leaf + 1]]
+
+
+class Method(NamedTuple):
+    """What a pass must know of the fit."""
+
+    criterion: type[Criterion]
+    weighted: bool
+    priors: Array
+
+    def rows(self, block: Block, at: Array) -> Rows:
+        return Rows(at, block.target, block.weight, self.weighted, self.priors, block.regressors)
+
+    def blank_rows(self) -> Rows:
+        none = np.empty(0)
+        return Rows(
+            np.empty(0, np.uint32), none, none, self.weighted, self.priors, np.empty((0, 0))
+        )
+
+
+class Request(NamedTuple):
+    """Tally one leaf: some columns by bin, or one column in ranges of keys."""
+
+    leaf: int
+    node: Node
+    places: Array  # by class: its sum
+    columns: Array
+    cells: int
+    ranges: Array | None = None
+    gate: Array | None = None  # the bins that the ranges lie in
+
+
+class Tally(NamedTuple):
+    sums: Array
+    extremes: Array  # by cell: the greatest key, and the negative of the least
+
+
+def place_at_root(shard: Shard, span: slice, fold: int | None) -> Placed:
+    at = np.arange(*span.indices(len(shard.block)), dtype=np.uint32)
+    at = at if fold is None else at[shard.block.fold[span] != fold]
+    return Placed(at, np.array([0, len(at)]))
+
+
+def divide(shard: Shard, placed: Placed, splits: dict[int, Piece]) -> Placed:
+    """Replace each of these leaves by its two children."""
+    at, spare, middles = placed.at.copy(), np.empty_like(placed.at), []
+    for leaf, (nodes, tests, levels) in splits.items():
+        start, stop = placed.bounds[leaf : leaf + 2]
+        keys, missing_left = shard.block.keys[tests["column"][0]], bool(nodes["missing_left"][0])
+        middles.append(start + _divide(at[start:stop], spare, keys, tests, levels, missing_left))
+    return Placed(at, np.sort(np.append(placed.bounds, middles)))
+
+
+def measure(
+    shard: Shard, placed: Placed, method: Method, leaves: Sequence[int]
+) -> tuple[Array, Array]:
+    """The leaves' rows, and the criterion's measure of them."""
+    parts = [placed.rows_of(leaf) for leaf in leaves]
+    counts = np.array([len(part) for part in parts])
+    nodes = np.zeros(len(leaves), NODE)
+    nodes["stop"] = counts.cumsum()
+    nodes["start"] = nodes["stop"] - counts
+    return counts, method.criterion.measure(method.rows(shard.block, np.concatenate(parts)), nodes)
+
+
+def add_measures(
+    criterion: type[Criterion], first: tuple[Array, Array], second: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    return first[0] + second[0], criterion.merge(first[1], second[1])
+
+
+def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]) -> list[Tally]:
+    assert issubclass(method.criterion, SumCriterion)
+    criterion = method.criterion.blank(method.rows(shard.block, placed.at))
+    work, tallies = np.empty((_ROWS_AT_ONCE, 4), np.int64), []
+    for leaf, node, places, columns, cells, ranges, gate in requests:
+        at, sums = placed.rows_of(leaf), np.zeros((cells, SUMS + 1 + node.width), np.int64)
+        extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
+        if ranges is None or gate is None:
+            _tally_bins(criterion, node, places, at, shard.bins, columns, sums, work)
+        else:
+            keys, bins = shard.block.keys[columns[0]], shard.bins[columns[0]]
+            _tally_ranges(criterion, node, places, at, keys, bins, gate, ranges, sums, extremes)
+        tallies.append(Tally(sums, extremes))
+    return tallies
+
+
+def add_tallies(first: list[Tally], second: list[Tally]) -> list[Tally]:
+    pairs = zip(first, second, strict=True)
+    return [Tally(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
+
+
+def regroup(shard: Shard, placed: Placed) -> Block:
+    """The rows in leaf order, so that a leaf's rows can be read from disk in long runs."""
+    return shard.block.take(placed.at)
+
+
+def cut_regrouped(block: Block, start: int, stop: int) -> Block:
+    return block.slice(start, stop)
+
+
+def cut_leaf(shard: Shard, placed: Placed, leaf: int, stride: int) -> Block:
+    return shard.block.take(placed.rows_of(leaf)[::stride])
+
+
+def bounds_of(placed: Placed) -> Array:
+    return placed.bounds.copy()
+
+
+@kernel
+def _divide(
+    at: Array, spare: Array, keys: Array, tests: Array, levels: Array, missing_left: bool
+) -> int:
+    test, right = tests[0], 0
+    for i in range(len(at)):
+        row = at[i]
+        side = side_by_test(test, levels, keys[row])
+        at[np.uint64(i - right)] = spare[np.uint64(right)] = row
+        right += 1 - (np.int64(missing_left) if side == UNDECIDED else side)
+    tail = at[len(at) - right :]
+    for i in range(right):
+        tail[i] = spare[i]
+    return len(at) - right
+
+
+@kernel
+def _tally_bins(
+    criterion: SumCriterion,
+    node: Node,
+    places: Array,
+    at: Array,
+    bins: Array,
+    columns: Array,
+    sums: Array,
+    work: Array,
+) -> None:
+    for start in range(0, len(at), len(work)):
+        rows = at[start : start + len(work)]
+        for i in range(len(rows)):
+            work[i, 0], work[i, 1], work[i, 2], work[i, 3] = criterion.contribution(
+                node, places, rows[i]
+            )
+        for index in range(len(columns)):
+            own_bins, own_sums = bins[columns[index]], sums[index * N_BINS :]
+            for i in range(len(rows)):
+                _add(own_sums[own_bins[rows[i]]], work[i, 0], work[i, 1], work[i, 2], work[i, 3])
+
+
+@kernel
+def _tally_ranges(
+    criterion: SumCriterion,
+    node: Node,
+    places: Array,
+    at: Array,
+    keys: Array,
+    bins: Array,
+    gate: Array,
+    ranges: Any,
+    sums: Array,
+    extremes: Array,
+) -> None:
+    for i in range(len(at)):
+        row = at[i]
+        if gate[bins[row]]:
+            key, index, span = keys[row], 0, len(ranges)
+            while span > 1:
+                half = span >> 1
+                index += half * (ranges[index + half]["low"] <= key)
+                span -= half
+            found = ranges[index]
+            if found["low"] <= key <= found["high"]:
+                offset = (np.uint64(key) - np.uint64(found["low"])) >> np.uint64(found["shift"])
+                cell = found["first"] + np.int64(offset)
+                squares, weight, k, amount = criterion.contribution(node, places, row)
+                _add(sums[cell], squares, weight, k, amount)
+                extremes[cell, 0] = max(extremes[cell, 0], key)
+                extremes[cell, 1] = max(extremes[cell, 1], -key)
+
+
+@inline
+def _add(cell: Array, squares: int, weight: int, k: int, amount: int) -> None:
+    cell[COUNT] += 1
+    cell[SQUARES] += squares
+    cell[SUMS] += weight
+    cell[np.uint64(SUMS + k)] += amount

@@ -1,0 +1,63 @@
+"""Where shards are kept and who runs the passes. This is all that differs between the three."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from frametree.progress import Progress
+from frametree.workers import R, Workers
+
+Handle = Any
+"""A kept result. Passed as an argument to a task, it arrives as the result itself."""
+Task = Callable[..., R]
+Calls = Iterable[Sequence[Any]]
+
+
+class Runner:
+    """Shards in memory, with passes on this process's threads."""
+
+    on_disk = False
+    retries = False  # if so, a task must leave its arguments as they were
+
+    def __init__(self, workers: Workers, progress: Progress) -> None:
+        self.workers, self.progress = workers, progress
+        self.passes = 0
+
+    def store(self, value: Any) -> Handle:
+        return value
+
+    def open(self, handle: Handle) -> Any:
+        return handle
+
+    def share(self, value: Any) -> Handle:
+        """For a large argument that many tasks read."""
+        return value
+
+    def keep(self, task: Task[Any], calls: Calls) -> list[Handle]:
+        return list(self.workers.stream(lambda call: self.store(self._call(task, call)), calls))
+
+    def results(self, task: Task[R], calls: Calls) -> Iterator[R]:
+        return self.workers.stream(lambda call: self._call(task, call), calls)
+
+    def total(self, task: Task[R], calls: Calls, combine: Callable[[R, R], R]) -> R:
+        """The results combined in the order of the calls, whoever finishes first."""
+        self.passes += 1
+        results = self.results(task, calls)
+        total = next(results)
+        for result in results:
+            total = combine(total, result)
+        return total
+
+    def gather(
+        self, cut: Task[Any], finish: Task[R], jobs: Iterable[tuple[Calls, Sequence[Any]]]
+    ) -> Iterator[R]:
+        """For each job, bring the pieces that `cut` gives together, and finish them in one place."""
+        alone = self.workers.alone()
+
+        def run(job: tuple[Calls, Sequence[Any]]) -> R:
+            return self._call(finish, [(self._call(cut, call) for call in job[0]), alone, *job[1]])
+
+        return self.workers.stream(run, jobs)
+
+    def _call(self, task: Task[R], arguments: Sequence[Any]) -> R:
+        self.workers.check()
+        return task(*map(self.open, arguments))

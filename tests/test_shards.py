@@ -1,0 +1,217 @@
+"""Brackets and streaming give the tree that the sweep gives."""
+
+import errno
+import os
+import signal
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tables import TEXTBOOK, friedman, messy, penguins, textbook
+
+import frametree as ft
+from frametree.grow import budget, in_memory
+from frametree.grow.shards import driver
+
+TINY = 30_000  # bytes; shards and finished nodes then have their least size
+
+
+@pytest.fixture(autouse=True)
+def spill_folder(tmp_path, monkeypatch):
+    """Fails the test if a spill file is left behind."""
+    folder = tmp_path / "spill"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert not list(folder.iterdir())
+
+
+def awkward(kind, rows=3000):
+    rng = np.random.default_rng(0)
+    frame = friedman(rows, 5)
+    x, y = frame["x3"].to_numpy(), frame["y"].to_numpy()
+    changes = {
+        "ties": {"x3": x.round(1), "x0": (x * 300).round(), "y": y.round()},
+        "heavy tails": {"x3": rng.standard_cauchy(rows) ** 3, "y": y + rng.standard_cauchy(rows)},
+        "noise": {"y": rng.normal(size=rows)},
+        "sorted": {"x3": np.sort(x), "y": np.sort(y)},
+        "one value": {"x3": np.where(x < 0.9, 0, x), "x0": np.where(x > 0.1, np.nan, x)},
+        "offset": {"x3": 2**60 + (x * 1e4).astype(int), "y": 1e12 + y.round(2)},
+        "infinite": {"x3": np.where(x < 0.1, -np.inf, np.where(x > 0.8, np.inf, x - 0.5))},
+        "many classes": {"y": (y * 2).astype(int).astype(str)},
+        "many levels": {"x3": (x * 400).astype(int).astype(str), "x4": np.arange(rows).astype(str)},
+        "no gain": {f"x{i}": np.arange(rows) // 2 for i in range(5)} | {"y": np.arange(rows) % 2},
+    }[kind]
+    return frame.with_columns(**{name: pl.Series(values) for name, values in changes.items()})
+
+
+KINDS = ["ties", "heavy tails", "noise", "sorted", "one value", "offset", "infinite"]
+KINDS += ["many classes", "many levels", "no gain"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_strategy_gives_the_same_tree(kind, monkeypatch):
+    frame, options = awkward(kind), {"prune": None, "max_depth": 6}
+    expected = ft.fit(frame, "y", **options)
+    assert ft.fit(frame, "y", memory_limit=10 * TINY, **options) == expected
+    monkeypatch.setattr(in_memory, "BRACKETS_FROM", 1000)
+    monkeypatch.setattr(in_memory, "SWEEP_ROWS", 20)
+    monkeypatch.setattr(in_memory, "_BRACKET_CLASSES", 100)
+    assert ft.fit(frame, "y", **options) == expected
+
+
+@given(
+    seed=st.integers(0, 1000),
+    case=st.sampled_from(
+        [("squared_error", "number"), ("poisson", "count"), ("gini", 2), ("entropy", 4)]
+    ),
+    weighted=st.booleans(),
+    guard=st.booleans(),
+    min_leaf=st.sampled_from([1, 3, 25]),
+    shard_rows=st.integers(30, 400),
+)
+def test_any_shard_boundaries(seed, case, weighted, guard, min_leaf, shard_rows):
+    frame = messy(seed, 300, case[1], weighted)
+    options = {"criterion": case[0], "weight": "w" if weighted else None, "max_depth": 5}
+    options |= {"min_samples_leaf": min_leaf, "category_guard": guard}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(budget.Budget, "shard_rows", shard_rows)
+        patch.setattr(budget.Budget, "node_rows", 4)
+        assert textbook(frame, memory_limit=TINY, **options) == textbook(frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("number", {}),
+        ("number", {"prune": "1se", "shrinkage": "cv", "min_samples_leaf": 5}),
+        ("number", {"folds": "part", "min_samples_leaf": 5}),
+        ("number", {"max_leaf_nodes": 14, **TEXTBOOK}),
+        ("number", {"min_gain": 15.0, "first_split": "day", **TEXTBOOK}),
+        (3, {"min_samples_leaf": 5, "class_weight": "balanced"}),
+        (3, {"prune": "pessimistic", "costs": {("class 0", "class 1"): 5}, "first_split": "flag"}),
+    ],
+)
+def test_options_stream(target, options):
+    frame = messy(0, 800, target, weighted=True).with_columns(part=pl.int_range(800) // 300)
+    frame = frame.sort("level")
+    streamed = ft.fit(frame.lazy(), "y", weight="w", memory_limit=TINY, **options)
+    expected = ft.fit(frame, "y", weight="w", **options)
+    assert streamed == expected
+    np.testing.assert_allclose(streamed.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
+
+
+def test_task_and_dropped_rows_are_judged_on_all_shards():
+    y = [None] * 400 + [0] * 400 + [1] * 400 + list(range(400))
+    frame = pl.DataFrame({"x": range(1600), "y": y})
+    tree = textbook(frame, memory_limit=TINY, max_depth=3)
+    assert tree == textbook(frame, max_depth=3)
+    assert "400 rows with a missing target" in tree.describe()
+    assert textbook(frame[:1200], memory_limit=TINY).classes == [0, 1]
+
+
+def test_files_and_one_shot_streams(tmp_path):
+    frame = pl.concat([penguins()] * 3).sort("island", maintain_order=True)
+    frame.write_parquet(tmp_path / "hive", partition_by="island")
+    expected = textbook(frame, "species")
+    assert textbook(tmp_path / "hive", "species", memory_limit=TINY) == expected
+    stream = frame.to_arrow().to_reader(max_chunksize=70)
+    assert textbook(stream, "species", memory_limit=TINY) == expected
+
+
+def test_the_source_is_read_once():
+    seen = []
+    frame = friedman(1500, 5)
+    counted = pl.col("y").map_batches(
+        lambda s: seen.append(len(s)) or s, pl.Float64, is_elementwise=True
+    )
+    unstable = frame.lazy().unique().with_columns(counted)
+    assert textbook(unstable, memory_limit=TINY, max_depth=4) == textbook(frame, max_depth=4)
+    assert sum(seen) == 1500
+
+
+def test_model_trees_stream_only_when_asked(monkeypatch):
+    train, test = friedman(12_000, 5), friedman(5000, 5, seed=1)
+    options = {"leaf": "linear", "min_samples_leaf": 60, "folds": 2}
+    exact = ft.fit(train, "y", **options)
+    streamed = ft.fit(train, "y", memory_limit="2MB", **options)
+    assert streamed != exact
+    assert abs(streamed.score(test) - exact.score(test)) < 0.005
+    assert streamed.nodes["error"][0] == pytest.approx(exact.nodes["error"][0])
+    leaves = streamed.nodes.filter(pl.col("left").is_null())
+    assert streamed.apply(train).value_counts().sort("leaf")["count"].equals(leaves["rows"])
+    monkeypatch.setattr("frametree.grow.trainers.default_limit", lambda: TINY)
+    assert ft.fit(train.lazy(), "y", **options) == exact
+
+
+def test_it_streams_by_itself_when_memory_is_short(monkeypatch):
+    frame, grown = friedman(1000, 5), []
+    expected = textbook(frame, max_depth=3)
+    monkeypatch.setattr("frametree.grow.trainers.default_limit", lambda: TINY)
+    grow = driver.Driver.grow
+    monkeypatch.setattr(driver.Driver, "grow", lambda self: grown.append(1) or grow(self))
+    assert textbook(frame.lazy(), max_depth=3) == expected
+    assert grown
+
+
+@pytest.mark.parametrize(
+    "option", [{"criterion": "absolute_error"}, {"missing": "surrogate"}, {"monotone": {"x0": 1}}]
+)
+def test_an_option_that_cannot_stream_says_so_before_reading(option):
+    unread = pl.col("y").map_batches(lambda _: pytest.fail("rows were read"), pl.Float64)
+    with pytest.raises(ft.FrametreeError, match=f"{next(iter(option))}.*cannot stream"):
+        ft.fit(friedman(1000).lazy().with_columns(unread), "y", memory_limit=TINY, **option)
+
+
+def test_limits_of_streaming(monkeypatch):
+    monkeypatch.setattr(budget, "_SMALLEST_ALLOWANCE", 50_000)
+    frame = friedman(2000, 5)
+    with pytest.raises(ft.FrametreeError, match="nodes alone"):
+        textbook(frame, memory_limit=TINY)
+    with pytest.raises(ft.FrametreeError, match=r"'id' has more than \d+ levels"):
+        textbook(frame.with_columns(id=pl.int_range(2000).cast(str)), memory_limit=TINY)
+    with pytest.raises(ft.FrametreeError, match="'wide' has values too wide"):
+        textbook(frame.with_columns(wide=pl.lit(2**100, pl.Int128)), memory_limit=TINY)
+
+
+def test_a_full_disk_is_a_clear_error(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(ft.FrametreeError, match=r"No space left.*TMPDIR"):
+        textbook(friedman(1000), memory_limit=TINY)
+
+
+def test_a_failing_source_leaves_no_spill_files():
+    batch = friedman(1000).to_arrow().to_batches()[0]
+
+    def batches():
+        yield from [batch] * 3
+        raise OSError("the line dropped")
+
+    with pytest.raises(ft.FrametreeError, match="the line dropped"):
+        textbook(pa.RecordBatchReader.from_batches(batch.schema, batches()), memory_limit=TINY)
+
+
+def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
+    finish, files = driver._finish, []
+
+    def interrupt(*arguments):
+        if not files:
+            files.extend(spill_folder.rglob("*"))
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return finish(*arguments)
+
+    monkeypatch.setattr(driver, "_finish", interrupt)
+    threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        textbook(friedman(3000), memory_limit=TINY, threads=2)
+    assert len(files) > 1
+    assert threading.active_count() == threads
