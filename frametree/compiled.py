@@ -27,7 +27,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def _source_digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    marks = (b"@kernel", b"@helper", b"@inline", b"@compiled_methods", b"Criterion")
+    marks = (b"@kernel", b"@helper", b"@inline", b"@compiled_methods", b"@intrinsic", b"Criterion")
     compiled = [source for source in sources if any(mark in source for mark in marks)]
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:10]
 

@@ -64,6 +64,8 @@ def test_each_strategy_gives_the_same_tree(kind, monkeypatch):
     monkeypatch.setattr(in_memory, "SWEEP_ROWS", 20)
     monkeypatch.setattr(in_memory, "_BRACKET_CLASSES", 100)
     assert ft.fit(frame, "y", **options) == expected
+    monkeypatch.setattr(driver, "_HOPELESS_SHARE", 1)
+    assert ft.fit(frame, "y", **options) == expected
 
 
 @given(

@@ -46,7 +46,7 @@ class Block:
 
     def take(self, rows: Array) -> "Block":
         return Block(
-            self.keys.take(rows, axis=1),
+            self.keys.take(rows, axis=1, mode="clip"),
             self.target[rows],
             self.weight[rows],
             self.fold[rows] if len(self.fold) else self.fold,

@@ -11,10 +11,10 @@ from frametree.criteria.sums import SumCriterion
 from frametree.data.batch import Block
 from frametree.data.encoding import Encoding
 from frametree.grow.shards import bins
-from frametree.grow.shards.driver import Driver, Job, Shards
+from frametree.grow.shards.driver import BetterBySweep, Driver, Job, Shards
 from frametree.grow.shards.passes import Shard
 from frametree.grow.shards.runner import Runner
-from frametree.grow.sorted_block import sort_block
+from frametree.grow.sorted_block import SortedBlock, sort_block
 from frametree.grow.state import limits_from
 from frametree.grow.sweep import SHARED_WORK, Sweep
 from frametree.model.grown import Grown
@@ -22,8 +22,8 @@ from frametree.options import Options
 from frametree.progress import Progress
 from frametree.workers import A, R, Workers
 
-BRACKETS_FROM = 400_000  # rows; the sweep's random reads then miss the cache
-SWEEP_ROWS = 50_000
+BRACKETS_FROM = 500_000  # rows; the sweep's random reads then miss the cache
+SWEEP_ROWS = 150_000
 _BRACKET_CLASSES = 20
 _BRACKET_LEVELS = 20_000
 _NUMBERS_PER_PASS = 2_000_000
@@ -43,7 +43,7 @@ class InMemory:
         self.encoding, self.criterion = encoding, criterion
         self._block, self._options, self._progress = block, options, progress
         job = job_for(options, encoding, criterion, 1, 1.0)
-        self._growth = _growth(block, job, workers, progress)
+        self._growth = _Growth(block, job, workers, progress, _brackets_pay(block, job))
         # A small table gives each thread whole trees; a large one gives each tree every thread.
         self._across, self._within = workers.alone(), workers
         if block.keys.size * criterion.cost(block) < SHARED_WORK:
@@ -54,7 +54,7 @@ class InMemory:
 
     def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
         job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
-        return rolled_up(self._growth(job, fold), self.criterion)
+        return rolled_up(self._growth.grow(job, fold), self.criterion)
 
     def total(
         self,
@@ -91,26 +91,37 @@ def measure_in_chunks(
 
 def grow_block(block: Block, job: Job, workers: Workers) -> Grown:
     """One subtree, by whichever search is faster."""
-    return _growth(block, job, workers, Progress())(job, None)
+    return _Growth(block, job, workers, Progress(), _brackets_pay(block, job)).grow(job, None)
 
 
-def _growth(
-    block: Block, job: Job, workers: Workers, progress: Progress
-) -> Callable[[Job, int | None], Grown]:
-    """Do the work that all trees on these rows share: the sort, or the binning."""
-    progress.start("Sorting")
-    if _brackets_pay(block, job):
-        shards = _bin(block, job.encoding, workers, progress)
-        return lambda job, fold: Driver(shards, job, fold).grow()
-    columns = sort_block(block, job.encoding, job.criterion, job.limits.guard, workers)
+def _sweep_block(block: Block, job: Job, workers: Workers) -> Grown:
+    return _Growth(block, job, workers, Progress(), brackets=False).grow(job, None)
 
-    def sweep(job: Job, fold: int | None) -> Grown:
-        kept = None if fold is None else block.fold != fold
+
+class _Growth:
+    """Holds the work that all trees on these rows share: the binning, or the sort."""
+
+    def __init__(
+        self, block: Block, job: Job, workers: Workers, progress: Progress, brackets: bool
+    ) -> None:
+        self._block, self._workers, self._progress = block, workers, progress
+        self._shared = _bin(block, job.encoding, workers, progress) if brackets else self._sort(job)
+
+    def grow(self, job: Job, fold: int | None) -> Grown:
+        if isinstance(self._shared, Shards):
+            try:
+                return Driver(self._shared, job, fold).grow()
+            except BetterBySweep:
+                self._shared = self._sort(job)
+        kept = None if fold is None else self._block.fold != fold
         stage = "Growing" if fold is None else f"Fold {fold + 1}"
-        progress.start(stage, len(block) if kept is None else int(kept.sum()))
-        return Sweep(columns, job.limits, workers, progress, kept).grow(job.max_leaves, job.depth)
+        self._progress.start(stage, len(self._block) if kept is None else int(kept.sum()))
+        sweep = Sweep(self._shared, job.limits, self._workers, self._progress, kept)
+        return sweep.grow(job.max_leaves, job.depth)
 
-    return sweep
+    def _sort(self, job: Job) -> SortedBlock:
+        self._progress.start("Sorting")
+        return sort_block(self._block, job.encoding, job.criterion, job.limits.guard, self._workers)
 
 
 def _brackets_pay(block: Block, job: Job) -> bool:
@@ -132,4 +143,13 @@ def _bin(block: Block, encoding: Encoding, workers: Workers, progress: Progress)
     count = 2 * -(-len(block) // 1_000_000)
     spans = [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]
     runner = Runner(workers, progress)
-    return Shards(runner, [shard] * count, spans, edges, SWEEP_ROWS, _NUMBERS_PER_PASS, grow_block)
+    return Shards(
+        runner,
+        [shard] * count,
+        spans,
+        edges,
+        SWEEP_ROWS,
+        _NUMBERS_PER_PASS,
+        _sweep_block,
+        in_memory=True,
+    )

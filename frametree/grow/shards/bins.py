@@ -5,6 +5,7 @@ import numpy as np
 from frametree.compiled import Array, kernel
 from frametree.data.encoding import Encoding
 from frametree.data.keys import MISSING
+from frametree.grow.shards.vectors import count_below
 
 N_BINS = 256
 MISSING_BIN = N_BINS - 1
@@ -22,7 +23,7 @@ def choose_edges(sample: Array, encoding: Encoding) -> Array:
     for index, (column, keys) in enumerate(zip(encoding.features, sample, strict=True)):
         if column.has_levels and column.n_levels < MISSING_BIN:
             edges[index, : column.n_levels] = np.arange(column.n_levels)
-        elif len(keys := np.sort(keys[keys != MISSING])):
+        elif column.kind != "category" and len(keys := np.sort(keys[keys != MISSING])):
             picks = keys[np.arange(1, MISSING_BIN) * len(keys) // MISSING_BIN]
             # A value that fills several bins gets one to itself, which never needs opening.
             chosen = np.union1d(picks, picks[1:][picks[1:] == picks[:-1]] - 1)
@@ -30,10 +31,13 @@ def choose_edges(sample: Array, encoding: Encoding) -> Array:
     return edges
 
 
-@kernel
 def bin_keys(keys: Array, edges: Array, bins: Array) -> None:
+    groups = edges.reshape(16, 16)
+    _bin_keys(keys, groups[:, -1].copy(), groups, bins)
+
+
+@kernel
+def _bin_keys(keys: Array, group_ends: Array, groups: Array, bins: Array) -> None:
     for row in range(len(keys)):
-        place = np.uint64(0)
-        for step in (128, 64, 32, 16, 8, 4, 2, 1):
-            place += np.uint64(step) * np.uint64(edges[place + np.uint64(step - 1)] < keys[row])
-        bins[row] = place
+        group = count_below(group_ends, keys[row])
+        bins[row] = np.uint64(16) * group + count_below(groups[group], keys[row])

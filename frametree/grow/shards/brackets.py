@@ -14,7 +14,7 @@ from frametree.compiled import Array, kernel
 from frametree.criteria.base import Node
 from frametree.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.data.keys import MISSING
-from frametree.grow.shards.bins import MISSING_BIN, N_BINS
+from frametree.grow.shards.bins import MISSING_BIN
 from frametree.grow.shards.passes import RANGE, Tally
 
 _MOST_CELL_BITS = 9
@@ -61,11 +61,20 @@ class Brackets:
         self.is_live, self.bounds = is_live[starts], self.bounds[starts]
         return True
 
-    def to_divide(self, cells: int) -> tuple[Array, Array, int]:
+    def open_rows(self) -> int:
+        return int(self.sums[self.is_live & (self.low < self.high), COUNT].sum())
+
+    def to_divide(self, cells: int, floor: float) -> tuple[Array, Array, int]:
         """The open intervals that fit in so many cells, their ranges, and the cells taken."""
         chosen = np.flatnonzero(self.is_live & (self.low < self.high))
         span = self.high[chosen].view(np.uint64) - self.low[chosen].view(np.uint64)
         bits = np.minimum(_bit_lengths(self.sums[chosen, COUNT]) + 2, _MOST_CELL_BITS)
+        # Where the edges gain far less than the floor, a few cells are enough to close an interval.
+        edges = np.append(0, self.gains.max(axis=1).clip(0))
+        edge = np.sqrt(np.maximum(edges[chosen], edges[chosen + 1]))
+        with np.errstate(all="ignore"):
+            excess = (np.sqrt(self.bounds[chosen]) - edge) / (math.sqrt(max(floor, 0)) - edge)
+        bits = np.minimum(bits, _bit_lengths(np.where(excess > 0, excess, 1e3).clip(1, 1e3)) + 3)
         shift = np.maximum(_bit_lengths(span) - bits, 0)
         sizes = (span >> shift.astype(np.uint64)).astype(np.int64) + 1
         count = max(int(np.searchsorted(sizes.cumsum(), cells, side="right")), 1)
@@ -86,9 +95,7 @@ class Brackets:
 
 
 def gate_for(ranges: Array, edges: Array) -> Array:
-    gate = np.zeros(N_BINS, bool)
-    gate[np.searchsorted(edges, ranges["low"])] = True
-    return gate
+    return np.append(0, np.searchsorted(ranges["low"], edges, side="right"))
 
 
 def _bit_lengths(values: Array) -> Array:

@@ -23,6 +23,7 @@ from frametree.model.walk import TEST
 from frametree.workers import Workers
 
 _SAMPLE_ROWS = 200_000
+_HOPELESS_SHARE = 0.3  # of cells left open, as on a noise target, where the sweep is faster
 _NUMBERS_PER_NODE = 50_000  # the least room that is worth giving a node in one pass
 
 
@@ -44,6 +45,7 @@ class Shards(NamedTuple):
     capacity: int  # the most rows that are finished in one place
     numbers: int  # the most that one pass may tally
     finish: Callable[[Block, Job, Workers], Grown]
+    in_memory: bool = False  # then a node of any size may go to the sweep
     check_size: Callable[[int], None] | None = None  # is told the bytes that the nodes take
 
 
@@ -53,10 +55,15 @@ class _Leaf:
     depth: int
     node: Node
     summary: Array
+    for_sweep: bool = False  # brackets have given up on it
 
     @property
     def rows(self) -> int:
         return self.node.stop
+
+
+class BetterBySweep(Exception):
+    """In memory only: brackets rule out too little even at the root."""
 
 
 class Driver:
@@ -81,6 +88,8 @@ class Driver:
             self._runner.progress.start(f"Depth {leaves[large[0]].depth}")
             exact = issubclass(self._job.criterion, SumCriterion)
             splits = (self._search if exact else self._search_samples)(leaves, large)
+            if leaves[0].for_sweep and len(leaves) == 1:
+                raise BetterBySweep
             if not splits:
                 break
             leaves, fresh = self._divide(leaves, splits)
@@ -91,7 +100,8 @@ class Driver:
             self._record(
                 leaves[index], Piece(np.zeros(1, NODE), np.empty(0, TEST), np.empty(0, np.int64))
             )
-        self._finish(leaves, small)
+        self._finish(leaves, [index for index in small if leaves[index].for_sweep], together=True)
+        self._finish(leaves, [index for index in small if not leaves[index].for_sweep])
         nodes, tests, levels = join(self._pieces)
         self._pieces.clear()
         order, shape = preorder(nodes)
@@ -100,7 +110,7 @@ class Driver:
         )
 
     def _is_large(self, leaf: _Leaf) -> bool:
-        return leaf.rows > self._shards.capacity
+        return leaf.rows > self._shards.capacity and not leaf.for_sweep
 
     def _may_split(self, leaf: _Leaf) -> bool:
         limits, budget = self._job.limits, self._job.max_leaves
@@ -145,6 +155,10 @@ class Driver:
                 requests: list[Request] = []
                 room = shards.numbers // len(searches)
                 for index, search in list(searches.items()):
+                    if shards.in_memory and search.open_share() > _HOPELESS_SHARE:
+                        leaves[index].for_sweep = True
+                        del searches[index]
+                        continue
                     requests += (wanted := search.requests(room))
                     if not wanted and (split := searches.pop(index).split()):
                         splits[index] = split
@@ -216,7 +230,7 @@ class Driver:
         job = self._job._replace(limits=limits, depth=leaf.depth)
         return self._shards.finish, rows, self._shared_encoding, job[1:]
 
-    def _finish(self, leaves: list[_Leaf], small: list[int]) -> None:
+    def _finish(self, leaves: list[_Leaf], small: list[int], together: bool = False) -> None:
         runner, shards = self._runner, self._shards
         small.sort(key=lambda index: -leaves[index].rows)
         cut: Callable[..., Block] = passes.cut_leaf
@@ -238,7 +252,9 @@ class Driver:
         runner.progress.start("Growing", sum(leaves[index].rows for index in small))
         size = 0
         for index, grown in zip(
-            small, runner.gather(cut, _finish, zip(calls, arguments, strict=True)), strict=True
+            small,
+            runner.gather(cut, _finish, zip(calls, arguments, strict=True), together),
+            strict=True,
         ):
             grown.nodes["start"] += leaves[index].start
             grown.nodes["stop"] += leaves[index].start

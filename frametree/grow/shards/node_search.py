@@ -73,6 +73,14 @@ class NodeSearch:
             self._brackets[column].divide(self._dividing.pop(column), tally)
             self._evaluate(self._brackets[column])
 
+    def open_share(self) -> float:
+        """The part of the node's cells that a closer look would have to read."""
+        if self._unseen:
+            return 0.0
+        self._close()
+        cells = sum(brackets.open_rows() for brackets in self._brackets.values())
+        return cells / (self._node.stop * len(self._edges))
+
     def split(self) -> Piece | None:
         """The first column, and its lowest cut, whose gain is the best within rounding."""
         for column in sorted(self._brackets.keys() | self._subsets.keys()):
@@ -104,18 +112,23 @@ class NodeSearch:
             levels = self._encoding.features[column].n_levels
             if self._is_category(column) and levels >= MISSING_BIN:
                 ranges = np.array([(0, levels - 1, 0, 0), (MISSING, MISSING, 0, levels)], RANGE)
-                requests.append(self._request([column], levels + 1, ranges, np.ones(N_BINS, bool)))
+                gate = gate_for(ranges, self._edges[column])
+                requests.append(self._request([column], levels + 1, ranges, gate))
                 cells -= levels
             else:
                 binned.append(column)
                 cells -= N_BINS
         return requests + ([self._request(binned, len(binned) * N_BINS)] if binned else [])
 
-    def _closer_looks(self, cells: int) -> list[Request]:
-        floor, requests = self._cut_floor(), []
+    def _close(self) -> None:
+        floor = self._cut_floor()
         self._brackets = {c: found for c, found in self._brackets.items() if found.close(floor)}
+
+    def _closer_looks(self, cells: int) -> list[Request]:
+        self._close()
+        floor, requests = self._cut_floor(), []
         for column, brackets in self._brackets.items():
-            chosen, ranges, taken = brackets.to_divide(cells)
+            chosen, ranges, taken = brackets.to_divide(cells, floor)
             if taken and (cells > 0 or not requests):
                 self._dividing[column], cells = chosen, cells - taken
                 requests.append(

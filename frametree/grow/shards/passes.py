@@ -11,10 +11,12 @@ from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
 from frametree.data.batch import Block
 from frametree.data.keys import MISSING
 from frametree.grow.shards.bins import N_BINS
+from frametree.grow.shards.vectors import add_four
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512
+_PLACE, _AMOUNT = 4, 5
 
 # Keys from low to high are tallied in cells of 2^shift keys, starting at the cell `first`.
 RANGE = np.dtype([("low", "i8"), ("high", "i8"), ("shift", "i8"), ("first", "i8")])
@@ -61,7 +63,7 @@ class Request(NamedTuple):
     columns: Array
     cells: int
     ranges: Array | None = None
-    gate: Array | None = None  # the bins that the ranges lie in
+    gate: Array | None = None  # the ranges in bin b are gate[b] up to gate[b + 1]
 
 
 class Tally(NamedTuple):
@@ -106,7 +108,7 @@ def add_measures(
 def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]) -> list[Tally]:
     assert issubclass(method.criterion, SumCriterion)
     criterion = method.criterion.blank(method.rows(shard.block, placed.at))
-    work, tallies = np.empty((_ROWS_AT_ONCE, 4), np.int64), []
+    work, tallies = np.empty((_ROWS_AT_ONCE, 6), np.int64), []
     for leaf, node, places, columns, cells, ranges, gate in requests:
         at, sums = placed.rows_of(leaf), np.zeros((cells, SUMS + 1 + node.width), np.int64)
         extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
@@ -114,7 +116,9 @@ def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Reque
             _tally_bins(criterion, node, places, at, shard.bins, columns, sums, work)
         else:
             keys, bins = shard.block.keys[columns[0]], shard.bins[columns[0]]
-            _tally_ranges(criterion, node, places, at, keys, bins, gate, ranges, sums, extremes)
+            _tally_ranges(
+                criterion, node, places, at, keys, bins, gate, ranges, sums, extremes, work[0]
+            )
         tallies.append(Tally(sums, extremes))
     return tallies
 
@@ -171,13 +175,11 @@ def _tally_bins(
     for start in range(0, len(at), len(work)):
         rows = at[start : start + len(work)]
         for i in range(len(rows)):
-            work[i, 0], work[i, 1], work[i, 2], work[i, 3] = criterion.contribution(
-                node, places, rows[i]
-            )
+            _note(work[i], criterion, node, places, rows[i])
         for index in range(len(columns)):
             own_bins, own_sums = bins[columns[index]], sums[index * N_BINS :]
             for i in range(len(rows)):
-                _add(own_sums[own_bins[rows[i]]], work[i, 0], work[i, 1], work[i, 2], work[i, 3])
+                _add(own_sums[own_bins[rows[i]]], work[i], node)
 
 
 @kernel
@@ -192,11 +194,14 @@ def _tally_ranges(
     ranges: Any,
     sums: Array,
     extremes: Array,
+    work: Array,
 ) -> None:
     for i in range(len(at)):
         row = at[i]
-        if gate[bins[row]]:
-            key, index, span = keys[row], 0, len(ranges)
+        index = gate[bins[row]]
+        span = gate[bins[row] + 1] - index
+        if span:
+            key = keys[row]
             while span > 1:
                 half = span >> 1
                 index += half * (ranges[index + half]["low"] <= key)
@@ -204,16 +209,24 @@ def _tally_ranges(
             found = ranges[index]
             if found["low"] <= key <= found["high"]:
                 offset = (np.uint64(key) - np.uint64(found["low"])) >> np.uint64(found["shift"])
-                cell = found["first"] + np.int64(offset)
-                squares, weight, k, amount = criterion.contribution(node, places, row)
-                _add(sums[cell], squares, weight, k, amount)
+                cell = np.uint64(found["first"]) + offset
+                _note(work, criterion, node, places, row)
+                _add(sums[cell], work, node)
                 extremes[cell, 0] = max(extremes[cell, 0], key)
                 extremes[cell, 1] = max(extremes[cell, 1], -key)
 
 
 @inline
-def _add(cell: Array, squares: int, weight: int, k: int, amount: int) -> None:
-    cell[COUNT] += 1
-    cell[SQUARES] += squares
-    cell[SUMS] += weight
-    cell[np.uint64(SUMS + k)] += amount
+def _note(work: Array, criterion: SumCriterion, node: Node, places: Array, row: int) -> None:
+    """A row's tally as far as the first sum, then any later sum's place and amount."""
+    squares, weight, k, amount = criterion.contribution(node, places, row)
+    work[COUNT], work[SQUARES], work[SUMS] = 1, squares, weight
+    work[SUMS + 1] = amount if node.width == 1 else 0
+    work[_PLACE], work[_AMOUNT] = SUMS + k, amount
+
+
+@inline
+def _add(cell: Array, work: Array, node: Node) -> None:
+    add_four(cell, work)
+    if node.width > 1:
+        cell[np.uint64(work[_PLACE])] += work[_AMOUNT]

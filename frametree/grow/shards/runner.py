@@ -48,15 +48,24 @@ class Runner:
         return total
 
     def gather(
-        self, cut: Task[Any], finish: Task[R], jobs: Iterable[tuple[Calls, Sequence[Any]]]
+        self,
+        cut: Task[Any],
+        finish: Task[R],
+        jobs: Iterable[tuple[Calls, Sequence[Any]]],
+        together: bool = False,
     ) -> Iterator[R]:
-        """For each job, bring the pieces that `cut` gives together, and finish them in one place."""
-        alone = self.workers.alone()
+        """For each job, bring the pieces that `cut` gives together, and finish them in one place.
+
+        Each thread takes a job, or with `together` each job takes all threads.
+        """
+        across, within = self.workers, self.workers.alone()
+        if together:
+            across, within = within, across
 
         def run(job: tuple[Calls, Sequence[Any]]) -> R:
-            return self._call(finish, [(self._call(cut, call) for call in job[0]), alone, *job[1]])
+            return self._call(finish, [(self._call(cut, call) for call in job[0]), within, *job[1]])
 
-        return self.workers.stream(run, jobs)
+        return across.stream(run, jobs)
 
     def _call(self, task: Task[R], arguments: Sequence[Any]) -> R:
         self.workers.check()

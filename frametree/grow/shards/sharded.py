@@ -77,7 +77,7 @@ class Sharded:
             min(budget.node_rows, most_node_rows(encoding.rows)),
             budget.numbers_per_pass,
             grow_block,
-            budget.check_nodes if options.memory_limit is not None else None,
+            check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:

@@ -1,0 +1,292 @@
+"""Time one tree beside scikit-learn, LightGBM and XGBoost, from the frame to the finished tree.
+
+python benchmarks/speed.py [section ...] [--tables FOLDER]
+"""
+
+import argparse
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import polars as pl
+import xgboost
+from common import TEXTBOOK, friedman, race, show, watch_memory
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import frametree as ft
+
+DEPTH_10 = {"max_depth": 10, "min_samples_leaf": 5}
+PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.parquet"
+
+
+def in_classes(frame, count):
+    return frame.with_columns(
+        pl.format("c{}", (pl.col("y").rank() - 1) * count // pl.len()).alias("y")
+    )
+
+
+def real_table(folder):
+    """Diamonds, with a twentieth of two columns blanked; or else the penguins, resampled."""
+    if folder and (folder / "diamonds.parquet").exists():
+        frame = pl.read_parquet(folder / "diamonds.parquet").rename({"y": "width", "price": "y"})
+        gaps = pl.int_range(pl.len()).shuffle(0) % 20
+        kept = (pl.when(gaps != i).then(name) for i, name in enumerate(("carat", "clarity")))
+        return "diamonds 53,940 x 9", frame.with_columns(*kept, pl.col("y").cast(float)).drop(
+            "fold"
+        )
+    frame = pl.read_parquet(PENGUINS).drop("fold").rename({"body_mass_g": "y"}).drop_nulls("y")
+    frame = frame.with_columns(pl.col("y", "date_egg").to_physical().cast(float))
+    return "penguins 50,000 x 7", frame.sample(50_000, with_replacement=True, seed=0)
+
+
+def shapes(folder):
+    name, real = real_table(folder)
+    noise = np.random.default_rng(1).normal(size=1_000_000)
+    return {
+        "1,000,000 x 20": (lambda: friedman(1_000_000), DEPTH_10),
+        "noise target": (lambda: friedman(1_000_000).with_columns(y=noise), DEPTH_10),
+        "10 classes 200,000 x 20": (lambda: in_classes(friedman(200_000), 10), DEPTH_10),
+        name: (lambda: real, DEPTH_10),
+        "fully grown 200,000 x 20": (
+            lambda: friedman(200_000),
+            {"max_depth": None, "min_samples_leaf": 1},
+        ),
+        "wide 20,000 x 500": (lambda: friedman(20_000, 500), DEPTH_10),
+        "small 1,000 x 20": (lambda: friedman(1000), DEPTH_10),
+    }
+
+
+def as_pandas(frame):
+    return frame.with_columns(pl.col(pl.String).cast(pl.Categorical)).to_pandas()
+
+
+def is_classes(table):
+    return isinstance(table["y"].dtype, pd.CategoricalDtype)
+
+
+def numbers(table):
+    return pd.get_dummies(table.drop(columns="y"), dummy_na=True)
+
+
+def fit_frametree(table, limits):
+    tree = table.cart.fit(target="y", **TEXTBOOK, **limits)
+    return lambda: tree.predict(table)
+
+
+def fit_sklearn(table, limits):
+    kind = DecisionTreeClassifier if is_classes(table) else DecisionTreeRegressor
+    tree = kind(random_state=0, **limits).fit(numbers(table), table["y"])
+    return lambda: tree.predict(numbers(table))
+
+
+def booster_target(table):
+    """For classes, both boosters grow a tree for each class."""
+    if not is_classes(table):
+        return table["y"], {}, lambda values: values
+    labels = table["y"].cat.categories
+    return table["y"].cat.codes, {"num_class": len(labels)}, lambda p: labels[p.argmax(axis=1)]
+
+
+def fit_lightgbm(table, limits):
+    target, classes, decode = booster_target(table)
+    depth, x = limits["max_depth"], table.drop(columns="y")
+    options = {"objective": "multiclass" if classes else "l2", "learning_rate": 1, "verbose": -1}
+    options |= {"max_depth": depth or -1, "num_leaves": 2 ** (depth or 17), **classes}
+    options |= {"min_data_in_leaf": limits["min_samples_leaf"]}
+    model = lightgbm.train(options, lightgbm.Dataset(x, target), 1)
+    return lambda: decode(model.predict(x))
+
+
+def fit_xgboost(table, limits):
+    target, classes, decode = booster_target(table)
+    options = {"eta": 1, "lambda": 0, "max_depth": limits["max_depth"] or 0, "tree_method": "hist"}
+    options |= {"objective": "multi:softprob" if classes else "reg:squarederror", **classes}
+    options |= {"min_child_weight": limits["min_samples_leaf"]}
+    data = xgboost.DMatrix(table.drop(columns="y"), target, enable_categorical=True)
+    model = xgboost.train(options, data, 1)
+    return lambda: decode(model.predict(data))
+
+
+FITS = {
+    "frametree": fit_frametree,
+    "scikit-learn": fit_sklearn,
+    "LightGBM": fit_lightgbm,
+    "XGBoost": fit_xgboost,
+}
+
+
+def training_error(table, predicted):
+    predicted, true = np.asarray(predicted), np.asarray(table["y"])
+    return np.mean(predicted != true) if is_classes(table) else np.mean((predicted - true) ** 2)
+
+
+def extra_memory(library, shape, folder):
+    make, limits = shapes(folder)[shape]
+    frame = make()
+    table = as_pandas(frame)
+    FITS[library](table.head(1000), limits)
+    with watch_memory() as memory:
+        FITS[library](table, limits)
+    return memory["peak"] - memory["start"]
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peers(folder):
+    rows = []
+    for shape, (make, limits) in shapes(folder).items():
+        table = as_pandas(make())
+        seconds, fitted = race({n: partial(fit, table, limits) for n, fit in FITS.items()}, 7)
+        rows += [
+            {
+                "table": f"{shape} ({table.memory_usage().sum() / 1e6:.0f} MB)"
+                * (name == "frametree"),
+                "library": name,
+                "seconds": f"{seconds[name]:.3g}",
+                "x ours": f"{seconds[name] / seconds['frametree']:.1f}",
+                "extra MB": f"{in_new_process(extra_memory, name, shape, folder) / 1e6:.0f}",
+                "training error": f"{training_error(table, fitted[name]()):.7g}",
+            }
+            for name in FITS
+        ]
+    show("One tree", rows)
+
+
+def duel(job, ours, peer, theirs, rounds=7):
+    seconds = race({"ours": ours, "theirs": theirs}, rounds)[0]
+    return {
+        "job": job,
+        "seconds": f"{seconds['ours']:.3g}",
+        "beside": peer,
+        "its seconds": f"{seconds['theirs']:.3g}",
+        "ratio": f"{seconds['theirs'] / seconds['ours']:.1f}",
+    }
+
+
+def predict(_):
+    frame = friedman(1_000_000)
+    table, tree = frame.to_pandas(), ft.fit(frame, "y", **TEXTBOOK, **DEPTH_10)
+    x = table.drop(columns="y")
+    peer = DecisionTreeRegressor(**DEPTH_10).fit(x[:100_000], table["y"][:100_000])
+    ours, expression = partial(tree.predict, table), tree.expr()
+    rows = [
+        duel("predict 1,000,000 rows", ours, "scikit-learn", partial(peer.predict, x), 15),
+        duel(
+            "the same",
+            ours,
+            "expr(), 1,024 leaves",
+            lambda: frame.lazy().select(expression).collect(),
+        ),
+    ]
+    show("Prediction", rows)
+
+
+def scaling(_):
+    fit = partial(ft.fit, target="y", **TEXTBOOK, **DEPTH_10)
+    tables = {rows: friedman(rows) for rows in (100_000, 1_000_000, 10_000_000)}
+    rows = [
+        duel(
+            f"{n:,} rows", partial(fit, tables[n]), f"{10 * n:,} rows", partial(fit, tables[10 * n])
+        )
+        for n in (100_000, 1_000_000)
+    ]
+    show("Ten times the rows", rows)
+
+
+def criteria(_):
+    frame = friedman(200_000).with_columns(pl.col("y").abs())
+    table, classes, rows = as_pandas(frame), as_pandas(in_classes(frame, 10)), []
+    for name in ("squared_error", "absolute_error", "poisson", "gini", "entropy"):
+        arguments = (
+            classes if name in ("gini", "entropy") else table,
+            DEPTH_10 | {"criterion": name},
+        )
+        rows.append(
+            duel(
+                name,
+                partial(fit_frametree, *arguments),
+                "scikit-learn",
+                partial(fit_sklearn, *arguments),
+                3,
+            )
+        )
+    default = partial(ft.fit, table, "y")
+    rows.append(
+        duel(
+            "default fit, with its folds",
+            default,
+            "one default scikit-learn fit",
+            partial(fit_sklearn, table, {}),
+            3,
+        )
+    )
+    show("200,000 x 20", rows)
+
+
+def pure_polars(_):
+    frame = friedman(1_000_000)
+    queries = [
+        ft.split_candidates(frame, "y", c).select(pl.max("gain")) for c in frame.columns[:-1]
+    ]
+    sweep = partial(ft.fit, frame, "y", **TEXTBOOK, **DEPTH_10)
+    row = duel(
+        "ten levels, compiled",
+        sweep,
+        "the root alone, in polars",
+        lambda: [q.collect() for q in queries],
+        3,
+    )
+    show("Why the inner loop is compiled", [row])
+
+
+def startup(_):
+    script = (
+        "import time; start = time.perf_counter(); import frametree as ft; "
+        f"ft.fit({str(PENGUINS)!r}, 'species', exclude='fold'); print(time.perf_counter() - start)"
+    )
+
+    def run(cache):
+        command, env = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": cache}
+        return float(subprocess.run(command, env=env, capture_output=True, check=True).stdout)
+
+    found = []
+    for _ in range(5):
+        with tempfile.TemporaryDirectory() as cache:
+            found.append((run(cache), run(cache)))
+    times = dict(
+        zip(
+            ("import and first fit, compiling", "the same in a later process"),
+            np.median(found, axis=0),
+            strict=True,
+        )
+    )
+    small = partial(ft.fit, friedman(1000, 10), "y")
+    times |= race(
+        {
+            "a further 1,000 x 10 fit, default": small,
+            "the same, prune=None": partial(small, prune=None),
+        },
+        30,
+    )[0]
+    show("Start-up", [{"job": job, "seconds": f"{seconds:.3g}"} for job, seconds in times.items()])
+
+
+if __name__ == "__main__":
+    sections = {f.__name__: f for f in (peers, predict, scaling, criteria, pure_polars, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    parser.add_argument("--tables", type=Path, help="a folder that holds diamonds.parquet")
+    arguments = parser.parse_args()
+    for section in arguments.sections or sections:
+        sections[section](arguments.tables)
