@@ -1,40 +1,53 @@
 """Running Gram matrices, and the least-squares error that one implies.
 
-A matrix covers a constant, the regressors and the target, in that order, in its upper triangle.
+A matrix covers a constant, the regressors and the target, in that order. Its rows are padded
+to whole vectors, and only the vectors that reach the upper triangle are kept up.
 """
 
 import numpy as np
 
-from frametree.compiled import Array, helper
+from frametree.compiled import Array, helper, inline, kernel
+from frametree.vectors import LANES, add_multiples
 
 _COLLINEAR = 1e-11
 BATCH = 4
 
 
+def padded(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
 @helper
 def clear(gram: Array) -> None:
     for i in range(len(gram)):
-        for j in range(i, len(gram)):
+        for j in range(gram.shape[1]):
             gram[i, j] = 0
 
 
-@helper
+@inline
 def add_rows(gram: Array, batch: Array, weights: Array) -> None:
     """Add BATCH rows at once, so that the matrix is read and written a quarter as often."""
-    size = np.uint64(len(gram))
-    for i in range(size):
-        a, b = weights[0] * batch[0, i], weights[1] * batch[1, i]
-        c, d = weights[2] * batch[2, i], weights[3] * batch[3, i]
-        for j in range(i, size):
-            gram[i, j] += (a * batch[0, j] + b * batch[1, j]) + (c * batch[2, j] + d * batch[3, j])
+    a, b, c, d = batch[0], batch[1], batch[2], batch[3]
+    for i in range(len(gram)):
+        factors = weights[0] * a[i], weights[1] * b[i], weights[2] * c[i], weights[3] * d[i]
+        row, j = gram[i], i & -LANES
+        while j < len(row):
+            add_multiples(row, row, j, factors, (a, b, c, d))
+            j += LANES
+
+
+@inline
+def combine_row(result: Array, base: Array, start: int, factor: float, other: Array) -> None:
+    j = start & -LANES
+    while j < len(result):
+        add_multiples(result, base, j, (factor,), (other,))
+        j += LANES
 
 
 @helper
 def combine(result: Array, first: Array, second: Array, sign: float) -> None:
-    size = np.uint64(len(result))
-    for i in range(size):
-        for j in range(i, size):
-            result[i, j] = first[i, j] + sign * second[i, j]
+    for i in range(len(result)):
+        combine_row(result[i], first[i], i, sign, second[i])
 
 
 @helper
@@ -43,18 +56,18 @@ def eliminate(gram: Array, reference: Array, work: Array) -> float:
 
     A regressor is passed over once what is left of it is rounding, judged by `reference`.
     """
-    one, size = np.uint64(1), np.uint64(len(gram))
+    last = len(gram) - 1
     combine(work, gram, gram, 0.0)
-    for k in range(size - one):
-        if work[k, k] <= _COLLINEAR * reference[k, k]:
-            work[k, k] = 0
+    for k in range(last):
+        pivot = work[k]
+        if pivot[k] <= _COLLINEAR * reference[k, k]:
+            pivot[k] = 0
             continue
-        inverse = 1 / work[k, k]
-        for i in range(k + one, size):
-            factor = work[k, i] * inverse
-            for j in range(i, size):
-                work[i, j] -= factor * work[k, j]
-    return float(max(work[-1, -1], 0.0))
+        inverse = -1 / pivot[k]
+        for i in range(k + 1, last + 1):
+            row = work[np.uint64(i)]
+            combine_row(row, row, i, pivot[np.uint64(i)] * inverse, pivot)
+    return float(max(work[last, last], 0.0))
 
 
 @helper
@@ -65,3 +78,8 @@ def back_substitute(work: Array, slopes: Array) -> None:
         for j in range(k + 1, last):
             total -= work[k, j] * slopes[j]
         slopes[k] = total / work[k, k] if work[k, k] > 0 else 0.0
+
+
+@kernel
+def error_of(gram: Array, work: Array) -> float:
+    return eliminate(gram, gram, work)

@@ -14,12 +14,13 @@ from frametree.model.shape import Shape
 
 EXACT_BUDGET = 6_000_000  # rows * (regressors + 2)³ in a node
 _SHORTLIST = 16
+_BATCHES = 16
 _SIDE, _WHOLE, _OTHER, _WORK = 0, 1, 2, 3
 
 
 class LinearArrays(NamedTuple):
     rows: Rows
-    residual: Array  # by position: what the node's own equation leaves unexplained
+    design: Array  # by position: 1, the regressors, and the residual of the node's own equation
     cuts: Cuts
     grams: Array
     groups: Array
@@ -35,14 +36,15 @@ class Linear(LinearArrays, TwoSided):
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
         n, size = len(rows.at), rows.regressors.shape[1] + 2
-        residual = np.empty(n)
+        width = gram.padded(size)
+        design = np.zeros((n, width))
 
         def own() -> tuple[Array, Array, Array, Array, Array]:
-            grams, by_group = np.zeros((5, size, size)), np.empty((groups, size, size))
-            batch = np.ones((gram.BATCH + 2, size))
-            return grams, by_group, np.empty(size + 16), batch, np.empty(gram.BATCH + 16)
+            grams, by_group = np.zeros((5, size, width)), np.empty((groups, size, width))
+            batch = np.zeros((gram.BATCH * (_BATCHES + 1), width))
+            return grams, by_group, np.zeros(width + 16), batch, np.empty(len(batch) + 16)
 
-        return [cls(rows, residual, allocate_cuts(n), *own()) for _ in range(threads)]
+        return [cls(rows, design, allocate_cuts(n), *own()) for _ in range(threads)]
 
     @classmethod
     def cost(cls, block: Block) -> int:
@@ -62,68 +64,72 @@ class Linear(LinearArrays, TwoSided):
 
     @classmethod
     def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
-        products = measured[: moments.MEAN].copy()
-        error = gram.eliminate(products, products, np.empty_like(products))
+        size = measured.shape[1]
+        products = np.pad(measured[: moments.MEAN], ((0, 0), (0, gram.padded(size) - size)))
+        error = gram.error_of(products, np.empty_like(products))
         weight, mean = measured[moments.WEIGHT, 0], measured[moments.MEAN, -1]
         return Node(0, count, weight, mean, error, 0.0, 0.0, 1.0, 1.0, 1.0, 1), measured
 
     def add_entries(self, matrix: Array, entries: Array) -> None:
-        rows, batch = self.rows, self.batch
-        for start in range(0, len(entries), gram.BATCH):
+        batch, weights = self.batch, self.batch_weights
+        for start in range(0, len(entries), gram.BATCH * _BATCHES):
+            some = entries[start : start + gram.BATCH * _BATCHES]
+            # Fetched in a loop of their own, so that the cache misses overlap.
+            for slot in range(len(some)):
+                position = some[slot] & POSITION
+                gram.combine_row(batch[slot], self.design[position], 0, -1.0, self.origin)
+                weights[slot] = (
+                    self.rows.weight[self.rows.at[position]] if self.rows.weighted else 1
+                )
             for slot in range(gram.BATCH):
-                position = entries[min(start + slot, len(entries) - 1)] & POSITION
-                row = rows.at[position]
-                self.batch_weights[slot] = rows.weight[row] if start + slot < len(entries) else 0.0
-                for j in range(rows.regressors.shape[1]):
-                    batch[slot, j + 1] = rows.regressors[row, j] - self.origin[j]
-                batch[slot, -1] = self.residual[position]
-            gram.add_rows(matrix, batch, self.batch_weights)
+                weights[len(some) + slot] = 0
+            for slot in range(0, len(some), gram.BATCH):
+                gram.add_rows(matrix, batch[slot:], weights[slot:])
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
         rows, side, slopes = self.rows, self.grams[_SIDE], self.grams[_OTHER, 0]
-        first = rows.target[rows.at[start]]
+        first, last = rows.target[rows.at[start]], len(side) - 1
         for position in range(start, stop):
-            self.residual[position] = rows.target[rows.at[position]] - first
+            row, design = rows.at[position], self.design[position]
+            design[0], design[last] = 1, rows.target[row] - first
+            for j in range(1, last):
+                design[j] = rows.regressors[row, j - 1]
         blank = Node(start, stop, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        self.open_side(blank, np.uint32(start))
         error = mean = blur = 0.0
-        for attempt in range(
-            2
-        ):  # the second fit, to the residuals, removes the first one's rounding
-            gram.clear(side)
+        for attempt in range(2):  # a second fit, to the residuals, removes the first one's rounding
+            self.open_side(blank, np.uint32(start))
             self.extend_side(blank, entries)
             error = self.fit_side(blank)[0]
             if attempt == 0:
-                mean = first + side[0, -1] / side[0, 0]
+                mean = first + side[0, last] / side[0, 0]
                 gram.back_substitute(self.grams[_WORK], slopes)
                 blur = self.subtract_fit(start, stop, slopes)
-        noise = (8 * EPSILON) ** 2 * blur + 1e-12 * side[-1, -1]
+        noise = (8 * EPSILON) ** 2 * blur + 1e-12 * side[last, last]
         error = error if error > noise else 0.0
         ties = noise + 10 * tolerance(error, math.sqrt(noise) * math.sqrt(error) * 1e-3)
         return Node(start, stop, side[0, 0], mean, error, ties, 0.0, 1.0, 1.0, 1.0, 1)
 
     def subtract_fit(self, start: int, stop: int, slopes: Array) -> float:
         """Returns the summed squares of the terms' sizes, which set the rounding in a residual."""
-        rows, squares = self.rows, 0.0
+        rows, last, squares = self.rows, self.grams.shape[1] - 1, 0.0
         for position in range(start, stop):
-            row = rows.at[position]
+            row, design = rows.at[position], self.design[position]
             fitted, size = slopes[0], abs(rows.target[row])
-            for j in range(rows.regressors.shape[1]):
-                fitted += slopes[j + 1] * (rows.regressors[row, j] - self.origin[j])
-                size += abs(slopes[j + 1] * rows.regressors[row, j])
-            self.residual[position] -= fitted
+            for j in range(1, last):
+                fitted += slopes[j] * (design[j] - self.origin[j])
+                size += abs(slopes[j] * design[j])
+            design[last] -= fitted
             squares += rows.weight[row] * size * size
         return squares
 
     def first_stride(self, rows: int) -> tuple[int, bool]:
-        if rows * self.batch.shape[1] ** 3 <= EXACT_BUDGET:
+        if rows * self.grams.shape[1] ** 3 <= EXACT_BUDGET:
             return 8, True
         return max(rows // _SHORTLIST, 1), False
 
     def open_side(self, node: Node, entry: int) -> None:
-        row = self.rows.at[entry & POSITION]
-        for j in range(self.rows.regressors.shape[1]):
-            self.origin[j] = self.rows.regressors[row, j]
+        for j in range(1, self.grams.shape[1] - 1):
+            self.origin[j] = self.design[entry & POSITION, j]
         gram.clear(self.grams[_SIDE])
 
     def extend_side(self, node: Node, entries: Array) -> None:
@@ -151,7 +157,7 @@ class Linear(LinearArrays, TwoSided):
         gram.clear(whole)
         for group in range(count):
             gram.combine(whole, whole, self.groups[group], 1.0)
-            scores[group] = self.groups[group, 0, -1] / self.groups[group, 0, 0]
+            scores[group] = self.groups[group, 0, len(whole) - 1] / self.groups[group, 0, 0]
         return False
 
     def clear_left(self, node: Node) -> None:
@@ -174,5 +180,6 @@ class Linear(LinearArrays, TwoSided):
     def explained(self, node: Node, count: int) -> float:
         gain = 0.0
         for group in range(count):
-            gain += self.groups[group, 0, -1] ** 2 / self.groups[group, 0, 0]
+            sums = self.groups[group]
+            gain += sums[0, len(sums) - 1] ** 2 / sums[0, 0]
         return gain

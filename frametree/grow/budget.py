@@ -58,7 +58,12 @@ class Budget(NamedTuple):
 def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
     columns = len(roles.features)
     block_row = 8 * (columns + len(roles.regressors)) + 20
-    return Budget(limit, threads, block_row, block_row + 8 * columns + 64)
+    return Budget(
+        limit,
+        threads,
+        block_row,
+        block_row + 8 * (columns + len(roles.regressors)) + 64 + 64 * bool(roles.regressors),
+    )
 
 
 def default_limit() -> int:

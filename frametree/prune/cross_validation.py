@@ -18,6 +18,7 @@ from frametree.prune.trainer import Trainer
 ENOUGH_HELD_OUT = 100_000
 ENOUGH_OF_A_CLASS = 1_000
 _ALL_SIZES_UP_TO = 20_000  # rows; beyond, one fold picks the leaf size
+_WORTHWHILE = 0.998  # a smaller size is slower, so there it must lower the loss to this
 _STRENGTHS = (0, 1, 3, 10, 30, 100, 300)  # in rows of mean weight
 _ROWS, _WEIGHT, _WEIGHT_SQUARES = range(3)
 
@@ -87,7 +88,7 @@ class CrossValidation:
         size, curves = sizes[0], self._curves(sizes[:1], self.folds[:1])[0]
         for smaller in sizes[1:]:
             trial = self._curves([smaller], self.folds[:1])[0]
-            if _least_loss(trial) >= _least_loss(curves):
+            if _least_loss(trial) >= _WORTHWHILE * _least_loss(curves):
                 break
             size, curves = smaller, trial
         return size, curves + self._curves([size], self.folds[1:])[0]

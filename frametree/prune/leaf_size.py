@@ -5,6 +5,7 @@ from frametree.options import Options
 
 _ROWS_PER_STEP = 125_000  # so a tree has under 250,000 leaves
 _CLASSES_PER_STEP = 50
+_MOST_EQUATIONS = 1000
 
 
 def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
@@ -13,8 +14,10 @@ def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
         return [options.min_samples_leaf]
     terms = len(encoding.roles.regressors) + 1
     if options.leaf == "linear":
-        least = max(2 * terms, 10, encoding.rows // 1000)
-        sizes = [4 * least, 2 * least, least] if options.prunes_on_folds else [2 * least]
+        # With under four rows to a coefficient, the search fits each side's noise.
+        least = max(4 * terms, 10, encoding.rows // _MOST_EQUATIONS)
+        larger = [max(2 * least, 40), max(least, 20), 4 * encoding.rows // _MOST_EQUATIONS]
+        sizes = [least, *(max(size, least) for size in larger if options.prunes_on_folds)]
     elif options.prunes_on_folds:
         sizes = [20, 7, 3, 1]
     elif options.prune == "pessimistic":

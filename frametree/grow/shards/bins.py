@@ -5,7 +5,7 @@ import numpy as np
 from frametree.compiled import Array, kernel
 from frametree.data.encoding import Encoding
 from frametree.data.keys import MISSING
-from frametree.grow.shards.vectors import count_below
+from frametree.vectors import count_below
 
 N_BINS = 256
 MISSING_BIN = N_BINS - 1

@@ -11,7 +11,7 @@ from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
 from frametree.data.batch import Block
 from frametree.data.keys import MISSING
 from frametree.grow.shards.bins import N_BINS
-from frametree.grow.shards.vectors import add_four
+from frametree.vectors import add_lanes
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
 
@@ -227,6 +227,6 @@ def _note(work: Array, criterion: SumCriterion, node: Node, places: Array, row: 
 
 @inline
 def _add(cell: Array, work: Array, node: Node) -> None:
-    add_four(cell, work)
+    add_lanes(cell, work)
     if node.width > 1:
         cell[np.uint64(work[_PLACE])] += work[_AMOUNT]
