@@ -1,9 +1,11 @@
 """Tables, timing and memory measurement for the benchmarks."""
 
 import contextlib
+import multiprocessing
 import statistics
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -21,7 +23,7 @@ def friedman(rows, columns=20, seed=0):
     return pl.DataFrame(features | {"y": y + rng.normal(size=rows)})
 
 
-def race(contenders, rounds, slow=8.0):
+def race(contenders, rounds, slow=3.0):
     """Median seconds and last result of each. They take turns, so that noise falls on all alike.
 
     The first round is not counted, unless a contender takes over `slow` seconds twice.
@@ -61,3 +63,8 @@ def show(title, rows):
     print("| " + " | ".join(rows[0]) + " |\n|" + "---|" * len(rows[0]))
     for row in rows:
         print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -4,12 +4,10 @@ python benchmarks/speed.py [section ...] [--tables FOLDER]
 """
 
 import argparse
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +16,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import xgboost
-from common import TEXTBOOK, friedman, race, show, watch_memory
+from common import TEXTBOOK, friedman, in_new_process, race, show, watch_memory
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import frametree as ft
@@ -99,7 +97,8 @@ def fit_lightgbm(table, limits):
     target, classes, decode = booster_target(table)
     depth, x = limits["max_depth"], table.drop(columns="y")
     options = {"objective": "multiclass" if classes else "l2", "learning_rate": 1, "verbose": -1}
-    options |= {"max_depth": depth or -1, "num_leaves": 2 ** (depth or 17), **classes}
+    # Its time grows with the square of the leaves, so "fully grown" stops at 4,096.
+    options |= {"max_depth": depth or -1, "num_leaves": 2 ** (depth or 12), **classes}
     options |= {"min_data_in_leaf": limits["min_samples_leaf"]}
     model = lightgbm.train(options, lightgbm.Dataset(x, target), 1)
     return lambda: decode(model.predict(x))
@@ -130,17 +129,11 @@ def training_error(table, predicted):
 
 def extra_memory(library, shape, folder):
     make, limits = shapes(folder)[shape]
-    frame = make()
-    table = as_pandas(frame)
+    table = as_pandas(make())
     FITS[library](table.head(1000), limits)
     with watch_memory() as memory:
         FITS[library](table, limits)
     return memory["peak"] - memory["start"]
-
-
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def peers(folder):

@@ -1,11 +1,12 @@
 """CART decision trees for pandas and polars. Importing this adds `.cart` to their frames."""
 
 from frametree import accessors
+from frametree.data.text import read_text
 from frametree.errors import FrametreeError
 from frametree.fitting import fit, split_candidates
 from frametree.tree import Tree, load
 
-__all__ = ["FrametreeError", "Tree", "fit", "load", "split_candidates"]
+__all__ = ["FrametreeError", "Tree", "fit", "load", "read_text", "split_candidates"]
 __version__ = "0.1.0"
 
 accessors.register()

@@ -35,6 +35,10 @@ class Cart:
         """The same as `tree.apply(frame)`."""
         return _checked(tree).apply(self._frame)
 
+    def explain(self, tree: Tree) -> Any:
+        """The same as `tree.explain(frame)`."""
+        return _checked(tree).explain(self._frame)
+
     def score(self, tree: Tree) -> float:
         """The same as `tree.score(frame)`."""
         return _checked(tree).score(self._frame)
@@ -47,7 +51,7 @@ def _checked(tree: object) -> Tree:
 
 
 class _Uncached:
-    """polars' own registration caches the accessor on its frame, and the cycle delays freeing it."""
+    """polars would cache the accessor on its frame, and the cycle would delay freeing it."""
 
     def __get__(self, frame: object, owner: type) -> "Cart | type[Cart]":
         return Cart if frame is None else Cart(frame)

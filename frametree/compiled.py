@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import codegen, compiler, event, types
 from numba.extending import models, overload_method, register_jitable, register_model, typeof_impl
 from numpy.typing import NDArray
@@ -21,6 +22,12 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T", bound=type)
+
+# Casts for compiled code. An unsigned index skips the check for a negative one, and a cast
+# constant keeps numba from compiling a function again for each literal that it is given.
+signed: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
+flag: Callable[[Any], bool] = cast(Any, np.bool_)
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -82,7 +89,7 @@ def inline(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
-class _TupleWithMethods(types.NamedTuple):  # type: ignore[misc]
+class _TupleWithMethods(types.NamedTuple):  # type: ignore[misc, name-defined]
     """A type of its own, so that these methods appear on nobody else's named tuples."""
 
 

@@ -15,6 +15,6 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtra(
-            f'This needs {module.partition(".")[0]}. Install it with pip install "frametree[{extra}]"'
-            f', or pip install ".[{extra}]" in a clone.'
+            f"This needs {module.partition('.')[0]}, from the extra frametree[{extra}]. "
+            f'Install it with pip install ".[{extra}]" in a clone of frametree.'
         ) from error

@@ -31,7 +31,7 @@ def fit(data: Data, options: Options) -> Tree:
     ├─ [1] area <= 65: 2 rows → 500
     └─ [2] area > 65: 2 rows → 900
     """
-    source = open_source(data)
+    source = open_source(data, memory_limit=options.memory_bytes)
     roles = assign_roles(source, options)
     with (
         Progress(options.progress) as progress,

@@ -60,6 +60,7 @@ class Options:
     max_leaf_nodes: int | None = None
     min_samples_leaf: int | None = None
     min_samples_split: int = 2
+    min_weight_fraction_leaf: float = 0.0
     min_gain: float = 0.0
     prune: Literal["cv", "1se", "pessimistic"] | None = "cv"
     folds: int | str = 5
@@ -109,6 +110,10 @@ class Options:
         return automatic or self.shrinkage == "cv"
 
     @property
+    def memory_bytes(self) -> int | None:
+        return None if self.memory_limit is None else parse_bytes(self.memory_limit)
+
+    @property
     def fold_column(self) -> str | None:
         return self.folds if isinstance(self.folds, str) else None
 
@@ -136,7 +141,7 @@ def parse_bytes(size: int | str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*(?:E\+?\d+)?) *([KMGT]I?|)B?", str(size).strip().upper())
     if not match or float(match[1]) <= 0:
         raise FrametreeError(f'memory_limit must be bytes or a size like "512MB", not {size!r}.')
-    return int(float(match[1]) * _BYTES[match[2]])
+    return math.ceil(float(match[1]) * _BYTES[match[2]])
 
 
 def _check_value(name: str, value: Any) -> None:
@@ -156,6 +161,10 @@ def _check_value(name: str, value: Any) -> None:
         check_choice("shrinkage, unless it is a number,", value, ("auto", "cv"))
     elif name in ("min_gain", "shrinkage"):
         check_amount(name, value)
+    elif name == "min_weight_fraction_leaf":
+        check_amount(name, value)
+        if value > 0.5:
+            raise FrametreeError(f"{name} must be at most 0.5, not {value!r}.")
     elif name == "memory_limit":
         parse_bytes(value)
     elif name in _MAPPINGS and not (name == "class_weight" and str(value) == "balanced"):
@@ -223,4 +232,4 @@ def _spread(
 
 
 takes_options = _spread(Options)
-"""Turns `f(subject, options)` into `f(subject, target, *, features=..., ...)`, as editors see it."""
+"""Turns `f(subject, options)` into `f(subject, target, *, features=..., ...)` for editors too."""

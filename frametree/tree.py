@@ -1,6 +1,7 @@
 """The public Tree. It delegates, and computes nothing."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -9,17 +10,29 @@ import pyarrow as pa
 
 from frametree.data.inputs import Data
 from frametree.errors import FrametreeError
-from frametree.explain import outline, rules
+from frametree.explain import (
+    drift,
+    html,
+    importance,
+    outline,
+    plot,
+    plot_fit,
+    rules,
+    shap,
+    sql,
+    wording,
+)
 from frametree.model import compare, expression, frames, labelled, predict, storage
 from frametree.model.model import Model
-from frametree.options import Task, check_count
+from frametree.options import Name, Task, check_choice, check_count
 from frametree.prune import refine
 
 _PRINTED_LEAVES = 100
+_DRAWN_LEAVES = 24
 
 
 class Tree:
-    """A fitted tree: immutable, comparable with `==` and picklable. Get one from `fit` or `load`."""
+    """A fitted tree: immutable, comparable with `==` and picklable. From `fit` or `load`."""
 
     __slots__ = ("_model",)
 
@@ -72,18 +85,18 @@ class Tree:
         ['a', 'b']
         """
         model = self._model
-        return frames.answer(data, model.inputs(), partial(predict.predictions, model), True)
+        return frames.answer(data, model.inputs(), partial(predict.predictions, model), "series")
 
     def apply(self, data: Data) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
         model = self._model
-        return frames.answer(data, model.reader.columns, partial(predict.leaves, model), True)
+        return frames.answer(data, model.reader.columns, partial(predict.leaves, model), "series")
 
     def predict_proba(self, data: Data) -> Any:
         """A frame of the kind that came in, with a column for each of `classes`."""
         model = self._model
         predict.shares_of(model)
-        return frames.answer(data, model.inputs(), partial(predict.probabilities, model), False)
+        return frames.answer(data, model.inputs(), partial(predict.probabilities, model), "frame")
 
     def score(self, data: Data) -> float:
         """R² or accuracy, unweighted, over the rows that have a target."""
@@ -149,6 +162,63 @@ class Tree:
         """A row for each leaf: `node`, `rule`, `rows`, `value`, and a model tree's `equation`."""
         return rules.rules(self._model)
 
+    def explain(self, data: Data) -> Any:
+        """Each row's rule, as `rules` words it. Answers as `predict` does."""
+        model = self._model
+        return frames.answer(data, model.reader.columns, rules.explainer(model), "series")
+
+    def shap(self, data: Data, label: object = None) -> Any:
+        """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
+
+        For classification they explain the probability of `label`, by default the last class.
+        """
+        model = self._model
+        return frames.answer(data, model.reader.columns, shap.Shap(model, label), "frame alone")
+
+    def importance(self, data: Data = None, *, repeats: int = 5, seed: int = 0) -> pl.DataFrame:
+        """Each feature's share of the gain; or, given data, the score lost by shuffling it."""
+        if data is None:
+            return importance.by_gain(self._model)
+        return importance.by_permutation(self._model, data, repeats, seed)
+
+    def drift(self, data: Data) -> pl.DataFrame:
+        """Each node's rows and error on new data beside those of training, with counts of
+        unseen levels and newly missing values. The data need not have the target."""
+        return drift.drift(self._model, data)
+
+    def to_sql(self, dialect: str = "duckdb", output: str = "prediction") -> str:
+        """One SQL expression for "duckdb", "sqlite" or "postgres". `output` may be "leaf"."""
+        return sql.to_sql(self._model, dialect, output)
+
+    def to_html(self, max_leaves: int = _DRAWN_LEAVES) -> str:
+        """The self-contained picture that a notebook shows. A larger tree shows its top."""
+        check_count("max_leaves", max_leaves, 1)
+        return html.to_html(self._model, max_leaves)
+
+    def plot(
+        self,
+        kind: Literal["tree", "pruning", "importance", "fit"] = "tree",
+        data: Data = None,
+        columns: Name | Sequence[Name] | None = None,
+        *,
+        max_leaves: int = _DRAWN_LEAVES,
+        ax: Any = None,
+    ) -> Any:
+        """Draw with matplotlib, and return the Axes.
+
+        "fit" draws over `data`, along one or two `columns`. "importance" shuffles `data` if given.
+        """
+        check_choice("kind", kind, ("tree", "pruning", "importance", "fit"))
+        check_count("max_leaves", max_leaves, 1)
+        if kind == "tree":
+            return plot.plot_tree(self._model, max_leaves, ax)
+        if kind == "pruning":
+            return plot.plot_pruning(self._model, self.pruning_path, ax)
+        if kind == "fit":
+            return plot_fit.plot_fit(self._model, data, columns, ax)
+        measure = "share of the gain" if data is None else "score lost when shuffled"
+        return plot.plot_importance(self.importance(data), measure, ax)
+
     def to_arrow(self) -> pa.Table:
         """The node table, with all else that the tree knows in its schema metadata."""
         return storage.to_arrow(self._model)
@@ -176,8 +246,11 @@ class Tree:
     def __str__(self) -> str:
         return outline.outline(self._model, _PRINTED_LEAVES)
 
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
     def __repr__(self) -> str:
-        return f"<{outline.printable(outline.headline(self._model))}>"
+        return f"<{wording.printable(outline.headline(self._model))}>"
 
 
 def load(path: str | os.PathLike[str]) -> Tree:

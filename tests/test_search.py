@@ -86,7 +86,9 @@ def test_absolute_error_is_exact_on_a_long_column():
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
-@pytest.mark.parametrize("limit", [{"max_depth": 3}, {"max_leaf_nodes": 9}])
+@pytest.mark.parametrize(
+    "limit", [{"max_depth": 3}, {"max_leaf_nodes": 9}, {"min_weight_fraction_leaf": 0.07}]
+)
 def test_regression_equals_scikit_learn(criterion, limit):
     frame = friedman(800).cast(pl.Float32).with_columns(pl.col("y").abs().cast(pl.Float64))
     w = np.random.default_rng(0).uniform(0.5, 2, 800)

@@ -94,6 +94,7 @@ def test_any_shard_boundaries(seed, case, weighted, guard, min_leaf, shard_rows)
         ("number", {}),
         ("number", {"prune": "1se", "shrinkage": "cv", "min_samples_leaf": 5}),
         ("number", {"folds": "part", "min_samples_leaf": 5}),
+        ("number", {"min_weight_fraction_leaf": 0.08, **TEXTBOOK}),
         ("number", {"max_leaf_nodes": 14, **TEXTBOOK}),
         ("number", {"min_gain": 15.0, "first_split": "day", **TEXTBOOK}),
         (3, {"min_samples_leaf": 5, "class_weight": "balanced"}),
@@ -212,6 +213,7 @@ def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
         return finish(*arguments)
 
     monkeypatch.setattr(driver, "_finish", interrupt)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         textbook(friedman(3000), memory_limit=TINY, threads=2)

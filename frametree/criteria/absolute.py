@@ -4,9 +4,18 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline
-from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
-from frametree.criteria.two_sided import Cuts, TwoSided, allocate_cuts
+from frametree.compiled import Array, compiled_methods, helper, inline, signed, unsigned
+from frametree.criteria.base import (
+    EPSILON,
+    POSITION,
+    Node,
+    Rows,
+    Sides,
+    in_units,
+    tolerance,
+    unit_for,
+)
+from frametree.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves
 
@@ -77,12 +86,12 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         self.side[0, _PULL] += pull
         slot = self.cells[position, _RANK]
         while slot <= node.stop - node.start:
-            self.side[np.uint64(slot), _WEIGHT] += weight
-            self.side[np.uint64(slot), _PULL] += pull
+            self.side[unsigned(slot), _WEIGHT] += weight
+            self.side[unsigned(slot), _PULL] += pull
             slot += slot & -slot
 
-    def median_fit(self, node: Node, other: bool) -> tuple[float, float]:
-        """The error and lower median of the side, or of the other rows."""
+    def median_fit(self, node: Node, other: bool) -> Fit:
+        """The error, lower median and weight of the side, or of the other rows."""
         n = node.stop - node.start
         total_weight, total_pull = _sums(self.side, self.whole, 0, other)
         step = 1
@@ -92,14 +101,15 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         while step:
             slot = min(below + step, n)
             more_weight, more_pull = _sums(self.side, self.whole, slot, other)
-            taken = -np.int64((below + step <= n) & (2 * (weight + more_weight) < total_weight))
+            taken = -signed((below + step <= n) & (2 * (weight + more_weight) < total_weight))
             below += step & taken
             weight += more_weight & taken
             pull += more_pull & taken
             step >>= 1
         median = self.ranked[node.start + below]
         error = (total_pull - 2 * pull) * node.pull_unit
-        return error + median * (2 * weight - total_weight) * node.weight_unit, node.centre + median
+        error += median * (2 * weight - total_weight) * node.weight_unit
+        return error, node.centre + median, total_weight * node.weight_unit
 
     def first_stride(self, rows: int) -> tuple[int, bool]:
         return (8 if rows > 32 else 1), True
@@ -111,7 +121,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         for i in range(len(entries)):
             self.insert(node, entries[i] & POSITION, 1)
 
-    def fit_side(self, node: Node) -> tuple[float, float]:
+    def fit_side(self, node: Node) -> Fit:
         return self.median_fit(node, False)
 
     def focus(self, node: Node, entries: Array) -> None:
@@ -139,7 +149,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         self.clear_left(node)
         for group in range(count):
             self.move_group(node, group, 1)
-            error, scores[group] = self.fit_side(node)
+            error, scores[group], _ = self.fit_side(node)
             self.groups[group, _PULL] = int(error / node.pull_unit)
             self.move_group(node, group, -1)
         return False
@@ -154,10 +164,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             self.insert(node, position, sign)
             position = self.next_member[position]
 
-    def sides(self, node: Node) -> tuple[float, float, float]:
-        left_error, left = self.fit_side(node)
-        right_error, right = self.median_fit(node, True)
-        return self.cuts.whole_error[0] - (left_error + right_error), left, right
+    def sides(self, node: Node) -> Sides:
+        return sides_of(self.cuts.whole_error[0], self.fit_side(node), self.median_fit(node, True))
 
     def explained(self, node: Node, count: int) -> float:
         error = self.cuts.whole_error[0]

@@ -5,11 +5,11 @@ score cuts. The growers call only the methods below.
 """
 
 import math
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline
+from frametree.compiled import Array, compiled_methods, helper, inline, signed
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves
 from frametree.model.shape import Shape
@@ -56,21 +56,27 @@ class Goal(NamedTuple):
     margin: float  # and more than an earlier cut by this
     final: bool  # the column has won, and its cut is being settled
     direction: int
-    low: float
-    high: float
+    lowest_value: float
+    min_weight: float
+
+
+class Sides(NamedTuple):
+    gain: float
+    left: float  # the values of the two sides
+    right: float
+    lighter: float  # the lesser of their weights
 
 
 class Cut(NamedTuple):
     gain: float  # -inf if there is none
     rows: int  # on the left
-    between: float  # midway between the sides' values
 
 
 @inline
-def allows(goal: Goal, left: float, right: float) -> bool:
-    """Whether the children's values keep to the monotone constraints and the criterion's range."""
-    inside = goal.low <= min(left, right) and max(left, right) <= goal.high
-    return inside and goal.direction * (right - left) >= 0
+def allows(goal: Goal, sides: Sides) -> bool:
+    in_order = goal.direction * (sides.right - sides.left) >= 0
+    in_range = sides.left >= goal.lowest_value and sides.right >= goal.lowest_value
+    return in_order and in_range and sides.lighter >= goal.min_weight
 
 
 @helper
@@ -82,7 +88,7 @@ def unit_for(total: float) -> float:
 @inline
 def in_units(amount: float, per_unit: float) -> int:
     """A positive amount never rounds to nothing."""
-    units = np.int64(np.rint(amount * per_unit))
+    units = signed(np.rint(amount * per_unit))
     return int(units + ((units == 0) & (amount > 0)))
 
 
@@ -100,6 +106,11 @@ class Criterion:
     sorts_target: ClassVar = False  # whether `prepare` needs its rows in target order
     lowest_value: ClassVar = -math.inf
     streams: ClassVar = True
+
+    if TYPE_CHECKING:  # a field of each criterion's tuple
+
+        @property
+        def rows(self) -> Rows: ...
 
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
@@ -172,8 +183,8 @@ class Criterion:
         """Add a group to the left side, or with sign -1 take it back."""
         raise NotImplementedError
 
-    def sides(self, node: Node) -> tuple[float, float, float]:
-        """The gain of the present left side, and the values of the two sides."""
+    def sides(self, node: Node) -> Sides:
+        """The split that the present left side makes."""
         raise NotImplementedError
 
     def explained(self, node: Node, count: int) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper
+from frametree.compiled import Array, compiled_methods, helper, unsigned
 from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
 from frametree.criteria.sums import SUMS, SumCriterion, log_term
 from frametree.data.batch import Block
@@ -115,7 +115,7 @@ class Gini(SumCriterion):
             position = entries[i] & POSITION
             units = self.units[position] if self.rows.weighted else 1
             weight += units
-            sums[np.uint64(self.pull[position])] += units
+            sums[unsigned(self.pull[position])] += units
         sums[0] += weight
 
     # The scan bounds the gain by sum(curvature * (amount - share * weight)²), which it keeps
@@ -134,7 +134,7 @@ class Gini(SumCriterion):
 
     def push(self, state: Any, position: int) -> Any:
         weight, squares, cross, share_squares, whole = state
-        k = np.uint64(self.pull[position])
+        k = unsigned(self.pull[position])
         units = self.units[position] if self.rows.weighted else 1
         before = self.left[k]
         self.left[k] = before + units

@@ -4,9 +4,7 @@ A matrix covers a constant, the regressors and the target, in that order. Its ro
 to whole vectors, and only the vectors that reach the upper triangle are kept up.
 """
 
-import numpy as np
-
-from frametree.compiled import Array, helper, inline, kernel
+from frametree.compiled import Array, helper, inline, kernel, unsigned
 from frametree.vectors import LANES, add_multiples
 
 _COLLINEAR = 1e-11
@@ -65,8 +63,8 @@ def eliminate(gram: Array, reference: Array, work: Array) -> float:
             continue
         inverse = -1 / pivot[k]
         for i in range(k + 1, last + 1):
-            row = work[np.uint64(i)]
-            combine_row(row, row, i, pivot[np.uint64(i)] * inverse, pivot)
+            row = work[unsigned(i)]
+            combine_row(row, row, i, pivot[unsigned(i)] * inverse, pivot)
     return float(max(work[last, last], 0.0))
 
 

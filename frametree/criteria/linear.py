@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods
+from frametree.compiled import Array, compiled_methods, signed
 from frametree.criteria import gram, moments
-from frametree.criteria.base import EPSILON, POSITION, Node, Rows, tolerance
-from frametree.criteria.two_sided import Cuts, TwoSided, allocate_cuts
+from frametree.criteria.base import EPSILON, POSITION, Node, Rows, Sides, tolerance
+from frametree.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
 from frametree.data.batch import Block
 from frametree.model.shape import Shape
 
@@ -97,7 +97,7 @@ class Linear(LinearArrays, TwoSided):
         blank = Node(start, stop, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
         error = mean = blur = 0.0
         for attempt in range(2):  # a second fit, to the residuals, removes the first one's rounding
-            self.open_side(blank, np.uint32(start))
+            self.open_side(blank, signed(start))
             self.extend_side(blank, entries)
             error = self.fit_side(blank)[0]
             if attempt == 0:
@@ -135,16 +135,17 @@ class Linear(LinearArrays, TwoSided):
     def extend_side(self, node: Node, entries: Array) -> None:
         self.add_entries(self.grams[_SIDE], entries)
 
-    def fit_side(self, node: Node) -> tuple[float, float]:
-        return gram.eliminate(self.grams[_SIDE], self.grams[_SIDE], self.grams[_WORK]), 0.0
+    def fit_side(self, node: Node) -> Fit:
+        side = self.grams[_SIDE]
+        return gram.eliminate(side, side, self.grams[_WORK]), 0.0, side[0, 0]
 
     def focus(self, node: Node, entries: Array) -> None:
-        self.open_side(node, entries[0])
+        self.open_side(node, signed(entries[0]))
         self.extend_side(node, entries)
         self.cuts.whole_error[0] = self.fit_side(node)[0]
 
     def clear_groups(self, node: Node, count: int) -> None:
-        self.open_side(node, np.uint32(node.start))
+        self.open_side(node, node.start)
         for group in range(count):
             gram.clear(self.groups[group])
 
@@ -166,16 +167,13 @@ class Linear(LinearArrays, TwoSided):
     def move_group(self, node: Node, group: int, sign: int) -> None:
         gram.combine(self.grams[_SIDE], self.grams[_SIDE], self.groups[group], float(sign))
 
-    def sides(self, node: Node) -> tuple[float, float, float]:
-        side, whole, other, work = (
-            self.grams[_SIDE],
-            self.grams[_WHOLE],
-            self.grams[_OTHER],
-            self.grams[_WORK],
-        )
+    def sides(self, node: Node) -> Sides:
+        side, other = self.grams[_SIDE], self.grams[_OTHER]
+        whole, work = self.grams[_WHOLE], self.grams[_WORK]
         gram.combine(other, whole, side, -1.0)
-        errors = gram.eliminate(side, whole, work) + gram.eliminate(other, whole, work)
-        return self.cuts.whole_error[0] - errors, 0.0, 0.0
+        left = gram.eliminate(side, whole, work), 0.0, side[0, 0]
+        right = gram.eliminate(other, whole, work), 0.0, other[0, 0]
+        return sides_of(self.cuts.whole_error[0], left, right)
 
     def explained(self, node: Node, count: int) -> float:
         gain = 0.0

@@ -11,7 +11,6 @@ from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion, log_term
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves
 
-
 _WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
 _PULL = SUMS + 1
 
@@ -119,7 +118,7 @@ class SquaredError(SumCriterion):
         return squares, in_units(share, 1 / node.weight_unit), 1, amount
 
     def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
-        """A partial sum strays at most sqrt(weight * squares) / 2 from the line between the edges."""
+        """A partial sum strays at most sqrt(weight * squares) / 2 from the edges' line."""
         positive = self.needs_positive_sums()
         start, amount, total = before[_PULL], inside[_PULL], whole[_PULL]
         if positive and (start + amount == 0 or start == total):

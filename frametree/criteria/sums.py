@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from frametree.compiled import Array, compiled_methods, inline
-from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows, allows
+from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows, Sides, allows
 
 _SLACK = 1 - 1e-6
 # A tally of rows is their count and squared deviations, and then the sums.
@@ -102,7 +102,7 @@ class SumCriterion(SumArrays, Criterion):
         raise NotImplementedError
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
-        best, floor = Cut(-math.inf, 0, 0.0), goal.floor
+        best, floor = Cut(-math.inf, 0), goal.floor
         state = self.begin(node)
         per_weight = _SLACK / (self.total[0] * node.weight_unit)
         bar = floor * per_weight
@@ -110,9 +110,9 @@ class SumCriterion(SumArrays, Criterion):
             state = self.push(state, entries[i] & POSITION)
             if self.may_gain(state, bar) and entries[i + 1] < TIED and i + 1 >= first:
                 self.publish(state)
-                gain, left, right = self.sides(node)
-                if gain > floor and allows(goal, left, right):
-                    best, floor = Cut(gain, i + 1, (left + right) / 2), gain + goal.margin
+                sides = self.sides(node)
+                if sides.gain > floor and allows(goal, sides):
+                    best, floor = Cut(sides.gain, i + 1), sides.gain + goal.margin
                     bar = floor * per_weight
         return best
 
@@ -139,7 +139,7 @@ class SumCriterion(SumArrays, Criterion):
         for k in range(node.width + 1):
             self.left[k] += sign * self.groups[group, k]
 
-    def sides(self, node: Node) -> tuple[float, float, float]:
+    def sides(self, node: Node) -> Sides:
         left_weight = self.left[0] * node.weight_unit
         right_weight = (self.total[0] - self.left[0]) * node.weight_unit
         per_weight = 1 / (left_weight + right_weight)
@@ -152,7 +152,8 @@ class SumCriterion(SumArrays, Criterion):
             gain += self.side_gain(left, excess, left_weight) + self.side_gain(
                 right, -excess, right_weight
             )
-        return gain, node.centre + left / left_weight, node.centre + right / right_weight
+        left, right = node.centre + left / left_weight, node.centre + right / right_weight
+        return Sides(gain, left, right, min(left_weight, right_weight))
 
     def explained(self, node: Node, count: int) -> float:
         gain = 0.0

@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper
-from frametree.criteria.base import TIED, Criterion, Cut, Goal, Node, allows
+from frametree.compiled import Array, compiled_methods, helper, inline, signed
+from frametree.criteria.base import TIED, Criterion, Cut, Goal, Node, Sides, allows
 
 _NARROWING = 8
 _SKIPPED, _WANTED, _KNOWN = 0, 1, 2
 _LEFT, _RIGHT = 0, 1
+_ERROR, _VALUE, _WEIGHT = range(3)
+Fit = tuple[float, float, float]
 
 
 class Cuts(NamedTuple):
     state: Array
-    errors: Array
-    values: Array
+    fits: Array  # by cut and side: what `fit_side` gave
     whole_error: Array
 
 
 def allocate_cuts(rows: int) -> Cuts:
-    return Cuts(np.empty(rows + 1, np.int8), *np.empty((2, rows + 1, 2)), np.empty(1))
+    return Cuts(np.empty(rows + 1, np.int8), np.empty((rows + 1, 2, 3)), np.empty(1))
 
 
 @compiled_methods("first_stride", "open_side", "extend_side", "fit_side", "fit_wanted")
@@ -46,20 +47,21 @@ class TwoSided(Criterion):
     def extend_side(self, node: Node, entries: Array) -> None:
         raise NotImplementedError
 
-    def fit_side(self, node: Node) -> tuple[float, float]:
-        """The side's error and value."""
+    def fit_side(self, node: Node) -> Fit:
+        """The side's error, value and weight."""
         raise NotImplementedError
 
     def fit_wanted(self, node: Node, entries: Array, side: int) -> None:
         """Grow one side from its end of the column, and fit it at each wanted cut."""
         cuts, n = self.cuts, len(entries)
         done = n * side
-        self.open_side(node, entries[(n - 1) * side])
+        self.open_side(node, signed(entries[(n - 1) * side]))
         for step in range(1, n):
             cut = n - step if side == _RIGHT else step
             if cuts.state[cut] == _WANTED:
                 self.extend_side(node, entries[min(done, cut) : max(done, cut)])
-                cuts.errors[cut, side], cuts.values[cut, side] = self.fit_side(node)
+                fit = cuts.fits[cut, side]
+                fit[_ERROR], fit[_VALUE], fit[_WEIGHT] = self.fit_side(node)
                 done = cut
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
@@ -69,7 +71,7 @@ class TwoSided(Criterion):
         while last >= first and entries[last] >= TIED:
             last -= 1
         if last < first:
-            return Cut(-math.inf, 0, 0.0)
+            return Cut(-math.inf, 0)
         stride, exact = self.first_stride(len(entries))
         _want(cuts.state, entries, first, last, stride)
         cuts.state[last] = _WANTED
@@ -86,6 +88,12 @@ class TwoSided(Criterion):
                 return best
 
 
+@inline
+def sides_of(whole_error: float, left: Fit, right: Fit) -> Sides:
+    gain = whole_error - (left[_ERROR] + right[_ERROR])
+    return Sides(gain, left[_VALUE], right[_VALUE], min(left[_WEIGHT], right[_WEIGHT]))
+
+
 @helper
 def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> int:
     """Mark the first cut of the range, and then cuts about a stride apart."""
@@ -99,14 +107,13 @@ def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> i
 
 @helper
 def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
-    best, floor = Cut(-math.inf, 0, 0.0), goal.floor
+    best, floor = Cut(-math.inf, 0), goal.floor
     for cut in range(first, last + 1):
         if cuts.state[cut] != _SKIPPED:
             cuts.state[cut] = _KNOWN
-            gain = cuts.whole_error[0] - (cuts.errors[cut, _LEFT] + cuts.errors[cut, _RIGHT])
-            left, right = cuts.values[cut, _LEFT], cuts.values[cut, _RIGHT]
-            if gain > floor and allows(goal, left, right):
-                best, floor = Cut(gain, cut, (left + right) / 2), gain + goal.margin
+            sides = sides_of(cuts.whole_error[0], cuts.fits[cut, _LEFT], cuts.fits[cut, _RIGHT])
+            if sides.gain > floor and allows(goal, sides):
+                best, floor = Cut(sides.gain, cut), sides.gain + goal.margin
     return best
 
 
@@ -118,8 +125,8 @@ def _want_open_gaps(
     count = before = 0
     for cut in range(first, last + 1):
         if cuts.state[cut] == _KNOWN:
-            if before and (near == 0 or near == before or near == cut):
-                least = cuts.errors[before, _LEFT] + cuts.errors[cut, _RIGHT]
+            if before and (near == 0 or (near >= before and near <= cut)):
+                least = cuts.fits[before, _LEFT, _ERROR] + cuts.fits[cut, _RIGHT, _ERROR]
                 if cuts.whole_error[0] - least > floor:
                     count += _want(cuts.state, entries, before + 1, cut, stride)
             before = cut

@@ -61,7 +61,8 @@ def concatenate(blocks: Iterable[Block], most_rows: int) -> Block:
         if whole is None:
             keys = np.empty((len(block.keys), most_rows), np.int64)
             regressors = np.empty((most_rows, block.regressors.shape[1]))
-            whole = Block(keys, *np.empty((2, most_rows)), np.empty(0, np.int32), regressors)
+            target, weight = np.empty((2, most_rows))
+            whole = Block(keys, target, weight, np.empty(0, np.int32), regressors)
         start, stop = stop, stop + len(block)
         whole.keys[:, start:stop], whole.regressors[start:stop] = block.keys, block.regressors
         whole.target[start:stop], whole.weight[start:stop] = block.target, block.weight
@@ -77,6 +78,7 @@ class Profile:
     dropped_target: int
     dropped_weight: int
     target: TargetProfile
+    weight: float
     weight_range: tuple[float, float]
     missing: list[int]
     # By feature: the sorted values that keys count through, where keys are not the values.
@@ -114,6 +116,7 @@ def encode_batch(
         dropped_target=labels.null_count(),
         dropped_weight=int(labelled.sum()) - len(weight),
         target=target_profile,
+        weight=float(weight.sum()),
         weight_range=(weight.min(initial=np.inf), weight.max(initial=0)),
         missing=[missing for _, missing in found],
         vocabularies={i: levels for i, (levels, _) in enumerate(found) if levels is not None},

@@ -26,11 +26,11 @@ _WEIGHT_RANGE = (1e-50, 1e50)
 @dataclass(frozen=True)
 class Classes:
     labels: pl.Series
-    rows: Array
     weights: Array
     costs: tuple[tuple[int, int, float], ...]
     cost_matrix: Array | None
     priors: Array
+    search_weight: float
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Encoding:
     n_folds: int
     seed: int
     rows: int
+    weight: float  # as the search counts it
     weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int
     dropped_weight: int
@@ -107,6 +108,7 @@ def merge_profiles(
         n_folds=_count_folds(options, len(fold_labels), rows),
         seed=options.seed,
         rows=rows,
+        weight=classes.search_weight if classes else sum(profile.weight for profile in profiles),
         weighted=bool(reweighted) or any(p.weight_range != (1, 1) for p in profiles),
         dropped_target=dropped_target,
         dropped_weight=dropped_weight,
@@ -180,13 +182,15 @@ def _classes(
         raise FrametreeError(
             f"monotone= needs regression or two classes, and the target has {len(labels)}."
         )
-    rows = np.sum([_by_class(p, labels, p.target.rows) for p in profiles], axis=0)
+    if labels.dtype == pl.String:  # a categorical of numbers sorts as they do
+        labels = labels.gather(own_labels(labels, roles.label_dtype).arg_sort())
     weight = np.sum([_by_class(p, labels, p.target.weight) for p in profiles], axis=0)
     names = own_labels(labels, roles.label_dtype).to_list()
     costs = targets.cost_entries(options, names)
     matrix = targets.cost_matrix(costs, len(names))
     weights = targets.class_weights(options, names, weight)
-    return Classes(labels, rows, weights, costs, matrix, targets.altered_priors(matrix, names))
+    priors = targets.altered_priors(matrix, names)
+    return Classes(labels, weights, costs, matrix, priors, float(weight @ (weights * priors)))
 
 
 def own_labels(labels: pl.Series, label_dtype: pl.DataType) -> pl.Series:

@@ -8,12 +8,20 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from frametree.data.arrow_input import from_array, index_columns, pandas_notes
 from frametree.data.columns import as_labels, col
 from frametree.data.source import Reader, Source, reading, select
+from frametree.data.text_table import COMPRESSIONS
 from frametree.errors import FrametreeError
+
+_FORMATS = (
+    dict.fromkeys((".parquet", ".parq", ".pq"), "parquet")
+    | dict.fromkeys((".arrow", ".feather", ".ipc"), "ipc")
+    | dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "text")
+)
 
 
 def find_files(path: str | os.PathLike[str]) -> list[Path]:
@@ -30,17 +38,32 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
         ]
     else:
         found = [Path(name) for name in glob.glob(str(root), recursive=True)]
-    if files := sorted(file for file in found if file.is_file()):
-        return files
-    raise FrametreeError(f"No file found at {os.fspath(path)}. Check the path.")
+    files = sorted(file for file in found if file.is_file())
+    if any(map(format_of, files)):  # then a note or a picture beside them is not data
+        files = [file for file in files if format_of(file) or not file.suffix]
+    if not files:
+        raise FrametreeError(f"No file found at {os.fspath(path)}. Check the path.")
+    if len(kinds := {format_of(file) or "parquet" for file in files}) > 1:
+        raise FrametreeError(
+            f"{os.fspath(path)} mixes {' and '.join(sorted(kinds))} files. Choose with a pattern, "
+            "such as *.parquet."
+        )
+    return files
 
 
-def from_parquet(files: list[Path], partitioned: bool) -> Source:
-    with reading(str(files[0])):
-        stored = pq.read_schema(files[0])
-        scan = pl.scan_parquet(files, glob=False, hive_partitioning=partitioned)
-        schema = scan.collect_schema()
-        restore, label_dtypes = _categoricals(files, stored, schema)
+def format_of(file: Path) -> str | None:
+    name = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
+    return _FORMATS.get(name.suffix.lower())
+
+
+def scan(files: list[Path], kind: str, partitioned: bool) -> Source:
+    """Parquet or Arrow IPC."""
+    with reading(f"{files[0]} as {'Parquet' if kind == 'parquet' else 'Arrow IPC'}"):
+        stored = ds.dataset(files[0], format=kind).schema
+        scanner = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
+        frame = scanner(files, glob=False, hive_partitioning=partitioned)
+        schema = frame.collect_schema()
+        restore, label_dtypes = _categoricals(files, kind, stored, schema)
     partitions = {name: schema[name] for name in schema if name not in stored.names}
 
     def pieces(names: Sequence[str], rows: int) -> list[Reader]:
@@ -48,12 +71,17 @@ def from_parquet(files: list[Path], partitioned: bool) -> Source:
         with reading():
             return [functools.partial(read, f, *span) for f in files for span in _spans(f, rows)]
 
-    frame = scan.with_columns(restore)
-    return Source("lazy", frame, label_dtypes, index_columns=index_columns(stored), pieces=pieces)
+    return Source(
+        "lazy",
+        frame.with_columns(restore),
+        label_dtypes,
+        index_columns=index_columns(stored),
+        pieces=pieces if kind == "parquet" else None,
+    )
 
 
 def _categoricals(
-    files: list[Path], stored: pa.Schema, schema: pl.Schema
+    files: list[Path], kind: str, stored: pa.Schema, schema: pl.Schema
 ) -> tuple[list[pl.Expr], dict[str, pl.DataType]]:
     """Expressions that give categoricals back what polars drops as it reads them."""
     notes = {note["field_name"]: note for note in pandas_notes(stored, "columns")}
@@ -61,22 +89,21 @@ def _categoricals(
     for field in stored:
         name, dtype, note = field.name, schema[field.name], notes.get(field.name, {})
         is_dictionary = pa.types.is_dictionary(field.type)
+        was_unordered = note.get("pandas_type") == "categorical" and not note["metadata"]["ordered"]
         if is_dictionary and field.type.ordered and dtype == pl.Categorical:
-            restore.append(col(name).cast(pl.String).cast(_declared_order(files, name)))
-        elif note.get("pandas_type") == "categorical" and dtype != pl.Categorical:
+            restore.append(col(name).cast(pl.String).cast(_declared_order(files, kind, name)))
+        elif was_unordered and dtype != pl.Categorical and not dtype.is_nested():
             # Parquet keeps only a text dictionary. Other ordered levels split as their values do.
-            if not note["metadata"]["ordered"] and not dtype.is_nested():
-                restore.append(as_labels(col(name), dtype.is_numeric()).cast(pl.Categorical))
-                label_dtypes[name] = dtype
+            restore.append(as_labels(col(name), dtype.is_numeric()).cast(pl.Categorical))
+            label_dtypes[name] = dtype
     return restore, label_dtypes
 
 
-def _declared_order(files: list[Path], name: str) -> pl.Enum:
+def _declared_order(files: list[Path], kind: str, name: str) -> pl.Enum:
     levels: dict[str, None] = {}
     for file in files:
-        with pq.ParquetFile(file) as parquet:
-            for batch in parquet.iter_batches(columns=[name]):
-                levels |= dict.fromkeys(from_array(batch[name].dictionary))
+        for batch in ds.dataset(file, format=kind).to_batches(columns=[name]):
+            levels |= dict.fromkeys(from_array(batch[name].dictionary))
     return pl.Enum(list(levels))
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,34 @@ import polars as pl
 
 from frametree.data.arrow_input import from_arrow
 from frametree.data.columns import Column
-from frametree.data.files import find_files, from_parquet
+from frametree.data.files import find_files, format_of, scan
 from frametree.data.pandas_input import from_pandas
 from frametree.data.source import Source
+from frametree.data.text import from_text
+from frametree.data.text_table import TextOptions
 from frametree.errors import FrametreeError
 
 Data = Any
 """A pandas or polars DataFrame, a LazyFrame, an Arrow table or stream, or a path."""
 
+_TEXT_COPIES = 6  # of a file, while it is decoded, parsed and typed
+_TEXT_ALLOWANCE = 200 * 10**6
 
-def open_source(data: Data, wanted: Sequence[Column] | None = None) -> Source:
+
+@dataclass(frozen=True)
+class TextPath:
+    """A path, with how to read it if it is text."""
+
+    path: str | os.PathLike[str]
+    options: TextOptions
+
+
+def open_source(
+    data: Data, wanted: Sequence[Column] | None = None, memory_limit: int | None = None
+) -> Source:
     """`wanted` gives a fitted tree's columns, so that no others need converting."""
+    if isinstance(data, Source):
+        return data
     if isinstance(data, pl.DataFrame):
         return Source("polars", data)
     if isinstance(data, pl.LazyFrame):
@@ -28,10 +46,28 @@ def open_source(data: Data, wanted: Sequence[Column] | None = None) -> Source:
     if isinstance(data, pd.DataFrame):
         return from_pandas(data, None if wanted is None else {column.name for column in wanted})
     if isinstance(data, str | os.PathLike):
-        return from_parquet(find_files(data), partitioned=not Path(data).expanduser().is_file())
+        data = TextPath(data, TextOptions())
+    if isinstance(data, TextPath):
+        return _from_path(data, wanted, memory_limit)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series | pd.Series):
         return from_arrow(data)
     raise FrametreeError(
         f"Cannot read a {type(data).__name__} as a table. Pass a pandas or polars DataFrame, "
         "a LazyFrame, an Arrow table or stream, or a path."
     )
+
+
+def _from_path(data: TextPath, wanted: Sequence[Column] | None, memory_limit: int | None) -> Source:
+    files = find_files(data.path)
+    kind = format_of(files[0])
+    if kind != "text" and (kind or data.options == TextOptions()):
+        return scan(
+            files, kind or "parquet", partitioned=not Path(data.path).expanduser().is_file()
+        )
+    needed = _TEXT_COPIES * sum(file.stat().st_size for file in files)
+    if memory_limit is not None and needed > max(memory_limit, _TEXT_ALLOWANCE):
+        raise FrametreeError(
+            f"Text files are read whole, and {data.path} would take about {needed:,} bytes, which "
+            "is past memory_limit. Pass pl.scan_csv(path), which streams, or convert it to Parquet."
+        )
+    return from_text(files, data.options, wanted)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -13,6 +13,14 @@ from frametree.errors import FrametreeError, unknown
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 Batches = Callable[[Sequence[str], int], Iterable[pl.DataFrame]]
 Reader = Callable[[], pl.DataFrame]
+
+
+class TextLayout(NamedTuple):
+    """A text file as it was written, for the columns that pass through a prediction."""
+
+    cells: pl.DataFrame
+    separator: str
+    decimal_comma: bool
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class Source:
     stream: Iterator[pl.DataFrame] | None = None
     # For files: cuts these columns into reads of about so many rows, to be run anywhere.
     pieces: Callable[[Sequence[str], int], list[Reader]] | None = None
+    text: TextLayout | None = None
 
     def schema(self) -> pl.Schema:
         with reading():

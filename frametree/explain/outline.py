@@ -21,18 +21,18 @@ class Text(str):
         return str(self)
 
 
-def shown_splits(model: Model, leaves: int | None) -> Array:
+def shown_splits(model: Model, leaves: int | None, depth: float = np.inf) -> Array:
     """The splits to show within a budget of leaves: those with the most to gain below them."""
     shape = model.shape
     if leaves is None or model.n_leaves <= leaves:
         return ~shape.is_leaf
     worth = shape.sum_up(shape.step_gains(model.array("error")))
     shown, frontier = np.zeros(len(worth), bool), [(0.0, 0)]
-    for _ in range(leaves - 1):
+    while frontier and (leaves := leaves - 1):
         node = heapq.heappop(frontier)[1]
         shown[node] = True
         for child in (node + 1, int(shape.right[node])):
-            if not shape.is_leaf[child]:
+            if not shape.is_leaf[child] and shape.depth[child] < depth:
                 heapq.heappush(frontier, (-worth[child], child))
     return shown
 

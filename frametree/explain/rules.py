@@ -1,5 +1,7 @@
 """Each leaf's rule: the exact condition under which a row reaches it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from frametree.data.columns import Column
 from frametree.explain.conditions import Condition, condition_of
 from frametree.explain.wording import Estimates, name_text
 from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
 from frametree.model.split import Split
 
 _Path = dict[Column | int, Condition | str]
@@ -18,7 +21,9 @@ def rules(model: Model) -> pl.DataFrame:
     if model.header.leaf == "constant":
         return found
     estimates = Estimates(model)
-    return found.with_columns(equation=pl.Series([estimates.text(leaf) for leaf in leaves]))
+    return found.with_columns(
+        equation=pl.Series([estimates.text(leaf) for leaf in leaves.tolist()])
+    )
 
 
 def _rule_texts(model: Model) -> pl.Series:
@@ -60,3 +65,9 @@ def _with_surrogates(split: Split, left: bool) -> str:
             )
         text = present
     return text
+
+
+def explainer(model: Model) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """A function that gives each row's rule."""
+    texts, place = _rule_texts(model), model.shape.is_leaf.cumsum() - 1
+    return lambda frame: texts.gather(place[leaf_ids(model, frame)]).to_frame("rule")

@@ -68,7 +68,7 @@ class InMemory:
 def job_for(
     options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
 ) -> Job:
-    limits = limits_from(options, encoding, min_leaf, share)
+    limits = limits_from(options, encoding, criterion, min_leaf, share)
     return Job(encoding, criterion, limits, options.max_leaf_nodes)
 
 

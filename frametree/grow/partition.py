@@ -1,8 +1,6 @@
 """Move a node's rows into its two children, keeping every column sorted."""
 
-import numpy as np
-
-from frametree.compiled import Array, helper
+from frametree.compiled import Array, helper, signed, unsigned
 from frametree.criteria.base import POSITION, TIED
 from frametree.grow.state import Table
 from frametree.model.walk import LEFT
@@ -13,13 +11,13 @@ def move_rows(at: Array, moved: Array, spare: Array, start: int, middle: int, st
     """Turn the sides in `moved` into new positions, so that a node's data stays contiguous."""
     left, right = start, 0
     for position in range(start, stop):
-        is_left = np.int64(moved[position] == LEFT)
+        is_left = signed(moved[position] == LEFT)
         moved[position] = middle + right + ((left - middle - right) & -is_left)
-        at[np.uint64(left)] = spare[np.uint64(right)] = at[position]
+        at[unsigned(left)] = spare[unsigned(right)] = at[position]
         left += is_left
         right += 1 - is_left
     for i in range(right):
-        at[np.uint64(middle + i)] = spare[i]
+        at[unsigned(middle + i)] = spare[i]
 
 
 @helper
@@ -34,20 +32,20 @@ def partition_columns(
         if table.has_ties[column]:
             left_tied = right_tied = 0
             for i in range(len(entries)):
-                entry = np.int64(entries[i])
+                entry = signed(entries[i])
                 position = moved[entry & POSITION]
-                is_right = np.int64(position >= middle)
+                is_right = signed(position >= middle)
                 left_tied &= entry
                 right_tied &= entry
-                entries[np.uint64(i - right)] = position | left_tied
-                spare[np.uint64(right)] = position | right_tied
+                entries[unsigned(i - right)] = position | left_tied
+                spare[unsigned(right)] = position | right_tied
                 right += is_right
                 left_tied |= TIED & (is_right - 1)
                 right_tied |= TIED & -is_right
         else:
             for i in range(len(entries)):
                 position = moved[entries[i]]
-                entries[np.uint64(i - right)] = spare[np.uint64(right)] = position
+                entries[unsigned(i - right)] = spare[unsigned(right)] = position
                 right += position >= middle
         tail = entries[middle - start :]
         for i in range(len(tail)):

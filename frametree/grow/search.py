@@ -6,7 +6,7 @@ from typing import Any
 from frametree.compiled import Array, helper, inline
 from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows
 from frametree.data.keys import MISSING
-from frametree.grow.state import Limits, Scratch, Table
+from frametree.grow.state import Limits, Scratch, Table, least_gain
 from frametree.grow.subsets import best_subset, group_levels, list_levels
 
 
@@ -35,7 +35,6 @@ def is_forced(record: Any, limits: Limits) -> bool:
 def search_columns(
     criterion: Criterion,
     node: Node,
-    record: Any,
     table: Table,
     limits: Limits,
     scratch: Scratch,
@@ -47,7 +46,7 @@ def search_columns(
 
     Returns the last column's cut, counted in observed rows, and whether missing values go left.
     """
-    rows, cut, missing_left = criterion.rows, Cut(-math.inf, 0, 0.0), False
+    rows, cut, missing_left = criterion.rows, Cut(-math.inf, 0), False
     for column in range(columns[0], columns[1]):
         entries = table.entries[column, node.start : node.stop]
         observed = count_observed(table, rows, column, entries)
@@ -59,7 +58,12 @@ def search_columns(
                 criterion.focus(node, considered)
             margin = node.tolerance if final else 0.0
             goal = Goal(
-                floor, margin, final, table.directions[column], record["low"], record["high"]
+                floor,
+                margin,
+                final,
+                table.directions[column],
+                limits.lowest_value,
+                limits.min_weight,
             )
             if table.is_category[column]:
                 gain = _search_levels(criterion, node, considered, limits, scratch, goal)
@@ -103,9 +107,9 @@ def _search_cuts(
 ) -> tuple[Cut, bool]:
     """Scan with the missing values last, which also tries "missing or not", and then first."""
     n, missing = len(entries), len(entries) - observed
-    floor = max(goal.floor, limits.min_gain - node.tolerance)
-    goal = Goal(floor, goal.margin, goal.final, goal.direction, goal.low, goal.high)
-    best, missing_left = Cut(-math.inf, 0, 0.0), False
+    floor = least_gain(goal.floor, limits, node)
+    goal = Goal(floor, goal.margin, goal.final, goal.direction, goal.lowest_value, goal.min_weight)
+    best, missing_left = Cut(-math.inf, 0), False
     for attempt in range(2 if missing else 1):
         ahead = attempt * missing
         if ahead:
@@ -114,9 +118,9 @@ def _search_cuts(
             entries = spare[:n]
         # Missing values have no order, so under a monotone constraint they may lie on either side.
         first = max(limits.min_leaf, ahead + (goal.direction == 0))
-        gain, cut, between = criterion.scan(node, entries, first, n - limits.min_leaf, goal)
+        gain, cut = criterion.scan(node, entries, first, n - limits.min_leaf, goal)
         cut = cut - ahead if cut > ahead else observed
         lower_tie = goal.final and gain >= best.gain - node.tolerance and cut < best.rows
         if gain > best.gain + goal.margin or lower_tie:
-            best, missing_left = Cut(gain, cut, between), ahead > 0 and cut < observed
+            best, missing_left = Cut(gain, cut), ahead > 0 and cut < observed
     return best, missing_left

@@ -44,7 +44,7 @@ def sort_block(
     has_missing, has_ties = map(np.array, zip(*pool.map(sort, range(len(columns))), strict=True))
     is_category = np.array([column.kind == "category" for column in encoding.features])
     max_levels = max_groups = 1
-    for index in np.flatnonzero(is_category):
+    for index in np.flatnonzero(is_category).tolist():
         rows = np.diff(np.flatnonzero(entries[index] < TIED), append=len(block))
         groups = max(EXHAUSTIVE_LEVELS, (rows >= POOLED_BELOW).sum() + 1) if guard else len(rows)
         check_level_count(encoding, index, groups)
@@ -67,5 +67,6 @@ def check_level_count(encoding: Encoding, feature: int, levels: int) -> None:
     if levels * sums > MAX_LEVEL_SUMS:
         raise FrametreeError(
             f"Column {encoding.features[feature].name!r} has {levels:,} levels, and with this many "
-            f"classes or regressors the limit is {MAX_LEVEL_SUMS // sums:,}. Exclude it or merge levels."
+            f"classes or regressors the limit is {MAX_LEVEL_SUMS // sums:,}. "
+            "Exclude it or merge levels."
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel, signed, unsigned
 from frametree.criteria.base import TIED
 from frametree.data.keys import MISSING
 
@@ -43,7 +43,7 @@ def _span(keys: Array) -> tuple[int, int, int, bool]:
 @kernel
 def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> None:
     for row in range(len(keys)):
-        top = np.int64((np.uint64(keys[row]) - np.uint64(low)) >> np.uint64(shift)) << row_bits
+        top = signed((unsigned(keys[row]) - unsigned(low)) >> unsigned(shift)) << row_bits
         packed[row] = (1 << 62 if keys[row] == MISSING else top) | row
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
-from frametree.criteria.base import Rows
+from frametree.compiled import Array, inline
+from frametree.criteria.base import Criterion, Node, Rows
 from frametree.data.batch import Block
 from frametree.data.encoding import Encoding
 from frametree.model.grown import NODE, Piece
@@ -39,12 +39,16 @@ class Limits(NamedTuple):
     min_leaf: int
     min_split: int
     min_gain: float
+    min_weight: float
+    lowest_value: float
     guard: bool
     surrogates: bool
     first_column: int  # or -1
 
 
-def limits_from(options: Options, encoding: Encoding, min_leaf: int, share: float = 1.0) -> Limits:
+def limits_from(
+    options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
+) -> Limits:
     """`share` is the part of the training weight that a fold keeps."""
     names = [column.name for column in encoding.features]
     most = encoding.rows + 1
@@ -53,10 +57,18 @@ def limits_from(options: Options, encoding: Encoding, min_leaf: int, share: floa
         min_leaf=min(min_leaf, most),
         min_split=min(max(options.min_samples_split, 2 * min_leaf), most),
         min_gain=float(options.min_gain * share),
+        min_weight=options.min_weight_fraction_leaf * encoding.weight * share * (1 - 1e-12),
+        lowest_value=criterion.lowest_value,
         guard=options.category_guard,
         surrogates=options.missing == "surrogate",
         first_column=-1 if options.first_split is None else names.index(str(options.first_split)),
     )
+
+
+@inline
+def least_gain(floor: float, limits: Limits, node: Node) -> float:
+    """A floor below zero marks the split that the user named, which is made whatever it gains."""
+    return floor if floor < 0 else max(floor, limits.min_gain - node.tolerance)
 
 
 class Groups(NamedTuple):
@@ -87,7 +99,7 @@ class Output(NamedTuple):
     nodes: Array
     tests: Array
     levels: Array
-    waiting: Array  # a stack of nodes that have only their range, depth and bounds
+    waiting: Array  # a stack of nodes that have only their range and depth
     counts: Array
 
     def piece(self) -> Piece:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from frametree.compiled import Array, helper, inline, kernel
+from frametree.compiled import Array, flag, helper, inline, kernel
 from frametree.criteria.base import Criterion, Node
 from frametree.data.keys import MISSING
 from frametree.grow.partition import move_rows, partition_columns
@@ -55,11 +55,10 @@ def run_steps(
         if _may_split(record["depth"], node.stop - node.start, limits) and node.error > 0:
             if steps & (SEARCH | SETTLE):
                 criterion.focus(node, table.entries[0, node.start : node.stop])
-            own = _limits_at(record, limits)
             if steps & SEARCH:
-                _search(criterion, node, record, table, own, scratch, columns)
+                _search(criterion, node, record, table, limits, scratch, columns)
             if steps & SETTLE:
-                _settle(criterion, node, record, table, own, scratch, output, surrogates)
+                _settle(criterion, node, record, table, limits, scratch, output, surrogates)
         if steps & PARTITION and record["n_tests"]:
             _partition(node, record, table, limits, scratch, output, columns)
         budget -= node.stop - node.start
@@ -80,15 +79,6 @@ def _is_full(output: Output, table: Table) -> bool:
         or output.counts[TESTS] + tests >= len(output.tests)
         or output.counts[LEVELS] + tests * table.max_levels > len(output.levels)
     )
-
-
-@inline
-def _limits_at(record: Any, limits: Limits) -> Limits:
-    """A split that the user named is made whatever it gains."""
-    depth, leaf, split, gain, guard, surrogates, column = limits
-    if is_forced(record, limits):
-        return Limits(depth, leaf, split, -math.inf, guard, surrogates, column)
-    return limits
 
 
 @helper
@@ -122,9 +112,7 @@ def _search(
             scratch.gains[column] = -math.inf
         first, last = max(first, limits.first_column), min(last, limits.first_column + 1)
         floor = -node.error
-    search_columns(
-        criterion, node, record, table, limits, scratch, (first, last), floor, np.bool_(False)
-    )
+    search_columns(criterion, node, table, limits, scratch, (first, last), floor, flag(False))
 
 
 @inline
@@ -144,7 +132,7 @@ def _settle(
         return
     floor = -node.error if is_forced(record, limits) else max(floor, node.tolerance)
     cut, missing_left = search_columns(
-        criterion, node, record, table, limits, scratch, (column, column + 1), floor, np.bool_(True)
+        criterion, node, table, limits, scratch, (column, column + 1), floor, flag(True)
     )
     if scratch.gains[column] == -math.inf:
         return
@@ -156,11 +144,6 @@ def _settle(
     if surrogates is not None:
         add_surrogates(rows, node, record, table, limits, scratch, output, left, right)
     _make_children(rows, node, record, table, scratch, output)
-    direction = table.directions[column]
-    if direction and output.tests[record["first_test"]]["above"] != MISSING:
-        top = output.counts[WAITING] - 1
-        output.waiting[top - (direction < 0)]["high"] = cut.between
-        output.waiting[top - (direction > 0)]["low"] = cut.between
 
 
 @helper
@@ -193,7 +176,7 @@ def _route(
     learned = observed < len(entries) and not limits.surrogates
     test = new_test(output, column)
     if table.is_category[column]:
-        write_levels(test, output, table, rows, entries[:observed], groups, np.bool_(True))
+        write_levels(test, output, table, rows, entries[:observed], groups, flag(True))
         level = 0
         while groups.level_start[level] < observed:
             level += 1
@@ -201,12 +184,12 @@ def _route(
     else:
         test["cut"] = key_of(table, rows, column, entries[cut - 1])
         test["above"] = key_of(table, rows, column, entries[cut]) if cut < observed else MISSING
-    left, right, missing = apply_test(test, output.levels, table, rows, node, np.bool_(True))
+    left, right, missing = apply_test(test, output.levels, table, rows, node, flag(True))
     if learned:
         left, right = (left + missing, right) if missing_left else (left, right + missing)
     left_is_heavier = left * HEAVIER >= right
     if table.is_category[column] and left_is_heavier:
-        write_levels(test, output, table, rows, entries[:observed], groups, np.bool_(False))
+        write_levels(test, output, table, rows, entries[:observed], groups, flag(False))
     record["missing_left"] = missing_left if learned else left_is_heavier
     record["missing_rows"], record["n_tests"] = len(entries) - observed, 1
     output.counts[TESTS] += 1

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
-from frametree.compiled import Array, helper
+from frametree.compiled import Array, helper, signed
 from frametree.criteria.base import TIED, Criterion, Goal, Node, allows
-from frametree.grow.state import Groups, Limits
+from frametree.grow.state import Groups, Limits, least_gain
 
 EXHAUSTIVE_LEVELS = 12
 POOLED_BELOW = 5
@@ -54,7 +52,7 @@ def best_subset(
         within = max(node.error - criterion.explained(node, count), 0.0) + node.error / rows
         noise = criterion.chance(node) * within / (rows - count + 1)
         discount = noise * (2 / math.pi * (count - 2) + 2 * math.sqrt(count - 2))
-    floor = max(goal.floor + discount, limits.min_gain - node.tolerance)
+    floor = least_gain(goal.floor + discount, limits, node)
     best = -math.inf
     if is_sure or count > EXHAUSTIVE_LEVELS:
         _sort_groups(groups.order, groups.scores, count)
@@ -95,10 +93,10 @@ def _try_subsets(
         left_rows += sign * groups.rows[group]
         roomy = min(left_rows, rows - left_rows) >= limits.min_leaf
         if roomy or not every:
-            gain, left, right = criterion.sides(node)
-            unlimited = max(unlimited, gain)
-            if roomy and gain > best + node.tolerance and allows(goal, left, right):
-                best, best_step = gain, step
+            sides = criterion.sides(node)
+            unlimited = max(unlimited, sides.gain)
+            if roomy and sides.gain > best + node.tolerance and allows(goal, sides):
+                best, best_step = sides.gain, step
     for place in range(count):
         if every:
             groups.is_left[place] = (best_step ^ best_step >> 1) >> place & 1
@@ -119,7 +117,7 @@ def _sort_groups(order: Array, scores: Array, count: int) -> None:
     while gap > 1:
         gap = max(gap * 5 // 11, 1)
         for i in range(gap, count):
-            group, j = order[i], np.int64(i)
+            group, j = order[i], signed(i)
             while j >= gap and scores[order[j - gap]] > scores[group]:
                 order[j] = order[j - gap]
                 j -= gap

@@ -76,7 +76,6 @@ class Sweep:
         """Inner nodes' summaries are left for the criterion to roll up."""
         root = np.zeros(1, NODE)
         root["stop"], root["depth"] = self._height, depth
-        root["low"], root["high"] = self._kind.lowest_value, np.inf
         pieces = self._grow_all(root) if max_leaves is None else self._grow_best(root, max_leaves)
         nodes, tests, levels = join(pieces)
         order, shape = preorder(nodes)

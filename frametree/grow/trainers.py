@@ -20,7 +20,7 @@ from frametree.grow.in_memory import InMemory
 from frametree.grow.shards.cluster import ClusterRunner
 from frametree.grow.shards.sharded import Sharded
 from frametree.grow.shards.spill import SpillRunner, spill_folder
-from frametree.options import Options, parse_bytes
+from frametree.options import Options
 from frametree.progress import Progress
 from frametree.workers import Workers
 
@@ -35,9 +35,7 @@ def open_trainer(
         if options.client is not None:
             yield _on_cluster(source, roles, options, workers, progress)
             return
-        limit = (
-            default_limit() if options.memory_limit is None else parse_bytes(options.memory_limit)
-        )
+        limit = options.memory_bytes or default_limit()
         budget, names = budget_for(roles, limit, workers.threads), list(roles.dtypes)
         rows = source.known_rows()
         progress.start("Reading", rows)
@@ -79,11 +77,7 @@ def _on_cluster(
 ) -> Sharded:
     _refuse_if_cannot_stream(options)
     runner = ClusterRunner(options.client, workers, progress)
-    limit = (
-        runner.memory_per_slot // 2
-        if options.memory_limit is None
-        else parse_bytes(options.memory_limit)
-    )
+    limit = options.memory_bytes or runner.memory_per_slot // 2
     budget, names = budget_for(roles, limit, 1), list(roles.dtypes)
     batches: Iterable[pl.DataFrame | Reader]
     if source.pieces:

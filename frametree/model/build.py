@@ -20,7 +20,8 @@ from frametree.options import Options
 
 _SAVED_OPTIONS = (
     "extrapolate", "max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split",
-    "min_gain", "prune", "folds", "shrinkage", "category_guard", "missing", "seed",
+    "min_weight_fraction_leaf", "min_gain", "prune", "folds", "shrinkage",
+    "category_guard", "missing", "seed",
 )  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """A tree as a native polars expression."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -41,7 +42,7 @@ class _Inputs:
             for suffix, kind in (("i", cs.integer()), ("d", cs.decimal())):
                 typed = (cs.by_name(column.name) & kind).as_expr()
                 fields[self._field[column] + suffix] = pl.coalesce(typed, pl.lit(None))
-        struct = pl.struct(**fields) if fields else pl.struct(x=pl.repeat(0, pl.len()))
+        struct = pl.struct([e.alias(name) for name, e in fields.items()] or pl.repeat(0, pl.len()))
         for stage in stages:
             struct = struct.struct.with_fields(found=stage)
         return struct.struct.field("found")
@@ -74,7 +75,7 @@ def where(model: Model, node: int) -> pl.Expr:
     inputs = _Inputs(model.splits[parent] for parent in path[:-1])
     sides = [
         (inputs.goes_left(model.splits[parent]), child == parent + 1)
-        for parent, child in zip(path, path[1:], strict=False)
+        for parent, child in itertools.pairwise(path)
     ]
     conditions = [left if is_left else ~left for left, is_left in sides] or [pl.lit(True)]
     while len(conditions) > 1:  # paired off, since polars recurses over a chain
@@ -88,8 +89,8 @@ def expression(model: Model, output: str) -> pl.Expr:
     check_choice("output", output, ("prediction", "leaf", "proba"))
     if (depth := int(model.shape.depth.max())) > MAX_DEPTH:
         raise FrametreeError(
-            f"This tree has depth {depth:,}, and the limit for expr() is {MAX_DEPTH}. Use predict(), "
-            "which also takes a LazyFrame, or prune the tree."
+            f"This tree has depth {depth:,}, and the limit for expr() is {MAX_DEPTH}. "
+            "Use predict(), which also takes a LazyFrame, or prune the tree."
         )
     inputs = _Inputs(
         model.splits.values(), model.regressors().values() if output == "prediction" else ()

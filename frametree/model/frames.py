@@ -1,7 +1,7 @@
 """Run a function of polars frames on any data, and answer in the kind of frame that came in."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -10,6 +10,8 @@ from frametree.data.inputs import Data, open_source
 from frametree.data.source import Source, reading
 from frametree.errors import FrametreeError
 
+# A LazyFrame keeps its own columns beside the answer, unless they would bear the same names.
+Answer = Literal["series", "frame", "frame alone"]
 Compute = Callable[[pl.DataFrame], pl.DataFrame]
 
 
@@ -17,10 +19,10 @@ def collect(data: Data, columns: Sequence[Column]) -> pl.DataFrame:
     return open_source(data, columns).collect([column.name for column in columns])
 
 
-def answer(data: Data, columns: Sequence[Column], compute: Compute, as_series: bool) -> Any:
-    source = open_source(data, columns)
+def answer(data: Data, columns: Sequence[Column], compute: Compute, shape: Answer) -> Any:
+    source, as_series = open_source(data, columns), shape == "series"
     if source.flavour == "lazy":
-        return _add_lazily(source, columns, compute)
+        return _add_lazily(source, columns, compute, keep=shape != "frame alone")
     result = compute(source.collect([column.name for column in columns]))
     if source.flavour == "polars":
         return result.to_series() if as_series else result
@@ -31,7 +33,9 @@ def answer(data: Data, columns: Sequence[Column], compute: Compute, as_series: b
     return frame.iloc[:, 0] if as_series else frame
 
 
-def _add_lazily(source: Source, columns: Sequence[Column], compute: Compute) -> pl.LazyFrame:
+def _add_lazily(
+    source: Source, columns: Sequence[Column], compute: Compute, keep: bool
+) -> pl.LazyFrame:
     source.require(column.name for column in columns)
     frame, schema = source.frame.lazy(), source.schema()
     for column in columns:
@@ -40,9 +44,10 @@ def _add_lazily(source: Source, columns: Sequence[Column], compute: Compute) -> 
                 sample = frame.select(col(column.name).drop_nulls().unique().head(2)).collect()
             read(column, sample.to_series())
     added = compute(pl.DataFrame(schema=schema)).schema
-    for name in added.keys() & schema.keys():
+    for name in added.keys() & schema.keys() if keep else ():
         raise FrametreeError(
-            f"The data already has a column {name!r}, which would be overwritten. Rename or drop it."
+            f"The data already has a column {name!r}, which would be overwritten. "
+            "Rename or drop it."
         )
     names = [column.name for column in columns] or schema.names()[:1]
 
@@ -54,4 +59,7 @@ def _add_lazily(source: Source, columns: Sequence[Column], compute: Compute) -> 
     inputs = pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
     result = inputs.map_batches(run, pl.Struct(added), is_elementwise=True)
     spare = "_" * (1 + max(map(len, [*schema, *added])))
-    return frame.with_columns(result.alias(spare)).unnest(spare)
+    if keep and source.text:
+        found = frame.select(result.alias(spare)).collect().unnest(spare)
+        return source.text.cells.hstack(found).lazy()
+    return (frame.with_columns if keep else frame.select)(result.alias(spare)).unnest(spare)

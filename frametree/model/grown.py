@@ -19,8 +19,6 @@ NODE = np.dtype(
         ("start", "i8"),
         ("stop", "i8"),
         ("depth", "i8"),
-        ("low", "f8"),  # the values that monotone splits above it allow
-        ("high", "f8"),
         ("weight", "f8"),
         ("value", "f8"),
         ("error", "f8"),

@@ -17,7 +17,7 @@ from frametree.model.leaves import Constants, Equations, Leaves, Shares
 from frametree.model.reader import Reader
 from frametree.model.shape import Shape
 from frametree.model.split import Split, splits_from
-from frametree.model.table import SPLIT_COLUMNS, shape_of, structure_columns, tests_of
+from frametree.model.table import SPLIT_COLUMNS, matrix_of, shape_of, structure_columns, tests_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +29,7 @@ class Model:
         return self.table[name].to_numpy(writable=True)
 
     def matrix(self, name: str) -> Array:
-        """A column of lists, with a row for each node."""
-        flat = self.table[name].rechunk().to_arrow().flatten()
-        numbers = flat.field("value") if name == "coefficients" else flat
-        return np.array(numbers, np.float64).reshape(
-            self.table.height, len(flat) // self.table.height
-        )
+        return matrix_of(self.table, name)
 
     @property
     def n_leaves(self) -> int:

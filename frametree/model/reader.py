@@ -113,4 +113,4 @@ def _edges(cuts: Sequence[Decimal], scale: int | None) -> pl.Series:
 
 
 def floor_int128(cut: Decimal) -> int:
-    return math.floor(min(max(cut, -INT128_MAX), INT128_MAX))
+    return math.floor(min(max(cut, Decimal(-INT128_MAX)), Decimal(INT128_MAX)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel, signed
 
 
 class Shape(NamedTuple):
@@ -95,7 +95,7 @@ def _add_from_parents(parent: Array, totals: Array) -> None:
 def _list_ancestors(parent: Array, leaf: Array, nodes: Array) -> None:
     count = 0
     for row in range(len(leaf)):
-        node = np.int64(leaf[row])
+        node = signed(leaf[row])
         while node >= 0:
             nodes[count] = node
             count += 1

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from frametree.compiled import Array
 from frametree.model.header import Header
 from frametree.model.shape import Shape, open_branches, shape_from
 
@@ -58,6 +59,13 @@ def structure_columns(shape: Shape) -> dict[str, pl.Series]:
 
 def shape_of(table: pl.DataFrame) -> Shape:
     return shape_from(table["left"].is_not_null().to_numpy(), table["depth"].to_numpy())
+
+
+def matrix_of(table: pl.DataFrame, name: str) -> Array:
+    """A column of lists, with a row for each node."""
+    flat = table[name].rechunk().to_arrow().flatten()
+    numbers = flat.field("value") if name == "coefficients" else flat
+    return np.array(numbers, np.float64).reshape(table.height, len(flat) // table.height)
 
 
 def tests_of(table: pl.DataFrame) -> pl.DataFrame:
@@ -125,6 +133,7 @@ def _check_estimates(table: pl.DataFrame, header: Header) -> None:
     for name, width in widths.items():
         right = table[name].list.len().eq_missing(width).all()
         _require(right, f"column {name!r} does not hold {width} values for each node")
+        _require(np.isfinite(matrix_of(table, name)).all(), f"column {name!r} is not all finite")
 
 
 def _require(holds: object, problem: str) -> None:

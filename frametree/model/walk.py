@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, helper, inline, kernel
+from frametree.compiled import Array, helper, inline, kernel, signed, unsigned
 from frametree.data.keys import MISSING
 
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
@@ -73,7 +73,7 @@ def side_by_test(test: Any, levels: Array, key: int) -> int:
         passes = key <= test["cut"]
     else:
         low = test["first_level"]
-        span = np.int64(test["n_levels"])
+        span = signed(test["n_levels"])
         while span > 1:
             half = span >> 1
             low += half * (levels[low + half] <= key)
@@ -104,15 +104,15 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
         while count:
             kept = 0
             for slot in range(count):
-                row = np.uint64(moving[slot])
-                node = np.int64(leaf[row])
-                step = steps[np.uint64(node)]
+                row = unsigned(moving[slot])
+                node = signed(leaf[row])
+                step = steps[unsigned(node)]
                 key = keys[np.uint32(step["column"]), row]
                 left = key <= step["cut"]
                 if key == MISSING or not step["plain"]:
-                    left = goes_left(router, node, keys, np.int64(row))
-                node = step["right"] + ((node + 1 - step["right"]) & -np.int64(left))
+                    left = goes_left(router, node, keys, signed(row))
+                node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
                 leaf[row] = node
-                moving[np.uint64(kept)] = row
-                kept += steps[np.uint64(node)]["right"] > 0
+                moving[unsigned(kept)] = row
+                kept += steps[unsigned(node)]["right"] > 0
             count = kept

@@ -44,14 +44,16 @@ def solve_equations(
         slopes[level] = along @ axes[level].transpose(0, 2, 1) * per_spread[level, None]
     margin = MARGIN * (moments[:, HIGH] - moments[:, LOW])
     low, high = moments[:, LOW] - margin, moments[:, HIGH] + margin
-    ranges = [np.ascontiguousarray(a) for a in (low[:, :-1], high[:, :-1], low[:, -1], high[:, -1])]
     fill = encoding.regressors.fill / encoding.regressors.scale
     return [
         Equations(
             mean[:, -1].copy(),
             mean[:, -1] - (slopes[:, i] * mean[:, :-1]).sum(axis=1),
             slopes[:, i].copy(),
-            *ranges,
+            low[:, :-1].copy(),
+            high[:, :-1].copy(),
+            low[:, -1].copy(),
+            high[:, -1].copy(),
             fill,
             extrapolate,
         )

@@ -45,7 +45,7 @@ def _shrink(grown: Grown, values: Array, strength: float) -> Array:
 def _keep_monotone(grown: Grown, encoding: Encoding, value: Array) -> Array:
     """Hold each monotone split's subtrees to their own side of one value.
 
-    The search has seen to this, but shrinkage, surrogates and rounding move values afterwards.
+    The search puts the two children in order. Their descendants may still stray past each other.
     """
     shape = grown.shape
     if not encoding.directions.any() or len(value) == 1:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel, unsigned
 from frametree.data.encoding import Encoding
 from frametree.data.keys import MISSING
 from frametree.vectors import count_below
@@ -40,4 +40,4 @@ def bin_keys(keys: Array, edges: Array, bins: Array) -> None:
 def _bin_keys(keys: Array, group_ends: Array, groups: Array, bins: Array) -> None:
     for row in range(len(keys)):
         group = count_below(group_ends, keys[row])
-        bins[row] = np.uint64(16) * group + count_below(groups[group], keys[row])
+        bins[row] = unsigned(16) * group + count_below(groups[group], keys[row])

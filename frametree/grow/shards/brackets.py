@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from frametree.compiled import Array, kernel
-from frametree.criteria.base import Node
+from frametree.criteria.base import Goal, Node, allows
 from frametree.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.data.keys import MISSING
 from frametree.grow.shards.bins import MISSING_BIN
 from frametree.grow.shards.passes import RANGE, Tally
+from frametree.grow.state import Limits
 
 _MOST_CELL_BITS = 9
 
@@ -39,12 +40,12 @@ class Brackets:
         low = np.where(used > 0, edges[used - 1] + 1, -MISSING)
         return cls(column, low, edges[used], sums[used], sums[MISSING_BIN].copy(), used >= 0)
 
-    def evaluate(self, criterion: SumCriterion, node: Node, min_leaf: int) -> float:
+    def evaluate(self, criterion: SumCriterion, node: Node, limits: Limits) -> float:
         """Fill in the gains and bounds, and return the best gain."""
         self.gains, self.bounds = np.empty((len(self.low), 2)), np.empty(len(self.low))
         whole = self.sums.sum(axis=0) + self.missing
         _evaluate(
-            criterion, node, min_leaf, criterion.lowest_value, self.sums, self.is_live & (self.low < self.high),
+            criterion, node, limits, self.sums, self.is_live & (self.low < self.high),
             self.missing, whole, np.empty_like(whole), self.gains, self.bounds,
         )  # fmt: skip
         return float(self.gains.max(initial=-math.inf))
@@ -106,8 +107,7 @@ def _bit_lengths(values: Array) -> Array:
 def _evaluate(
     criterion: SumCriterion,
     node: Node,
-    min_leaf: int,
-    lowest: float,
+    limits: Limits,
     sums: Array,
     is_wide: Array,
     missing: Array,
@@ -116,7 +116,9 @@ def _evaluate(
     gains: Array,
     bounds: Array,
 ) -> None:
-    most_rows = whole[COUNT] - min_leaf
+    min_leaf, min_units = limits.min_leaf, limits.min_weight / node.weight_unit
+    most_rows, most_units = whole[COUNT] - min_leaf, whole[SUMS] - min_units
+    goal = Goal(0.0, 0.0, False, 0, limits.lowest_value, limits.min_weight)
     for k in range(node.width + 1):
         criterion.total[k] = whole[SUMS + k]
     for i in range(len(sums)):
@@ -127,7 +129,9 @@ def _evaluate(
         for i in range(len(sums)):
             inside = sums[i]
             rows = before[COUNT] + inside[COUNT]
-            if is_wide[i] and rows > min_leaf and before[COUNT] < most_rows:
+            has_rows = rows > min_leaf and before[COUNT] < most_rows
+            has_weight = before[SUMS] + inside[SUMS] >= min_units and before[SUMS] <= most_units
+            if is_wide[i] and has_rows and has_weight:
                 bound = criterion.bound(node, before, inside, whole)
                 bounds[i] = max(bounds[i], bound * (1 + 1e-9) + node.tolerance / 4)
             for k in range(len(before)):
@@ -135,9 +139,9 @@ def _evaluate(
             if min_leaf <= rows <= most_rows:
                 for k in range(node.width + 1):
                     criterion.left[k] = before[SUMS + k]
-                gain, left, right = criterion.sides(node)
-                if min(left, right) >= lowest:
-                    gains[i, missing_left] = gain
+                sides = criterion.sides(node)
+                if allows(goal, sides):
+                    gains[i, missing_left] = sides.gain
                     # The values on both sides of a cut are needed, so both intervals stay open.
                     for beside in range(i, min(i + 2, len(sums))):
-                        bounds[beside] = max(bounds[beside], gain)
+                        bounds[beside] = max(bounds[beside], sides.gain)

@@ -135,10 +135,7 @@ class Driver:
         )
 
     def _limits_at(self, leaf: _Leaf) -> Limits:
-        limits = self._job.limits
-        if leaf.depth or limits.first_column < 0:
-            return limits._replace(first_column=-1)
-        return limits._replace(min_gain=-np.inf)
+        return self._job.limits._replace(first_column=-1) if leaf.depth else self._job.limits
 
     def _search(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
         shards, splits = self._shards, {}
@@ -182,6 +179,7 @@ class Driver:
                 min_leaf=min_leaf,
                 min_split=2 * min_leaf,
                 min_gain=limits.min_gain / stride,
+                min_weight=limits.min_weight / stride,
             )
             most = rows + len(self._placed)
             jobs.append((self._calls(index, stride), self._finishing(most, leaf, limits)))

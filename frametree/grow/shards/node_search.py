@@ -14,7 +14,7 @@ from frametree.grow.routing import HEAVIER
 from frametree.grow.shards.bins import MISSING_BIN, N_BINS
 from frametree.grow.shards.brackets import Brackets, gate_for
 from frametree.grow.shards.passes import RANGE, Method, Request, Tally
-from frametree.grow.state import Groups, Limits, allocate_groups
+from frametree.grow.state import Groups, Limits, allocate_groups, least_gain
 from frametree.grow.subsets import best_subset, group_levels
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import ORDERED, TEST
@@ -33,7 +33,6 @@ class NodeSearch:
         encoding: Encoding,
         edges: Array,
     ) -> None:
-        assert issubclass(method.criterion, SumCriterion)
         self._leaf, self._node, self._limits, self._encoding, self._edges = (
             leaf,
             node,
@@ -41,8 +40,7 @@ class NodeSearch:
             encoding,
             edges,
         )
-        self._kind, self._rows = method.criterion, method.blank_rows()
-        self._criterion = self._kind.blank(self._rows)
+        self._method, self._criterion = method, method.for_tallies(method.blank_rows())
         self._places = (summary > 0).cumsum()
         # Amounts with costs are in altered weight. The heavier side goes by the rows' own.
         self._own_weight = 1 / method.priors[summary > 0]
@@ -95,7 +93,7 @@ class NodeSearch:
         return self._encoding.features[column].kind == "category"
 
     def _least_cut_gain(self) -> float:
-        return max(self._least, self._limits.min_gain - self._node.tolerance)
+        return least_gain(self._least, self._limits, self._node)
 
     def _cut_floor(self) -> float:
         return max(self._least_cut_gain(), self._best - self._node.tolerance)
@@ -106,7 +104,8 @@ class NodeSearch:
         )
 
     def _first_looks(self, cells: int) -> list[Request]:
-        requests, binned = [], []
+        requests: list[Request] = []
+        binned: list[int] = []
         while self._unseen and (cells > 0 or not (requests or binned)):
             column = self._unseen.popleft()
             levels = self._encoding.features[column].n_levels
@@ -126,7 +125,8 @@ class NodeSearch:
 
     def _closer_looks(self, cells: int) -> list[Request]:
         self._close()
-        floor, requests = self._cut_floor(), []
+        floor = self._cut_floor()
+        requests: list[Request] = []
         for column, brackets in self._brackets.items():
             chosen, ranges, taken = brackets.to_divide(cells, floor)
             if taken and (cells > 0 or not requests):
@@ -137,7 +137,7 @@ class NodeSearch:
         return requests
 
     def _evaluate(self, brackets: Brackets) -> None:
-        gain = brackets.evaluate(self._criterion, self._node, self._limits.min_leaf)
+        gain = brackets.evaluate(self._criterion, self._node, self._limits)
         if gain > self._least_cut_gain():
             self._best = max(self._best, gain)
         if brackets.close(self._cut_floor()):
@@ -151,8 +151,8 @@ class NodeSearch:
         has_missing, sums = levels[-1] == len(sums) - 1, sums[levels]
         groups = allocate_groups(len(levels))
         groups.level_start[:] = np.append(0, sums[:, COUNT].cumsum())
-        goal = Goal(self._least, 0.0, False, 0, self._kind.lowest_value, math.inf)
-        criterion = self._kind.blank(self._rows, len(levels))
+        goal = Goal(self._least, 0.0, False, 0, self._limits.lowest_value, self._limits.min_weight)
+        criterion = self._method.for_tallies(self._criterion.rows, len(levels))
         gain = _best_subset(criterion, self._node, groups, sums, self._limits, goal)
         if gain == -math.inf or gain <= self._best - self._node.tolerance:
             return
@@ -162,8 +162,10 @@ class NodeSearch:
         listed = is_left != left_is_heavier
         listed[-1] &= not has_missing
         test = (0, 0, 0, 1.0, listed.sum(), column, not left_is_heavier)
-        missing = (sums[-1, COUNT], is_left[-1]) if has_missing else (0, left_is_heavier)
-        self._subsets[column] = _piece(gain, test, *missing, levels[listed])
+        missing_rows, missing_left = (
+            (sums[-1, COUNT], is_left[-1]) if has_missing else (0, left_is_heavier)
+        )
+        self._subsets[column] = _piece(gain, test, missing_rows, bool(missing_left), levels[listed])
 
     def _cut(self, brackets: Brackets, after: int, missing_left: int) -> Piece:
         above = brackets.low[after + 1] if after + 1 < len(brackets.low) else MISSING

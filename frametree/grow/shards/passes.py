@@ -1,19 +1,19 @@
 """The passes: pure functions from a shard, and the tree so far, to statistics that add up."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from frametree.compiled import Array, inline, kernel
+from frametree.compiled import Array, inline, kernel, signed, unsigned
 from frametree.criteria.base import Criterion, Node, Rows
 from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
 from frametree.data.batch import Block
 from frametree.data.keys import MISSING
 from frametree.grow.shards.bins import N_BINS
-from frametree.vectors import add_lanes
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
+from frametree.vectors import add_lanes
 
 _ROWS_AT_ONCE = 512
 _PLACE, _AMOUNT = 4, 5
@@ -46,6 +46,9 @@ class Method(NamedTuple):
 
     def rows(self, block: Block, at: Array) -> Rows:
         return Rows(at, block.target, block.weight, self.weighted, self.priors, block.regressors)
+
+    def for_tallies(self, rows: Rows, groups: int = 0) -> SumCriterion:
+        return cast(type[SumCriterion], self.criterion).blank(rows, groups)
 
     def blank_rows(self) -> Rows:
         none = np.empty(0)
@@ -106,8 +109,7 @@ def add_measures(
 
 
 def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]) -> list[Tally]:
-    assert issubclass(method.criterion, SumCriterion)
-    criterion = method.criterion.blank(method.rows(shard.block, placed.at))
+    criterion = method.for_tallies(method.rows(shard.block, placed.at))
     work, tallies = np.empty((_ROWS_AT_ONCE, 6), np.int64), []
     for leaf, node, places, columns, cells, ranges, gate in requests:
         at, sums = placed.rows_of(leaf), np.zeros((cells, SUMS + 1 + node.width), np.int64)
@@ -153,8 +155,8 @@ def _divide(
     for i in range(len(at)):
         row = at[i]
         side = side_by_test(test, levels, keys[row])
-        at[np.uint64(i - right)] = spare[np.uint64(right)] = row
-        right += 1 - (np.int64(missing_left) if side == UNDECIDED else side)
+        at[unsigned(i - right)] = spare[unsigned(right)] = row
+        right += 1 - (signed(missing_left) if side == UNDECIDED else side)
     tail = at[len(at) - right :]
     for i in range(right):
         tail[i] = spare[i]
@@ -208,8 +210,8 @@ def _tally_ranges(
                 span -= half
             found = ranges[index]
             if found["low"] <= key <= found["high"]:
-                offset = (np.uint64(key) - np.uint64(found["low"])) >> np.uint64(found["shift"])
-                cell = np.uint64(found["first"]) + offset
+                offset = (unsigned(key) - unsigned(found["low"])) >> unsigned(found["shift"])
+                cell = unsigned(found["first"]) + offset
                 _note(work, criterion, node, places, row)
                 _add(sums[cell], work, node)
                 extremes[cell, 0] = max(extremes[cell, 0], key)
@@ -229,4 +231,4 @@ def _note(work: Array, criterion: SumCriterion, node: Node, places: Array, row: 
 def _add(cell: Array, work: Array, node: Node) -> None:
     add_lanes(cell, work)
     if node.width > 1:
-        cell[np.uint64(work[_PLACE])] += work[_AMOUNT]
+        cell[unsigned(work[_PLACE])] += work[_AMOUNT]

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A folder of reference tables for the benchmarks; docs/benchmarks.md describes it.
+TABLES ?=
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
+.PHONY: demo test lint bench bench-large test-oldest test-install
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/quickstart.py
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict frametree
+
+bench: $(VENV)/.bench
+	$(BENCH) benchmarks/speed.py $(if $(TABLES),--tables $(TABLES))
+	$(BENCH) benchmarks/model_trees.py
+	$(if $(TABLES),$(BENCH) benchmarks/accuracy.py $(TABLES))
+
+bench-large: $(VENV)/.bench
+	$(BENCH) benchmarks/large.py
+
+# The tests, on the lower bounds that pyproject.toml states.
+test-oldest: $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(PYTHON) -m venv $(VENV)-oldest
+	$(BIN)/uv pip install -q --python $(VENV)-oldest --resolution lowest-direct -e ".[test]"
+	$(VENV)-oldest/bin/pytest -q --numprocesses 2 --dist loadfile
+
+# The quickstart, from a wheel and from a git URL of the last commit, outside the checkout.
+test-install:
+	PYTHON=$(PYTHON) sh tests/install.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

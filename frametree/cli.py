@@ -1,0 +1,185 @@
+"""The `frametree` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import polars as pl
+
+import frametree
+from frametree.atomic import replacing
+from frametree.data.files import find_files
+from frametree.data.inputs import TextPath, open_source
+from frametree.data.source import reading
+from frametree.data.text_table import TextOptions
+from frametree.data.writing import writer_for
+from frametree.errors import FrametreeError
+from frametree.explain.wording import printable
+from frametree.tree import load
+
+
+def _number_or_word(text: str) -> object:
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    return None if text.lower() == "none" else text
+
+
+_FIT_FLAGS: dict[str, tuple[Callable[[str], object], str]] = {
+    "weight": (str, "a column of row weights"),
+    "task": (str, "regression or classification"),
+    "leaf": (str, "constant or linear"),
+    "criterion": (str, "squared_error, absolute_error, poisson, gini or entropy"),
+    "max_depth": (int, "the root has depth 0"),
+    "max_leaf_nodes": (int, "grow best-first to this many leaves"),
+    "min_samples_leaf": (int, "the fewest rows in a leaf"),
+    "min_samples_split": (int, "the fewest rows in a node that is split"),
+    "min_weight_fraction_leaf": (float, "the least share of the weight in a leaf"),
+    "min_gain": (float, "the least that a split must lower the error"),
+    "prune": (_number_or_word, "cv, 1se, pessimistic or none"),
+    "folds": (_number_or_word, "a count, or a column of folds"),
+    "shrinkage": (_number_or_word, "a strength, or cv"),
+    "missing": (str, "learn or surrogate"),
+    "class_weight": (str, "balanced"),
+    "first_split": (str, "the column that the root must split on"),
+    "memory_limit": (str, "such as 512MB"),
+    "seed": (int, "for the random folds"),
+    "threads": (int, "by default, as many as polars uses"),
+}
+_FIT_LISTS = ("features", "exclude", "regressors")
+_FIT_SWITCHES = ("category_guard", "extrapolate", "progress")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="frametree", description="Fit, run and read CART decision trees.")
+    parser.add_argument("--version", action="version", version=frametree.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[[Any], None], *positionals: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(run.__name__[1:], help=run.__doc__, description=run.__doc__)
+        added.set_defaults(run=run)
+        for name in positionals:
+            about = "a file, glob or folder of Parquet, Arrow IPC, CSV or TSV"
+            added.add_argument(
+                name, metavar=name.upper(), help=about if name == "data" else "a saved tree"
+            )
+        return added
+
+    fit = command(_fit, "data")
+    fit.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
+    for name, (convert, about) in _FIT_FLAGS.items():
+        fit.add_argument(_flag(name), type=convert, help=about, **unset)
+    for name in _FIT_LISTS:
+        fit.add_argument(_flag(name), nargs="+", action="extend", metavar="COLUMN", **unset)
+    for name in _FIT_SWITCHES:
+        fit.add_argument(_flag(name), action=argparse.BooleanOptionalAction, **unset)
+    predict = command(_predict, "model", "data")
+    predict.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help=".parquet, .arrow, .csv or .tsv"
+    )
+    predict.add_argument("--proba", action="store_true", help="add a column for each class instead")
+    for reader in (fit, predict):
+        text = reader.add_argument_group("text files")
+        text.add_argument(
+            "--separator",
+            type=lambda s: "\t" if s in ("tab", r"\t") else s,
+            help="one character, or tab",
+        )
+        text.add_argument(
+            "--header",
+            action=argparse.BooleanOptionalAction,
+            help="without one, the columns are column_1, column_2, ...",
+        )
+        text.add_argument("--encoding", help="such as cp1252")
+        text.add_argument("--decimal-comma", action=argparse.BooleanOptionalAction)
+        text.add_argument(
+            "--categories", nargs="+", default=(), metavar="COLUMN", help="keep as text"
+        )
+    show = command(_show, "model")
+    show.add_argument("--format", choices=("text", "describe", "rules", "html"), default="text")
+    sql = command(_sql, "model")
+    sql.add_argument("--dialect", default="duckdb", help="duckdb, sqlite or postgres")
+    sql.add_argument("--output", default="prediction", help="prediction or leaf")
+    return parser
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _data(given: Any) -> TextPath:
+    options = given.separator, given.header, given.encoding, given.decimal_comma
+    return TextPath(given.data, TextOptions(*options, tuple(given.categories)))
+
+
+def _protect(output: str, inputs: Sequence[Path]) -> None:
+    path = Path(output).expanduser()
+    if path.exists() and any(path.samefile(file) for file in inputs):
+        raise FrametreeError(f"Writing {output} would destroy an input. Choose another path.")
+
+
+def _fit(given: Any) -> None:
+    """Fit a tree and save it."""
+    _protect(given.output, find_files(given.data))
+    names = (*_FIT_FLAGS, *_FIT_LISTS, *_FIT_SWITCHES)
+    options = {name: getattr(given, name) for name in names if name in given}
+    tree = frametree.fit(_data(given), given.target, **options)
+    tree.save(given.output)
+    print(tree.describe())
+
+
+def _predict(given: Any) -> None:
+    """Write the data with a prediction column added."""
+    tree, files = load(given.model), find_files(given.data)
+    # A single file may be replaced, since the output holds all of it.
+    _protect(given.output, [Path(given.model).expanduser(), *(files if len(files) > 1 else [])])
+    source = open_source(_data(given), tree._model.inputs())
+    write = writer_for(Path(given.output), source.text)
+    scored: pl.LazyFrame = tree.predict_proba(source) if given.proba else tree.predict(source)
+    with replacing(given.output) as draft, reading("or write the rows"):
+        write(scored, draft)
+
+
+def _show(given: Any) -> None:
+    """Print a saved tree."""
+    tree = load(given.model)
+    if given.format == "rules":
+        for node, rule, _, *values in tree.rules().iter_rows():
+            print(printable(f"[{node}] {rule} → {values[-1]}"))
+    else:
+        print(
+            {"text": tree.to_text, "describe": tree.describe, "html": tree.to_html}[given.format]()
+        )
+
+
+def _sql(given: Any) -> None:
+    """Print a saved tree as one SQL expression."""
+    print(load(given.model).to_sql(given.dialect, given.output))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = _parser().parse_args(arguments)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        given.run(given)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as when piped to head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (FrametreeError, OSError, MemoryError) as error:
+        print(f"frametree: {printable(str(error)) or 'out of memory'}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

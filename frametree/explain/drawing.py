@@ -1,0 +1,236 @@
+"""The picture of a tree as plain shapes, which SVG and matplotlib both render.
+
+Rows flow from left to right in ribbons as wide as their share, into a table of the leaves.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.explain.captions import caption, shorten, width_of
+from frametree.explain.outline import shown_splits
+from frametree.explain.wording import Estimates, printable
+from frametree.model.leaves import Equations, Shares
+from frametree.model.model import Model
+
+FONT = 12
+# Mid tones, which hold on a light page and on a dark one.
+PALETTE = ("#3f8ed0", "#e8913a", "#3fae84", "#c96ab1", "#d6b92e", "#8778dc", "#dd625c", "#4cbccb")
+OTHER = "#8f959c"
+SCALE = ("#3f8ed0", "#a9adb3", "#e8763a")
+_MOST_DEPTH = 7
+_TRUNK, _THINNEST, _LINE, _BEND, _BAR, _GAP = 34, 1.2, 14, 34, 96, 18
+_EQUATION_EMS, _EQUATION_LINES = 27, 3
+
+
+class Ribbon(NamedTuple):
+    """From (x, y) it bends to `end_y` by `bend_x`, and runs on to `end_x`. y is its top edge."""
+
+    x: float
+    y: float
+    bend_x: float
+    end_x: float
+    end_y: float
+    thickness: float
+    colour: str
+    opacity: float = 1.0
+
+    @property
+    def stroke(self) -> float:
+        """Without an outline, a steep bend would pinch a thin ribbon to nothing."""
+        return min(0.6, self.thickness / 2) if self.opacity == 1 else 0.0
+
+
+class Label(NamedTuple):
+    x: float
+    y: float
+    text: str
+    bold: bool = False
+    muted: bool = False
+    ends_at_x: bool = False
+    tip: str = ""
+
+
+@dataclass
+class Drawing:
+    width: float = 0
+    height: float = 0
+    ribbons: list[Ribbon] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    hidden_leaves: int = 0
+
+    def bar(
+        self, x: float, y: float, width: float, height: float, colour: str, opacity: float = 1
+    ) -> None:
+        top = y - height / 2
+        self.ribbons.append(Ribbon(x, top, x, x + width, top, height, colour, opacity))
+
+
+def class_colours(model: Model) -> dict[int, str]:
+    """The heaviest classes have a colour each, and the rest share OTHER."""
+    heaviest = np.argsort(-np.array(model.table["class_weights"][0]), kind="stable")[: len(PALETTE)]
+    return dict(zip(sorted(heaviest.tolist()), PALETTE, strict=False))
+
+
+def draw(model: Model, max_leaves: int) -> Drawing:
+    return _Painter(model, max_leaves).paint()
+
+
+class _Painter:
+    def __init__(self, model: Model, max_leaves: int) -> None:
+        self._model, self._drawing, self._estimates = model, Drawing(), Estimates(model, 4)
+        shape = model.shape
+        self._open = shown_splits(model, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
+        self._nodes = shape.collapse(~self._open)[0].tolist()
+        self._ends = [node for node in self._nodes if not self._open[node]]
+        self._rows, self._below = model.array("rows"), shape.sum_up(shape.is_leaf).astype(int)
+        self._thickness = np.maximum(_TRUNK * self._rows / self._rows[0], _THINNEST)
+        self._colours = class_colours(model) if model.header.classes else {}
+        self._lines = {node: self._prediction_lines(node) for node in self._ends}
+        self._y: dict[int, float] = {}
+        self._x = {0: 14.0}  # where each node's ribbon ends
+
+    def paint(self) -> Drawing:
+        self._place_vertically()
+        self._flow(0, 0, self._y[0] - self._thickness[0] / 2, 0)
+        for node in self._nodes:
+            if self._open[node]:
+                self._branch(node)
+        self._table(max(self._x.values()) + 6)
+        self._drawing.hidden_leaves = int(self._below[self._ends].sum()) - len(self._ends)
+        return self._drawing
+
+    def _children(self, node: int) -> tuple[int, int]:
+        return node + 1, int(self._model.shape.right[node])
+
+    def _place_vertically(self) -> None:
+        y = 2.0 * _LINE
+        for node in self._ends:
+            half, text = self._thickness[node] / 2, _LINE * len(self._lines[node]) / 2
+            self._y[node] = y = y + max(half + 2 * _LINE + 4, text)
+            y += max(half + 6, text + 2)
+        self._drawing.height = y + 4
+        for node in reversed(self._nodes):
+            if self._open[node]:
+                self._y[node] = sum(self._y[child] for child in self._children(node)) / 2
+
+    def _branch(self, node: int) -> None:
+        children, x = self._children(node), self._x[node]
+        captions = [caption(self._model, child) for child in children]
+        name = shorten(captions[0].name, 15)
+        width = FONT * max(width_of(text) for text in (name, *(c.condition for c in captions)))
+        half = self._thickness[node] / 2
+        tops = self._y[node] - half, self._y[node] + half - self._thickness[children[1]]
+        for child, words, top in zip(children, captions, tops, strict=True):
+            self._x[child] = x + _BEND + 1.05 * width + 8
+            self._flow(child, x, top, x + _BEND)
+            baseline = self._y[child] - self._thickness[child] / 2 - 5
+            tip = printable(f"node {child}: {words.full}, {self._rows[child]:,} rows")
+            self._drawing.labels += [
+                Label(x + _BEND + 2, baseline - _LINE, name, muted=True, tip=tip),
+                Label(x + _BEND + 2, baseline, words.condition, bold=True, tip=tip),
+            ]
+
+    def _stripes(self, node: int) -> list[tuple[float, str]]:
+        leaves = self._model.leaves
+        if not isinstance(leaves, Shares):
+            return [(1.0, _blend(self._standing(node)))]
+        shares = leaves.probabilities[node]
+        stripes = [(shares[k], colour) for k, colour in self._colours.items()]
+        stripes.append((1 - sum(share for share, _ in stripes), OTHER))
+        return [(share, colour) for share, colour in stripes if share > 0.002]
+
+    def _standing(self, node: int) -> float:
+        """From 0 for the least value shown to 1 for the greatest."""
+        leaves = self._model.leaves
+        assert not isinstance(leaves, Shares)
+        values = leaves.value[self._nodes]
+        return (
+            float((leaves.value[node] - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
+        )
+
+    def _flow(self, node: int, x: float, top: float, bend_x: float) -> None:
+        end_top = self._y[node] - self._thickness[node] / 2
+        for share, colour in self._stripes(node):
+            thickness = share * self._thickness[node]
+            ribbon = Ribbon(x, top, bend_x, self._x[node] + 0.4, end_top, thickness, colour)
+            self._drawing.ribbons.append(ribbon)
+            top, end_top = top + thickness, end_top + thickness
+
+    def _prediction_lines(self, node: int) -> list[str]:
+        if not isinstance(self._model.leaves, Equations):
+            text = self._estimates.value(node)
+            is_long = not self._model.header.classes and re.fullmatch(r"-?\d{5,}", text)
+            return [shorten(f"{int(text):,}" if is_long else text, 14)]
+        terms = [
+            shorten(t.replace(" * ", " × "), _EQUATION_EMS) for t in self._estimates.terms(node)
+        ]
+        lines = [terms[0]]
+        for index, term in enumerate(terms[1:], 1):
+            if width_of(f"{lines[-1]} {term}") <= _EQUATION_EMS:
+                lines[-1] += f" {term}"
+            elif len(lines) < _EQUATION_LINES:
+                lines.append(term)
+            else:
+                lines[-1] += f" + {len(terms) - index} more"
+                break
+        return lines
+
+    def _table(self, left: float) -> None:
+        drawing, leaves = self._drawing, self._model.leaves
+        is_linear, has_classes = isinstance(leaves, Equations), isinstance(leaves, Shares)
+        title = shorten(self._model.header.target.name, 14)
+        texts = [title, *(line for lines in self._lines.values() for line in lines)]
+        bar = left + 8 + FONT * max(map(width_of, texts)) + _GAP
+        rows = (
+            bar + _BAR + 44 * has_classes + _GAP + FONT * max(width_of(f"{self._rows[0]:,}"), 2.5)
+        )
+        note = rows + _GAP
+        drawing.labels += [
+            Label(left + 8, _LINE, title, muted=True),
+            Label(
+                bar,
+                _LINE,
+                "class mix" if has_classes else "mean, low to high" if is_linear else "low to high",
+                muted=True,
+            ),
+            Label(rows, _LINE, "rows", muted=True, ends_at_x=True),
+            Label(note, _LINE, "node", muted=True),
+        ]
+        drawing.bar(left + 8, _LINE + 7, note + 32 - left - 8, 1, OTHER, 0.5)
+        for node in self._ends:
+            y, lines = self._y[node], self._lines[node]
+            drawing.bar(self._x[node], y, left - self._x[node], 1, OTHER, 0.35)
+            for index, line in enumerate(lines):
+                baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
+                tip = printable(self._estimates.text(node))
+                drawing.labels.append(Label(left + 8, baseline, line, bold=not is_linear, tip=tip))
+            self._gauge(node, bar, y)
+            text = f"{node}" + (f" ({self._below[node]:,} leaves)" if self._below[node] > 1 else "")
+            drawing.labels += [
+                Label(rows, y + 4, f"{self._rows[node]:,}", ends_at_x=True),
+                Label(note, y + 4, text, muted=True),
+            ]
+            drawing.width = max(drawing.width, note + max(FONT * width_of(text), 32) + 2)
+
+    def _gauge(self, node: int, x: float, y: float) -> None:
+        drawing, leaves = self._drawing, self._model.leaves
+        if isinstance(leaves, Shares):
+            share = leaves.probabilities[node, leaves.label[node]]
+            drawing.labels.append(
+                Label(x + _BAR + 42, y + 4, f"{share:.0%}", muted=True, ends_at_x=True)
+            )
+            for share, colour in self._stripes(node):
+                drawing.bar(x, y, share * _BAR, 11, colour)
+                x += share * _BAR
+        else:
+            standing = self._standing(node)
+            drawing.bar(x, y, _BAR, 2, OTHER, 0.35)
+            drawing.bar(x + standing * (_BAR - 7), y, 7, 13, _blend(standing))
+
+
+def _blend(standing: float) -> str:
+    stops = np.array([list(bytes.fromhex(colour[1:])) for colour in SCALE])
+    return "#" + bytes(round(np.interp(standing, [0, 0.5, 1], part)) for part in stops.T).hex()

@@ -1,0 +1,112 @@
+"""matplotlib pictures of the tree, its pruning curve and its importances."""
+
+from typing import Any
+
+import polars as pl
+
+from frametree.explain.captions import shorten, summary
+from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, class_colours, draw
+from frametree.explain.outline import kind_text
+from frametree.extras import require
+from frametree.model.model import Model
+
+_CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
+_MOST_BARS = 20
+
+
+def plain_text() -> dict[str, Any]:
+    """For text from the data: no TeX, and a font with Chinese and Japanese if one is installed."""
+    installed = {
+        font.name for font in require("matplotlib.font_manager", "plot").fontManager.ttflist
+    }
+    usual = require("matplotlib", "plot").rcParams["font.family"]
+    family = [*usual, *(name for name in _CJK_FONTS if name in installed)]
+    return {"parse_math": False, "usetex": False, "fontfamily": family}
+
+
+def axes(ax: Any, size: tuple[float, float] = (6.4, 4)) -> Any:
+    if ax is None:
+        ax = require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def class_legend(model: Model, ax: Any, **placement: Any) -> None:
+    patch, colours = require("matplotlib.patches", "plot").Patch, class_colours(model)
+    entries = [(shorten(str(model.classes[k]), 20), colour) for k, colour in colours.items()]
+    entries += [("other", OTHER)] * (len(model.classes) > len(entries))
+    legend = ax.legend([patch(color=c) for _, c in entries], ["-"] * len(entries), **placement)
+    for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=label, **plain_text())
+
+
+def plot_tree(model: Model, max_leaves: int, ax: Any) -> Any:
+    drawing, plain = draw(model, max_leaves), plain_text()
+    width, top, bottom = (
+        max(drawing.width, 640),
+        -52,
+        drawing.height + 26 * bool(model.header.classes),
+    )
+    if ax is None:
+        figure = require("matplotlib.pyplot", "plot").figure(
+            figsize=((width + 20) / 96, (bottom - top) / 96)
+        )
+        ax = figure.add_axes((0, 0, 1, 1))
+    ax.set(xlim=(-10, width + 10), ylim=(bottom, top), aspect="equal")
+    ax.set_axis_off()
+    ax.apply_aspect()
+    # Points for each unit of the drawing, and a little less for matplotlib's wide default font.
+    size = 0.92 * FONT * 72 * ax.get_position().width * ax.figure.get_figwidth() / (width + 20)
+    for ribbon in drawing.ribbons:
+        ax.add_patch(_patch(ribbon))
+    for label in drawing.labels:
+        style = {"ha": "right" if label.ends_at_x else "left", "alpha": 0.7 if label.muted else 1}
+        ax.text(label.x, label.y, label.text, size=size, **style, **plain)
+    title = f"{kind_text(model)} for {shorten(model.header.target.name, 30)}"
+    ax.text(0, -30, title, size=1.3 * size, **plain)
+    ax.text(0, -12, summary(model), size=size, alpha=0.7, **plain)
+    if model.header.classes:
+        class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
+    return ax
+
+
+def _patch(ribbon: Ribbon) -> Any:
+    path, patches = require("matplotlib.path", "plot").Path, require("matplotlib.patches", "plot")
+    x, y, bend, end, end_y, thickness, colour, opacity = ribbon
+    middle = (x + bend) / 2
+    upper = [(x, y), (middle, y), (middle, end_y), (bend, end_y), (end, end_y)]
+    lower = [(px, py + thickness) for px, py in reversed(upper)]
+    codes = [path.MOVETO, *[path.CURVE4] * 3, *[path.LINETO] * 3, *[path.CURVE4] * 3]
+    return patches.PathPatch(
+        path(upper + lower, codes), color=colour, alpha=opacity, lw=0.7 * ribbon.stroke
+    )
+
+
+def plot_pruning(model: Model, frame: pl.DataFrame, ax: Any) -> Any:
+    ax, path = axes(ax), {column.name: column.to_numpy() for column in frame}
+    leaves = path["leaves"]
+    if "cv_error" in path:
+        every = max(len(leaves) // 60, 1)
+        bars = {"yerr": path["cv_se"], "errorevery": every, "elinewidth": 0.6}
+        ax.errorbar(
+            leaves, path["cv_error"], **bars, color=PALETTE[0], label="cross-validated, ± 1 s.e."
+        )
+    # A classifier's held-out loss is in other units than its impurity.
+    if not model.header.classes or "cv_error" not in path:
+        ax.plot(leaves, path["error"], color=OTHER, label="training")
+    ax.axvline(model.n_leaves, color=PALETTE[1], ls="--", label=f"this tree: {model.n_leaves:,}")
+    ax.set(xscale="log", xlabel="leaves", ylabel="total loss", ylim=(0, None))
+    ticker = require("matplotlib.ticker", "plot")
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if leaves[0] < 2000 else (1,)))
+    ax.xaxis.set(major_formatter="{x:,.0f}", minor_formatter=ticker.NullFormatter())
+    ax.legend(framealpha=1, edgecolor="none")
+    return ax
+
+
+def plot_importance(importance: pl.DataFrame, measure: str, ax: Any) -> Any:
+    top = importance.head(_MOST_BARS).reverse()
+    ax = axes(ax, (6.4, 1 + 0.28 * top.height))
+    ax.barh(range(top.height), top["importance"], color=PALETTE[0])
+    ax.set_yticks(range(top.height), [shorten(name, 20) for name in top["feature"]], **plain_text())
+    ax.set_xlabel(measure)
+    return ax

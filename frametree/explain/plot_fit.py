@@ -1,0 +1,133 @@
+"""The tree's prediction drawn over the data, along one or two columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.data.columns import Column, as_regressor, read
+from frametree.data.inputs import Data
+from frametree.data.target import without_nan
+from frametree.errors import FrametreeError, unknown
+from frametree.explain.captions import shorten
+from frametree.explain.dependence import averaged_over_the_rest
+from frametree.explain.drawing import OTHER, PALETTE, class_colours
+from frametree.explain.importance import by_gain
+from frametree.explain.plot import axes, class_legend, plain_text
+from frametree.extras import require
+from frametree.model import frames
+from frametree.model.labelled import target_codes
+from frametree.model.model import Model
+from frametree.options import Name
+
+_MOST_POINTS = 3000
+_MOST_LEVELS = 30
+
+
+class _Axis(NamedTuple):
+    column: Column
+    grid: pl.Series  # values to predict at
+    grid_at: Array  # and where they are drawn
+    points_at: Array
+
+
+def plot_fit(model: Model, data: Data, names: Name | Sequence[Name] | None, ax: Any) -> Any:
+    if data is None:
+        raise FrametreeError('plot(kind="fit") draws over rows with a target. Pass data=.')
+    columns, target = _chosen(model, names), model.header.target
+    frame = frames.collect(data, list(dict.fromkeys([*model.inputs(), *columns, target])))
+    frame = frame.filter(without_nan(frame.get_column(target.name)).is_not_null())
+    frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
+    truth = target_codes(model, frame.get_column(target.name))
+    along = [
+        _axis(c, frame.get_column(c.name), 1000 if len(columns) == 1 else 200) for c in columns
+    ]
+    places = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
+    grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
+    held = any(column.name not in grid for column in model.inputs())
+    predicted = averaged_over_the_rest(model, pl.DataFrame(grid), frame)
+
+    ax, plain = axes(ax), plain_text()
+    (_draw_line if len(along) == 1 else _draw_map)(model, ax, along, predicted, truth)
+    for axis, side in zip(along, (ax.xaxis, ax.yaxis), strict=False):
+        seconds = " (seconds)" * (axis.column.is_temporal and axis.column.unit == "s")
+        side.set_label_text(shorten(axis.column.name, 35) + seconds, **plain)
+        if axis.column.has_levels:
+            side.set_ticks(axis.grid_at, [shorten(str(v), 8) for v in axis.grid], **plain)
+        elif axis.column.is_temporal and not seconds:
+            dates = require("matplotlib.dates", "plot")
+            side.set_major_locator(locator := dates.AutoDateLocator())
+            side.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if held:
+        ax.set_title("Other columns are averaged out", size="small")
+    return ax
+
+
+def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Column]:
+    if names is None:
+        used = {column.name for column in model.inputs()}
+        ranked = by_gain(model)["feature"].to_list()
+        names = [name for name in ranked if name in used][:2] or ranked[:1]
+    listed = [str(name) for name in ([names] if isinstance(names, str | int) else names)]
+    if len(set(listed)) not in (1, 2) or len(set(listed)) < len(listed):
+        raise FrametreeError(f'plot(kind="fit") takes one or two columns, not {listed}.')
+    for name in set(listed) - model.header.by_name.keys():
+        raise unknown("feature", name, model.header.by_name)
+    return [model.header.by_name[name] for name in listed]
+
+
+def _axis(column: Column, values: pl.Series, steps: int) -> _Axis:
+    values = without_nan(values)
+    if column.has_levels:
+        counts = values.drop_nulls().alias("level").value_counts()
+        grid = counts.top_k(_MOST_LEVELS, by="count")["level"].sort()
+        at = values.replace_strict(grid, range(len(grid)), default=None, return_dtype=pl.Float64)
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+        return _Axis(column, grid, np.arange(len(grid)), at.to_numpy() + jitter)
+    raw = (values.to_physical() if column.is_temporal else values).cast(pl.Float64).to_numpy()
+    if not len(finite := raw[np.isfinite(raw)]):
+        raise FrametreeError(f"Column {column.name!r} has no finite values to draw.")
+    grid = pl.Series(np.linspace(finite.min(), finite.max(), steps))
+    grid = grid.cast(pl.Int64).unique().sort().cast(values.dtype) if column.is_temporal else grid
+    grid_at, points_at = (as_regressor(column, read(column, s)).to_numpy() for s in (grid, values))
+    return _Axis(column, grid, grid_at, points_at)
+
+
+def _draw_line(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array) -> None:
+    (axis,), plain = along, plain_text()
+    if model.header.classes:
+        truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
+        ax.set_yticks(
+            range(len(model.classes)), [shorten(str(c), 12) for c in model.classes], **plain
+        )
+    ax.scatter(axis.points_at, truth, s=9, color=OTHER, alpha=0.55, linewidths=0)
+    if axis.column.has_levels:
+        ax.hlines(predicted, axis.grid_at - 0.4, axis.grid_at + 0.4, color=PALETTE[1], lw=2)
+    else:
+        ax.plot(axis.grid_at, predicted, color=PALETTE[1], lw=2)
+    ax.set_ylabel(shorten(model.header.target.name, 25), **plain)
+
+
+def _draw_map(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array) -> None:
+    x, y = along
+    colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
+    if model.header.classes:
+        own, count = class_colours(model), len(model.classes)
+        listed = [own.get(k, OTHER) for k in range(-1, count)]
+        colours = {"cmap": require("matplotlib.colors", "plot").ListedColormap(listed)}
+        colours |= {"vmin": -1.5, "vmax": count - 0.5}
+        class_legend(model, ax, fontsize="small")
+    surface = predicted.reshape(len(x.grid), -1).T
+    alpha = 0.3 if model.header.classes else None
+    ax.pcolormesh(
+        x.grid_at, y.grid_at, surface, alpha=alpha, shading="nearest", rasterized=True, **colours
+    )
+    points = ax.scatter(
+        x.points_at, y.points_at, c=truth, s=14, edgecolors="white", linewidths=0.3, **colours
+    )
+    if not model.header.classes:
+        ax.figure.colorbar(points, ax=ax).set_label(
+            shorten(model.header.target.name, 25), **plain_text()
+        )

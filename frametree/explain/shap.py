@@ -1,0 +1,123 @@
+"""Exact TreeSHAP, in which an absent column follows the training weights."""
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array, kernel
+from frametree.errors import FrametreeError, listing
+from frametree.model.leaves import Constants, Shares
+from frametree.model.model import Model
+from frametree.model.walk import Router, goes_left
+from frametree.workers import Workers
+
+_STEPS_PER_CALL = 20_000_000
+
+
+class Shap:
+    def __init__(self, model: Model, label: object) -> None:
+        if "baseline" in model.header.features:
+            raise FrametreeError("shap adds a column 'baseline', which is a feature. Rename it.")
+        self._model, self._value = model, _explained_value(model, label)
+        shape, weight = model.shape, model.array("weight")
+        self._previous = _previous_on_column(model)
+        # By node: the share of weight that the splits on its parent's column let through to it.
+        self._cover = np.append(weight / weight[shape.parent], 1.0)
+        for level in shape.by_depth()[1:]:
+            self._cover[level] *= self._cover[self._previous[level]]
+        # Shapley's weights are integrals of polynomials, which Gauss's rule gives exactly.
+        degree = min(int(shape.depth.max()), len(model.reader.columns))
+        points, weights = np.polynomial.legendre.leggauss(degree // 2 + 1)
+        self._rule = np.array([(points + 1) / 2, weights / 2])
+        self._baseline = (self._value * weight / weight[0])[shape.is_leaf].sum()
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
+        model, reader = self._model, self._model.reader
+        values = np.zeros((frame.height, len(reader.columns)))
+        step = min(max(_STEPS_PER_CALL // (len(self._value) * self._rule.shape[1]), 1), 20_000)
+
+        def explain(start: int) -> None:
+            work = np.empty((3, len(self._cover), self._rule.shape[1]))
+            _shap(
+                reader.router, reader.keys(frame.slice(start, step)), model.shape.parent,
+                self._previous, self._cover, self._value, self._rule, work,
+                np.ones(len(self._cover), bool), values[start : start + step],
+            )  # fmt: skip
+
+        with Workers() as workers:
+            workers.map(explain, range(0, frame.height, step))
+        used = {column.name: values[:, index] for index, column in enumerate(reader.columns)}
+        columns = {name: used.get(name, np.zeros(frame.height)) for name in model.header.features}
+        return pl.DataFrame(columns | {"baseline": np.full(frame.height, self._baseline)})
+
+
+def _explained_value(model: Model, label: object) -> Array:
+    leaves = model.leaves
+    if isinstance(leaves, Shares):
+        classes = model.classes.to_list()
+        if label is not None and label not in classes:
+            raise FrametreeError(
+                f"There is no class {label!r}. The classes are {listing(classes)}."
+            )
+        return leaves.probabilities[:, -1 if label is None else classes.index(label)].copy()
+    if not isinstance(leaves, Constants):
+        raise FrametreeError(
+            "shap needs constant leaves. For a model tree, use explain() or importance(data)."
+        )
+    if label is not None:
+        raise FrametreeError("label= names a class, and this is a regression tree.")
+    return leaves.value
+
+
+def _previous_on_column(model: Model) -> Array:
+    """For each node, the nearest ancestor whose parent split on the same column; or -1."""
+    column, parent = model.reader.router.steps["column"].tolist(), model.shape.parent.tolist()
+    previous = [-1] * len(parent)
+    for node in range(1, len(parent)):
+        above = parent[node]
+        while above and column[parent[above]] != column[parent[node]]:
+            above = parent[above]
+        previous[node] = above or -1
+    return np.array(previous)
+
+
+@kernel
+def _shap(
+    router: Router,
+    keys: Array,
+    parent: Array,
+    previous: Array,
+    cover: Array,
+    value: Array,
+    rule: Array,
+    work: Array,
+    follows: Array,
+    values: Array,
+) -> None:
+    """A column is present with probability t, and then scales a path by `follows`, else by `cover`.
+
+    `reach` is the product of those factors down to a node, and `slope` a factor's log-derivative.
+    """
+    factor, slope, reach = work[0], work[1], work[2]
+    n_nodes, n_points = len(parent), rule.shape[1]
+    for row in range(keys.shape[1]):
+        for q in range(n_points):
+            factor[-1, q], slope[-1, q], reach[0, q] = 1, 0, 1
+        for node in range(1, n_nodes):
+            above, earlier = parent[node], previous[node]
+            is_taken = goes_left(router, above, keys, row) == (node == above + 1)
+            follows[node] = follows[earlier] and is_taken
+            for q in range(n_points):
+                factor[node, q] = cover[node] + rule[0, q] * (follows[node] - cover[node])
+                slope[node, q] = (follows[node] - cover[node]) / factor[node, q]
+                reach[node, q] = reach[above, q] * factor[node, q] / factor[earlier, q]
+        # On the way up, `reach` becomes the sum of reach * value over the leaves below.
+        for node in range(n_nodes):
+            is_leaf = router.steps[node]["right"] < 0
+            for q in range(n_points):
+                reach[node, q] *= value[node] - value[0] if is_leaf else 0.0
+        for node in range(n_nodes - 1, 0, -1):
+            share = 0.0
+            for q in range(n_points):
+                share += rule[1, q] * reach[node, q] * (slope[node, q] - slope[previous[node], q])
+                reach[parent[node], q] += reach[node, q]
+            values[row, router.steps[parent[node]]["column"]] += share

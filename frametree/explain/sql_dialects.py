@@ -1,0 +1,177 @@
+"""How each database reads a column and writes a constant. sqlglot does all the quoting."""
+
+import math
+import re
+import sys
+from decimal import Decimal
+
+from frametree.data.columns import NANOSECONDS, Column
+from frametree.errors import FrametreeError
+from frametree.explain.wording import time_text
+from frametree.extras import require
+from frametree.model.cuts import WIDE
+from frametree.model.split import Test
+
+LARGEST = sys.float_info.max
+
+
+class Postgres:
+    name = "postgres"
+    identifiers_as = "postgres"
+    ignores_case = False
+    least, greatest = "LEAST", "GREATEST"
+
+    def __init__(self) -> None:
+        self._nodes = require("sqlglot.expressions", "sql")
+
+    def identifier(self, name: str) -> str:
+        quoted = self._nodes.to_identifier(_without_nul(name), quoted=True)
+        return str(quoted.sql(self.identifiers_as))
+
+    def text(self, text: str) -> str:
+        return str(self._nodes.Literal.string(_without_nul(text)).sql(self.name))
+
+    def double(self, value: float) -> str:
+        """With an exponent, so that DuckDB does not take it for a decimal."""
+        if math.isinf(value):
+            return f"CAST('{'-' * (value < 0)}Infinity' AS DOUBLE PRECISION)"
+        text = repr(float(value))
+        return text if "e" in text else text + "e0"
+
+    def constant(self, value: object) -> str:
+        if isinstance(value, bool):
+            return str(value).upper()
+        if isinstance(value, float):
+            return self.double(value)
+        return f"{Decimal(value):f}" if isinstance(value, int | Decimal) else self.text(str(value))
+
+    def number(self, column: Column) -> str:
+        """The column as a double in the unit of equations, and null where it is missing."""
+        name = self.identifier(column.name)
+        if not column.is_temporal:
+            return f"NULLIF(CAST({name} AS DOUBLE PRECISION), 'NaN')"
+        name = f"CAST({name} AS DATE)" if column.dates else name
+        seconds = f"CAST(EXTRACT(EPOCH FROM {name}) AS DOUBLE PRECISION)"
+        return f"({seconds} / 86400)" if column.unit == "day" else seconds
+
+    def condition(self, test: Test, matches: bool) -> str:
+        """Whether the test comes out as `matches`; null where the column is missing."""
+        column = test.column
+        if test.is_presence or (column.has_levels and not test.levels):
+            is_number = column.kind == "number" or column.label_type == "number"
+            value = self.number(column) if is_number else self.identifier(column.name)
+            outcome = self.constant(matches == test.is_presence)
+            return f"CASE WHEN {value} IS NOT NULL THEN {outcome} END"
+        if column.has_levels:
+            return self._membership(test, "IN" if matches else "NOT IN")
+        operator = "<=" if matches else ">"
+        if column.is_temporal:
+            return f" {operator} ".join(self._time_operands(column, int(test.cut)))
+        if test.exact is not None:
+            return self._exact_comparison(test, operator)
+        return f"{self.number(column)} {operator} {self._cut(test.threshold)}"
+
+    def _membership(self, test: Test, operator: str) -> str:
+        name, label_type = self.identifier(test.column.name), test.column.label_type
+        if label_type == "text":
+            return f"CAST({name} AS TEXT) {operator} ({', '.join(map(self.text, test.levels))})"
+        if label_type == "boolean":
+            return (
+                f"{name} {operator} ({', '.join(self.constant(v == 'true') for v in test.levels)})"
+            )
+        numbers = [int(v) if re.fullmatch(r"-?\d+", v) else float(v) for v in test.levels]
+        listed = f"{name} {operator} ({', '.join(map(self.constant, numbers))})"
+        return f"CASE WHEN {self.number(test.column)} IS NOT NULL THEN {listed} END"
+
+    def _cut(self, threshold: float) -> str:
+        return self.double(threshold)
+
+    def _exact_comparison(self, test: Test, operator: str) -> str:
+        comparison = f"{self.identifier(test.column.name)} {operator} {test.cut:f}"
+        return f"CASE WHEN {self.number(test.column)} IS NOT NULL THEN {comparison} END"
+
+    def _time_operands(self, column: Column, cut: int) -> tuple[str, str]:
+        """The database holds microseconds, so a cut between two moves down to the earlier."""
+        name, text = self.identifier(column.name), time_text(column, cut - cut % 1000)
+        if column.kind == "duration":
+            return name, f"INTERVAL '{cut // 1000} microseconds'"
+        if column.dates:
+            return f"CAST({name} AS DATE)", f"DATE '{text}'"
+        kind = {"datetime": "TIMESTAMP", "instant": "TIMESTAMPTZ", "time": "TIME"}[column.kind]
+        return name, f"{kind} '{text}'"
+
+
+class DuckDB(Postgres):
+    name = identifiers_as = "duckdb"
+    ignores_case = True
+
+    def _time_operands(self, column: Column, cut: int) -> tuple[str, str]:
+        if column.kind == "duration":
+            return self.identifier(column.name), f"to_microseconds({cut // 1000})"
+        if column.kind == "time" or (cut % 1000 and not column.dates):
+            return f"epoch_ns({self.identifier(column.name)})", str(cut)
+        return super()._time_operands(column, cut)
+
+
+class SQLite(Postgres):
+    """Dates and times are ISO text, durations are seconds, and there is no NaN."""
+
+    name = "sqlite"
+    identifiers_as = "mysql"  # in backticks, since SQLite takes an unknown "name" for a string
+    ignores_case = True
+    least, greatest = "MIN", "MAX"
+
+    def double(self, value: float) -> str:
+        return f"{'-' * (value < 0)}9e999" if math.isinf(value) else super().double(value)
+
+    def number(self, column: Column) -> str:
+        name = self.identifier(column.name)
+        if column.kind == "time":
+            return f"((julianday({name}) - julianday('00:00')) * 86400)"
+        if column.kind in ("datetime", "instant"):
+            return f"(julianday({f'substr({name}, 1, 10)' if column.dates else name}) - 2440587.5)"
+        return f"CAST({name} AS REAL)"
+
+    def _cut(self, threshold: float) -> str:
+        """SQLite may misread a decimal's last bit, so a cut is written as exact arithmetic."""
+        if math.isinf(threshold):
+            return self.double(threshold)
+        short = Decimal(repr(threshold))
+        places = -int(short.as_tuple().exponent)
+        whole = int(short.scaleb(places))
+        if abs(whole) < 2 * WIDE and 0 <= places <= 18:
+            return repr(threshold) if short == threshold else f"{whole}.0 / {10**places}"
+        fraction, exponent = math.frexp(threshold)
+        steps, rest = divmod(abs(exponent - 53), 62)
+        powers = [2**62] * steps + [2**rest]
+        operator = " * " if exponent > 53 else " / "
+        return operator.join([f"CAST({int(fraction * 2**53)} AS REAL)", *map(str, powers)])
+
+    def _exact_comparison(self, test: Test, operator: str) -> str:
+        is_integer = WIDE // 2 <= abs(test.cut) < 2**63
+        cut = math.floor(test.cut) if is_integer else self._cut(test.threshold)
+        return f"CAST({self.identifier(test.column.name)} AS NUMERIC) {operator} {cut}"
+
+    def _time_operands(self, column: Column, cut: int) -> tuple[str, str]:
+        name = self.identifier(column.name)
+        if column.kind == "duration":
+            return self.number(column), self._cut(cut / NANOSECONDS["s"])
+        if column.dates:
+            return f"substr({name}, 1, 10)", f"'{time_text(column, cut)}'"
+        # With every digit written out, a value that leaves off its zeros sorts no later.
+        whole = time_text(column, cut - cut % NANOSECONDS["s"]).removesuffix("+00:00")
+        text = f"'{whole}.{cut % NANOSECONDS['s']:09}'"
+        if column.kind != "instant":
+            return f"replace({name}, 'T', ' ')", text
+        zone = f"ltrim(substr({name}, 20), '.0123456789')"
+        fraction = f"substr({name}, 20, length(substr({name}, 20)) - length({zone}))"
+        return f"datetime(substr({name}, 1, 19) || {zone}) || {fraction}", text
+
+
+DIALECTS = {"duckdb": DuckDB, "sqlite": SQLite, "postgres": Postgres, "postgresql": Postgres}
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise FrametreeError(f"SQL text cannot hold the NUL character in {text!r}.")
+    return text

@@ -1,0 +1,149 @@
+"""scikit-learn estimators over `frametree.fit`. The fitted `Tree` is their `tree_`."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.errors import FrametreeError
+from frametree.extras import require
+from frametree.fitting import fit
+from frametree.options import Names, Task
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_consistent_length  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _CART(BaseEstimator):  # type: ignore[misc]
+    criterion: str | None = None
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: int | None = None
+    min_samples_split: int = 2
+    min_weight_fraction_leaf: float = 0.0
+    min_gain: float = 0.0
+    prune: str | None = "cv"
+    folds: int | str = 5
+    shrinkage: float | str = "auto"
+    category_guard: bool = True
+    missing: str = "learn"
+    monotone: dict[Any, int] | None = None
+    first_split: str | None = None
+    seed: int = 0
+    threads: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def feature_importances_(self) -> Array:
+        check_is_fitted(self)
+        shares = dict(self.tree_.importance().iter_rows())
+        return np.array([shares.get(name, 0.0) for name in self._names])
+
+    def apply(self, X: Any) -> Array:
+        frame = self._frame(X, reset=False)
+        return np.asarray(self.tree_.apply(frame))
+
+    def _frame(self, X: Any, reset: bool) -> Any:
+        """Frames keep their names and types. An array's columns are x0, x1 and so on."""
+        if not reset:
+            check_is_fitted(self)
+        is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
+        numbers = {} if is_frame else {"dtype": "numeric", "ensure_all_finite": False}
+        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, **numbers)
+        if reset:
+            self._names = (
+                [*map(str, X.columns)] if is_frame else [f"x{i}" for i in range(X.shape[1])]
+            )
+        if isinstance(X, pl.DataFrame):
+            return X.rename(dict(zip(X.columns, self._names, strict=True)))
+        if is_frame:
+            return X.set_axis(self._names, axis=1)
+        return pl.DataFrame(X.astype(float) if X.dtype == bool else X, self._names, orient="row")
+
+    def _grow(self, frame: Any, y: Any, values: Array, weights: Any, task: Task) -> None:
+        target = self._unused_name(getattr(y, "name", None) or "target")
+        added, weight = {target: values}, None
+        if weights is not None:
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+            if weights.ndim > 1 or not weights.any():
+                raise FrametreeError("sample_weight must give each row one weight, not all zero.")
+            added[weight := self._unused_name(f"{target}_weight")] = weights
+        check_consistent_length(frame, *added.values())
+        if isinstance(frame, pl.DataFrame):
+            frame = frame.hstack(
+                [pl.Series(n, v.tolist() if v.dtype == object else v) for n, v in added.items()]
+            )
+        else:
+            frame = pd.concat([frame.reset_index(drop=True), pd.DataFrame(added)], axis=1)
+        self.tree_ = fit(frame, target, weight=weight, task=task, **self.get_params())
+
+    def _unused_name(self, wanted: object) -> str:
+        name = str(wanted)
+        while name in self._names:
+            name += "_"
+        return name
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CARTRegressor(RegressorMixin, _CART):  # type: ignore[misc]
+    """A regression tree, or with `leaf="linear"` a model tree. The options are those of `fit`."""
+
+    leaf: str = "constant"
+    regressors: Names | None = None
+    extrapolate: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame = self._frame(X, reset=True)
+        self._grow(frame, y, _target(y, np.float64), sample_weight, "regression")
+        return self
+
+    def predict(self, X: Any) -> Array:
+        frame = self._frame(X, reset=False)
+        return np.array(self.tree_.predict(frame))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
+    """A classification tree. The options are those of `fit`."""
+
+    class_weight: str | dict[Any, float] | None = None
+    costs: dict[tuple[Any, Any], float] | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame, labels = self._frame(X, reset=True), _target(y, None)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        self._grow(frame, y, labels, sample_weight, "classification")
+        return self
+
+    def predict(self, X: Any) -> Array:
+        frame = self._frame(X, reset=False)
+        return np.array(self.tree_.predict(frame)).astype(self.classes_.dtype)
+
+    def predict_proba(self, X: Any) -> Array:
+        frame = self._frame(X, reset=False)
+        # The tree lacks any class whose rows all had weight 0.
+        shares = np.zeros((len(frame), len(self.classes_)))
+        known = np.searchsorted(self.classes_, np.array(self.tree_.classes, self.classes_.dtype))
+        shares[:, known] = self.tree_.predict_proba(frame).to_numpy()
+        return shares
+
+
+def _target(y: Any, dtype: Any) -> Array:
+    if y is None:
+        raise FrametreeError("fit requires y to be passed, but the target y is None.")
+    return np.asarray(
+        check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y")
+    )

@@ -1,0 +1,29 @@
+"""Write the saved models that every later version must load. Run it once for a new format."""
+
+import json
+
+from tables import ROOT, penguins
+
+import frametree as ft
+from frametree.model.storage import FORMAT_VERSION
+
+KINDS = {
+    "regression": ("body_mass_g", {"shrinkage": "cv", "monotone": {"flipper_length_mm": 1}}),
+    "classification": ("species", {"costs": {("Chinstrap", "Adelie"): 3}}),
+    "linear": ("body_mass_g", {"leaf": "linear"}),
+    "surrogates": ("sex", {"missing": "surrogate", "criterion": "entropy"}),
+    "dates": ("bill_length_mm", {"criterion": "absolute_error", "first_split": "date_egg"}),
+}
+
+if __name__ == "__main__":
+    folder = ROOT / "tests" / "saved" / f"v{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    for kind, (target, options) in KINDS.items():
+        tree, rows = ft.fit(penguins(), target, max_depth=4, **options), penguins()[::7]
+        tree.save(folder / f"{kind}.parquet")
+        expected = {
+            "leaf": tree.apply(rows).to_list(),
+            "prediction": tree.predict(rows).to_list(),
+            "path": tree.pruning_path["leaves"].to_list(),
+        }
+        (folder / f"{kind}.json").write_text(json.dumps(expected) + "\n")

@@ -1,0 +1,104 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from tables import penguins
+
+import frametree as ft
+from frametree.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    penguins().write_parquet("data.parquet")
+    ft.fit(penguins(), "species").save("model.parquet")
+
+
+def run(command):
+    return main(command.split())
+
+
+def test_fit_show_and_sql(capsys):
+    assert (
+        run(
+            "fit data.parquet --target species -o new.parquet "
+            "--prune none --max-depth 2 --exclude sex --no-category-guard"
+        )
+        == 0
+    )
+    tree = ft.fit(
+        penguins(), "species", prune=None, max_depth=2, exclude="sex", category_guard=False
+    )
+    assert ft.load("new.parquet") == tree
+    capsys.readouterr()
+    for command, expected in [
+        ("show new.parquet", str(tree)),
+        ("show new.parquet --format html", tree.to_html()),
+        ("show new.parquet --format rules", tree.rules()["rule"][0]),
+        ("sql new.parquet --dialect sqlite", tree.to_sql("sqlite")),
+    ]:
+        assert run(command) == 0
+        assert expected in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("out.parquet", pl.read_parquet),
+        ("out.arrow", pl.read_ipc),
+        ("out.csv", ft.read_text),
+        ("out.tsv", ft.read_text),
+        ("data.parquet", pl.read_parquet),
+    ],
+)
+def test_predict(name, read):
+    assert run(f"predict model.parquet data.parquet -o {name}") == 0
+    assert read(name).equals(penguins().with_columns(ft.load("model.parquet").expr()))
+
+
+def test_text_passes_through_as_it_was():
+    Path("train.txt").write_text("1\t0.5\n2\t0.5\n3\t2.5\n4\t2.5\n")
+    assert run("fit train.txt --no-header --target column_2 -o model.parquet") == 0
+    Path("new.csv").write_bytes("id;column_1;café\n007;1,50;NA\n008;3,0;\n".encode("cp1252"))
+    assert run("predict model.parquet new.csv --encoding cp1252 -o new.csv") == 0
+    assert (
+        Path("new.csv").read_text("utf-8")
+        == "id;column_1;café;prediction\n007;1,50;NA;0,5\n008;3,0;;2,5\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit data.parquet --target specie -o model.parquet", "Did you mean 'species'"),
+        ("fit data.parquet --target species -o data.parquet", "destroy an input"),
+        ("fit absent.csv --target y -o model.parquet", "No file found"),
+        ("predict model.parquet data.parquet -o model.parquet", "destroy an input"),
+        ("predict model.parquet model.parquet -o data.parquet", "no column"),
+        ("predict model.parquet broken.parquet -o data.parquet", "Cannot read"),
+        ("predict model.parquet data.parquet -o out.xlsx", "Use .parquet"),
+        ("predict data.parquet data.parquet -o out.csv", "not a frametree model"),
+        ("sql model.parquet --dialect oracle", "dialect must be"),
+    ],
+)
+def test_a_failure_is_one_line_and_loses_nothing(command, message, capsys):
+    content = Path("data.parquet").read_bytes()
+    Path("broken.parquet").write_bytes(content[:4] + b"\xff" * 2000 + content[2004:])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    capsys.readouterr()
+    assert run(command) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_installed_command():
+    done = subprocess.run(
+        [Path(sys.executable).with_name("frametree"), "fit"], capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
+    assert "--target" in done.stderr

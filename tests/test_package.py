@@ -1,0 +1,96 @@
+"""The package as a whole: its layers, and the places where it must run."""
+
+import ast
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import pytest
+from tables import ROOT, friedman
+
+import frametree as ft
+from frametree import progress
+
+LAYERS = [
+    {"__main__"},
+    {"cli"},
+    {"__init__"},
+    {"accessors", "sklearn"},
+    {"fitting"},
+    {"tree"},
+    {"grow", "prune", "explain"},
+    {"criteria"},
+    {"model"},
+    {"data"},
+    {"options", "atomic", "compiled", "extras", "progress", "vectors", "workers"},
+    {"errors"},
+]
+
+
+def test_imports_point_down():
+    height = {name: index for index, layer in enumerate(LAYERS) for name in layer}
+    for path in (ROOT / "frametree").rglob("*.py"):
+        own = path.relative_to(ROOT / "frametree").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom | ast.Import):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for parts in (f"{prefix}{alias.name}.__init__".split(".") for alias in node.names):
+                    if parts[0] == "frametree" and parts[1] != own:
+                        assert height[parts[1]] > height[own], f"{path} imports {parts[1]}"
+
+
+def python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+FIT = "import frametree as ft, polars as pl; "
+FIT += "print(ft.fit(pl.DataFrame({'x': [1, 2], 'y': [0.0, 1.0]}), 'y', prune=None).n_leaves)"
+
+
+def test_a_later_process_compiles_nothing_and_imports_no_extras():
+    ft.fit(friedman(100), "y")
+    done = python(
+        FIT + "; import sys; print({'matplotlib', 'sqlglot', 'sklearn', 'dask'} & set(sys.modules))"
+    )
+    assert (done.stdout, done.stderr) == ("2\nset()\n", "")
+
+
+def test_with_no_writable_cache_it_compiles_and_says_so_once():
+    # With this as its only place to look, numba finds no folder, as in a read-only install.
+    done = python(
+        FIT,
+        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
+        NUMBA_CACHE_DIR="/dev/null/cache",
+    )
+    assert done.stdout == "2\n"
+    assert done.stderr.count("compiling once") == 1
+
+
+def fit_seed(seed):
+    return ft.fit(friedman(20_000, seed=seed), "y", max_depth=5)
+
+
+def test_threads_and_joblib():
+    expected = [fit_seed(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fit_seed, range(4))) == expected
+    with joblib.Parallel(2) as parallel:
+        assert parallel(joblib.delayed(fit_seed)(seed) for seed in range(4)) == expected
+
+
+@pytest.mark.parametrize(
+    ("wanted", "terminal", "shown"),
+    [(True, False, True), (None, True, True), (None, False, False), (False, True, False)],
+)
+def test_progress(wanted, terminal, shown, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    ft.fit(friedman(300), "y", progress=wanted)
+    assert ("Growing" in capsys.readouterr().err) == shown
