@@ -1,11 +1,9 @@
 """Brackets and streaming give the tree that the sweep gives."""
 
-import errno
 import os
 import signal
 import tempfile
 import threading
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,8 +14,9 @@ from hypothesis import strategies as st
 from tables import TEXTBOOK, friedman, messy, penguins, textbook
 
 import frametree as ft
+from frametree.data.lazy_input import from_lazy
 from frametree.grow import budget, in_memory
-from frametree.grow.shards import driver
+from frametree.grow.shards import driver, spill
 
 TINY = 30_000  # bytes; shards and finished nodes then have their least size
 
@@ -123,9 +122,24 @@ def test_files_and_one_shot_streams(tmp_path):
     frame = pl.concat([penguins()] * 3).sort("island", maintain_order=True)
     frame.write_parquet(tmp_path / "hive", partition_by="island")
     expected = textbook(frame, "species")
-    assert textbook(tmp_path / "hive", "species", memory_limit=TINY) == expected
+    scan = pl.scan_parquet(tmp_path / "hive")
+    for source in (tmp_path / "hive", scan, scan.filter(pl.col("species") != "")):
+        assert textbook(source, "species", memory_limit=TINY) == expected
     stream = frame.to_arrow().to_reader(max_chunksize=70)
     assert textbook(stream, "species", memory_limit=TINY) == expected
+
+
+def test_only_a_row_by_row_query_is_read_in_slices(tmp_path):
+    friedman(10_000).write_parquet(tmp_path / "table.parquet")
+    scan = pl.scan_parquet(tmp_path / "table.parquet")
+    assert from_lazy(scan.with_columns(z=pl.col("x0") * 2)).pieces
+    for query in (
+        scan.unique(),
+        scan.sort("y"),
+        scan.join(scan, "y"),
+        scan.with_columns(pl.col("y").shuffle()),
+    ):
+        assert not from_lazy(query).pieces
 
 
 def test_the_source_is_read_once():
@@ -184,10 +198,9 @@ def test_limits_of_streaming(monkeypatch):
 
 
 def test_a_full_disk_is_a_clear_error(monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(Path, "write_bytes", full)
+    if not os.path.exists("/dev/full"):
+        pytest.skip("there is no device that is always full")
+    monkeypatch.setattr(spill, "open", lambda _, mode: open("/dev/full", mode), raising=False)  # noqa: SIM115
     with pytest.raises(ft.FrametreeError, match=r"No space left.*TMPDIR"):
         textbook(friedman(1000), memory_limit=TINY)
 

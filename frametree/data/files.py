@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from frametree.data.arrow_input import from_array, index_columns, pandas_notes
 from frametree.data.columns import as_labels, col
-from frametree.data.source import Reader, Source, reading, select
+from frametree.data.source import Reader, Source, collect_slice, reading, select
 from frametree.data.text_table import COMPRESSIONS
 from frametree.errors import FrametreeError
 
@@ -139,4 +139,4 @@ def _read_piece(
             hive_partitioning=bool(partitions),
             hive_schema=partitions or None,
         )
-        return select(scan.slice(offset, length).with_columns(restore), names).collect()
+        return collect_slice(select(scan.with_columns(restore), names), offset, length)

@@ -12,6 +12,7 @@ import polars as pl
 from frametree.data.arrow_input import from_arrow
 from frametree.data.columns import Column
 from frametree.data.files import find_files, format_of, scan
+from frametree.data.lazy_input import from_lazy
 from frametree.data.pandas_input import from_pandas
 from frametree.data.source import Source
 from frametree.data.text import from_text
@@ -42,7 +43,7 @@ def open_source(
     if isinstance(data, pl.DataFrame):
         return Source("polars", data)
     if isinstance(data, pl.LazyFrame):
-        return Source("lazy", data)
+        return from_lazy(data)
     if isinstance(data, pd.DataFrame):
         return from_pandas(data, None if wanted is None else {column.name for column in wanted})
     if isinstance(data, str | os.PathLike):

@@ -1,6 +1,7 @@
 """What every kind of input is reduced to."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -13,6 +14,7 @@ from frametree.errors import FrametreeError, unknown
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 Batches = Callable[[Sequence[str], int], Iterable[pl.DataFrame]]
 Reader = Callable[[], pl.DataFrame]
+_COLUMN_GROUPS = 6
 
 
 class TextLayout(NamedTuple):
@@ -85,7 +87,17 @@ class Source:
 
 
 def select(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
-    return frame.select(pl.selectors.by_name(*names))
+    """In the frame's own order, which a scan can give without another stage and its buffers."""
+    wanted = set(names)
+    return frame.select(pl.selectors.by_name(*(n for n in frame.collect_schema() if n in wanted)))
+
+
+def collect_slice(frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
+    """A few columns at a time: from a cold disk, polars fetches their whole row group."""
+    names, part = frame.collect_schema().names(), frame.slice(start, rows)
+    step = -(-len(names) // _COLUMN_GROUPS)
+    groups = (select(part, names[i : i + step]).collect() for i in range(0, len(names), step))
+    return functools.reduce(pl.DataFrame.hstack, groups)
 
 
 def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:

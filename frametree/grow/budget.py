@@ -30,7 +30,7 @@ class Budget(NamedTuple):
 
     @property
     def shard_rows(self) -> int:
-        size = min(self.limit // (6 * (self.threads + 1)), _LARGEST_SHARD)
+        size = min(self.limit // (4 * (self.threads + 1)), _LARGEST_SHARD)
         return max(size // self.block_row, _FEWEST_ROWS)
 
     @property

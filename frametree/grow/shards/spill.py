@@ -3,13 +3,14 @@
 import contextlib
 import io
 import itertools
+import mmap
 import os
 import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -19,22 +20,59 @@ from frametree.progress import Progress
 from frametree.workers import Workers
 
 _SMALL_BYTES = 4096
+_ALIGNMENT = 64
 
 
 class _File:
     """Deleted once nothing refers to it."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        weakref.finalize(self, _delete, path)
+        self.path = str(path)
+        weakref.finalize(self, _delete, self.path)
 
 
-class _Spilled:
-    """A pickle in memory, whose large arrays are files."""
+class _Mapping(mmap.mmap):
+    file: _File
 
-    def __init__(self) -> None:
-        self.pickled = b""
-        self.files: list[_File] = []
+
+class _Spilled(NamedTuple):
+    """A pickle in memory, whose large arrays lie in files."""
+
+    pickled: bytes
+    files: list[_File]
+
+
+class _Writer(pickle.Pickler):
+    def __init__(self, buffer: io.BytesIO, file: _File, stream: BinaryIO) -> None:
+        super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
+        self.files, self._stream = [file], stream
+
+    def persistent_id(self, part: Any) -> Any:
+        if not isinstance(part, np.ndarray) or part.nbytes < _SMALL_BYTES:
+            return None
+        if isinstance(part.base, _Mapping):  # already in a file, and changed in place if at all
+            self.files.append(part.base.file)
+            offset = part.ctypes.data - np.frombuffer(part.base, np.uint8).ctypes.data
+            return len(self.files) - 1, part.shape, part.dtype, offset
+        offset = self._stream.tell()
+        self._stream.write(np.ascontiguousarray(part).data)
+        self._stream.write(bytes(-part.nbytes % _ALIGNMENT))
+        return 0, part.shape, part.dtype, offset
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, spilled: _Spilled) -> None:
+        super().__init__(io.BytesIO(spilled.pickled))
+        self._files = spilled.files
+        self._mappings: dict[_File, _Mapping] = {}
+
+    def persistent_load(self, reference: Any) -> Any:
+        index, shape, dtype, offset = reference
+        if (file := self._files[index]) not in self._mappings:
+            with open(file.path, "r+b", buffering=0) as stream:
+                self._mappings[file] = _Mapping(stream.fileno(), 0)
+            self._mappings[file].file = file
+        return np.ndarray(shape, dtype, self._mappings[file], offset)
 
 
 class SpillRunner(Runner):
@@ -45,43 +83,14 @@ class SpillRunner(Runner):
         self._folder, self._names = folder, itertools.count()
 
     def store(self, value: Any) -> Handle:
-        spilled, buffer = _Spilled(), io.BytesIO()
-
-        def divert(part: Any) -> Any:
-            if not isinstance(part, np.ndarray) or part.nbytes < _SMALL_BYTES:
-                return None
-            spilled.files.append(self._file_of(part))
-            return len(spilled.files) - 1, part.dtype, part.shape
-
-        pickler = type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(divert)})
-        pickler(buffer).dump(value)
-        spilled.pickled = buffer.getvalue()
-        return spilled
+        file, buffer = _File(self._folder / str(next(self._names))), io.BytesIO()
+        with _writing(self._folder), open(file.path, "wb") as stream:
+            writer = _Writer(buffer, file, stream)
+            writer.dump(value)
+        return _Spilled(buffer.getvalue(), writer.files)
 
     def open(self, handle: Handle) -> Any:
-        if not isinstance(handle, _Spilled):
-            return handle
-
-        def restore(reference: tuple[int, Any, tuple[int, ...]]) -> Any:
-            file = handle.files[reference[0]]
-            mapped = np.memmap(file.path, reference[1], "r+", shape=reference[2])
-            mapped.spill_file = file  # type: ignore[attr-defined]
-            return mapped.view(np.ndarray)
-
-        unpickler = type(
-            "Unpickler", (pickle.Unpickler,), {"persistent_load": staticmethod(restore)}
-        )
-        return unpickler(io.BytesIO(handle.pickled)).load()
-
-    def _file_of(self, array: Any) -> _File:
-        mapped = array.base
-        if hasattr(mapped, "spill_file") and mapped.shape == array.shape:
-            known: _File = mapped.spill_file  # changed in place, if at all
-            return known
-        file = _File(self._folder / str(next(self._names)))
-        with _writing(self._folder):
-            file.path.write_bytes(np.ascontiguousarray(array).data)
-        return file
+        return _Reader(handle).load() if isinstance(handle, _Spilled) else handle
 
 
 @contextlib.contextmanager
@@ -104,6 +113,6 @@ def _writing(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _delete(path: Path) -> None:
+def _delete(path: str) -> None:
     with contextlib.suppress(OSError):
         os.unlink(path)
