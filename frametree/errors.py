@@ -18,6 +18,7 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 def unknown(what: str, name: object, known: Iterable[str]) -> FrametreeError:
     """The error for a name that is not among the known ones."""
     known = list(known)
-    close = get_close_matches(str(name), known, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    by_lower = {option.lower(): option for option in known}
+    close = get_close_matches(str(name).lower(), by_lower, n=1)
+    hint = f" Did you mean {by_lower[close[0]]!r}?" if close else ""
     return FrametreeError(f"There is no {what} {name!r}.{hint} Available: {listing(known, 30)}.")

@@ -61,6 +61,7 @@ REFUSED = {
     "no header": ("\n".join(LINES[1:]), "first row .* looks like data"),
     "no header, all text": ("a,yes\nb,no\na,no\n", "looks like data"),
     "duplicate names": ("x,x,y\n1,2,3\n", "duplicate columns"),
+    "totals": ("item,y\na,1.5\nb,2\nTotal,3.5\n", "holds totals"),
     "empty": ("\n", "is empty"),
 }
 

@@ -1,6 +1,8 @@
 """CSV and TSV files as typed tables."""
 
+import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -66,12 +68,27 @@ def from_text(
                 text_types.check_not_grouped(values)
         except Unreadable as reason:
             unreadable[name] = str(reason)
+    if wanted is None:
+        _check_no_totals(files[-1], cells, typed.values())
     # An unnamed first column is where pandas and R write their row labels.
     index = ("",) if cells.columns[0] == "" else ()
     layout = TextLayout(cells, separators[0], bool(commas))
     return Source(
         "lazy", pl.DataFrame(typed), unreadable=unreadable, index_columns=index, text=layout
     )
+
+
+def _check_no_totals(file: Path, cells: pl.DataFrame, typed: Iterable[pl.Series]) -> None:
+    """A spreadsheet's last row of sums would be a huge outlier."""
+    if cells.height < 3 or not any(
+        re.search(r"(?i)\b(totals?|sum)\b", c or "") for c in cells.row(-1)
+    ):
+        return
+    for values in (v.cast(pl.Float64) for v in typed if v.dtype.is_numeric()):
+        if values[-1] and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3):
+            raise FrametreeError(
+                f"The last row of {file} holds totals: {listing(filter(None, cells.row(-1)), 4)}. Remove it."
+            )
 
 
 def _read_table(file: Path, options: TextOptions) -> tuple[pl.DataFrame, str]:
