@@ -6,6 +6,7 @@ import inspect
 import weakref
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -69,6 +70,57 @@ def test_polars_types_compare_exactly(values):
 def test_pandas_types(values):
     frame = pd.DataFrame({"x": values, "y": Y})
     assert textbook(frame).predict(frame).to_list() == Y
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.period_range("2024-01", periods=4, freq="M"),
+        pd.interval_range(0, 4),
+        pd.date_range("2024-01-01", periods=4, tz="+05:30"),
+        pd.Categorical(pd.date_range("2024-01-01", periods=4)),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_types_that_polars_refuses_survive_arrow_and_parquet(values, tmp_path):
+    frame = pd.DataFrame({"x": values, "y": Y})
+    frame.to_parquet(tmp_path / "table.parquet")
+    tree = textbook(frame)
+    assert tree == textbook(pa.table(frame)) == textbook(tmp_path / "table.parquet")
+    assert tree.predict(tmp_path / "table.parquet").collect()["prediction"].to_list() == Y
+
+
+def test_sql_intervals_are_durations():
+    query = "SELECT to_days(i::int) x, (i // 2 * 10)::double y FROM range(4) t(i)"
+    days = pl.DataFrame({"x": [datetime.timedelta(i) for i in range(4)], "y": Y})
+    assert textbook(duckdb.sql(query)) == textbook(days)
+
+
+def test_files_whose_types_differ(tmp_path):
+    parts = [
+        {"x": [1, 2], "c": [None, None], "y": Y[:2]},
+        {"x": [3, None], "c": [*"ab"], "y": Y[2:]},
+    ]
+    for index, part in enumerate(parts):
+        (tmp_path / f"part={index}").mkdir()
+        pd.DataFrame(part).to_parquet(tmp_path / f"part={index}" / "rows.parquet")
+    whole = pl.DataFrame(
+        {"x": [1, 2, 3, None], "c": [None, None, *"ab"], "part": [0, 0, 1, 1], "y": Y}
+    )
+    assert textbook(tmp_path) == textbook(whole)
+    pl.DataFrame({"x": ["5"], "y": [1.0]}).write_parquet(tmp_path / "text.parquet")
+    with pytest.raises(ft.FrametreeError, match=r"'x' is Int64 in .* but String in .*text.parquet"):
+        textbook(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 2], [2**60, 2**60 + 1], ["a", "b"], [datetime.date(2024, 1, d) for d in (1, 2)]]
+)
+def test_an_expression_can_split_on_the_key_of_a_group(values):
+    frame = pl.DataFrame({"x": values * 2, "y": [0.0, 10.0] * 2})
+    tree = textbook(frame)
+    found = frame.group_by("x").agg(tree.expr().mean(), tree.where(1).sum()).sort("x")
+    assert found.drop("x").rows() == [(0, 2), (10, 0)]
 
 
 def test_numeric_types_are_one_kind():

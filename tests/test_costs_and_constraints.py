@@ -91,6 +91,13 @@ def test_surrogate_splits_are_chosen_on_the_rows_that_have_the_column(criterion,
         assert agreements == pytest.approx(sorted(agreements, reverse=True))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_surrogates_route_training_rows_as_prediction_does(seed):
+    frame = messy(seed, 200)
+    tree = textbook(frame, missing="surrogate")
+    assert tree.apply(frame).value_counts().sort("leaf")["count"].equals(leaves_of(tree)["rows"])
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     ("target", "options"),
@@ -141,6 +148,14 @@ def test_first_split_survives_the_fits_pruning(column, prune):
     gain = nodes["error"][0] - nodes["error"][1] - nodes["error"][nodes["right"][0]]
     assert nodes["feature"][0] == column
     assert gain == pytest.approx(best_gains(frame, [column], "squared_error", 3)[1][column])
+
+
+def test_noise_below_a_first_split_is_pruned():
+    for seed in range(5):
+        frame = messy(seed, 600).with_columns(y=np.random.default_rng(seed + 9).normal(size=600))
+        tree = ft.fit(frame, "y", first_split="flag", prune="1se", min_samples_leaf=5)
+        assert tree.n_leaves == tree.pruning_path["leaves"][-1] == 2
+    assert tree.prune(leaves=1).n_leaves == 1
 
 
 def test_first_split_is_made_though_it_gains_nothing():

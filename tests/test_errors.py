@@ -110,6 +110,8 @@ def test_fit(data, options, message):
         (lambda tree: tree.prune(alpha=1, leaves=2), "exactly one"),
         (lambda tree: tree.prune(confidence=0.9), "confidence must be"),
         (lambda tree: tree.plot("fit"), "Pass data="),
+        (lambda tree: tree.plot("fit", TABLE.clear()), "no rows"),
+        (lambda tree: tree.save(None), "saved to a path"),
         (lambda tree: tree.save("nowhere/tree.parquet"), "Cannot write"),
         (lambda tree: TABLE.cart.predict("tree.parquet"), "Expected a Tree"),
     ],

@@ -22,6 +22,27 @@ def test_every_split_is_the_best(seed):
     assert_optimal(tree, frame, "linear", 6, regressors=options["regressors"])
 
 
+def test_one_levels_offset_does_not_blind_the_subset_search():
+    level, x = np.arange(160) % 4, np.random.default_rng(0).normal(size=160)
+    frame = pl.DataFrame(
+        {
+            "g": level.astype(str),
+            "x": x + 1e6 * (level == 0),
+            "y": np.array([3, 3, -3, 0])[level] * x,
+        }
+    )
+    tree = linear(frame, features="g", regressors="x", max_depth=1, min_samples_leaf=10)
+    assert_optimal(tree, frame, "linear", 10, max_depth=1, regressors=["x"])
+
+
+@pytest.mark.parametrize("levels", [30, 100])
+def test_many_levels_split_by_their_offsets(levels):
+    level, x = np.arange(2000) % levels, np.random.default_rng(0).normal(size=2000)
+    frame = pl.DataFrame({"g": level.astype(str), "x": x, "y": x + 5 * (level % 3 == 0)})
+    tree = linear(frame)
+    assert (tree.n_leaves, tree.score(frame)) == (2, pytest.approx(1))
+
+
 def best_error(frame, column, min_leaf):
     """The least total error over every cut, from numpy's solver on cumulative sums."""
     frame = frame.sort(column)

@@ -130,6 +130,19 @@ def test_tiny_tables(y, options):
     assert min(y) <= tree.predict(frame).min() <= tree.predict(frame).max() <= max(y)
 
 
+def test_the_name_of_a_small_fold_does_not_choose_the_leaf_size():
+    frame = friedman(21_000, 5, noise=0)
+    trees = [
+        ft.fit(
+            frame.with_columns(f=(pl.int_range(21_000) % 3 + 1).shift(fill_value=name)),
+            "y",
+            folds="f",
+        )
+        for name in (0, 9)
+    ]
+    assert trees[0] == trees[1]
+
+
 def test_random_folds_stop_early_but_a_fold_column_does_not(monkeypatch):
     monkeypatch.setattr(cross_validation, "ENOUGH_HELD_OUT", 2000)
     frame = friedman(5000).with_columns(f=pl.int_range(5000) % 5)

@@ -167,6 +167,16 @@ def test_model_trees_stream_only_when_asked(monkeypatch):
     assert ft.fit(train.lazy(), "y", **options) == exact
 
 
+def test_a_sampled_split_sees_periodic_rows_and_keeps_the_leaf_size():
+    frame, options = friedman(1200, 5), {"leaf": "linear", "memory_limit": TINY, "max_depth": 1}
+    odd = pl.int_range(1200) % 2
+    periodic = frame.select("x0", g=odd.cast(str), y=pl.col("x0") * (odd - 0.5))
+    assert textbook(periodic, **options).score(periodic) == pytest.approx(1)
+    for seed in range(6):
+        step = friedman(1200, 5, seed).select("x0", y=pl.col("x1") + 50 * (pl.col("x0") > 0.7))
+        assert textbook(step, min_samples_leaf=400, **options).nodes["rows"][1:].min() >= 400
+
+
 def test_it_streams_by_itself_when_memory_is_short(monkeypatch):
     frame, grown = friedman(1000, 5), []
     expected = textbook(frame, max_depth=3)

@@ -49,6 +49,18 @@ def combine(result: Array, first: Array, second: Array, sign: float) -> None:
 
 
 @helper
+def add_shifted(gram: Array, part: Array, shift: Array, sign: float) -> None:
+    """Add a matrix whose rows were measured from an origin that lies `shift` beyond this one's."""
+    sums = part[0]
+    for i in range(len(gram)):
+        factors = sign, sign * shift[i], sign * (sums[i] + sums[0] * shift[i])
+        row, j = gram[i], i & -LANES
+        while j < len(row):
+            add_multiples(row, row, j, factors, (part[i], sums, shift))
+            j += LANES
+
+
+@helper
 def eliminate(gram: Array, reference: Array, work: Array) -> float:
     """The residual sum of squares. `work` is left triangular, for `back_substitute`.
 

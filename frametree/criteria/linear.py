@@ -15,6 +15,8 @@ from frametree.model.shape import Shape
 EXACT_BUDGET = 6_000_000  # rows * (regressors + 2)³ in a node
 _SHORTLIST = 16
 _BATCHES = 16
+_FEW_GROUPS = 40
+_FIRST, _IS_LEFT = 0, 1
 _SIDE, _WHOLE, _OTHER, _WORK = 0, 1, 2, 3
 
 
@@ -24,6 +26,7 @@ class LinearArrays(NamedTuple):
     cuts: Cuts
     grams: Array
     groups: Array
+    members: Array  # by group; the last row's first item is their count
     # Regressors are measured from one of the side's own rows: a constant one is then exactly
     # zero, and an outlier on the other side costs no digits.
     origin: Array
@@ -31,7 +34,7 @@ class LinearArrays(NamedTuple):
     batch_weights: Array
 
 
-@compiled_methods("add_entries", "subtract_fit")
+@compiled_methods("add_entries", "subtract_fit", "set_origin", "add_group", "fit_groups")
 class Linear(LinearArrays, TwoSided):
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
@@ -39,10 +42,11 @@ class Linear(LinearArrays, TwoSided):
         width = gram.padded(size)
         design = np.zeros((n, width))
 
-        def own() -> tuple[Array, Array, Array, Array, Array]:
+        def own() -> tuple[Array, Array, Array, Array, Array, Array]:
             grams, by_group = np.zeros((5, size, width)), np.empty((groups, size, width))
             batch = np.zeros((gram.BATCH * (_BATCHES + 1), width))
-            return grams, by_group, np.zeros(width + 16), batch, np.empty(len(batch) + 16)
+            members = np.empty((groups + 1, 2), np.int64)
+            return grams, by_group, members, np.zeros(width + 16), batch, np.empty(len(batch) + 16)
 
         return [cls(rows, design, allocate_cuts(n), *own()) for _ in range(threads)]
 
@@ -127,9 +131,12 @@ class Linear(LinearArrays, TwoSided):
             return 8, True
         return max(rows // _SHORTLIST, 1), False
 
-    def open_side(self, node: Node, entry: int) -> None:
+    def set_origin(self, position: int) -> None:
         for j in range(1, self.grams.shape[1] - 1):
-            self.origin[j] = self.design[entry & POSITION, j]
+            self.origin[j] = self.design[position, j]
+
+    def open_side(self, node: Node, entry: int) -> None:
+        self.set_origin(entry & POSITION)
         gram.clear(self.grams[_SIDE])
 
     def extend_side(self, node: Node, entries: Array) -> None:
@@ -144,35 +151,65 @@ class Linear(LinearArrays, TwoSided):
         self.extend_side(node, entries)
         self.cuts.whole_error[0] = self.fit_side(node)[0]
 
+    # Each group is measured from its own first row, which `members` notes beside its side.
+
     def clear_groups(self, node: Node, count: int) -> None:
-        self.open_side(node, node.start)
+        self.members[-1, _FIRST] = count
         for group in range(count):
             gram.clear(self.groups[group])
+            self.members[group, _FIRST] = -1
 
     def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        if self.members[group, _FIRST] < 0:
+            self.members[group, _FIRST] = entries[0] & POSITION
+        self.set_origin(self.members[group, _FIRST])
         self.add_entries(self.groups[group], entries)
+
+    def add_group(self, matrix: Array, group: int, sign: float) -> None:
+        shift, first = self.batch[0], self.design[self.members[group, _FIRST]]
+        gram.combine_row(shift, first, 0, -1.0, self.origin)
+        shift[0] = shift[len(matrix) - 1] = 0
+        gram.add_shifted(matrix, self.groups[group], shift, sign)
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
         """By mean residual."""
-        whole = self.grams[_WHOLE]
-        gram.clear(whole)
         for group in range(count):
-            gram.combine(whole, whole, self.groups[group], 1.0)
-            scores[group] = self.groups[group, 0, len(whole) - 1] / self.groups[group, 0, 0]
+            sums = self.groups[group]
+            scores[group] = sums[0, len(sums) - 1] / sums[0, 0]
         return False
 
     def clear_left(self, node: Node) -> None:
-        gram.clear(self.grams[_SIDE])
+        self.open_side(node, node.start)
+        gram.clear(self.grams[_WHOLE])
+        for group in range(self.members[-1, _FIRST]):
+            self.members[group, _IS_LEFT] = 0
+            self.add_group(self.grams[_WHOLE], group, 1.0)
 
     def move_group(self, node: Node, group: int, sign: int) -> None:
-        gram.combine(self.grams[_SIDE], self.grams[_SIDE], self.groups[group], float(sign))
+        self.members[group, _IS_LEFT] += sign
+        if self.members[-1, _FIRST] > _FEW_GROUPS:
+            self.add_group(self.grams[_SIDE], group, float(sign))
+
+    def fit_groups(self, node: Node, is_left: int) -> Fit:
+        is_empty = True
+        for group in range(self.members[-1, _FIRST]):
+            if self.members[group, _IS_LEFT] == is_left:
+                if is_empty:
+                    self.open_side(node, self.members[group, _FIRST])
+                is_empty = False
+                self.add_group(self.grams[_SIDE], group, 1.0)
+        return self.fit_side(node)
 
     def sides(self, node: Node) -> Sides:
-        side, other = self.grams[_SIDE], self.grams[_OTHER]
-        whole, work = self.grams[_WHOLE], self.grams[_WORK]
-        gram.combine(other, whole, side, -1.0)
-        left = gram.eliminate(side, whole, work), 0.0, side[0, 0]
-        right = gram.eliminate(other, whole, work), 0.0, other[0, 0]
+        """Few groups are summed afresh, since taking one away costs the others their digits."""
+        if self.members[-1, _FIRST] <= _FEW_GROUPS:
+            left, right = self.fit_groups(node, signed(1)), self.fit_groups(node, signed(0))
+        else:
+            side, other = self.grams[_SIDE], self.grams[_OTHER]
+            whole, work = self.grams[_WHOLE], self.grams[_WORK]
+            gram.combine(other, whole, side, -1.0)
+            left = gram.eliminate(side, whole, work), 0.0, side[0, 0]
+            right = gram.eliminate(other, whole, work), 0.0, other[0, 0]
         return sides_of(self.cuts.whole_error[0], left, right)
 
     def explained(self, node: Node, count: int) -> float:

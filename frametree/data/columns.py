@@ -98,13 +98,15 @@ def as_labels(values: V, numeric: bool = False) -> V:
 
 
 class _Reader(NamedTuple):
+    """`convert` must be valid for any type, since an expression holds all of a column's readers."""
+
     accepts: cs.Selector
     convert: Callable[[pl.Expr], pl.Expr]
 
 
 def _readers(column: Column) -> list[_Reader]:
     if column.kind == "number":
-        return [_Reader(cs.numeric(), lambda values: values.cast(pl.Float64))]
+        return [_Reader(cs.numeric(), lambda values: values.cast(pl.Float64, strict=False))]
     if column.has_levels:
         plain = {"text": cs.string(), "boolean": cs.boolean(), "number": cs.numeric()}
         numeric = column.label_type == "number"
@@ -119,16 +121,18 @@ def _readers(column: Column) -> list[_Reader]:
         return [_ticks(cs.duration(unit), unit) for unit in units]
     if column.kind == "instant":
         return [_ticks(cs.datetime(unit, time_zone="*"), unit) for unit in units]
-    if column.dates:
-        days = _ticks(cs.date() | cs.datetime(time_zone=None), "day")
-        return [days._replace(convert=lambda values: days.convert(values.cast(pl.Date)))]
-    naive = [_ticks(cs.datetime(unit, time_zone=None), unit) for unit in units]
+    naive = [_ticks(cs.datetime(unit, time_zone=None), unit, column.dates) for unit in units]
     return [_ticks(cs.date(), "day"), *naive]
 
 
-def _ticks(accepts: cs.Selector, unit: str) -> _Reader:
-    # Nanoseconds in 64 bits span only 584 years.
-    return _Reader(accepts, lambda values: values.to_physical().cast(pl.Int128) * NANOSECONDS[unit])
+def _ticks(accepts: cs.Selector, unit: str, whole_days: bool = False) -> _Reader:
+    step = NANOSECONDS["day" if whole_days else unit]
+
+    def convert(values: pl.Expr) -> pl.Expr:
+        ticks = values.to_physical().cast(pl.Int64, strict=False) // (step // NANOSECONDS[unit])
+        return ticks.cast(pl.Int128) * step  # nanoseconds in 64 bits span only 584 years
+
+    return _Reader(accepts, convert)
 
 
 def _read_type(column: Column) -> pl.DataType:
@@ -174,16 +178,24 @@ def read(column: Column, values: pl.Series) -> pl.Series:
     return pl.Series("", dtype=_read_type(column)).extend_constant(None, len(values))
 
 
+def if_type(name: str, accepts: cs.Selector, then: pl.Expr) -> pl.Expr:
+    """Null unless the column's type is accepted. A selector alone would miss a group's key."""
+    return pl.when(pl.dtype_of(col(name)).matches(accepts)).then(then)
+
+
 def read_lazily(column: Column) -> pl.Expr:
-    """`read` as an expression. The frame's types are unknown, so selectors pick the branch."""
-    named = rest = cs.by_name(column.name)
+    """`read` as an expression, for a frame whose types are not yet known."""
+    name, raw, others = column.name, col(column.name), cs.all()
     branches = []
     for reader in _readers(column):
-        branches.append(reader.convert((named & reader.accepts).as_expr()))
-        rest = rest - reader.accepts
-    # No value is a member of an empty Enum: a column of another kind fails unless it is all null.
-    refused = as_labels(rest.as_expr(), numeric=True).cast(pl.Enum([])).to_physical()
-    values = pl.coalesce(*branches, refused.cast(_read_type(column)))
+        branches.append(if_type(name, reader.accepts, reader.convert(raw)))
+        others = others - reader.accepts
+    # A column of another kind must fail unless it is all missing, and a cast to an empty Enum does.
+    is_nan = if_type(name, cs.float(), raw.to_physical().cast(pl.Float64, strict=False).is_nan())
+    is_wrong = if_type(name, others, raw.is_not_null() & ~is_nan.fill_null(False))
+    complaint = pl.when(is_wrong).then(pl.lit("not the kind that the tree was fitted on"))
+    refused = complaint.alias(name).cast(pl.Enum([])).to_physical().cast(_read_type(column))
+    values = pl.coalesce(*branches, refused)
     return values.fill_nan(None) if column.kind == "number" else values
 
 

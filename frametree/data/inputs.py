@@ -11,9 +11,10 @@ import polars as pl
 
 from frametree.data.arrow_input import from_arrow
 from frametree.data.columns import Column
-from frametree.data.files import find_files, format_of, scan
+from frametree.data.files import find_files, format_of
 from frametree.data.lazy_input import from_lazy
 from frametree.data.pandas_input import from_pandas
+from frametree.data.scan import scan
 from frametree.data.source import Source
 from frametree.data.text import from_text
 from frametree.data.text_table import TextOptions

@@ -87,7 +87,8 @@ def _check_no_totals(file: Path, cells: pl.DataFrame, typed: Iterable[pl.Series]
     for values in (v.cast(pl.Float64) for v in typed if v.dtype.is_numeric()):
         if values[-1] and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3):
             raise FrametreeError(
-                f"The last row of {file} holds totals: {listing(filter(None, cells.row(-1)), 4)}. Remove it."
+                f"The last row of {file} holds totals: "
+                f"{listing(filter(None, cells.row(-1)), 4)}. Remove it."
             )
 
 

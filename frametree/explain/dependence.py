@@ -30,7 +30,7 @@ def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame)
         if model.shape.is_leaf[node]:
             if isinstance(leaves, Equations):
                 means = np.ma.masked_invalid(seen[seen_leaf == node]).mean(axis=0)
-                regressors[np.ix_(at, unknown)] = np.ma.filled(means, np.nan)
+                regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
             if isinstance(leaves, Shares):
                 total[at] += share * leaves.probabilities[node]
             else:

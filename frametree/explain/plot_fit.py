@@ -39,6 +39,8 @@ def plot_fit(model: Model, data: Data, names: Name | Sequence[Name] | None, ax: 
     columns, target = _chosen(model, names), model.header.target
     frame = frames.collect(data, list(dict.fromkeys([*model.inputs(), *columns, target])))
     frame = frame.filter(without_nan(frame.get_column(target.name)).is_not_null())
+    if frame.is_empty():
+        raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
     truth = target_codes(model, frame.get_column(target.name))
     along = [

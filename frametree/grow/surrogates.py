@@ -104,12 +104,24 @@ def _imitate_by_cut(rows: Rows, table: Table, entries: Array, test: Any) -> floa
         roomy = min(below, routed - below) >= _FEWEST_ROWS
         if is_new and roomy and max(same, mirrored) > best * HEAVIER:
             best, test["passes_left"] = max(same, mirrored), same >= mirrored
-            test["cut"] = key_of(table, rows, test["column"], entries[previous])
-            test["above"] = key_of(table, rows, test["column"], entries[i])
+            cut = _middle_cut(entries, previous + 1, i)
+            test["cut"] = key_of(table, rows, test["column"], entries[cut - 1])
+            test["above"] = key_of(table, rows, test["column"], entries[cut])
         weight = rows.weight[rows.at[position]]
         lead += weight if table.moved[position] == LEFT else -weight
         below, previous, is_new = below + 1, i, False
     return best
+
+
+@helper
+def _middle_cut(entries: Array, first: int, last: int) -> int:
+    """The rows to be routed may lie in the gap, and none may fall between a cut's neighbours."""
+    cut = (first + last) // 2
+    while cut < last and entries[cut] >= TIED:
+        cut += 1
+    while entries[cut] >= TIED:
+        cut -= 1
+    return cut
 
 
 @helper

@@ -10,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from frametree.compiled import Array
-from frametree.data.columns import Column, as_regressor, read_lazily
+from frametree.data.columns import Column, as_regressor, col, if_type, read_lazily
 from frametree.errors import FrametreeError
 from frametree.model.leaves import Equations
 from frametree.model.model import Model
@@ -39,9 +39,11 @@ class _Inputs:
         """The last stage. Each sees the one before as the field `found`."""
         fields = {name: read_lazily(column) for column, name in self._field.items()}
         for column in self._exact:
-            for suffix, kind in (("i", cs.integer()), ("d", cs.decimal())):
-                typed = (cs.by_name(column.name) & kind).as_expr()
-                fields[self._field[column] + suffix] = pl.coalesce(typed, pl.lit(None))
+            raw, name = col(column.name), self._field[column]
+            fields[name + "i"] = if_type(
+                column.name, cs.integer(), raw.cast(pl.Int128, strict=False)
+            )
+            fields[name + "d"] = if_type(column.name, cs.decimal(), raw)
         struct = pl.struct([e.alias(name) for name, e in fields.items()] or pl.repeat(0, pl.len()))
         for stage in stages:
             struct = struct.struct.with_fields(found=stage)
@@ -62,7 +64,7 @@ class _Inputs:
             return by_float
         name = self._field[test.column]
         return pl.coalesce(
-            pl.field(name + "i").cast(pl.Int128) <= pl.lit(floor_int128(test.cut), pl.Int128),
+            pl.field(name + "i") <= pl.lit(floor_int128(test.cut), pl.Int128),
             pl.field(name + "d")
             <= pl.lit(min(max(test.cut, _DECIMAL_MAX.copy_negate()), _DECIMAL_MAX)),
             by_float,

@@ -29,7 +29,7 @@ def answer(data: Data, columns: Sequence[Column], compute: Compute, shape: Answe
     if source.flavour == "arrow":
         table = result.to_arrow(compat_level=pl.CompatLevel.oldest())
         return table.column(0).combine_chunks() if as_series else table
-    frame = result.to_pandas().set_axis(source.pandas_index)
+    frame = result.to_pandas(date_as_object=True).set_axis(source.pandas_index)
     return frame.iloc[:, 0] if as_series else frame
 
 

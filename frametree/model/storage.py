@@ -61,14 +61,14 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    table = to_arrow(model)
+    path, table = _path_text(path), to_arrow(model)
     table = table.replace_schema_metadata({**table.schema.metadata, _CHECKSUM: _checksum(table)})
     with replacing(path) as draft:
         pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    name = os.fspath(path)
+    name = _path_text(path)
     try:
         content = pa.BufferReader(Path(path).expanduser().read_bytes())
         table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
@@ -83,6 +83,14 @@ def load(path: str | os.PathLike[str]) -> Model:
             "pyarrow and use Tree.from_arrow."
         )
     return from_arrow(table, name)
+
+
+def _path_text(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise FrametreeError(
+            f"A tree is saved to a path, not a {type(path).__name__}. For a buffer, use to_arrow()."
+        )
+    return str(os.fspath(path))
 
 
 def _checksum(table: pa.Table) -> bytes:

@@ -75,7 +75,7 @@ def tests_of(table: pl.DataFrame) -> pl.DataFrame:
     backed = inner.filter(inner["surrogates"].list.len() > 0).select("node", "surrogates")
     if backed.is_empty():
         return splits
-    surrogates = backed.explode("surrogates").unnest("surrogates")
+    surrogates = backed.explode("surrogates", empty_as_null=False).unnest("surrogates")
     return pl.concat([splits, surrogates]).sort("node", maintain_order=True)
 
 

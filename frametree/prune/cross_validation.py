@@ -17,7 +17,8 @@ from frametree.prune.trainer import Trainer
 
 ENOUGH_HELD_OUT = 100_000
 ENOUGH_OF_A_CLASS = 1_000
-_ALL_SIZES_UP_TO = 20_000  # rows; beyond, one fold picks the leaf size
+_ALL_SIZES_UP_TO = 20_000  # rows; beyond, the largest folds pick the leaf size
+_ENOUGH_FOR_SIZE = 4_000  # held-out rows
 _WORTHWHILE = 0.998  # a smaller size is slower, so there it must lower the loss to this
 _STRENGTHS = (0, 1, 3, 10, 30, 100, 300)  # in rows of mean weight
 _ROWS, _WEIGHT, _WEIGHT_SQUARES = range(3)
@@ -64,13 +65,11 @@ class CrossValidation:
     def choose(self, sizes: list[int]) -> Choice:
         min_leaf, curves = self._choose_size(sizes)
         grown = self._trainer.grow(min_leaf)
-        path = weakest_links(grown.shape, grown.nodes["error"])
+        path = self._path(grown)
         # Each subtree is judged at the geometric middle of the alphas for which it is best.
         middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
         error, se = self._errors(curves, middles)
         last = len(middles) - 1 if self._options.prunes_on_folds else 0
-        if self._options.first_split is not None:
-            last = max(last - 1, 0)
         strength = _first_least(error[: last + 1].min(axis=0))
         error, se = error[:, strength], se[:, strength]
         step = last - _first_least(error[last::-1])
@@ -85,13 +84,16 @@ class CrossValidation:
             found = self._curves(sizes, self.folds)
             best = _first_least(np.array([_least_loss(curves) for curves in found]))
             return sizes[best], found[best]
-        size, curves = sizes[0], self._curves(sizes[:1], self.folds[:1])[0]
+        rows = self._census[_ROWS]
+        folds = sorted(self.folds, key=lambda fold: -rows[fold])
+        enough = 1 + int(np.searchsorted(rows[folds].cumsum(), _ENOUGH_FOR_SIZE))
+        size, curves = sizes[0], self._curves(sizes[:1], folds[:enough])[0]
         for smaller in sizes[1:]:
-            trial = self._curves([smaller], self.folds[:1])[0]
+            trial = self._curves([smaller], folds[:enough])[0]
             if _least_loss(trial) >= _WORTHWHILE * _least_loss(curves):
                 break
             size, curves = smaller, trial
-        return size, curves + self._curves([size], self.folds[1:])[0]
+        return size, curves + self._curves([size], folds[enough:])[0]
 
     def _curves(self, sizes: list[int], folds: list[int]) -> list[list[_Curve]]:
         jobs = [(size, fold) for size in sizes for fold in folds]
@@ -109,11 +111,16 @@ class CrossValidation:
             node_losses, trainer.criterion, shape, grown.router(encoding), estimates, unit
         )
         sums = trainer.total(measure, fold)
-        inner = np.flatnonzero(~shape.is_leaf)
-        alpha = weakest_links(shape, grown.nodes["error"]).node_alpha[inner] / share
+        alpha = self._path(grown).node_alpha / share
+        inner = np.flatnonzero(~shape.is_leaf & (alpha < np.inf))
+        alpha = alpha[inner]
         order = np.argsort(alpha)
         changes = [sums[shape.is_leaf].sum(axis=0)[None], shape.step_gains(sums)[inner[order]]]
         return _Curve(alpha[order], np.concatenate(changes).cumsum(axis=0), unit)
+
+    def _path(self, grown: Grown) -> Path:
+        keep_root = self._options.first_split is not None
+        return weakest_links(grown.shape, grown.nodes["error"], keep_root)
 
     def _errors(self, curves: list[_Curve], alpha: Array) -> tuple[Array, Array]:
         """The total held-out loss and its standard error, scaled up to the whole table."""

@@ -11,7 +11,7 @@ _TIE = 1 + 1e-10
 
 
 class Path(NamedTuple):
-    """The nested subtrees, from the whole tree to its root."""
+    """The nested subtrees, from the whole tree down."""
 
     alpha: Array
     leaves: Array
@@ -22,13 +22,15 @@ class Path(NamedTuple):
         return np.asarray(self.node_alpha <= self.alpha[step])
 
 
-def weakest_links(shape: Shape, error: Array) -> Path:
+def weakest_links(shape: Shape, error: Array, keep_root: bool) -> Path:
+    """With `keep_root` the first split is never pruned, and the path ends at two leaves."""
     gain = np.maximum(shape.step_gains(np.ascontiguousarray(error)), 0)
+    gain[0] = np.inf if keep_root else gain[0]
     node_alpha = np.zeros(len(gain))
     _critical_alphas(
         shape.parent, shape.right, gain.copy(), node_alpha, np.empty((3, len(gain)), np.int64)
     )
-    inner = np.flatnonzero(~shape.is_leaf)
+    inner = np.flatnonzero(~shape.is_leaf & (node_alpha < np.inf))
     inner = inner[np.argsort(node_alpha[inner], kind="stable")]
     alpha = np.maximum(node_alpha[inner], np.finfo(float).tiny)
     # Links that are equally weak, within rounding, go in one step.
@@ -38,7 +40,7 @@ def weakest_links(shape: Shape, error: Array) -> Path:
     lost = np.concatenate([[0], gain[inner].cumsum()])[removed]
     return Path(
         np.concatenate([[0], alpha[is_first]]),
-        len(inner) + 1 - removed,
+        shape.is_leaf.sum() - removed,
         error[shape.is_leaf].sum() + lost,
         node_alpha,
     )

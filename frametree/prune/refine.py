@@ -12,14 +12,19 @@ from frametree.model.labelled import read_labelled
 from frametree.model.model import Model
 from frametree.options import check_amount, check_count
 from frametree.prune.held_out import LOSS, no_worse_as_leaves, node_losses
-from frametree.prune.path import weakest_links
+from frametree.prune.path import Path, weakest_links
 from frametree.prune.pessimistic import pessimistic
+
+
+def _own_path(model: Model) -> Path:
+    keep_root = model.header.options["first_split"] is not None
+    return weakest_links(model.shape, model.array("error"), keep_root)
 
 
 def pruning_path(model: Model) -> pl.DataFrame:
     if model.header.tuning.path:
         return pl.DataFrame(model.header.tuning.path)
-    path = weakest_links(model.shape, model.array("error"))
+    path = _own_path(model)
     return pl.DataFrame({"alpha": path.alpha, "leaves": path.leaves, "error": path.error})
 
 
@@ -39,7 +44,9 @@ def by_leaves(model: Model, leaves: int) -> Model:
             f"with prune=None, min_samples_leaf={tuning.min_samples_leaf}, then call "
             f"prune(leaves={leaves})."
         )
-    path = weakest_links(model.shape, model.array("error"))
+    path = _own_path(model)
+    if leaves < path.leaves[-1]:
+        return by_node(model, 0)
     return model.collapse(path.collapsed(int(np.argmax(path.leaves <= leaves))), on_path=True)
 
 

@@ -1,6 +1,7 @@
 """Grow the top of a tree level by level over shards, and finish the small nodes on the sweep."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -72,6 +73,7 @@ class Driver:
         encoding = job.encoding
         priors = encoding.classes.priors if encoding.classes else np.empty(0)
         self._method = Method(job.criterion, encoding.weighted, priors)
+        self._is_exact = issubclass(job.criterion, SumCriterion)
         self._shared_encoding = self._runner.share(encoding)
         roots = ((h, span, fold) for h, span in zip(shards.handles, shards.spans, strict=True))
         self._placed = self._runner.keep(passes.place_at_root, roots)
@@ -86,12 +88,9 @@ class Driver:
             i for i in fresh if self._is_large(leaves[i]) and self._may_split(leaves[i])
         ]:
             self._runner.progress.start(f"Depth {leaves[large[0]].depth}")
-            exact = issubclass(self._job.criterion, SumCriterion)
-            splits = (self._search if exact else self._search_samples)(leaves, large)
+            splits = (self._search if self._is_exact else self._search_samples)(leaves, large)
             if leaves[0].for_sweep and len(leaves) == 1:
                 raise BetterBySweep
-            if not splits:
-                break
             leaves, fresh = self._divide(leaves, splits)
         small = [
             i for i, leaf in enumerate(leaves) if not self._is_large(leaf) and self._may_split(leaf)
@@ -170,22 +169,13 @@ class Driver:
         """For linear leaves, which have no cheap bound: the best split of a sample of each node."""
         jobs, splits = [], {}
         for index in large:
-            leaf, limits = leaves[index], self._job.limits
+            leaf = leaves[index]
             stride = -(-leaf.rows // min(self._shards.capacity, _SAMPLE_ROWS))
-            rows = leaf.rows // stride
-            min_leaf = max(min(limits.min_leaf, rows // 4), -(-limits.min_leaf // stride))
-            limits = limits._replace(
-                max_depth=leaf.depth + 1,
-                min_leaf=min_leaf,
-                min_split=2 * min_leaf,
-                min_gain=limits.min_gain / stride,
-                min_weight=limits.min_weight / stride,
-            )
-            most = rows + len(self._placed)
+            limits = _limits_for_sample(self._job.limits, leaf, stride)
+            most = leaf.rows // stride + len(self._placed)
             jobs.append((self._calls(index, stride), self._finishing(most, leaf, limits)))
-        for index, grown in zip(
-            large, self._runner.gather(passes.cut_leaf, _finish, jobs), strict=True
-        ):
+        found = self._runner.gather(passes.cut_leaf, _finish, jobs)
+        for index, grown in zip(large, found, strict=True):
             if len(grown.nodes) > 1:
                 nodes = grown.nodes[:1].copy()
                 nodes["gain"] *= leaves[index].node.weight / nodes["weight"]
@@ -195,23 +185,34 @@ class Driver:
     def _divide(
         self, leaves: list[_Leaf], splits: dict[int, Piece]
     ) -> tuple[list[_Leaf], list[int]]:
-        routes = {}
-        for index, split in splits.items():
-            self._record(leaves[index], split)
-            routes[index] = split._replace(tests=split.tests.copy())
-            routes[index].tests["cut"] = cut_keys(split.tests, self._job.encoding)
+        """The leaves after these splits, and which of them are new."""
+        if not splits:
+            return leaves, []
+        routes = {i: split._replace(tests=split.tests.copy()) for i, split in splits.items()}
+        for route in routes.values():
+            route.tests["cut"] = cut_keys(route.tests, self._job.encoding)
+        before = self._placed
         self._placed = self._runner.keep(passes.divide, self._calls(self._runner.share(routes)))
-        fresh = [
-            index + before + side for before, index in enumerate(sorted(splits)) for side in (0, 1)
-        ]
-        measured, divided = self._measure(fresh), []
+        fresh = [index + i + side for i, index in enumerate(sorted(splits)) for side in (0, 1)]
+        measured, divided, sound = self._measure(fresh), [], {}
         for index, leaf in enumerate(leaves):
             if index in splits:
                 left = _Leaf(leaf.start, leaf.depth + 1, *next(measured))
                 divided += [left, _Leaf(leaf.start + left.rows, left.depth, *next(measured))]
+                if self._is_exact or all(map(self._is_big_enough, divided[-2:])):
+                    sound[index] = splits[index]
             else:
                 divided.append(leaf)
+        if len(sound) < len(splits):  # a sample misjudged a side's size
+            self._placed = before
+            return self._divide(leaves, sound)
+        for index, split in splits.items():
+            self._record(leaves[index], split)
         return divided, fresh
+
+    def _is_big_enough(self, leaf: _Leaf) -> bool:
+        limits = self._job.limits
+        return leaf.rows >= limits.min_leaf and leaf.node.weight >= limits.min_weight
 
     def _record(self, leaf: _Leaf, piece: Piece) -> None:
         nodes, node = piece.nodes, leaf.node
@@ -273,3 +274,21 @@ def _finish(
     job: tuple[Any, ...],
 ) -> Grown:
     return finish(concatenate(pieces, rows), Job(encoding, *job), workers)
+
+
+def _limits_for_sample(limits: Limits, leaf: _Leaf, stride: int) -> Limits:
+    """One split, with sizes three standard errors on the safe side of the true limits."""
+
+    def with_margin(rows: float) -> float:
+        return rows / stride + 3 * math.sqrt(rows / stride)
+
+    unscaled = min(limits.min_leaf, leaf.rows // (4 * stride))
+    min_leaf = min(max(unscaled, math.ceil(with_margin(limits.min_leaf))), limits.min_leaf)
+    row_weight = leaf.node.weight / leaf.rows
+    return limits._replace(
+        max_depth=leaf.depth + 1,
+        min_leaf=min_leaf,
+        min_split=2 * min_leaf,
+        min_gain=limits.min_gain / stride,
+        min_weight=row_weight * with_margin(limits.min_weight / row_weight),
+    )

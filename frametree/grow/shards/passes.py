@@ -140,7 +140,13 @@ def cut_regrouped(block: Block, start: int, stop: int) -> Block:
 
 
 def cut_leaf(shard: Shard, placed: Placed, leaf: int, stride: int) -> Block:
-    return shard.block.take(placed.rows_of(leaf)[::stride])
+    """The leaf's rows, or one at random from each run of `stride`, as they may be periodic."""
+    rows = placed.rows_of(leaf)
+    if stride > 1:
+        picks = np.arange(0, len(rows), stride)
+        picks += np.random.default_rng([len(rows), int(rows.sum())]).integers(0, stride, len(picks))
+        rows = rows[picks[picks < len(rows)]]
+    return shard.block.take(rows)
 
 
 def bounds_of(placed: Placed) -> Array:
