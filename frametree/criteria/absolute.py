@@ -15,7 +15,17 @@ from frametree.criteria.base import (
     tolerance,
     unit_for,
 )
-from frametree.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
+from frametree.criteria.two_sided import (
+    LEFT,
+    RIGHT,
+    WANTED,
+    Cuts,
+    Fit,
+    TwoSided,
+    allocate_cuts,
+    note_fit,
+    sides_of,
+)
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves
 
@@ -114,8 +124,14 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
     def first_stride(self, rows: int) -> tuple[int, bool]:
         return (8 if rows > 32 else 1), True
 
-    def open_side(self, node: Node, entry: int) -> None:
+    def fit_wanted(self, node: Node, entries: Array) -> None:
+        """In one pass, since whole-number sums give the right side exactly by subtraction."""
         self.clear_left(node)
+        for cut in range(1, len(entries)):
+            self.insert(node, entries[cut - 1] & POSITION, 1)
+            if self.cuts.state[cut] == WANTED:
+                note_fit(self.cuts.fits[cut, LEFT], self.median_fit(node, False))
+                note_fit(self.cuts.fits[cut, RIGHT], self.median_fit(node, True))
 
     def extend_side(self, node: Node, entries: Array) -> None:
         for i in range(len(entries)):

@@ -13,8 +13,8 @@ from frametree.compiled import Array, compiled_methods, helper, inline, signed
 from frametree.criteria.base import TIED, Criterion, Cut, Goal, Node, Sides, allows
 
 _NARROWING = 8
-_SKIPPED, _WANTED, _KNOWN = 0, 1, 2
-_LEFT, _RIGHT = 0, 1
+_SKIPPED, WANTED, _KNOWN = 0, 1, 2
+LEFT, RIGHT = 0, 1
 _ERROR, _VALUE, _WEIGHT = range(3)
 Fit = tuple[float, float, float]
 
@@ -51,18 +51,18 @@ class TwoSided(Criterion):
         """The side's error, value and weight."""
         raise NotImplementedError
 
-    def fit_wanted(self, node: Node, entries: Array, side: int) -> None:
-        """Grow one side from its end of the column, and fit it at each wanted cut."""
+    def fit_wanted(self, node: Node, entries: Array) -> None:
+        """Grow each side from its end of the column, and fit it at each wanted cut."""
         cuts, n = self.cuts, len(entries)
-        done = n * side
-        self.open_side(node, signed(entries[(n - 1) * side]))
-        for step in range(1, n):
-            cut = n - step if side == _RIGHT else step
-            if cuts.state[cut] == _WANTED:
-                self.extend_side(node, entries[min(done, cut) : max(done, cut)])
-                fit = cuts.fits[cut, side]
-                fit[_ERROR], fit[_VALUE], fit[_WEIGHT] = self.fit_side(node)
-                done = cut
+        for side in range(2):
+            done = n * side
+            self.open_side(node, signed(entries[(n - 1) * side]))
+            for step in range(1, n):
+                cut = n - step if side == RIGHT else step
+                if cuts.state[cut] == WANTED:
+                    self.extend_side(node, entries[min(done, cut) : max(done, cut)])
+                    note_fit(cuts.fits[cut, side], self.fit_side(node))
+                    done = cut
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
         cuts = self.cuts
@@ -74,10 +74,9 @@ class TwoSided(Criterion):
             return Cut(-math.inf, 0)
         stride, exact = self.first_stride(len(entries))
         _want(cuts.state, entries, first, last, stride)
-        cuts.state[last] = _WANTED
+        cuts.state[last] = WANTED
         while True:
-            for side in range(2):
-                self.fit_wanted(node, entries, side)
+            self.fit_wanted(node, entries)
             best = _best_known(cuts, first, last, goal)
             if stride == 1 or not (exact or goal.final):
                 return best
@@ -86,6 +85,11 @@ class TwoSided(Criterion):
             near = 0 if exact else best.rows
             if not _want_open_gaps(cuts, entries, first, last, stride, floor, near):
                 return best
+
+
+@inline
+def note_fit(note: Array, fit: Fit) -> None:
+    note[_ERROR], note[_VALUE], note[_WEIGHT] = fit
 
 
 @inline
@@ -100,7 +104,7 @@ def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> i
     count, due = 0, start
     for cut in range(start, stop):
         if cut >= due and entries[cut] < TIED:
-            state[cut] = _WANTED
+            state[cut] = WANTED
             count, due = count + 1, cut + stride
     return count
 
@@ -111,7 +115,7 @@ def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
     for cut in range(first, last + 1):
         if cuts.state[cut] != _SKIPPED:
             cuts.state[cut] = _KNOWN
-            sides = sides_of(cuts.whole_error[0], cuts.fits[cut, _LEFT], cuts.fits[cut, _RIGHT])
+            sides = sides_of(cuts.whole_error[0], cuts.fits[cut, LEFT], cuts.fits[cut, RIGHT])
             if sides.gain > floor and allows(goal, sides):
                 best, floor = Cut(sides.gain, cut), sides.gain + goal.margin
     return best
@@ -126,7 +130,7 @@ def _want_open_gaps(
     for cut in range(first, last + 1):
         if cuts.state[cut] == _KNOWN:
             if before and (near == 0 or (near >= before and near <= cut)):
-                least = cuts.fits[before, _LEFT, _ERROR] + cuts.fits[cut, _RIGHT, _ERROR]
+                least = cuts.fits[before, LEFT, _ERROR] + cuts.fits[cut, RIGHT, _ERROR]
                 if cuts.whole_error[0] - least > floor:
                     count += _want(cuts.state, entries, before + 1, cut, stride)
             before = cut

@@ -24,6 +24,7 @@ from frametree.workers import A, R, Workers
 
 BRACKETS_FROM = 500_000  # rows; the sweep's random reads then miss the cache
 SWEEP_ROWS = 150_000
+_QUICK_WORK = 16_000
 _BRACKET_CLASSES = 20
 _BRACKET_LEVELS = 20_000
 _NUMBERS_PER_PASS = 2_000_000
@@ -44,10 +45,11 @@ class InMemory:
         self._block, self._options, self._progress = block, options, progress
         job = job_for(options, encoding, criterion, 1, 1.0)
         self._growth = _Growth(block, job, workers, progress, _brackets_pay(block, job))
-        # A small table gives each thread whole trees; a large one gives each tree every thread.
-        self._across, self._within = workers.alone(), workers
-        if block.keys.size * criterion.cost(block) < SHARED_WORK:
-            self._across, self._within = self._within, self._across
+        # A large table gives each tree every thread, and a smaller one gives each thread whole
+        # trees, unless they are so quick that the threads would only queue for the GIL.
+        work, alone = block.keys.size * criterion.cost(block), workers.alone()
+        self._within = workers if work >= SHARED_WORK else alone
+        self._across = workers if _QUICK_WORK <= work < SHARED_WORK else alone
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._across.map(job, items)
@@ -85,7 +87,8 @@ def measure_in_chunks(
     workers: Workers,
 ) -> Array:
     rows = np.arange(len(block)) if fold is None else np.flatnonzero(block.fold == fold)
-    chunks = np.array_split(rows, len(rows) // max(_CELLS_PER_CHUNK // len(block.keys), 1000) + 1)
+    step = max(_CELLS_PER_CHUNK // len(block.keys), 1000)
+    chunks = (rows[start : start + step] for start in range(0, len(rows) or 1, step))
     return functools.reduce(combine, workers.stream(lambda at: measure(block.take(at)), chunks))
 
 

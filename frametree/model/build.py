@@ -39,7 +39,7 @@ def build_model(
     }
     blank = pl.Series(dtype=pl.Null).extend_constant(None, len(nodes))
     schema = table_schema(columns["value"].dtype)
-    table = pl.DataFrame({name: columns.get(name, blank).cast(schema[name]) for name in schema})
+    table = pl.DataFrame({name: columns.get(name, blank) for name in schema}, schema)
     used = set(np.unique(grown.tests["column"][_test_rows(grown)[1]]).tolist())
     return Model(table, _header(used, tuning, encoding, options))
 

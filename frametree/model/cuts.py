@@ -36,9 +36,11 @@ def float_cuts(lower: Array, upper: Array) -> Array:
 def cut_keys(tests: Array, encoding: Encoding) -> Array:
     """The tests' cuts moved from the lower key to the midpoint, for rows that were held out."""
     lower, upper = tests["cut"], tests["above"]
-    floats = float_keys(float_thresholds(lower, upper))
-    whole = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
-    middle = np.where(encoding.has_float_keys[tests["column"]], floats, whole)
+    middle = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
+    if len(floats := np.flatnonzero(encoding.has_float_keys[tests["column"]])):
+        middle[floats] = float_keys(
+            float_cuts(key_floats(lower[floats]), key_floats(upper[floats]))
+        )
     return np.where(upper == MISSING, MISSING - 1, middle)
 
 
