@@ -23,7 +23,7 @@ def friedman(rows, columns=20, seed=0):
     return pl.DataFrame(features | {"y": y + rng.normal(size=rows)})
 
 
-def race(contenders, rounds, slow=3.0):
+def race(contenders, rounds, slow=3.0, rest=0.1):
     """Median seconds and last result of each. They take turns, so that noise falls on all alike.
 
     The first round is not counted, unless a contender takes over `slow` seconds twice.
@@ -32,6 +32,7 @@ def race(contenders, rounds, slow=3.0):
     for _ in range(rounds + 1):
         for name, run in contenders.items():
             if len(times[name]) < 2 or times[name][-1] < slow:
+                time.sleep(rest)  # OpenMP threads go on spinning after a peer has returned
                 start = time.perf_counter()
                 results[name] = run()
                 times[name].append(time.perf_counter() - start)

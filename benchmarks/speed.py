@@ -86,7 +86,7 @@ def fit_sklearn(table, limits):
 
 
 def booster_target(table):
-    """For classes, both boosters grow a tree for each class."""
+    """For classes, both boosters grow a tree for each. They stop at 4,096 leaves."""
     if not is_classes(table):
         return table["y"], {}, lambda values: values
     labels = table["y"].cat.categories
@@ -97,7 +97,6 @@ def fit_lightgbm(table, limits):
     target, classes, decode = booster_target(table)
     depth, x = limits["max_depth"], table.drop(columns="y")
     options = {"objective": "multiclass" if classes else "l2", "learning_rate": 1, "verbose": -1}
-    # Its time grows with the square of the leaves, so "fully grown" stops at 4,096.
     options |= {"max_depth": depth or -1, "num_leaves": 2 ** (depth or 12), **classes}
     options |= {"min_data_in_leaf": limits["min_samples_leaf"]}
     model = lightgbm.train(options, lightgbm.Dataset(x, target), 1)
@@ -106,7 +105,7 @@ def fit_lightgbm(table, limits):
 
 def fit_xgboost(table, limits):
     target, classes, decode = booster_target(table)
-    options = {"eta": 1, "lambda": 0, "max_depth": limits["max_depth"] or 0, "tree_method": "hist"}
+    options = {"eta": 1, "lambda": 0, "max_depth": limits["max_depth"] or 12, "tree_method": "hist"}
     options |= {"objective": "multi:softprob" if classes else "reg:squarederror", **classes}
     options |= {"min_child_weight": limits["min_samples_leaf"]}
     data = xgboost.DMatrix(table.drop(columns="y"), target, enable_categorical=True)

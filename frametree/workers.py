@@ -38,12 +38,14 @@ class Workers:
             raise CancelledError
 
     def map(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
-        return list(self._pool.map(job, items) if self._pool else map(job, items))
+        return list(self._pool.map(job, items) if self._pool else self.stream(job, items))
 
     def stream(self, job: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
         """Results in order, with only as many under way as there are threads."""
         if self._pool is None:
-            yield from map(job, items)
+            for item in items:
+                self.check()
+                yield job(item)
             return
         running: deque[Future[R]] = deque()
         for item in items:

@@ -1,7 +1,5 @@
 """Arrow and pandas columns as polars Series, keeping what polars would lose or refuse."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,25 +23,19 @@ class Converted:
     unreadable: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, values: Any) -> None:
-        self.skip(name)
-        with self._noting_failure(name):
-            if isinstance(values, pd.Series):
-                self.columns[name], labels = _from_pandas(values)
-            else:
-                self.columns[name], labels = from_array(values)
+        convert = _from_pandas if isinstance(values, pd.Series) else from_array
+        try:
+            self.columns[name], labels = convert(values)
+        except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            cause = str(error.args[0]).partition("\n")[0]
+            self.unreadable[name] = f"{cause}. Give its values one plain type, or exclude it."
+            self.skip(name)
+        else:
             if labels is not None:
                 self.label_dtypes[name] = labels
 
     def skip(self, name: str) -> None:
         self.columns[name] = pl.Series(dtype=pl.Null).extend_constant(None, self.height)
-
-    @contextlib.contextmanager
-    def _noting_failure(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, OverflowError) as error:
-            cause = str(error.args[0]).partition("\n")[0]
-            self.unreadable[name] = f"{cause}. Give its values one plain type, or exclude it."
 
 
 # With a categorical comes the type that its labels had.
@@ -83,7 +75,8 @@ def _as_duration(intervals: Any) -> Any:
 def _from_pandas(values: Any) -> _Column:
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
+        places = values.array.codes
+        codes = pl.Series(pa.array(places.astype(np.uint32), mask=places < 0))
         return _categorical(
             codes, _from_pandas(pd.Series(dtype.categories))[0], bool(dtype.ordered)
         )

@@ -15,7 +15,7 @@ from frametree.errors import FrametreeError
 from frametree.options import Task
 from frametree.workers import Workers
 
-_THREADED_ROWS = 20_000
+_THREADED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -154,6 +154,14 @@ def _encode_feature(column: Column, values: pl.Series, keys: Array) -> pl.Series
     if values.dtype.is_float() or values.dtype == pl.Null:
         float_keys(read(column, values).to_numpy(), keys)
         return None
+    if values.dtype == pl.Categorical:  # its codes spare us hashing every row's text
+        seen = values.unique().drop_nulls()
+        labels, codes = as_labels(seen), values.to_physical().cast(pl.UInt32)
+        order = labels.arg_sort()
+        places = np.full(int(seen.to_physical().to_numpy().max(initial=0)) + 2, MISSING)
+        places[seen.to_physical().gather(order).to_numpy()] = np.arange(len(seen))
+        places.take(codes.fill_null(len(places) - 1).to_numpy(), out=keys, mode="clip")
+        return labels.gather(order)
     if column.kind == "category":
         labels = as_labels(values)
         levels = labels.drop_nulls().unique().sort()

@@ -23,7 +23,7 @@ from frametree.progress import Progress
 from frametree.workers import A, R, Workers
 
 BRACKETS_FROM = 500_000  # rows; the sweep's random reads then miss the cache
-SWEEP_ROWS = 150_000
+SWEEP_ROWS = 80_000
 _QUICK_WORK = 16_000
 _BRACKET_CLASSES = 20
 _BRACKET_LEVELS = 20_000

@@ -29,10 +29,15 @@ def write_levels(
     table: Table,
     rows: Rows,
     entries: Array,
-    groups: Groups,
+    groups: Groups | None,
     left: bool,
-) -> None:
-    """List one side's levels. Every other level, seen or not, takes the other side."""
+) -> bool:
+    """List one side's levels. Every other level, seen or not, takes the other side.
+
+    Returns whether the search put missing values on the left.
+    """
+    if groups is None:
+        return False
     test["first_level"], test["n_levels"], test["passes_left"] = output.counts[LEVELS], 0, left
     level = 0
     while groups.level_start[level] < len(entries):
@@ -41,6 +46,8 @@ def write_levels(
             output.levels[test["first_level"] + test["n_levels"]] = key
             test["n_levels"] += 1
         level += 1
+    has_missing = groups.level_start[level] < groups.level_start[-1]
+    return bool(has_missing and groups.is_left[groups.level_group[level]])
 
 
 @helper

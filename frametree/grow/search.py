@@ -6,7 +6,7 @@ from typing import Any
 from frametree.compiled import Array, helper, inline
 from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows
 from frametree.data.keys import MISSING
-from frametree.grow.state import Limits, Scratch, Table, least_gain
+from frametree.grow.state import Groups, Limits, Scratch, Table, least_gain
 from frametree.grow.subsets import best_subset, group_levels, list_levels
 
 
@@ -66,7 +66,7 @@ def search_columns(
                 limits.min_weight,
             )
             if table.is_category[column]:
-                gain = _search_levels(criterion, node, considered, limits, scratch, goal)
+                gain = _search_levels(criterion, node, considered, limits, scratch.groups, goal)
             else:
                 cut, missing_left = _search_cuts(
                     criterion, node, considered, observed, limits, scratch.spare, goal
@@ -81,9 +81,15 @@ def search_columns(
 
 @inline
 def _search_levels(
-    criterion: Criterion, node: Node, entries: Array, limits: Limits, scratch: Scratch, goal: Goal
+    criterion: Criterion,
+    node: Node,
+    entries: Array,
+    limits: Limits,
+    groups: Groups | None,
+    goal: Goal,
 ) -> float:
-    groups = scratch.groups
+    if groups is None:
+        return -math.inf
     n_levels = list_levels(entries, groups.level_start)
     count = group_levels(groups, n_levels, limits.guard)
     if count < 2:

@@ -92,7 +92,7 @@ class Scratch(NamedTuple):
 
     spare: Array
     gains: Array  # by column
-    groups: Groups
+    groups: Groups | None  # None, where no column is a category, leaves their code uncompiled
 
 
 class Output(NamedTuple):

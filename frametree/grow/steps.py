@@ -176,11 +176,9 @@ def _route(
     learned = observed < len(entries) and not limits.surrogates
     test = new_test(output, column)
     if table.is_category[column]:
-        write_levels(test, output, table, rows, entries[:observed], groups, flag(True))
-        level = 0
-        while groups.level_start[level] < observed:
-            level += 1
-        missing_left = learned and groups.is_left[groups.level_group[level]]
+        missing_left = write_levels(
+            test, output, table, rows, entries[:observed], groups, flag(True)
+        )
     else:
         test["cut"] = key_of(table, rows, column, entries[cut - 1])
         test["above"] = key_of(table, rows, column, entries[cut]) if cut < observed else MISSING

@@ -16,7 +16,7 @@ def list_levels(entries: Array, level_start: Array) -> int:
     for i in range(len(entries)):
         level_start[count] = i
         count += entries[i] < TIED
-    level_start[count] = len(entries)
+    level_start[count] = level_start[-1] = len(entries)
     return count
 
 

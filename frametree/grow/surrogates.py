@@ -6,7 +6,16 @@ from frametree.compiled import Array, helper
 from frametree.criteria.base import POSITION, TIED, Node, Rows
 from frametree.grow.routing import HEAVIER, apply_test, new_test, write_levels
 from frametree.grow.search import count_observed, key_of
-from frametree.grow.state import LEVELS, MAX_SURROGATES, TESTS, Limits, Output, Scratch, Table
+from frametree.grow.state import (
+    LEVELS,
+    MAX_SURROGATES,
+    TESTS,
+    Groups,
+    Limits,
+    Output,
+    Scratch,
+    Table,
+)
 from frametree.grow.subsets import group_levels, list_levels
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED
 
@@ -68,9 +77,25 @@ def _imitate(
     entries = table.entries[column, node.start : node.stop]
     entries = entries[: count_observed(table, rows, column, entries)]
     test = new_test(output, column)
-    if not table.is_category[column]:
-        return _imitate_by_cut(rows, table, entries, test)
-    groups = scratch.groups
+    if table.is_category[column]:
+        groups = scratch.groups
+        return _imitate_by_levels(rows, record, table, limits, groups, output, entries, test)
+    return _imitate_by_cut(rows, table, entries, test)
+
+
+@helper
+def _imitate_by_levels(
+    rows: Rows,
+    record: Any,
+    table: Table,
+    limits: Limits,
+    groups: Groups | None,
+    output: Output,
+    entries: Array,
+    test: Any,
+) -> float:
+    if groups is None:
+        return 0.0
     n_levels = list_levels(entries, groups.level_start)
     count = group_levels(groups, n_levels, limits.guard)
     for group in range(count):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array
 from frametree.criteria.base import Criterion, Node
 from frametree.grow import steps
 from frametree.grow.best_first import split_best_first
-from frametree.grow.partition import partition_columns
 from frametree.grow.sorted_block import SortedBlock
 from frametree.grow.state import (
+    NODES,
     Limits,
     Output,
     Scratch,
@@ -68,7 +68,8 @@ class Sweep:
         self._idle: queue.SimpleQueue[_Hands] = queue.SimpleQueue()
         for criterion in kind.allocate(self._rows, columns.max_groups, self._workers.threads):
             spare, gains = np.empty(len(block), np.uint32), np.empty(len(block.keys))
-            scratch = Scratch(spare, gains, allocate_groups(columns.max_levels))
+            groups = allocate_groups(columns.max_levels) if columns.is_category.any() else None
+            scratch = Scratch(spare, gains, groups)
             self._idle.put(_Hands(criterion, scratch))
         self._height = len(block) if kept is None else self._leave_out(kept)
 
@@ -175,12 +176,11 @@ class Sweep:
         height, table = int(kept.sum()), self._table
         self._rows.at[:height], self._rows.at[height:] = np.flatnonzero(kept), np.flatnonzero(~kept)
         table.moved[self._rows.at] = np.arange(len(kept))
-
-        def move(columns: tuple[int, int]) -> None:
-            with self._hands() as hands:
-                _partition(table, hands.scratch.spare, 0, height, len(kept), columns)
-
-        self._workers.map(move, self._column_spans(table.keys.size))
+        output = allocate_output(np.zeros(1, NODE), 1, 0)
+        output.waiting["stop"][0], output.counts[NODES] = height, 1
+        output.nodes["depth"], output.nodes["n_tests"] = -1, 1
+        whole, spans = _UNOPENED._replace(stop=len(kept)), self._column_spans(table.keys.size)
+        self._workers.map(lambda span: self._run(output, steps.PARTITION, whole, span), spans)
         return height
 
     def _column_spans(self, work: int) -> list[tuple[int, int]]:
@@ -206,10 +206,3 @@ class Sweep:
 
 def _size(waiting: Array) -> int:
     return int(waiting["stop"][0] - waiting["start"][0])
-
-
-@kernel
-def _partition(
-    table: Table, spare: Array, start: int, middle: int, stop: int, columns: tuple[int, int]
-) -> None:
-    partition_columns(table, spare, start, middle, stop, columns)

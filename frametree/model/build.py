@@ -15,7 +15,7 @@ from frametree.model.grown import Grown
 from frametree.model.header import Header, Tuning, to_plain
 from frametree.model.leaves import Equations, Leaves, Shares
 from frametree.model.model import Model
-from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
+from frametree.model.table import TEST_COLUMNS, null_where, structure_columns, table_schema
 from frametree.options import Options
 
 _SAVED_OPTIONS = (
@@ -102,12 +102,11 @@ def _split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
         nodes["weight"][owner + 1] * (1 + 1e-12) >= nodes["weight"][shape.right[owner]]
     )
     tests = _name_tests(grown.tests[index], grown.levels, left_is_heavier, encoding)
-    leaves = np.flatnonzero(shape.is_leaf)
     counts = nodes["n_tests"].astype(np.int64)
-    first = pl.Series(counts.cumsum() - counts).scatter(leaves, None)
+    first = null_where(shape.is_leaf, (counts.cumsum() - counts).astype(np.uint32))
     columns = {name: tests[name].gather(first) for name in TEST_COLUMNS}
     for name in ("missing_left", "missing_rows"):
-        columns[name] = pl.Series(nodes[name].copy()).scatter(leaves, None)
+        columns[name] = null_where(shape.is_leaf, nodes[name].copy())
     if counts.max() > 1:
         surrogates = tests.filter(np.diff(owner, prepend=-1) == 0).to_struct()
         columns["surrogates"] = _lists(surrogates, np.maximum(counts - 1, 0), counts <= 1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from frametree.compiled import Array
 from frametree.model.header import Header
@@ -44,6 +45,10 @@ def table_schema(value: pl.DataType) -> dict[str, pl.DataType]:
     return {name: schema[name] for name in front} | schema
 
 
+def null_where(is_null: Array, values: Array) -> pl.Series:
+    return pl.Series(pa.array(values, mask=is_null))
+
+
 def structure_columns(shape: Shape) -> dict[str, pl.Series]:
     node = np.arange(len(shape.right))
     links = {
@@ -51,9 +56,7 @@ def structure_columns(shape: Shape) -> dict[str, pl.Series]:
         "left": np.where(shape.is_leaf, -1, node + 1),
         "right": shape.right,
     }
-    columns = {
-        name: pl.Series(to).scatter(np.flatnonzero(to < 0), None) for name, to in links.items()
-    }
+    columns = {name: null_where(to < 0, to) for name, to in links.items()}
     return {"node": pl.Series(node), **columns, "depth": pl.Series(shape.depth)}
 
 

@@ -43,7 +43,6 @@ class ClusterRunner(Runner):
         return self._in_order(self._submit(task, call) for call in calls)
 
     def total(self, task: Task[R], calls: Calls, combine: Callable[[R, R], R]) -> R:
-        self.passes += 1
         parts = self.keep(task, calls)
         while len(parts) > 1:
             groups = (parts[start : start + _FAN_IN] for start in range(0, len(parts), _FAN_IN))

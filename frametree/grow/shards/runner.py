@@ -20,7 +20,6 @@ class Runner:
 
     def __init__(self, workers: Workers, progress: Progress) -> None:
         self.workers, self.progress = workers, progress
-        self.passes = 0
 
     def store(self, value: Any) -> Handle:
         return value
@@ -40,7 +39,6 @@ class Runner:
 
     def total(self, task: Task[R], calls: Calls, combine: Callable[[R, R], R]) -> R:
         """The results combined in the order of the calls, whoever finishes first."""
-        self.passes += 1
         results = self.results(task, calls)
         total = next(results)
         for result in results:
