@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import psutil
 
+_NO_WARM_UP = 25  # seconds
 TEXTBOOK = {"prune": None, "category_guard": False}
 
 
@@ -26,17 +27,18 @@ def friedman(rows, columns=20, seed=0):
 def race(contenders, rounds, slow=3.0, rest=0.1):
     """Median seconds and last result of each. They take turns, so that noise falls on all alike.
 
-    The first round is not counted, unless a contender takes over `slow` seconds twice.
+    The first round is a warm-up. One that then takes over `slow` seconds runs no more, and one
+    too slow for a warm-up to matter runs once.
     """
     times, results = {name: [] for name in contenders}, {}
     for _ in range(rounds + 1):
         for name, run in contenders.items():
-            if len(times[name]) < 2 or times[name][-1] < slow:
+            if not times[name] or times[name][-1] < (slow if times[name][1:] else _NO_WARM_UP):
                 time.sleep(rest)  # OpenMP threads go on spinning after a peer has returned
                 start = time.perf_counter()
                 results[name] = run()
                 times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(found[1:]) for name, found in times.items()}, results
+    return {name: statistics.median(found[1:] or found) for name, found in times.items()}, results
 
 
 @contextlib.contextmanager

@@ -253,7 +253,7 @@ def startup(_):
         return float(subprocess.run(command, env=env, capture_output=True, check=True).stdout)
 
     found = []
-    for _ in range(5):
+    for _ in range(3):
         with tempfile.TemporaryDirectory() as cache:
             found.append((run(cache), run(cache)))
     times = dict(
