@@ -90,11 +90,13 @@ def test_absolute_error_is_exact_on_a_long_column():
     "limit", [{"max_depth": 3}, {"max_leaf_nodes": 9}, {"min_weight_fraction_leaf": 0.07}]
 )
 def test_regression_equals_scikit_learn(criterion, limit):
+    if criterion == "absolute_error":
+        pytest.importorskip("sklearn", "1.8")  # before that, with weights, it misses the best split
     frame = friedman(800).cast(pl.Float32).with_columns(pl.col("y").abs().cast(pl.Float64))
     w = np.random.default_rng(0).uniform(0.5, 2, 800)
     options = {"criterion": criterion, "min_samples_leaf": 5, **limit}
     x = frame.drop("y").to_numpy()
-    peer = DecisionTreeRegressor(**options).fit(x, frame["y"], sample_weight=w)
+    peer = DecisionTreeRegressor(**options, random_state=0).fit(x, frame["y"], sample_weight=w)
     tree = textbook(frame.with_columns(w=w), weight="w", **options)
     np.testing.assert_allclose(tree.predict(frame), peer.predict(x))
 
@@ -105,7 +107,7 @@ def test_classification_equals_scikit_learn(criterion, class_weight):
     frame = friedman(2000).cast(pl.Float32).with_columns((pl.col("y") // 9).cast(int).clip(0, 2))
     options = {"criterion": criterion, "max_depth": 3, "class_weight": class_weight}
     x = frame.drop("y").to_numpy()
-    peer = DecisionTreeClassifier(**options).fit(x, frame["y"])
+    peer = DecisionTreeClassifier(**options, random_state=0).fit(x, frame["y"])
     tree = textbook(frame, task="classification", **options)
     np.testing.assert_allclose(tree.predict_proba(frame), peer.predict_proba(x), atol=1e-12)
 
