@@ -2,11 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 LANES = 4
+
+
+def aligned_zeros(rows: int, columns: int) -> NDArray[np.int64]:
+    """An int64 matrix that starts on a cache line, so that fewer vectors straddle two."""
+    room = np.zeros(rows * columns + 8, np.int64)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + rows * columns].reshape(rows, columns)
 
 
 class _Lanes:

@@ -35,6 +35,17 @@ def test_every_split_is_the_best(criterion, target, seed):
     assert_optimal(tree, frame, criterion, min_leaf)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("criterion", "target"), [("squared_error", "number"), ("poisson", "count")]
+)
+def test_a_long_scan_passes_over_no_better_cut(criterion, target, seed):
+    frame = messy(seed, 300, target, weighted=seed > 1).drop("level", "flag", "grade", "day")
+    frame = frame.with_columns(rival=pl.col("smooth") + pl.col("smooth").shuffle(seed) / 8)
+    tree = textbook(frame, criterion=criterion, max_depth=2, weight="w" if seed > 1 else None)
+    assert_optimal(tree, frame, criterion, max_depth=2)
+
+
 ROW = st.tuples(
     st.sampled_from([None, -np.inf, -1.0, -0.0, 0.0, 1e-300, 2.0, np.inf, np.nan]),
     st.sampled_from([None, -(2**63), 0, 2**53, 2**53 + 1, 2**63 - 1]),

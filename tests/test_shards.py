@@ -67,6 +67,19 @@ def test_each_strategy_gives_the_same_tree(kind, monkeypatch):
     assert ft.fit(frame, "y", **options) == expected
 
 
+@pytest.mark.parametrize("target", ["number", 3])
+def test_folds_survive_the_regrouping_of_rows_in_memory(target, monkeypatch):
+    frame = messy(0, 2000, target, weighted=True)
+    original, expected = frame.to_dicts(), ft.fit(frame, "y", weight="w", min_samples_leaf=5)
+    monkeypatch.setattr(in_memory, "BRACKETS_FROM", 1000)
+    monkeypatch.setattr(in_memory, "SWEEP_ROWS", 400)
+    monkeypatch.setattr(driver, "_HOPELESS_SHARE", 1)
+    found = ft.fit(frame, "y", weight="w", min_samples_leaf=5)
+    assert found == expected
+    np.testing.assert_allclose(found.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
+    assert str(frame.to_dicts()) == str(original)
+
+
 @given(
     seed=st.integers(0, 1000),
     case=st.sampled_from(

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, kernel
+from frametree.compiled import Array, compiled_methods, helper, kernel, unsigned
 from frametree.criteria.base import EPSILON, POSITION, Node, Rows, in_units, tolerance, unit_for
-from frametree.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion, log_term
+from frametree.criteria.sums import COUNT, SQUARES, STRIDE, SUMS, SumCriterion, log_term
 from frametree.data.batch import Block
 from frametree.model.leaves import Leaves
 
@@ -176,6 +176,24 @@ class SquaredError(SumCriterion):
         weight, amount, scale, mean, whole = state
         excess = amount * scale - weight * mean
         return bool(excess * excess > bar * weight * (whole - weight))
+
+    def skip(self, state: Any, entries: Array, start: int, last: int, bar: float) -> Any:
+        """The test of `may_gain`, on a stride's greatest excess and least product of weights."""
+        while start + STRIDE < last:
+            after, least, most = state, state[1], state[1]
+            for i in range(STRIDE):
+                after = self.push(after, entries[unsigned(start + i)] & POSITION)
+                least, most = min(least, after[1]), max(most, after[1])
+            weight, _, scale, mean, whole = state
+            high, low = most * scale, least * scale
+            first, final = weight * mean, after[0] * mean
+            excess = max(high - min(first, final), max(first, final) - low)
+            if excess * excess >= bar * min(
+                weight * (whole - weight), after[0] * (whole - after[0])
+            ):
+                break
+            state, start = after, start + STRIDE
+        return state, start
 
     def publish(self, state: Any) -> None:
         self.left[0], self.left[1] = state[0], state[1]

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, inline
+from frametree.compiled import Array, compiled_methods, inline, signed, unsigned
 from frametree.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows, Sides, allows
 
 _SLACK = 1 - 1e-6
+STRIDE = 32  # entries that a scan may pass over at once
 # A tally of rows is their count and squared deviations, and then the sums.
 COUNT, SQUARES, SUMS = 0, 1, 2
 
@@ -24,7 +25,7 @@ class SumArrays(NamedTuple):
 
 
 @compiled_methods(
-    "accumulate", "begin", "push", "may_gain", "publish", "side_gain", "curvature",
+    "accumulate", "begin", "push", "may_gain", "skip", "publish", "side_gain", "curvature",
     "contribution", "term", "bound", inlined=True,
 )  # fmt: skip
 class SumCriterion(SumArrays, Criterion):
@@ -97,6 +98,10 @@ class SumCriterion(SumArrays, Criterion):
         """False only if the gain is at most `bar` per unit of the node's weight."""
         raise NotImplementedError
 
+    def skip(self, state: Any, entries: Array, start: int, last: int, bar: float) -> Any:
+        """Push whole strides in which no cut may gain. Returns the state and where it stopped."""
+        return state, start
+
     def publish(self, state: Any) -> None:
         """Bring `left` up to date with the state."""
         raise NotImplementedError
@@ -106,14 +111,18 @@ class SumCriterion(SumArrays, Criterion):
         state = self.begin(node)
         per_weight = _SLACK / (self.total[0] * node.weight_unit)
         bar = floor * per_weight
-        for i in range(last):
-            state = self.push(state, entries[i] & POSITION)
-            if self.may_gain(state, bar) and entries[i + 1] < TIED and i + 1 >= first:
-                self.publish(state)
-                sides = self.sides(node)
-                if sides.gain > floor and allows(goal, sides):
-                    best, floor = Cut(sides.gain, i + 1), sides.gain + goal.margin
-                    bar = floor * per_weight
+        stop = signed(0)
+        while stop < last:
+            state, start = self.skip(state, entries, stop, last, bar)
+            stop = min(start + STRIDE, last)
+            for i in range(start, stop):
+                state = self.push(state, entries[unsigned(i)] & POSITION)
+                if self.may_gain(state, bar) and entries[i + 1] < TIED and i + 1 >= first:
+                    self.publish(state)
+                    sides = self.sides(node)
+                    if sides.gain > floor and allows(goal, sides):
+                        best, floor = Cut(sides.gain, i + 1), sides.gain + goal.margin
+                        bar = floor * per_weight
         return best
 
     def focus(self, node: Node, entries: Array) -> None:

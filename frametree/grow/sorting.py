@@ -19,12 +19,14 @@ def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
     shift = max(max(high - low, 0).bit_length() + row_bits - 62, unused)
     _pack(keys, low, shift, row_bits, packed)
     packed.sort()
-    start = stop = 0
-    while start < len(keys):
-        lost_bits = shift if shift > unused else 0
-        start, stop = _unpack(keys, low, lost_bits, row_bits, packed, entries, start, stop)
-        packed[start:stop].sort()
-    return missing, bool(entries.max() >= TIED)
+    has_ties = _unpack(packed, row_bits, entries)
+    if has_ties and shift > unused:
+        start = stop = 0
+        while start < len(keys):
+            start, stop = _order_runs(keys, low, shift, row_bits, packed, entries, start, stop)
+            packed[start:stop].sort()
+        has_ties = bool(entries.max() >= TIED)
+    return missing, has_ties
 
 
 @kernel
@@ -48,7 +50,20 @@ def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> No
 
 
 @kernel
-def _unpack(
+def _unpack(packed: Array, row_bits: int, entries: Array) -> bool:
+    """Write the entries, as far as the packed bits tell them apart. True if some are tied."""
+    rows, ties = (1 << row_bits) - 1, 0
+    entries[0] = packed[0] & rows
+    later, written = packed[1:], entries[1:]
+    for i in range(len(later)):
+        tied = TIED if later[i] ^ packed[i] <= rows else 0
+        written[i] = later[i] & rows | tied
+        ties |= tied
+    return ties != 0
+
+
+@kernel
+def _order_runs(
     keys: Array,
     low: int,
     lost_bits: int,
@@ -58,32 +73,32 @@ def _unpack(
     start: int,
     sorted_stop: int,
 ) -> tuple[int, int]:
-    """Write entries from `start`, ordering each run of equal high bits by its lost bits.
+    """From `start`, order each run of tied entries by the bits that packing lost.
 
     A long run that is out of order is returned for numpy to sort; it ends at `sorted_stop`
     on the next call.
     """
     n, rows, lost = len(keys), (1 << row_bits) - 1, (1 << lost_bits) - 1
     while start < n:
-        stop = max(start + 1, sorted_stop)
+        while start + 1 < n and entries[unsigned(start + 1)] < TIED:
+            start += 1
+        stop = start + 1
+        while stop < n and entries[unsigned(stop)] >= TIED:
+            stop += 1
         if start >= sorted_stop:
-            while stop < n and packed[stop] >> row_bits == packed[start] >> row_bits:
-                stop += 1
-            if lost and stop - start > 1:
-                in_order = True
-                for i in range(start, stop):
-                    row = packed[i] & rows
-                    packed[i] = ((keys[row] - low) & lost) << row_bits | row
-                    in_order &= i == start or packed[i - 1] < packed[i]
-                if not in_order and stop - start > _SHORT_RUN:
-                    return start, stop
-                for i in range(start + 1, start if in_order else stop):
-                    while i > start and packed[i - 1] > packed[i]:
-                        packed[i - 1], packed[i] = packed[i], packed[i - 1]
-                        i -= 1
+            in_order = True
+            for i in range(start, stop):
+                row = packed[i] & rows
+                packed[i] = ((keys[row] - low) & lost) << row_bits | row
+                in_order &= i == start or packed[i - 1] < packed[i]
+            if not in_order and stop - start > _SHORT_RUN:
+                return start, stop
+            for i in range(start + 1, start if in_order else stop):
+                while i > start and packed[i - 1] > packed[i]:
+                    packed[i - 1], packed[i] = packed[i], packed[i - 1]
+                    i -= 1
         entries[start] = packed[start] & rows
         for i in range(start + 1, stop):
-            tied = packed[i] >> row_bits == packed[i - 1] >> row_bits
-            entries[i] = packed[i] & rows | (TIED if tied else 0)
+            entries[i] = packed[i] & rows | (TIED if packed[i] ^ packed[i - 1] <= rows else 0)
         start = stop
     return n, n

@@ -17,7 +17,7 @@ _UNKNOWN_MEMORY = 4 * 10**9
 
 
 class ClusterRunner(Runner):
-    retries = True
+    is_remote = True
 
     def __init__(self, client: Any, workers: Workers, progress: Progress) -> None:
         super().__init__(workers, progress)

@@ -1,6 +1,7 @@
 """Grow the top of a tree level by level over shards, and finish the small nodes on the sweep."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +14,10 @@ from frametree.criteria.base import Criterion, Node
 from frametree.criteria.sums import SumCriterion
 from frametree.data.batch import Block, concatenate
 from frametree.data.encoding import Encoding
-from frametree.grow.shards import passes
+from frametree.grow.shards import leaf_rows, passes
 from frametree.grow.shards.node_search import NodeSearch
 from frametree.grow.shards.passes import Method, Request
-from frametree.grow.shards.runner import Handle, Runner
+from frametree.grow.shards.runner import Calls, Handle, Runner
 from frametree.grow.state import Limits
 from frametree.model.cuts import cut_keys
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
@@ -99,8 +100,7 @@ class Driver:
             self._record(
                 leaves[index], Piece(np.zeros(1, NODE), np.empty(0, TEST), np.empty(0, np.int64))
             )
-        self._finish(leaves, [index for index in small if leaves[index].for_sweep], together=True)
-        self._finish(leaves, [index for index in small if not leaves[index].for_sweep])
+        self._finish(leaves, small)
         nodes, tests, levels = join(self._pieces)
         self._pieces.clear()
         order, shape = preorder(nodes)
@@ -174,7 +174,7 @@ class Driver:
             limits = _limits_for_sample(self._job.limits, leaf, stride)
             most = leaf.rows // stride + len(self._placed)
             jobs.append((self._calls(index, stride), self._finishing(most, leaf, limits)))
-        found = self._runner.gather(passes.cut_leaf, _finish, jobs)
+        found = self._runner.gather(leaf_rows.cut_leaf, _finish, jobs)
         for index, grown in zip(large, found, strict=True):
             if len(grown.nodes) > 1:
                 nodes = grown.nodes[:1].copy()
@@ -229,40 +229,45 @@ class Driver:
         job = self._job._replace(limits=limits, depth=leaf.depth)
         return self._shards.finish, rows, self._shared_encoding, job[1:]
 
-    def _finish(self, leaves: list[_Leaf], small: list[int], together: bool = False) -> None:
+    def _regroup(self) -> Callable[[int], Calls]:
+        """Put each shard's rows in leaf order. Returns where a leaf's rows then lie."""
         runner, shards = self._runner, self._shards
-        small.sort(key=lambda index: -leaves[index].rows)
-        cut: Callable[..., Block] = passes.cut_leaf
-        calls: Iterable[Any] = (self._calls(index, 1) for index in small)
-        if runner.on_disk and len(small) > 1:
-            runner.progress.start("Regrouping")
-            bounds = list(runner.results(passes.bounds_of, ([placed] for placed in self._placed)))
-            blocks = runner.keep(passes.regroup, self._calls())
-            cut = passes.cut_regrouped
-            calls = (
-                [
-                    (block, b[i], b[i + 1])
-                    for block, b in zip(blocks, bounds, strict=True)
-                    if b[i] < b[i + 1]
-                ]
-                for i in small
-            )
-        arguments = (self._finishing(leaves[i].rows, leaves[i], self._job.limits) for i in small)
-        runner.progress.start("Growing", sum(leaves[index].rows for index in small))
+        runner.progress.start("Regrouping")
+        bounds = list(runner.results(leaf_rows.bounds_of, ([placed] for placed in self._placed)))
+        if shards.in_memory:
+            calls = zip(shards.handles, self._placed, shards.spans, strict=True)
+            blocks = runner.keep(leaf_rows.regroup_in_place, calls)
+        else:
+            blocks = runner.keep(leaf_rows.regroup, self._calls())
+        return lambda leaf: [
+            (block, *at[leaf : leaf + 2])
+            for block, at in zip(blocks, bounds, strict=True)
+            if at[leaf] < at[leaf + 1]
+        ]
+
+    def _subtrees(self, leaves: list[_Leaf], small: list[int]) -> Iterator[tuple[int, Grown]]:
+        """Largest first. One that brackets gave up on is large enough to take every thread."""
+        regroups = len(small) > 1 and not self._runner.is_remote
+        cut = Block.slice if regroups else leaf_rows.cut_leaf
+        places = self._regroup() if regroups else lambda leaf: self._calls(leaf, 1)
+        self._runner.progress.start("Growing", sum(leaves[index].rows for index in small))
+        small = sorted(small, key=lambda index: -leaves[index].rows)
+        for together, run in itertools.groupby(small, lambda index: leaves[index].for_sweep):
+            chosen, limits = list(run), self._job.limits
+            jobs = ((places(i), self._finishing(leaves[i].rows, leaves[i], limits)) for i in chosen)
+            yield from zip(chosen, self._runner.gather(cut, _finish, jobs, together), strict=True)
+
+    def _finish(self, leaves: list[_Leaf], small: list[int]) -> None:
         size = 0
-        for index, grown in zip(
-            small,
-            runner.gather(cut, _finish, zip(calls, arguments, strict=True), together),
-            strict=True,
-        ):
+        for index, grown in self._subtrees(leaves, small):
             grown.nodes["start"] += leaves[index].start
             grown.nodes["stop"] += leaves[index].start
             self._pieces.append(Piece(grown.nodes, grown.tests, grown.levels))
             self._summaries.append(grown.summary)
-            runner.progress.advance(leaves[index].rows)
+            self._runner.progress.advance(leaves[index].rows)
             size += sum(part.nbytes for part in (*self._pieces[-1], grown.summary))
-            if shards.check_size:
-                shards.check_size(size)
+            if self._shards.check_size:
+                self._shards.check_size(size)
 
 
 def _finish(

@@ -13,7 +13,7 @@ from frametree.data.keys import MISSING
 from frametree.grow.shards.bins import N_BINS
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
-from frametree.vectors import add_lanes
+from frametree.vectors import LANES, add_lanes, aligned_zeros
 
 _ROWS_AT_ONCE = 512
 _PLACE, _AMOUNT = 4, 5
@@ -110,9 +110,9 @@ def add_measures(
 
 def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]) -> list[Tally]:
     criterion = method.for_tallies(method.rows(shard.block, placed.at))
-    work, tallies = np.empty((_ROWS_AT_ONCE, 6), np.int64), []
+    work, tallies = aligned_zeros(_ROWS_AT_ONCE, 2 * LANES), []
     for leaf, node, places, columns, cells, ranges, gate in requests:
-        at, sums = placed.rows_of(leaf), np.zeros((cells, SUMS + 1 + node.width), np.int64)
+        at, sums = placed.rows_of(leaf), aligned_zeros(cells, SUMS + 1 + node.width)
         extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
         if ranges is None or gate is None:
             _tally_bins(criterion, node, places, at, shard.bins, columns, sums, work)
@@ -128,29 +128,6 @@ def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Reque
 def add_tallies(first: list[Tally], second: list[Tally]) -> list[Tally]:
     pairs = zip(first, second, strict=True)
     return [Tally(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
-
-
-def regroup(shard: Shard, placed: Placed) -> Block:
-    """The rows in leaf order, so that a leaf's rows can be read from disk in long runs."""
-    return shard.block.take(placed.at)
-
-
-def cut_regrouped(block: Block, start: int, stop: int) -> Block:
-    return block.slice(start, stop)
-
-
-def cut_leaf(shard: Shard, placed: Placed, leaf: int, stride: int) -> Block:
-    """The leaf's rows, or one at random from each run of `stride`, as they may be periodic."""
-    rows = placed.rows_of(leaf)
-    if stride > 1:
-        picks = np.arange(0, len(rows), stride)
-        picks += np.random.default_rng([len(rows), int(rows.sum())]).integers(0, stride, len(picks))
-        rows = rows[picks[picks < len(rows)]]
-    return shard.block.take(rows)
-
-
-def bounds_of(placed: Placed) -> Array:
-    return placed.bounds.copy()
 
 
 @kernel

@@ -15,8 +15,7 @@ Calls = Iterable[Sequence[Any]]
 class Runner:
     """Shards in memory, with passes on this process's threads."""
 
-    on_disk = False
-    retries = False  # if so, a task must leave its arguments as they were
+    is_remote = False  # if so a task may be retried, and must leave its arguments as they were
 
     def __init__(self, workers: Workers, progress: Progress) -> None:
         self.workers, self.progress = workers, progress

@@ -63,7 +63,7 @@ class Sharded:
         each = -(-bins.SAMPLE_ROWS // len(encoded))
         sample = np.hstack(list(runner.results(_sample, ((handle, each) for handle in encoded))))
         edges = bins.choose_edges(sample, encoding)
-        shared = runner.share(encoding), runner.share(edges), runner.retries
+        shared = runner.share(encoding), runner.share(edges), runner.is_remote
         calls = (
             (h, earlier, *shared)
             for h, earlier in zip(encoded, _earlier(profiles, encoding), strict=True)

@@ -76,8 +76,6 @@ class _Reader(pickle.Unpickler):
 
 
 class SpillRunner(Runner):
-    on_disk = True
-
     def __init__(self, workers: Workers, progress: Progress, folder: Path) -> None:
         super().__init__(workers, progress)
         self._folder, self._names = folder, itertools.count()
