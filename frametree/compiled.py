@@ -1,7 +1,8 @@
 """How the inner loops are compiled: `kernel`, `helper`, `inline` and `compiled_methods`.
 
 Kernels release the GIL and run without reference counting, so they cannot allocate:
-Python hands them every array that they write.
+Python hands them every array that they write. They return only numbers and plain tuples: to
+return a named tuple numba calls Python, and crashes if Ctrl-C was pressed meanwhile.
 """
 
 import contextlib

@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
@@ -10,6 +11,7 @@ import polars as pl
 
 A = TypeVar("A")
 R = TypeVar("R")
+_LISTEN_SECONDS = 0.1
 
 
 class Workers:
@@ -23,22 +25,32 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        # A kernel cannot be interrupted, so after Ctrl-C it runs out in the background.
+        self.stop(wait=raised is not KeyboardInterrupt)
+
+    def stop(self, wait: bool = True) -> None:
         self._stopped.set()
         if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown(wait, cancel_futures=True)
 
     def alone(self) -> "Workers":
         """For a job that already runs on one of these threads."""
         return Workers(1, self._stopped)
 
     def check(self) -> None:
-        """Long jobs call this between steps, so that Ctrl-C does not wait for them."""
+        """Long jobs call this between steps, so that they end soon after Ctrl-C."""
         if self._stopped.is_set():
             raise CancelledError
 
+    def aside(self, job: Callable[[], R]) -> R:
+        """Run one long job on a thread, which leaves this one free to hear Ctrl-C."""
+        return _result(self._pool.submit(job)) if self._pool else job()
+
     def map(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
-        return list(self._pool.map(job, items) if self._pool else self.stream(job, items))
+        if self._pool is None:
+            return list(self.stream(job, items))
+        return [_result(future) for future in [self._pool.submit(job, item) for item in items]]
 
     def stream(self, job: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
         """Results in order, with only as many under way as there are threads."""
@@ -52,6 +64,13 @@ class Workers:
             running.append(self._pool.submit(job, item))
             del item
             if len(running) > self.threads:
-                yield running.popleft().result()
+                yield _result(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result(running.popleft())
+
+
+def _result(future: Future[R]) -> R:
+    """A wait with no time limit is deaf to Ctrl-C, once polars has set its signal handler."""
+    while not future.done():
+        futures.wait([future], _LISTEN_SECONDS)
+    return future.result()

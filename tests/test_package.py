@@ -72,6 +72,55 @@ def test_with_no_writable_cache_it_compiles_and_says_so_once():
     assert done.stderr.count("compiling once") == 1
 
 
+INTERRUPTED = """
+import signal
+from tables import friedman, textbook
+
+frame = friedman(50_000)
+expected = textbook(frame, threads=1)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for step in range(1, 30):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, step / 200)
+        while True:
+            textbook(frame, threads=1)
+    except KeyboardInterrupt:
+        pass
+print(textbook(frame, threads=1) == expected)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no interval timer")
+def test_ctrl_c_inside_a_kernel_does_not_kill_the_process():
+    assert python(INTERRUPTED, PYTHONPATH=str(ROOT / "tests")).stdout == "True\n"
+
+
+STUCK = """
+import os, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+from tables import friedman, textbook
+from frametree.grow import steps
+
+released = threading.Event()
+
+def stuck(*_):
+    time.sleep(0.3)  # until the main thread waits
+    os.kill(os.getpid(), signal.SIGINT)
+    print("released" if released.wait(20) else "waited for")
+
+steps.run_steps = stuck
+try:
+    textbook(friedman(50_000), threads=2)
+except KeyboardInterrupt:
+    released.set()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process cannot send itself Ctrl-C")
+def test_ctrl_c_does_not_wait_for_a_long_step():
+    assert python(STUCK, PYTHONPATH=str(ROOT / "tests")).stdout == "released\n"
+
+
 def fit_seed(seed):
     return ft.fit(friedman(20_000, seed=seed), "y", max_depth=5)
 

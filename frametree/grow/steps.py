@@ -41,11 +41,12 @@ def run_steps(
     node: Node,
     columns: tuple[int, int],
     budget: int,
-) -> Node:
+) -> tuple[Any, ...]:
     """Take waiting nodes through `steps` until `budget` rows are done or the output is full.
 
     Threads that share one node call this a step at a time, each with its own columns; one
     entry point compiles faster than five. `surrogates` is None to leave their code out.
+    Returns the fields of the last node.
     """
     counts = output.counts
     while True:
@@ -63,7 +64,7 @@ def run_steps(
             _partition(node, record, table, limits, scratch, output, columns)
         budget -= node.stop - node.start
         if budget <= 0 or not counts[WAITING] or _is_full(output, table):
-            return node
+            return node[:]
 
 
 @inline

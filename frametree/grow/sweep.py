@@ -140,10 +140,10 @@ class Sweep:
         if work <= SHARED_WORK:
             self._run(output, steps.EVERY_STEP)
         else:
-            node = self._run(output, steps.OPEN)
+            node = self._workers.aside(lambda: self._run(output, steps.OPEN))
             gains, spans = np.empty(len(self._table.keys)), self._column_spans(work)
             self._workers.map(lambda s: self._run(output, steps.SEARCH, node, s, gains), spans)
-            self._run(output, steps.SETTLE, node, gains=gains)
+            self._workers.aside(lambda: self._run(output, steps.SETTLE, node, gains=gains))
             self._workers.map(lambda s: self._run(output, steps.PARTITION, node, s), spans)
         children = output.unfinished()
         return self._report(output), [children[i : i + 1] for i in range(len(children))]
@@ -158,7 +158,7 @@ class Sweep:
         budget: int = 0,
     ) -> Node:
         with self._hands() as (criterion, scratch):
-            return steps.run_steps(
+            fields = steps.run_steps(
                 criterion,
                 self._table,
                 self._limits,
@@ -170,6 +170,7 @@ class Sweep:
                 columns or (0, len(self._table.entries)),
                 budget,
             )
+        return Node(*fields)
 
     def _leave_out(self, kept: Array) -> int:
         """Move the other rows to the end, as if a split had sent them right. The sort survives."""

@@ -58,6 +58,7 @@ def open_trainer(
                 return
             batches = itertools.chain(_drain(held), frames)
         runner = SpillRunner(workers, progress, cleanup.enter_context(spill_folder()))
+        cleanup.callback(workers.stop)  # no thread may write while the folder is removed
         yield Sharded(batches, roles, options, runner, budget, lambda _: sys.maxsize)
 
 
