@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import polars as pl
+import pyarrow as pa
 
 import frametree
 from frametree.atomic import replacing
-from frametree.data.files import find_files
+from frametree.data.files import find_files, format_of
 from frametree.data.inputs import TextPath, open_source
 from frametree.data.source import reading
 from frametree.data.text_table import TextOptions
-from frametree.data.writing import writer_for
+from frametree.data.writing import copy_adding, writer_for
 from frametree.errors import FrametreeError
 from frametree.explain.wording import printable
 from frametree.tree import load
@@ -148,8 +149,20 @@ def _predict(given: Any) -> None:
     source = open_source(_data(given), tree._model.inputs())
     write = writer_for(Path(given.output), source.text)
     scored: pl.LazyFrame = tree.predict_proba(source) if given.proba else tree.predict(source)
+
+    def added(rows: pa.Table) -> pa.Table:
+        return (
+            tree.predict_proba(rows)
+            if given.proba
+            else pa.table({"prediction": tree.predict(rows)})
+        )
+
+    is_one_file = Path(given.data).expanduser().is_file()
     with replacing(given.output) as draft, reading("or write the rows"):
-        write(scored, draft)
+        if is_one_file and not source.text and format_of(files[0]) == format_of(Path(given.output)):
+            copy_adding(files[0], added, draft)
+        else:
+            write(scored, draft)
 
 
 def _show(given: Any) -> None:

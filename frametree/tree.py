@@ -84,8 +84,8 @@ class Tree:
         >>> tree.predict(pl.DataFrame({"x": [0.5, 7.0]})).to_list()
         ['a', 'b']
         """
-        model = self._model
-        return frames.answer(data, model.inputs(), partial(predict.predictions, model), "series")
+        model, compute = self._model, partial(predict.predictions, self._model)
+        return frames.answer(data, model.inputs(), compute, "series", model.categories)
 
     def apply(self, data: Data) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""

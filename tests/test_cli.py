@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 from tables import penguins
@@ -57,6 +58,27 @@ def test_fit_show_and_sql(capsys):
 def test_predict(name, read):
     assert run(f"predict model.parquet data.parquet -o {name}") == 0
     assert read(name).equals(penguins().with_columns(ft.load("model.parquet").expr()))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "read"),
+    [
+        ("rows.parquet", pd.DataFrame.to_parquet, pd.read_parquet),
+        ("rows.feather", lambda f, path: f.to_feather(path, chunksize=100), pd.read_feather),
+    ],
+)
+def test_what_pandas_wrote_passes_through_as_it_was(name, write, read):
+    frame = penguins().to_pandas().astype({"species": "category"})
+    ft.fit(frame, "species").save("model.parquet")
+    frame["wide"] = pd.array([2**60 + 1, None] * 172, "Int64")
+    frame["month"] = pd.period_range("2000-01", periods=344, freq="M")
+    write(frame.rename(lambda row: f"r{row}"), name)
+    before = read(name)
+    assert run(f"predict model.parquet {name} -o {name}") == 0
+    pd.testing.assert_frame_equal(read(name).drop(columns="prediction"), before)
+    assert list(read(name)["prediction"]) == list(ft.load("model.parquet").predict(frame))
+    assert run(f"predict model.parquet {name} -o {name} --proba") == 0
+    assert list(read(name).columns[-3:]) == ["Adelie", "Chinstrap", "Gentoo"]
 
 
 def test_text_passes_through_as_it_was():

@@ -294,6 +294,57 @@ def test_a_pandas_categorical_target_keeps_its_labels():
     assert (tree.classes, tree.predict(frame).to_list(), tree.score(frame)) == ([9, 10], [10, 9], 1)
 
 
+def test_predictions_compare_with_a_pandas_categorical_target(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3], "y": pd.Categorical(["b", "a", "unused"])})
+    textbook(frame[:2]).save(tmp_path / "tree.parquet")
+    tree = ft.load(tmp_path / "tree.parquet")
+    assert (tree.predict(frame) == frame["y"]).to_list() == [True, True, False]
+    assert tree.predict(frame[:1]).dtype == frame["y"].dtype
+    from_polars = textbook(pl.from_pandas(frame))
+    assert (from_polars.predict(frame[:1]) == frame["y"][:1]).all()
+
+
+def test_a_stored_index_is_no_feature_whoever_reads_the_file(tmp_path):
+    path, frame = tmp_path / "table.parquet", penguins().to_pandas().dropna()
+    frame.to_parquet(path)
+    for source in (
+        path,
+        pl.scan_parquet(path),
+        pl.read_parquet(path),
+        duckdb.read_parquet(str(path)),
+    ):
+        tree = textbook(source, "species", features=cs.numeric())
+        assert tree == textbook(frame, "species", features=cs.numeric())
+        assert "Skipped: column __index_level_0__ (row labels)" in tree.describe()
+
+
+def test_exclude_overrides_a_selector_of_regressors_but_not_a_name():
+    def regressors(chosen):
+        tree = textbook(friedman(200, 5), leaf="linear", regressors=chosen, exclude="x1")
+        return [term["column"] for term in tree.nodes["coefficients"][0]]
+
+    assert regressors(cs.matches("x[01]")) == ["x0"]
+    assert regressors(["x0", "x1"]) == ["x0", "x1"]
+
+
+@pytest.mark.parametrize("digits", [(38, 30), (76, 38)])
+def test_256_bit_decimals(digits, tmp_path):
+    values = pa.array([Decimal("0.1"), Decimal("0.2"), None], pa.decimal256(*digits))
+    table = pa.table({"x": values, "y": [1.0, 2.0, 2.0]})
+    pyarrow.feather.write_feather(table, tmp_path / "table.arrow")
+    tree = textbook(table)
+    assert (tree.nodes["threshold"][0], tree.predict(table).to_pylist()) == (0.15, [1, 2, 2])
+    assert textbook(tmp_path / "table.arrow") == tree
+
+
+def test_a_partition_is_read_as_text_if_the_tree_was_fitted_on_text(tmp_path):
+    frame = pl.DataFrame({"k": ["007", "7", "7"], "y": [1.0, 2.0, 2.0]})
+    for (k,), rows in frame.partition_by("k", include_key=False, as_dict=True).items():
+        rows.write_parquet(tmp_path / f"k={k}" / "part.parquet", mkdir=True)
+    scored = textbook(frame).predict(tmp_path).collect()
+    assert scored.select("k", "prediction").rows() == frame.rows()
+
+
 def test_choosing_features():
     frame = penguins().with_columns(nested=pl.lit([1]), raw=pl.lit(b"x"), empty=None)
     assert ft.fit(frame, "species", features=cs.starts_with("bill")).features == [

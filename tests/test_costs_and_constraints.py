@@ -150,6 +150,13 @@ def test_first_split_survives_the_fits_pruning(column, prune):
     assert gain == pytest.approx(best_gains(frame, [column], "squared_error", 3)[1][column])
 
 
+@pytest.mark.parametrize(("rows", "leaf"), [(30, "constant"), (60, "linear")])
+def test_the_automatic_leaf_size_leaves_room_for_a_first_split(rows, leaf):
+    for seed in range(8):
+        frame = pl.DataFrame(np.random.default_rng(seed).random((rows, 3)), ["a", "x", "y"])
+        assert ft.fit(frame, "y", first_split="a", leaf=leaf).nodes["feature"][0] == "a"
+
+
 def test_noise_below_a_first_split_is_pruned():
     for seed in range(5):
         frame = messy(seed, 600).with_columns(y=np.random.default_rng(seed + 9).normal(size=600))

@@ -168,6 +168,15 @@ def test_numbers_as_levels(dialect):
     assert new.select(tree.expr())["prediction"].to_list() == [5, 0, 0, 0]
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("year", [1960, 2020, 3000])
+def test_the_ends_of_time_beside_a_cut_between_microseconds(dialect, year):
+    near = [datetime.datetime(year, 1, 1, microsecond=step) for step in (0, 1)]
+    moments = [datetime.datetime.min, *near, datetime.datetime.max, None]
+    frame = pl.DataFrame({"x": moments, "y": [0.0, 0.0, 1.0, 1.0, 1.0]})
+    assert run_sql(textbook(frame), frame, dialect) == frame["y"].to_list()
+
+
 def test_sql_refusals():
     frame = pl.DataFrame({"a": [1, 2], "A": [0, 0], "y": [0.0, 1.0]})
     with pytest.raises(ft.FrametreeError, match="'a' and 'A' for one"):

@@ -249,3 +249,9 @@ def test_the_guard_ignores_noise_and_ids_and_uses_real_levels():
     assert shares["real"] > 0.1 > 0.01 > shares["noise"]
     assert tree.score(test) > clean.score(test) - 0.01
     assert b"secret" not in tree.to_arrow().schema.metadata[b"frametree.header"]
+
+
+def test_validation_rows_with_none_of_the_classes_are_refused():
+    frame = pl.DataFrame({"x": [1, 2], "y": ["Yes", "No"]})
+    with pytest.raises(ft.FrametreeError, match="No validation row has one of the tree's classes"):
+        textbook(frame).prune(validation=frame.with_columns(pl.col("y").str.to_lowercase()))

@@ -54,6 +54,7 @@ REFUSED = {
     "day first": (TABLE.write_csv(date_format="%d/%m/%Y"), "'date_egg'.*day-first"),
     "month names": (TABLE.write_csv(date_format="%d %b %Y"), "'date_egg'.*year first"),
     "stray word": (CLEAN.replace(",3250,", ",heavy,", 1), "'body_mass_g'.*row 3 holds 'heavy'"),
+    "mostly a placeholder": ("x,y\n" + "unknown,1\n" * 9 + "1.5,2\n2,3\n7,4\n", "'x'.*'unknown'"),
     "stray date": (CLEAN.replace("2007-11-16", "soon", 1), "'date_egg'.*'soon'"),
     "short row": ("\n".join([*LINES[:50], "Adelie,Dream", *LINES[50:]]), "row 51 has 2 fields"),
     "long row": ("\n".join([*LINES[:50], LINES[50] + ",1"]), "row 51 has 9 fields"),
@@ -76,7 +77,9 @@ def written(folder, name, content):
 def test_the_same_tree_as_from_the_frame(name, tmp_path):
     path, expected = written(tmp_path, name, SAME[name]), textbook(TABLE, "body_mass_g")
     assert textbook(path, "body_mass_g") == expected
-    assert expected.predict(path).collect()["prediction"].equals(expected.predict(TABLE))
+    scored = expected.predict(path).collect()
+    assert scored.height == TABLE.height + (name == "blank rows.csv")  # its row of empty cells
+    assert scored.drop_nulls("species")["prediction"].equals(expected.predict(TABLE))
     assert expected.score(path) == expected.score(TABLE)
 
 
@@ -167,3 +170,23 @@ def test_several_files_are_typed_together(tmp_path):
     TABLE.write_parquet(tmp_path / "c.parquet")
     with pytest.raises(ft.FrametreeError, match="mixes parquet and text"):
         ft.fit(tmp_path, "y")
+
+
+@pytest.mark.parametrize("columns", [["x"], ["x", "note"]])
+def test_prediction_keeps_rows_whose_cells_are_all_missing(columns, tmp_path):
+    frame = pl.DataFrame({"x": [None, 1, None, 9, None], "note": [None, "a", None, "b", None]})
+    tree = textbook(frame.with_columns(y=pl.Series([5.0, 1, 5, 9, 5])), features="x")
+    for content in (frame[columns].write_csv(), frame[columns].to_pandas().to_csv(index=False)):
+        scored = tree.predict(written(tmp_path, "new.csv", content)).collect()
+        assert scored["prediction"].to_list() == [5, 1, 5, 9, 5]
+
+
+def test_dates_and_times_without_their_zeros(tmp_path):
+    content = "day,month,when,clock\n2020/1/3,2020-01,2020-1-3 9:05,9:30\n"
+    day = datetime.date(2020, 1, 3)
+    assert ft.read_text(written(tmp_path, "data.csv", content)).row(0) == (
+        day,
+        day.replace(day=1),
+        datetime.datetime(2020, 1, 3, 9, 5),
+        datetime.time(9, 30),
+    )

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from frametree.data.columns import as_labels
 
+_DECIMAL_DIGITS = 38
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 
@@ -19,33 +20,38 @@ class Converted:
 
     height: int
     columns: dict[str, pl.Series] = field(default_factory=dict)
-    label_dtypes: dict[str, pl.DataType] = field(default_factory=dict)
+    levels: dict[str, pl.Series] = field(default_factory=dict)  # that categoricals declare
     unreadable: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def label_dtypes(self) -> dict[str, pl.DataType]:
+        return {name: levels.dtype for name, levels in self.levels.items()}
 
     def add(self, name: str, values: Any) -> None:
         convert = _from_pandas if isinstance(values, pd.Series) else from_array
         try:
-            self.columns[name], labels = convert(values)
+            self.columns[name], levels = convert(values)
         except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, OverflowError) as error:
             cause = str(error.args[0]).partition("\n")[0]
             self.unreadable[name] = f"{cause}. Give its values one plain type, or exclude it."
             self.skip(name)
         else:
-            if labels is not None:
-                self.label_dtypes[name] = labels
+            if levels is not None:
+                self.levels[name] = levels
 
     def skip(self, name: str) -> None:
         self.columns[name] = pl.Series(dtype=pl.Null).extend_constant(None, self.height)
 
 
-# With a categorical comes the type that its labels had.
-_Column = tuple[pl.Series, pl.DataType | None]
+# With a categorical come its levels, in the type that they had.
+_Column = tuple[pl.Series, pl.Series | None]
 
 
 def needs_conversion(kind: pa.DataType) -> bool:
     """Whether polars cannot take this type as it is."""
     has_offset = pa.types.is_timestamp(kind) and (kind.tz or " ")[0] in "+-"
-    return bool(has_offset or isinstance(kind, pa.BaseExtensionType) or pa.types.is_interval(kind))
+    is_foreign = isinstance(kind, pa.BaseExtensionType) or pa.types.is_interval(kind)
+    return bool(has_offset or is_foreign or pa.types.is_decimal256(kind))
 
 
 def from_array(array: Any) -> _Column:
@@ -59,6 +65,10 @@ def from_array(array: Any) -> _Column:
         return from_array(array.cast(pa.timestamp(kind.unit, "UTC")))
     if pa.types.is_interval(kind):
         return from_array(_as_duration(array))
+    if pa.types.is_decimal256(kind):  # polars holds 38 digits
+        if kind.precision <= _DECIMAL_DIGITS:
+            return from_array(array.cast(pa.decimal128(kind.precision, kind.scale)))
+        return from_array(array.cast(pa.string()).cast(pa.float64()))
     if kind.extension_name.startswith("pandas."):
         return _from_pandas(array.to_pandas())
     return from_array(array.storage)
@@ -97,4 +107,4 @@ def _categorical(codes: pl.Series, levels: pl.Series, ordered: bool) -> _Column:
         return levels.gather(codes), None
     labels = as_labels(levels, levels.dtype.is_numeric())
     dtype = pl.Enum(labels.drop_nulls()) if ordered else pl.Categorical()
-    return labels.cast(dtype).gather(codes), levels.dtype
+    return labels.cast(dtype).gather(codes), levels

@@ -63,9 +63,9 @@ def _from_path(data: TextPath, wanted: Sequence[Column] | None, memory_limit: in
     files = find_files(data.path)
     kind = format_of(files[0])
     if kind != "text" and (kind or data.options == TextOptions()):
-        return scan(
-            files, kind or "parquet", partitioned=not Path(data.path).expanduser().is_file()
-        )
+        partitioned = not Path(data.path).expanduser().is_file()
+        text = [c.name for c in wanted or () if c.has_levels and c.label_type == "text"]
+        return scan(files, kind or "parquet", partitioned, text)
     needed = _TEXT_COPIES * sum(file.stat().st_size for file in files)
     if memory_limit is not None and needed > max(memory_limit, _TEXT_ALLOWANCE):
         raise FrametreeError(

@@ -22,5 +22,10 @@ def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> S
         table.skip("")
     converted = pl.DataFrame(table.columns)
     return Source(
-        "pandas", converted, table.label_dtypes, table.unreadable, pandas_index=frame.index
+        "pandas",
+        converted,
+        table.label_dtypes,
+        table.unreadable,
+        pandas_index=frame.index,
+        declared_levels=table.levels,
     )

@@ -1,13 +1,14 @@
 """Which column does what in a fit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import polars.selectors as cs
 
 from frametree.data.columns import Column, kind_of, label_type_of
 from frametree.data.source import Source, reading
+from frametree.data.target import MAX_CLASSES
 from frametree.errors import FrametreeError, listing
 from frametree.options import Names, Options
 
@@ -41,13 +42,13 @@ def assign_roles(source: Source, options: Options) -> Roles:
 
     excluded = {*reserved, *_expand("exclude", options.exclude, schema, source)}
     named = _expand("features", options.features, schema, source)
-    if options.features is None:
-        named = [name for name in schema if name not in source.index_columns]
-    candidates = [name for name in named if name not in excluded]
-    source.require(candidates)
-    lenient = options.features is None or isinstance(options.features, pl.Expr)
-    skipped = {n: str(schema[n]) for n in candidates if lenient and kind_of(schema[n]) is None}
+    candidates = [n for n in (schema if options.features is None else named) if n not in excluded]
+    skipped = {}
+    if options.features is None or isinstance(options.features, pl.Expr):
+        skipped = {n: str(schema[n]) for n in candidates if kind_of(schema[n]) is None}
+        skipped |= {n: "row labels" for n in candidates if source.is_index(n)}
     listed = tuple(name for name in candidates if name not in skipped)
+    source.require(listed)
     _check_feature_count(len(listed), skipped)
 
     def describe(name: str) -> Column:
@@ -57,6 +58,8 @@ def assign_roles(source: Source, options: Options) -> Roles:
     regressors = tuple(column for column in features if not column.has_levels)
     if options.regressors is not None:
         chosen = _expand("regressors", options.regressors, schema, source)
+        if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
+            chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
         source.require(chosen)
         regressors = tuple(describe(name) for name in sorted(chosen) if name not in reserved)
     regressors = regressors if options.leaf == "linear" else ()
@@ -64,7 +67,7 @@ def assign_roles(source: Source, options: Options) -> Roles:
     _check_constraints(options, features, source)
     read = [*reserved, *listed, *(column.name for column in regressors)]
     return Roles(
-        target=describe(target),
+        target=_with_declared_levels(describe(target), source),
         weight=weight,
         fold=describe(fold) if fold is not None else None,
         features=features,
@@ -102,9 +105,19 @@ def _describe(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> Column
     return Column(name, kind, label_type, levels, dates=dtype == pl.Date)
 
 
+def _with_declared_levels(target: Column, source: Source) -> Column:
+    """pandas compares two categoricals only if they declare the same levels, used or not."""
+    levels = source.declared_levels.get(target.name)
+    if levels is None or levels.dtype != pl.String or len(levels) > MAX_CLASSES:
+        return target
+    return replace(target, levels=tuple(levels))
+
+
 def _check_feature_count(count: int, skipped: dict[str, str]) -> None:
     if not count:
-        note = f" Nested and binary columns are skipped: {listing(skipped)}." if skipped else ""
+        note = (
+            f" Nested, binary and index columns are skipped: {listing(skipped)}." if skipped else ""
+        )
         raise FrametreeError(f"There is no usable feature column besides the target.{note}")
     if count > MAX_COLUMNS:
         raise FrametreeError(

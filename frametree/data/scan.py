@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -19,7 +19,8 @@ from frametree.errors import FrametreeError
 _NAMES = {"parquet": "Parquet", "ipc": "Arrow IPC"}
 
 
-def scan(files: list[Path], kind: str, partitioned: bool) -> Source:
+def scan(files: list[Path], kind: str, partitioned: bool, text: Collection[str]) -> Source:
+    """Partitions named in `text` are read as text, so that a folder k=007 stays 007."""
     # Tells pyarrow of pandas' periods and intervals.
     importlib.import_module("pandas.core.arrays.arrow.extension_types")
     schemas = []
@@ -32,9 +33,15 @@ def scan(files: list[Path], kind: str, partitioned: bool) -> Source:
             return _scan_each(files, kind, partitioned, index_columns(stored))
         scanner = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
         frame = scanner(files, glob=False, hive_partitioning=partitioned)
+        partitions = {
+            name: pl.String() if name in text else dtype
+            for name, dtype in frame.collect_schema().items()
+            if name not in stored.names
+        }
+        if partitions.keys() & text:
+            frame = scanner(files, glob=False, hive_partitioning=True, hive_schema=partitions)
         schema = frame.collect_schema()
         restore, label_dtypes = _categoricals(files, kind, stored, schema)
-    partitions = {name: schema[name] for name in schema if name not in stored.names}
 
     def pieces(names: Sequence[str], rows: int) -> list[Reader]:
         read = functools.partial(_read_piece, schema, partitions, restore, names)
@@ -57,7 +64,7 @@ def _scan_each(files: list[Path], kind: str, partitioned: bool, index: tuple[str
     for file in files:
         dataset = ds.dataset([str(file)], format=kind, partitioning="hive" if partitioned else None)
         sample = convert(dataset.head(1))
-        found.label_dtypes |= sample.label_dtypes
+        found.levels |= sample.levels
         found.unreadable |= sample.unreadable
         schema = pl.DataFrame(sample.columns).schema
         for name, dtype in schema.items():

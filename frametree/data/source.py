@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -41,6 +42,11 @@ class Source:
     # For files: cuts these columns into reads of about so many rows, to be run anywhere.
     pieces: Callable[[Sequence[str], int], list[Reader]] | None = None
     text: TextLayout | None = None
+    declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
+
+    def is_index(self, name: str) -> bool:
+        """polars and DuckDB show an unnamed pandas index under the name that Arrow gave it."""
+        return name in self.index_columns or bool(re.fullmatch(r"__index_level_\d+__", name))
 
     def schema(self) -> pl.Schema:
         with reading():

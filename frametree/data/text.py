@@ -42,7 +42,9 @@ def from_text(
     files: Sequence[Path], options: TextOptions, wanted: Sequence[Column] | None
 ) -> Source:
     """`wanted` gives a fitted tree's columns, whose kinds then say how to read them."""
-    tables, separators = zip(*(_read_table(file, options) for file in files), strict=True)
+    tables, separators = zip(
+        *(_read_table(file, options, wanted is not None) for file in files), strict=True
+    )
     for file, table in zip(files, tables, strict=True):
         if set(table.columns) != set(tables[0].columns):
             raise FrametreeError(
@@ -92,8 +94,12 @@ def _check_no_totals(file: Path, cells: pl.DataFrame, typed: Iterable[pl.Series]
             )
 
 
-def _read_table(file: Path, options: TextOptions) -> tuple[pl.DataFrame, str]:
+def _read_table(file: Path, options: TextOptions, every_row: bool) -> tuple[pl.DataFrame, str]:
+    """A prediction takes `every_row`, even one with all cells empty, so that positions hold."""
     cells, separator = read_cells(file, options)
+    is_filled = pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)
+    below_header = pl.lit(True) if options.header is False else is_filled.cum_max()
+    cells = cells.filter(below_header if every_row else is_filled)
     if cells.is_empty():
         raise FrametreeError(f"{file} is empty.")
     if options.header is False:

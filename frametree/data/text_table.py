@@ -31,7 +31,10 @@ class TextOptions:
 
 
 def read_cells(path: Path, options: TextOptions) -> tuple[pl.DataFrame, str]:
-    """Every row that is not blank, the header too, and the separator. Empty cells are null."""
+    """Every row, the header too, and the separator. Empty cells are null.
+
+    A blank line is a row only in a file of one column.
+    """
     text = _decode(path, options.encoding)
     first = next((line for line in io.StringIO(text[:1_000_000], None) if line.strip()), None)
     if first is None:
@@ -45,7 +48,7 @@ def read_cells(path: Path, options: TextOptions) -> tuple[pl.DataFrame, str]:
         ragged.extend([row] if row.text.strip(separator + " \t") else [])
         return "error" if ragged else "skip"
 
-    content = text[text.index(first.rstrip("\n")) :].rstrip("\r\n").encode() + b"\n"
+    content = text[text.index(first.rstrip("\n")) :].removesuffix("\n").encode() + b"\n"
     width = len(
         next(
             csv.reader(
@@ -62,7 +65,10 @@ def read_cells(path: Path, options: TextOptions) -> tuple[pl.DataFrame, str]:
                     column_names=names, use_threads=False, block_size=_BLOCK_BYTES
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
+                    delimiter=separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=width > 1,
+                    invalid_row_handler=on_ragged_row,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
@@ -76,9 +82,9 @@ def read_cells(path: Path, options: TextOptions) -> tuple[pl.DataFrame, str]:
             raise _ragged_error(path, ragged[0], first, separator) from None
     cells = pl.DataFrame(table)
     # An unclosed quote in the last column swallows the rest of the file without a ragged row.
-    if (cells.item(-1, -1) or "").endswith("\n") and not content.endswith(b'\n"\n'):
+    if (cells.item(-1, -1) or "").endswith("\n") and not content.rstrip().endswith(b'\n"'):
         raise FrametreeError(f"{path} has a quote that is never closed, in row {cells.height:,}.")
-    return cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != "")), separator
+    return cells, separator
 
 
 def _decode(path: Path, encoding: str | None) -> str:

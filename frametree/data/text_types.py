@@ -29,6 +29,15 @@ _ALSO_MISSING = (
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)"
+_SHORT_HOUR = r"(^|[T ])(\d:)", "${1}0${2}"
+_SPELLINGS = (  # that put the year first, each with its replacement
+    (r"^(\d{4})[/.](\d\d?)[/.](\d)", "${1}-${2}-${3}"),
+    (r"^(\d{4})-(0[1-9]|1[0-2])$", "${0}-01"),
+    (r"^(\d{4})-(\d-)", "${1}-0${2}"),
+    (r"^(\d{4}-\d\d)-(\d([T ]|$))", "${1}-0${2}"),
+    _SHORT_HOUR,
+    (" UTC$", "Z"),
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DIGITS = r"(\d[\d.,'’_\s]*|[.,]\d+)([eE][+-]?\d+)?"
@@ -158,9 +167,8 @@ def _numbers(values: pl.Series, decimal_comma: bool) -> pl.Series:
 
 
 def _datetimes(values: pl.Series, zone: str | None) -> pl.Series:
-    values = values.str.replace(r"^(\d{4})[/.](\d\d)[/.](\d\d)", "${1}-${2}-${3}").str.replace(
-        " UTC$", "Z"
-    )
+    for pattern, standard in _SPELLINGS:
+        values = values.str.replace(pattern, standard)
     if zone is None and _matches(values.drop_nulls(), _DAY).all():
         return values.str.to_date("%Y-%m-%d", strict=False)
     values = _only(values, rf"{_DAY}[T ]{_CLOCK}{_ZONE}" if zone else rf"{_DAY}([T ]{_CLOCK})?")
@@ -172,7 +180,7 @@ def _datetimes(values: pl.Series, zone: str | None) -> pl.Series:
 
 
 def _times(values: pl.Series) -> pl.Series:
-    padded = _only(values, _CLOCK).str.replace(r"^(\d\d:\d\d)$", "${1}:00")
+    padded = _only(values.str.replace(*_SHORT_HOUR), _CLOCK).str.replace(r"^(.{5})$", "${1}:00")
     return padded.str.to_time("%H:%M:%S%.f", strict=False)
 
 
@@ -186,8 +194,8 @@ _REMEDIES = {
 
 
 def _check_is_text(values: pl.Series, decimal_comma: bool) -> None:
-    """Refuse a column that is at least half dates or numbers."""
-    half = values.count() / 2
+    """Refuse a column of which half the rows, or nearly all the values, are dates or numbers."""
+    half, most = values.count() / 2, 0.75 * values.drop_nulls().n_unique()
     # Codes such as 007 are no sign of a number.
     numeric = _matches(values, _NUMBER_LIKE) & ~_matches(values, r"0\d+")
     units = values.str.extract(f"^{_WITH_UNIT}$", 3)
@@ -197,7 +205,7 @@ def _check_is_text(values: pl.Series, decimal_comma: bool) -> None:
     ):
         numeric |= units.is_not_null()
     for kind, alike in (("datetime", _matches(values, _DATE_LIKE)), ("number", numeric)):
-        if alike.sum() >= half:
+        if alike.sum() >= half or values.filter(alike).n_unique() >= most:
             bad = _parsers(decimal_comma)[kind](values).is_null() & values.is_not_null()
             bad = stray if (stray := bad & ~alike).any() and alike.sum() > bad.sum() else bad
             what = "numbers" if kind == "number" else "dates or times"

@@ -13,6 +13,8 @@ from frametree.model.cuts import WIDE
 from frametree.model.split import Test
 
 LARGEST = sys.float_info.max
+_NANOSECOND_RANGE = 2**63 - 2 * NANOSECONDS["s"]
+_SECOND = "INTERVAL '1 second'"
 
 
 class Postgres:
@@ -108,9 +110,14 @@ class DuckDB(Postgres):
     def _time_operands(self, column: Column, cut: int) -> tuple[str, str]:
         if column.kind == "duration":
             return self.identifier(column.name), f"to_microseconds({cut // 1000})"
-        if column.kind == "time" or (cut % 1000 and not column.dates):
+        if column.kind == "time":
             return f"epoch_ns({self.identifier(column.name)})", str(cut)
-        return super()._time_operands(column, cut)
+        name, near = super()._time_operands(column, cut)
+        if column.dates or not cut % 1000 or abs(cut) > _NANOSECOND_RANGE:
+            return name, near
+        # Nanoseconds overflow for a date such as 9999-12-31, so only values near the cut use them.
+        far = f"WHEN {name} > {near} + {_SECOND} THEN 1 WHEN {name} < {near} - {_SECOND} THEN 0"
+        return f"CASE {far} ELSE epoch_ns({name}) - ({cut}) END", "0"
 
 
 class SQLite(Postgres):

@@ -19,7 +19,13 @@ def collect(data: Data, columns: Sequence[Column]) -> pl.DataFrame:
     return open_source(data, columns).collect([column.name for column in columns])
 
 
-def answer(data: Data, columns: Sequence[Column], compute: Compute, shape: Answer) -> Any:
+def answer(
+    data: Data,
+    columns: Sequence[Column],
+    compute: Compute,
+    shape: Answer,
+    categories: Sequence[str] = (),
+) -> Any:
     source, as_series = open_source(data, columns), shape == "series"
     if source.flavour == "lazy":
         return _add_lazily(source, columns, compute, keep=shape != "frame alone")
@@ -30,6 +36,8 @@ def answer(data: Data, columns: Sequence[Column], compute: Compute, shape: Answe
         table = result.to_arrow(compat_level=pl.CompatLevel.oldest())
         return table.column(0).combine_chunks() if as_series else table
     frame = result.to_pandas(date_as_object=True).set_axis(source.pandas_index)
+    if categories:
+        return frame.iloc[:, 0].cat.set_categories(categories)
     return frame.iloc[:, 0] if as_series else frame
 
 
@@ -37,6 +45,8 @@ def _add_lazily(
     source: Source, columns: Sequence[Column], compute: Compute, keep: bool
 ) -> pl.LazyFrame:
     source.require(column.name for column in columns)
+    if keep and not source.text:  # they would come out as nulls
+        source.require(source.unreadable)
     frame, schema = source.frame.lazy(), source.schema()
     for column in columns:
         if not accepts(column, schema[column.name]):  # refuse now, unless it is all missing

@@ -57,10 +57,15 @@ class Model:
         header, dtype = self.header, self.table["value"].dtype
         labels = pl.Series(header.classes, dtype=dtype if dtype.is_integer() else None).cast(dtype)
         if header.categorical_target and dtype == pl.String:
-            return labels.cast(
-                pl.Enum(header.target.levels) if header.target.levels else pl.Categorical
-            )
+            is_ordered = header.target.kind == "ordered"
+            return labels.cast(pl.Enum(header.target.levels) if is_ordered else pl.Categorical)
         return labels
+
+    @property
+    def categories(self) -> list[str]:
+        """The levels that predictions declare in pandas, if they are an unordered categorical."""
+        is_unordered = self.header.classes and self.classes.dtype == pl.Categorical
+        return list(self.header.target.levels or self.classes) if is_unordered else []
 
     @cached_property
     def leaves(self) -> Leaves:

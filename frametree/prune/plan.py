@@ -52,6 +52,11 @@ def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
         strength = 0.0 if isinstance(options.shrinkage, str) else float(options.shrinkage)
         return trainer.grow(sizes[-1]), Tuning(sizes[-1], strength)
     choice = validation.choose(sizes)
+    # The folds may favour a leaf size that leaves no room for the split that the user named.
+    while options.first_split is not None and len(choice.grown.nodes) == 1:
+        if not (sizes := [size for size in sizes if size < choice.min_leaf]):
+            break
+        choice = validation.choose(sizes)
     if not options.prunes_on_folds:
         return choice.grown, Tuning(choice.min_leaf, choice.strength, choice.folds)
     path = {

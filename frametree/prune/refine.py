@@ -7,7 +7,7 @@ import polars as pl
 
 from frametree.criteria import criterion_for
 from frametree.data.inputs import Data
-from frametree.errors import FrametreeError
+from frametree.errors import FrametreeError, listing
 from frametree.model.labelled import read_labelled
 from frametree.model.model import Model
 from frametree.options import check_amount, check_count
@@ -54,6 +54,11 @@ def by_validation(model: Model, data: Data) -> Model:
     header = model.header
     criterion = criterion_for(header.criterion, header.leaf)
     block = read_labelled(model, data, weighted=True)
+    if header.classes and (block.target < 0).all():
+        raise FrametreeError(
+            f"No validation row has one of the tree's classes, {listing(model.classes)}. "
+            f"Check the labels in {header.target.name!r}."
+        )
     losses = node_losses(criterion, model.shape, model.reader.router, [model.leaves], 1.0, block)
     return model.collapse(no_worse_as_leaves(model.shape, losses[:, 0, LOSS]))
 
