@@ -172,13 +172,13 @@ def test_several_files_are_typed_together(tmp_path):
         ft.fit(tmp_path, "y")
 
 
-@pytest.mark.parametrize("columns", [["x"], ["x", "note"]])
-def test_prediction_keeps_rows_whose_cells_are_all_missing(columns, tmp_path):
+@pytest.mark.parametrize(("columns", "rows"), [(["x"], 5), (["x", "note"], 4)])
+def test_prediction_keeps_empty_rows_unless_they_pad_the_end(columns, rows, tmp_path):
     frame = pl.DataFrame({"x": [None, 1, None, 9, None], "note": [None, "a", None, "b", None]})
     tree = textbook(frame.with_columns(y=pl.Series([5.0, 1, 5, 9, 5])), features="x")
     for content in (frame[columns].write_csv(), frame[columns].to_pandas().to_csv(index=False)):
         scored = tree.predict(written(tmp_path, "new.csv", content)).collect()
-        assert scored["prediction"].to_list() == [5, 1, 5, 9, 5]
+        assert scored["prediction"].to_list() == [5, 1, 5, 9, 5][:rows]
 
 
 def test_dates_and_times_without_their_zeros(tmp_path):

@@ -98,8 +98,9 @@ def _read_table(file: Path, options: TextOptions, every_row: bool) -> tuple[pl.D
     """A prediction takes `every_row`, even one with all cells empty, so that positions hold."""
     cells, separator = read_cells(file, options)
     is_filled = pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)
-    below_header = pl.lit(True) if options.header is False else is_filled.cum_max()
-    cells = cells.filter(below_header if every_row else is_filled)
+    below_header = is_filled.cum_max() | (options.header is False)
+    above_padding = is_filled.cum_max(reverse=True) | (cells.width == 1)  # as spreadsheets leave
+    cells = cells.filter(below_header & above_padding if every_row else is_filled)
     if cells.is_empty():
         raise FrametreeError(f"{file} is empty.")
     if options.header is False:
