@@ -126,9 +126,8 @@ def training_error(table, predicted):
     return np.mean(predicted != true) if is_classes(table) else np.mean((predicted - true) ** 2)
 
 
-def extra_memory(library, shape, folder):
-    make, limits = shapes(folder)[shape]
-    table = as_pandas(make())
+def extra_memory(library, table, limits):
+    """For a new process, where making the table has left no freed memory to be used again."""
     FITS[library](table.head(1000), limits)
     with watch_memory() as memory:
         FITS[library](table, limits)
@@ -147,7 +146,7 @@ def peers(folder):
                 "library": name,
                 "seconds": f"{seconds[name]:.3g}",
                 "x ours": f"{seconds[name] / seconds['frametree']:.1f}",
-                "extra MB": f"{in_new_process(extra_memory, name, shape, folder) / 1e6:.0f}",
+                "extra MB": f"{in_new_process(extra_memory, name, table, limits) / 1e6:.0f}",
                 "training error": f"{training_error(table, fitted[name]()):.7g}",
             }
             for name in FITS
