@@ -61,9 +61,12 @@ def test_each_strategy_gives_the_same_tree(kind, monkeypatch):
     assert ft.fit(frame, "y", memory_limit=10 * TINY, **options) == expected
     monkeypatch.setattr(in_memory, "BRACKETS_FROM", 1000)
     monkeypatch.setattr(in_memory, "SWEEP_ROWS", 20)
+    monkeypatch.setattr(in_memory, "SPARSE_SHARE", 0)
     monkeypatch.setattr(in_memory, "_BRACKET_CLASSES", 100)
     assert ft.fit(frame, "y", **options) == expected
     monkeypatch.setattr(driver, "_HOPELESS_SHARE", 1)
+    assert ft.fit(frame, "y", **options) == expected
+    monkeypatch.setattr(in_memory, "SPARSE_SHARE", 0.7)  # so that subtrees are binned again
     assert ft.fit(frame, "y", **options) == expected
 
 

@@ -24,6 +24,7 @@ from frametree.workers import A, R, Workers
 
 BRACKETS_FROM = 500_000  # rows; the sweep's random reads then miss the cache
 SWEEP_ROWS = 80_000
+SPARSE_SHARE = 1 / 24  # a node with less of the rows is read faster from a copy of its own
 _QUICK_WORK = 16_000
 _BRACKET_CLASSES = 20
 _BRACKET_LEVELS = 20_000
@@ -92,13 +93,10 @@ def measure_in_chunks(
     return functools.reduce(combine, workers.stream(lambda at: measure(block.take(at)), chunks))
 
 
-def grow_block(block: Block, job: Job, workers: Workers) -> Grown:
-    """One subtree, by whichever search is faster."""
-    return _Growth(block, job, workers, Progress(), _brackets_pay(block, job)).grow(job, None)
-
-
-def _sweep_block(block: Block, job: Job, workers: Workers) -> Grown:
-    return _Growth(block, job, workers, Progress(), brackets=False).grow(job, None)
+def grow_block(block: Block, job: Job, workers: Workers, given_up_past: float = np.inf) -> Grown:
+    """One subtree, by whichever search is faster, unless brackets have given up on it."""
+    brackets = len(block) <= given_up_past and _brackets_pay(block, job)
+    return _Growth(block, job, workers, Progress(), brackets).grow(job, None)
 
 
 class _Growth:
@@ -145,14 +143,14 @@ def _bin(block: Block, encoding: Encoding, workers: Workers, progress: Progress)
     # The count depends on the rows alone, so that sums round alike for any number of threads.
     count = 2 * -(-len(block) // 1_000_000)
     spans = [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]
-    runner = Runner(workers, progress)
+    capacity = max(SWEEP_ROWS, int(SPARSE_SHARE * len(block)))
     return Shards(
-        runner,
+        Runner(workers, progress),
         [shard] * count,
         spans,
         edges,
-        SWEEP_ROWS,
+        capacity,
         _NUMBERS_PER_PASS,
-        _sweep_block,
+        functools.partial(grow_block, given_up_past=capacity),
         in_memory=True,
     )
