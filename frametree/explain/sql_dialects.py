@@ -13,8 +13,6 @@ from frametree.model.cuts import WIDE
 from frametree.model.split import Test
 
 LARGEST = sys.float_info.max
-_NANOSECOND_RANGE = 2**63 - 2 * NANOSECONDS["s"]
-_SECOND = "INTERVAL '1 second'"
 
 
 class Postgres:
@@ -112,12 +110,13 @@ class DuckDB(Postgres):
             return self.identifier(column.name), f"to_microseconds({cut // 1000})"
         if column.kind == "time":
             return f"epoch_ns({self.identifier(column.name)})", str(cut)
-        name, near = super()._time_operands(column, cut)
-        if column.dates or not cut % 1000 or abs(cut) > _NANOSECOND_RANGE:
-            return name, near
-        # Nanoseconds overflow for a date such as 9999-12-31, so only values near the cut use them.
-        far = f"WHEN {name} > {near} + {_SECOND} THEN 1 WHEN {name} < {near} - {_SECOND} THEN 0"
-        return f"CASE {far} ELSE epoch_ns({name}) - ({cut}) END", "0"
+        name, floor = super()._time_operands(column, cut)
+        if column.dates or not cut % 1000:
+            return name, floor
+        # Nanoseconds past the cut's microsecond. epoch_ns would overflow on the year 9999.
+        before = f"WHEN {name} < {floor} THEN 0"
+        after = f"WHEN {name} >= {floor} + INTERVAL '1 microsecond' THEN 1000"
+        return f"CASE {before} {after} ELSE nanosecond({name}) % 1000 END", str(cut % 1000)
 
 
 class SQLite(Postgres):
