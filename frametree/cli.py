@@ -151,11 +151,9 @@ def _predict(given: Any) -> None:
     scored: pl.LazyFrame = tree.predict_proba(source) if given.proba else tree.predict(source)
 
     def added(rows: pa.Table) -> pa.Table:
-        return (
-            tree.predict_proba(rows)
-            if given.proba
-            else pa.table({"prediction": tree.predict(rows)})
-        )
+        if given.proba:
+            return tree.predict_proba(rows)
+        return pa.table({"prediction": tree.predict(rows)})
 
     is_one_file = Path(given.data).expanduser().is_file()
     with replacing(given.output) as draft, reading("or write the rows"):

@@ -243,10 +243,10 @@ def test_a_failing_source_leaves_no_spill_files():
 
 
 def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
-    finish, files = driver._finish, []
+    finish, files, once = driver._finish, [], threading.Lock()
 
     def interrupt(*arguments):
-        if not files:
+        if once.acquire(blocking=False):
             files.extend(spill_folder.rglob("*"))
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return finish(*arguments)

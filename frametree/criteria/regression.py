@@ -188,9 +188,8 @@ class SquaredError(SumCriterion):
             high, low = most * scale, least * scale
             first, final = weight * mean, after[0] * mean
             excess = max(high - min(first, final), max(first, final) - low)
-            if excess * excess >= bar * min(
-                weight * (whole - weight), after[0] * (whole - after[0])
-            ):
+            product = min(weight * (whole - weight), after[0] * (whole - after[0]))
+            if excess * excess >= bar * product:
                 break
             state, start = after, start + STRIDE
         return state, start
