@@ -8,9 +8,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from frametree.data.columns import as_labels
+from frametree.data.columns import DECIMAL_DIGITS, as_labels
 
-_DECIMAL_DIGITS = 38
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 
@@ -65,8 +64,8 @@ def from_array(array: Any) -> _Column:
         return from_array(array.cast(pa.timestamp(kind.unit, "UTC")))
     if pa.types.is_interval(kind):
         return from_array(_as_duration(array))
-    if pa.types.is_decimal256(kind):  # polars holds 38 digits
-        if kind.precision <= _DECIMAL_DIGITS:
+    if pa.types.is_decimal256(kind):
+        if kind.precision <= DECIMAL_DIGITS:
             return from_array(array.cast(pa.decimal128(kind.precision, kind.scale)))
         return from_array(array.cast(pa.string()).cast(pa.float64()))
     if kind.extension_name.startswith("pandas."):

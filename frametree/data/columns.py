@@ -15,6 +15,7 @@ Kind = Literal["number", "datetime", "instant", "time", "duration", "category", 
 LabelType = Literal["text", "boolean", "number"]
 V = TypeVar("V", pl.Series, pl.Expr)
 
+DECIMAL_DIGITS = 38  # the most that polars holds
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "day": 86_400 * 10**9}
 KIND_WORDS: dict[Kind, str] = {
     "number": "numbers",

@@ -13,7 +13,6 @@ import pyarrow as pa
 from frametree.errors import FrametreeError, unknown
 
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
-Batches = Callable[[Sequence[str], int], Iterable[pl.DataFrame]]
 Reader = Callable[[], pl.DataFrame]
 _COLUMN_GROUPS = 6
 

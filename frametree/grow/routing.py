@@ -9,8 +9,6 @@ from frametree.grow.search import key_of
 from frametree.grow.state import LEVELS, TESTS, Groups, Output, Table
 from frametree.model.walk import LEFT, ORDERED, UNDECIDED, side_by_test
 
-HEAVIER = 1 + 1e-12
-
 
 @helper
 def new_test(output: Output, column: int) -> Any:

@@ -9,7 +9,7 @@ from frametree.compiled import Array, flag, helper, inline, kernel
 from frametree.criteria.base import Criterion, Node
 from frametree.data.keys import MISSING
 from frametree.grow.partition import move_rows, partition_columns
-from frametree.grow.routing import HEAVIER, apply_test, new_test, write_levels
+from frametree.grow.routing import apply_test, new_test, write_levels
 from frametree.grow.search import count_observed, is_forced, key_of, search_columns
 from frametree.grow.state import (
     LEVELS,
@@ -23,7 +23,7 @@ from frametree.grow.state import (
     Table,
 )
 from frametree.grow.surrogates import add_surrogates
-from frametree.model.walk import LEFT, UNDECIDED
+from frametree.model.walk import HEAVIER, LEFT, UNDECIDED
 
 OPEN, SEARCH, SETTLE, PARTITION = 1, 2, 4, 8
 EVERY_STEP = OPEN | SEARCH | SETTLE | PARTITION

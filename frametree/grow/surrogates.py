@@ -4,7 +4,7 @@ from typing import Any
 
 from frametree.compiled import Array, helper
 from frametree.criteria.base import POSITION, TIED, Node, Rows
-from frametree.grow.routing import HEAVIER, apply_test, new_test, write_levels
+from frametree.grow.routing import apply_test, new_test, write_levels
 from frametree.grow.search import count_observed, key_of
 from frametree.grow.state import (
     LEVELS,
@@ -17,7 +17,7 @@ from frametree.grow.state import (
     Table,
 )
 from frametree.grow.subsets import group_levels, list_levels
-from frametree.model.walk import LEFT, RIGHT, UNDECIDED
+from frametree.model.walk import HEAVIER, LEFT, RIGHT, UNDECIDED
 
 _FEWEST_ROWS = 2
 

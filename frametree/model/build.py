@@ -16,6 +16,7 @@ from frametree.model.header import Header, Tuning, to_plain
 from frametree.model.leaves import Equations, Leaves, Shares
 from frametree.model.model import Model
 from frametree.model.table import TEST_COLUMNS, null_where, structure_columns, table_schema
+from frametree.model.walk import HEAVIER
 from frametree.options import Options
 
 _SAVED_OPTIONS = (
@@ -98,9 +99,7 @@ def _lists(values: pl.Series, lengths: Array, null: Array | None = None) -> pl.S
 def _split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
     shape, nodes = grown.shape, grown.nodes
     owner, index = _test_rows(grown)
-    left_is_heavier = (
-        nodes["weight"][owner + 1] * (1 + 1e-12) >= nodes["weight"][shape.right[owner]]
-    )
+    left_is_heavier = nodes["weight"][owner + 1] * HEAVIER >= nodes["weight"][shape.right[owner]]
     tests = _name_tests(grown.tests[index], grown.levels, left_is_heavier, encoding)
     counts = nodes["n_tests"].astype(np.int64)
     first = null_where(shape.is_leaf, (counts.cumsum() - counts).astype(np.uint32))

@@ -6,13 +6,12 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.data.columns import NANOSECONDS, tick_nanoseconds
+from frametree.data.columns import DECIMAL_DIGITS, NANOSECONDS, tick_nanoseconds
 from frametree.data.encoding import Encoding
 from frametree.data.keys import MISSING, float_keys, key_floats
 
 WIDE = 2**52  # from here on, a float cannot hold a half
 EXACT = Context(prec=1200)  # enough for the decimal expansion of any float
-_DECIMAL_DIGITS = 38
 
 
 def float_cuts(lower: Array, upper: Array) -> Array:
@@ -74,7 +73,7 @@ def whole_thresholds(
 
 
 def _exact_middle(low: int, high: int, scale: int) -> Decimal:
-    has_room = max(len(str(abs(low + high) // 2)), scale) < _DECIMAL_DIGITS
+    has_room = max(len(str(abs(low + high) // 2)), scale) < DECIMAL_DIGITS
     tenths = (low + high) * 5 if has_room else (low + high) // 2 * 10
     return Decimal(tenths).scaleb(-scale - 1, EXACT).normalize(EXACT)
 

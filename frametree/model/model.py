@@ -61,7 +61,7 @@ class Model:
             return labels.cast(pl.Enum(header.target.levels) if is_ordered else pl.Categorical)
         return labels
 
-    @property
+    @cached_property
     def categories(self) -> list[str]:
         """The levels that predictions declare in pandas, if they are an unordered categorical."""
         is_unordered = self.header.classes and self.classes.dtype == pl.Categorical

@@ -9,6 +9,7 @@ from frametree.data.keys import MISSING
 
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
 ORDERED = -1
+HEAVIER = 1 + 1e-12  # on the left side's weight, so that it wins a tie within rounding
 _ROWS_IN_FLIGHT = 256
 
 # A test passes if the key is at most `cut`, or, unless n_levels is ORDERED, among the levels.

@@ -10,14 +10,13 @@ from frametree.criteria.base import Goal, Node
 from frametree.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.data.encoding import Encoding
 from frametree.data.keys import MISSING
-from frametree.grow.routing import HEAVIER
 from frametree.grow.shards.bins import MISSING_BIN, N_BINS
 from frametree.grow.shards.brackets import Brackets, gate_for
 from frametree.grow.shards.passes import RANGE, Method, Request, Tally
 from frametree.grow.state import Groups, Limits, allocate_groups, least_gain
 from frametree.grow.subsets import best_subset, group_levels
 from frametree.model.grown import NODE, Piece
-from frametree.model.walk import ORDERED, TEST
+from frametree.model.walk import HEAVIER, ORDERED, TEST
 
 
 class NodeSearch:
