@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import codegen, compiler, event, types
+from numba.core import caching, codegen, compiler, event, types
 from numba.extending import models, overload_method, register_jitable, register_model, typeof_impl
 from numpy.typing import NDArray
 
@@ -70,13 +70,29 @@ class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
 _HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": _HelperCompiler}
 
 
+class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
+    """The disk cache only saves time, so a damaged file or a full disk must not stop a fit."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: F) -> F:
     """Compile on first call from Python, and keep the result on disk where that is possible."""
     # numba checks only the kernel's own file for changes; the name also covers its callees.
     function.__qualname__ += f"_{_DIGEST}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable
-        dispatcher.enable_caching()
+        dispatcher._cache = _OptionalCache(function)
     return cast(F, dispatcher)
 
 
