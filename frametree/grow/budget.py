@@ -1,6 +1,7 @@
 """How a memory limit is spent."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,7 +69,22 @@ def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
 
 def default_limit() -> int:
     free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # a container's cap, where there is one
-        cap = int(Path("/sys/fs/cgroup/memory.max").read_text())
+    for cap in _container_caps():
         free = min(free, cap - psutil.Process().memory_info().rss)
     return max(int(_FREE_SHARE * free), _SMALLEST_ALLOWANCE)
+
+
+def _container_caps() -> Iterator[int]:
+    """The memory caps of this process's control group, and of every group above it."""
+    groups = ["0::/", "0:memory:/"]  # a container may see only its own group, as the root
+    with contextlib.suppress(OSError):
+        groups += Path("/proc/self/cgroup").read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in groups):
+        if "memory" in controllers.split(","):
+            mount, names = "/sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
+        else:
+            mount, names = "/sys/fs/cgroup", [] if controllers else ["memory.max", "memory.high"]
+        own = Path(group.lstrip("/"))
+        for file in (Path(mount, folder, name) for folder in (own, *own.parents) for name in names):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                yield int(file.read_text())
