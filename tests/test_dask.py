@@ -11,6 +11,7 @@ from tables import friedman, messy, textbook
 
 import frametree as ft
 from frametree.data import source
+from frametree.grow import trainers
 
 # distributed leaves sockets and coroutines for the garbage collector.
 pytestmark = pytest.mark.filterwarnings(
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
@@ -61,6 +62,21 @@ def test_errors_on_workers_arrive_as_themselves(client, tmp_path):
         ft.fit(in_files(frame, tmp_path), "y", weight="w", client=client)
     with pytest.raises(ft.FrametreeError, match="cannot stream"):
         ft.fit(tmp_path, "y", missing="surrogate", client=client)
+
+
+def test_a_cluster_with_no_workers_yet(monkeypatch):
+    limits, frame = [], friedman(3000, 5)
+    budget_for = trainers.budget_for
+    monkeypatch.setattr(trainers, "budget_for", lambda *a: limits.append(a[1]) or budget_for(*a))
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=2, memory_limit="3GB", **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
+        found = textbook(frame, client=client, max_depth=2)
+    assert limits == [750_000_000]
+    assert found == textbook(frame, max_depth=2)
 
 
 class DieOnce(WorkerPlugin):

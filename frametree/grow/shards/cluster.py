@@ -27,10 +27,20 @@ class ClusterRunner(Runner):
                 f"client must be a dask.distributed.Client, not a {type(client).__name__}."
             )
         self._client = client
-        found = list(client.scheduler_info(n_workers=-1)["workers"].values())
-        self.slots = max(sum(worker["nthreads"] for worker in found), 1)
-        each = ((w["memory_limit"] or _UNKNOWN_MEMORY) // w["nthreads"] for w in found)
-        self.memory_per_slot: int = min(each, default=_UNKNOWN_MEMORY)
+        # A first task waits for a worker, and makes an adaptive cluster start one.
+        progress.start("Waiting for a worker")
+        next(self._in_order([self.share(None)]))
+
+    @property
+    def slots(self) -> int:
+        """Asked each time, since workers may still be joining."""
+        return max(sum(self._client.nthreads().values()), 1)
+
+    @property
+    def memory_per_slot(self) -> int:
+        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        each = ((w["memory_limit"] or _UNKNOWN_MEMORY) // w["nthreads"] for w in workers)
+        return int(min(each, default=_UNKNOWN_MEMORY))
 
     def share(self, value: Any) -> Handle:
         # As a task and not by scatter, so that it outlives the worker that holds it.
@@ -69,9 +79,10 @@ class ClusterRunner(Runner):
 
     def _in_order(self, futures: Iterable[Any]) -> Iterator[Any]:
         running: deque[Any] = deque()
+        most_running = 2 * self.slots
         for future in futures:
             running.append(future)
-            if len(running) > 2 * self.slots:
+            if len(running) > most_running:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
