@@ -87,10 +87,15 @@ def measure_in_chunks(
     combine: Callable[[Array, Array], Array],
     workers: Workers,
 ) -> Array:
-    rows = np.arange(len(block)) if fold is None else np.flatnonzero(block.fold == fold)
     step = max(_CELLS_PER_CHUNK // len(block.keys), 1000)
-    chunks = (rows[start : start + step] for start in range(0, len(rows) or 1, step))
-    return functools.reduce(combine, workers.stream(lambda at: measure(block.take(at)), chunks))
+    rows = None if fold is None else np.flatnonzero(block.fold == fold)
+
+    def measure_from(start: int) -> Array:
+        stop = start + step
+        return measure(block.slice(start, stop) if rows is None else block.take(rows[start:stop]))
+
+    starts = range(0, len(block if rows is None else rows) or 1, step)
+    return functools.reduce(combine, workers.stream(measure_from, starts))
 
 
 def grow_block(block: Block, job: Job, workers: Workers, given_up_past: float = np.inf) -> Grown:
@@ -106,6 +111,7 @@ class _Growth:
         self, block: Block, job: Job, workers: Workers, progress: Progress, brackets: bool
     ) -> None:
         self._block, self._workers, self._progress = block, workers, progress
+        self._shared: Shards | SortedBlock | None
         self._shared = _bin(block, job.encoding, workers, progress) if brackets else self._sort(job)
 
     def grow(self, job: Job, fold: int | None) -> Grown:
@@ -113,11 +119,14 @@ class _Growth:
             try:
                 return Driver(self._shared, job, fold).grow()
             except BetterBySweep:
-                self._shared = self._sort(job)
+                self._shared = None
+        columns = self._shared or self._sort(job)
+        # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
+        self._shared = None if fold is None else columns
         kept = None if fold is None else self._block.fold != fold
         stage = "Growing" if fold is None else f"Fold {fold + 1}"
         self._progress.start(stage, len(self._block) if kept is None else int(kept.sum()))
-        sweep = Sweep(self._shared, job.limits, self._workers, self._progress, kept)
+        sweep = Sweep(columns, job.limits, self._workers, self._progress, kept)
         return sweep.grow(job.max_leaves, job.depth)
 
     def _sort(self, job: Job) -> SortedBlock:

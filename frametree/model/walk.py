@@ -49,7 +49,7 @@ class Router(NamedTuple):
     def leaves(self, keys: Array) -> Array:
         leaf = np.zeros(keys.shape[1], np.int32)
         if len(self.steps) > 1:
-            _walk(self, keys, leaf, np.empty(_ROWS_IN_FLIGHT, np.int64))
+            _walk(self, np.ascontiguousarray(keys), leaf, np.empty(_ROWS_IN_FLIGHT, np.int64))
         return leaf
 
 

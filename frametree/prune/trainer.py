@@ -18,7 +18,7 @@ class Trainer(Protocol):
     criterion: type[Criterion]
 
     def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
-        """Grow on the rows outside a fold, which hold `share` of the weight; or, last, on all."""
+        """Grow on the rows outside a fold, which hold `share` of the weight; or on all."""
 
     def total(
         self,
