@@ -1,6 +1,9 @@
 """Tables and helpers that several test files use."""
 
 import datetime
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,15 @@ TEXTBOOK = {"prune": None, "category_guard": False}
 
 def textbook(data, target="y", **options):
     return ft.fit(data, target, **TEXTBOOK | options)
+
+
+def python(code, **environment):
+    """Run code in a new process."""
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 def penguins():

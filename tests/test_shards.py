@@ -2,21 +2,25 @@
 
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
+from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import TEXTBOOK, friedman, messy, penguins, textbook
+from tables import ROOT, TEXTBOOK, friedman, messy, penguins, python, textbook
 
 import frametree as ft
 from frametree.data.lazy_input import from_lazy
 from frametree.grow import budget, in_memory
-from frametree.grow.shards import driver, spill
+from frametree.grow.shards import driver
 
 TINY = 30_000  # bytes; shards and finished nodes then have their least size
 
@@ -226,7 +230,7 @@ def test_limits_of_streaming(monkeypatch):
 def test_a_full_disk_is_a_clear_error(monkeypatch):
     if not os.path.exists("/dev/full"):
         pytest.skip("there is no device that is always full")
-    monkeypatch.setattr(spill, "open", lambda _, mode: open("/dev/full", mode), raising=False)  # noqa: SIM115
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
     with pytest.raises(ft.FrametreeError, match=r"No space left.*TMPDIR"):
         textbook(friedman(1000), memory_limit=TINY)
 
@@ -242,12 +246,108 @@ def test_a_failing_source_leaves_no_spill_files():
         textbook(pa.RecordBatchReader.from_batches(batch.schema, batches()), memory_limit=TINY)
 
 
+def open_in(folder, pid):
+    links = (link.resolve() for link in Path(f"/proc/{pid}/fd").iterdir())
+    return [link for link in links if link.parent == folder]
+
+
+ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
+STALLED = """
+import time
+from tables import friedman, textbook
+from frametree.grow.shards import driver
+driver.Driver.grow = lambda _: print("spilled", flush=True) or time.sleep(100)
+textbook(friedman(3000), memory_limit=300_000)
+"""
+
+
+@ON_LINUX
+@pytest.mark.parametrize("sent", ["SIGTERM", "SIGKILL"])
+def test_a_killed_fit_leaves_no_rows_behind(sent, spill_folder):
+    environment = os.environ | {"TMPDIR": str(spill_folder), "PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, "-c", STALLED]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"spilled\n"
+        was_open = open_in(spill_folder, child.pid)
+        child.send_signal(getattr(signal, sent))
+    assert was_open
+    assert not list(spill_folder.iterdir())
+
+
+PEAK = """
+import re, sys, frametree as ft
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+options = dict(target="y", max_depth=3, prune=None, threads=2)
+ft.fit({small!r}, memory_limit="1MB", **options)
+before = peak()
+ft.fit({large!r}, memory_limit={limit!r}, **options)
+print(peak() - before)
+"""
+
+
+@ON_LINUX
+def test_memory_limit_bounds_memory(tmp_path):
+    paths = {"small": str(tmp_path / "small.parquet"), "large": str(tmp_path / "large.parquet")}
+    for path, rows in zip(paths.values(), (30_000, 3_000_000), strict=True):
+        friedman(rows).write_parquet(path, row_group_size=50_000, compression="uncompressed")
+    textbook(
+        paths["small"], memory_limit="1MB", max_depth=3
+    )  # so that the children compile nothing
+    limited, free = (int(python(PEAK.format(**paths, limit=n)).stdout) for n in ("120MB", None))
+    assert limited < 120e6 < 360e6 < free
+
+
+@pytest.mark.parametrize("target", ["number", "classes"])
+def test_brackets_equal_the_sweep_where_they_choose_themselves(target, monkeypatch):
+    frame, searches = friedman(520_000, 5), []
+    frame = frame.with_columns(
+        pl.col("x4").round(2), y=pl.col("y") > 14 if target == "classes" else "y"
+    )
+    search = driver.Driver._search
+    monkeypatch.setattr(driver.Driver, "_search", lambda *a: searches.append(1) or search(*a))
+    by_brackets = textbook(frame, max_depth=5)
+    assert len(searches) > 1
+    searches.clear()
+    by_sweep = textbook(frame, max_depth=5, max_leaf_nodes=32, missing="surrogate")
+    assert not searches
+    columns = ["feature", "threshold", "rows"]
+    assert by_brackets.nodes[columns].equals(by_sweep.nodes[columns])
+
+
+@pytest.mark.parametrize("brackets_from", [1000, 10**9])
+def test_a_trainer_grows_the_same_tree_twice(brackets_from, monkeypatch):
+    monkeypatch.setattr(in_memory, "BRACKETS_FROM", brackets_from)
+    monkeypatch.setattr(in_memory, "SWEEP_ROWS", 400)
+    frame, grow = friedman(2000, 5), in_memory.InMemory.grow
+    expected = ft.fit(frame, "y", min_samples_leaf=5)
+    monkeypatch.setattr(in_memory.InMemory, "grow", lambda s, *a: grow(s, 9) and grow(s, *a))
+    assert ft.fit(frame, "y", min_samples_leaf=5) == expected
+
+
+@pytest.mark.parametrize(
+    ("groups", "file"),
+    [
+        ("4:memory:/pod/box\n0::/", "memory/pod/box/memory.limit_in_bytes"),
+        ("4:cpu,memory:/hidden/from/the/box", "memory/memory.limit_in_bytes"),
+        ("0::/pod/box", "pod/memory.max"),
+        ("0::/", "memory.max"),
+    ],
+)
+def test_the_default_limit_is_under_a_containers_cap(groups, file, monkeypatch):
+    cap = psutil.Process().memory_info().rss + 4 * 10**8
+    files = {"/proc/self/cgroup": groups, f"/sys/fs/cgroup/{file}": f"{cap}\n"}
+    monkeypatch.setattr(Path, "read_text", lambda path: files.get(path.as_posix(), "max"))
+    assert budget.default_limit() == pytest.approx(2 * 10**8, rel=0.1)
+
+
+@ON_LINUX
 def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
     finish, files, once = driver._finish, [], threading.Lock()
 
     def interrupt(*arguments):
         if once.acquire(blocking=False):
-            files.extend(spill_folder.rglob("*"))
+            files.extend(open_in(spill_folder, os.getpid()))
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return finish(*arguments)
 
@@ -256,5 +356,5 @@ def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
     threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         textbook(friedman(3000), memory_limit=TINY, threads=2)
-    assert len(files) > 1
+    assert files
     assert threading.active_count() == threads

@@ -19,7 +19,7 @@ from frametree.grow.budget import Budget, budget_for, default_limit
 from frametree.grow.in_memory import InMemory
 from frametree.grow.shards.cluster import ClusterRunner
 from frametree.grow.shards.sharded import Sharded
-from frametree.grow.shards.spill import SpillRunner, spill_folder
+from frametree.grow.shards.spill import SpillRunner, spill_file
 from frametree.options import Options
 from frametree.progress import Progress
 from frametree.workers import Workers
@@ -57,8 +57,8 @@ def open_trainer(
                 yield _in_memory(held, roles, options, workers, progress)
                 return
             batches = itertools.chain(_drain(held), frames)
-        runner = SpillRunner(workers, progress, cleanup.enter_context(spill_folder()))
-        cleanup.callback(workers.stop)  # no thread may write while the folder is removed
+        runner = SpillRunner(workers, progress, cleanup.enter_context(spill_file()))
+        cleanup.callback(workers.stop)  # no thread may write once the file is closed
         yield Sharded(batches, roles, options, runner, budget, lambda _: sys.maxsize)
 
 

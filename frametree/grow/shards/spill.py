@@ -1,116 +1,133 @@
-"""Shards in a temporary folder, mapped into memory only while a task reads them."""
+"""Shards in a temporary file, mapped into memory only while a task reads them.
+
+The file has no name, so the system frees it however the process ends.
+"""
 
 import contextlib
 import io
-import itertools
 import mmap
-import os
 import pickle
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from frametree.compiled import Array
 from frametree.errors import FrametreeError
 from frametree.grow.shards.runner import Handle, Runner
 from frametree.progress import Progress
 from frametree.workers import Workers
 
 _SMALL_BYTES = 4096
-_ALIGNMENT = 64
 
 
-class _File:
-    """Deleted once nothing refers to it."""
+@dataclass(eq=False)
+class _Extent:
+    """One array's part of the file. It is used again once nothing refers to it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = str(path)
-        weakref.finalize(self, _delete, self.path)
+    start: int
+    size: int
 
 
 class _Mapping(mmap.mmap):
-    file: _File
+    extent: _Extent
+
+
+class SpillFile:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._lock = stream, threading.Lock()
+        self._in_use: weakref.WeakSet[_Extent] = weakref.WeakSet()
+
+    def write(self, array: Array) -> _Extent:
+        content = np.ascontiguousarray(array).data
+        with self._lock, _writing():
+            self._in_use.add(extent := _Extent(self._first_gap(array.nbytes), array.nbytes))
+            self._stream.seek(extent.start)
+            self._stream.write(content)
+            self._stream.flush()
+        return extent
+
+    def map(self, extent: _Extent) -> _Mapping:
+        mapping = _Mapping(self._stream.fileno(), extent.size, offset=extent.start)
+        mapping.extent = extent
+        return mapping
+
+    def _first_gap(self, size: int) -> int:
+        start = 0
+        for extent in sorted(self._in_use, key=lambda extent: extent.start):
+            if start + size <= extent.start:
+                break
+            start = extent.start + extent.size + -extent.size % mmap.ALLOCATIONGRANULARITY
+        return start
 
 
 class _Spilled(NamedTuple):
-    """A pickle in memory, whose large arrays lie in files."""
+    """A pickle in memory, whose large arrays lie in the file."""
 
     pickled: bytes
-    files: list[_File]
+    extents: list[_Extent]
 
 
-class _Writer(pickle.Pickler):
-    def __init__(self, buffer: io.BytesIO, file: _File, stream: BinaryIO) -> None:
+class _Pickler(pickle.Pickler):
+    def __init__(self, buffer: io.BytesIO, file: SpillFile) -> None:
         super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
-        self.files, self._stream = [file], stream
+        self._file = file
+        self.extents: list[_Extent] = []
 
     def persistent_id(self, part: Any) -> Any:
         if not isinstance(part, np.ndarray) or part.nbytes < _SMALL_BYTES:
             return None
-        if isinstance(part.base, _Mapping):  # already in a file, and changed in place if at all
-            self.files.append(part.base.file)
-            offset = part.ctypes.data - np.frombuffer(part.base, np.uint8).ctypes.data
-            return len(self.files) - 1, part.shape, part.dtype, offset
-        offset = self._stream.tell()
-        self._stream.write(np.ascontiguousarray(part).data)
-        self._stream.write(bytes(-part.nbytes % _ALIGNMENT))
-        return 0, part.shape, part.dtype, offset
+        # An array that is already in the file was changed in place, if at all.
+        is_spilled = isinstance(part.base, _Mapping)
+        self.extents.append(part.base.extent if is_spilled else self._file.write(part))  # type: ignore[union-attr]
+        return len(self.extents) - 1, part.shape, part.dtype
 
 
-class _Reader(pickle.Unpickler):
-    def __init__(self, spilled: _Spilled) -> None:
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, spilled: _Spilled, file: SpillFile) -> None:
         super().__init__(io.BytesIO(spilled.pickled))
-        self._files = spilled.files
-        self._mappings: dict[_File, _Mapping] = {}
+        self._extents, self._file = spilled.extents, file
 
     def persistent_load(self, reference: Any) -> Any:
-        index, shape, dtype, offset = reference
-        if (file := self._files[index]) not in self._mappings:
-            with open(file.path, "r+b", buffering=0) as stream:
-                self._mappings[file] = _Mapping(stream.fileno(), 0)
-            self._mappings[file].file = file
-        return np.ndarray(shape, dtype, self._mappings[file], offset)
+        index, shape, dtype = reference
+        return np.ndarray(shape, dtype, self._file.map(self._extents[index]))
 
 
 class SpillRunner(Runner):
-    def __init__(self, workers: Workers, progress: Progress, folder: Path) -> None:
+    def __init__(self, workers: Workers, progress: Progress, file: SpillFile) -> None:
         super().__init__(workers, progress)
-        self._folder, self._names = folder, itertools.count()
+        self._file = file
 
     def store(self, value: Any) -> Handle:
-        file, buffer = _File(self._folder / str(next(self._names))), io.BytesIO()
-        with _writing(self._folder), open(file.path, "wb") as stream:
-            writer = _Writer(buffer, file, stream)
-            writer.dump(value)
-        return _Spilled(buffer.getvalue(), writer.files)
+        pickler = _Pickler(buffer := io.BytesIO(), self._file)
+        pickler.dump(value)
+        return _Spilled(buffer.getvalue(), pickler.extents)
 
     def open(self, handle: Handle) -> Any:
-        return _Reader(handle).load() if isinstance(handle, _Spilled) else handle
+        return _Unpickler(handle, self._file).load() if isinstance(handle, _Spilled) else handle
 
 
 @contextlib.contextmanager
-def spill_folder() -> Iterator[Path]:
-    """Readable by this user alone, and removed however the fit ends."""
-    with _writing(Path(tempfile.gettempdir())):
-        folder = tempfile.TemporaryDirectory(prefix="frametree-", ignore_cleanup_errors=True)
-    with folder as name:
-        yield Path(name)
+def spill_file() -> Iterator[SpillFile]:
+    with _writing():
+        stream = tempfile.TemporaryFile(prefix="frametree-")  # noqa: SIM115
+    try:
+        yield SpillFile(stream)
+    finally:
+        with contextlib.suppress(OSError):  # a full disk, which `write` has reported
+            stream.close()
 
 
 @contextlib.contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def _writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise FrametreeError(
-            f"Cannot spill rows to {folder}: {error.strerror}. Free some disk space, set TMPDIR to "
-            "a larger disk, or raise memory_limit."
+            f"Cannot spill rows to {tempfile.gettempdir()}: {error.strerror}. Free some disk "
+            "space, set TMPDIR to a larger disk, or raise memory_limit."
         ) from error
-
-
-def _delete(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
