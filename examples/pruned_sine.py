@@ -22,4 +22,5 @@ figure, axes = plt.subplots(2, 2, figsize=(9, 5.5), sharex=True, sharey=True, la
 for ax, (name, tree) in zip(axes.flat, trees.items(), strict=True):
     tree.plot("fit", table, ax=ax).set_title(f"{name}: {tree.n_leaves} leaves")
     ax.label_outer()
+    print(f"{name}: {tree.n_leaves} leaves")
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "pruned_sine.png", dpi=100)

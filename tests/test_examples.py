@@ -37,7 +37,7 @@ def scratch(tmp_path, monkeypatch):
     [
         ("quickstart", "equals the fitted one: True", False),
         ("grow_in_polars", "split on flipper_length_mm at 206.5", False),
-        ("pruned_sine", "", True),
+        ("pruned_sine", "depth 3: 8 leaves", True),
         ("model_tree", " * degrees", True),
     ],
 )
