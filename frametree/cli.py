@@ -16,10 +16,10 @@ from frametree.data.files import find_files, format_of
 from frametree.data.inputs import TextPath, open_source
 from frametree.data.source import reading
 from frametree.data.text_table import TextOptions
-from frametree.data.writing import copy_adding, writer_for
+from frametree.data.writing import copy_adding, spreadsheet_text, writer_for
 from frametree.errors import FrametreeError
 from frametree.explain.wording import printable
-from frametree.tree import load
+from frametree.tree import Tree, load
 
 
 def _number_or_word(text: str) -> object:
@@ -149,6 +149,8 @@ def _predict(given: Any) -> None:
     source = open_source(_data(given), tree._model.inputs())
     write = writer_for(Path(given.output), source.text)
     scored: pl.LazyFrame = tree.predict_proba(source) if given.proba else tree.predict(source)
+    if tree.classes and format_of(Path(given.output)) == "text":
+        scored = _safe_for_spreadsheets(scored, tree, given.proba)
 
     def added(rows: pa.Table) -> pa.Table:
         if given.proba:
@@ -161,6 +163,15 @@ def _predict(given: Any) -> None:
             copy_adding(files[0], added, draft)
         else:
             write(scored, draft)
+
+
+def _safe_for_spreadsheets(scored: pl.LazyFrame, tree: Tree, proba: bool) -> pl.LazyFrame:
+    """Only the labels are ours to change. The cells that pass through stay as they were."""
+    labels = [label for label in tree.classes or () if isinstance(label, str)]
+    changed = {label: safe for label in labels if (safe := spreadsheet_text(label)) != label}
+    if proba or not changed:
+        return scored.rename(changed)
+    return scored.with_columns(pl.col("prediction").cast(pl.String).replace(changed))
 
 
 def _show(given: Any) -> None:

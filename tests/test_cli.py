@@ -117,6 +117,21 @@ def test_a_failure_is_one_line_and_loses_nothing(command, message, capsys):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv"])
+def test_labels_stay_text_in_a_spreadsheet(output):
+    safe, risky = ["-1", "+", "-ve", "a=b", "-1e5"], ["=1+1", "@SUM(A1)", "+A1", "-2+3", " =1"]
+    frame = pl.DataFrame({"x": range(10), "=note": "=2+2", "y": safe + risky})
+    frame.write_parquet("data.parquet")
+    ft.fit(frame, "y", prune=None).save("model.parquet")
+    expected = safe + ["'" + label for label in risky]
+    options = {"separator": "," if output == "out.csv" else "\t", "infer_schema": False}
+    assert run(f"predict model.parquet data.parquet -o {output}") == 0
+    written = pl.read_csv(output, **options)
+    assert written.equals(frame.cast(pl.String).with_columns(prediction=pl.Series(expected)))
+    assert run(f"predict model.parquet data.parquet -o {output} --proba") == 0
+    assert sorted(pl.read_csv(output, **options).columns[3:]) == sorted(expected)
+
+
 def test_the_installed_command():
     done = subprocess.run(
         [Path(sys.executable).with_name("frametree"), "fit"], capture_output=True, text=True

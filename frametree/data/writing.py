@@ -1,5 +1,6 @@
 """Write scored rows in the format that the file's name asks for."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +15,19 @@ from frametree.data.text_table import COMPRESSIONS
 from frametree.errors import FrametreeError
 
 _ROWS_PER_GROUP = 250_000
+# A sign alone, or before a number or plain words. A1 is a cell, and brackets call a function.
+_HARMLESS_SIGN = re.compile(r"[+-]+|[+-][\d.,]+(e[+-]?\d+)?%?|[+-](?!.*[a-z]\d)[\w .,%]*", re.I)
+
+
+def spreadsheet_text(text: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would run it as a formula.
+
+    >>> [spreadsheet_text(label) for label in ("=1+1", "-1+1", "-1", "+", "-ve")]
+    ["'=1+1", "'-1+1", '-1', '+', '-ve']
+    """
+    bare = text.strip()
+    is_formula = bare.startswith(("=", "@", "+", "-")) and not _HARMLESS_SIGN.fullmatch(bare)
+    return "'" + text if is_formula else text
 
 
 def writer_for(path: Path, text: TextLayout | None) -> Callable[[pl.LazyFrame, Path], object]:
