@@ -11,12 +11,14 @@ from frametree.compiled import Array
 from frametree.errors import FrametreeError
 from frametree.extras import require
 from frametree.fitting import fit
-from frametree.options import Names, Task
+from frametree.forks import refuse_if_forked
+from frametree.options import Names
 
 require("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils import check_array, check_consistent_length  # noqa: E402
+from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
@@ -57,6 +59,7 @@ class _CART(BaseEstimator):  # type: ignore[misc]
 
     def _frame(self, X: Any, reset: bool) -> Any:
         """Frames keep their names and types. An array's columns are x0, x1 and so on."""
+        refuse_if_forked()
         if not reset:
             check_is_fitted(self)
         is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
@@ -72,13 +75,12 @@ class _CART(BaseEstimator):  # type: ignore[misc]
             return X.set_axis(self._names, axis=1)
         return pl.DataFrame(X.astype(float) if X.dtype == bool else X, self._names, orient="row")
 
-    def _grow(self, frame: Any, y: Any, values: Array, weights: Any, task: Task) -> None:
+    def _grow(
+        self, frame: Any, y: Any, values: Array, weights: Array | None, **options: Any
+    ) -> None:
         target = self._unused_name(getattr(y, "name", None) or "target")
         added, weight = {target: values}, None
         if weights is not None:
-            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
-            if weights.ndim > 1 or not weights.any():
-                raise FrametreeError("sample_weight must give each row one weight, not all zero.")
             added[weight := self._unused_name(f"{target}_weight")] = weights
         check_consistent_length(frame, *added.values())
         if isinstance(frame, pl.DataFrame):
@@ -87,7 +89,7 @@ class _CART(BaseEstimator):  # type: ignore[misc]
             )
         else:
             frame = pd.concat([frame.reset_index(drop=True), pd.DataFrame(added)], axis=1)
-        self.tree_ = fit(frame, target, weight=weight, task=task, **self.get_params())
+        self.tree_ = fit(frame, target, weight=weight, **self.get_params() | options)
 
     def _unused_name(self, wanted: object) -> str:
         name = str(wanted)
@@ -106,7 +108,8 @@ class CARTRegressor(RegressorMixin, _CART):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
-        self._grow(frame, y, _target(y, np.float64), sample_weight, "regression")
+        weights = _weights(sample_weight, len(frame))
+        self._grow(frame, y, _target(y, np.float64), weights, task="regression")
         return self
 
     def predict(self, X: Any) -> Array:
@@ -125,8 +128,26 @@ class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
         frame, labels = self._frame(X, reset=True), _target(y, None)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
-        self._grow(frame, y, labels, sample_weight, "classification")
+        weights = _weights(sample_weight, len(labels))
+        check_consistent_length(labels, weights)
+        present = np.unique(labels if weights is None else labels[weights > 0]).tolist()
+        self._grow(frame, y, labels, weights, task="classification", **self._for(labels, present))
         return self
+
+    def _for(self, labels: Array, present: list[Any]) -> dict[str, Any]:
+        """A fold or a bootstrap sample may lack a class that the options name."""
+        options: dict[str, Any] = {}
+        if isinstance(self.class_weight, dict):
+            # Called for its check: it refuses a stray name only beside a class that has no weight.
+            compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+            options["class_weight"] = {k: w for k, w in self.class_weight.items() if k in present}
+        if isinstance(self.costs, dict):
+            options["costs"] = {
+                pair: cost
+                for pair, cost in self.costs.items()
+                if not isinstance(pair, tuple) or all(label in present for label in pair)
+            }
+        return options
 
     def predict(self, X: Any) -> Array:
         frame = self._frame(X, reset=False)
@@ -139,6 +160,16 @@ class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
         known = np.searchsorted(self.classes_, np.array(self.tree_.classes, self.classes_.dtype))
         shares[:, known] = self.tree_.predict_proba(frame).to_numpy()
         return shares
+
+
+def _weights(given: Any, rows: int) -> Array | None:
+    if given is None:
+        return None
+    each = np.full(rows, given) if np.isscalar(given) else given
+    weights: Array = check_array(each, ensure_2d=False, input_name="sample_weight")
+    if weights.ndim > 1 or not weights.any():
+        raise FrametreeError("sample_weight must give each row one weight, not all zero.")
+    return weights
 
 
 def _target(y: Any, dtype: Any) -> Array:

@@ -1,14 +1,12 @@
 """The package as a whole: its layers, and the places where it must run."""
 
 import ast
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import pytest
-from tables import ROOT, friedman
+from tables import ROOT, friedman, python
 
 import frametree as ft
 from frametree import progress
@@ -24,7 +22,7 @@ LAYERS = [
     {"criteria"},
     {"model"},
     {"data"},
-    {"options", "atomic", "compiled", "extras", "progress", "vectors", "workers"},
+    {"options", "atomic", "compiled", "extras", "forks", "progress", "vectors", "workers"},
     {"errors"},
 ]
 
@@ -39,14 +37,6 @@ def test_imports_point_down():
                 for parts in (f"{prefix}{alias.name}.__init__".split(".") for alias in node.names):
                     if parts[0] == "frametree" and parts[1] != own:
                         assert height[parts[1]] > height[own], f"{path} imports {parts[1]}"
-
-
-def python(code, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 FIT = "import frametree as ft, polars as pl; "

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.ensemble import BaggingClassifier
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 from tables import friedman, penguins
 
@@ -44,3 +46,24 @@ def test_pipeline_and_grid_search():
     search = GridSearchCV(make_pipeline(StandardScaler(), CARTRegressor(prune=None)), grid, cv=3)
     search.fit(frame.drop("y").to_numpy(), frame["y"].to_numpy())
     assert search.best_params_["cartregressor__leaf"] == "linear"
+
+
+def test_a_class_that_is_absent_from_a_fold_or_a_bag():
+    x, y = np.arange(41.0)[:, None], np.array([0] * 20 + [1] * 20 + [2])
+    for options in ({"class_weight": {0: 1, 1: 2, 2: 9}}, {"costs": {(2, 0): 9, (1, 0): 2}}):
+        folds = KFold(4, shuffle=True, random_state=0)
+        assert (
+            cross_val_score(CARTClassifier(**options), x, y, cv=folds, error_score="raise").min()
+            > 0.7
+        )
+        bag = BaggingClassifier(CARTClassifier(**options), random_state=0).fit(x, y)
+        assert min(len(member.tree_.classes) for member in bag.estimators_) == 2
+    for kind in (CARTClassifier, DecisionTreeClassifier):
+        with pytest.raises(ValueError, match="not in class_weight"):
+            kind(class_weight={"typo": 2}).fit(x, y)
+
+
+@pytest.mark.parametrize("kind", [CARTRegressor, CARTClassifier])
+def test_one_sample_weight_for_all_rows(kind):
+    model = kind().fit(np.arange(10.0)[:, None], [0] * 5 + [1] * 5, sample_weight=2.5)
+    assert model.tree_.nodes["weight"][0] == 25
