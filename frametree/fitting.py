@@ -8,7 +8,7 @@ from frametree.data.inputs import Data, open_source
 from frametree.data.roles import assign_roles
 from frametree.explain.candidates import candidates
 from frametree.grow.trainers import open_trainer
-from frametree.model.build import build_model
+from frametree.model.build import build_model, common_levels
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.progress import Progress
 from frametree.prune.plan import grow_and_prune
@@ -38,8 +38,9 @@ def fit(data: Data, options: Options) -> Tree:
         open_trainer(source, roles, options, progress) as trainer,
     ):
         fitted, encoding = grow_and_prune(trainer, options), trainer.encoding
+        levels = common_levels(fitted.grown, encoding, trainer.total)
     del trainer  # and with it the rows, before the node table takes its room
-    return Tree(build_model(*fitted, encoding, options))
+    return Tree(build_model(*fitted, levels, encoding, options))
 
 
 def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:

@@ -22,6 +22,7 @@ from frametree.explain import (
     sql,
     wording,
 )
+from frametree.forks import refuse_if_forked
 from frametree.model import compare, expression, frames, labelled, predict, storage
 from frametree.model.model import Model
 from frametree.options import Name, Task, check_choice, check_count
@@ -34,15 +35,23 @@ _DRAWN_LEAVES = 24
 class Tree:
     """A fitted tree: immutable, comparable with `==` and picklable. From `fit` or `load`."""
 
-    __slots__ = ("_model",)
+    __slots__ = ("_held",)
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model | pa.Table) -> None:
+        self._held = model
+
+    @property
+    def _model(self) -> Model:
+        # A pickle is opened on first use: an error while unpickling would hang a process pool.
+        refuse_if_forked()
+        if not isinstance(self._held, Model):
+            self._held = storage.from_arrow(self._held)
+        return self._held
 
     @property
     def nodes(self) -> pl.DataFrame:
         """The node table: a row for each node, in preorder."""
-        return self._model.table.clone()
+        return storage.node_table(self._model)
 
     @property
     def n_leaves(self) -> int:
@@ -241,16 +250,16 @@ class Tree:
         return hash((self.target, self._model.shape.right.tobytes()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree.from_arrow, (self.to_arrow(),)
+        return Tree, (self.to_arrow(),)
 
     def __str__(self) -> str:
-        return outline.outline(self._model, _PRINTED_LEAVES)
+        return wording.for_stdout(outline.outline(self._model, _PRINTED_LEAVES))
 
     def _repr_html_(self) -> str:
         return self.to_html()
 
     def __repr__(self) -> str:
-        return f"<{wording.printable(outline.headline(self._model))}>"
+        return wording.for_stdout(f"<{wording.printable(outline.headline(self._model))}>")
 
 
 def load(path: str | os.PathLike[str]) -> Tree:

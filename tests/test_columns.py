@@ -273,6 +273,9 @@ def test_task_from_the_target(values, task):
         pl.Series([0.5, 0.25], dtype=pl.Float32),
         pl.Series([Decimal("1.50"), Decimal("0.25")]),
         pl.Series([datetime.date(2024, 1, 2), datetime.date(2024, 1, 1)]),
+        pl.Series([datetime.datetime(2024, 1, day) for day in (2, 1)]).dt.replace_time_zone("CET"),
+        pl.Series([datetime.time(2), datetime.time(1)]),
+        pl.Series([2, 1], dtype=pl.Duration("ms")),
         pl.Series(["b", "a"], dtype=pl.Categorical),
         pl.Series(["high", "low"], dtype=pl.Enum(["low", "mid", "high"])),
     ],
@@ -286,6 +289,12 @@ def test_labels_come_back_in_their_own_type(labels, tmp_path):
     assert both_ways(tree, frame) == labels.to_list()
     assert tree.predict(frame).dtype == frame.select(tree.expr()).dtypes[0] == labels.dtype
     assert tree.score(frame) == 1
+
+
+def test_classes_that_arrow_cannot_hold_are_refused_when_saved(tmp_path):
+    frame = pl.DataFrame({"x": [1, 2], "y": pl.Series([2**100, 1], dtype=pl.Int128)})
+    with pytest.raises(ft.FrametreeError, match="128-bit"):
+        textbook(frame, task="classification").save(tmp_path / "tree.parquet")
 
 
 def test_a_pandas_categorical_target_keeps_its_labels():

@@ -121,6 +121,31 @@ def test_drift():
     assert tree.drift(penguins())["error"][0] == pytest.approx(1 - tree.score(penguins()))
 
 
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("count", {"criterion": "poisson"}),
+        ("number", {"criterion": "absolute_error"}),
+        ("number", {}),
+        (3, {"class_weight": "balanced"}),
+        (3, {"costs": {("class 0", "class 1"): 5}}),
+    ],
+)
+def test_drift_weighs_new_rows_as_it_does_the_training_rows(target, options):
+    frame = messy(0, 300, target, weighted=True)
+    tree = textbook(frame, weight="w", max_depth=3, **options)
+    report = tree.drift(frame)
+    np.testing.assert_allclose(report["error"], report["train_error"], atol=1e-12)
+    assert tree.drift(frame.drop("w"))["train_error"].count() == 0
+    assert "weighted training" in tree.to_html()
+
+
+def test_the_pictures_accuracy_is_the_score_under_class_weights():
+    tree = textbook(penguins(), "species", max_depth=1, class_weight="balanced")
+    assert f"training accuracy {tree.score(penguins()):.1%}" in tree.to_html()
+    assert "Chinstrap (68)" in tree.describe()
+
+
 def svg_texts(tree):
     html = tree._repr_html_()
     assert not re.search(r"<script|https?:|<link|\x1b", html)

@@ -2,8 +2,10 @@
 
 import datetime
 import pickle
+import re
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from engines import DIALECTS, run_sql
@@ -161,3 +163,24 @@ def test_deep_tree(tmp_path):
     assert (
         frame[:501].select(shallower.expr())["prediction"].to_list() == frame["y"][:501].to_list()
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"leaf": "linear"}, {"memory_limit": 30_000}])
+@pytest.mark.parametrize("rows", [400, 1200])
+def test_weights_that_decay_to_nothing(rows, options):
+    x = np.arange(rows)
+    frame = pl.DataFrame({"x": x % 8, "y": 10.0 * (x % 8 > 3), "w": 0.5**x})
+    tree = ft.fit(frame.lazy(), "y", weight="w", **options)
+    assert tree.nodes["rows"][0] == np.count_nonzero(frame["w"])
+    assert ft.Tree.from_arrow(tree.to_arrow()) == tree
+    lookup = frame.with_columns(x=x, y=np.sin(x))[:400]
+    np.testing.assert_allclose(grow(lookup, weight="w").predict(lookup), lookup["y"], atol=1e-12)
+
+
+def test_an_ordered_branch_lists_only_the_levels_that_reach_it():
+    dose = pd.Categorical([3, 8, 20, 40], ordered=True)
+    tree = ft.fit(pd.DataFrame({"dose": dose, "y": [0.0, 1, 10, 11]}), "y", prune=None)
+    shown = re.findall(r"\] (dose.*):", str(tree))
+    assert shown == [
+        f"dose {levels}" for levels in ("in (3, 8)", "= 3", "= 8", "in (20, 40)", "= 20", "= 40")
+    ]

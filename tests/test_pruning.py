@@ -248,7 +248,7 @@ def test_the_guard_ignores_noise_and_ids_and_uses_real_levels():
     assert shares["id"] == 0
     assert shares["real"] > 0.1 > 0.01 > shares["noise"]
     assert tree.score(test) > clean.score(test) - 0.01
-    assert b"secret" not in tree.to_arrow().schema.metadata[b"frametree.header"]
+    assert "secret" not in f"{tree.to_arrow().schema.metadata}{tree.nodes.rows()}"
 
 
 def test_validation_rows_with_none_of_the_classes_are_refused():

@@ -1,11 +1,14 @@
 """Saving, loading and damage."""
 
 import copy
+import hashlib
 import json
 import multiprocessing
 import os
 import pickle
+import re
 import signal
+import struct
 from pathlib import Path
 
 import duckdb
@@ -14,10 +17,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tables import ROOT, penguins
+from polars.testing import assert_series_equal
+from tables import ROOT, friedman, messy, penguins
 
 import frametree as ft
+from frametree.model.checksum import checksum
 
+HEADER = b"frametree.header"
 SAVED = Path(__file__).parent / "saved"
 MODELS = sorted(SAVED.glob("v*/*.parquet"))
 
@@ -58,14 +64,63 @@ def test_any_reader_can_query_the_file(tree, tmp_path):
     assert leaves.fetchall() == [(344,)]
 
 
-def test_a_tree_cannot_be_changed(tree):
-    before = tree.to_text()
+def test_a_tree_cannot_be_changed():
+    tree = ft.fit(penguins(), "species")
+    before = copy.deepcopy((tree.to_arrow().to_pydict(), tree.features, tree.classes))
     tree.nodes[0, "threshold"] = -1.0
+    tree.pruning_path[0, "alpha"] = -1.0
     tree.features.clear()
+    tree.classes.clear()
     with pytest.raises(AttributeError):
         tree.depth = 1
-    assert tree.to_text() == before
-    assert tree.features
+    assert (tree.to_arrow().to_pydict(), tree.features, tree.classes) == before
+
+
+def test_migration_keeps_the_levels_and_pins_the_old_defaults():
+    for name, criterion, shrinkage in [
+        ("classification", "gini", 0),
+        ("linear", "squared_error", "cv"),
+    ]:
+        path = SAVED / "v1" / f"{name}.parquet"
+        old, table = json.loads(pq.read_metadata(path).metadata[HEADER]), ft.load(path).to_arrow()
+        options = json.loads(table.schema.metadata[HEADER])["options"]
+        assert (options["criterion"], options["shrinkage"]) == (criterion, shrinkage)
+        assert table["known_levels"][0].as_py() == [
+            {"column": c["name"], "levels": c["levels"]} for c in old["columns"] if c["levels"]
+        ]
+        assert ft.load(path).pruning_path.to_dict(as_series=False) == old["tuning"]["path"]
+
+
+def test_free_text_that_no_split_names_is_not_stored(tmp_path):
+    texts = ["good", "bad"] * 200 + [f"секрет {index}" for index in range(3000)]
+    frame = pl.DataFrame({"c": texts, "y": [9.0, -9.0] * 200 + [0.0] * 3000})
+    for source, limit in ((frame, None), (frame.lazy(), 30_000)):
+        tree = ft.fit(source, "y", max_depth=2, prune=None, memory_limit=limit)
+        tree.save(tmp_path / "tree.parquet")
+        table = pq.read_table(tmp_path / "tree.parquet")
+        assert (tree.n_leaves, ft.load(tmp_path / "tree.parquet")) == (3, tree)
+        assert table["known_levels"][0].as_py() == [{"column": "c", "levels": ["bad", "good"]}]
+        assert "секрет" not in f"{table.to_pydict()}{json.loads(table.schema.metadata[HEADER])}"
+        assert "is not good" in tree.to_html()
+
+
+def test_a_pruned_tree_is_small_and_keeps_its_path(tmp_path):
+    tree = ft.fit(friedman(50_000), "y").prune(leaves=3)
+    tree.save(path := tmp_path / "tree.parquet")
+    assert tree.pruning_path.height > 3000
+    assert ft.load(path).pruning_path.equals(tree.pruning_path)
+    assert path.stat().st_size < 300_000
+    assert len(pq.read_metadata(path).metadata[HEADER]) < 5000
+
+
+def test_the_checksum_is_of_values_and_not_of_their_printing():
+    def framed(*parts):
+        return b"".join(struct.pack("<q", len(part)) + part for part in parts)
+
+    table = pa.table({"n": pa.array([7, None], pa.int16()), "s": ["é", ""]})
+    expected = framed(b"note", b"n", b"\0\1", b"int16", b"\7\0")
+    expected += framed(b"s", b"\0\0", struct.pack("<2q", 2, 0), "é".encode())
+    assert checksum(table, [b"note"]) == hashlib.sha256(expected).hexdigest().encode()
 
 
 @pytest.mark.parametrize("path", MODELS[:3], ids=lambda path: path.stem)
@@ -142,6 +197,49 @@ def test_foreign_edited_and_newer_files(tree, tmp_path):
 def test_a_table_that_is_not_a_tree_is_refused(tree, name, row, value):
     with pytest.raises(ft.FrametreeError, match="not a valid model"):
         ft.Tree.from_arrow(edited(tree.to_arrow(), name, row, value))
+
+
+def changes(value):
+    """Some other values of the same shape."""
+    if isinstance(value, bool):
+        return [not value]
+    if isinstance(value, int | float):
+        return [value + 1, -value]
+    if isinstance(value, str):
+        return ["class 0", "class 1", "smooth", "1.5"]
+    if isinstance(value, dict):
+        return [value | {key: other} for key in value for other in changes(value[key])]
+    if isinstance(value, list) and value:
+        return [value[::-1], value[1:], *([other, *value[1:]] for other in changes(value[0]))]
+    return []
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [(3, {}), ("number", {"leaf": "linear"}), ("number", {"missing": "surrogate"})],
+)
+def test_an_edited_table_gives_one_answer_or_is_refused_by_its_column(target, options):
+    frame = messy(0, 200, target)
+    original = ft.fit(frame, "y", max_depth=2, prune=None, first_split="day", **options)
+    table, outcomes = original.to_arrow(), set()
+    for name in original.nodes.drop("known_levels", "pruning_path").columns:
+        for row in (0, 1, -1):
+            for value in changes(table[name][row].as_py()):
+                try:
+                    tree = ft.Tree.from_arrow(edited(table, name, row, value))
+                except ft.FrametreeError as error:
+                    outcomes.add(re.search(r"column '\w+'|$", str(error))[0][:6])
+                    continue
+                outcomes.add("accepted")
+                found = tree.predict(frame)
+                assert_series_equal(frame.select(tree.expr())["prediction"], found)
+                assert tree != original or found.equals(original.predict(frame))
+    assert outcomes == {"accepted", "column"}
+
+
+def test_a_label_that_its_probabilities_do_not_give_is_refused(tree):
+    with pytest.raises(ft.FrametreeError, match="column 'value'"):
+        ft.Tree.from_arrow(edited(tree.to_arrow(), "value", 0, "Chinstrap"))
 
 
 def save_and_die(source, path):

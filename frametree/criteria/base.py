@@ -82,7 +82,7 @@ def allows(goal: Goal, sides: Sides) -> bool:
 @helper
 def unit_for(total: float) -> float:
     """Sums are kept in whole units, in which the order of adding cannot break a tie."""
-    return math.ldexp(1.0, math.frexp(total)[1] - 61)
+    return math.ldexp(1.0, max(math.frexp(total)[1] - 61, -1000))
 
 
 @inline

@@ -1,5 +1,6 @@
 """Arrow and pandas columns as polars Series, keeping what polars would lose or refuse."""
 
+import importlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from frametree.data.columns import DECIMAL_DIGITS, as_labels
+from frametree.data.columns import DECIMAL_DIGITS
+from frametree.data.labels import as_labels
+
+# Until this is imported pyarrow reads pandas' periods and intervals as their raw storage, so a
+# table's meaning would depend on what else the process had done.
+importlib.import_module("pandas.core.arrays.arrow.extension_types")
 
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 

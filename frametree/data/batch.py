@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.data.columns import Column, as_labels, as_regressor, read
+from frametree.data.columns import Column, as_regressor, read
 from frametree.data.keys import MISSING, float_keys, integer_keys, level_keys
+from frametree.data.labels import as_labels
 from frametree.data.roles import Roles
 from frametree.data.target import TargetProfile, encode_target, without_nan
 from frametree.errors import FrametreeError
@@ -16,6 +17,7 @@ from frametree.options import Task
 from frametree.workers import Workers
 
 _THREADED_ROWS = 100_000
+_LIGHTEST = 1e-130  # the search multiplies two weights, and a smaller product could underflow
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ def encode_batch(
     kept = labelled & (weight > 0)
     rows = None if kept.all() else np.flatnonzero(kept)
     weight = weight if rows is None else weight[rows]
+    np.maximum(weight, _LIGHTEST, out=weight)
 
     def values_of(column: Column) -> pl.Series:
         values = frame.get_column(column.name).alias("")

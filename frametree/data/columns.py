@@ -2,18 +2,26 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 import polars.selectors as cs
 
+from frametree.data.labels import (
+    LabelType,
+    NumberLevels,
+    V,
+    as_labels,
+    canonical_boolean,
+    canonical_float,
+    canonical_number,
+    label_type_of,
+)
 from frametree.errors import FrametreeError
 
 Kind = Literal["number", "datetime", "instant", "time", "duration", "category", "ordered"]
-LabelType = Literal["text", "boolean", "number"]
-V = TypeVar("V", pl.Series, pl.Expr)
 
 DECIMAL_DIGITS = 38  # the most that polars holds
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "day": 86_400 * 10**9}
@@ -28,6 +36,15 @@ KIND_WORDS: dict[Kind, str] = {
 }
 
 
+class Reading(NamedTuple):
+    """All that decides how a column's values are converted, and so the key of their cache."""
+
+    kind: Kind
+    label_type: LabelType
+    dates: bool
+    float_bits: int  # for levels that are numbers: the narrowest float that holds them, or 0
+
+
 @dataclass(frozen=True)
 class Column:
     """What a tree remembers of a training column."""
@@ -35,7 +52,8 @@ class Column:
     name: str
     kind: Kind
     label_type: LabelType = "text"
-    levels: tuple[str, ...] = ()
+    # A model leaves out rare levels that no split names, so there may be fewer than `n_levels`.
+    levels: tuple[str, ...] = field(default=(), hash=False)
     n_levels: int = 0
     missing: int = 0
     # pandas holds dates as datetimes, so this must not make two trees differ.
@@ -53,6 +71,21 @@ class Column:
     def unit(self) -> str:
         """The unit of a temporal column in `threshold` and in leaf equations."""
         return "day" if self.kind in ("datetime", "instant") else "s"
+
+    @property
+    def reading(self) -> Reading:
+        bits = self._number_levels.float_bits if self.label_type == "number" else 0
+        return Reading(self.kind, self.label_type, self.dates, bits)
+
+    @functools.cached_property
+    def _number_levels(self) -> NumberLevels:
+        return NumberLevels(self.levels)
+
+    def matching(self, levels: Iterable[str]) -> list[str]:
+        """What `read` gives for the values that have one of these levels."""
+        if self.label_type != "number":
+            return list(levels)
+        return [text for level in levels for text in self._number_levels.matching[level]]
 
     def without_levels(self) -> "Column":
         return dataclasses.replace(self, levels=())
@@ -87,17 +120,6 @@ def tick_nanoseconds(dtype: pl.DataType) -> int:
     return NANOSECONDS["day" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")]
 
 
-def label_type_of(dtype: pl.DataType) -> LabelType:
-    return "boolean" if dtype == pl.Boolean else "number" if dtype.is_numeric() else "text"
-
-
-def as_labels(values: V, numeric: bool = False) -> V:
-    """Levels are matched as text. pandas turns 1 into 1.0 beside a missing value: one label."""
-    if numeric:
-        return values.cast(pl.String).str.strip_suffix(".0").replace("NaN", None)
-    return values.cast(pl.String)
-
-
 class _Reader(NamedTuple):
     """`convert` must be valid for any type, since an expression holds all of a column's readers."""
 
@@ -105,16 +127,11 @@ class _Reader(NamedTuple):
     convert: Callable[[pl.Expr], pl.Expr]
 
 
-def _readers(column: Column) -> list[_Reader]:
+def _readers(column: Reading) -> list[_Reader]:
     if column.kind == "number":
         return [_Reader(cs.numeric(), lambda values: values.cast(pl.Float64, strict=False))]
-    if column.has_levels:
-        plain = {"text": cs.string(), "boolean": cs.boolean(), "number": cs.numeric()}
-        numeric = column.label_type == "number"
-        return [
-            _Reader(cs.categorical() | cs.enum(), as_labels),
-            _Reader(plain[column.label_type], lambda values: as_labels(values, numeric)),
-        ]
+    if column.kind in ("category", "ordered"):
+        return _level_readers(column)
     if column.kind == "time":
         return [_ticks(cs.time(), "ns")]
     units: tuple[Literal["ms", "us", "ns"], ...] = ("ms", "us", "ns")
@@ -124,6 +141,20 @@ def _readers(column: Column) -> list[_Reader]:
         return [_ticks(cs.datetime(unit, time_zone="*"), unit) for unit in units]
     naive = [_ticks(cs.datetime(unit, time_zone=None), unit, column.dates) for unit in units]
     return [_ticks(cs.date(), "day"), *naive]
+
+
+def _level_readers(reading: Reading) -> list[_Reader]:
+    categorical = cs.categorical() | cs.enum()
+    if reading.label_type == "text":
+        return [_Reader(categorical | cs.string(), as_labels)]
+    if reading.label_type == "boolean":
+        return [_Reader(cs.boolean(), as_labels), _Reader(categorical, canonical_boolean)]
+    floats = {32: cs.float(), 64: cs.by_dtype(pl.Float64), 0: cs.empty()}[reading.float_bits]
+    return [
+        _Reader(cs.integer(), as_labels),
+        _Reader(categorical | cs.decimal(), canonical_number),
+        _Reader(floats, lambda values: canonical_float(values.to_physical())),
+    ]
 
 
 def _ticks(accepts: cs.Selector, unit: str, whole_days: bool = False) -> _Reader:
@@ -141,13 +172,12 @@ def _read_type(column: Column) -> pl.DataType:
 
 
 def _conversion(column: Column, dtype: pl.DataType) -> pl.Expr | None:
-    bare = Column("", column.kind, column.label_type, dates=column.dates)
-    return _conversion_of(bare, pl.Categorical() if dtype == pl.Enum else dtype)
+    return _conversion_of(column.reading, pl.Categorical() if dtype == pl.Enum else dtype)
 
 
 @functools.cache
-def _conversion_of(column: Column, dtype: pl.DataType) -> pl.Expr | None:
-    for reader in _readers(column):
+def _conversion_of(reading: Reading, dtype: pl.DataType) -> pl.Expr | None:
+    for reader in _readers(reading):
         if cs.expand_selector({"x": dtype}, reader.accepts):
             return reader.convert(pl.first())
     return None
@@ -157,26 +187,52 @@ def accepts(column: Column, dtype: pl.DataType) -> bool:
     return _conversion(column, dtype) is not None
 
 
-def wrong_kind(column: Column, dtype: pl.DataType) -> FrametreeError:
+def wrong_kind(column: Column, dtype: pl.DataType | str) -> FrametreeError:
     expected = KIND_WORDS[column.kind]
     if column.has_levels:
         expected += f" with {column.label_type} labels"
+    if column.label_type == "number" and dtype in (pl.Float32, pl.Float64):
+        expected += ", some of which that type cannot hold exactly"
     return FrametreeError(
         f"Column {column.name!r} is {dtype}, but the tree was fitted on {expected}. "
         "Convert the column."
     )
 
 
+def check_label_type(column: Column, label_dtype: pl.DataType) -> None:
+    """A categorical of numbers or Booleans matches text levels only if they are spelled alike."""
+    given = label_type_of(label_dtype)
+    if given == "text" or column.label_type != "text" or not column.levels:
+        return
+    levels = pl.Series(column.levels)
+    if given == "boolean":
+        respelled = levels.to_frame().select(canonical_boolean(pl.first())).to_series()
+    else:
+        numbers = levels.cast(pl.Float64, strict=False).cast(label_dtype, strict=False)
+        respelled = as_labels(levels.cast(label_dtype, strict=False).fill_null(numbers), True)
+    if not respelled.count() or (respelled != levels).any():
+        raise wrong_kind(column, f"a categorical of {label_dtype}")
+
+
 def read(column: Column, values: pl.Series) -> pl.Series:
     """Numbers as Float64, times as Int128 nanoseconds, levels as String."""
     values = values.alias("")
-    if values.dtype == _read_type(column) and accepts(column, values.dtype):
+    conversion = _conversion(column, values.dtype)
+    if conversion is not None and values.dtype == _read_type(column):
         return values
-    if (conversion := _conversion(column, values.dtype)) is not None:
-        return values.to_frame().select(conversion).to_series()
-    if (values.fill_nan(None) if values.dtype.is_float() else values).null_count() < len(values):
+    values = (
+        values.fill_nan(None) if values.dtype.is_float() and column.kind != "number" else values
+    )
+    if conversion is None:
+        found = pl.Series("", dtype=_read_type(column)).extend_constant(None, len(values))
+    elif column.label_type == "text":
+        found = values.to_frame().select(conversion).to_series()
+    else:  # few values, and each takes several steps
+        distinct = values.unique().to_frame().with_columns(found=conversion)
+        found = values.to_frame().join(distinct, "", "left", maintain_order="left")["found"]
+    if found.null_count() > values.null_count():
         raise wrong_kind(column, values.dtype)
-    return pl.Series("", dtype=_read_type(column)).extend_constant(None, len(values))
+    return found.alias("")
 
 
 def if_type(name: str, accepts: cs.Selector, then: pl.Expr) -> pl.Expr:
@@ -186,17 +242,15 @@ def if_type(name: str, accepts: cs.Selector, then: pl.Expr) -> pl.Expr:
 
 def read_lazily(column: Column) -> pl.Expr:
     """`read` as an expression, for a frame whose types are not yet known."""
-    name, raw, others = column.name, col(column.name), cs.all()
-    branches = []
-    for reader in _readers(column):
-        branches.append(if_type(name, reader.accepts, reader.convert(raw)))
-        others = others - reader.accepts
-    # A column of another kind must fail unless it is all missing, and a cast to an empty Enum does.
+    name, raw = column.name, col(column.name)
+    readers = _readers(column.reading)
+    values = pl.coalesce(if_type(name, reader.accepts, reader.convert(raw)) for reader in readers)
+    # A value that cannot be read must fail the query, and a cast to an empty Enum does.
     is_nan = if_type(name, cs.float(), raw.to_physical().cast(pl.Float64, strict=False).is_nan())
-    is_wrong = if_type(name, others, raw.is_not_null() & ~is_nan.fill_null(False))
+    is_wrong = values.is_null() & raw.is_not_null() & ~is_nan.fill_null(False)
     complaint = pl.when(is_wrong).then(pl.lit("not the kind that the tree was fitted on"))
     refused = complaint.alias(name).cast(pl.Enum([])).to_physical().cast(_read_type(column))
-    values = pl.coalesce(*branches, refused)
+    values = pl.coalesce(values, refused)
     return values.fill_nan(None) if column.kind == "number" else values
 
 

@@ -1,7 +1,7 @@
 """The encoding that all batches of a table share, and the step that brings each batch into it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ from frametree.options import CRITERIA, Options, Task
 MAX_FOLDS = 100
 # Squares and products of these stay well inside float64.
 _TARGET_RANGE = (1e-100, 1e100)
-_WEIGHT_RANGE = (1e-50, 1e50)
+_WEIGHT_RANGE = (1e-50, 1e50)  # of the heaviest row
 
 
 @dataclass(frozen=True)
@@ -227,14 +227,16 @@ def _count_folds(options: Options, in_column: int, rows: int) -> int:
 
 
 def _check_ranges(profiles: Sequence[Profile], roles: Roles, options: Options, task: Task) -> None:
-    lightest = min(profile.weight_range[0] for profile in profiles)
     heaviest = max(profile.weight_range[1] for profile in profiles)
-    _check_size(f"The weight column {roles.weight!r}", (lightest, heaviest), _WEIGHT_RANGE)
+    _check_size(f"The weight column {roles.weight!r}", heaviest, _WEIGHT_RANGE)
+    if isinstance(options.class_weight, Mapping):
+        for weight in options.class_weight.values():
+            _check_size("class_weight", weight, _WEIGHT_RANGE)
     if task == "classification":
         return
     low = min(profile.target.low for profile in profiles)
     high = max(profile.target.high for profile in profiles)
-    _check_size(f"The target {roles.target.name!r}", (max(-low, high),), _TARGET_RANGE)
+    _check_size(f"The target {roles.target.name!r}", max(-low, high), _TARGET_RANGE)
     if options.criterion == "poisson" and (low < 0 or high == 0):
         problem = f"holds the negative value {low:g}" if low < 0 else "is zero in every row"
         raise FrametreeError(
@@ -242,10 +244,9 @@ def _check_ranges(profiles: Sequence[Profile], roles: Roles, options: Options, t
         )
 
 
-def _check_size(what: str, sizes: tuple[float, ...], allowed: tuple[float, float]) -> None:
-    for size in sizes:
-        if size and not allowed[0] <= size <= allowed[1]:
-            raise FrametreeError(
-                f"{what} has values of size {size:.3g}, outside the limits of {allowed[0]:g} "
-                f"to {allowed[1]:g}. Rescale it."
-            )
+def _check_size(what: str, size: float, allowed: tuple[float, float]) -> None:
+    if size and not allowed[0] <= size <= allowed[1]:
+        raise FrametreeError(
+            f"{what} has values of size {size:.3g}, outside the limits of {allowed[0]:g} "
+            f"to {allowed[1]:g}. Rescale it."
+        )

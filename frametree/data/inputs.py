@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from frametree.data.arrow_input import from_arrow
-from frametree.data.columns import Column
+from frametree.data.columns import Column, check_label_type
 from frametree.data.files import find_files, format_of
 from frametree.data.lazy_input import from_lazy
 from frametree.data.pandas_input import from_pandas
@@ -19,6 +19,7 @@ from frametree.data.source import Source
 from frametree.data.text import from_text
 from frametree.data.text_table import TextOptions
 from frametree.errors import FrametreeError
+from frametree.forks import refuse_if_forked
 
 Data = Any
 """A pandas or polars DataFrame, a LazyFrame, an Arrow table or stream, or a path."""
@@ -39,6 +40,15 @@ def open_source(
     data: Data, wanted: Sequence[Column] | None = None, memory_limit: int | None = None
 ) -> Source:
     """`wanted` gives a fitted tree's columns, so that no others need converting."""
+    refuse_if_forked()
+    source = _open(data, wanted, memory_limit)
+    for column in wanted or ():
+        if column.name in source.label_dtypes:
+            check_label_type(column, source.label_dtypes[column.name])
+    return source
+
+
+def _open(data: Data, wanted: Sequence[Column] | None, memory_limit: int | None) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.DataFrame):

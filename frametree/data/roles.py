@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 import polars.selectors as cs
 
-from frametree.data.columns import Column, kind_of, label_type_of
+from frametree.data.columns import Column, kind_of
+from frametree.data.labels import label_type_of
 from frametree.data.source import Source, reading
 from frametree.data.target import MAX_CLASSES
 from frametree.errors import FrametreeError, listing

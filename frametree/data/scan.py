@@ -1,7 +1,6 @@
 """Parquet and Arrow IPC files as a lazy source."""
 
 import functools
-import importlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -12,7 +11,8 @@ import pyarrow.parquet as pq
 
 from frametree.data.arrays import Converted, from_array, needs_conversion
 from frametree.data.arrow_input import convert, index_columns, pandas_notes
-from frametree.data.columns import as_labels, col, kind_of
+from frametree.data.columns import col, kind_of
+from frametree.data.labels import as_labels
 from frametree.data.source import Reader, Source, collect_slice, reading, select
 from frametree.errors import FrametreeError
 
@@ -21,8 +21,6 @@ _NAMES = {"parquet": "Parquet", "ipc": "Arrow IPC"}
 
 def scan(files: list[Path], kind: str, partitioned: bool, text: Collection[str]) -> Source:
     """Partitions named in `text` are read as text, so that a folder k=007 stays 007."""
-    # Tells pyarrow of pandas' periods and intervals.
-    importlib.import_module("pandas.core.arrays.arrow.extension_types")
     schemas = []
     for file in files:
         with reading(f"{file} as {_NAMES[kind]}"):

@@ -15,6 +15,7 @@ from frametree.data.source import Source, TextLayout, check_unique
 from frametree.data.text_table import TextOptions, read_cells
 from frametree.data.text_types import Unreadable
 from frametree.errors import FrametreeError, listing, unknown
+from frametree.forks import refuse_if_forked
 
 
 def read_text(
@@ -32,6 +33,7 @@ def read_text(
     to keep as text though they look like numbers or dates. Anything left as None is found from
     the file, and a file that leaves it in doubt is refused.
     """
+    refuse_if_forked()
     kept = (categories,) if isinstance(categories, str) else tuple(categories)
     options = TextOptions(separator, header, encoding, decimal_comma, kept)
     source = from_text(find_files(path), options, None)

@@ -6,9 +6,10 @@ import math
 import polars as pl
 
 from frametree.data.batch import encode_batch
-from frametree.data.columns import Column, as_labels, as_regressor, col, read_lazily
+from frametree.data.columns import Column, as_regressor, col, read_lazily
 from frametree.data.encoding import Encoding, merge_profiles
 from frametree.data.inputs import Data, open_source
+from frametree.data.labels import as_labels
 from frametree.data.roles import assign_roles
 from frametree.errors import FrametreeError
 from frametree.model.cuts import WIDE

@@ -1,12 +1,11 @@
 """The words in a picture: short, rounded, and measured so that they fit."""
 
-import itertools
 import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 
-from frametree.explain.conditions import Condition, branch_condition
+from frametree.explain.conditions import Condition, levels_reaching, shown_condition
 from frametree.explain.drift import training_errors
 from frametree.explain.outline import pruning_text, size_text
 from frametree.explain.wording import cut_text, number_text, printable, time_text
@@ -52,17 +51,9 @@ def _ends(text: str, keep: int) -> str:
 
 def caption(model: Model, node: int) -> Caption:
     """The condition on the branch that leads to a node."""
-    path = model.shape.path_to(node)
-    steps = [
-        branch_condition(model.splits[above], below == above + 1)
-        for above, below in itertools.pairwise(path)
-    ]
-    own = steps[-1]
+    own = shown_condition(model, node)
     if own.column.has_levels:
-        reaching = Condition(own.column, True, only=own.column.levels)
-        for step in steps[:-1]:
-            reaching &= step if step.column == own.column else reaching
-        words = _level_words(own, reaching)
+        words = _level_words(own, levels_reaching(model, int(model.shape.parent[node]), own.column))
     elif test := own.above or own.at_most:
         words = _cut_words(model, test, is_above=own.above is not None)
     else:
@@ -73,10 +64,12 @@ def caption(model: Model, node: int) -> Caption:
 
 
 def _level_words(own: Condition, reaching: Condition) -> str:
-    possible, taken = reaching.only or (), (reaching & own).only or ()
-    others = (
-        [level for level in possible if level not in set(taken)] if len(taken) < 1000 else own.never
-    )
+    if reaching.only is None:  # the model lacks rare levels, so it can list only the named
+        if named := own.only or own.never:
+            return f"is {'' if own.only else 'not '}{_either(list(named))}"
+        return "" if own.only == () else "is present"
+    possible, taken = reaching.only, (reaching & own).only or ()
+    others = (reaching & Condition(own.column, False, never=taken)).only
     if not taken or not others:
         return "is present" if taken else ""
     if own.column.kind == "ordered" and len(taken) > 1:
@@ -123,14 +116,15 @@ def summary(model: Model) -> str:
     parts = [size_text(model)]
     if header.options["prune"] is not None:
         parts.append(pruning_text(model))
+    training = "weighted training" if header.options["weight"] else "training"
     if header.classes:
-        parts.append(f"training accuracy {1 - training_errors(model)[0]:.1%}")
+        parts.append(f"{training} accuracy {1 - training_errors(model)[0]:.1%}")
     elif error[0] > 0:
         left = error[model.shape.is_leaf].sum() / error[0]
         if header.leaf == "linear":
-            parts.append(f"{left:.0%} of one equation's training error")
+            parts.append(f"{left:.0%} of one equation's {training} error")
         elif header.criterion == "squared_error":
-            parts.append(f"training R² {1 - left:.3f}")
+            parts.append(f"{training} R² {1 - left:.3f}")
         else:
-            parts.append(f"{left:.0%} of the root's training error")
+            parts.append(f"{left:.0%} of the root's {training} error")
     return " · ".join(parts)

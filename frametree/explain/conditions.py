@@ -1,10 +1,12 @@
 """What a path says about each column, merged and in words."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 
 from frametree.data.columns import Column
 from frametree.explain.wording import cut_text, label_text, name_text
+from frametree.model.model import Model
 from frametree.model.split import Split, Test
 
 
@@ -76,3 +78,23 @@ def branch_condition(split: Split, left: bool) -> Condition:
     """For outlines and pictures, which name the missing side only where training saw any."""
     is_shown = split.missing_rows > 0 and len(split.tests) == 1
     return condition_of(split.tests[0], left, is_shown and split.missing_left == left)
+
+
+def levels_reaching(model: Model, node: int, column: Column) -> Condition:
+    """The column's levels that the splits above a node let through."""
+    is_complete = len(column.levels) == column.n_levels
+    reaching = Condition(column, True, only=column.levels if is_complete else None)
+    for above, below in itertools.pairwise(model.shape.path_to(node)):
+        if model.splits[above].tests[0].column.name == column.name:
+            reaching &= branch_condition(model.splits[above], below == above + 1)
+    return reaching
+
+
+def shown_condition(model: Model, node: int) -> Condition:
+    """The branch that leads to a node, without the levels that cannot have come so far."""
+    parent = int(model.shape.parent[node])
+    own = branch_condition(model.splits[parent], node == parent + 1)
+    if own.column.kind != "ordered":  # then a split lists only the levels that it saw
+        return own
+    taken = (levels_reaching(model, parent, own.column) & own).only
+    return Condition(own.column, own.missing, only=taken)

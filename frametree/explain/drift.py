@@ -5,8 +5,8 @@ import polars as pl
 
 from frametree.compiled import Array
 from frametree.criteria import criterion_for
-from frametree.data.batch import Block
-from frametree.data.columns import read
+from frametree.data.batch import Block, read_weights
+from frametree.data.columns import Column, read
 from frametree.data.inputs import Data, open_source
 from frametree.data.keys import MISSING
 from frametree.data.target import without_nan
@@ -19,9 +19,11 @@ from frametree.model.predict import regressors_of
 
 def drift(model: Model, data: Data) -> pl.DataFrame:
     target, inputs = model.header.target, model.inputs()
-    source = open_source(data, [*inputs, target])
-    has_target = target.name in source.schema()
-    frame = source.collect([column.name for column in inputs + [target] * has_target])
+    weight_name = model.header.options["weight"]
+    optional = [target, *([Column(weight_name, "number")] if weight_name else [])]
+    source = open_source(data, inputs + optional)
+    given = [column.name for column in optional if column.name in source.schema()]
+    frame = source.collect([column.name for column in inputs] + given)
     if frame.is_empty():
         raise FrametreeError("There are no rows to compare with the training data.")
     keys, regressors = model.reader.keys(frame), regressors_of(model, frame)
@@ -36,19 +38,27 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
         at = model.table["feature"].eq_missing(column.name).to_numpy()
         newly_missing[at & saw_none] = totals(own_keys == MISSING)[at & saw_none]
         if column.has_levels:
-            is_new = ~read(column, frame.get_column(column.name)).is_in(column.levels)
+            is_new = ~read(column, frame.get_column(column.name)).is_in(
+                column.matching(column.levels)
+            )
             unseen[at] = totals(is_new.fill_null(False).to_numpy())[at]
     complete = [j for j, column in model.regressors().items() if not column.missing]
     is_leaf = model.shape.is_leaf
     newly_missing[is_leaf] = totals(np.isnan(regressors[:, complete]).sum(axis=1) > 0)[is_leaf]
 
     rows, error = totals(None), np.full(len(unseen), np.nan)
-    if has_target:
+    train_error = training_errors(model)
+    if target.name in given:
         labels = without_nan(frame.get_column(target.name))
         known = labels.is_not_null().to_numpy()
-        block = Block(keys, target_codes(model, labels), known, np.empty(0), regressors)
+        weight = read_weights(frame, weight_name if weight_name in given else None, known)
+        weight[~known] = 0
+        block = Block(keys, target_codes(model, labels), weight, np.empty(0), regressors)
         with np.errstate(invalid="ignore"):
-            error = totals(np.where(known, _row_errors(model, block, leaf), 0)) / totals(known)
+            losses = np.where(known, weight * _row_errors(model, block, leaf), 0)
+            error = totals(losses) / totals(weight)
+        if weight_name and weight_name not in given:  # the tree holds no unweighted error
+            train_error[:] = np.nan
     return model.table.select(
         "node",
         "feature",
@@ -56,7 +66,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
         rows=rows.astype(np.int64),
         train_share=pl.col("rows") / pl.col("rows").first(),
         share=rows / rows[0],
-        train_error=training_errors(model),
+        train_error=pl.Series(train_error, nan_to_null=True),
         error=pl.Series(error, nan_to_null=True),
         unseen_levels=unseen,
         newly_missing=newly_missing,
@@ -64,10 +74,15 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
 
 
 def training_errors(model: Model) -> Array:
-    """By node, the mean error in its leaves: the share wrong, or the criterion's loss."""
+    """By node, the mean error in its leaves: the share wrong, or the criterion's loss.
+
+    Rows count by their own weights, and not by their class's.
+    """
     error, weight = model.array("error"), model.array("weight")
     if isinstance(model.leaves, Shares):
-        error = weight - model.matrix("class_weights")[np.arange(len(weight)), model.leaves.label]
+        observed = model.matrix("class_weights") / model.header.class_weights
+        weight = observed.sum(axis=1)
+        error = weight - observed[np.arange(len(weight)), model.leaves.label]
     return np.asarray(model.shape.sum_up(np.maximum(error, 0) * model.shape.is_leaf) / weight)
 
 

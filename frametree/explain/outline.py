@@ -6,8 +6,15 @@ import numpy as np
 
 from frametree.compiled import Array
 from frametree.data.columns import Column
-from frametree.explain.conditions import branch_condition, condition_of
-from frametree.explain.wording import Estimates, count_text, name_text, number_text, printable
+from frametree.explain.conditions import condition_of, shown_condition
+from frametree.explain.wording import (
+    Estimates,
+    count_text,
+    for_stdout,
+    name_text,
+    number_text,
+    printable,
+)
 from frametree.model.model import Model
 
 _LISTED_CLASSES = 20
@@ -17,8 +24,10 @@ _LISTED_SPLITS = 30
 class Text(str):
     """A string that a notebook shows as it would print."""
 
-    def __repr__(self) -> str:
-        return str(self)
+    def __str__(self) -> str:
+        return for_stdout(super().__str__())
+
+    __repr__ = __str__
 
 
 def shown_splits(model: Model, leaves: int | None, depth: float = np.inf) -> Array:
@@ -58,20 +67,15 @@ def outline(model: Model, max_leaves: int | None) -> str:
     shape, rows, estimates = model.shape, model.array("rows"), Estimates(model)
     shown = shown_splits(model, max_leaves)
     below = shape.sum_up(shape.is_leaf)
-    lines, waiting = [headline(model)], [(0, "", "", "all rows")]
+    lines, waiting = [headline(model)], [(0, "", "")]
     while waiting:
-        node, lead, indent, condition = waiting.pop()
+        node, lead, indent = waiting.pop()
+        condition = shown_condition(model, node).text() if node else "all rows"
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
         if shown[node]:
-            split = model.splits[node]
             waiting += [
-                (
-                    int(shape.right[node]),
-                    indent + "└─ ",
-                    indent + "   ",
-                    branch_condition(split, False).text(),
-                ),
-                (node + 1, indent + "├─ ", indent + "│  ", branch_condition(split, True).text()),
+                (int(shape.right[node]), indent + "└─ ", indent + "   "),
+                (node + 1, indent + "├─ ", indent + "│  "),
             ]
         elif shape.is_leaf[node]:
             line += f" → {estimates.text(node)}"
@@ -124,9 +128,8 @@ def _fit_lines(model: Model) -> list[str]:
         f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
     ]
     if header.classes:
-        weights = zip(
-            model.classes[:_LISTED_CLASSES], model.table["class_weights"][0], strict=False
-        )
+        observed = np.array(model.table["class_weights"][0]) / header.class_weights
+        weights = zip(model.classes[:_LISTED_CLASSES], observed, strict=False)
         more = len(header.classes) - _LISTED_CLASSES
         listed = ", ".join(f"{label} ({number_text(weight)})" for label, weight in weights)
         lines.append(f"Classes: {listed}" + (f" and {more:,} more" if more > 0 else ""))

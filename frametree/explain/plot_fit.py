@@ -77,7 +77,7 @@ def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Column]:
         raise FrametreeError(f'plot(kind="fit") takes one or two columns, not {listed}.')
     for name in set(listed) - model.header.by_name.keys():
         raise unknown("feature", name, model.header.by_name)
-    return [model.header.by_name[name] for name in listed]
+    return [model.columns[name] for name in listed]
 
 
 def _axis(column: Column, values: pl.Series, steps: int) -> _Axis:

@@ -64,7 +64,7 @@ class _Writer:
     def _goes(self, node: int, left: bool) -> str:
         split = self._model.splits[node]
         parts = [self._dialect.condition(test, left == test.match_left) for test in split.tests]
-        parts += ["TRUE"] * (split.missing_left == left)
+        parts += [self._dialect.constant(True)] * (split.missing_left == left)
         return f"COALESCE({', '.join(parts)})" if len(parts) > 1 else parts[0]
 
     def _leaf(self, node: int) -> str:

@@ -1,15 +1,15 @@
 """How each database reads a column and writes a constant. sqlglot does all the quoting."""
 
 import math
-import re
 import sys
 from decimal import Decimal
 
 from frametree.data.columns import NANOSECONDS, Column
+from frametree.data.labels import number_of
 from frametree.errors import FrametreeError
 from frametree.explain.wording import time_text
 from frametree.extras import require
-from frametree.model.cuts import WIDE
+from frametree.model.cuts import EXACT, WIDE
 from frametree.model.split import Test
 
 LARGEST = sys.float_info.max
@@ -52,6 +52,8 @@ class Postgres:
             return f"NULLIF(CAST({name} AS DOUBLE PRECISION), 'NaN')"
         name = f"CAST({name} AS DATE)" if column.dates else name
         seconds = f"CAST(EXTRACT(EPOCH FROM {name}) AS DOUBLE PRECISION)"
+        if column.kind == "duration":  # EPOCH gives twelve months 365.25 days, and a cut 360
+            return f"({seconds} - CAST(EXTRACT(YEAR FROM {name}) AS DOUBLE PRECISION) * 453600)"
         return f"({seconds} / 86400)" if column.unit == "day" else seconds
 
     def condition(self, test: Test, matches: bool) -> str:
@@ -74,14 +76,23 @@ class Postgres:
     def _membership(self, test: Test, operator: str) -> str:
         name, label_type = self.identifier(test.column.name), test.column.label_type
         if label_type == "text":
-            return f"CAST({name} AS TEXT) {operator} ({', '.join(map(self.text, test.levels))})"
+            return (
+                f"{self._label(test.column)} {operator} ({', '.join(map(self.text, test.levels))})"
+            )
         if label_type == "boolean":
             return (
                 f"{name} {operator} ({', '.join(self.constant(v == 'true') for v in test.levels)})"
             )
-        numbers = [int(v) if re.fullmatch(r"-?\d+", v) else float(v) for v in test.levels]
+        numbers = map(number_of, test.column.matching(test.levels))
         listed = f"{name} {operator} ({', '.join(map(self.constant, numbers))})"
         return f"CASE WHEN {self.number(test.column)} IS NOT NULL THEN {listed} END"
+
+    def _label(self, column: Column) -> str:
+        name = self.identifier(column.name)
+        if self.name == "postgres" and any(level.endswith(" ") for level in column.levels):
+            # A cast would strip the padding of char(n), which these levels were read with.
+            return f"CASE WHEN {name} IS NOT NULL THEN CONCAT({name}) END"
+        return f"CAST({name} AS TEXT)"
 
     def _cut(self, threshold: float) -> str:
         return self.double(threshold)
@@ -130,6 +141,10 @@ class SQLite(Postgres):
     def double(self, value: float) -> str:
         return f"{'-' * (value < 0)}9e999" if math.isinf(value) else super().double(value)
 
+    def constant(self, value: object) -> str:
+        """TRUE would mean a column named true, if the table had one."""
+        return super().constant(int(value) if isinstance(value, bool) else value)
+
     def number(self, column: Column) -> str:
         name = self.identifier(column.name)
         if column.kind == "time":
@@ -144,9 +159,13 @@ class SQLite(Postgres):
             return self.double(threshold)
         short = Decimal(repr(threshold))
         places = -int(short.as_tuple().exponent)
-        whole = int(short.scaleb(places))
+        whole = int(short.scaleb(places, EXACT))
         if abs(whole) < 2 * WIDE and 0 <= places <= 18:
-            return repr(threshold) if short == threshold else f"{whole}.0 / {10**places}"
+            return (
+                repr(threshold)
+                if short == Decimal.from_float(threshold)
+                else f"{whole}.0 / {10**places}"
+            )
         fraction, exponent = math.frexp(threshold)
         steps, rest = divmod(abs(exponent - 53), 62)
         powers = [2**62] * steps + [2**rest]
@@ -154,7 +173,7 @@ class SQLite(Postgres):
         return operator.join([f"CAST({int(fraction * 2**53)} AS REAL)", *map(str, powers)])
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
-        is_integer = WIDE // 2 <= abs(test.cut) < 2**63
+        is_integer = WIDE // 2 <= test.cut.copy_abs() < 2**63
         cut = math.floor(test.cut) if is_integer else self._cut(test.threshold)
         return f"CAST({self.identifier(test.column.name)} AS NUMERIC) {operator} {cut}"
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from frametree.model.model import Model
 from frametree.model.split import Test
 
 _WORDS = frozenset({"and", "or", "not", "in", "is", "null", "true", "false"})
+_ASCII = str.maketrans({"├": "|", "└": "`", "│": "|", "─": "-", "→": "->", "…": "...", "≤": "<="})
 
 
 def name_text(name: str) -> str:
@@ -25,6 +27,16 @@ def label_text(column: Column, label: str) -> str:
 def printable(text: str) -> str:
     """With control characters spelled out, so that a name cannot steer a terminal or break XML."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def for_stdout(text: str) -> str:
+    """Unchanged if stdout can encode it; else with ASCII lines, and other letters escaped."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
 
 
 def count_text(count: int, thing: str, plural: str = "") -> str:

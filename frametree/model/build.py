@@ -1,6 +1,8 @@
 """Give a grown tree its names: from arrays on keys to the node table and its header."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.compiled import Array
+from frametree.data.batch import Block
 from frametree.data.encoding import Encoding, own_labels
 from frametree.data.keys import MISSING
 from frametree.model.cuts import float_thresholds, whole_thresholds
@@ -21,13 +24,54 @@ from frametree.options import Options
 
 _SAVED_OPTIONS = (
     "extrapolate", "max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split",
-    "min_weight_fraction_leaf", "min_gain", "prune", "folds", "shrinkage",
+    "min_weight_fraction_leaf", "min_gain", "prune", "folds",
     "category_guard", "missing", "seed",
 )  # fmt: skip
 
 
+_COMMON_ROWS = 5
+_MOST_COMMON_LEVELS = 10_000
+
+
+def common_levels(
+    grown: Grown, encoding: Encoding, total: Callable[[Callable[[Block], Array]], Array]
+) -> dict[int, tuple[str, ...]]:
+    """For each category that the tree splits on, the levels that recur.
+
+    The others may be ids or free text, and a model holds them only where a split names them.
+    """
+    used = sorted(i for i in _used_features(grown) if encoding.features[i].kind == "category")
+    if not used:
+        return {}
+    sizes = [encoding.features[index].n_levels for index in used]
+    counts = np.split(total(functools.partial(_count_levels, used, sizes)), np.cumsum(sizes)[:-1])
+    # In a table of a few rows, two are enough.
+    fewest = max(min(_COMMON_ROWS, encoding.rows / 10), 2, encoding.rows / _MOST_COMMON_LEVELS)
+    return {
+        index: tuple(encoding.vocabularies[index].filter(rows >= fewest))
+        for index, rows in zip(used, counts, strict=True)
+    }
+
+
+def _count_levels(features: list[int], sizes: list[int], block: Block) -> Array:
+    counts = (
+        np.bincount(np.minimum(block.keys[index], size), minlength=size)[:size]
+        for index, size in zip(features, sizes, strict=True)
+    )
+    return np.concatenate(list(counts))
+
+
+def _used_features(grown: Grown) -> set[int]:
+    return set(np.unique(grown.tests["column"][_test_rows(grown)[1]]).tolist())
+
+
 def build_model(
-    grown: Grown, leaves: Leaves, tuning: Tuning, encoding: Encoding, options: Options
+    grown: Grown,
+    leaves: Leaves,
+    tuning: Tuning,
+    levels: dict[int, tuple[str, ...]],
+    encoding: Encoding,
+    options: Options,
 ) -> Model:
     nodes = grown.nodes
     columns = {
@@ -41,19 +85,26 @@ def build_model(
     blank = pl.Series(dtype=pl.Null).extend_constant(None, len(nodes))
     schema = table_schema(columns["value"].dtype)
     table = pl.DataFrame({name: columns.get(name, blank) for name in schema}, schema)
-    used = set(np.unique(grown.tests["column"][_test_rows(grown)[1]]).tolist())
-    return Model(table, _header(used, tuning, encoding, options))
+    return Model(table, _header(_used_features(grown), levels, tuning, encoding, options))
 
 
-def _header(used: set[int], tuning: Tuning, encoding: Encoding, options: Options) -> Header:
+def _header(
+    used: set[int],
+    levels: dict[int, tuple[str, ...]],
+    tuning: Tuning,
+    encoding: Encoding,
+    options: Options,
+) -> Header:
     roles, classes = encoding.roles, encoding.classes
     columns = {column.name: column for column in roles.regressors}
     for index, column in enumerate(encoding.features):
-        # Only the levels of columns that the tree splits on are kept: an id column's stay out.
-        if index in used and column.kind == "category":
-            column = dataclasses.replace(column, levels=tuple(encoding.vocabularies[index]))
+        if index in levels:
+            column = dataclasses.replace(column, levels=levels[index])
         columns[column.name] = column if index in used else column.without_levels()
     saved: dict[str, Any] = {name: getattr(options, name) for name in _SAVED_OPTIONS}
+    # What the defaults came to is saved, so that a later default cannot change their meaning.
+    saved["criterion"] = encoding.criterion
+    saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
     saved["weight"] = roles.weight
     saved["first_split"] = None if options.first_split is None else str(options.first_split)
     saved["monotone"] = {str(name): int(sign) for name, sign in (options.monotone or {}).items()}

@@ -7,7 +7,7 @@ from frametree.model.leaves import Equations
 from frametree.model.model import Model
 
 _ROUNDING = 1e-9
-_EXACT_COLUMNS = ("left", "rows", "missing_left")
+_EXACT_COLUMNS = ("left", "rows", "missing_left", "missing_rows")
 
 
 def same_tree(a: Model, b: Model) -> bool:
@@ -23,7 +23,7 @@ def same_tree(a: Model, b: Model) -> bool:
 def _numbers(model: Model) -> list[Array]:
     numbers = [model.array("weight"), model.array("error")]
     if model.header.classes:
-        return [*numbers, model.matrix("probabilities")]
+        return [*numbers, model.matrix("probabilities"), model.matrix("class_weights")]
     equations = model.leaves
     if not isinstance(equations, Equations):
         return [*numbers, model.array("value")]

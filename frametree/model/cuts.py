@@ -81,4 +81,5 @@ def _exact_middle(low: int, high: int, scale: int) -> Decimal:
 def float_at_most(cut: Decimal) -> float:
     """The float that stands for an exact cut. The float 0.15 means 0.15, but 2^53 + 2 is itself."""
     nearest = float(cut)
-    return float(np.nextafter(nearest, -np.inf)) if abs(cut) >= WIDE and nearest > cut else nearest
+    is_rounded_up = cut.copy_abs() >= WIDE and Decimal.from_float(nearest) > cut
+    return float(np.nextafter(nearest, -np.inf)) if is_rounded_up else nearest

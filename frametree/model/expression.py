@@ -56,7 +56,8 @@ class _Inputs:
     def _matches(self, test: Test) -> pl.Expr:
         value = self.value(test.column)
         if test.column.has_levels:
-            return value.is_in(pl.Series(test.levels, dtype=pl.String).implode())
+            matching = pl.Series(test.column.matching(test.levels), dtype=pl.String)
+            return value.is_in(matching.implode())
         if test.column.is_temporal:
             return value <= pl.lit(floor_int128(test.cut), pl.Int128)
         by_float = value <= pl.lit(test.threshold, pl.Float64)

@@ -1,4 +1,4 @@
-"""Everything about a tree that is not a node. It travels as JSON in the table's metadata."""
+"""Everything about a tree that is not a node. The small parts travel as JSON."""
 
 import dataclasses
 import json
@@ -19,7 +19,7 @@ class Tuning:
     min_samples_leaf: int
     shrinkage: float = field(compare=False)
     folds: int = 0
-    path: dict[str, list[float]] | None = field(default=None, compare=False)
+    path: pl.DataFrame | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,17 @@ class Header:
         return {column.name: column for column in self.columns}
 
     def to_json(self) -> str:
-        return json.dumps(self, default=_fields, allow_nan=False)
+        """Without the levels and the pruning path, which can be large."""
+        return json.dumps(self, default=_small_fields, allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Header":
+    def from_json(
+        cls, text: str | bytes, levels: dict[str, list[str]], path: pl.DataFrame | None
+    ) -> "Header":
         found = {name: _tuples(value) for name, value in json.loads(text).items()}
-        found["target"] = _column(found["target"])
-        found["columns"] = tuple(map(_column, found["columns"]))
-        found["tuning"] = Tuning(**found["tuning"])
+        found["target"] = _column(found["target"], levels)
+        found["columns"] = tuple(_column(column, levels) for column in found["columns"])
+        found["tuning"] = Tuning(**found["tuning"], path=path)
         header = cls(**found)
         if header.criterion not in CRITERIA[header.task]:
             raise ValueError(f"unknown criterion {header.criterion!r}")
@@ -66,15 +69,16 @@ def to_plain(labels: pl.Series) -> tuple[Any, ...]:
     return tuple(labels.cast(pl.String) if labels.dtype.is_decimal() else labels.to_physical())
 
 
-def _fields(value: Any) -> dict[str, Any]:
-    return {entry.name: getattr(value, entry.name) for entry in dataclasses.fields(value)}
+def _small_fields(value: Any) -> dict[str, Any]:
+    names = (entry.name for entry in dataclasses.fields(value))
+    return {name: getattr(value, name) for name in names if name not in ("levels", "path")}
 
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _column(found: dict[str, Any]) -> Column:
+def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Column:
     if found["kind"] not in KIND_WORDS:
         raise ValueError(f"unknown kind of column {found['kind']!r}")
-    return Column(**{name: _tuples(value) for name, value in found.items()})
+    return Column(**found, levels=tuple(levels.get(found["name"], ())))

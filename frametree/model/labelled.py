@@ -5,9 +5,10 @@ import polars as pl
 
 from frametree.compiled import Array
 from frametree.data.batch import Block, read_weights
-from frametree.data.columns import Column, as_labels, kind_of
+from frametree.data.columns import Column, kind_of, read
 from frametree.data.inputs import Data, open_source
 from frametree.data.keys import level_keys
+from frametree.data.labels import as_labels
 from frametree.data.target import as_numbers, without_nan
 from frametree.errors import FrametreeError
 from frametree.model.model import Model
@@ -57,10 +58,19 @@ def target_codes(model: Model, labels: pl.Series) -> Array:
         )
     if classes.dtype.is_temporal():
         labels, classes = labels.cast(classes.dtype).to_physical(), classes.to_physical()
-    elif not is_text[0] and pl.Boolean in (labels.dtype, classes.dtype):
-        labels, classes = labels.cast(pl.Float64), classes.cast(pl.Float64)
-    known = pl.Enum(as_labels(classes, classes.dtype.is_numeric()))
-    return level_keys(as_labels(labels, labels.dtype.is_numeric()), known).astype(np.float64)
+    elif not is_text[1]:
+        return _number_codes(name, labels, classes)
+    return level_keys(as_labels(labels), pl.Enum(as_labels(classes))).astype(np.float64)
+
+
+def _number_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
+    """Classes that are numbers match by value, and Booleans are 0 and 1."""
+    labels, classes = (s.cast(pl.Int8) if s.dtype == pl.Boolean else s for s in (labels, classes))
+    column = Column(name, "category", "number", tuple(as_labels(classes, numeric=True)))
+    codes = {
+        text: code for code, level in enumerate(column.levels) for text in column.matching([level])
+    }
+    return read(column, labels).replace_strict(codes, default=-1).cast(pl.Float64).to_numpy()
 
 
 def score_block(model: Model, block: Block) -> float:

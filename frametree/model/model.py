@@ -44,12 +44,29 @@ class Model:
         return tests_of(self.table)
 
     @cached_property
+    def columns(self) -> dict[str, Column]:
+        """The header's, each with the rare levels that a split names as well."""
+        columns = dict(self.header.by_name)
+        for name, column in columns.items():
+            is_partial = column.kind == "category" and len(column.levels) < column.n_levels
+            if is_partial and name in self.split_features:
+                lists = self.tests.filter(self.tests["feature"] == name)["levels"]
+                named = lists.rechunk().to_arrow().flatten().to_pylist()
+                levels = tuple(sorted({*column.levels, *named}))
+                columns[name] = dataclasses.replace(column, levels=levels)
+        return columns
+
+    @cached_property
+    def split_features(self) -> set[str]:
+        return set(self.tests["feature"].unique())
+
+    @cached_property
     def splits(self) -> dict[int, Split]:
-        return splits_from(self.table, self.tests, self.header.by_name)
+        return splits_from(self.table, self.tests, self.columns)
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.table, self.tests, self.shape.right, self.header.by_name)
+        return Reader(self.table, self.tests, self.shape.right, self.columns)
 
     @cached_property
     def classes(self) -> pl.Series:

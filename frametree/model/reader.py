@@ -65,6 +65,10 @@ def _by_float(column: Column) -> _Encode:
 
 
 def _by_level(column: Column, lists: pl.Series) -> tuple[_Encode, Array, Array]:
+    if column.label_type == "number":
+        lists = pl.Series(
+            [column.matching(levels) for levels in lists.to_list()], dtype=lists.dtype
+        )
     lengths = lists.list.len().to_numpy().astype(np.int64)
     labels = pl.Series(lists.rechunk().to_arrow().flatten(), dtype=pl.String)
     known = pl.Enum(labels.unique(maintain_order=True))

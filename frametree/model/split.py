@@ -40,7 +40,7 @@ class Split:
 
 
 def exact_cut(threshold: float) -> Decimal:
-    return Decimal(threshold) if abs(threshold) >= WIDE else Decimal(repr(threshold))
+    return Decimal.from_float(threshold) if abs(threshold) >= WIDE else Decimal(repr(threshold))
 
 
 def splits_from(

@@ -1,12 +1,13 @@
-"""The node table's columns, and the checks that a table is a tree."""
+"""The node table's columns."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from frametree.compiled import Array
-from frametree.model.header import Header
-from frametree.model.shape import Shape, open_branches, shape_from
+from frametree.model.shape import Shape, shape_from
 
 _FLOATS = pl.List(pl.Float64)
 TEST_COLUMNS: dict[str, pl.DataType] = {
@@ -20,6 +21,14 @@ SPLIT_COLUMNS = TEST_COLUMNS | {
     "missing_left": pl.Boolean(),
     "missing_rows": pl.Int64(),
     "surrogates": pl.List(pl.Struct(TEST_COLUMNS | {"agreement": pl.Float64()})),
+}
+_PATH_STEP = {"alpha": pl.Float64, "leaves": pl.Int64} | dict.fromkeys(
+    ("error", "cv_error", "cv_se"), pl.Float64
+)
+# What belongs to the whole tree, and is too large for the metadata, lies in the root's row.
+TREE_COLUMNS = {
+    "known_levels": pl.List(pl.Struct({"column": pl.String, "levels": pl.List(pl.String)})),
+    "pruning_path": pl.List(pl.Struct(_PATH_STEP)),
 }
 
 
@@ -82,63 +91,24 @@ def tests_of(table: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([splits, surrogates]).sort("node", maintain_order=True)
 
 
-def check_table(table: pl.DataFrame, header: Header) -> None:
-    """Raise ValueError unless compiled code can walk the table safely."""
-    _require(table.height > 0, "it has no nodes")
-    is_inner = table["left"].is_not_null().to_numpy()
-    branches = open_branches(is_inner)
-    _require(branches[-1] == 0 and branches[:-1].all(), "its nodes are not one tree in preorder")
-    _require(not table["depth"].has_nulls(), "a node has no depth")
-    shape = shape_of(table)
-    depth = np.append(0, shape.depth[shape.parent[1:]] + 1)
-    for name, expected in structure_columns(shape._replace(depth=depth)).items():
-        _require(table[name].equals(expected), f"column {name!r} has a cycle or a wrong index")
-    _require(
-        table["missing_left"].filter(is_inner).null_count() == 0, "a split has no missing side"
+def with_tree_columns(
+    table: pl.DataFrame, levels: Mapping[str, Sequence[str]], path: pl.DataFrame | None
+) -> pl.DataFrame:
+    known = [{"column": name, "levels": list(own)} for name, own in levels.items() if own]
+    at_root = {
+        "known_levels": pl.Series([known], dtype=TREE_COLUMNS["known_levels"]),
+        "pruning_path": pl.Series([None]) if path is None else path.to_struct().implode(),
+    }
+    return table.hstack(
+        [
+            values.alias(name).cast(TREE_COLUMNS[name]).extend_constant(None, table.height - 1)
+            for name, values in at_root.items()
+        ]
     )
-    _check_tests(tests_of(table), header)
-    _check_estimates(table, header)
 
 
-def _check_tests(tests: pl.DataFrame, header: Header) -> None:
-    _require(not tests["match_left"].has_nulls(), "a split has no direction")
-    _require(tests["node"].unique_counts().le(100).all(), "a split has too many surrogates")
-    for (name,), part in tests.partition_by("feature", as_dict=True).items():
-        _require(name in header.features and name in header.by_name, f"it splits on {name!r}")
-        column = header.by_name[name]
-        if column.has_levels:
-            whole = part["levels"].is_not_null() & ~part["levels"].list.contains(None)
-        else:
-            whole = part["threshold"].is_not_nan().fill_null(False) & part["levels"].is_null()
-            pattern = (
-                r"^-?[0-9]{1,40}$" if column.is_temporal else r"^-?[0-9]{1,40}(\.[0-9]{1,40})?$"
-            )
-            exact = part["exact_threshold"].str.contains(pattern)
-            whole &= exact.fill_null(part["threshold"].is_infinite() | (not column.is_temporal))
-        _require(whole.all(), f"a split on {name!r} has no valid cut")
-
-
-def _check_estimates(table: pl.DataFrame, header: Header) -> None:
-    numbers, widths = ["rows", "weight", "error"], {}
-    if header.task == "classification":
-        _require(len(header.classes) > 0, "it has no classes")
-        widths = dict.fromkeys(("class_weights", "probabilities"), len(header.classes))
-    else:
-        _require(table["value"].dtype == pl.Float64, "its values are not numbers")
-        numbers.append("value")
-    if header.leaf == "linear":
-        numbers += ["intercept", "output_low", "output_high"]
-        widths = dict.fromkeys(("coefficients", "input_low", "input_high"), len(header.regressors))
-        known = set(header.regressors) <= header.by_name.keys()
-        _require(known and len(header.fill) == len(header.regressors), "its regressors are unknown")
-    for name in numbers:
-        _require(np.isfinite(table[name].to_numpy()).all(), f"column {name!r} is not all finite")
-    for name, width in widths.items():
-        right = table[name].list.len().eq_missing(width).all()
-        _require(right, f"column {name!r} does not hold {width} values for each node")
-        _require(np.isfinite(matrix_of(table, name)).all(), f"column {name!r} is not all finite")
-
-
-def _require(holds: object, problem: str) -> None:
-    if not holds:
-        raise ValueError(problem)
+def tree_columns_of(table: pl.DataFrame) -> tuple[dict[str, list[str]], pl.DataFrame | None]:
+    """The inverse of `with_tree_columns`."""
+    known, path = (table[name].head(1).cast(dtype)[0] for name, dtype in TREE_COLUMNS.items())
+    levels = {entry["column"]: entry["levels"] for entry in known}
+    return levels, None if path is None else path.struct.unnest()

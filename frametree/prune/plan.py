@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from frametree.errors import FrametreeError
 from frametree.model.grown import Grown
@@ -66,6 +67,5 @@ def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
         "cv_error": choice.cv_error,
         "cv_se": choice.cv_se,
     }
-    listed = {name: values.tolist() for name, values in path.items()}
     grown = choice.grown.collapse(choice.path.collapsed(choice.step))
-    return grown, Tuning(choice.min_leaf, choice.strength, choice.folds, listed)
+    return grown, Tuning(choice.min_leaf, choice.strength, choice.folds, pl.DataFrame(path))

@@ -22,8 +22,8 @@ def _own_path(model: Model) -> Path:
 
 
 def pruning_path(model: Model) -> pl.DataFrame:
-    if model.header.tuning.path:
-        return pl.DataFrame(model.header.tuning.path)
+    if model.header.tuning.path is not None:
+        return model.header.tuning.path.clone()
     path = _own_path(model)
     return pl.DataFrame({"alpha": path.alpha, "leaves": path.leaves, "error": path.error})
 
@@ -38,7 +38,7 @@ def by_alpha(model: Model, alpha: float) -> Model:
 def by_leaves(model: Model, leaves: int) -> Model:
     check_count("leaves", leaves, 1)
     tuning = model.header.tuning
-    if tuning.path and model.n_leaves < min(leaves, tuning.path["leaves"][0]):
+    if tuning.path is not None and model.n_leaves < min(leaves, tuning.path["leaves"][0]):
         raise FrametreeError(
             f"This tree was pruned to {model.n_leaves:,} leaves and holds no larger one. Fit again "
             f"with prune=None, min_samples_leaf={tuning.min_samples_leaf}, then call "
