@@ -1,9 +1,9 @@
 """CART decision trees for pandas and polars. Importing this adds `.cart` to their frames."""
 
 from frametree import accessors
-from frametree.data.text import read_text
 from frametree.errors import FrametreeError
 from frametree.fitting import fit, split_candidates
+from frametree.sources.text import read_text
 from frametree.tree import Tree, load
 
 __all__ = ["FrametreeError", "Tree", "fit", "load", "read_text", "split_candidates"]

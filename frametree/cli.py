@@ -11,49 +11,18 @@ import polars as pl
 import pyarrow as pa
 
 import frametree
-from frametree.atomic import replacing
-from frametree.data.files import find_files, format_of
-from frametree.data.inputs import TextPath, open_source
-from frametree.data.source import reading
-from frametree.data.text_table import TextOptions
-from frametree.data.writing import copy_adding, spreadsheet_text, writer_for
 from frametree.errors import FrametreeError
-from frametree.explain.wording import printable
+from frametree.options import DEFINITIONS
+from frametree.sources.atomic import replacing
+from frametree.sources.files import find_files, format_of
+from frametree.sources.inputs import TextPath, open_source
+from frametree.sources.source import reading
+from frametree.sources.text_table import TextOptions
+from frametree.sources.writing import copy_adding, spreadsheet_text, writer_for
 from frametree.tree import Tree, load
+from frametree.wording import printable
 
-
-def _number_or_word(text: str) -> object:
-    for convert in (int, float):
-        try:
-            return convert(text)
-        except ValueError:
-            continue
-    return None if text.lower() == "none" else text
-
-
-_FIT_FLAGS: dict[str, tuple[Callable[[str], object], str]] = {
-    "weight": (str, "a column of row weights"),
-    "task": (str, "regression or classification"),
-    "leaf": (str, "constant or linear"),
-    "criterion": (str, "squared_error, absolute_error, poisson, gini or entropy"),
-    "max_depth": (int, "the root has depth 0"),
-    "max_leaf_nodes": (int, "grow best-first to this many leaves"),
-    "min_samples_leaf": (int, "the fewest rows in a leaf"),
-    "min_samples_split": (int, "the fewest rows in a node that is split"),
-    "min_weight_fraction_leaf": (float, "the least share of the weight in a leaf"),
-    "min_gain": (float, "the least that a split must lower the error"),
-    "prune": (_number_or_word, "cv, 1se, pessimistic or none"),
-    "folds": (_number_or_word, "a count, or a column of folds"),
-    "shrinkage": (_number_or_word, "a strength, or cv"),
-    "missing": (str, "learn or surrogate"),
-    "class_weight": (str, "balanced"),
-    "first_split": (str, "the column that the root must split on"),
-    "memory_limit": (str, "such as 512MB"),
-    "seed": (int, "for the random folds"),
-    "threads": (int, "by default, as many as polars uses"),
-}
-_FIT_LISTS = ("features", "exclude", "regressors")
-_FIT_SWITCHES = ("category_guard", "extrapolate", "progress")
+_FLAGS = {name: option for name, option in DEFINITIONS.items() if option.flag}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -79,13 +48,14 @@ def _parser() -> argparse.ArgumentParser:
     fit = command(_fit, "data")
     fit.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
     fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
-    for name, (convert, about) in _FIT_FLAGS.items():
-        fit.add_argument(_flag(name), type=convert, help=about, **unset)
-    for name in _FIT_LISTS:
-        fit.add_argument(_flag(name), nargs="+", action="extend", metavar="COLUMN", **unset)
-    for name in _FIT_SWITCHES:
-        fit.add_argument(_flag(name), action=argparse.BooleanOptionalAction, **unset)
+    for name, option in _FLAGS.items():
+        form: dict[str, Any] = {"type": option.flag}
+        if option.flag == "columns":
+            form = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+        elif option.flag == "switch":
+            form = {"action": argparse.BooleanOptionalAction}
+        flag = "--" + name.replace("_", "-")
+        fit.add_argument(flag, help=option.about, default=argparse.SUPPRESS, **form)
     predict = command(_predict, "model", "data")
     predict.add_argument(
         "-o", "--output", required=True, metavar="OUT", help=".parquet, .arrow, .csv or .tsv"
@@ -116,10 +86,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _data(given: Any) -> TextPath:
     options = given.separator, given.header, given.encoding, given.decimal_comma
     return TextPath(given.data, TextOptions(*options, tuple(given.categories)))
@@ -134,8 +100,7 @@ def _protect(output: str, inputs: Sequence[Path]) -> None:
 def _fit(given: Any) -> None:
     """Fit a tree and save it."""
     _protect(given.output, find_files(given.data))
-    names = (*_FIT_FLAGS, *_FIT_LISTS, *_FIT_SWITCHES)
-    options = {name: getattr(given, name) for name in names if name in given}
+    options = {name: getattr(given, name) for name in _FLAGS if name in given}
     tree = frametree.fit(_data(given), given.target, **options)
     tree.save(given.output)
     print(tree.describe())

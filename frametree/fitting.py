@@ -4,14 +4,14 @@ from typing import Any
 
 import polars as pl
 
-from frametree.data.inputs import Data, open_source
-from frametree.data.roles import assign_roles
+from frametree.encode.roles import assign_roles
 from frametree.explain.candidates import candidates
-from frametree.grow.trainers import open_trainer
-from frametree.model.build import build_model, common_levels
+from frametree.learn.build import build_model, common_levels
+from frametree.learn.plan import grow_and_prune
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.progress import Progress
-from frametree.prune.plan import grow_and_prune
+from frametree.search.trainers import open_trainer
+from frametree.sources.inputs import Data, open_source
 from frametree.tree import Tree
 
 

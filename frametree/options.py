@@ -1,19 +1,21 @@
-"""The options of a fit: their names, defaults and checks."""
+"""The one definition of the options of a fit.
 
+The command line, the estimators and the saved header all derive from `Options`.
+"""
+
+import contextlib
 import dataclasses
 import functools
 import inspect
-import math
-import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import polars as pl
 
-from frametree.errors import FrametreeError, listing, unknown
+from frametree import option_checks as checks
+from frametree.errors import FrametreeError, unknown
 
 Name = str | int
 Names = Name | Iterable[Name] | pl.Expr
@@ -23,23 +25,62 @@ CRITERIA: dict[Task, tuple[str, ...]] = {
     "regression": ("squared_error", "absolute_error", "poisson"),
     "classification": ("gini", "entropy"),
 }
-_CHOICES: dict[str, tuple[str | None, ...]] = {
-    "task": (None, *CRITERIA),
-    "leaf": ("constant", "linear"),
-    "criterion": (None, *CRITERIA["regression"], *CRITERIA["classification"]),
-    "prune": ("cv", "1se", "pessimistic", None),
-    "missing": ("learn", "surrogate"),
-}
-_SMALLEST_COUNT = {
-    "max_depth": 0,
-    "max_leaf_nodes": 1,
-    "min_samples_leaf": 1,
-    "min_samples_split": 2,
-    "seed": 0,
-    "threads": 1,
-}
-_BYTES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
-_BYTES |= {"KI": 2**10, "MI": 2**20, "GI": 2**30, "TI": 2**40}
+
+
+class Option(NamedTuple):
+    about: str = ""
+    check: Callable[[str, Any], None] | None = None
+    # How the command line takes it: as one value that this converts, as columns, or as a switch.
+    flag: Callable[[str], object] | Literal["columns", "switch"] | None = None
+    saved: Callable[[Any], Any] | None = lambda value: (
+        value
+    )  # its form in the header, if it is kept
+    estimators: tuple[Task, ...] = tuple(CRITERIA)
+
+
+def _option(default: Any, *definition: Any, **more: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"option": Option(*definition, **more)})
+
+
+def _count(default: int | None, about: str, smallest: int, **more: Any) -> Any:
+    return _option(
+        default, about, functools.partial(checks.check_count, smallest=smallest), int, **more
+    )
+
+
+def _choice(default: str | None, *choices: str | None, **more: Any) -> Any:
+    about = ", ".join(str(choice).lower() for choice in choices)
+    check = functools.partial(checks.check_choice, choices=choices)
+    return _option(default, about, check, _number_or_word, **more)
+
+
+def _column(about: str, **more: Any) -> Any:
+    return _option(
+        None,
+        about,
+        checks.check_name,
+        str,
+        saved=lambda name: None if name is None else str(name),
+        **more,
+    )
+
+
+def _number_or_word(text: str) -> object:
+    for convert in (int, float):
+        with contextlib.suppress(ValueError):
+            return convert(text)
+    return None if text.lower() == "none" else text
+
+
+def _directions(monotone: Mapping[Any, int] | None) -> dict[str, int]:
+    return {str(name): int(sign) for name, sign in (monotone or {}).items()}
+
+
+# The header's own fields hold the columns, the task and the classes that such options come to.
+_NOT_SAVED: dict[str, Any] = {"saved": None}
+_FIT_ONLY: dict[str, Any] = {"saved": None, "estimators": ()}
+_REGRESSOR: dict[str, Any] = {"estimators": ("regression",)}
+_CLASSIFIER: dict[str, Any] = {"saved": None, "estimators": ("classification",)}
 
 
 @dataclass(frozen=True)
@@ -48,43 +89,65 @@ class Options:
 
     target: Name
     _: KW_ONLY
-    features: Names | None = None
-    exclude: Names | None = None
-    weight: Name | None = None
-    task: Task | None = None
-    leaf: Literal["constant", "linear"] = "constant"
-    regressors: Names | None = None
-    extrapolate: bool = False
-    criterion: str | None = None
-    max_depth: int | None = None
-    max_leaf_nodes: int | None = None
-    min_samples_leaf: int | None = None
-    min_samples_split: int = 2
-    min_weight_fraction_leaf: float = 0.0
-    min_gain: float = 0.0
-    prune: Literal["cv", "1se", "pessimistic"] | None = "cv"
-    folds: int | str = 5
-    shrinkage: float | Literal["auto", "cv"] = "auto"
-    category_guard: bool = True
-    missing: Literal["learn", "surrogate"] = "learn"
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
-    costs: Mapping[tuple[Any, Any], float] | None = None
-    monotone: Mapping[Any, int] | None = None
-    first_split: Name | None = None
-    memory_limit: int | str | None = None
-    client: Any = None
-    seed: int = 0
-    threads: int | None = None
-    progress: bool | None = None
+    features: Names | None = _option(None, "the columns to split on", flag="columns", **_FIT_ONLY)
+    exclude: Names | None = _option(None, "columns to leave out", flag="columns", **_FIT_ONLY)
+    weight: Name | None = _column("a column of row weights", estimators=())
+    task: Task | None = _choice(None, *CRITERIA, **_FIT_ONLY)
+    leaf: Literal["constant", "linear"] = _choice(
+        "constant", "constant", "linear", **_NOT_SAVED, **_REGRESSOR
+    )
+    regressors: Names | None = _option(
+        None, "for linear leaves", flag="columns", **_NOT_SAVED, **_REGRESSOR
+    )
+    extrapolate: bool = _option(
+        False, "let equations leave their range", checks.check_switch, "switch", **_REGRESSOR
+    )
+    criterion: str | None = _choice(None, *CRITERIA["regression"], *CRITERIA["classification"])
+    max_depth: int | None = _count(None, "the root has depth 0", 0)
+    max_leaf_nodes: int | None = _count(None, "grow best-first to this many leaves", 1)
+    min_samples_leaf: int | None = _count(None, "the fewest rows in a leaf", 1)
+    min_samples_split: int = _count(2, "the fewest rows in a node that is split", 2)
+    min_weight_fraction_leaf: float = _option(
+        0.0, "the least share of the weight in a leaf", checks.check_half_or_less, float
+    )
+    min_gain: float = _option(0.0, "a split's least gain", checks.check_amount, float)
+    prune: Literal["cv", "1se", "pessimistic"] | None = _choice(
+        "cv", "cv", "1se", "pessimistic", None
+    )
+    folds: int | str = _option(5, "a count, or a column", checks.check_folds, _number_or_word)
+    shrinkage: float | Literal["auto", "cv"] = _option(
+        "auto", "a strength, or cv", checks.check_shrinkage, _number_or_word
+    )
+    category_guard: bool = _option(True, "discount chance gains", checks.check_switch, "switch")
+    missing: Literal["learn", "surrogate"] = _choice("learn", "learn", "surrogate")
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = _option(
+        None, "balanced", checks.check_class_weight, str, **_CLASSIFIER
+    )
+    costs: Mapping[tuple[Any, Any], float] | None = _option(
+        None, check=checks.check_costs, **_CLASSIFIER
+    )
+    monotone: Mapping[Any, int] | None = _option(
+        None, check=checks.check_monotone, saved=_directions
+    )
+    first_split: Name | None = _column("the column that the root must split on")
+    memory_limit: int | str | None = _option(None, "as 512MB", checks.check_size, str, **_FIT_ONLY)
+    client: Any = _option(None, **_FIT_ONLY)
+    seed: int = _count(0, "for the random folds", 0)
+    threads: int | None = _count(None, "by default, as many as polars uses", 1, **_NOT_SAVED)
+    progress: bool | None = _option(None, "show a bar", checks.check_switch, "switch", **_FIT_ONLY)
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, np.generic):  # as a grid search passes them
-                object.__setattr__(self, field.name, value := value.item())
-            if value is not field.default:
-                _check_value(field.name, value)
+        checks.check_name("target", self.target)
+        for name, option in DEFINITIONS.items():
+            if isinstance(value := getattr(self, name), np.generic):  # as a grid search passes them
+                object.__setattr__(self, name, value := value.item())
+            if option.check and value is not getattr(Options, name):
+                option.check(name, value)
         self._check_leaf()
+
+    def saved(self) -> dict[str, Any]:
+        forms = ((name, option.saved) for name, option in DEFINITIONS.items())
+        return {name: form(getattr(self, name)) for name, form in forms if form}
 
     def _check_leaf(self) -> None:
         if self.leaf == "constant":
@@ -111,82 +174,16 @@ class Options:
 
     @property
     def memory_bytes(self) -> int | None:
-        return None if self.memory_limit is None else parse_bytes(self.memory_limit)
+        return None if self.memory_limit is None else checks.parse_bytes(self.memory_limit)
 
     @property
     def fold_column(self) -> str | None:
         return self.folds if isinstance(self.folds, str) else None
 
 
-def check_count(name: str, value: object, smallest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < smallest:
-        raise FrametreeError(f"{name} must be a whole number, {smallest} or more, not {value!r}.")
-
-
-def check_amount(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise FrametreeError(f"{name} must be a finite number, 0 or more, not {value!r}.")
-
-
-def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
-        raise FrametreeError(f"{name} must be one of {listing(choices)}, not {value!r}.")
-
-
-def parse_bytes(size: int | str) -> int:
-    """
-    >>> parse_bytes("512MB"), parse_bytes("1 GiB"), parse_bytes(4096)
-    (512000000, 1073741824, 4096)
-    """
-    match = re.fullmatch(r"(\d+\.?\d*(?:E\+?\d+)?) *([KMGT]I?|)B?", str(size).strip().upper())
-    if not match or float(match[1]) <= 0:
-        raise FrametreeError(f'memory_limit must be bytes or a size like "512MB", not {size!r}.')
-    return math.ceil(float(match[1]) * _BYTES[match[2]])
-
-
-def _check_value(name: str, value: Any) -> None:
-    if name in _CHOICES:
-        check_choice(name, value, _CHOICES[name])
-    elif name in _SMALLEST_COUNT:
-        check_count(name, value, _SMALLEST_COUNT[name])
-    elif name in ("target", "weight", "first_split"):
-        if value is None or not isinstance(value, Hashable):
-            raise FrametreeError(f"{name} must be one column's name, not a {type(value).__name__}.")
-    elif name in ("extrapolate", "category_guard", "progress"):
-        if not isinstance(value, bool):
-            raise FrametreeError(f"{name} must be True or False, not {value!r}.")
-    elif name == "folds" and not isinstance(value, str):
-        check_count(name, value, 2)
-    elif name == "shrinkage" and isinstance(value, str):
-        check_choice("shrinkage, unless it is a number,", value, ("auto", "cv"))
-    elif name in ("min_gain", "shrinkage"):
-        check_amount(name, value)
-    elif name == "min_weight_fraction_leaf":
-        check_amount(name, value)
-        if value > 0.5:
-            raise FrametreeError(f"{name} must be at most 0.5, not {value!r}.")
-    elif name == "memory_limit":
-        parse_bytes(value)
-    elif name in _MAPPINGS and not (name == "class_weight" and str(value) == "balanced"):
-        _check_mapping(name, value)
-
-
-_MAPPINGS = {
-    "class_weight": '"balanced" or {class: weight}',
-    "costs": "{(true, predicted): cost}",
-    "monotone": "{column: 1 or -1}",
+DEFINITIONS: dict[str, Option] = {
+    field.name: field.metadata["option"] for field in dataclasses.fields(Options) if field.metadata
 }
-
-
-def _check_mapping(name: str, mapping: object) -> None:
-    if not isinstance(mapping, Mapping):
-        raise FrametreeError(f"{name} must be {_MAPPINGS[name]}, not {mapping!r}.")
-    for key, value in mapping.items():
-        bad_pair = name == "costs" and not (isinstance(key, tuple) and len(key) == 2)
-        if bad_pair or (name == "monotone" and value not in (1, -1)):
-            raise FrametreeError(f"{name} must be {_MAPPINGS[name]}, not {{{key!r}: {value!r}}}.")
-        if name != "monotone":
-            check_amount(f"{name}[{key!r}]", value)
 
 
 def _check_names(names: Iterable[str]) -> None:

@@ -1,7 +1,8 @@
 """scikit-learn estimators over `frametree.fit`. The fitted `Tree` is their `tree_`."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from frametree.errors import FrametreeError
 from frametree.extras import require
 from frametree.fitting import fit
 from frametree.forks import refuse_if_forked
-from frametree.options import Names
+from frametree.options import DEFINITIONS, Options, Task
 
 require("sklearn", "sklearn")
 
@@ -23,24 +24,23 @@ from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+def _with_options(task: Task) -> Callable[[type], type]:
+    """Give an estimator its constructor, from the options of `fit` that suit a pipeline."""
+
+    def decorate(estimator: type) -> type:
+        for field in fields(Options)[1:]:
+            if task in DEFINITIONS[field.name].estimators:
+                estimator.__annotations__[field.name] = field.type
+                setattr(estimator, field.name, field.default)
+        return dataclass(estimator, repr=False, eq=False, kw_only=True)
+
+    return decorate
+
+
 class _CART(BaseEstimator):  # type: ignore[misc]
-    criterion: str | None = None
-    max_depth: int | None = None
-    max_leaf_nodes: int | None = None
-    min_samples_leaf: int | None = None
-    min_samples_split: int = 2
-    min_weight_fraction_leaf: float = 0.0
-    min_gain: float = 0.0
-    prune: str | None = "cv"
-    folds: int | str = 5
-    shrinkage: float | str = "auto"
-    category_guard: bool = True
-    missing: str = "learn"
-    monotone: dict[Any, int] | None = None
-    first_split: str | None = None
-    seed: int = 0
-    threads: int | None = None
+    if TYPE_CHECKING:
+
+        def __init__(self, **options: Any) -> None: ...
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -98,13 +98,9 @@ class _CART(BaseEstimator):  # type: ignore[misc]
         return name
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@_with_options("regression")
 class CARTRegressor(RegressorMixin, _CART):  # type: ignore[misc]
     """A regression tree, or with `leaf="linear"` a model tree. The options are those of `fit`."""
-
-    leaf: str = "constant"
-    regressors: Names | None = None
-    extrapolate: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
@@ -117,12 +113,9 @@ class CARTRegressor(RegressorMixin, _CART):  # type: ignore[misc]
         return np.array(self.tree_.predict(frame))
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@_with_options("classification")
 class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
     """A classification tree. The options are those of `fit`."""
-
-    class_weight: str | dict[Any, float] | None = None
-    costs: dict[tuple[Any, Any], float] | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame, labels = self._frame(X, reset=True), _target(y, None)
@@ -131,10 +124,12 @@ class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
         weights = _weights(sample_weight, len(labels))
         check_consistent_length(labels, weights)
         present = np.unique(labels if weights is None else labels[weights > 0]).tolist()
-        self._grow(frame, y, labels, weights, task="classification", **self._for(labels, present))
+        self._grow(
+            frame, y, labels, weights, task="classification", **self._options_for(labels, present)
+        )
         return self
 
-    def _for(self, labels: Array, present: list[Any]) -> dict[str, Any]:
+    def _options_for(self, labels: Array, present: list[Any]) -> dict[str, Any]:
         """A fold or a bootstrap sample may lack a class that the options name."""
         options: dict[str, Any] = {}
         if isinstance(self.class_weight, dict):

@@ -8,25 +8,18 @@ from typing import Any, Literal
 import polars as pl
 import pyarrow as pa
 
-from frametree.data.inputs import Data
+from frametree import wording
 from frametree.errors import FrametreeError
-from frametree.explain import (
-    drift,
-    html,
-    importance,
-    outline,
-    plot,
-    plot_fit,
-    rules,
-    shap,
-    sql,
-    wording,
-)
+from frametree.explain import drift, html, importance, outline, plot, plot_fit, rules, shap
+from frametree.export import polars as expression
+from frametree.export import sql
 from frametree.forks import refuse_if_forked
-from frametree.model import compare, expression, frames, labelled, predict, storage
+from frametree.learn import refine
+from frametree.model import compare, frames, labelled, predict, storage
 from frametree.model.model import Model
-from frametree.options import Name, Task, check_choice, check_count
-from frametree.prune import refine
+from frametree.option_checks import check_choice, check_count
+from frametree.options import Name, Task
+from frametree.sources.inputs import Data
 
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
@@ -77,7 +70,7 @@ class Tree:
     @property
     def classes(self) -> list[Any] | None:
         """The labels in sorted order, or None for regression."""
-        return self._model.classes.to_list() if self.task == "classification" else None
+        return self._model.classes.to_list() or None
 
     @property
     def pruning_path(self) -> pl.DataFrame:
@@ -99,12 +92,11 @@ class Tree:
     def apply(self, data: Data) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
         model = self._model
-        return frames.answer(data, model.reader.columns, partial(predict.leaves, model), "series")
+        return frames.answer(data, model.encoder.columns, partial(predict.leaves, model), "series")
 
     def predict_proba(self, data: Data) -> Any:
         """A frame of the kind that came in, with a column for each of `classes`."""
         model = self._model
-        predict.shares_of(model)
         return frames.answer(data, model.inputs(), partial(predict.probabilities, model), "frame")
 
     def score(self, data: Data) -> float:
@@ -174,7 +166,7 @@ class Tree:
     def explain(self, data: Data) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
         model = self._model
-        return frames.answer(data, model.reader.columns, rules.explainer(model), "series")
+        return frames.answer(data, model.encoder.columns, rules.explainer(model), "series")
 
     def shap(self, data: Data, label: object = None) -> Any:
         """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
@@ -182,7 +174,7 @@ class Tree:
         For classification they explain the probability of `label`, by default the last class.
         """
         model = self._model
-        return frames.answer(data, model.reader.columns, shap.Shap(model, label), "frame alone")
+        return frames.answer(data, model.encoder.columns, shap.Shap(model, label), "frame alone")
 
     def importance(self, data: Data = None, *, repeats: int = 5, seed: int = 0) -> pl.DataFrame:
         """Each feature's share of the gain; or, given data, the score lost by shuffling it."""

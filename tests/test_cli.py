@@ -1,3 +1,5 @@
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from tables import penguins
 
 import frametree as ft
 from frametree.cli import main
+from frametree.sklearn import CARTClassifier, CARTRegressor
 
 
 @pytest.fixture(autouse=True)
@@ -139,3 +142,14 @@ def test_the_installed_command():
     assert done.returncode == 2
     assert done.stderr.count("\n") == 1
     assert "--target" in done.stderr
+
+
+def test_flags_and_estimators_have_the_defaults_of_fit(capsys):
+    defaults = {n: p.default for n, p in inspect.signature(ft.fit).parameters.items()}
+    for estimator in (CARTRegressor(), CARTClassifier()):
+        assert len(estimator.get_params()) > 15
+        assert estimator.get_params().items() <= defaults.items()
+    with pytest.raises(SystemExit):
+        run("fit --help")
+    flags = {flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", capsys.readouterr().out)}
+    assert defaults.keys() - flags == {"data", "client", "costs", "monotone"}

@@ -1,6 +1,7 @@
 """The package as a whole: its layers, and the places where it must run."""
 
 import ast
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,12 +19,15 @@ LAYERS = [
     {"accessors", "sklearn"},
     {"fitting"},
     {"tree"},
-    {"grow", "prune", "explain"},
-    {"criteria"},
+    {"learn", "explain", "export"},
+    {"search"},
     {"model"},
-    {"data"},
-    {"options", "atomic", "compiled", "extras", "forks", "progress", "vectors", "workers"},
-    {"errors"},
+    {"encode"},
+    {"sources"},
+    {"features"},
+    {"options"},
+    {"option_checks", "compiled", "extras", "forks", "progress", "vectors", "workers"},
+    {"errors", "tolerances", "wording"},
 ]
 
 
@@ -37,6 +41,14 @@ def test_imports_point_down():
                 for parts in (f"{prefix}{alias.name}.__init__".split(".") for alias in node.names):
                     if parts[0] == "frametree" and parts[1] != own:
                         assert height[parts[1]] > height[own], f"{path} imports {parts[1]}"
+
+
+def test_only_the_leaves_ask_which_kind_they_are():
+    asking = re.compile(
+        r"\b(Constants|Shares|Equations)\b|(header|options)\.leaf [!=]= .constant|ndim == 3"
+    )
+    files = [p for p in (ROOT / "frametree").rglob("*.py") if p.parent.name != "leaves"]
+    assert [path.name for path in files if asking.search(path.read_text("utf-8"))] == []
 
 
 FIT = "import frametree as ft, polars as pl; "
@@ -89,7 +101,7 @@ STUCK = """
 import os, signal, threading, time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 from tables import friedman, textbook
-from frametree.grow import steps
+from frametree.search.sweep import steps
 
 released = threading.Event()
 

@@ -153,7 +153,7 @@ def test_a_tree_travels_to_a_spawned_worker():
 
 WALK = """
 import numpy as np
-from frametree.data.keys import float_keys
+from frametree.encode.keys import float_keys
 print(float_keys(np.zeros(10**6))[0])
 """
 

@@ -1,1 +1,1 @@
-"""A tree for people and for other systems: text, pictures, attributions and SQL."""
+"""A tree for people: text, pictures and attributions."""

@@ -5,18 +5,20 @@ import math
 
 import polars as pl
 
-from frametree.data.batch import encode_batch
-from frametree.data.columns import Column, as_regressor, col, read_lazily
-from frametree.data.encoding import Encoding, merge_profiles
-from frametree.data.inputs import Data, open_source
-from frametree.data.labels import as_labels
-from frametree.data.roles import assign_roles
+from frametree.encode.batch import encode_batch
+from frametree.encode.encoding import Encoding, merge_profiles
+from frametree.encode.roles import assign_roles
 from frametree.errors import FrametreeError
+from frametree.features.feature import Feature, col
+from frametree.features.labels import as_labels
+from frametree.features.reading import as_regressor, read_lazily
 from frametree.model.cuts import WIDE
 from frametree.options import Name, Options
+from frametree.sources.inputs import Data, open_source
 from frametree.workers import Workers
 
 _EVERY_SUBSET_UP_TO = 12
+_COVERED = ("squared_error", "poisson", "gini", "entropy")
 
 
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
@@ -54,7 +56,7 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
 def _check_covered(options: Options) -> None:
     uncovered = {
         'leaf="linear"': options.leaf == "linear",
-        'criterion="absolute_error"': options.criterion == "absolute_error",
+        f'criterion="{options.criterion}"': options.criterion not in (None, *_COVERED),
         'missing="surrogate"': options.missing == "surrogate",
         "monotone=": bool(options.monotone),
     }
@@ -65,7 +67,7 @@ def _check_covered(options: Options) -> None:
 
 
 def _groups(
-    frame: pl.LazyFrame, feature: Column, encoding: Encoding
+    frame: pl.LazyFrame, feature: Feature, encoding: Encoding
 ) -> tuple[pl.LazyFrame, list[str]]:
     """A row for each distinct value, with its additive statistics."""
     roles, classes = encoding.roles, encoding.classes
@@ -103,7 +105,7 @@ def _groups(
     return groups.sort("value", nulls_last=True), list(sums)
 
 
-def _cuts(groups: pl.LazyFrame, feature: Column, sums: list[str]) -> pl.LazyFrame:
+def _cuts(groups: pl.LazyFrame, feature: Feature, sums: list[str]) -> pl.LazyFrame:
     """The left sums of each cut, with missing values on the right and then on the left."""
     value, number = pl.col("value"), pl.col("number")
     missing = groups.filter(value.is_null()).select(pl.col(*sums).sum().name.prefix("missing_"))
@@ -168,7 +170,8 @@ def _gain(criterion: str, name: str) -> pl.Expr:
     mean = all_amount / all_weight
     if criterion in ("squared_error", "gini"):
         return pl.sum_horizontal((s - w * mean) ** 2 / w for s, w in sides)
+    per_nat = {"poisson": 2, "entropy": 1 / math.log(2)}[criterion]
     nats = pl.sum_horizontal(
         pl.when(s > 0).then(s * (s / (w * mean)).log()).otherwise(0) for s, w in sides
     )
-    return nats * (2 if criterion == "poisson" else 1 / math.log(2))
+    return nats * per_nat

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.explain.conditions import Condition, levels_reaching, shown_condition
-from frametree.explain.drift import training_errors
 from frametree.explain.outline import pruning_text, size_text
-from frametree.explain.wording import cut_text, number_text, printable, time_text
+from frametree.features.wording import time_text
 from frametree.model.model import Model
 from frametree.model.split import Test
+from frametree.wording import number_text, printable
 
 _LISTED_WIDTH = 13  # ems
 
@@ -102,7 +102,7 @@ def _cut_words(model: Model, test: Test, is_above: bool) -> str:
             if is_above
             else f"up to {text}"
         )
-    text = cut_text(test)
+    text = test.cut_text
     if test.exact is None and len(text.lstrip("-0.")) > 6 and not text.endswith(".5"):
         cuts = model.tests.filter(feature=column.name)["threshold"].to_numpy()
         cuts = cuts[np.isfinite(cuts)]
@@ -117,14 +117,5 @@ def summary(model: Model) -> str:
     if header.options["prune"] is not None:
         parts.append(pruning_text(model))
     training = "weighted training" if header.options["weight"] else "training"
-    if header.classes:
-        parts.append(f"{training} accuracy {1 - training_errors(model)[0]:.1%}")
-    elif error[0] > 0:
-        left = error[model.shape.is_leaf].sum() / error[0]
-        if header.leaf == "linear":
-            parts.append(f"{left:.0%} of one equation's {training} error")
-        elif header.criterion == "squared_error":
-            parts.append(f"{training} R² {1 - left:.3f}")
-        else:
-            parts.append(f"{left:.0%} of the root's {training} error")
+    parts += model.leaves.training_text(model.shape, error, training)
     return " · ".join(parts)

@@ -4,17 +4,18 @@ import dataclasses
 import itertools
 from dataclasses import dataclass
 
-from frametree.data.columns import Column
-from frametree.explain.wording import cut_text, label_text, name_text
+from frametree.features.feature import Feature
+from frametree.features.wording import label_text
 from frametree.model.model import Model
 from frametree.model.split import Split, Test
+from frametree.wording import name_text
 
 
 @dataclass(frozen=True)
 class Condition:
     """The values of one column that get through."""
 
-    column: Column
+    column: Feature
     missing: bool
     above: Test | None = None
     at_most: Test | None = None
@@ -42,8 +43,8 @@ class Condition:
         name = name_text(self.column.name)
         if self.only == ():
             return f"{name} is null" if self.missing else "false"
-        parts = [f"{name} > {cut_text(self.above)}"] if self.above else []
-        parts += [f"{name} <= {cut_text(self.at_most)}"] if self.at_most else []
+        parts = [f"{name} > {self.above.cut_text}"] if self.above else []
+        parts += [f"{name} <= {self.at_most.cut_text}"] if self.at_most else []
         if levels := self.only or self.never:
             labels = ", ".join(label_text(self.column, level) for level in levels)
             if len(levels) == 1:
@@ -80,7 +81,7 @@ def branch_condition(split: Split, left: bool) -> Condition:
     return condition_of(split.tests[0], left, is_shown and split.missing_left == left)
 
 
-def levels_reaching(model: Model, node: int, column: Column) -> Condition:
+def levels_reaching(model: Model, node: int, column: Feature) -> Condition:
     """The column's levels that the splits above a node let through."""
     is_complete = len(column.levels) == column.n_levels
     reaching = Condition(column, True, only=column.levels if is_complete else None)

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.model.leaves import Equations, Shares
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids, regressors_of
 from frametree.model.walk import ORDERED
@@ -18,23 +17,19 @@ def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame)
     """
     others = [column.name for column in model.inputs() if column.name not in grid.columns]
     frame = grid.with_columns(pl.lit(None).alias(name) for name in others)
-    keys, regressors = model.reader.keys(frame), regressors_of(model, frame)
+    keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
     unknown = [j for j, column in model.regressors().items() if column.name in others]
     seen, seen_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
-    leaves, weight, router = model.leaves, model.array("weight"), model.reader.router
-    total = np.zeros((grid.height, max(len(model.header.classes), 1)))
+    leaves, weight, router = model.leaves, model.array("weight"), model.encoder.router
+    total = np.zeros((grid.height, max(len(model.classes), 1)))
     waiting = [(0, np.arange(grid.height), 1.0)]
     while waiting:
         node, at, share = waiting.pop()
         children = node + 1, int(model.shape.right[node])
         if model.shape.is_leaf[node]:
-            if isinstance(leaves, Equations):
-                means = np.ma.masked_invalid(seen[seen_leaf == node]).mean(axis=0)
-                regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
-            if isinstance(leaves, Shares):
-                total[at] += share * leaves.probabilities[node]
-            else:
-                total[at, 0] += share * leaves.predict(np.full(len(at), node), regressors, at)
+            means = np.ma.masked_invalid(seen[seen_leaf == node]).mean(axis=0)
+            regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
+            total[at] += share * leaves.outputs(np.full(len(at), node), regressors, at)
         elif model.splits[node].tests[0].column.name in others:
             waiting += [(child, at, share * weight[child] / weight[node]) for child in children]
         else:
@@ -43,7 +38,7 @@ def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame)
             )
             sides = zip(children, (at[left], at[~left]), strict=True)
             waiting += [(child, part, share) for child, part in sides if len(part)]
-    return Shares(total, leaves.costs).label if isinstance(leaves, Shares) else total[:, 0]
+    return leaves.decide(total)
 
 
 def _goes_left(test: np.void, levels: Array, keys: Array, at: Array) -> Array:

@@ -11,9 +11,8 @@ import numpy as np
 
 from frametree.explain.captions import caption, shorten, width_of
 from frametree.explain.outline import shown_splits
-from frametree.explain.wording import Estimates, printable
-from frametree.model.leaves import Equations, Shares
 from frametree.model.model import Model
+from frametree.wording import printable
 
 FONT = 12
 # Mid tones, which hold on a light page and on a dark one.
@@ -21,6 +20,7 @@ PALETTE = ("#3f8ed0", "#e8913a", "#3fae84", "#c96ab1", "#d6b92e", "#8778dc", "#d
 OTHER = "#8f959c"
 SCALE = ("#3f8ed0", "#a9adb3", "#e8763a")
 _MOST_DEPTH = 7
+_DIGITS = 4
 _TRUNK, _THINNEST, _LINE, _BEND, _BAR, _GAP = 34, 1.2, 14, 34, 96, 18
 _EQUATION_EMS, _EQUATION_LINES = 27, 3
 
@@ -70,7 +70,8 @@ class Drawing:
 
 def class_colours(model: Model) -> dict[int, str]:
     """The heaviest classes have a colour each, and the rest share OTHER."""
-    heaviest = np.argsort(-np.array(model.table["class_weights"][0]), kind="stable")[: len(PALETTE)]
+    weights = model.table["class_weights"].head(1).to_list()[0] or []
+    heaviest = np.argsort(np.negative(weights), kind="stable")[: len(PALETTE)]
     return dict(zip(sorted(heaviest.tolist()), PALETTE, strict=False))
 
 
@@ -80,14 +81,14 @@ def draw(model: Model, max_leaves: int) -> Drawing:
 
 class _Painter:
     def __init__(self, model: Model, max_leaves: int) -> None:
-        self._model, self._drawing, self._estimates = model, Drawing(), Estimates(model, 4)
+        self._model, self._drawing, self._shades = model, Drawing(), model.leaves.shades()
         shape = model.shape
         self._open = shown_splits(model, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
         self._nodes = shape.collapse(~self._open)[0].tolist()
         self._ends = [node for node in self._nodes if not self._open[node]]
         self._rows, self._below = model.array("rows"), shape.sum_up(shape.is_leaf).astype(int)
         self._thickness = np.maximum(_TRUNK * self._rows / self._rows[0], _THINNEST)
-        self._colours = class_colours(model) if model.header.classes else {}
+        self._colours = class_colours(model)
         self._lines = {node: self._prediction_lines(node) for node in self._ends}
         self._y: dict[int, float] = {}
         self._x = {0: 14.0}  # where each node's ribbon ends
@@ -134,22 +135,17 @@ class _Painter:
             ]
 
     def _stripes(self, node: int) -> list[tuple[float, str]]:
-        leaves = self._model.leaves
-        if not isinstance(leaves, Shares):
+        if not self._colours:
             return [(1.0, _blend(self._standing(node)))]
-        shares = leaves.probabilities[node]
+        shares = self._shades[node]
         stripes = [(shares[k], colour) for k, colour in self._colours.items()]
         stripes.append((1 - sum(share for share, _ in stripes), OTHER))
         return [(share, colour) for share, colour in stripes if share > 0.002]
 
     def _standing(self, node: int) -> float:
         """From 0 for the least value shown to 1 for the greatest."""
-        leaves = self._model.leaves
-        assert not isinstance(leaves, Shares)
-        values = leaves.value[self._nodes]
-        return (
-            float((leaves.value[node] - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
-        )
+        values, own = self._shades[self._nodes], self._shades[node]
+        return float((own - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
 
     def _flow(self, node: int, x: float, top: float, bend_x: float) -> None:
         end_top = self._y[node] - self._thickness[node] / 2
@@ -160,13 +156,11 @@ class _Painter:
             top, end_top = top + thickness, end_top + thickness
 
     def _prediction_lines(self, node: int) -> list[str]:
-        if not isinstance(self._model.leaves, Equations):
-            text = self._estimates.value(node)
-            is_long = not self._model.header.classes and re.fullmatch(r"-?\d{5,}", text)
-            return [shorten(f"{int(text):,}" if is_long else text, 14)]
-        terms = [
-            shorten(t.replace(" * ", " × "), _EQUATION_EMS) for t in self._estimates.terms(node)
-        ]
+        terms = self._model.leaves.terms(node, _DIGITS)
+        if not self._model.leaves.has_equations:
+            is_long = not self._colours and re.fullmatch(r"-?\d{5,}", terms[0])
+            return [shorten(f"{int(terms[0]):,}" if is_long else terms[0], 14)]
+        terms = [shorten(term.replace(" * ", " × "), _EQUATION_EMS) for term in terms]
         lines = [terms[0]]
         for index, term in enumerate(terms[1:], 1):
             if width_of(f"{lines[-1]} {term}") <= _EQUATION_EMS:
@@ -180,7 +174,7 @@ class _Painter:
 
     def _table(self, left: float) -> None:
         drawing, leaves = self._drawing, self._model.leaves
-        is_linear, has_classes = isinstance(leaves, Equations), isinstance(leaves, Shares)
+        is_linear, has_classes = leaves.has_equations, bool(self._colours)
         title = shorten(self._model.header.target.name, 14)
         texts = [title, *(line for lines in self._lines.values() for line in lines)]
         bar = left + 8 + FONT * max(map(width_of, texts)) + _GAP
@@ -205,7 +199,7 @@ class _Painter:
             drawing.bar(self._x[node], y, left - self._x[node], 1, OTHER, 0.35)
             for index, line in enumerate(lines):
                 baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
-                tip = printable(self._estimates.text(node))
+                tip = printable(leaves.text(node, _DIGITS))
                 drawing.labels.append(Label(left + 8, baseline, line, bold=not is_linear, tip=tip))
             self._gauge(node, bar, y)
             text = f"{node}" + (f" ({self._below[node]:,} leaves)" if self._below[node] > 1 else "")
@@ -216,9 +210,9 @@ class _Painter:
             drawing.width = max(drawing.width, note + max(FONT * width_of(text), 32) + 2)
 
     def _gauge(self, node: int, x: float, y: float) -> None:
-        drawing, leaves = self._drawing, self._model.leaves
-        if isinstance(leaves, Shares):
-            share = leaves.probabilities[node, leaves.label[node]]
+        drawing = self._drawing
+        if self._colours:
+            share = self._shades[node, self._model.leaves.decide(self._shades[[node]])[0]]
             drawing.labels.append(
                 Label(x + _BAR + 42, y + 4, f"{share:.0%}", muted=True, ends_at_x=True)
             )

@@ -4,41 +4,39 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.criteria import criterion_for
-from frametree.data.batch import Block, read_weights
-from frametree.data.columns import Column, read
-from frametree.data.inputs import Data, open_source
-from frametree.data.keys import MISSING
-from frametree.data.target import without_nan
+from frametree.encode.batch import Block, read_weights
+from frametree.encode.keys import MISSING
+from frametree.encode.target import without_nan
 from frametree.errors import FrametreeError
-from frametree.model.labelled import target_codes
-from frametree.model.leaves import Shares
+from frametree.features.feature import Feature
+from frametree.features.reading import read
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
+from frametree.sources.inputs import Data, open_source
 
 
 def drift(model: Model, data: Data) -> pl.DataFrame:
     target, inputs = model.header.target, model.inputs()
     weight_name = model.header.options["weight"]
-    optional = [target, *([Column(weight_name, "number")] if weight_name else [])]
+    optional = [target, *([Feature(weight_name, "number")] if weight_name else [])]
     source = open_source(data, inputs + optional)
     given = [column.name for column in optional if column.name in source.schema()]
-    frame = source.collect([column.name for column in inputs] + given)
+    frame = source.collect([column.source for column in inputs] + given)
     if frame.is_empty():
         raise FrametreeError("There are no rows to compare with the training data.")
-    keys, regressors = model.reader.keys(frame), regressors_of(model, frame)
-    leaf = model.reader.router.leaves(keys)
+    keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
+    leaf = model.encoder.router.leaves(keys)
 
     def totals(amounts: Array | None) -> Array:
         return model.shape.sum_up(np.bincount(leaf, amounts, model.table.height))
 
     unseen, newly_missing = np.zeros((2, model.table.height), np.int64)
     saw_none = model.table["missing_rows"].eq_missing(0).to_numpy()
-    for column, own_keys in zip(model.reader.columns, keys, strict=True):
+    for column, own_keys in zip(model.encoder.columns, keys, strict=True):
         at = model.table["feature"].eq_missing(column.name).to_numpy()
         newly_missing[at & saw_none] = totals(own_keys == MISSING)[at & saw_none]
         if column.has_levels:
-            is_new = ~read(column, frame.get_column(column.name)).is_in(
+            is_new = ~read(column, frame.get_column(column.source)).is_in(
                 column.matching(column.levels)
             )
             unseen[at] = totals(is_new.fill_null(False).to_numpy())[at]
@@ -53,9 +51,13 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
         known = labels.is_not_null().to_numpy()
         weight = read_weights(frame, weight_name if weight_name in given else None, known)
         weight[~known] = 0
-        block = Block(keys, target_codes(model, labels), weight, np.empty(0), regressors)
+        block = Block(
+            keys, model.leaves.targets(target.name, labels), weight, np.empty(0), regressors
+        )
         with np.errstate(invalid="ignore"):
-            losses = np.where(known, weight * _row_errors(model, block, leaf), 0)
+            losses = np.where(
+                known, weight * model.leaves.row_errors(leaf, block, np.arange(len(leaf))), 0
+            )
             error = totals(losses) / totals(weight)
         if weight_name and weight_name not in given:  # the tree holds no unweighted error
             train_error[:] = np.nan
@@ -78,16 +80,5 @@ def training_errors(model: Model) -> Array:
 
     Rows count by their own weights, and not by their class's.
     """
-    error, weight = model.array("error"), model.array("weight")
-    if isinstance(model.leaves, Shares):
-        observed = model.matrix("class_weights") / model.header.class_weights
-        weight = observed.sum(axis=1)
-        error = weight - observed[np.arange(len(weight)), model.leaves.label]
+    error, weight = model.leaves.training_errors(model.array("error"), model.array("weight"))
     return np.asarray(model.shape.sum_up(np.maximum(error, 0) * model.shape.is_leaf) / weight)
-
-
-def _row_errors(model: Model, block: Block, leaf: Array) -> Array:
-    if isinstance(model.leaves, Shares):
-        return np.asarray(model.leaves.label[leaf] != block.target)
-    criterion = criterion_for(model.header.criterion, model.header.leaf)
-    return criterion.loss(model.leaves, leaf, block, np.arange(len(leaf)))

@@ -7,9 +7,9 @@ from html import escape
 
 from frametree.explain.captions import shorten, summary
 from frametree.explain.drawing import FONT, OTHER, Drawing, Label, Ribbon, class_colours, draw
-from frametree.explain.outline import headline, kind_text
-from frametree.explain.wording import printable
+from frametree.explain.outline import headline
 from frametree.model.model import Model
+from frametree.wording import printable
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 
@@ -29,7 +29,7 @@ def to_html(model: Model, max_leaves: int) -> str:
         notes.append(f"Unless marked, missing values follow {by}.")
     return (
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
-        f'<div style="font-size:15px">{kind_text(model)} for '
+        f'<div style="font-size:15px">{model.leaves.title} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{_legend(model)}'
         f'<div style="overflow-x:auto;margin:6px 0">{picture}</div>'

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from frametree.data.inputs import Data
 from frametree.model.labelled import read_labelled, score_block
 from frametree.model.model import Model
-from frametree.options import check_count
+from frametree.option_checks import check_count
+from frametree.sources.inputs import Data
 
 
 def by_gain(model: Model) -> pl.DataFrame:
@@ -22,7 +22,7 @@ def by_permutation(model: Model, data: Data, repeats: int, seed: int) -> pl.Data
     whole, rng, lost = score_block(model, block), np.random.default_rng(seed), {}
     for column in model.inputs():
         views = [
-            keys for keys, c in zip(block.keys, model.reader.columns, strict=True) if c == column
+            keys for keys, c in zip(block.keys, model.encoder.columns, strict=True) if c == column
         ]
         views += [block.regressors[:, j] for j, c in model.regressors().items() if c == column]
         originals, scores = [view.copy() for view in views], []

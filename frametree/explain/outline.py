@@ -5,19 +5,11 @@ import heapq
 import numpy as np
 
 from frametree.compiled import Array
-from frametree.data.columns import Column
 from frametree.explain.conditions import condition_of, shown_condition
-from frametree.explain.wording import (
-    Estimates,
-    count_text,
-    for_stdout,
-    name_text,
-    number_text,
-    printable,
-)
+from frametree.features.feature import Feature
 from frametree.model.model import Model
+from frametree.wording import count_text, for_stdout, name_text, number_text, printable
 
-_LISTED_CLASSES = 20
 _LISTED_SPLITS = 30
 
 
@@ -46,12 +38,6 @@ def shown_splits(model: Model, leaves: int | None, depth: float = np.inf) -> Arr
     return shown
 
 
-def kind_text(model: Model) -> str:
-    if model.header.leaf == "linear":
-        return "Regression model tree"
-    return f"{model.header.task.capitalize()} tree"
-
-
 def size_text(model: Model) -> str:
     rows = count_text(model.table["rows"][0], "row")
     return (
@@ -60,11 +46,11 @@ def size_text(model: Model) -> str:
 
 
 def headline(model: Model) -> str:
-    return f"{kind_text(model)} for {name_text(model.header.target.name)}: {size_text(model)}"
+    return f"{model.leaves.title} for {name_text(model.header.target.name)}: {size_text(model)}"
 
 
 def outline(model: Model, max_leaves: int | None) -> str:
-    shape, rows, estimates = model.shape, model.array("rows"), Estimates(model)
+    shape, rows = model.shape, model.array("rows")
     shown = shown_splits(model, max_leaves)
     below = shape.sum_up(shape.is_leaf)
     lines, waiting = [headline(model)], [(0, "", "")]
@@ -78,7 +64,7 @@ def outline(model: Model, max_leaves: int | None) -> str:
                 (node + 1, indent + "├─ ", indent + "│  "),
             ]
         elif shape.is_leaf[node]:
-            line += f" → {estimates.text(node)}"
+            line += f" → {model.leaves.text(node)}"
         else:
             line += f" … {below[node]:,.0f} leaves"
         lines.append(line)
@@ -127,12 +113,7 @@ def _fit_lines(model: Model) -> list[str]:
         f"Training error: {number_text(error[0])} at the root, "
         f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
     ]
-    if header.classes:
-        observed = np.array(model.table["class_weights"][0]) / header.class_weights
-        weights = zip(model.classes[:_LISTED_CLASSES], observed, strict=False)
-        more = len(header.classes) - _LISTED_CLASSES
-        listed = ", ".join(f"{label} ({number_text(weight)})" for label, weight in weights)
-        lines.append(f"Classes: {listed}" + (f" and {more:,} more" if more > 0 else ""))
+    lines += model.leaves.description()
     dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
     lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]
     return lines + [
@@ -151,7 +132,7 @@ def _column_lines(model: Model) -> list[str]:
     return [f"{a:<{name}}  {b:<{kind}}  {c:>{missing}}  {d:>{count}}" for a, b, c, d in cells]
 
 
-def _read_as(column: Column) -> str:
+def _read_as(column: Feature) -> str:
     if column.has_levels:
         return f"{column.kind}, {count_text(column.n_levels, 'level')}"
     return "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind

@@ -6,7 +6,6 @@ import polars as pl
 
 from frametree.explain.captions import shorten, summary
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, class_colours, draw
-from frametree.explain.outline import kind_text
 from frametree.extras import require
 from frametree.model.model import Model
 
@@ -62,7 +61,7 @@ def plot_tree(model: Model, max_leaves: int, ax: Any) -> Any:
     for label in drawing.labels:
         style = {"ha": "right" if label.ends_at_x else "left", "alpha": 0.7 if label.muted else 1}
         ax.text(label.x, label.y, label.text, size=size, **style, **plain)
-    title = f"{kind_text(model)} for {shorten(model.header.target.name, 30)}"
+    title = f"{model.leaves.title} for {shorten(model.header.target.name, 30)}"
     ax.text(0, -30, title, size=1.3 * size, **plain)
     ax.text(0, -12, summary(model), size=size, alpha=0.7, **plain)
     if model.header.classes:

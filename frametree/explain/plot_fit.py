@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.data.columns import Column, as_regressor, read
-from frametree.data.inputs import Data
-from frametree.data.target import without_nan
+from frametree.encode.target import without_nan
 from frametree.errors import FrametreeError, unknown
 from frametree.explain.captions import shorten
 from frametree.explain.dependence import averaged_over_the_rest
@@ -17,17 +15,19 @@ from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.importance import by_gain
 from frametree.explain.plot import axes, class_legend, plain_text
 from frametree.extras import require
+from frametree.features.feature import Feature
+from frametree.features.reading import as_regressor, read
 from frametree.model import frames
-from frametree.model.labelled import target_codes
 from frametree.model.model import Model
 from frametree.options import Name
+from frametree.sources.inputs import Data
 
 _MOST_POINTS = 3000
 _MOST_LEVELS = 30
 
 
 class _Axis(NamedTuple):
-    column: Column
+    column: Feature
     grid: pl.Series  # values to predict at
     grid_at: Array  # and where they are drawn
     points_at: Array
@@ -42,9 +42,9 @@ def plot_fit(model: Model, data: Data, names: Name | Sequence[Name] | None, ax: 
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
-    truth = target_codes(model, frame.get_column(target.name))
+    truth = model.leaves.targets(target.name, frame.get_column(target.name))
     along = [
-        _axis(c, frame.get_column(c.name), 1000 if len(columns) == 1 else 200) for c in columns
+        _axis(c, frame.get_column(c.source), 1000 if len(columns) == 1 else 200) for c in columns
     ]
     places = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
@@ -67,7 +67,7 @@ def plot_fit(model: Model, data: Data, names: Name | Sequence[Name] | None, ax: 
     return ax
 
 
-def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Column]:
+def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
     if names is None:
         used = {column.name for column in model.inputs()}
         ranked = by_gain(model)["feature"].to_list()
@@ -80,7 +80,7 @@ def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Column]:
     return [model.columns[name] for name in listed]
 
 
-def _axis(column: Column, values: pl.Series, steps: int) -> _Axis:
+def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
     values = without_nan(values)
     if column.has_levels:
         counts = values.drop_nulls().alias("level").value_counts()

@@ -5,24 +5,23 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from frametree.data.columns import Column
 from frametree.explain.conditions import Condition, condition_of
-from frametree.explain.wording import Estimates, name_text
+from frametree.features.feature import Feature
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
 from frametree.model.split import Split
+from frametree.wording import name_text
 
-_Path = dict[Column | int, Condition | str]
+_Path = dict[Feature | int, Condition | str]
 
 
 def rules(model: Model) -> pl.DataFrame:
     leaves = np.flatnonzero(model.shape.is_leaf)
     found = model.table[leaves].select("node", rule=_rule_texts(model), rows="rows", value="value")
-    if model.header.leaf == "constant":
+    if not model.leaves.has_equations:
         return found
-    estimates = Estimates(model)
     return found.with_columns(
-        equation=pl.Series([estimates.text(leaf) for leaf in leaves.tolist()])
+        equation=pl.Series([model.leaves.text(leaf) for leaf in leaves.tolist()])
     )
 
 

@@ -4,8 +4,7 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array, kernel
-from frametree.errors import FrametreeError, listing
-from frametree.model.leaves import Constants, Shares
+from frametree.errors import FrametreeError
 from frametree.model.model import Model
 from frametree.model.walk import Router, goes_left
 from frametree.workers import Workers
@@ -17,7 +16,7 @@ class Shap:
     def __init__(self, model: Model, label: object) -> None:
         if "baseline" in model.header.features:
             raise FrametreeError("shap adds a column 'baseline', which is a feature. Rename it.")
-        self._model, self._value = model, _explained_value(model, label)
+        self._model, self._value = model, model.leaves.explained_by_shap(label)
         shape, weight = model.shape, model.array("weight")
         self._previous = _previous_on_column(model)
         # By node: the share of weight that the splits on its parent's column let through to it.
@@ -25,52 +24,34 @@ class Shap:
         for level in shape.by_depth()[1:]:
             self._cover[level] *= self._cover[self._previous[level]]
         # Shapley's weights are integrals of polynomials, which Gauss's rule gives exactly.
-        degree = min(int(shape.depth.max()), len(model.reader.columns))
+        degree = min(int(shape.depth.max()), len(model.encoder.columns))
         points, weights = np.polynomial.legendre.leggauss(degree // 2 + 1)
         self._rule = np.array([(points + 1) / 2, weights / 2])
         self._baseline = (self._value * weight / weight[0])[shape.is_leaf].sum()
 
     def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
-        model, reader = self._model, self._model.reader
-        values = np.zeros((frame.height, len(reader.columns)))
+        model, encoder = self._model, self._model.encoder
+        values = np.zeros((frame.height, len(encoder.columns)))
         step = min(max(_STEPS_PER_CALL // (len(self._value) * self._rule.shape[1]), 1), 20_000)
 
         def explain(start: int) -> None:
             work = np.empty((3, len(self._cover), self._rule.shape[1]))
             _shap(
-                reader.router, reader.keys(frame.slice(start, step)), model.shape.parent,
+                encoder.router, encoder.keys(frame.slice(start, step)), model.shape.parent,
                 self._previous, self._cover, self._value, self._rule, work,
                 np.ones(len(self._cover), bool), values[start : start + step],
             )  # fmt: skip
 
         with Workers() as workers:
             workers.map(explain, range(0, frame.height, step))
-        used = {column.name: values[:, index] for index, column in enumerate(reader.columns)}
+        used = {column.name: values[:, index] for index, column in enumerate(encoder.columns)}
         columns = {name: used.get(name, np.zeros(frame.height)) for name in model.header.features}
         return pl.DataFrame(columns | {"baseline": np.full(frame.height, self._baseline)})
 
 
-def _explained_value(model: Model, label: object) -> Array:
-    leaves = model.leaves
-    if isinstance(leaves, Shares):
-        classes = model.classes.to_list()
-        if label is not None and label not in classes:
-            raise FrametreeError(
-                f"There is no class {label!r}. The classes are {listing(classes)}."
-            )
-        return leaves.probabilities[:, -1 if label is None else classes.index(label)].copy()
-    if not isinstance(leaves, Constants):
-        raise FrametreeError(
-            "shap needs constant leaves. For a model tree, use explain() or importance(data)."
-        )
-    if label is not None:
-        raise FrametreeError("label= names a class, and this is a regression tree.")
-    return leaves.value
-
-
 def _previous_on_column(model: Model) -> Array:
     """For each node, the nearest ancestor whose parent split on the same column; or -1."""
-    column, parent = model.reader.router.steps["column"].tolist(), model.shape.parent.tolist()
+    column, parent = model.encoder.router.steps["column"].tolist(), model.shape.parent.tolist()
     previous = [-1] * len(parent)
     for node in range(1, len(parent)):
         above = parent[node]

@@ -3,10 +3,9 @@
 import numpy as np
 
 from frametree.compiled import Array
-from frametree.model.leaves import Equations
 from frametree.model.model import Model
+from frametree.tolerances import RESULT_FLOOR, RESULT_TIE
 
-_ROUNDING = 1e-9
 _EXACT_COLUMNS = ("left", "rows", "missing_left", "missing_rows")
 
 
@@ -21,21 +20,9 @@ def same_tree(a: Model, b: Model) -> bool:
 
 
 def _numbers(model: Model) -> list[Array]:
-    numbers = [model.array("weight"), model.array("error")]
-    if model.header.classes:
-        return [*numbers, model.matrix("probabilities"), model.matrix("class_weights")]
-    equations = model.leaves
-    if not isinstance(equations, Equations):
-        return [*numbers, model.array("value")]
-    # Equations are compared by what they do over each node's range.
-    swing = equations.slopes * (equations.high - equations.low)
-    middle = equations.intercept + (
-        equations.slopes * (equations.low / 2 + equations.high / 2)
-    ).sum(axis=1)
-    outputs = [equations.value, equations.output_low, equations.output_high, middle]
-    return [*numbers, *equations.low.T, *equations.high.T, np.column_stack([*outputs, swing])]
+    return [model.array("weight"), model.array("error"), *model.leaves.compared()]
 
 
 def _close(a: Array, b: Array) -> bool:
-    slack = _ROUNDING * np.ptp(a) + 1e-13 * np.abs(a).max()
+    slack = RESULT_TIE * np.ptp(a) + RESULT_FLOOR * np.abs(a).max()
     return bool((np.abs(a - b) <= slack).all())

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.data.columns import DECIMAL_DIGITS, NANOSECONDS, tick_nanoseconds
-from frametree.data.encoding import Encoding
-from frametree.data.keys import MISSING, float_keys, key_floats
+from frametree.encode.encoding import Encoding
+from frametree.encode.keys import MISSING, float_keys, key_floats
+from frametree.features.feature import DECIMAL_DIGITS, NANOSECONDS, tick_nanoseconds
 
 WIDE = 2**52  # from here on, a float cannot hold a half
 EXACT = Context(prec=1200)  # enough for the decimal expansion of any float

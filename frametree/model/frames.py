@@ -5,23 +5,24 @@ from typing import Any, Literal
 
 import polars as pl
 
-from frametree.data.columns import Column, accepts, col, read
-from frametree.data.inputs import Data, open_source
-from frametree.data.source import Source, reading
 from frametree.errors import FrametreeError
+from frametree.features.feature import Feature, col
+from frametree.features.reading import accepts, read
+from frametree.sources.inputs import Data, open_source
+from frametree.sources.source import Source, reading
 
 # A LazyFrame keeps its own columns beside the answer, unless they would bear the same names.
 Answer = Literal["series", "frame", "frame alone"]
 Compute = Callable[[pl.DataFrame], pl.DataFrame]
 
 
-def collect(data: Data, columns: Sequence[Column]) -> pl.DataFrame:
-    return open_source(data, columns).collect([column.name for column in columns])
+def collect(data: Data, columns: Sequence[Feature]) -> pl.DataFrame:
+    return open_source(data, columns).collect([column.source for column in columns])
 
 
 def answer(
     data: Data,
-    columns: Sequence[Column],
+    columns: Sequence[Feature],
     compute: Compute,
     shape: Answer,
     categories: Sequence[str] = (),
@@ -29,7 +30,7 @@ def answer(
     source, as_series = open_source(data, columns), shape == "series"
     if source.flavour == "lazy":
         return _add_lazily(source, columns, compute, keep=shape != "frame alone")
-    result = compute(source.collect([column.name for column in columns]))
+    result = compute(source.collect([column.source for column in columns]))
     if source.flavour == "polars":
         return result.to_series() if as_series else result
     if source.flavour == "arrow":
@@ -42,16 +43,16 @@ def answer(
 
 
 def _add_lazily(
-    source: Source, columns: Sequence[Column], compute: Compute, keep: bool
+    source: Source, columns: Sequence[Feature], compute: Compute, keep: bool
 ) -> pl.LazyFrame:
-    source.require(column.name for column in columns)
+    source.require(column.source for column in columns)
     if keep and not source.text:  # they would come out as nulls
         source.require(source.unreadable)
     frame, schema = source.frame.lazy(), source.schema()
     for column in columns:
-        if not accepts(column, schema[column.name]):  # refuse now, unless it is all missing
+        if not accepts(column, schema[column.source]):  # refuse now, unless it is all missing
             with reading():
-                sample = frame.select(col(column.name).drop_nulls().unique().head(2)).collect()
+                sample = frame.select(col(column.source).drop_nulls().unique().head(2)).collect()
             read(column, sample.to_series())
     added = compute(pl.DataFrame(schema=schema)).schema
     for name in added.keys() & schema.keys() if keep else ():
@@ -59,7 +60,7 @@ def _add_lazily(
             f"The data already has a column {name!r}, which would be overwritten. "
             "Rename or drop it."
         )
-    names = [column.name for column in columns] or schema.names()[:1]
+    names = [column.source for column in columns] or schema.names()[:1]
 
     def run(batch: pl.Series) -> pl.Series:
         return compute(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.compiled import Array
-from frametree.data.encoding import Encoding
+from frametree.encode.encoding import Encoding
 from frametree.model.cuts import cut_keys
 from frametree.model.shape import Shape, shape_from
 from frametree.model.walk import Router, make_router

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from frametree.data.columns import KIND_WORDS, Column
+from frametree.features.feature import KIND_WORDS, Feature
 from frametree.options import CRITERIA, Task
 
 
@@ -27,8 +27,8 @@ class Header:
     task: Task
     criterion: str
     leaf: str
-    target: Column = field(compare=False)
-    columns: tuple[Column, ...]  # features and regressors, in name order
+    target: Feature = field(compare=False)
+    columns: tuple[Feature, ...]  # features and regressors, in name order
     features: tuple[str, ...] = field(compare=False)  # in the order of the source
     regressors: tuple[str, ...]
     fill: tuple[float, ...] = field(compare=False)
@@ -43,8 +43,16 @@ class Header:
     dropped_weight: int = field(compare=False)
 
     @cached_property
-    def by_name(self) -> dict[str, Column]:
+    def by_name(self) -> dict[str, Feature]:
         return {column.name: column for column in self.columns}
+
+    def labels(self, stored: pl.DataType) -> pl.Series:
+        """The classes in the type that predictions have, given that of the `value` column."""
+        labels = pl.Series(self.classes, dtype=stored if stored.is_integer() else None).cast(stored)
+        if self.categorical_target and stored == pl.String:
+            is_ordered = self.target.kind == "ordered"
+            return labels.cast(pl.Enum(self.target.levels) if is_ordered else pl.Categorical)
+        return labels
 
     def to_json(self) -> str:
         """Without the levels and the pruning path, which can be large."""
@@ -78,7 +86,8 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Column:
+def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
     if found["kind"] not in KIND_WORDS:
         raise ValueError(f"unknown kind of column {found['kind']!r}")
-    return Column(**found, levels=tuple(levels.get(found["name"], ())))
+    feature = Feature(**found)
+    return dataclasses.replace(feature, levels=tuple(levels.get(feature.name, ())))

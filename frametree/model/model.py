@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 
-import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.data.columns import Column
-from frametree.data.target import cost_matrix
 from frametree.errors import FrametreeError
+from frametree.features.feature import Feature
+from frametree.model.arrow_columns import flattened
 from frametree.model.header import Header
-from frametree.model.leaves import Constants, Equations, Leaves, Shares
-from frametree.model.reader import Reader
+from frametree.model.key_encoder import KeyEncoder
+from frametree.model.leaves import Leaves, leaves_for
 from frametree.model.shape import Shape
 from frametree.model.split import Split, splits_from
-from frametree.model.table import SPLIT_COLUMNS, matrix_of, shape_of, structure_columns, tests_of
+from frametree.model.table import SPLIT_COLUMNS, shape_of, structure_columns, tests_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +26,6 @@ class Model:
 
     def array(self, name: str) -> Array:
         return self.table[name].to_numpy(writable=True)
-
-    def matrix(self, name: str) -> Array:
-        return matrix_of(self.table, name)
 
     @property
     def n_leaves(self) -> int:
@@ -44,14 +40,14 @@ class Model:
         return tests_of(self.table)
 
     @cached_property
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, Feature]:
         """The header's, each with the rare levels that a split names as well."""
         columns = dict(self.header.by_name)
         for name, column in columns.items():
             is_partial = column.kind == "category" and len(column.levels) < column.n_levels
             if is_partial and name in self.split_features:
                 lists = self.tests.filter(self.tests["feature"] == name)["levels"]
-                named = lists.rechunk().to_arrow().flatten().to_pylist()
+                named = flattened(lists).to_pylist()
                 levels = tuple(sorted({*column.levels, *named}))
                 columns[name] = dataclasses.replace(column, levels=levels)
         return columns
@@ -65,58 +61,31 @@ class Model:
         return splits_from(self.table, self.tests, self.columns)
 
     @cached_property
-    def reader(self) -> Reader:
-        return Reader(self.table, self.tests, self.shape.right, self.columns)
+    def encoder(self) -> KeyEncoder:
+        return KeyEncoder(self.table, self.tests, self.shape.right, self.columns)
 
     @cached_property
     def classes(self) -> pl.Series:
         """In the type that predictions have."""
-        header, dtype = self.header, self.table["value"].dtype
-        labels = pl.Series(header.classes, dtype=dtype if dtype.is_integer() else None).cast(dtype)
-        if header.categorical_target and dtype == pl.String:
-            is_ordered = header.target.kind == "ordered"
-            return labels.cast(pl.Enum(header.target.levels) if is_ordered else pl.Categorical)
-        return labels
+        return self.header.labels(self.table["value"].dtype)
 
     @cached_property
     def categories(self) -> list[str]:
         """The levels that predictions declare in pandas, if they are an unordered categorical."""
-        is_unordered = self.header.classes and self.classes.dtype == pl.Categorical
+        is_unordered = self.classes.dtype == pl.Categorical
         return list(self.header.target.levels or self.classes) if is_unordered else []
 
     @cached_property
     def leaves(self) -> Leaves:
-        header = self.header
-        if header.task == "classification":
-            return Shares(
-                self.matrix("probabilities"), cost_matrix(header.costs, len(header.classes))
-            )
-        if header.leaf == "constant":
-            return Constants(self.array("value"))
-        return Equations(
-            self.array("value"),
-            self.array("intercept"),
-            self.matrix("coefficients"),
-            self.matrix("input_low"),
-            self.matrix("input_high"),
-            self.array("output_low"),
-            self.array("output_high"),
-            np.array(header.fill, np.float64),
-            bool(header.options["extrapolate"]),
-        )
+        return leaves_for(self.header.task, self.header.leaf).from_table(self.table, self.header)
 
-    def regressors(self, inner: bool = False) -> dict[int, Column]:
+    def regressors(self, inner: bool = False) -> dict[int, Feature]:
         """By position, the regressors that some leaf uses; or, with `inner`, some node."""
-        if not isinstance(self.leaves, Equations):
-            return {}
-        used = self.leaves.slopes[self.shape.is_leaf | inner].any(axis=0)
-        return {
-            int(i): self.header.by_name[self.header.regressors[i]] for i in np.flatnonzero(used)
-        }
+        return self.leaves.regressors_at(self.shape.is_leaf | inner)
 
-    def inputs(self, inner: bool = False) -> list[Column]:
+    def inputs(self, inner: bool = False) -> list[Feature]:
         """The columns that a prediction needs."""
-        return list(dict.fromkeys([*self.reader.columns, *self.regressors(inner).values()]))
+        return list(dict.fromkeys([*self.encoder.columns, *self.regressors(inner).values()]))
 
     def check_node(self, node: object) -> None:
         is_whole = isinstance(node, Integral) and not isinstance(node, bool)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.compiled import Array, kernel, signed
+from frametree.tolerances import CONSISTENT
 
 
 class Shape(NamedTuple):
@@ -41,6 +42,10 @@ class Shape(NamedTuple):
         gains = np.zeros_like(loss)
         gains[inner] = loss[inner] - loss[inner + 1] - loss[self.right[inner]]
         return gains
+
+    def adds_up(self, amounts: Array) -> bool:
+        """Whether each split's amount is the sum of its children's."""
+        return bool((np.abs(self.step_gains(amounts)) <= CONSISTENT * amounts).all())
 
     def by_depth(self) -> list[Array]:
         """The nodes of each depth, from the root down."""

@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import polars as pl
 
-from frametree.data.columns import Column
+from frametree.features.feature import Feature
+from frametree.features.wording import time_text
 from frametree.model.cuts import WIDE
 
 
@@ -14,7 +15,7 @@ from frametree.model.cuts import WIDE
 class Test:
     """`column <= threshold` or `column in levels`. It says nothing of a missing value."""
 
-    column: Column
+    column: Feature
     threshold: float
     exact: Decimal | None  # nanoseconds, for times
     levels: tuple[str, ...]
@@ -31,6 +32,13 @@ class Test:
         """The cut that integers, decimals and times are compared with."""
         return exact_cut(self.threshold) if self.exact is None else self.exact
 
+    @property
+    def cut_text(self) -> str:
+        """The stored cut, in full."""
+        if self.column.is_temporal:
+            return f"'{time_text(self.column, int(self.cut))}'"
+        return repr(self.threshold).removesuffix(".0") if self.exact is None else f"{self.exact:f}"
+
 
 @dataclass(frozen=True)
 class Split:
@@ -44,7 +52,7 @@ def exact_cut(threshold: float) -> Decimal:
 
 
 def splits_from(
-    table: pl.DataFrame, tests: pl.DataFrame, columns: dict[str, Column]
+    table: pl.DataFrame, tests: pl.DataFrame, columns: dict[str, Feature]
 ) -> dict[int, Split]:
     by_node: dict[int, list[Test]] = {}
     for node, name, threshold, exact, levels, match_left, agreement in tests.iter_rows():

@@ -7,7 +7,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from frametree.atomic import replacing
 from frametree.errors import FrametreeError
 from frametree.forks import refuse_if_forked
 from frametree.model import migration
@@ -16,6 +15,7 @@ from frametree.model.checksum import checksum, value_bytes
 from frametree.model.header import Header
 from frametree.model.model import Model
 from frametree.model.table import table_schema, tree_columns_of, with_tree_columns
+from frametree.sources.atomic import replacing
 
 FORMAT_VERSION = 2
 _CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes}

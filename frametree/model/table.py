@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from frametree.compiled import Array
+from frametree.model.arrow_columns import null_where
+from frametree.model.leaves import KINDS
 from frametree.model.shape import Shape, shape_from
 
-_FLOATS = pl.List(pl.Float64)
 TEST_COLUMNS: dict[str, pl.DataType] = {
     "feature": pl.String(),
     "threshold": pl.Float64(),
@@ -34,28 +33,13 @@ TREE_COLUMNS = {
 
 def table_schema(value: pl.DataType) -> dict[str, pl.DataType]:
     structure = dict.fromkeys(("node", "parent", "left", "right", "depth"), pl.Int64())
-    estimates = {
-        "rows": pl.Int64(),
-        "weight": pl.Float64(),
-        "value": value,
-        "error": pl.Float64(),
-        "class_weights": _FLOATS,
-        "probabilities": _FLOATS,
-        "intercept": pl.Float64(),
-        "coefficients": pl.List(pl.Struct({"column": pl.String, "value": pl.Float64})),
-        "input_low": _FLOATS,
-        "input_high": _FLOATS,
-        "output_low": pl.Float64(),
-        "output_high": pl.Float64(),
-    }
+    estimates = {"rows": pl.Int64(), "weight": pl.Float64(), "value": value, "error": pl.Float64()}
+    for kind in KINDS:
+        estimates |= kind.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "error"]
     schema = {**structure, **SPLIT_COLUMNS, **estimates}
     return {name: schema[name] for name in front} | schema
-
-
-def null_where(is_null: Array, values: Array) -> pl.Series:
-    return pl.Series(pa.array(values, mask=is_null))
 
 
 def structure_columns(shape: Shape) -> dict[str, pl.Series]:
@@ -71,13 +55,6 @@ def structure_columns(shape: Shape) -> dict[str, pl.Series]:
 
 def shape_of(table: pl.DataFrame) -> Shape:
     return shape_from(table["left"].is_not_null().to_numpy(), table["depth"].to_numpy())
-
-
-def matrix_of(table: pl.DataFrame, name: str) -> Array:
-    """A column of lists, with a row for each node."""
-    flat = table[name].rechunk().to_arrow().flatten()
-    numbers = flat.field("value") if name == "coefficients" else flat
-    return np.array(numbers, np.float64).reshape(table.height, len(flat) // table.height)
 
 
 def tests_of(table: pl.DataFrame) -> pl.DataFrame:

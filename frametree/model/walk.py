@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frametree.compiled import Array, helper, inline, kernel, signed, unsigned
-from frametree.data.keys import MISSING
+from frametree.encode.keys import MISSING
+from frametree.tolerances import SUM_TIE
 
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
 ORDERED = -1
-HEAVIER = 1 + 1e-12  # on the left side's weight, so that it wins a tie within rounding
 _ROWS_IN_FLIGHT = 256
 
 # A test passes if the key is at most `cut`, or, unless n_levels is ORDERED, among the levels.
@@ -64,6 +64,12 @@ def make_router(right: Array, splits: Any, tests: Array, levels: Array) -> Route
         steps["cut"], steps["column"] = tests["cut"][first], tests["column"][first]
         steps["plain"] = tests["n_levels"][first] == ORDERED
     return Router(steps, tests, levels)
+
+
+@inline
+def is_heavier(first: Any, second: Any) -> Any:
+    """The first wins a tie within rounding."""
+    return first * (1 + SUM_TIE) >= second
 
 
 @inline

@@ -1,1 +1,0 @@
-"""From any source to plain arrays: reading, column kinds and encoding."""

@@ -1,0 +1,201 @@
+"""Encode one batch of rows, knowing nothing of the others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.keys import MISSING, float_keys, integer_keys, level_keys
+from frametree.encode.roles import Roles
+from frametree.encode.target import TargetProfile, encode_target, without_nan
+from frametree.errors import FrametreeError
+from frametree.features.feature import Feature
+from frametree.features.labels import as_labels
+from frametree.features.reading import as_regressor, read
+from frametree.options import Task
+from frametree.workers import Workers
+
+_THREADED_ROWS = 100_000
+_LIGHTEST = 1e-130  # the search multiplies two weights, and a smaller product could underflow
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows as plain arrays."""
+
+    keys: Array  # int64, a row of the array per feature
+    target: Array  # float64; class codes for classification
+    weight: Array
+    fold: Array  # empty unless the fit cross-validates
+    regressors: Array  # float64, a column of the array per regressor
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())
+
+    def slice(self, start: int, stop: int) -> "Block":
+        rows = slice(start, stop)
+        return Block(
+            self.keys[:, rows],
+            self.target[rows],
+            self.weight[rows],
+            self.fold[rows],
+            self.regressors[rows],
+        )
+
+    def take(self, rows: Array) -> "Block":
+        return Block(
+            self.keys.take(rows, axis=1, mode="clip"),
+            self.target[rows],
+            self.weight[rows],
+            self.fold[rows] if len(self.fold) else self.fold,
+            self.regressors.take(rows, axis=0),
+        )
+
+
+def concatenate(blocks: Iterable[Block], most_rows: int) -> Block:
+    """Copied one at a time, so that only one need be in memory. Folds are left out."""
+    whole, stop = None, 0
+    for block in blocks:
+        if whole is None:
+            keys = np.empty((len(block.keys), most_rows), np.int64)
+            regressors = np.empty((most_rows, block.regressors.shape[1]))
+            target, weight = np.empty((2, most_rows))
+            whole = Block(keys, target, weight, np.empty(0, np.int32), regressors)
+        start, stop = stop, stop + len(block)
+        whole.keys[:, start:stop], whole.regressors[start:stop] = block.keys, block.regressors
+        whole.target[start:stop], whole.weight[start:stop] = block.target, block.weight
+    assert whole is not None
+    return whole if stop == most_rows else whole.take(np.arange(stop))
+
+
+@dataclass
+class Profile:
+    """What the other batches must learn of this one before they can share an encoding."""
+
+    rows: int
+    dropped_target: int
+    dropped_weight: int
+    target: TargetProfile
+    weight: float
+    weight_range: tuple[float, float]
+    missing: list[int]
+    # By feature: the sorted values that keys count through, where keys are not the values.
+    vocabularies: dict[int, pl.Series]
+    fold_labels: pl.Series = field(default_factory=pl.Series)
+    # For each regressor's finite values: their weight, mean, least and greatest.
+    regressors: Array = field(default_factory=lambda: np.empty((4, 0)))
+
+
+def encode_batch(
+    frame: pl.DataFrame, roles: Roles, task: Task | None, workers: Workers
+) -> tuple[Block, Profile]:
+    labels = without_nan(frame.get_column(roles.target.name))
+    labelled = labels.is_not_null().to_numpy()
+    weight = read_weights(frame, roles.weight, labelled)
+    kept = labelled & (weight > 0)
+    rows = None if kept.all() else np.flatnonzero(kept)
+    weight = weight if rows is None else weight[rows]
+    np.maximum(weight, _LIGHTEST, out=weight)
+
+    def values_of(column: Feature) -> pl.Series:
+        values = frame.get_column(column.source).alias("")
+        return values if rows is None else values.gather(rows)
+
+    def encode_feature(index: int) -> tuple[pl.Series | None, int]:
+        column = roles.features[index]
+        vocabulary = _encode_feature(column, values_of(column), keys[index])
+        return vocabulary, int(np.count_nonzero(keys[index] == MISSING))
+
+    keys = np.empty((len(roles.features), len(weight)), np.int64)
+    pool = workers if len(weight) >= _THREADED_ROWS else workers.alone()
+    found = pool.map(encode_feature, range(len(keys)))
+    target, target_profile = encode_target(roles.target.name, values_of(roles.target), weight, task)
+    profile = Profile(
+        rows=len(weight),
+        dropped_target=labels.null_count(),
+        dropped_weight=int(labelled.sum()) - len(weight),
+        target=target_profile,
+        weight=float(weight.sum()),
+        weight_range=(weight.min(initial=np.inf), weight.max(initial=0)),
+        missing=[missing for _, missing in found],
+        vocabularies={i: levels for i, (levels, _) in enumerate(found) if levels is not None},
+    )
+    fold = np.empty(0, np.int32)
+    if roles.fold:
+        fold, profile.fold_labels = _encode_folds(roles.fold.name, values_of(roles.fold))
+    regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
+    profile.regressors = _profile_regressors(regressors, weight)
+    return Block(keys, target, weight, fold, regressors), profile
+
+
+def read_weights(frame: pl.DataFrame, name: str | None, labelled: Array) -> Array:
+    if name is None:
+        return np.ones(frame.height)
+    weight = frame.get_column(name).alias("").cast(pl.Float64).to_numpy(writable=True)
+    bad = labelled & ~(np.isfinite(weight) & (weight >= 0))
+    if bad.any():
+        value = weight[bad][0]
+        raise FrametreeError(
+            f"The weight column {name!r} holds {'a null' if np.isnan(value) else value}. "
+            "Weights must be finite and not negative; weight 0 drops a row."
+        )
+    return weight
+
+
+def regressor_matrix(columns: list[tuple[Feature, pl.Series]], rows: int) -> Array:
+    matrix = np.empty((rows, len(columns)))
+    for index, (column, values) in enumerate(columns):
+        matrix[:, index] = as_regressor(column, read(column, values)).to_numpy()
+    return matrix
+
+
+def _encode_feature(column: Feature, values: pl.Series, keys: Array) -> pl.Series | None:
+    if values.dtype.is_float() or values.dtype == pl.Null:
+        float_keys(read(column, values).to_numpy(), keys)
+        return None
+    if values.dtype == pl.Categorical:  # its codes spare us hashing every row's text
+        seen = values.unique().drop_nulls()
+        labels, codes = as_labels(seen), values.to_physical().cast(pl.UInt32)
+        order = labels.arg_sort()
+        places = np.full(int(seen.to_physical().to_numpy().max(initial=0)) + 2, MISSING)
+        places[seen.to_physical().gather(order).to_numpy()] = np.arange(len(seen))
+        places.take(codes.fill_null(len(places) - 1).to_numpy(), out=keys, mode="clip")
+        return labels.gather(order)
+    if column.kind == "category":
+        labels = as_labels(values)
+        levels = labels.drop_nulls().unique().sort()
+        keys[:] = level_keys(labels, pl.Enum(levels))
+        return levels
+    whole = values.to_physical()
+    least, greatest = whole.min(), whole.max()
+    if not isinstance(least, int) or not isinstance(greatest, int):
+        keys[:] = MISSING
+    elif least >= -MISSING and greatest < MISSING:
+        keys[:] = integer_keys(whole)
+    else:
+        keys[:] = integer_keys(whole.rank("dense") - 1)
+        return whole.drop_nulls().unique().sort()
+    return None
+
+
+def _encode_folds(name: str, values: pl.Series) -> tuple[Array, pl.Series]:
+    labels = as_labels(values, values.dtype.is_numeric())
+    if labels.has_nulls():
+        raise FrametreeError(f"The fold column {name!r} has missing values. Give each row a fold.")
+    levels = labels.unique().sort()
+    return level_keys(labels, pl.Enum(levels)).astype(np.int32), levels
+
+
+def _profile_regressors(regressors: Array, weight: Array) -> Array:
+    profile = np.zeros((4, regressors.shape[1]))
+    for index, values in enumerate(regressors.T):
+        finite = np.isfinite(values)
+        values, total = values[finite], weight[finite].sum()
+        mean = (values * (weight[finite] / total)).sum()
+        profile[:, index] = total, mean, values.min(initial=np.inf), values.max(initial=-np.inf)
+    return profile

@@ -1,0 +1,252 @@
+"""The encoding that all batches of a table share, and the step that brings each batch into it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode import target as targets
+from frametree.encode.batch import Block, Profile
+from frametree.encode.folds import random_folds
+from frametree.encode.keys import MISSING
+from frametree.encode.roles import Roles
+from frametree.errors import FrametreeError
+from frametree.features.feature import Feature
+from frametree.options import CRITERIA, Options, Task
+
+MAX_FOLDS = 100
+# Squares and products of these stay well inside float64.
+_TARGET_RANGE = (1e-100, 1e100)
+_WEIGHT_RANGE = (1e-50, 1e50)  # of the heaviest row
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: pl.Series
+    weights: Array
+    costs: tuple[tuple[int, int, float], ...]
+    cost_matrix: Array | None
+    priors: Array
+    search_weight: float
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """Blocks hold regressors with gaps filled, infinities clipped, and divided by `scale`."""
+
+    fill: Array
+    low: Array
+    high: Array
+    scale: Array
+
+
+@dataclass(frozen=True)
+class Encoding:
+    roles: Roles
+    features: tuple[Feature, ...]
+    vocabularies: dict[int, pl.Series]
+    has_float_keys: Array
+    task: Task
+    criterion: str
+    classes: Classes | None
+    regressors: Regressors
+    directions: Array  # by feature: 1 or -1 where it is monotone, else 0
+    fold_labels: pl.Series
+    n_folds: int
+    seed: int
+    rows: int
+    weight: float  # as the search counts it
+    weighted: bool  # whether some row counts other than 1 in the search
+    dropped_target: int
+    dropped_weight: int
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes.labels) if self.classes else 0
+
+
+def merge_profiles(
+    profiles: Sequence[Profile], vocabularies: dict[int, pl.Series], roles: Roles, options: Options
+) -> Encoding:
+    dropped_target = sum(profile.dropped_target for profile in profiles)
+    dropped_weight = sum(profile.dropped_weight for profile in profiles)
+    profiles = [profile for profile in profiles if profile.rows]
+    if not profiles:
+        causes = f" {dropped_target:,} have a missing target and {dropped_weight:,} have weight 0."
+        raise FrametreeError(
+            "There are no rows to fit." + (causes if dropped_target + dropped_weight else "")
+        )
+    rows = sum(profile.rows for profile in profiles)
+    labels = targets.decide_classes(
+        roles.target.name, [p.target for p in profiles], options.task, rows, dropped_target > 0
+    )
+    task: Task = "regression" if labels is None else "classification"
+    targets.check_task(options, task)
+    _check_ranges(profiles, roles, options, task)
+    missing = np.sum([profile.missing for profile in profiles], axis=0).tolist()
+    fold_labels = union([profile.fold_labels for profile in profiles])
+    monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
+    classes = None if labels is None else _classes(labels, profiles, roles, options)
+    reweighted = classes is not None and ((classes.weights != 1) | (classes.priors != 1)).any()
+    return Encoding(
+        roles=roles,
+        features=tuple(
+            _complete(column, vocabularies.get(index), missing[index])
+            for index, column in enumerate(roles.features)
+        ),
+        vocabularies=vocabularies,
+        has_float_keys=np.array([roles.dtypes[c.name].is_float() for c in roles.features]),
+        task=task,
+        criterion=options.criterion or CRITERIA[task][0],
+        classes=classes,
+        regressors=_regressors(np.array([profile.regressors for profile in profiles])),
+        directions=np.array([monotone.get(column.name, 0) for column in roles.features], np.int64),
+        fold_labels=fold_labels,
+        n_folds=_count_folds(options, len(fold_labels), rows),
+        seed=options.seed,
+        rows=rows,
+        weight=classes.search_weight if classes else sum(profile.weight for profile in profiles),
+        weighted=bool(reweighted) or any(p.weight_range != (1, 1) for p in profiles),
+        dropped_target=dropped_target,
+        dropped_weight=dropped_weight,
+    )
+
+
+def class_rows(profile: Profile, encoding: Encoding) -> Array:
+    """A batch's rows in each class. Regression counts as one class."""
+    if encoding.classes is None:
+        return np.array([profile.rows])
+    return _by_class(profile, encoding.classes.labels, profile.target.rows).astype(np.int64)
+
+
+def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -> Block:
+    """Change the block, in place. `earlier` sums `class_rows` over the batches before it."""
+    for index, local in profile.vocabularies.items():
+        if len(local) < len(encoding.vocabularies[index]):
+            keys = block.keys[index]
+            places = np.append(_places(local, encoding.vocabularies[index]), MISSING)
+            keys[:] = places[np.minimum(keys, len(local))]
+    classes = np.zeros(len(block), np.int16)
+    if (labels := profile.target.labels) is not None:
+        codes = block.target.astype(np.intp)
+        if encoding.classes is None:
+            block.target[:] = labels.cast(pl.Float64).to_numpy()[codes]
+        else:
+            classes = _places(labels, encoding.classes.labels).astype(np.int16)[codes]
+            block.target[:] = classes
+            block.weight[:] *= encoding.classes.weights[classes]
+    regressors = encoding.regressors
+    np.copyto(block.regressors, regressors.fill, where=np.isnan(block.regressors))
+    np.clip(block.regressors, regressors.low, regressors.high, out=block.regressors)
+    block.regressors[:] /= regressors.scale
+    fold = block.fold
+    if encoding.roles.fold:
+        fold = _places(profile.fold_labels, encoding.fold_labels).astype(np.int32)[fold]
+    elif encoding.n_folds:
+        fold = random_folds(classes, earlier, encoding.n_folds, encoding.seed)
+    return dataclasses.replace(block, fold=fold)
+
+
+def union(parts: list[pl.Series]) -> pl.Series:
+    return parts[0] if len(parts) == 1 else pl.concat(parts).unique().sort()
+
+
+def _places(values: pl.Series, among: pl.Series) -> Array:
+    found = among.alias("value").to_frame().with_row_index("place")
+    wanted = values.cast(among.dtype).alias("value").to_frame()
+    joined = wanted.join(found, "value", how="left", maintain_order="left")
+    return joined["place"].to_numpy().astype(np.int64)
+
+
+def _by_class(profile: Profile, labels: pl.Series, amounts: Array | None) -> Array:
+    totals = np.zeros(len(labels))
+    if profile.target.labels is not None:
+        totals[_places(profile.target.labels, labels)] = amounts
+    return totals
+
+
+def _complete(column: Feature, vocabulary: pl.Series | None, missing: int) -> Feature:
+    n_levels = len(column.levels)
+    if column.kind == "category" and vocabulary is not None:
+        n_levels = len(vocabulary)
+    return dataclasses.replace(column, n_levels=n_levels, missing=missing)
+
+
+def _classes(
+    labels: pl.Series, profiles: Sequence[Profile], roles: Roles, options: Options
+) -> Classes:
+    if options.monotone and len(labels) > 2:
+        raise FrametreeError(
+            f"monotone= needs regression or two classes, and the target has {len(labels)}."
+        )
+    if labels.dtype == pl.String:  # a categorical of numbers sorts as they do
+        labels = labels.gather(own_labels(labels, roles.label_dtype).arg_sort())
+    weight = np.sum([_by_class(p, labels, p.target.weight) for p in profiles], axis=0)
+    names = own_labels(labels, roles.label_dtype).to_list()
+    costs = targets.cost_entries(options, names)
+    matrix = targets.cost_matrix(costs, len(names))
+    weights = targets.class_weights(options, names, weight)
+    priors = targets.altered_priors(matrix, names)
+    return Classes(labels, weights, costs, matrix, priors, float(weight @ (weights * priors)))
+
+
+def own_labels(labels: pl.Series, label_dtype: pl.DataType) -> pl.Series:
+    """Categoricals are read as text. Give their labels the type that they had."""
+    if labels.dtype not in (pl.String, pl.Enum):
+        return labels
+    text = labels.cast(pl.String)
+    if label_dtype == pl.Boolean:
+        return text == "true"
+    return text.cast(label_dtype) if label_dtype.is_numeric() else text
+
+
+def _regressors(profiles: Array) -> Regressors:
+    weight, mean, low, high = profiles.transpose(1, 0, 2)
+    total = weight.sum(axis=0)
+    seen = total > 0
+    low, high = np.where(seen, low.min(axis=0), 0), np.where(seen, high.max(axis=0), 0)
+    fill = (mean * (weight / np.where(seen, total, 1))).sum(axis=0).clip(low, high)
+    exponent = np.frexp(np.maximum(-low, high))[1]
+    return Regressors(fill, low, high, np.ldexp(0.5, exponent))
+
+
+def _count_folds(options: Options, in_column: int, rows: int) -> int:
+    if not (options.prunes_on_folds or options.shrinks_on_folds):
+        return 0
+    if isinstance(options.folds, int):
+        return min(options.folds, max(rows, 2))
+    if not 2 <= in_column <= MAX_FOLDS:
+        raise FrametreeError(
+            f"The fold column {options.folds!r} has {in_column:,} distinct values, and each is a "
+            f"fold. It needs 2 to {MAX_FOLDS}; for many groups, use a hash of the group modulo 5."
+        )
+    return in_column
+
+
+def _check_ranges(profiles: Sequence[Profile], roles: Roles, options: Options, task: Task) -> None:
+    heaviest = max(profile.weight_range[1] for profile in profiles)
+    _check_size(f"The weight column {roles.weight!r}", heaviest, _WEIGHT_RANGE)
+    if isinstance(options.class_weight, Mapping):
+        for weight in options.class_weight.values():
+            _check_size("class_weight", weight, _WEIGHT_RANGE)
+    if task == "classification":
+        return
+    low = min(profile.target.low for profile in profiles)
+    high = max(profile.target.high for profile in profiles)
+    _check_size(f"The target {roles.target.name!r}", max(-low, high), _TARGET_RANGE)
+    if options.criterion == "poisson" and (low < 0 or high == 0):
+        problem = f"holds the negative value {low:g}" if low < 0 else "is zero in every row"
+        raise FrametreeError(
+            f'criterion="poisson" needs counts or rates, and {roles.target.name!r} {problem}.'
+        )
+
+
+def _check_size(what: str, size: float, allowed: tuple[float, float]) -> None:
+    if size and not allowed[0] <= size <= allowed[1]:
+        raise FrametreeError(
+            f"{what} has values of size {size:.3g}, outside the limits of {allowed[0]:g} "
+            f"to {allowed[1]:g}. Rescale it."
+        )

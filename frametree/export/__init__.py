@@ -1,0 +1,1 @@
+"""A tree for other systems: a printer of its formula for each."""

@@ -1,0 +1,115 @@
+"""What a tree remembers of a feature: its source column, and how that is read."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
+import polars.selectors as cs
+
+from frametree.features.labels import LabelType, NumberLevels
+
+Kind = Literal["number", "datetime", "instant", "time", "duration", "category", "ordered"]
+
+DECIMAL_DIGITS = 38  # the most that polars holds
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "day": 86_400 * 10**9}
+KIND_WORDS: dict[Kind, str] = {
+    "number": "numbers",
+    "datetime": "dates or datetimes without a time zone",
+    "instant": "datetimes with a time zone",
+    "time": "times of day",
+    "duration": "durations",
+    "category": "categories",
+    "ordered": "ordered categories",
+}
+
+
+class Reading(NamedTuple):
+    """All that decides how a column's values are converted, and so the key of their cache."""
+
+    kind: Kind
+    label_type: LabelType
+    dates: bool
+    float_bits: int  # for levels that are numbers: the narrowest float that holds them, or 0
+
+
+@dataclass(frozen=True)
+class Feature:
+    """The target and the regressors are read as features are."""
+
+    source: str  # the column's name
+    kind: Kind
+    label_type: LabelType = "text"
+    # A model leaves out rare levels that no split names, so there may be fewer than `n_levels`.
+    levels: tuple[str, ...] = field(default=(), hash=False)
+    n_levels: int = 0
+    missing: int = 0
+    # pandas holds dates as datetimes, so this must not make two trees differ.
+    dates: bool = field(default=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        """As the node table and the rules call it."""
+        return self.source
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in ("category", "ordered")
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.kind != "number" and not self.has_levels
+
+    @property
+    def unit(self) -> str:
+        """The unit of a temporal column in `threshold` and in leaf equations."""
+        return "day" if self.kind in ("datetime", "instant") else "s"
+
+    @property
+    def reading(self) -> Reading:
+        bits = self._number_levels.float_bits if self.label_type == "number" else 0
+        return Reading(self.kind, self.label_type, self.dates, bits)
+
+    @functools.cached_property
+    def _number_levels(self) -> NumberLevels:
+        return NumberLevels(self.levels)
+
+    def matching(self, levels: Iterable[str]) -> list[str]:
+        """What `read` gives for the values that have one of these levels."""
+        if self.label_type != "number":
+            return list(levels)
+        return [text for level in levels for text in self._number_levels.matching[level]]
+
+    def without_levels(self) -> "Feature":
+        return dataclasses.replace(self, levels=())
+
+
+def col(name: str) -> pl.Expr:
+    """`pl.col`, without its expansion of "*" and "^...$"."""
+    return cs.by_name(name).as_expr()
+
+
+def kind_of(dtype: pl.DataType) -> Kind | None:
+    if dtype.is_numeric() or dtype == pl.Null:
+        return "number"
+    if isinstance(dtype, pl.Datetime):
+        return "instant" if dtype.time_zone else "datetime"
+    return _KINDS.get(dtype.base_type())
+
+
+_KINDS: dict[Any, Kind] = {
+    pl.Date: "datetime",
+    pl.Time: "time",
+    pl.Duration: "duration",
+    pl.String: "category",
+    pl.Boolean: "category",
+    pl.Categorical: "category",
+    pl.Enum: "ordered",
+}
+
+
+def tick_nanoseconds(dtype: pl.DataType) -> int:
+    """The length of one step of a temporal type's physical integer."""
+    return NANOSECONDS["day" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")]

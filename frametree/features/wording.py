@@ -1,0 +1,29 @@
+"""A feature's values as text."""
+
+import numpy as np
+
+from frametree.features.feature import NANOSECONDS, Feature
+
+
+def label_text(column: Feature, label: str) -> str:
+    return "'" + label.replace("'", "''") + "'" if column.label_type == "text" else label
+
+
+def time_text(column: Feature, nanoseconds: int) -> str:
+    if column.kind == "duration":
+        days, rest = divmod(abs(nanoseconds), NANOSECONDS["day"])
+        whole_days = f"{days} day{'s' * (days != 1)} " if days else ""
+        return "-" * (nanoseconds < 0) + whole_days + clock_text(rest)
+    days, rest = divmod(nanoseconds, NANOSECONDS["day"])
+    if column.kind == "time":
+        return clock_text(rest)
+    date = str(np.datetime64(days, "D"))
+    if column.dates:
+        return date
+    return f"{date} {clock_text(rest)}" + ("+00:00" if column.kind == "instant" else "")
+
+
+def clock_text(nanoseconds: int) -> str:
+    seconds, fraction = divmod(nanoseconds, NANOSECONDS["s"])
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{fraction:09}".rstrip("0") if fraction else clock

@@ -1,1 +1,0 @@
-"""The search for splits, in memory and over shards."""

@@ -1,0 +1,1 @@
+"""From grown trees to a model: cross-validation, pruning and naming."""

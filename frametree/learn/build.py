@@ -1,0 +1,189 @@
+"""Give a grown tree its names: from arrays on keys to the node table and its header."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding, own_labels
+from frametree.encode.keys import MISSING
+from frametree.model.arrow_columns import as_lists, null_where
+from frametree.model.cuts import float_thresholds, whole_thresholds
+from frametree.model.grown import Grown
+from frametree.model.header import Header, Tuning, to_plain
+from frametree.model.leaves import Leaves
+from frametree.model.model import Model
+from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
+from frametree.model.walk import is_heavier
+from frametree.options import Options
+
+_COMMON_ROWS = 5
+_MOST_COMMON_LEVELS = 10_000
+
+
+def common_levels(
+    grown: Grown, encoding: Encoding, total: Callable[[Callable[[Block], Array]], Array]
+) -> dict[int, tuple[str, ...]]:
+    """For each category that the tree splits on, the levels that recur.
+
+    The others may be ids or free text, and a model holds them only where a split names them.
+    """
+    used = sorted(i for i in _used_features(grown) if encoding.features[i].kind == "category")
+    if not used:
+        return {}
+    sizes = [encoding.features[index].n_levels for index in used]
+    counts = np.split(total(functools.partial(_count_levels, used, sizes)), np.cumsum(sizes)[:-1])
+    # In a table of a few rows, two are enough.
+    fewest = max(min(_COMMON_ROWS, encoding.rows / 10), 2, encoding.rows / _MOST_COMMON_LEVELS)
+    return {
+        index: tuple(encoding.vocabularies[index].filter(rows >= fewest))
+        for index, rows in zip(used, counts, strict=True)
+    }
+
+
+def _count_levels(features: list[int], sizes: list[int], block: Block) -> Array:
+    counts = (
+        np.bincount(np.minimum(block.keys[index], size), minlength=size)[:size]
+        for index, size in zip(features, sizes, strict=True)
+    )
+    return np.concatenate(list(counts))
+
+
+def _used_features(grown: Grown) -> set[int]:
+    return set(np.unique(grown.tests["column"][_test_rows(grown)[1]]).tolist())
+
+
+def build_model(
+    grown: Grown,
+    leaves: Leaves,
+    tuning: Tuning,
+    levels: dict[int, tuple[str, ...]],
+    encoding: Encoding,
+    options: Options,
+) -> Model:
+    nodes = grown.nodes
+    columns = {
+        **structure_columns(grown.shape),
+        **_split_columns(grown, encoding),
+        **leaves.to_columns(encoding),
+        "rows": pl.Series(nodes["stop"] - nodes["start"]),
+        "weight": pl.Series(nodes["weight"].copy()),
+        "error": pl.Series(nodes["error"].copy()),
+    }
+    blank = pl.Series(dtype=pl.Null).extend_constant(None, len(nodes))
+    schema = table_schema(columns["value"].dtype)
+    table = pl.DataFrame({name: columns.get(name, blank) for name in schema}, schema)
+    return Model(table, _header(_used_features(grown), levels, tuning, encoding, options))
+
+
+def _header(
+    used: set[int],
+    levels: dict[int, tuple[str, ...]],
+    tuning: Tuning,
+    encoding: Encoding,
+    options: Options,
+) -> Header:
+    roles, classes = encoding.roles, encoding.classes
+    columns = {column.name: column for column in roles.regressors}
+    for index, column in enumerate(encoding.features):
+        if index in levels:
+            column = dataclasses.replace(column, levels=levels[index])
+        columns[column.name] = column if index in used else column.without_levels()
+    saved = options.saved()
+    # What the defaults came to is saved, so that a later default cannot change their meaning.
+    saved["criterion"] = encoding.criterion
+    saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
+    return Header(
+        task=encoding.task,
+        criterion=encoding.criterion,
+        leaf=options.leaf,
+        target=roles.target,
+        columns=tuple(columns[name] for name in sorted(columns)),
+        features=roles.listed,
+        regressors=tuple(column.name for column in roles.regressors),
+        fill=tuple(encoding.regressors.fill.tolist()),
+        classes=to_plain(own_labels(classes.labels, roles.label_dtype)) if classes else (),
+        categorical_target=roles.dtypes[roles.target.name] in (pl.Categorical, pl.Enum),
+        class_weights=tuple(classes.weights.tolist()) if classes else (),
+        costs=classes.costs if classes else (),
+        options=saved,
+        tuning=tuning,
+        skipped=roles.skipped,
+        dropped_target=encoding.dropped_target,
+        dropped_weight=encoding.dropped_weight,
+    )
+
+
+def _test_rows(grown: Grown) -> tuple[Array, Array]:
+    """The node and the index of every test in use, by node and then by rank."""
+    counts = grown.nodes["n_tests"].astype(np.int64)
+    return np.repeat(np.arange(len(counts)), counts), _ranges(grown.nodes["first_test"], counts)
+
+
+def _ranges(starts: Array, lengths: Array) -> Array:
+    return np.asarray(
+        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    )
+
+
+def _split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
+    shape, nodes = grown.shape, grown.nodes
+    owner, index = _test_rows(grown)
+    left_is_heavier = is_heavier(nodes["weight"][owner + 1], nodes["weight"][shape.right[owner]])
+    tests = _name_tests(grown.tests[index], grown.levels, left_is_heavier, encoding)
+    counts = nodes["n_tests"].astype(np.int64)
+    first = null_where(shape.is_leaf, (counts.cumsum() - counts).astype(np.uint32))
+    columns = {name: tests[name].gather(first) for name in TEST_COLUMNS}
+    for name in ("missing_left", "missing_rows"):
+        columns[name] = null_where(shape.is_leaf, nodes[name].copy())
+    if counts.max() > 1:
+        surrogates = tests.filter(np.diff(owner, prepend=-1) == 0).to_struct()
+        columns["surrogates"] = as_lists(surrogates, np.maximum(counts - 1, 0), counts <= 1)
+    return columns
+
+
+def _name_tests(
+    tests: Array, levels: Array, left_is_heavier: Array, encoding: Encoding
+) -> pl.DataFrame:
+    threshold = float_thresholds(tests["cut"], tests["above"])
+    exact = np.full(len(tests), None, object)
+    match_left, lengths = tests["passes_left"].copy(), np.full(len(tests), -1)
+    first = np.zeros(len(tests), np.int64)  # of each test's labels, among all of them
+    labels = pl.Series(dtype=pl.String)
+    for feature in np.unique(tests["column"]):
+        if encoding.has_float_keys[feature]:
+            continue
+        column, at = encoding.features[feature], np.flatnonzero(tests["column"] == feature)
+        own = tests[at]
+        if column.kind == "category":
+            lengths[at] = own["n_levels"]
+            first[at] = len(labels) + lengths[at].cumsum() - lengths[at]
+            codes = levels[_ranges(own["first_level"], lengths[at])]
+            labels.append(encoding.vocabularies[feature].gather(codes))
+        elif column.kind == "ordered":
+            # As with any category, the lighter side is listed, so a new level takes the heavier.
+            middle = own["cut"] + (own["above"] - own["cut"]) // 2 + 1
+            below = np.where(own["above"] == MISSING, column.n_levels, middle)
+            list_above = left_is_heavier[at] == own["passes_left"]
+            first[at] = len(labels) + below * list_above
+            lengths[at] = np.where(list_above, column.n_levels - below, below)
+            match_left[at] = ~left_is_heavier[at]
+            labels.append(pl.Series(column.levels, dtype=pl.String))
+        else:
+            threshold[at], exact[at] = whole_thresholds(feature, own["cut"], own["above"], encoding)
+    listed = np.maximum(lengths, 0)
+    names = pl.Series([column.name for column in encoding.features])
+    return pl.DataFrame(
+        {
+            "feature": names.gather(tests["column"].copy()),
+            "threshold": pl.Series(np.where(lengths < 0, threshold, np.nan), nan_to_null=True),
+            "exact_threshold": pl.Series(exact.tolist(), dtype=pl.String),
+            "levels": as_lists(labels.gather(_ranges(first, listed)), listed, lengths < 0),
+            "match_left": match_left,
+            "agreement": tests["agreement"].copy(),
+        }
+    )

@@ -1,0 +1,68 @@
+"""Grow a tree, and prune and shrink it as the options ask."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from frametree.errors import FrametreeError
+from frametree.learn.cross_validation import CrossValidation
+from frametree.learn.held_out import no_worse_as_leaves
+from frametree.learn.leaf_size import leaf_sizes
+from frametree.learn.trainer import Trainer
+from frametree.model.grown import Grown
+from frametree.model.header import Tuning
+from frametree.model.leaves import Leaves, leaves_for
+from frametree.options import Options
+
+_CONFIDENCE = 0.25  # C4.5's
+
+
+class Fitted(NamedTuple):
+    grown: Grown
+    leaves: Leaves
+    tuning: Tuning
+
+
+def grow_and_prune(trainer: Trainer, options: Options) -> Fitted:
+    encoding = trainer.encoding
+    grown, tuning = _grow(trainer, options)
+    if options.first_split is not None and len(grown.nodes) == 1:
+        raise FrametreeError(
+            f"first_split={options.first_split!r} cannot split the root. The column and the target "
+            "must both vary, and the size limits and constraints must allow a cut."
+        )
+    kind = leaves_for(encoding.task, options.leaf)
+    (leaves,) = kind.estimate(grown, encoding, [tuning.shrinkage], options)
+    if options.prune == "pessimistic":
+        rows, error = grown.nodes["stop"] - grown.nodes["start"], grown.nodes["error"]
+        bound = leaves.loss_bound(grown.shape, rows, error, _CONFIDENCE)
+        collapsed = no_worse_as_leaves(grown.shape, bound)
+        collapsed[0] &= options.first_split is None
+        grown = grown.collapse(collapsed)
+        (leaves,) = kind.estimate(grown, encoding, [tuning.shrinkage], options)
+    return Fitted(grown, leaves.completed(grown, encoding, trainer.total), tuning)
+
+
+def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
+    sizes = leaf_sizes(options, trainer.encoding)
+    validation = CrossValidation(trainer, options) if trainer.encoding.n_folds else None
+    if validation is None or not validation.folds:
+        strength = 0.0 if isinstance(options.shrinkage, str) else float(options.shrinkage)
+        return trainer.grow(sizes[-1]), Tuning(sizes[-1], strength)
+    choice = validation.choose(sizes)
+    # The folds may favour a leaf size that leaves no room for the split that the user named.
+    while options.first_split is not None and len(choice.grown.nodes) == 1:
+        if not (sizes := [size for size in sizes if size < choice.min_leaf]):
+            break
+        choice = validation.choose(sizes)
+    if not options.prunes_on_folds:
+        return choice.grown, Tuning(choice.min_leaf, choice.strength, choice.folds)
+    path = {
+        "alpha": choice.path.alpha,
+        "leaves": choice.path.leaves,
+        "error": choice.path.error,
+        "cv_error": choice.cv_error,
+        "cv_se": choice.cv_se,
+    }
+    grown = choice.grown.collapse(choice.path.collapsed(choice.step))
+    return grown, Tuning(choice.min_leaf, choice.strength, choice.folds, pl.DataFrame(path))

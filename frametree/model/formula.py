@@ -1,0 +1,86 @@
+"""The one expression form that a tree renders to. Each export is a printer of it.
+
+A tree is a CASE over the conditions from `goes`, and at each leaf its kind's `formula`.
+"""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from frametree.features.feature import Feature
+from frametree.model.split import Split, Test
+
+
+class Constant(NamedTuple):
+    value: bool | float
+
+
+class ByLeaf(NamedTuple):
+    """A constant that depends on the leaf that the row has reached."""
+
+    by_node: pl.Series
+
+
+class Number(NamedTuple):
+    """The feature cast to a double in the unit of equations. Null where it is missing."""
+
+    feature: Feature
+
+
+class Compare(NamedTuple):
+    """The feature is at most the test's cut, or else above it. Null where it is missing."""
+
+    test: Test
+    at_most: bool
+
+
+class MemberOf(NamedTuple):
+    """The feature is among the test's levels, or else not. Null where it is missing."""
+
+    test: Test
+    among: bool
+
+
+class IfPresent(NamedTuple):
+    """This outcome for every value of the feature. Null where it is missing."""
+
+    feature: Feature
+    outcome: bool
+
+
+class Coalesce(NamedTuple):
+    parts: tuple["Formula", ...]
+
+
+class IfFinite(NamedTuple):
+    value: "Formula"
+    otherwise: "Formula"
+
+
+class Clamp(NamedTuple):
+    value: "Formula"
+    low: ByLeaf
+    high: ByLeaf
+
+
+class WeightedSum(NamedTuple):
+    intercept: ByLeaf
+    terms: tuple[tuple[ByLeaf, "Formula"], ...]
+
+
+Formula = (
+    Constant | ByLeaf | Number | Compare | MemberOf | IfPresent | Coalesce | IfFinite | Clamp
+    | WeightedSum
+)  # fmt: skip
+
+
+def goes(split: Split, left: bool) -> Coalesce:
+    """Whether a row takes this side. The first test whose feature is present decides."""
+    tests = (_outcome(test, left == test.match_left) for test in split.tests)
+    return Coalesce((*tests, Constant(split.missing_left == left)))
+
+
+def _outcome(test: Test, matches: bool) -> Formula:
+    if test.is_presence or (test.column.has_levels and not test.levels):
+        return IfPresent(test.column, matches == test.is_presence)
+    return MemberOf(test, matches) if test.column.has_levels else Compare(test, matches)

@@ -1,0 +1,124 @@
+"""Turn new rows into the keys that a fitted tree's compiled walk reads."""
+
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.keys import MISSING, float_keys, level_keys
+from frametree.features.feature import Feature
+from frametree.features.reading import read
+from frametree.model.arrow_columns import flattened
+from frametree.model.cuts import EXACT, float_at_most
+from frametree.model.split import exact_cut
+from frametree.model.walk import ORDERED, TEST, make_router
+
+INT128_MAX = 2**127 - 1
+_Encode = Callable[[pl.Series, Array], object]
+
+
+class KeyEncoder:
+    """A fitted tree's splits on keys, and the means to make such keys of new rows."""
+
+    def __init__(
+        self, table: pl.DataFrame, tests: pl.DataFrame, right: Array, columns: dict[str, Feature]
+    ) -> None:
+        records = np.zeros(tests.height, TEST)
+        records["passes_left"], records["n_levels"] = tests["match_left"].to_numpy(), ORDERED
+        self.columns: list[Feature] = []
+        self._encoders: list[_Encode] = []
+        levels = [np.empty(0, np.int64)]
+        parts = tests.with_row_index("at").partition_by("feature", as_dict=True)
+        for (name,), part in sorted(parts.items()):
+            column, at = columns[name], part["at"].to_numpy()
+            records["column"][at] = len(self.columns)
+            if column.has_levels:
+                encode, lengths, codes = _by_level(column, part["levels"])
+                records["n_levels"][at] = lengths
+                records["first_level"][at] = sum(map(len, levels)) + lengths.cumsum() - lengths
+                levels.append(codes)
+            elif column.is_temporal or part["exact_threshold"].count():
+                encode, records["cut"][at] = _by_rank(column, part)
+            else:
+                encode, records["cut"][at] = (
+                    _by_float(column),
+                    float_keys(part["threshold"].to_numpy()),
+                )
+            self.columns.append(column)
+            self._encoders.append(encode)
+        counts = np.bincount(tests["node"].to_numpy(), minlength=table.height)
+        splits = {
+            "first_test": counts.cumsum() - counts,
+            "n_tests": counts,
+            "missing_left": table["missing_left"].fill_null(False).to_numpy(),
+        }
+        self.router = make_router(right, splits, records, np.concatenate(levels))
+
+    def keys(self, frame: pl.DataFrame) -> Array:
+        keys = np.empty((len(self.columns), frame.height), np.int64)
+        for column, encode, out in zip(self.columns, self._encoders, keys, strict=True):
+            encode(frame.get_column(column.source), out)
+        return keys
+
+
+def _by_float(column: Feature) -> _Encode:
+    return lambda values, out: float_keys(read(column, values).to_numpy(), out)
+
+
+def _by_level(column: Feature, lists: pl.Series) -> tuple[_Encode, Array, Array]:
+    if column.label_type == "number":
+        lists = pl.Series(
+            [column.matching(levels) for levels in lists.to_list()], dtype=lists.dtype
+        )
+    lengths = lists.list.len().to_numpy().astype(np.int64)
+    labels = pl.Series(flattened(lists), dtype=pl.String)
+    known = pl.Enum(labels.unique(maintain_order=True))
+    codes = level_keys(labels, known)
+    codes = codes[np.lexsort((codes, np.repeat(np.arange(len(lengths)), lengths)))]
+    return (
+        lambda values, out: np.copyto(out, level_keys(read(column, values), known)),
+        lengths,
+        codes,
+    )
+
+
+def _by_rank(column: Feature, tests: pl.DataFrame) -> tuple[_Encode, Array]:
+    """Values that a float cannot hold are keyed by how many cuts lie below them."""
+    own = [
+        exact_cut(threshold) if exact is None else Decimal(exact)
+        for threshold, exact in tests.select("threshold", "exact_threshold").iter_rows()
+    ]
+    cuts = sorted(set(own))
+    edges: dict[int | None, pl.Series] = {}
+
+    def encode(values: pl.Series, out: Array) -> None:
+        values, scale = _comparable(column, values.alias(""))
+        if scale not in edges:
+            edges[scale] = _edges(cuts, scale)
+        out[:] = edges[scale].search_sorted(values, side="left").to_numpy()
+        out[values.is_null().to_numpy()] = MISSING
+
+    place = {cut: index for index, cut in enumerate(cuts)}
+    return encode, np.array([place[cut] for cut in own])
+
+
+def _comparable(column: Feature, values: pl.Series) -> tuple[pl.Series, int | None]:
+    """Integers and their decimal scale, or floats and None."""
+    if column.is_temporal:
+        return read(column, values), 0
+    if values.dtype.is_integer() or values.dtype.is_decimal():
+        return values.to_physical().cast(pl.Int128), getattr(values.dtype, "scale", 0)
+    return read(column, values).fill_nan(None), None
+
+
+def _edges(cuts: Sequence[Decimal], scale: int | None) -> pl.Series:
+    if scale is None:
+        return pl.Series([float_at_most(cut) for cut in cuts])
+    return pl.Series([floor_int128(cut.scaleb(scale, EXACT)) for cut in cuts], dtype=pl.Int128)
+
+
+def floor_int128(cut: Decimal) -> int:
+    return math.floor(min(max(cut, Decimal(-INT128_MAX)), Decimal(INT128_MAX)))

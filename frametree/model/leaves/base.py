@@ -1,0 +1,136 @@
+"""All that the rest of the package may ask of a kind of leaf."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Self
+
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.errors import FrametreeError
+from frametree.features.feature import Feature
+from frametree.model.formula import Formula
+from frametree.model.grown import Grown
+from frametree.model.header import Header
+from frametree.model.shape import Shape
+from frametree.options import Options
+
+
+class Leaves(ABC):
+    """Every node's prediction. Arrays are by node, and a class is its place among the classes."""
+
+    title: ClassVar[str]
+    table_columns: ClassVar[dict[str, pl.DataType]] = {}  # beyond `value`
+    has_equations: ClassVar = False  # which take more room in a rule or a picture than a value
+
+    # Fitting
+
+    @classmethod
+    @abstractmethod
+    def estimate(
+        cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
+    ) -> list[Self]:
+        """The predictions at each strength of shrinkage."""
+
+    def completed(self, grown: Grown, encoding: Encoding, total: Callable[..., Array]) -> Self:
+        """With whatever needs a last pass over the rows, which `Trainer.total` makes."""
+        return self
+
+    @abstractmethod
+    def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
+        """The validation loss of each of these rows at the matching node."""
+
+    @abstractmethod
+    def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
+        """An upper bound on each node's loss, from its training rows alone."""
+
+    # The node table
+
+    @abstractmethod
+    def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]: ...
+
+    @classmethod
+    @abstractmethod
+    def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
+        """Raises ValueError unless the columns are complete."""
+
+    def check(self, table: pl.DataFrame, shape: Shape) -> None:  # noqa: B027
+        """Raise ValueError unless the columns agree with each other."""
+
+    @abstractmethod
+    def compared(self) -> list[Array]:
+        """What must be equal, to rounding, in two equal trees."""
+
+    # Predicting
+
+    def regressors_at(self, nodes: Array) -> dict[int, Feature]:
+        """By position, the regressors that these nodes use."""
+        return {}
+
+    @abstractmethod
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        """A row of numbers for each of the rows, which may be averaged before `decide`."""
+
+    @abstractmethod
+    def decide(self, outputs: Array) -> Array: ...
+
+    def predict(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        return self.decide(self.outputs(nodes, regressors, rows))
+
+    @abstractmethod
+    def as_series(self, predicted: Array) -> pl.Series:
+        """In the type that users get."""
+
+    @abstractmethod
+    def formula(self, shape: Shape) -> Formula: ...
+
+    def probabilities_by_name(self) -> dict[str, Array]:
+        raise FrametreeError(
+            "This is a regression tree, so it has no class probabilities. Use predict, or fit "
+            'with task="classification".'
+        )
+
+    @abstractmethod
+    def explained_by_shap(self, label: object) -> Array: ...
+
+    # Judging
+
+    @abstractmethod
+    def targets(self, name: str, values: pl.Series) -> Array:
+        """A target column as `predict` would give it. A class that the tree never saw is -1."""
+
+    @abstractmethod
+    def score(self, target: Array, predicted: Array) -> float: ...
+
+    def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
+        """The error that `drift` reports."""
+        return self.loss(nodes, block, rows)
+
+    def training_errors(self, error: Array, weight: Array) -> tuple[Array, Array]:
+        """Each node's total of `row_errors` in training, and the weight that it is over."""
+        return error, weight
+
+    # Wording
+
+    @abstractmethod
+    def value_text(self, node: int, digits: int) -> str: ...
+
+    def terms(self, node: int, digits: int) -> list[str]:
+        """The whole prediction, in parts between which a line may break."""
+        return [self.value_text(node, digits)]
+
+    def text(self, node: int, digits: int = 6) -> str:
+        return " ".join(self.terms(node, digits))
+
+    @abstractmethod
+    def training_text(self, shape: Shape, error: Array, training: str) -> list[str]:
+        """How well the tree fits its own rows, where there is something to say."""
+
+    def description(self) -> list[str]:
+        return []
+
+    @abstractmethod
+    def shades(self) -> Array:
+        """What a picture colours each node by: a value, or a row of class shares."""

@@ -1,0 +1,105 @@
+"""A number in each leaf."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.encode.target import as_numbers
+from frametree.errors import FrametreeError
+from frametree.model.arrow_columns import numbers_of
+from frametree.model.formula import ByLeaf, Formula
+from frametree.model.grown import Grown
+from frametree.model.header import Header
+from frametree.model.leaves.base import Leaves
+from frametree.model.leaves.pessimistic import error_bound
+from frametree.model.leaves.shrinkage import keep_monotone, shrink
+from frametree.model.losses import LOSSES
+from frametree.model.shape import Shape
+from frametree.options import Options
+from frametree.wording import lost_digits, number_text
+
+
+@dataclass(frozen=True)
+class Constants(Leaves):
+    title: ClassVar = "Regression tree"
+
+    value: Array
+    criterion: str
+
+    @classmethod
+    def estimate(
+        cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
+    ) -> list[Self]:
+        shrunk = (shrink(grown, grown.nodes["value"][:, None], s)[:, 0] for s in strengths)
+        return [cls(keep_monotone(grown, encoding, value), encoding.criterion) for value in shrunk]
+
+    def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
+        predicted = self.predict(nodes, block.regressors, rows)
+        return LOSSES[self.criterion](block.target[rows], predicted)
+
+    def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
+        return error_bound(shape, rows, error, np.ones_like(rows), confidence)
+
+    def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
+        return {"value": pl.Series(self.value)}
+
+    @classmethod
+    def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
+        return cls(numbers_of(table, "value").astype(np.float64), header.criterion)
+
+    def compared(self) -> list[Array]:
+        return [self.value]
+
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        return np.asarray(self.value[nodes][:, None])
+
+    def decide(self, outputs: Array) -> Array:
+        return outputs[:, 0]
+
+    def as_series(self, predicted: Array) -> pl.Series:
+        return pl.Series(predicted)
+
+    def formula(self, shape: Shape) -> Formula:
+        return ByLeaf(pl.Series(self.value))
+
+    def explained_by_shap(self, label: object) -> Array:
+        if label is not None:
+            raise FrametreeError("label= names a class, and this is a regression tree.")
+        return self.value
+
+    def targets(self, name: str, values: pl.Series) -> Array:
+        return as_numbers(name, values)
+
+    def score(self, target: Array, predicted: Array) -> float:
+        """R²."""
+        residual = np.square(target - predicted).sum()
+        if target.min() == target.max():
+            return float(residual == 0)
+        return float(1 - residual / np.square(target - target.mean()).sum())
+
+    @cached_property
+    def _shared_digits(self) -> int:
+        return lost_digits(np.abs(self.value).max(), np.ptp(self.value))
+
+    def value_text(self, node: int, digits: int) -> str:
+        return number_text(self.value[node], digits + self._shared_digits)
+
+    def training_text(self, shape: Shape, error: Array, training: str) -> list[str]:
+        return (
+            [self._left_text(error[shape.is_leaf].sum() / error[0], training)] if error[0] else []
+        )
+
+    def _left_text(self, share: float, training: str) -> str:
+        if self.criterion == "squared_error":
+            return f"{training} R² {1 - share:.3f}"
+        return f"{share:.0%} of the root's {training} error"
+
+    def shades(self) -> Array:
+        return self.value

@@ -1,0 +1,221 @@
+"""An equation in each leaf. `value` is still the node's mean."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array, kernel
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.errors import FrametreeError
+from frametree.features.feature import Feature
+from frametree.model import formula as form
+from frametree.model.arrow_columns import (
+    as_lists,
+    flattened,
+    matrix_of,
+    numbers_of,
+    require,
+    rows_as_lists,
+)
+from frametree.model.grown import Grown
+from frametree.model.header import Header
+from frametree.model.leaves.constants import Constants
+from frametree.model.leaves.pessimistic import error_bound
+from frametree.model.leaves.ridge import HIGH, LOW, MEAN, ridge_slopes
+from frametree.model.shape import Shape
+from frametree.model.walk import Router
+from frametree.options import Options
+from frametree.tolerances import SUM_TIE
+from frametree.wording import lost_digits, name_text, number_text
+
+_MARGIN = 0.1  # of a node's range, on each side
+
+
+class Coefficients(NamedTuple):
+    """Inputs are held within low and high, and the result within output_low and output_high.
+
+    With `extrapolate`, only missing and infinite inputs are.
+    """
+
+    intercept: Array
+    slopes: Array
+    low: Array
+    high: Array
+    output_low: Array
+    output_high: Array
+    fill: Array
+    extrapolate: bool
+
+
+@dataclass(frozen=True)
+class Equations(Constants):
+    title: ClassVar = "Regression model tree"
+    has_equations: ClassVar = True
+    table_columns: ClassVar = {
+        "intercept": pl.Float64(),
+        "coefficients": pl.List(pl.Struct({"column": pl.String, "value": pl.Float64})),
+        "input_low": pl.List(pl.Float64),
+        "input_high": pl.List(pl.Float64),
+        "output_low": pl.Float64(),
+        "output_high": pl.Float64(),
+    }
+
+    regressors: tuple[Feature, ...]
+    own: Coefficients
+
+    @classmethod
+    def estimate(
+        cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
+    ) -> list[Self]:
+        moments, mean = grown.summary, grown.summary[:, MEAN]
+        margin = _MARGIN * (moments[:, HIGH] - moments[:, LOW])
+        low, high = moments[:, LOW] - margin, moments[:, HIGH] + margin
+        ranges = low[:, :-1].copy(), high[:, :-1].copy(), low[:, -1].copy(), high[:, -1].copy()
+        fill, found = encoding.regressors.fill / encoding.regressors.scale, []
+        for slopes in ridge_slopes(grown, strengths).swapaxes(0, 1):
+            intercept = mean[:, -1] - (slopes * mean[:, :-1]).sum(axis=1)
+            own = Coefficients(intercept, slopes.copy(), *ranges, fill, options.extrapolate)
+            found.append(
+                cls(mean[:, -1].copy(), encoding.criterion, encoding.roles.regressors, own)
+            )
+        return found
+
+    def completed(self, grown: Grown, encoding: Encoding, total: Callable[..., Array]) -> Self:
+        """Widen the output ranges, so that they change no training row's fit."""
+        free = replace(self, own=self.own._replace(extrapolate=True))
+        measure = functools.partial(free._extremes, grown.shape, grown.router(encoding))
+        greatest, negative_least = total(measure, combine=np.maximum)
+        high = np.maximum(self.own.output_high, greatest)
+        low = np.minimum(self.own.output_low, -negative_least)
+        return replace(self, own=self.own._replace(output_low=low, output_high=high))
+
+    def _extremes(self, shape: Shape, router: Router, block: Block) -> Array:
+        rows, nodes = shape.ancestry(router.leaves(block.keys))
+        fitted = self.predict(nodes, block.regressors, rows)
+        extremes = np.full((2, len(self.value)), -np.inf)
+        np.maximum.at(extremes[0], nodes, fitted)
+        np.maximum.at(extremes[1], nodes, -fitted)
+        return extremes
+
+    def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
+        terms = 1 + np.count_nonzero(self.own.slopes, axis=1)
+        return error_bound(shape, rows, error, terms, confidence)
+
+    def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
+        own, scale = self.own, encoding.regressors.scale
+        height, width = own.slopes.shape
+        names = pl.Series([regressor.name for regressor in self.regressors], dtype=pl.String)
+        terms = names.gather(np.tile(np.arange(width), height)).to_frame("column")
+        terms = terms.with_columns(value=(own.slopes / scale).ravel() + 0.0)
+        limit = np.finfo(float).max / np.maximum(scale, 1)
+        return super().to_columns(encoding) | {
+            "intercept": pl.Series(own.intercept),
+            "coefficients": as_lists(terms.to_struct(), np.full(height, width)),
+            "input_low": rows_as_lists(own.low.clip(-limit, limit) * scale),
+            "input_high": rows_as_lists(own.high.clip(-limit, limit) * scale),
+            "output_low": pl.Series(own.output_low),
+            "output_high": pl.Series(own.output_high),
+        }
+
+    @classmethod
+    def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
+        width = len(header.regressors)
+        own = Coefficients(
+            intercept=numbers_of(table, "intercept"),
+            slopes=matrix_of(table, "coefficients", width, "value"),
+            low=matrix_of(table, "input_low", width),
+            high=matrix_of(table, "input_high", width),
+            output_low=numbers_of(table, "output_low"),
+            output_high=numbers_of(table, "output_high"),
+            fill=np.array(header.fill, np.float64).reshape(width),
+            extrapolate=bool(header.options["extrapolate"]),
+        )
+        regressors = tuple(header.by_name[name] for name in header.regressors)
+        return cls(numbers_of(table, "value"), header.criterion, regressors, own)
+
+    def check(self, table: pl.DataFrame, shape: Shape) -> None:
+        own, names = self.own, flattened(table["coefficients"]).field("column").to_pylist()
+        in_order = names == [regressor.name for regressor in self.regressors] * table.height
+        require(in_order, "coefficients", "does not list the regressors in order")
+        require((own.low <= own.high).all(), "input_low", "is above 'input_high'")
+        require((own.output_low <= own.output_high).all(), "output_low", "is above 'output_high'")
+
+    def compared(self) -> list[Array]:
+        """By what they do over each node's range."""
+        own = self.own
+        middle = own.intercept + (own.slopes * (own.low / 2 + own.high / 2)).sum(axis=1)
+        outputs = [self.value, own.output_low, own.output_high, middle]
+        swing = own.slopes * (own.high - own.low)
+        return [*own.low.T, *own.high.T, np.column_stack([*outputs, swing])]
+
+    def regressors_at(self, nodes: Array) -> dict[int, Feature]:
+        used = np.flatnonzero(self.own.slopes[nodes].any(axis=0))
+        return {place: self.regressors[place] for place in used.tolist()}
+
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        result = np.empty(len(nodes))
+        _evaluate(self.own, nodes.astype(np.int64, copy=False), regressors, rows, result)
+        return result[:, None]
+
+    def formula(self, shape: Shape) -> form.Formula:
+        own, terms = self.own, []
+
+        def by_leaf(values: Array) -> form.ByLeaf:
+            return form.ByLeaf(pl.Series(values))
+
+        for j, regressor in self.regressors_at(shape.is_leaf).items():
+            x = form.Number(regressor)
+            filled = form.Coalesce((x, form.Constant(float(own.fill[j]))))
+            held = form.Clamp(filled, by_leaf(own.low[:, j]), by_leaf(own.high[:, j]))
+            used: form.Formula = form.IfFinite(x, held) if own.extrapolate else held
+            terms.append((by_leaf(own.slopes[:, j]), used))
+        total = form.WeightedSum(by_leaf(own.intercept), tuple(terms))
+        held = form.Clamp(total, by_leaf(own.output_low), by_leaf(own.output_high))
+        return total if own.extrapolate else held
+
+    def explained_by_shap(self, label: object) -> Array:
+        raise FrametreeError(
+            "shap needs constant leaves. For a model tree, use explain() or importance(data)."
+        )
+
+    def terms(self, node: int, digits: int) -> list[str]:
+        """The intercept, then the terms from the one that moves the prediction most."""
+        own = self.own
+        slopes, span = own.slopes[node], own.output_high[node] - own.output_low[node]
+        swing = np.abs(slopes * own.high[node] - slopes * own.low[node])
+        digits += lost_digits(abs(own.intercept[node]), span)
+        terms = [number_text(own.intercept[node], digits)]
+        for j in np.argsort(-swing, kind="stable")[: np.count_nonzero(swing > SUM_TIE * span)]:
+            sign, size = "-" if slopes[j] < 0 else "+", number_text(abs(slopes[j]), digits)
+            terms.append(f"{sign} {size} * {_input_text(self.regressors[j])}")
+        return terms
+
+    def _left_text(self, share: float, training: str) -> str:
+        return f"{share:.0%} of one equation's {training} error"
+
+
+def _input_text(regressor: Feature) -> str:
+    name, unit = name_text(regressor.name), "days" if regressor.unit == "day" else "seconds"
+    return f"{unit}({name})" if regressor.is_temporal else name
+
+
+@kernel
+def _evaluate(own: Coefficients, nodes: Array, regressors: Array, rows: Array, out: Array) -> None:
+    """`Equations.formula` as a loop, since cross-validation runs it at every node of every row."""
+    for i in range(len(nodes)):
+        node = nodes[i]
+        total = own.intercept[node]
+        for j in range(regressors.shape[1]):
+            x = regressors[rows[i], j]
+            if not (own.extrapolate and np.isfinite(x)):
+                x = own.fill[j] if np.isnan(x) else x
+                x = min(max(x, own.low[node, j]), own.high[node, j])
+            total += own.slopes[node, j] * x
+        if not own.extrapolate:
+            total = min(max(total, own.output_low[node]), own.output_high[node])
+        out[i] = total

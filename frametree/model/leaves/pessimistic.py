@@ -1,0 +1,53 @@
+"""Upper confidence bounds on each node's loss, for pruning without held-out rows."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.model.shape import Shape
+
+
+def error_rate_bound(errors: Array, rows: Array, confidence: float) -> Array:
+    """C4.5's bound: exact for no errors, Wilson's with continuity correction from one error up.
+
+    >>> error_rate_bound(np.array([0, 0, 0]), np.array([6, 9, 1]), 0.25).round(3)
+    array([0.206, 0.143, 0.75 ])
+    """
+    z = NormalDist().inv_cdf(1 - confidence)
+    rate = np.minimum((np.maximum(errors, 1) + 0.5) / rows, 1)
+    root = z * np.sqrt(rate * (1 - rate) / rows + (z / (2 * rows)) ** 2)
+    wilson = (rate + z * z / (2 * rows) + root) / (1 + z * z / rows)
+    flawless = 1 - confidence ** (1 / rows)
+    return np.asarray(flawless + np.minimum(errors, 1) * (wilson - flawless))
+
+
+def cost_bound(
+    rows: Array, class_weights: Array, label: Array, costs: Array | None, confidence: float
+) -> Array:
+    weight, nodes = class_weights.sum(axis=1), np.arange(len(rows))
+    wrong = class_weights.copy()
+    wrong[nodes, label] = 0
+    errors = wrong.sum(axis=1)
+    bound = weight * error_rate_bound(rows * errors / weight, rows, confidence)
+    if costs is None:
+        return np.asarray(bound)
+    # Observed errors cost what they cost; the extra ones, the mean for this label.
+    costs = costs.T[label]
+    typical = costs.sum(axis=1) / max(costs.shape[1] - 1, 1)
+    return np.asarray((wrong * costs).sum(axis=1) + (bound - errors) * typical)
+
+
+def error_bound(shape: Shape, rows: Array, error: Array, terms: Array, confidence: float) -> Array:
+    """The chi-squared upper bound on a row's error, times rows + terms for new rows.
+
+    A node with no degree of freedom left shows nothing, and takes its parent's bound.
+    """
+    freedom = np.maximum(rows - terms, 1)
+    spread = 2 / (9 * freedom)  # Wilson and Hilferty's approximation
+    cube_root = 1 - spread + NormalDist().inv_cdf(confidence) * np.sqrt(spread)
+    per_row = error / (freedom * np.maximum(cube_root, 0.01) ** 3)
+    for level in shape.by_depth()[1:]:
+        blind = level[rows[level] <= terms[level]]
+        per_row[blind] = per_row[shape.parent[blind]]
+    return np.asarray(per_row * (rows + terms))

@@ -1,0 +1,175 @@
+"""A share for each class in each leaf, and the label of least expected cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block
+from frametree.encode.classes import class_codes
+from frametree.encode.encoding import Encoding, own_labels
+from frametree.encode.target import cost_matrix
+from frametree.errors import FrametreeError, listing
+from frametree.model.arrow_columns import matrix_of, require, rows_as_lists
+from frametree.model.formula import ByLeaf, Formula
+from frametree.model.grown import Grown
+from frametree.model.header import Header
+from frametree.model.leaves.base import Leaves
+from frametree.model.leaves.pessimistic import cost_bound
+from frametree.model.leaves.shrinkage import keep_monotone, shrink
+from frametree.model.shape import Shape
+from frametree.options import Options
+from frametree.tolerances import CONSISTENT, SUM_TIE
+from frametree.wording import number_text
+
+_BRIER_SHARE = 0.1
+_LISTED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Shares(Leaves):
+    title: ClassVar = "Classification tree"
+    table_columns: ClassVar = dict.fromkeys(("class_weights", "probabilities"), pl.List(pl.Float64))
+
+    classes: pl.Series
+    factors: Array  # by class: what `class_weight` multiplied its rows' weights by
+    costs: Array | None
+    weights: Array  # by node and class
+    probabilities: Array
+
+    @classmethod
+    def estimate(
+        cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
+    ) -> list[Self]:
+        classes, weights, found = encoding.classes, grown.summary, []
+        assert classes is not None
+        labels = own_labels(classes.labels, encoding.roles.label_dtype)
+        for strength in strengths:
+            shares = shrink(grown, weights / weights.sum(axis=1, keepdims=True), strength)
+            if encoding.directions.any() and encoding.n_classes == 2:
+                last = keep_monotone(grown, encoding, shares[:, 1])
+                shares = np.column_stack([1 - last, last])
+            found.append(cls(labels, classes.weights, classes.cost_matrix, weights, shares))
+        return found
+
+    @cached_property
+    def label(self) -> Array:
+        return self.decide(self.probabilities)
+
+    @cached_property
+    def observed(self) -> Array:
+        """By node and class: the rows' own weight."""
+        return np.asarray(self.weights / self.factors)
+
+    @cached_property
+    def _squares(self) -> Array:
+        return np.asarray(np.square(self.probabilities).sum(axis=1))
+
+    def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
+        true, label = block.target[rows].astype(np.intp), self.label[nodes]
+        known = true >= 0
+        wrong = true != label if self.costs is None else np.where(known, self.costs[true, label], 1)
+        brier = 1 - 2 * known * self.probabilities[nodes, true] + self._squares[nodes]
+        return np.asarray(wrong + _BRIER_SHARE * brier)
+
+    def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
+        return cost_bound(rows, self.weights, self.label, self.costs, confidence)
+
+    def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
+        return {
+            "value": self.as_series(self.label),
+            "class_weights": rows_as_lists(self.weights),
+            "probabilities": rows_as_lists(self.probabilities),
+        }
+
+    @classmethod
+    def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
+        count = len(header.classes)
+        require(count > 0, "value", "has no classes")
+        return cls(
+            header.labels(table["value"].dtype),
+            np.array(header.class_weights, np.float64).reshape(count),
+            cost_matrix(header.costs, count),
+            matrix_of(table, "class_weights", count),
+            matrix_of(table, "probabilities", count),
+        )
+
+    def check(self, table: pl.DataFrame, shape: Shape) -> None:
+        is_weight = np.allclose(self.weights.sum(axis=1), table["weight"], CONSISTENT, 0)
+        require(is_weight and shape.adds_up(self.weights), "class_weights", "does not add up")
+        shares = self.probabilities
+        is_share = (shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, CONSISTENT)
+        require(is_share, "probabilities", "does not hold shares that sum to 1")
+        agrees = table["value"].equals(self.as_series(self.label).cast(table["value"].dtype))
+        require(agrees, "value", "is not the class that 'probabilities' gives")
+
+    def compared(self) -> list[Array]:
+        return [self.probabilities, self.weights]
+
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        return np.asarray(self.probabilities[nodes])
+
+    def decide(self, outputs: Array) -> Array:
+        """The class of least expected cost; the first of those that tie within rounding."""
+        costs = self.costs
+        risk = -outputs if costs is None else outputs @ (costs / max(costs.max(), 1e-300))
+        return np.asarray((risk <= risk.min(axis=1, keepdims=True) + SUM_TIE).argmax(axis=1))
+
+    def predict(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        return np.asarray(self.label[nodes])
+
+    def as_series(self, predicted: Array) -> pl.Series:
+        return self.classes.gather(predicted)
+
+    def formula(self, shape: Shape) -> Formula:
+        return ByLeaf(self.as_series(self.label))
+
+    def probabilities_by_name(self) -> dict[str, Array]:
+        return dict(zip(map(str, self.classes), self.probabilities.T, strict=True))
+
+    def explained_by_shap(self, label: object) -> Array:
+        return self.probabilities[:, -1 if label is None else self.place_of(label)].copy()
+
+    def place_of(self, label: object) -> int:
+        if label not in (classes := self.classes.to_list()):
+            raise FrametreeError(
+                f"There is no class {label!r}. The classes are {listing(classes)}."
+            )
+        return classes.index(label)
+
+    def targets(self, name: str, values: pl.Series) -> Array:
+        return class_codes(name, values, self.classes)
+
+    def score(self, target: Array, predicted: Array) -> float:
+        """Accuracy."""
+        return float(np.mean(predicted == target))
+
+    def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
+        return np.asarray(self.label[nodes] != block.target[rows])
+
+    def training_errors(self, error: Array, weight: Array) -> tuple[Array, Array]:
+        weight = self.observed.sum(axis=1)
+        return weight - self.observed[np.arange(len(weight)), self.label], weight
+
+    def value_text(self, node: int, digits: int) -> str:
+        return str(self.classes[int(self.label[node])])
+
+    def text(self, node: int, digits: int = 6) -> str:
+        return f"{self.value_text(node, digits)} ({self.probabilities[node, self.label[node]]:.0%})"
+
+    def training_text(self, shape: Shape, error: Array, training: str) -> list[str]:
+        right = self.observed[shape.is_leaf, self.label[shape.is_leaf]].sum()
+        return [f"{training} accuracy {right / self.observed[0].sum():.1%}"]
+
+    def description(self) -> list[str]:
+        pairs = zip(self.classes[:_LISTED_CLASSES], self.observed[0], strict=False)
+        listed = ", ".join(f"{label} ({number_text(weight)})" for label, weight in pairs)
+        more = len(self.classes) - _LISTED_CLASSES
+        return [f"Classes: {listed}" + (f" and {more:,} more" if more > 0 else "")]
+
+    def shades(self) -> Array:
+        return self.probabilities

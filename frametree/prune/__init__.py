@@ -1,1 +1,0 @@
-"""From a grown tree to a smaller or smoother one."""

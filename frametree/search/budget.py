@@ -1,0 +1,90 @@
+"""How a memory limit is spent."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from frametree.encode.roles import Roles
+from frametree.errors import FrametreeError
+
+_FREE_SHARE = 0.5
+_MOST_ROWS_IN_MEMORY = 2**31 - 1
+_FEWEST_ROWS = 200
+_LARGEST_SHARD = 64 * 10**6
+_SMALLEST_ALLOWANCE = 64 * 10**6  # for nodes and for levels, however small the limit
+_NODE_COPIES = 4  # while the nodes are joined, pruned and named
+
+
+class Budget(NamedTuple):
+    limit: int
+    threads: int
+    block_row: int  # bytes of one encoded row
+    fit_row: int  # bytes of one row during a fit in memory
+
+    @property
+    def rows_in_memory(self) -> int:
+        # The frame that was read is held until it has been encoded.
+        return min(self.limit // (self.fit_row + self.block_row), _MOST_ROWS_IN_MEMORY)
+
+    @property
+    def shard_rows(self) -> int:
+        size = min(self.limit // (4 * (self.threads + 1)), _LARGEST_SHARD)
+        return max(size // self.block_row, _FEWEST_ROWS)
+
+    @property
+    def node_rows(self) -> int:
+        """Each thread finishes one node, and a third of the limit is left for the tree."""
+        rows = 2 * self.limit // (3 * self.threads * self.fit_row)
+        return min(max(rows, _FEWEST_ROWS), _MOST_ROWS_IN_MEMORY)
+
+    @property
+    def numbers_per_pass(self) -> int:
+        return min(max(self.limit // (8 * 4 * (self.threads + 3)), 100_000), 2_000_000)
+
+    @property
+    def level_bytes(self) -> int:
+        return max(self.limit // 4, _SMALLEST_ALLOWANCE)
+
+    def check_nodes(self, size: int) -> None:
+        if _NODE_COPIES * size > max(self.limit, _SMALLEST_ALLOWANCE):
+            raise FrametreeError(
+                f"The tree's nodes alone would pass the memory limit of {self.limit:,} bytes. "
+                "Raise min_samples_leaf or memory_limit, or set max_depth."
+            )
+
+
+def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
+    columns = len(roles.features)
+    block_row = 8 * (columns + len(roles.regressors)) + 20
+    return Budget(
+        limit,
+        threads,
+        block_row,
+        block_row + 8 * (columns + len(roles.regressors)) + 64 + 64 * bool(roles.regressors),
+    )
+
+
+def default_limit() -> int:
+    free = psutil.virtual_memory().available
+    for cap in _container_caps():
+        free = min(free, cap - psutil.Process().memory_info().rss)
+    return max(int(_FREE_SHARE * free), _SMALLEST_ALLOWANCE)
+
+
+def _container_caps() -> Iterator[int]:
+    """The memory caps of this process's control group, and of every group above it."""
+    groups = ["0::/", "0:memory:/"]  # a container may see only its own group, as the root
+    with contextlib.suppress(OSError):
+        groups += Path("/proc/self/cgroup").read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in groups):
+        if "memory" in controllers.split(","):
+            mount, names = "/sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
+        else:
+            mount, names = "/sys/fs/cgroup", [] if controllers else ["memory.max", "memory.high"]
+        own = Path(group.lstrip("/"))
+        for file in (Path(mount, folder, name) for folder in (own, *own.parents) for name in names):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                yield int(file.read_text())

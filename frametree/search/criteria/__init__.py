@@ -1,0 +1,19 @@
+"""For each criterion: its statistics, its gain and its leaf value."""
+
+from frametree.search.criteria.absolute import AbsoluteError
+from frametree.search.criteria.base import Criterion
+from frametree.search.criteria.classification import Entropy, Gini
+from frametree.search.criteria.linear import Linear
+from frametree.search.criteria.regression import Poisson, SquaredError
+
+_BY_NAME: dict[str, type[Criterion]] = {
+    "squared_error": SquaredError,
+    "absolute_error": AbsoluteError,
+    "poisson": Poisson,
+    "gini": Gini,
+    "entropy": Entropy,
+}
+
+
+def criterion_for(name: str, leaf: str) -> type[Criterion]:
+    return Linear if leaf == "linear" else _BY_NAME[name]

@@ -1,0 +1,199 @@
+"""What a grower asks of a criterion.
+
+A criterion is a named tuple of work arrays, one for each thread, whose compiled methods
+score cuts. The growers call only the methods below.
+"""
+
+import math
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper, inline, signed
+from frametree.encode.batch import Block
+from frametree.model.shape import Shape
+from frametree.tolerances import GAIN_TIE, WIDEST_GAIN_TIE
+
+# An entry of a sorted column is a row's position, plus TIED if its key equals the one before.
+TIED = 1 << 31
+POSITION = TIED - 1
+
+
+class Rows(NamedTuple):
+    """The training rows. A node owns a range of positions, and `at` gives each one's row."""
+
+    at: Array
+    target: Array
+    weight: Array
+    weighted: bool
+    priors: Array
+    regressors: Array
+
+
+class Node(NamedTuple):
+    """What `prepare` found out about a node."""
+
+    start: int
+    stop: int
+    weight: float
+    value: float
+    error: float
+    tolerance: float  # gains closer than this are equal
+    # The search adds whole numbers of these units. An amount is a row's weight times its target
+    # less `centre`, or for classes its weight. docs/algorithms.md explains why.
+    centre: float
+    weight_unit: float
+    amount_unit: float
+    square_unit: float
+    n_sums: int  # of amounts: one, or one for each class in the node
+
+
+@inline
+def node_without_units(
+    start: int, stop: int, weight: float, value: float, error: float, tie: float
+) -> Node:
+    return Node(
+        start=start, stop=stop, weight=weight, value=value, error=error, tolerance=tie,
+        centre=0.0, weight_unit=1.0, amount_unit=1.0, square_unit=1.0, n_sums=1,
+    )  # fmt: skip
+
+
+class Goal(NamedTuple):
+    """What a cut must do to be chosen."""
+
+    floor: float  # gain more than this
+    margin: float  # and more than an earlier cut by this
+    forced: bool  # the user named this split, so it is made whatever it gains
+    final: bool  # the column has won, and its cut is being settled
+    direction: int
+    lowest_value: float
+    min_weight: float
+
+
+class Sides(NamedTuple):
+    gain: float
+    left: float  # the values of the two sides
+    right: float
+    lighter: float  # the lesser of their weights
+
+
+class Cut(NamedTuple):
+    gain: float  # -inf if there is none
+    rows: int  # on the left
+
+
+@inline
+def allows(goal: Goal, sides: Sides) -> bool:
+    in_order = goal.direction * (sides.right - sides.left) >= 0
+    in_range = sides.left >= goal.lowest_value and sides.right >= goal.lowest_value
+    return in_order and in_range and sides.lighter >= goal.min_weight
+
+
+@helper
+def unit_for(total: float) -> float:
+    """Sums are kept in whole units, in which the order of adding cannot break a tie."""
+    return math.ldexp(1.0, max(math.frexp(total)[1] - 61, -1000))
+
+
+@inline
+def in_units(amount: float, per_unit: float) -> int:
+    """A positive amount never rounds to nothing."""
+    units = signed(np.rint(amount * per_unit))
+    return int(units + ((units == 0) & (amount > 0)))
+
+
+@helper
+def tolerance(error: float, target_rounding: float) -> float:
+    """`target_rounding` is how far rounding in the targets themselves can move a gain."""
+    return GAIN_TIE * error + min(target_rounding, WIDEST_GAIN_TIE * error)
+
+
+@compiled_methods(
+    "prepare", "focus", "scan", "clear_groups", "add_to_group", "order_groups", "clear_left",
+    "move_group", "sides", "explained", "chance",
+)  # fmt: skip
+class Criterion:
+    sorts_target: ClassVar = False  # whether `prepare` needs its rows in target order
+    lowest_value: ClassVar = -math.inf
+    streams: ClassVar = True
+
+    if TYPE_CHECKING:  # a field of each criterion's tuple
+
+        @property
+        def rows(self) -> Rows: ...
+
+    @classmethod
+    def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
+        """One instance for each thread, with room for so many groups of levels."""
+        raise NotImplementedError
+
+    @classmethod
+    def cost(cls, block: Block) -> int:
+        """The work for one cell, beside that of squared error."""
+        return 1
+
+    @classmethod
+    def summarise(cls, rows: Rows, nodes: Array) -> Array:
+        """What each leaf among the nodes needs beyond its `value`. They are in preorder."""
+        return np.empty((len(nodes), 0))
+
+    @classmethod
+    def roll_up(cls, shape: Shape, summary: Array) -> Array:
+        """Complete the summary for the inner nodes."""
+        return summary
+
+    @classmethod
+    def measure(cls, rows: Rows, nodes: Array) -> Array:
+        """For streaming: what one shard knows of each of these nodes, which may be empty."""
+        return cls.summarise(rows, nodes)
+
+    @classmethod
+    def merge(cls, first: Array, second: Array) -> Array:
+        """Two shards' measures as one."""
+        return np.asarray(first + second)
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        """What `prepare` and `summarise` would give for a node of `count` rows."""
+        raise NotImplementedError
+
+    def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        """Describe a node and fill the per-position arrays, which all threads share."""
+        raise NotImplementedError
+
+    def focus(self, node: Node, entries: Array) -> None:
+        """Make these entries the whole that the next searches divide."""
+        raise NotImplementedError
+
+    def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        """The best cut that puts from `first` to `last` entries on the left."""
+        raise NotImplementedError
+
+    def clear_groups(self, node: Node, count: int) -> None:
+        raise NotImplementedError
+
+    def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        raise NotImplementedError
+
+    def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        """Score the groups. True if the best subset is sure to be a prefix in that order."""
+        raise NotImplementedError
+
+    def clear_left(self, node: Node) -> None:
+        raise NotImplementedError
+
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        """Add a group to the left side, or with sign -1 take it back."""
+        raise NotImplementedError
+
+    def sides(self, node: Node) -> Sides:
+        """The split that the present left side makes."""
+        raise NotImplementedError
+
+    def explained(self, node: Node, count: int) -> float:
+        """The error that a constant for each group would remove."""
+        raise NotImplementedError
+
+    def chance(self, node: Node) -> float:
+        """The gain that one degree of freedom earns by chance, over the error of one row."""
+        return 1.0

@@ -1,0 +1,241 @@
+"""Least squares with an equation on each side."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, signed
+from frametree.encode.batch import Block
+from frametree.model.leaves.ridge import MEAN, WEIGHT
+from frametree.model.shape import Shape
+from frametree.search.criteria import gram, moments
+from frametree.search.criteria.base import (
+    POSITION,
+    Node,
+    Rows,
+    Sides,
+    node_without_units,
+    tolerance,
+)
+from frametree.search.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
+from frametree.tolerances import ELIMINATION_NOISE, EPSILON, EQUATION_TIE_FACTOR
+
+EXACT_BUDGET = 6_000_000  # rows * (regressors + 2)³ in a node
+_SHORTLIST = 16
+_BATCHES = 16
+_UNCANCELLED = 1e-3
+_FEW_GROUPS = 40
+_FIRST, _IS_LEFT = 0, 1
+_SIDE, _WHOLE, _OTHER, _WORK = 0, 1, 2, 3
+
+
+class LinearArrays(NamedTuple):
+    rows: Rows
+    design: Array  # by position: 1, the regressors, and the residual of the node's own equation
+    cuts: Cuts
+    grams: Array
+    groups: Array
+    members: Array  # by group: its first row's position, and whether it is on the left
+    n_groups: Array  # of one item
+    # Regressors are measured from one of the side's own rows: a constant one is then exactly
+    # zero, and an outlier on the other side costs no digits.
+    origin: Array
+    vector: Array  # holds nothing from one method to the next
+    batch: Array
+    batch_weights: Array
+
+
+@compiled_methods("add_entries", "subtract_fit", "set_origin", "add_group", "fit_groups")
+class Linear(LinearArrays, TwoSided):
+    @classmethod
+    def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
+        n, size = len(rows.at), rows.regressors.shape[1] + 2
+        width = gram.padded(size)
+        design = np.zeros((n, width))
+
+        def own() -> dict[str, Array]:
+            batch_rows = gram.BATCH * (_BATCHES + 1)
+            return {  # 16 spare items keep two threads off one cache line
+                "grams": np.zeros((5, size, width)),
+                "groups": np.empty((groups, size, width)),
+                "members": np.empty((groups, 2), np.int64),
+                "n_groups": np.zeros(1, np.int64),
+                "origin": np.zeros(width + 16),
+                "vector": np.zeros(width + 16)[:width],
+                "batch": np.zeros((batch_rows, width)),
+                "batch_weights": np.empty(batch_rows + 16),
+            }
+
+        return [cls(rows, design, allocate_cuts(n), **own()) for _ in range(threads)]
+
+    @classmethod
+    def cost(cls, block: Block) -> int:
+        return 10 + (int(block.regressors.shape[1]) + 2) ** 2 // 4
+
+    @classmethod
+    def summarise(cls, rows: Rows, nodes: Array) -> Array:
+        return moments.of_leaves(rows, nodes)
+
+    @classmethod
+    def roll_up(cls, shape: Shape, summary: Array) -> Array:
+        return moments.roll_up(shape, summary)
+
+    @classmethod
+    def merge(cls, first: Array, second: Array) -> Array:
+        return moments.merge(first, second)
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        size = measured.shape[1]
+        products = np.pad(measured[:MEAN], ((0, 0), (0, gram.padded(size) - size)))
+        error = gram.error_of(products, np.empty_like(products))
+        weight, mean = measured[WEIGHT, 0], measured[MEAN, -1]
+        return node_without_units(0, count, weight, mean, error, 0.0), measured
+
+    def add_entries(self, matrix: Array, entries: Array) -> None:
+        batch, weights = self.batch, self.batch_weights
+        for start in range(0, len(entries), gram.BATCH * _BATCHES):
+            some = entries[start : start + gram.BATCH * _BATCHES]
+            # Fetched in a loop of their own, so that the cache misses overlap.
+            for slot in range(len(some)):
+                position = some[slot] & POSITION
+                gram.combine_row(batch[slot], self.design[position], 0, -1.0, self.origin)
+                weights[slot] = (
+                    self.rows.weight[self.rows.at[position]] if self.rows.weighted else 1
+                )
+            for slot in range(gram.BATCH):
+                weights[len(some) + slot] = 0
+            for slot in range(0, len(some), gram.BATCH):
+                gram.add_rows(matrix, batch[slot:], weights[slot:])
+
+    def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        rows, side, slopes = self.rows, self.grams[_SIDE], self.vector
+        first, last = rows.target[rows.at[start]], len(side) - 1
+        for position in range(start, stop):
+            row, design = rows.at[position], self.design[position]
+            design[0], design[last] = 1, rows.target[row] - first
+            for j in range(1, last):
+                design[j] = rows.regressors[row, j - 1]
+        blank = node_without_units(start, stop, 0.0, 0.0, 0.0, 0.0)
+        error = mean = target_rounding = 0.0
+        for attempt in range(2):  # a second fit, to the residuals, removes the first one's rounding
+            self.open_side(blank, signed(start))
+            self.extend_side(blank, entries)
+            error = self.fit_side(blank)[0]
+            if attempt == 0:
+                mean = first + side[0, last] / side[0, 0]
+                gram.back_substitute(self.grams[_WORK], slopes)
+                target_rounding = self.subtract_fit(start, stop, slopes)
+        noise = (8 * EPSILON) ** 2 * target_rounding + ELIMINATION_NOISE * side[last, last]
+        error = error if error > noise else 0.0
+        # Noise of unrelated sign in each residual mostly cancels in their product with the errors.
+        in_gain = math.sqrt(noise) * math.sqrt(error) * _UNCANCELLED
+        ties = noise + EQUATION_TIE_FACTOR * tolerance(error, in_gain)
+        return node_without_units(start, stop, side[0, 0], mean, error, ties)
+
+    def subtract_fit(self, start: int, stop: int, slopes: Array) -> float:
+        """Returns the summed squares of the terms' sizes, which set the rounding in a residual."""
+        rows, last, squares = self.rows, self.grams.shape[1] - 1, 0.0
+        for position in range(start, stop):
+            row, design = rows.at[position], self.design[position]
+            fitted, size = slopes[0], abs(rows.target[row])
+            for j in range(1, last):
+                fitted += slopes[j] * (design[j] - self.origin[j])
+                size += abs(slopes[j] * design[j])
+            design[last] -= fitted
+            squares += rows.weight[row] * size * size
+        return squares
+
+    def first_stride(self, rows: int) -> tuple[int, bool]:
+        if rows * self.grams.shape[1] ** 3 <= EXACT_BUDGET:
+            return 8, True
+        return max(rows // _SHORTLIST, 1), False
+
+    def set_origin(self, position: int) -> None:
+        for j in range(1, self.grams.shape[1] - 1):
+            self.origin[j] = self.design[position, j]
+
+    def open_side(self, node: Node, entry: int) -> None:
+        self.set_origin(entry & POSITION)
+        gram.clear(self.grams[_SIDE])
+
+    def extend_side(self, node: Node, entries: Array) -> None:
+        self.add_entries(self.grams[_SIDE], entries)
+
+    def fit_side(self, node: Node) -> Fit:
+        side = self.grams[_SIDE]
+        return gram.eliminate(side, side, self.grams[_WORK]), 0.0, side[0, 0]
+
+    def focus(self, node: Node, entries: Array) -> None:
+        self.open_side(node, signed(entries[0]))
+        self.extend_side(node, entries)
+        self.cuts.whole_error[0] = self.fit_side(node)[0]
+
+    # Each group is measured from its own first row, which `members` notes beside its side.
+
+    def clear_groups(self, node: Node, count: int) -> None:
+        self.n_groups[0] = count
+        for group in range(count):
+            gram.clear(self.groups[group])
+            self.members[group, _FIRST] = -1
+
+    def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        if self.members[group, _FIRST] < 0:
+            self.members[group, _FIRST] = entries[0] & POSITION
+        self.set_origin(self.members[group, _FIRST])
+        self.add_entries(self.groups[group], entries)
+
+    def add_group(self, matrix: Array, group: int, sign: float) -> None:
+        shift, first = self.vector, self.design[self.members[group, _FIRST]]
+        gram.combine_row(shift, first, 0, -1.0, self.origin)
+        shift[0] = shift[len(matrix) - 1] = 0
+        gram.add_shifted(matrix, self.groups[group], shift, sign)
+
+    def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        """By mean residual."""
+        for group in range(count):
+            sums = self.groups[group]
+            scores[group] = sums[0, len(sums) - 1] / sums[0, 0]
+        return False
+
+    def clear_left(self, node: Node) -> None:
+        self.open_side(node, node.start)
+        gram.clear(self.grams[_WHOLE])
+        for group in range(self.n_groups[0]):
+            self.members[group, _IS_LEFT] = 0
+            self.add_group(self.grams[_WHOLE], group, 1.0)
+
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        self.members[group, _IS_LEFT] += sign
+        if self.n_groups[0] > _FEW_GROUPS:
+            self.add_group(self.grams[_SIDE], group, float(sign))
+
+    def fit_groups(self, node: Node, is_left: int) -> Fit:
+        is_empty = True
+        for group in range(self.n_groups[0]):
+            if self.members[group, _IS_LEFT] == is_left:
+                if is_empty:
+                    self.open_side(node, self.members[group, _FIRST])
+                is_empty = False
+                self.add_group(self.grams[_SIDE], group, 1.0)
+        return self.fit_side(node)
+
+    def sides(self, node: Node) -> Sides:
+        """Few groups are summed afresh, since taking one away costs the others their digits."""
+        if self.n_groups[0] <= _FEW_GROUPS:
+            left, right = self.fit_groups(node, signed(1)), self.fit_groups(node, signed(0))
+        else:
+            side, other = self.grams[_SIDE], self.grams[_OTHER]
+            whole, work = self.grams[_WHOLE], self.grams[_WORK]
+            gram.combine(other, whole, side, -1.0)
+            left = gram.eliminate(side, whole, work), 0.0, side[0, 0]
+            right = gram.eliminate(other, whole, work), 0.0, other[0, 0]
+        return sides_of(self.cuts.whole_error[0], left, right)
+
+    def explained(self, node: Node, count: int) -> float:
+        gain = 0.0
+        for group in range(count):
+            sums = self.groups[group]
+            gain += sums[0, len(sums) - 1] ** 2 / sums[0, 0]
+        return gain

@@ -1,0 +1,238 @@
+"""Squared error and Poisson deviance."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper, kernel, unsigned
+from frametree.search.criteria.base import POSITION, Node, Rows, in_units, tolerance, unit_for
+from frametree.search.criteria.sums import COUNT, SQUARES, STRIDE, SUMS, SumCriterion, log_term
+from frametree.tolerances import BOUND_SLACK, EPSILON
+
+_WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
+_AMOUNT = SUMS + 1
+
+
+@helper
+def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, float, float]:
+    """Weight, the mean as an origin and a small offset, and the squared error.
+
+    The error of equal targets is exactly zero.
+    """
+    at = rows.at[start:stop]
+    origin, offset, weight, squares = rows.target[at[0]], 0.0, 0.0, 0.0
+    for _ in range(2):  # the second pass is centred by the first
+        origin += offset
+        weight = total = squares = 0.0
+        for i in range(len(at)):
+            share = rows.weight[at[i]] if rows.weighted else 1.0
+            residual = rows.target[at[i]] - origin
+            weight += share
+            total += share * residual
+            squares += share * residual * residual
+        offset = total / weight
+        squares -= total * offset
+    return weight, origin, offset, max(squares, 0.0)
+
+
+@helper
+def fill_units(rows: Rows, node: Node, amounts: Array, units: Array) -> None:
+    per_amount, per_weight = 1 / node.amount_unit, 1 / node.weight_unit
+    for position in range(node.start, node.stop):
+        row = rows.at[position]
+        share = 1.0
+        if rows.weighted:
+            share = rows.weight[row]
+            units[position] = in_units(share, per_weight)
+        amounts[position] = in_units(share * (rows.target[row] - node.centre), per_amount)
+
+
+@compiled_methods("error_about", "make_node", "needs_positive_sums")
+class SquaredError(SumCriterion):
+    @classmethod
+    def measure(cls, rows: Rows, nodes: Array) -> Array:
+        measured = np.zeros((len(nodes), 5))
+        _measure(cls.blank(rows), nodes, measured)
+        return measured
+
+    @classmethod
+    def merge(cls, first: Array, second: Array) -> Array:
+        merged: Array = first + second
+        for node in np.flatnonzero(first[:, _WEIGHT] * second[:, _WEIGHT]):
+            a, b, both = first[node], second[node], merged[node]
+            step = (b[_ORIGIN] - a[_ORIGIN]) + (b[_OFFSET] - a[_OFFSET])
+            shift = step * b[_WEIGHT] / both[_WEIGHT]
+            both[_ORIGIN], both[_OFFSET] = a[_ORIGIN], a[_OFFSET] + shift
+            both[_SQUARES] += a[_WEIGHT] * shift * step
+            for part, excess in ((a, -a[_WEIGHT] * shift), (b, a[_WEIGHT] * shift)):
+                amount = part[_WEIGHT] * (part[_ORIGIN] + part[_OFFSET])
+                both[_ERROR] += cls.side_gain(None, amount, excess, part[_WEIGHT])  # type: ignore[arg-type]
+        return merged
+
+    @classmethod
+    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
+        weight, origin, offset, squares, error = measured.tolist()
+        node = cls.blank(rows).make_node(0, count, weight, origin + offset, squares, error)
+        return node, np.empty(0)
+
+    def error_about(self, start: int, stop: int, mean: float, squares: float) -> float:
+        return squares
+
+    def needs_positive_sums(self) -> bool:
+        return False
+
+    def make_node(
+        self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
+    ) -> Node:
+        spread = math.sqrt(weight) * math.sqrt(squares)
+        ties = tolerance(error, EPSILON * abs(mean) * spread)
+        unit = unit_for(weight) if self.rows.weighted else 1.0
+        return Node(
+            start=start, stop=stop, weight=weight, value=mean, error=error, tolerance=ties,
+            centre=mean, weight_unit=unit, amount_unit=unit_for(spread),
+            square_unit=unit_for(squares), n_sums=1,
+        )  # fmt: skip
+
+    def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        weight, origin, offset, squares = mean_and_squares(self.rows, start, stop)
+        mean = origin + offset
+        error = self.error_about(start, stop, mean, squares)
+        node = self.make_node(start, stop, weight, mean, squares, error)
+        fill_units(self.rows, node, self.amounts, self.units)
+        return node
+
+    def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
+        share, target = self.rows.weight[row], self.rows.target[row]
+        squares = int(share * (target - node.value) ** 2 * (1 / node.square_unit)) + 1
+        amount = in_units(share * (target - node.centre), 1 / node.amount_unit)
+        return squares, in_units(share, 1 / node.weight_unit), 1, amount
+
+    def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
+        """A partial sum lies at most sqrt(weight * squares) / 2 from the edges' line."""
+        positive = self.needs_positive_sums()
+        start, amount, total = before[_AMOUNT], inside[_AMOUNT], whole[_AMOUNT]
+        if positive and (start + amount == 0 or start == total):
+            return -math.inf
+        # Squares were taken about node.value. These put them and the sums in the same units.
+        value = (node.value - node.centre) * (node.weight_unit / node.amount_unit)
+        per_square = node.square_unit / node.amount_unit * (node.weight_unit / node.amount_unit)
+        weight = float(inside[SUMS])
+        squares = (
+            inside[SQUARES] * per_square * (1 + BOUND_SLACK)
+            - (amount - weight * value) ** 2 / weight
+        )
+        deviation = math.sqrt(weight * max(squares, 0.0)) / 2 + inside[COUNT]
+        most = 0.0
+        for corner in range(4):
+            left = before[SUMS] + inside[SUMS] * (corner >> 1)
+            reached = start + amount * (corner >> 1) + (deviation if corner & 1 else -deviation)
+            if min(left, whole[SUMS] - left) <= 0 or (
+                positive and min(reached, total - reached) < 0
+            ):
+                most = math.inf
+            else:
+                most = max(most, self.term(node, 1, float(left), reached))
+        # That fails at the ends, where instead a side gains no more than its own squares allow.
+        mean_offset = abs(total / whole[SUMS] - value)
+        scale = self.curvature(node.value) * node.square_unit / per_square * whole[SUMS]
+        for side in range(2):
+            own = whole[SUMS] - before[SUMS] if side else before[SUMS] + inside[SUMS]
+            own_squares = (
+                whole[SQUARES] - before[SQUARES] if side else before[SQUARES] + inside[SQUARES]
+            )
+            if own < whole[SUMS]:
+                spread = math.sqrt(own_squares * per_square) + mean_offset * math.sqrt(own)
+                most = min(most, scale * spread * spread / (whole[SUMS] - own))
+        return most
+
+    def accumulate(self, sums: Array, entries: Array) -> None:
+        weight = amount = 0
+        for i in range(len(entries)):
+            position = entries[i] & POSITION
+            weight += self.units[position] if self.rows.weighted else 1
+            amount += self.amounts[position]
+        sums[0] += weight
+        sums[1] += amount
+
+    def begin(self, node: Node) -> Any:
+        mean = self.total[1] / self.total[0]
+        to_mean = node.amount_unit / node.weight_unit
+        scale = to_mean * math.sqrt(self.curvature(node.centre + mean * to_mean))
+        return 0, 0, scale, mean * scale, float(self.total[0])
+
+    def push(self, state: Any, position: int) -> Any:
+        weight, amount, scale, mean, whole = state
+        weight += self.units[position] if self.rows.weighted else 1
+        return weight, amount + self.amounts[position], scale, mean, whole
+
+    def may_gain(self, state: Any, bar: float) -> bool:
+        weight, amount, scale, mean, whole = state
+        excess = amount * scale - weight * mean
+        return bool(excess * excess > bar * weight * (whole - weight))
+
+    def skip(self, state: Any, entries: Array, start: int, last: int, bar: float) -> Any:
+        """The test of `may_gain`, on a stride's greatest excess and least product of weights."""
+        while start + STRIDE < last:
+            after, least, most = state, state[1], state[1]
+            for i in range(STRIDE):
+                after = self.push(after, entries[unsigned(start + i)] & POSITION)
+                least, most = min(least, after[1]), max(most, after[1])
+            weight, _, scale, mean, whole = state
+            high, low = most * scale, least * scale
+            first, final = weight * mean, after[0] * mean
+            excess = max(high - min(first, final), max(first, final) - low)
+            product = min(weight * (whole - weight), after[0] * (whole - after[0]))
+            if excess * excess >= bar * product:
+                break
+            state, start = after, start + STRIDE
+        return state, start
+
+    def publish(self, state: Any) -> None:
+        self.left[0], self.left[1] = state[0], state[1]
+
+
+class Poisson(SquaredError):
+    """Its sums are not centred, so that a side with no counts is exactly zero and is refused."""
+
+    lowest_value: ClassVar = 1e-300
+
+    def error_about(self, start: int, stop: int, mean: float, squares: float) -> float:
+        deviance = 0.0
+        for position in range(start, stop if squares > 0 else start):
+            row = self.rows.at[position]
+            target = self.rows.target[row]
+            deviance += self.rows.weight[row] * self.side_gain(target, target - mean, 1.0)
+        return max(deviance, 0.0)
+
+    def needs_positive_sums(self) -> bool:
+        return True
+
+    def make_node(
+        self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
+    ) -> Node:
+        ties = tolerance(error, EPSILON * math.sqrt(weight) * math.sqrt(squares))
+        unit = unit_for(weight) if self.rows.weighted else 1.0
+        return Node(
+            start=start, stop=stop, weight=weight, value=mean, error=error, tolerance=ties,
+            centre=0.0, weight_unit=unit, amount_unit=unit_for(weight * mean),
+            square_unit=unit_for(squares), n_sums=1,
+        )  # fmt: skip
+
+    def side_gain(self, amount: float, excess: float, weight: float) -> float:
+        return 2 * (log_term(amount, excess) - excess)
+
+    def curvature(self, mean: float) -> float:
+        return 2 / mean
+
+
+@kernel
+def _measure(criterion: SquaredError, nodes: Array, measured: Array) -> None:
+    for index in range(len(nodes)):
+        start, stop = nodes[index]["start"], nodes[index]["stop"]
+        if start < stop:
+            weight, origin, offset, squares = mean_and_squares(criterion.rows, start, stop)
+            found = measured[index]
+            found[_WEIGHT], found[_ORIGIN], found[_OFFSET] = weight, origin, offset
+            found[_SQUARES] = squares
+            found[_ERROR] = criterion.error_about(start, stop, origin + offset, squares)

@@ -1,0 +1,137 @@
+"""Criteria that fit each side afresh, and so try as few cuts as can be proved enough.
+
+A side's error never falls as rows join it. So the left error at one cut plus the right error
+at a later one bounds every cut between them. See docs/algorithms.md.
+"""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array, compiled_methods, helper, inline, signed
+from frametree.model.walk import LEFT, RIGHT
+from frametree.search.criteria.base import TIED, Criterion, Cut, Goal, Node, Sides, allows
+
+_NARROWING = 8
+_SKIPPED, WANTED, _KNOWN = 0, 1, 2
+_ERROR, _VALUE, _WEIGHT = range(3)
+Fit = tuple[float, float, float]
+
+
+class Cuts(NamedTuple):
+    state: Array
+    fits: Array  # by cut and side: what `fit_side` gave
+    whole_error: Array
+
+
+def allocate_cuts(rows: int) -> Cuts:
+    return Cuts(np.empty(rows + 1, np.int8), np.empty((rows + 1, 2, 3)), np.empty(1))
+
+
+@compiled_methods("first_stride", "open_side", "extend_side", "fit_side", "fit_wanted")
+class TwoSided(Criterion):
+    if TYPE_CHECKING:
+
+        @property
+        def cuts(self) -> Cuts: ...
+
+    def first_stride(self, rows: int) -> tuple[int, bool]:
+        """The rows between the cuts that are tried first, and whether the search is exact."""
+        raise NotImplementedError
+
+    def open_side(self, node: Node, entry: int) -> None:
+        """Start an empty side, which this entry will join."""
+        raise NotImplementedError
+
+    def extend_side(self, node: Node, entries: Array) -> None:
+        raise NotImplementedError
+
+    def fit_side(self, node: Node) -> Fit:
+        """The side's error, value and weight."""
+        raise NotImplementedError
+
+    def fit_wanted(self, node: Node, entries: Array) -> None:
+        """Grow each side from its end of the column, and fit it at each wanted cut."""
+        cuts, n = self.cuts, len(entries)
+        for side in (LEFT, RIGHT):
+            done = n if side == RIGHT else 0
+            self.open_side(node, signed(entries[n - 1 if side == RIGHT else 0]))
+            for step in range(1, n):
+                cut = n - step if side == RIGHT else step
+                if cuts.state[cut] == WANTED:
+                    self.extend_side(node, entries[min(done, cut) : max(done, cut)])
+                    note_fit(cuts.fits[cut, side], self.fit_side(node))
+                    done = cut
+
+    def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        cuts = self.cuts
+        for cut in range(len(entries)):
+            cuts.state[cut] = _SKIPPED
+        while last >= first and entries[last] >= TIED:
+            last -= 1
+        if last < first:
+            return Cut(-math.inf, 0)
+        stride, exact = self.first_stride(len(entries))
+        _want(cuts.state, entries, first, last, stride)
+        cuts.state[last] = WANTED
+        while True:
+            self.fit_wanted(node, entries)
+            best = _best_known(cuts, first, last, goal)
+            if stride == 1 or not (exact or goal.final):
+                return best
+            stride = max(stride // _NARROWING, 1)
+            floor = max(goal.floor, best.gain - node.tolerance)
+            near = 0 if exact else best.rows
+            if not _want_open_gaps(cuts, entries, first, last, stride, floor, near):
+                return best
+
+
+@inline
+def note_fit(note: Array, fit: Fit) -> None:
+    note[_ERROR], note[_VALUE], note[_WEIGHT] = fit
+
+
+@inline
+def sides_of(whole_error: float, left: Fit, right: Fit) -> Sides:
+    gain = whole_error - (left[_ERROR] + right[_ERROR])
+    return Sides(gain, left[_VALUE], right[_VALUE], min(left[_WEIGHT], right[_WEIGHT]))
+
+
+@helper
+def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> int:
+    """Mark the first cut of the range, and then cuts about a stride apart."""
+    count, due = 0, start
+    for cut in range(start, stop):
+        if cut >= due and entries[cut] < TIED:
+            state[cut] = WANTED
+            count, due = count + 1, cut + stride
+    return count
+
+
+@helper
+def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
+    best, floor = Cut(-math.inf, 0), goal.floor
+    for cut in range(first, last + 1):
+        if cuts.state[cut] != _SKIPPED:
+            cuts.state[cut] = _KNOWN
+            sides = sides_of(cuts.whole_error[0], cuts.fits[cut, LEFT], cuts.fits[cut, RIGHT])
+            if sides.gain > floor and allows(goal, sides):
+                best, floor = Cut(sides.gain, cut), sides.gain + goal.margin
+    return best
+
+
+@helper
+def _want_open_gaps(
+    cuts: Cuts, entries: Array, first: int, last: int, stride: int, floor: float, near: int
+) -> bool:
+    """Mark cuts in the gaps that could still win: all of them, or those beside `near`."""
+    count = before = 0
+    for cut in range(first, last + 1):
+        if cuts.state[cut] == _KNOWN:
+            if before and (near == 0 or (near >= before and near <= cut)):
+                least = cuts.fits[before, LEFT, _ERROR] + cuts.fits[cut, RIGHT, _ERROR]
+                if cuts.whole_error[0] - least > floor:
+                    count += _want(cuts.state, entries, before + 1, cut, stride)
+            before = cut
+    return count > 0

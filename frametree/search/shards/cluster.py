@@ -1,0 +1,110 @@
+"""Shards as Dask futures. Dask schedules the passes, and rebuilds what a lost worker held."""
+
+import functools
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from frametree.errors import FrametreeError
+from frametree.extras import require
+from frametree.progress import Progress
+from frametree.search.shards.runner import Calls, Handle, Runner, Task
+from frametree.workers import R, Workers
+
+_FAN_IN = 8
+_UNKNOWN_MEMORY = 4 * 10**9
+
+
+class ClusterRunner(Runner):
+    is_remote = True
+
+    def __init__(self, client: Any, workers: Workers, progress: Progress) -> None:
+        super().__init__(workers, progress)
+        self._distributed = require("distributed", "dask")
+        if not isinstance(client, self._distributed.Client):
+            raise FrametreeError(
+                f"client must be a dask.distributed.Client, not a {type(client).__name__}."
+            )
+        self._client = client
+        # A first task waits for a worker, and makes an adaptive cluster start one.
+        progress.start("Waiting for a worker")
+        next(self._in_order([self.share(None)]))
+
+    @property
+    def slots(self) -> int:
+        """Asked each time, since workers may still be joining."""
+        return max(sum(self._client.nthreads().values()), 1)
+
+    @property
+    def memory_per_slot(self) -> int:
+        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        each = ((w["memory_limit"] or _UNKNOWN_MEMORY) // w["nthreads"] for w in workers)
+        return int(min(each, default=_UNKNOWN_MEMORY))
+
+    def share(self, value: Any) -> Handle:
+        # As a task and not by scatter, so that it outlives the worker that holds it.
+        return self._submit(_same, [value])
+
+    def keep(self, task: Task[Any], calls: Calls) -> list[Handle]:
+        return [self._submit(task, call) for call in calls]
+
+    def results(self, task: Task[R], calls: Calls) -> Iterator[R]:
+        return self._in_order(self._submit(task, call) for call in calls)
+
+    def total(self, task: Task[R], calls: Calls, combine: Callable[[R, R], R]) -> R:
+        parts = self.keep(task, calls)
+        while len(parts) > 1:
+            groups = (parts[start : start + _FAN_IN] for start in range(0, len(parts), _FAN_IN))
+            parts = [self._submit(_combine, [combine, *group]) for group in groups]
+        return next(self._in_order(parts))  # type: ignore[no-any-return]
+
+    def gather(
+        self,
+        cut: Task[Any],
+        finish: Task[R],
+        jobs: Iterable[tuple[Calls, Sequence[Any]]],
+        together: bool = False,
+    ) -> Iterator[R]:
+        return self._in_order(
+            self._submit(_finish, [finish, len(arguments), *arguments, *self.keep(cut, calls)])
+            for calls, arguments in jobs
+        )
+
+    def _submit(self, task: Task[Any], arguments: Sequence[Any]) -> Any:
+        # Dask would look inside plain tuples and lists for tasks and keys.
+        wrapped = [a if isinstance(a, self._distributed.Future) else _Plain(a) for a in arguments]
+        key = f"frametree-{task.__name__.strip('_')}-{uuid.uuid4().hex}"
+        return self._client.submit(_run, _Plain(task), *wrapped, key=key)
+
+    def _in_order(self, futures: Iterable[Any]) -> Iterator[Any]:
+        running: deque[Any] = deque()
+        most_running = 2 * self.slots
+        for future in futures:
+            running.append(future)
+            if len(running) > most_running:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+class _Plain:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _run(*parts: Any) -> Any:
+    task, *arguments = (part.value if isinstance(part, _Plain) else part for part in parts)
+    return task(*arguments)
+
+
+def _same(value: R) -> R:
+    return value
+
+
+def _combine(combine: Callable[[R, R], R], *parts: R) -> R:
+    return functools.reduce(combine, parts)
+
+
+def _finish(finish: Task[R], count: int, *rest: Any) -> R:
+    return finish(rest[count:], Workers(1), *rest[:count])

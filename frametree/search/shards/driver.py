@@ -1,0 +1,299 @@
+"""Grow the top of a tree level by level over shards, and finish the small nodes on the sweep."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block, concatenate
+from frametree.encode.encoding import Encoding
+from frametree.model.cuts import cut_keys
+from frametree.model.grown import NODE, Grown, Piece, join, preorder
+from frametree.model.walk import TEST
+from frametree.search.criteria.base import Criterion, Node
+from frametree.search.criteria.sums import SumCriterion
+from frametree.search.shards import leaf_rows, passes
+from frametree.search.shards.node_search import NodeSearch
+from frametree.search.shards.passes import Method, Request
+from frametree.search.shards.runner import Calls, Handle, Runner
+from frametree.search.state import Limits
+from frametree.workers import Workers
+
+_SAMPLE_ROWS = 200_000
+_HOPELESS_SHARE = 0.3  # of cells left open, as on a noise target, where the sweep is faster
+_NUMBERS_PER_NODE = 50_000  # the least room that is worth giving a node in one pass
+
+
+class Job(NamedTuple):
+    """A tree, or a subtree, to grow."""
+
+    encoding: Encoding
+    criterion: type[Criterion]
+    limits: Limits
+    max_leaves: int | None
+    depth: int = 0
+
+
+class Shards(NamedTuple):
+    runner: Runner
+    handles: Sequence[Handle]
+    spans: Sequence[slice]  # the rows of each that count
+    edges: Array
+    capacity: int  # the most rows that are finished in one place
+    numbers: int  # the most that one pass may tally
+    finish: Callable[[Block, Job, Workers], Grown]
+    in_memory: bool = False  # then a node of any size may go to the sweep
+    check_size: Callable[[int], None] | None = None  # is told the bytes that the nodes take
+
+
+@dataclass
+class _Leaf:
+    start: int
+    depth: int
+    node: Node
+    summary: Array
+    for_sweep: bool = False  # brackets have given up on it
+
+    @property
+    def rows(self) -> int:
+        return self.node.stop - self.node.start
+
+
+class BetterBySweep(Exception):
+    """In memory only: brackets rule out too little even at the root."""
+
+
+class Driver:
+    def __init__(self, shards: Shards, job: Job, fold: int | None) -> None:
+        self._shards, self._job, self._runner = shards, job, shards.runner
+        encoding = job.encoding
+        priors = encoding.classes.priors if encoding.classes else np.empty(0)
+        self._method = Method(job.criterion, encoding.weighted, priors)
+        self._is_exact = issubclass(job.criterion, SumCriterion)
+        self._shared_encoding = self._runner.share(encoding)
+        roots = ((h, span, fold) for h, span in zip(shards.handles, shards.spans, strict=True))
+        self._placed = self._runner.keep(passes.place_at_root, roots)
+        self._pieces: list[Piece] = []
+        self._summaries: list[Array] = []
+
+    def grow(self) -> Grown:
+        """Inner nodes' summaries are left for the criterion to roll up."""
+        leaves = [_Leaf(0, self._job.depth, *next(self._measure([0])))]
+        fresh = [0]
+        while large := [
+            i for i in fresh if self._is_large(leaves[i]) and self._may_split(leaves[i])
+        ]:
+            self._runner.progress.start(f"Depth {leaves[large[0]].depth}")
+            splits = (self._search if self._is_exact else self._search_samples)(leaves, large)
+            if leaves[0].for_sweep and len(leaves) == 1:
+                raise BetterBySweep
+            leaves, fresh = self._divide(leaves, splits)
+        small = [
+            i for i, leaf in enumerate(leaves) if not self._is_large(leaf) and self._may_split(leaf)
+        ]
+        for index in set(range(len(leaves))) - set(small):
+            self._record(
+                leaves[index], Piece(np.zeros(1, NODE), np.empty(0, TEST), np.empty(0, np.int64))
+            )
+        self._finish(leaves, small)
+        nodes, tests, levels = join(self._pieces)
+        self._pieces.clear()
+        order, shape = preorder(nodes)
+        return Grown(
+            shape, nodes.take(order), tests, levels, np.concatenate(self._summaries)[order]
+        )
+
+    def _is_large(self, leaf: _Leaf) -> bool:
+        return leaf.rows > self._shards.capacity and not leaf.for_sweep
+
+    def _may_split(self, leaf: _Leaf) -> bool:
+        limits, budget = self._job.limits, self._job.max_leaves
+        in_budget = budget is None or leaf.depth - self._job.depth < budget - 1
+        in_limits = leaf.depth < limits.max_depth and leaf.rows >= limits.min_split
+        return in_budget and in_limits and (leaf.node.error > 0 or not self._is_large(leaf))
+
+    def _calls(self, *arguments: Any) -> Iterator[tuple[Any, ...]]:
+        return (
+            (*pair, *arguments) for pair in zip(self._shards.handles, self._placed, strict=True)
+        )
+
+    def _measure(self, leaves: list[int]) -> Iterator[tuple[Node, Array]]:
+        criterion, rows = self._job.criterion, self._method.blank_rows()
+        add = functools.partial(passes.add_measures, criterion)
+        counts, measured = self._runner.total(
+            passes.measure, self._calls(self._method, leaves), add
+        )
+        return (
+            criterion.from_measure(rows, *pair)
+            for pair in zip(measured, counts.tolist(), strict=True)
+        )
+
+    def _limits_at(self, leaf: _Leaf) -> Limits:
+        return self._job.limits._replace(first_column=-1) if leaf.depth else self._job.limits
+
+    def _search(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
+        shards, splits = self._shards, {}
+        at_once = max(shards.numbers // _NUMBERS_PER_NODE, 1)
+        for start in range(0, len(large), at_once):
+            searches = {
+                index: NodeSearch(
+                    index, leaves[index].node, leaves[index].summary, self._method,
+                    self._limits_at(leaves[index]), self._job.encoding, shards.edges,
+                )
+                for index in large[start : start + at_once]
+            }  # fmt: skip
+            while searches:
+                requests: list[Request] = []
+                room = shards.numbers // len(searches)
+                for index, search in list(searches.items()):
+                    if shards.in_memory and search.open_share() > _HOPELESS_SHARE:
+                        leaves[index].for_sweep = True
+                        del searches[index]
+                        continue
+                    requests += (wanted := search.requests(room))
+                    if not wanted and (split := searches.pop(index).split()):
+                        splits[index] = split
+                if requests:
+                    calls = self._calls(self._method, self._runner.share(requests))
+                    tallies = self._runner.total(passes.tally, calls, passes.add_tallies)
+                    for request, tally in zip(requests, tallies, strict=True):
+                        searches[request.leaf].receive(request, tally)
+        return splits
+
+    def _search_samples(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
+        """For linear leaves, which have no cheap bound: the best split of a sample of each node."""
+        jobs, splits = [], {}
+        for index in large:
+            leaf = leaves[index]
+            stride = -(-leaf.rows // min(self._shards.capacity, _SAMPLE_ROWS))
+            limits = _limits_for_sample(self._job.limits, leaf, stride)
+            most = leaf.rows // stride + len(self._placed)
+            jobs.append((self._calls(index, stride), self._finishing(most, leaf, limits)))
+        found = self._runner.gather(leaf_rows.cut_leaf, _finish, jobs)
+        for index, grown in zip(large, found, strict=True):
+            if len(grown.nodes) > 1:
+                nodes = grown.nodes[:1].copy()
+                nodes["gain"] *= leaves[index].node.weight / nodes["weight"]
+                splits[index] = Piece(nodes, grown.tests, grown.levels)
+        return splits
+
+    def _divide(
+        self, leaves: list[_Leaf], splits: dict[int, Piece]
+    ) -> tuple[list[_Leaf], list[int]]:
+        """The leaves after these splits, and which of them are new."""
+        if not splits:
+            return leaves, []
+        routes = {i: split._replace(tests=split.tests.copy()) for i, split in splits.items()}
+        for route in routes.values():
+            route.tests["cut"] = cut_keys(route.tests, self._job.encoding)
+        before = self._placed
+        self._placed = self._runner.keep(passes.divide, self._calls(self._runner.share(routes)))
+        fresh = [index + i + side for i, index in enumerate(sorted(splits)) for side in (0, 1)]
+        measured, divided, sound = self._measure(fresh), [], {}
+        for index, leaf in enumerate(leaves):
+            if index in splits:
+                left = _Leaf(leaf.start, leaf.depth + 1, *next(measured))
+                divided += [left, _Leaf(leaf.start + left.rows, left.depth, *next(measured))]
+                if self._is_exact or all(map(self._is_big_enough, divided[-2:])):
+                    sound[index] = splits[index]
+            else:
+                divided.append(leaf)
+        if len(sound) < len(splits):  # a sample misjudged a side's size
+            self._placed = before
+            return self._divide(leaves, sound)
+        for index, split in splits.items():
+            self._record(leaves[index], split)
+        return divided, fresh
+
+    def _is_big_enough(self, leaf: _Leaf) -> bool:
+        limits = self._job.limits
+        return leaf.rows >= limits.min_leaf and leaf.node.weight >= limits.min_weight
+
+    def _record(self, leaf: _Leaf, piece: Piece) -> None:
+        nodes, node = piece.nodes, leaf.node
+        nodes["start"], nodes["stop"], nodes["depth"] = (
+            leaf.start,
+            leaf.start + leaf.rows,
+            leaf.depth,
+        )
+        nodes["weight"], nodes["value"], nodes["error"] = node.weight, node.value, node.error
+        self._pieces.append(piece)
+        self._summaries.append(leaf.summary[None] * (not len(piece.tests)))
+
+    def _finishing(self, rows: int, leaf: _Leaf, limits: Limits) -> tuple[Any, ...]:
+        job = self._job._replace(limits=limits, depth=leaf.depth)
+        return self._shards.finish, rows, self._shared_encoding, job[1:]
+
+    def _regroup(self) -> Callable[[int], Calls]:
+        """Put each shard's rows in leaf order. Returns where a leaf's rows then lie."""
+        runner, shards = self._runner, self._shards
+        runner.progress.start("Regrouping")
+        bounds = list(runner.results(leaf_rows.bounds_of, ([placed] for placed in self._placed)))
+        if shards.in_memory:
+            calls = zip(shards.handles, self._placed, shards.spans, strict=True)
+            blocks = runner.keep(leaf_rows.regroup_in_place, calls)
+        else:
+            blocks = runner.keep(leaf_rows.regroup, self._calls())
+        return lambda leaf: [
+            (block, *at[leaf : leaf + 2])
+            for block, at in zip(blocks, bounds, strict=True)
+            if at[leaf] < at[leaf + 1]
+        ]
+
+    def _subtrees(self, leaves: list[_Leaf], small: list[int]) -> Iterator[tuple[int, Grown]]:
+        """Largest first. One that brackets gave up on is large enough to take every thread."""
+        regroups = len(small) > 1 and not self._runner.is_remote
+        cut = Block.slice if regroups else leaf_rows.cut_leaf
+        places = self._regroup() if regroups else lambda leaf: self._calls(leaf, 1)
+        self._runner.progress.start("Growing", sum(leaves[index].rows for index in small))
+        small = sorted(small, key=lambda index: -leaves[index].rows)
+        for together, run in itertools.groupby(small, lambda index: leaves[index].for_sweep):
+            chosen, limits = list(run), self._job.limits
+            jobs = ((places(i), self._finishing(leaves[i].rows, leaves[i], limits)) for i in chosen)
+            yield from zip(chosen, self._runner.gather(cut, _finish, jobs, together), strict=True)
+
+    def _finish(self, leaves: list[_Leaf], small: list[int]) -> None:
+        size = 0
+        for index, grown in self._subtrees(leaves, small):
+            grown.nodes["start"] += leaves[index].start
+            grown.nodes["stop"] += leaves[index].start
+            self._pieces.append(Piece(grown.nodes, grown.tests, grown.levels))
+            self._summaries.append(grown.summary)
+            self._runner.progress.advance(leaves[index].rows)
+            size += sum(part.nbytes for part in (*self._pieces[-1], grown.summary))
+            if self._shards.check_size:
+                self._shards.check_size(size)
+
+
+def _finish(
+    pieces: Iterable[Block],
+    workers: Workers,
+    finish: Callable[[Block, Job, Workers], Grown],
+    rows: int,
+    encoding: Encoding,
+    job: tuple[Any, ...],
+) -> Grown:
+    return finish(concatenate(pieces, rows), Job(encoding, *job), workers)
+
+
+def _limits_for_sample(limits: Limits, leaf: _Leaf, stride: int) -> Limits:
+    """One split, with sizes three standard errors on the safe side of the true limits."""
+
+    def with_margin(rows: float) -> float:
+        return rows / stride + 3 * math.sqrt(rows / stride)
+
+    unscaled = min(limits.min_leaf, leaf.rows // (4 * stride))
+    min_leaf = min(max(unscaled, math.ceil(with_margin(limits.min_leaf))), limits.min_leaf)
+    row_weight = leaf.node.weight / leaf.rows
+    return limits._replace(
+        max_depth=leaf.depth + 1,
+        min_leaf=min_leaf,
+        min_split=2 * min_leaf,
+        min_gain=limits.min_gain / stride,
+        min_weight=row_weight * with_margin(limits.min_weight / row_weight),
+    )

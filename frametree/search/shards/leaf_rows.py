@@ -1,0 +1,37 @@
+"""Take a leaf's rows out of each shard, so that it can be finished in one place."""
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block
+from frametree.search.shards.passes import Placed, Shard
+
+
+def cut_leaf(shard: Shard, placed: Placed, leaf: int, stride: int) -> Block:
+    """The leaf's rows, or one at random from each run of `stride`, as they may be periodic."""
+    rows = placed.rows_of(leaf)
+    if stride > 1:
+        picks = np.arange(0, len(rows), stride)
+        picks += np.random.default_rng([len(rows), int(rows.sum())]).integers(0, stride, len(picks))
+        rows = rows[picks[picks < len(rows)]]
+    return shard.block.take(rows)
+
+
+def regroup(shard: Shard, placed: Placed) -> Block:
+    """The rows in leaf order, so that a leaf's rows can be read in one run."""
+    return shard.block.take(placed.at)
+
+
+def regroup_in_place(shard: Shard, placed: Placed, span: slice) -> Block:
+    """The same with no second copy of the rows. Held-out rows go last, and `placed` is spent."""
+    block, kept = shard.block.slice(span.start, span.stop), len(placed.at)
+    places = np.full(len(block), -1)
+    places[placed.at - span.start] = np.arange(kept)
+    places[places < 0] = np.arange(kept, len(block))
+    for values in (*shard.bins[:, span], *block.keys, block.target, block.weight, block.fold):
+        values[places[: len(values)]] = values.copy()
+    return block
+
+
+def bounds_of(placed: Placed) -> Array:
+    return placed.bounds.copy()

@@ -1,0 +1,213 @@
+"""The exact best split of one large node, from the tallies that it asks for."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from frametree.compiled import Array, kernel
+from frametree.encode.encoding import Encoding
+from frametree.encode.keys import MISSING
+from frametree.model.grown import NODE, Piece
+from frametree.model.walk import ORDERED, TEST
+from frametree.search import rules
+from frametree.search.criteria.base import Goal, Node
+from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.search.shards.bins import MISSING_BIN, N_BINS
+from frametree.search.shards.brackets import Brackets, first_ranges
+from frametree.search.shards.passes import RANGE, Method, Request, Tally
+from frametree.search.state import Groups, Limits, allocate_groups
+from frametree.search.subsets import best_subset, group_levels
+
+
+class NodeSearch:
+    """Alternate `requests` and `receive` until there are none, then take `split`."""
+
+    def __init__(
+        self,
+        leaf: int,
+        node: Node,
+        summary: Array,
+        method: Method,
+        limits: Limits,
+        encoding: Encoding,
+        edges: Array,
+    ) -> None:
+        self._leaf, self._node, self._limits = leaf, node, limits
+        self._encoding, self._edges = encoding, edges
+        self._method, self._criterion = method, method.for_tallies(method.blank_rows())
+        self._class_slots = (summary > 0).cumsum()
+        # Amounts with costs are in altered weight. The heavier side goes by the rows' own.
+        self._own_weight = 1 / method.priors[summary > 0]
+        self._is_forced = limits.first_column >= 0
+        self._least = rules.opening_floor(node, self._is_forced)
+        self._unseen = deque([limits.first_column] if self._is_forced else range(len(edges)))
+        self._best = -math.inf
+        self._brackets: dict[int, Brackets] = {}
+        self._subsets: dict[int, Piece] = {}
+        self._dividing: dict[int, Array] = {}
+
+    def requests(self, numbers: int) -> list[Request]:
+        """What to tally next, in about so many numbers. All columns get a first look first."""
+        cells = numbers // (SUMS + 3 + self._node.n_sums)
+        return self._first_looks(cells) if self._unseen else self._closer_looks(cells)
+
+    def receive(self, request: Request, tally: Tally) -> None:
+        if request.ranges is None:
+            by_column = tally.sums.reshape(len(request.columns), N_BINS, -1)
+            for column, sums in zip(request.columns.tolist(), by_column, strict=True):
+                if self._is_category(column):
+                    self._search_levels(column, sums)
+                else:
+                    self._evaluate(Brackets.from_bins(column, self._edges[column], sums))
+        elif self._is_category(column := int(request.columns[0])):
+            self._search_levels(column, tally.sums)
+        else:
+            self._brackets[column].divide(self._dividing.pop(column), tally)
+            self._evaluate(self._brackets[column])
+
+    def open_share(self) -> float:
+        """The part of the node's cells that a closer look would have to read."""
+        if self._unseen:
+            return 0.0
+        self._close()
+        cells = sum(brackets.open_rows() for brackets in self._brackets.values())
+        return cells / (self._node.stop * len(self._edges))
+
+    def split(self) -> Piece | None:
+        """The first column, and its lowest cut, whose gain is the best within rounding."""
+        gains = np.full(len(self._edges), -math.inf)
+        for column, brackets in self._brackets.items():
+            if (best := brackets.gains.max()) > self._least_cut_gain():
+                gains[column] = best
+        for column, subset in self._subsets.items():
+            gains[column] = subset.nodes["gain"][0]
+        column, floor = rules.first_of_the_best(gains, self._node.tolerance)
+        if column not in self._brackets:
+            return self._subsets.get(column)
+        wins = self._brackets[column].gains > max(floor, self._least_cut_gain())
+        return self._cut(self._brackets[column], *divmod(int(wins.argmax()), 2))
+
+    def _is_category(self, column: int) -> bool:
+        return self._encoding.features[column].kind == "category"
+
+    def _least_cut_gain(self) -> float:
+        return rules.least_gain(self._least, self._is_forced, self._limits, self._node)
+
+    def _cut_floor(self) -> float:
+        return max(self._least_cut_gain(), self._best - self._node.tolerance)
+
+    def _request(self, columns: list[int], cells: int, *ranges_by_bin: Array) -> Request:
+        return Request(
+            self._leaf, self._node, self._class_slots, np.array(columns), cells, *ranges_by_bin
+        )
+
+    def _first_looks(self, cells: int) -> list[Request]:
+        requests: list[Request] = []
+        binned: list[int] = []
+        while self._unseen and (cells > 0 or not (requests or binned)):
+            column = self._unseen.popleft()
+            levels = self._encoding.features[column].n_levels
+            if self._is_category(column) and levels >= MISSING_BIN:
+                ranges = np.array([(0, levels - 1, 0, 0), (MISSING, MISSING, 0, levels)], RANGE)
+                first_range = first_ranges(ranges, self._edges[column])
+                requests.append(self._request([column], levels + 1, ranges, first_range))
+                cells -= levels
+            else:
+                binned.append(column)
+                cells -= N_BINS
+        return requests + ([self._request(binned, len(binned) * N_BINS)] if binned else [])
+
+    def _close(self) -> None:
+        floor = self._cut_floor()
+        self._brackets = {c: found for c, found in self._brackets.items() if found.close(floor)}
+
+    def _closer_looks(self, cells: int) -> list[Request]:
+        self._close()
+        floor = self._cut_floor()
+        requests: list[Request] = []
+        for column, brackets in self._brackets.items():
+            chosen, ranges, taken = brackets.to_divide(cells, floor)
+            if taken and (cells > 0 or not requests):
+                self._dividing[column], cells = chosen, cells - taken
+                requests.append(
+                    self._request(
+                        [column], taken, ranges, first_ranges(ranges, self._edges[column])
+                    )
+                )
+        return requests
+
+    def _evaluate(self, brackets: Brackets) -> None:
+        gain = brackets.evaluate(self._criterion, self._node, self._limits)
+        if gain > self._least_cut_gain():
+            self._best = max(self._best, gain)
+        if brackets.close(self._cut_floor()):
+            self._brackets[brackets.column] = brackets
+        else:
+            self._brackets.pop(brackets.column, None)
+
+    def _search_levels(self, column: int, sums: Array) -> None:
+        """The last row of `sums` is for missing values."""
+        levels = np.flatnonzero(sums[:, COUNT])
+        has_missing, sums = levels[-1] == len(sums) - 1, sums[levels]
+        groups = allocate_groups(len(levels))
+        groups.level_start[:] = np.append(0, sums[:, COUNT].cumsum())
+        goal = rules.goal_for(self._node, self._limits, self._least, self._is_forced, False, 0)
+        criterion = self._method.for_tallies(self._criterion.rows, len(levels))
+        gain = _best_subset(criterion, self._node, groups, sums, self._limits, goal)
+        if gain == -math.inf or gain <= self._best - self._node.tolerance:
+            return
+        self._best = max(self._best, gain)
+        is_left = groups.is_left[groups.level_group[: len(levels)]]
+        missing = sums[-1] * has_missing
+        observed = len(levels) - has_missing
+        sums, sides = sums[:observed], is_left[:observed]
+        missing_left, lists_left = self._settle(sums[sides], sums[~sides], missing, is_left[-1])
+        listed = levels[:observed][sides == lists_left]
+        self._subsets[column] = piece = _piece(column, gain, missing, missing_left, listed)
+        piece.tests["n_levels"], piece.tests["passes_left"] = len(listed), lists_left
+
+    def _cut(self, brackets: Brackets, after: int, learned_left: int) -> Piece:
+        left, right = np.split(brackets.sums, [after + 1])
+        missing_left, _ = self._settle(left, right, brackets.missing, bool(learned_left))
+        gain, no_levels = brackets.gains[after, learned_left], np.empty(0, np.int64)
+        piece = _piece(brackets.column, gain, brackets.missing, missing_left, no_levels)
+        piece.tests["cut"] = brackets.high[after]
+        piece.tests["above"] = brackets.low[after + 1] if len(right) else MISSING
+        return piece
+
+    def _settle(
+        self, left: Array, right: Array, missing: Array, learned_left: bool
+    ) -> tuple[bool, bool]:
+        sums = np.array([left.sum(axis=0), right.sum(axis=0), missing])
+        weights = (
+            sums[:, SUMS + 1 :] @ self._own_weight if len(self._class_slots) else sums[:, SUMS]
+        )
+        return rules.settle_sides(
+            weights[0], weights[1], weights[2], missing[COUNT] > 0, learned_left
+        )
+
+
+def _piece(column: int, gain: float, missing: Array, missing_left: bool, levels: Array) -> Piece:
+    nodes, tests = np.zeros(1, NODE), np.zeros(1, TEST)
+    nodes["gain"], nodes["n_tests"] = gain, 1
+    nodes["missing_rows"], nodes["missing_left"] = missing[COUNT], missing_left
+    tests["column"], tests["n_levels"] = column, ORDERED
+    tests["agreement"], tests["passes_left"] = 1.0, True
+    return Piece(nodes, tests, levels)
+
+
+@kernel
+def _best_subset(
+    criterion: SumCriterion, node: Node, groups: Groups, sums: Array, limits: Limits, goal: Goal
+) -> float:
+    count = group_levels(groups, len(sums), limits.guard)
+    if count < 2:
+        return -math.inf
+    criterion.clear_groups(node, count)
+    for k in range(node.n_sums + 1):
+        criterion.total[k] = 0
+        for level in range(len(sums)):
+            criterion.groups[groups.level_group[level], k] += sums[level, SUMS + k]
+            criterion.total[k] += sums[level, SUMS + k]
+    return best_subset(criterion, node, groups, count, limits, goal)

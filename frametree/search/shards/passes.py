@@ -1,0 +1,227 @@
+"""The passes: pure functions from a shard, and the tree so far, to statistics that add up."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from frametree.compiled import Array, inline, kernel, signed, unsigned
+from frametree.encode.batch import Block
+from frametree.encode.keys import MISSING
+from frametree.model.grown import NODE, Piece
+from frametree.model.walk import UNDECIDED, side_by_test
+from frametree.search.criteria.base import Criterion, Node, Rows
+from frametree.search.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
+from frametree.search.shards.bins import N_BINS
+from frametree.vectors import LANES, add_lanes, aligned_zeros
+
+_ROWS_AT_ONCE = 512
+_SLOT, _SLOT_AMOUNT = 4, 5
+
+# Keys from low to high are tallied in cells of 2^shift keys, starting at the cell `first`.
+RANGE = np.dtype([("low", "i8"), ("high", "i8"), ("shift", "i8"), ("first", "i8")])
+
+
+class Shard(NamedTuple):
+    block: Block
+    bins: Array
+
+
+class Placed(NamedTuple):
+    """A shard's training rows, grouped by the leaves of the tree so far."""
+
+    at: Array
+    bounds: Array
+
+    def rows_of(self, leaf: int) -> Array:
+        return self.at[self.bounds[leaf] : self.bounds[leaf + 1]]
+
+
+class Method(NamedTuple):
+    """What a pass must know of the fit."""
+
+    criterion: type[Criterion]
+    weighted: bool
+    priors: Array
+
+    def rows(self, block: Block, at: Array) -> Rows:
+        return Rows(at, block.target, block.weight, self.weighted, self.priors, block.regressors)
+
+    def for_tallies(self, rows: Rows, groups: int = 0) -> SumCriterion:
+        return cast(type[SumCriterion], self.criterion).blank(rows, groups)
+
+    def blank_rows(self) -> Rows:
+        none = np.empty(0)
+        return Rows(
+            np.empty(0, np.uint32), none, none, self.weighted, self.priors, np.empty((0, 0))
+        )
+
+
+class Request(NamedTuple):
+    """Tally one leaf: some columns by bin, or one column in ranges of keys."""
+
+    leaf: int
+    node: Node
+    class_slots: Array  # by class: its sum
+    columns: Array
+    cells: int
+    ranges: Array | None = None
+    first_range: Array | None = None  # by bin; its ranges end where the next bin's begin
+
+
+class Tally(NamedTuple):
+    sums: Array
+    extremes: Array  # by cell: the greatest key, and the negative of the least
+
+
+def place_at_root(shard: Shard, span: slice, fold: int | None) -> Placed:
+    at = np.arange(*span.indices(len(shard.block)), dtype=np.uint32)
+    at = at if fold is None else at[shard.block.fold[span] != fold]
+    return Placed(at, np.array([0, len(at)]))
+
+
+def divide(shard: Shard, placed: Placed, splits: dict[int, Piece]) -> Placed:
+    """Replace each of these leaves by its two children."""
+    at, spare, middles = placed.at.copy(), np.empty_like(placed.at), []
+    for leaf, (nodes, tests, levels) in splits.items():
+        start, stop = placed.bounds[leaf : leaf + 2]
+        keys, missing_left = shard.block.keys[tests["column"][0]], bool(nodes["missing_left"][0])
+        middles.append(start + _divide(at[start:stop], spare, keys, tests, levels, missing_left))
+    return Placed(at, np.sort(np.append(placed.bounds, middles)))
+
+
+def measure(
+    shard: Shard, placed: Placed, method: Method, leaves: Sequence[int]
+) -> tuple[Array, Array]:
+    """The leaves' rows, and the criterion's measure of them."""
+    parts = [placed.rows_of(leaf) for leaf in leaves]
+    counts = np.array([len(part) for part in parts])
+    nodes = np.zeros(len(leaves), NODE)
+    nodes["stop"] = counts.cumsum()
+    nodes["start"] = nodes["stop"] - counts
+    return counts, method.criterion.measure(method.rows(shard.block, np.concatenate(parts)), nodes)
+
+
+def add_measures(
+    criterion: type[Criterion], first: tuple[Array, Array], second: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    return first[0] + second[0], criterion.merge(first[1], second[1])
+
+
+def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]) -> list[Tally]:
+    criterion = method.for_tallies(method.rows(shard.block, placed.at))
+    work, tallies = aligned_zeros(_ROWS_AT_ONCE, 2 * LANES), []
+    for leaf, node, class_slots, columns, cells, ranges, first_range in requests:
+        at, sums = placed.rows_of(leaf), aligned_zeros(cells, SUMS + 1 + node.n_sums)
+        extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
+        if ranges is None or first_range is None:
+            _tally_bins(criterion, node, class_slots, at, shard.bins, columns, sums, work)
+        else:
+            keys, bins = shard.block.keys[columns[0]], shard.bins[columns[0]]
+            _tally_ranges(
+                criterion,
+                node,
+                class_slots,
+                at,
+                keys,
+                bins,
+                first_range,
+                ranges,
+                sums,
+                extremes,
+                work[0],
+            )
+        tallies.append(Tally(sums, extremes))
+    return tallies
+
+
+def add_tallies(first: list[Tally], second: list[Tally]) -> list[Tally]:
+    pairs = zip(first, second, strict=True)
+    return [Tally(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
+
+
+@kernel
+def _divide(
+    at: Array, spare: Array, keys: Array, tests: Array, levels: Array, missing_left: bool
+) -> int:
+    test, right = tests[0], 0
+    for i in range(len(at)):
+        row = at[i]
+        side = side_by_test(test, levels, keys[row])
+        at[unsigned(i - right)] = spare[unsigned(right)] = row
+        right += 1 - (signed(missing_left) if side == UNDECIDED else side)
+    tail = at[len(at) - right :]
+    for i in range(right):
+        tail[i] = spare[i]
+    return len(at) - right
+
+
+@kernel
+def _tally_bins(
+    criterion: SumCriterion,
+    node: Node,
+    class_slots: Array,
+    at: Array,
+    bins: Array,
+    columns: Array,
+    sums: Array,
+    work: Array,
+) -> None:
+    for start in range(0, len(at), len(work)):
+        rows = at[start : start + len(work)]
+        for i in range(len(rows)):
+            _note(work[i], criterion, node, class_slots, rows[i])
+        for index in range(len(columns)):
+            own_bins, own_sums = bins[columns[index]], sums[index * N_BINS :]
+            for i in range(len(rows)):
+                _add(own_sums[own_bins[rows[i]]], work[i], node)
+
+
+@kernel
+def _tally_ranges(
+    criterion: SumCriterion,
+    node: Node,
+    class_slots: Array,
+    at: Array,
+    keys: Array,
+    bins: Array,
+    first_range: Array,
+    ranges: Any,
+    sums: Array,
+    extremes: Array,
+    work: Array,
+) -> None:
+    for i in range(len(at)):
+        row = at[i]
+        index = first_range[bins[row]]
+        span = first_range[bins[row] + 1] - index
+        if span:
+            key = keys[row]
+            while span > 1:
+                half = span >> 1
+                index += half * (ranges[index + half]["low"] <= key)
+                span -= half
+            found = ranges[index]
+            if found["low"] <= key <= found["high"]:
+                offset = (unsigned(key) - unsigned(found["low"])) >> unsigned(found["shift"])
+                cell = unsigned(found["first"]) + offset
+                _note(work, criterion, node, class_slots, row)
+                _add(sums[cell], work, node)
+                extremes[cell, 0] = max(extremes[cell, 0], key)
+                extremes[cell, 1] = max(extremes[cell, 1], -key)
+
+
+@inline
+def _note(work: Array, criterion: SumCriterion, node: Node, class_slots: Array, row: int) -> None:
+    """A row's tally as far as the first sum, then any later sum's place and amount."""
+    squares, weight, k, amount = criterion.contribution(node, class_slots, row)
+    work[COUNT], work[SQUARES], work[SUMS] = 1, squares, weight
+    work[SUMS + 1] = amount if node.n_sums == 1 else 0
+    work[_SLOT], work[_SLOT_AMOUNT] = SUMS + k, amount
+
+
+@inline
+def _add(cell: Array, work: Array, node: Node) -> None:
+    add_lanes(cell, work)
+    if node.n_sums > 1:
+        cell[unsigned(work[_SLOT])] += work[_SLOT_AMOUNT]

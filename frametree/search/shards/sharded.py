@@ -1,0 +1,175 @@
+"""The trainer for rows in shards, and the two passes that make the shards."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block, Profile, encode_batch
+from frametree.encode.encoding import Encoding, class_rows, merge_profiles, recode, union
+from frametree.encode.roles import Roles
+from frametree.errors import FrametreeError
+from frametree.model.grown import Grown
+from frametree.options import Options, Task
+from frametree.search.best_first import keep_best_first
+from frametree.search.budget import Budget
+from frametree.search.criteria import criterion_for
+from frametree.search.in_memory import grow_block, job_for, measure_in_chunks, rolled_up
+from frametree.search.shards import bins
+from frametree.search.shards.driver import Driver, Shards
+from frametree.search.shards.passes import Shard
+from frametree.search.shards.runner import Runner
+from frametree.sources.source import DeferredFrame
+from frametree.workers import A, R, Workers
+
+_Vocabularies = dict[int, pl.Series]
+
+
+class _Encoded(NamedTuple):
+    block: Block
+    profile: Profile
+
+
+class Sharded:
+    def __init__(
+        self,
+        batches: Iterable[pl.DataFrame | DeferredFrame],
+        roles: Roles,
+        options: Options,
+        runner: Runner,
+        budget: Budget,
+        most_node_rows: Callable[[int], int],
+    ) -> None:
+        self._options, self._runner = options, runner
+        shared_roles = runner.share(roles)
+        encoded = runner.keep(_encode, ((batch, shared_roles, options.task) for batch in batches))
+        profiles = list(runner.results(_slim_profile, ([handle] for handle in encoded)))
+        add = functools.partial(_add_vocabularies, roles, budget)
+        vocabularies = (
+            runner.total(_vocabularies, ([handle] for handle in encoded), add) if encoded else {}
+        )
+        self.encoding = encoding = merge_profiles(profiles, vocabularies, roles, options)
+        self.criterion = criterion_for(encoding.criterion, options.leaf)
+        _check_levels(encoding, budget)
+
+        runner.progress.start("Binning")
+        encoded = [
+            handle for handle, profile in zip(encoded, profiles, strict=True) if profile.rows
+        ]
+        each = -(-bins.SAMPLE_ROWS // len(encoded))
+        sample = np.hstack(list(runner.results(_sample, ((handle, each) for handle in encoded))))
+        edges = bins.choose_edges(sample, encoding)
+        shared = runner.share(encoding), runner.share(edges), runner.is_remote
+        calls = (
+            (h, earlier, *shared)
+            for h, earlier in zip(encoded, _earlier(profiles, encoding), strict=True)
+        )
+        handles = runner.keep(_settle, calls)
+        self._shards = Shards(
+            runner,
+            handles,
+            [slice(None)] * len(handles),
+            edges,
+            min(budget.node_rows, most_node_rows(encoding.rows)),
+            budget.numbers_per_pass,
+            grow_block,
+            check_size=budget.check_nodes if options.memory_limit is not None else None,
+        )
+
+    def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
+        return list(map(job, items))
+
+    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
+        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+        grown = rolled_up(Driver(self._shards, job, fold).grow(), self.criterion)
+        return keep_best_first(grown, job.max_leaves) if job.max_leaves else grown
+
+    def total(
+        self,
+        measure: Callable[[Block], Array],
+        fold: int | None = None,
+        combine: Callable[[Array, Array], Array] = np.add,
+    ) -> Array:
+        shared = self._runner.share(measure)
+        calls = ((handle, shared, fold, combine) for handle in self._shards.handles)
+        return self._runner.total(_measure, calls, combine)
+
+
+def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None) -> _Encoded:
+    frame = batch if isinstance(batch, pl.DataFrame) else batch()
+    block, profile = encode_batch(frame, roles, task, Workers(1))
+    for index in profile.vocabularies:
+        if (column := roles.features[index]).kind != "category":
+            raise FrametreeError(
+                f"Column {column.name!r} has values too wide for 64 bits, so it cannot stream. "
+                "Cast it to Float64, exclude it, or raise memory_limit."
+            )
+    return _Encoded(block, profile)
+
+
+def _slim_profile(encoded: _Encoded) -> Profile:
+    return dataclasses.replace(encoded.profile, vocabularies={})
+
+
+def _vocabularies(encoded: _Encoded) -> _Vocabularies:
+    return encoded.profile.vocabularies
+
+
+def _add_vocabularies(
+    roles: Roles, budget: Budget, first: _Vocabularies, second: _Vocabularies
+) -> _Vocabularies:
+    merged = {index: union([first[index], second[index]]) for index in first}
+    for index, levels in merged.items():
+        _check_level_room(roles.features[index].name, len(levels), 1, budget)
+    return merged
+
+
+def _check_levels(encoding: Encoding, budget: Budget) -> None:
+    for column in encoding.features:
+        _check_level_room(column.name, column.n_levels, encoding.n_classes, budget)
+
+
+def _check_level_room(name: str, levels: int, classes: int, budget: Budget) -> None:
+    most = budget.level_bytes // (8 * (max(classes, 1) + 5) * (budget.threads + 2))
+    if levels > most:
+        raise FrametreeError(
+            f"Column {name!r} has more than {most:,} levels, the most that can stream within this "
+            "memory limit. Exclude it if it is an id, or raise memory_limit."
+        )
+
+
+def _sample(encoded: _Encoded, rows: int) -> Array:
+    return bins.sample_keys(encoded.block.keys, rows)
+
+
+def _earlier(profiles: list[Profile], encoding: Encoding) -> Iterator[Array]:
+    """For each shard, the rows of each class in the shards before it."""
+    counts = np.zeros(max(encoding.n_classes, 1), np.int64)
+    for profile in profiles:
+        if profile.rows:
+            yield counts
+            counts = counts + class_rows(profile, encoding)
+
+
+def _settle(
+    encoded: _Encoded, earlier: Array, encoding: Encoding, edges: Array, copy: bool
+) -> Shard:
+    block = encoded.block.take(np.arange(len(encoded.block))) if copy else encoded.block
+    block = recode(block, encoded.profile, encoding, earlier)
+    binned = np.empty(block.keys.shape, np.uint8)
+    for column in zip(block.keys, edges, binned, strict=True):
+        bins.bin_keys(*column)
+    return Shard(block, binned)
+
+
+def _measure(
+    shard: Shard,
+    measure: Callable[[Block], Array],
+    fold: int | None,
+    combine: Callable[[Array, Array], Array],
+) -> Array:
+    return measure_in_chunks(shard.block, measure, fold, combine, Workers(1))

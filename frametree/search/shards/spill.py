@@ -1,0 +1,133 @@
+"""Shards in a temporary file, mapped into memory only while a task reads them.
+
+The file has no name, so the system frees it however the process ends.
+"""
+
+import contextlib
+import io
+import mmap
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.errors import FrametreeError
+from frametree.progress import Progress
+from frametree.search.shards.runner import Handle, Runner
+from frametree.workers import Workers
+
+_SMALL_BYTES = 4096
+
+
+@dataclass(eq=False)
+class _Extent:
+    """One array's part of the file. It is used again once nothing refers to it."""
+
+    start: int
+    size: int
+
+
+class _Mapping(mmap.mmap):
+    extent: _Extent
+
+
+class SpillFile:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._lock = stream, threading.Lock()
+        self._in_use: weakref.WeakSet[_Extent] = weakref.WeakSet()
+
+    def write(self, array: Array) -> _Extent:
+        content = np.ascontiguousarray(array).data
+        with self._lock, _writing():
+            self._in_use.add(extent := _Extent(self._first_gap(array.nbytes), array.nbytes))
+            self._stream.seek(extent.start)
+            self._stream.write(content)
+            self._stream.flush()
+        return extent
+
+    def map(self, extent: _Extent) -> _Mapping:
+        mapping = _Mapping(self._stream.fileno(), extent.size, offset=extent.start)
+        mapping.extent = extent
+        return mapping
+
+    def _first_gap(self, size: int) -> int:
+        start = 0
+        for extent in sorted(self._in_use, key=lambda extent: extent.start):
+            if start + size <= extent.start:
+                break
+            start = extent.start + extent.size + -extent.size % mmap.ALLOCATIONGRANULARITY
+        return start
+
+
+class _Spilled(NamedTuple):
+    """A pickle in memory, whose large arrays lie in the file."""
+
+    pickled: bytes
+    extents: list[_Extent]
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, buffer: io.BytesIO, file: SpillFile) -> None:
+        super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
+        self._file = file
+        self.extents: list[_Extent] = []
+
+    def persistent_id(self, part: Any) -> Any:
+        if not isinstance(part, np.ndarray) or part.nbytes < _SMALL_BYTES:
+            return None
+        # An array that is already in the file was changed in place, if at all.
+        is_spilled = isinstance(part.base, _Mapping)
+        self.extents.append(part.base.extent if is_spilled else self._file.write(part))  # type: ignore[union-attr]
+        return len(self.extents) - 1, part.shape, part.dtype
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, spilled: _Spilled, file: SpillFile) -> None:
+        super().__init__(io.BytesIO(spilled.pickled))
+        self._extents, self._file = spilled.extents, file
+
+    def persistent_load(self, reference: Any) -> Any:
+        index, shape, dtype = reference
+        return np.ndarray(shape, dtype, self._file.map(self._extents[index]))
+
+
+class SpillRunner(Runner):
+    def __init__(self, workers: Workers, progress: Progress, file: SpillFile) -> None:
+        super().__init__(workers, progress)
+        self._file = file
+
+    def store(self, value: Any) -> Handle:
+        pickler = _Pickler(buffer := io.BytesIO(), self._file)
+        pickler.dump(value)
+        return _Spilled(buffer.getvalue(), pickler.extents)
+
+    def open(self, handle: Handle) -> Any:
+        return _Unpickler(handle, self._file).load() if isinstance(handle, _Spilled) else handle
+
+
+@contextlib.contextmanager
+def spill_file() -> Iterator[SpillFile]:
+    with _writing():
+        stream = tempfile.TemporaryFile(prefix="frametree-")  # noqa: SIM115
+    try:
+        yield SpillFile(stream)
+    finally:
+        with contextlib.suppress(OSError):  # a full disk, which `write` has reported
+            stream.close()
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FrametreeError(
+            f"Cannot spill rows to {tempfile.gettempdir()}: {error.strerror}. Free some disk "
+            "space, set TMPDIR to a larger disk, or raise memory_limit."
+        ) from error

@@ -1,0 +1,119 @@
+"""The arrays that the compiled search works on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.model.grown import NODE, Piece
+from frametree.model.walk import TEST
+from frametree.options import Options
+from frametree.search.criteria.base import Criterion, Rows
+from frametree.tolerances import SUM_TIE
+
+MAX_SURROGATES = 5
+NODES, TESTS, LEVELS, WAITING = range(4)
+
+
+def rows_of(block: Block, encoding: Encoding, at: Array) -> Rows:
+    priors = encoding.classes.priors if encoding.classes else np.empty(0)
+    return Rows(at, block.target, block.weight, encoding.weighted, priors, block.regressors)
+
+
+class Table(NamedTuple):
+    """Shared by all threads. A node owns the same range of every array that is by position."""
+
+    keys: Array
+    entries: Array  # for each column, the positions in key order
+    sides: Array  # by position: LEFT, RIGHT or UNDECIDED, in the split that is being made
+    moved: Array  # by position: its position in the child
+    is_category: Array
+    has_missing: Array
+    has_ties: Array
+    directions: Array
+    max_levels: int
+
+
+class Limits(NamedTuple):
+    max_depth: int
+    min_leaf: int
+    min_split: int
+    min_gain: float
+    min_weight: float
+    lowest_value: float
+    guard: bool
+    surrogates: bool
+    first_column: int  # or -1
+
+
+def limits_from(
+    options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
+) -> Limits:
+    """`share` is the part of the training weight that a fold keeps."""
+    names = [column.name for column in encoding.features]
+    most = encoding.rows + 1
+    return Limits(
+        max_depth=most if options.max_depth is None else min(options.max_depth, most),
+        min_leaf=min(min_leaf, most),
+        min_split=min(max(options.min_samples_split, 2 * min_leaf), most),
+        min_gain=float(options.min_gain * share),
+        min_weight=options.min_weight_fraction_leaf * encoding.weight * share * (1 - SUM_TIE),
+        lowest_value=criterion.lowest_value,
+        guard=options.category_guard,
+        surrogates=options.missing == "surrogate",
+        first_column=-1 if options.first_split is None else names.index(str(options.first_split)),
+    )
+
+
+class Groups(NamedTuple):
+    """The levels of one column in one node. A group is a level, or the pool of rare levels."""
+
+    level_start: Array  # each level's first entry, and then the number of entries
+    level_group: Array
+    rows: Array
+    order: Array
+    scores: Array
+    is_left: Array
+
+
+def allocate_groups(levels: int) -> Groups:
+    start, group, rows, order = np.empty((4, levels + 1), np.int64)
+    return Groups(start, group, rows, order, np.empty(levels), np.empty(levels, np.bool_))
+
+
+class Scratch(NamedTuple):
+    """One thread's own."""
+
+    spare: Array
+    gains: Array  # by column
+    agreements: Array  # by column, for surrogates
+    groups: Groups
+
+
+class Output(NamedTuple):
+    nodes: Array
+    tests: Array
+    levels: Array
+    waiting: Array  # a stack of nodes that have only their range and depth
+    counts: Array
+
+    def piece(self) -> Piece:
+        return Piece(*(self[part][: self.counts[part]].copy() for part in (NODES, TESTS, LEVELS)))
+
+    def unfinished(self) -> Array:
+        return self.waiting[: self.counts[WAITING]].copy()
+
+
+def allocate_output(waiting: Array, nodes: int, max_levels: int) -> Output:
+    tests = 1 + MAX_SURROGATES
+    stack = np.empty(len(waiting) + nodes + 1, NODE)
+    stack[: len(waiting)] = waiting
+    return Output(
+        np.empty(nodes, NODE),
+        np.empty(nodes + tests, TEST),
+        np.empty(2 * tests * max_levels + 4 * nodes, np.int64),
+        stack,
+        np.array([0, 0, 0, len(waiting)]),
+    )

@@ -1,0 +1,1 @@
+"""The search on sorted columns in memory. docs/algorithms.md describes it."""

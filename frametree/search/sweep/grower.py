@@ -1,0 +1,213 @@
+"""Grow a tree from rows in memory. Threads take columns at the top, and subtrees below."""
+
+import contextlib
+import queue
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.model.grown import NODE, Grown, Piece, join, preorder
+from frametree.progress import Progress
+from frametree.search.best_first import split_best_first
+from frametree.search.criteria.base import Criterion, Node, node_without_units
+from frametree.search.state import (
+    Limits,
+    Output,
+    Scratch,
+    Table,
+    allocate_groups,
+    allocate_output,
+    rows_of,
+)
+from frametree.search.sweep import steps
+from frametree.search.sweep.partition import set_aside
+from frametree.search.sweep.sorted_block import SortedBlock
+from frametree.workers import Workers
+
+# Work is counted in cells times the criterion's cost.
+SHARED_WORK = 300_000  # below this, threads cost more than they save
+_WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
+_NODES_PER_CALL = 20_000
+_UNOPENED = node_without_units(0, 0, 0.0, 0.0, 0.0, 0.0)
+
+
+class _Workspace(NamedTuple):
+    """The arrays that one thread writes."""
+
+    criterion: Criterion
+    scratch: Scratch
+
+
+class Sweep:
+    """One tree's growth. It reorders the sorted entries, unless it has rows to leave out."""
+
+    def __init__(
+        self,
+        columns: SortedBlock,
+        limits: Limits,
+        workers: Workers,
+        progress: Progress,
+        kept: Array | None = None,
+    ) -> None:
+        block, encoding, kind = columns.block, columns.encoding, columns.criterion
+        self._kind, self._limits, self._workers, self._progress = kind, limits, workers, progress
+        self._rows = rows_of(block, encoding, np.arange(len(block), dtype=np.uint32))
+        self._table = Table(
+            block.keys,
+            columns.entries if kept is None else columns.entries.copy(),
+            np.empty(len(block), np.uint8),
+            np.empty(len(block), np.uint32),
+            columns.is_category,
+            columns.has_missing,
+            columns.has_ties,
+            encoding.directions,
+            columns.max_levels,
+        )
+        self._row_work = len(block.keys) * kind.cost(block)
+        if len(block) * self._row_work < SHARED_WORK:
+            self._workers = workers.alone()
+        self._idle: queue.SimpleQueue[_Workspace] = queue.SimpleQueue()
+        for criterion in kind.allocate(self._rows, columns.max_groups, self._workers.threads):
+            spare = np.empty(len(block), np.uint32)
+            gains, agreements = np.empty((2, len(block.keys)))
+            scratch = Scratch(spare, gains, agreements, allocate_groups(columns.max_levels))
+            self._idle.put(_Workspace(criterion, scratch))
+        self._height = len(block) if kept is None else self._leave_out(kept)
+
+    def grow(self, max_leaves: int | None, depth: int = 0) -> Grown:
+        """Inner nodes' summaries are left for the criterion to roll up."""
+        root = np.zeros(1, NODE)
+        root["stop"], root["depth"] = self._height, depth
+        pieces = self._grow_all(root) if max_leaves is None else self._grow_best(root, max_leaves)
+        nodes, tests, levels = join(pieces)
+        order, shape = preorder(nodes)
+        nodes = nodes.take(order)
+        return Grown(shape, nodes, tests, levels, self._kind.summarise(self._rows, nodes))
+
+    def _grow_all(self, root: Array) -> list[Piece]:
+        pieces, waiting, subtrees = [], [root], []
+        threads = self._workers.threads
+        while waiting:
+            node = waiting.pop()
+            work = _size(node) * self._row_work
+            crowds_out = (
+                threads > 1 and work > SHARED_WORK and 3 * threads * _size(node) > self._height
+            )
+            if crowds_out or work > _WORK_PER_CALL:
+                piece, children = self._split(node)
+                pieces.append(piece)
+                waiting += children
+            else:
+                subtrees.append(node)
+        subtrees.sort(key=_size, reverse=True)
+        return pieces + [p for found in self._workers.map(self._finish, subtrees) for p in found]
+
+    def _grow_best(self, root: Array, leaves: int) -> list[Piece]:
+        """Every node is split as it is made, and the splits that miss the budget are dropped."""
+        pieces = []
+
+        def look_at(node: Array) -> tuple[Piece, list[Array], float]:
+            piece, children = self._split(node)
+            gain = piece.nodes["gain"][0] if children else -np.inf
+            pieces.append(piece)
+            piece.nodes["n_tests"] = 0
+            return piece, children, gain
+
+        def accept(
+            found: tuple[Piece, list[Array], float],
+        ) -> list[tuple[Piece, list[Array], float]]:
+            found[0].nodes["n_tests"] = len(found[0].tests)
+            return [look_at(child) for child in found[1]]
+
+        split_best_first(
+            look_at(root), leaves, lambda found: (found[2], found[0].nodes["start"][0]), accept
+        )
+        return pieces
+
+    def _finish(self, waiting: Array) -> list[Piece]:
+        pieces = []
+        room = min(2 * _size(waiting) // self._limits.min_leaf + 1, _NODES_PER_CALL)
+        while len(waiting):
+            output = allocate_output(waiting, room, self._table.max_levels)
+            self._run(output, steps.EVERY_STEP, budget=_WORK_PER_CALL // self._row_work)
+            pieces.append(self._report(output))
+            waiting = output.unfinished()
+        return pieces
+
+    def _split(self, waiting: Array) -> tuple[Piece, list[Array]]:
+        """Split one node, on all threads if it is large."""
+        output = allocate_output(waiting, 1, self._table.max_levels)
+        work = _size(waiting) * self._row_work
+        if work <= SHARED_WORK:
+            self._run(output, steps.EVERY_STEP)
+        else:
+            node = self._workers.aside(lambda: self._run(output, steps.OPEN))
+            gains, spans = np.empty(len(self._table.keys)), self._column_spans(work)
+            self._workers.map(lambda s: self._run(output, steps.SEARCH, node, s, gains), spans)
+            self._workers.aside(lambda: self._run(output, steps.SETTLE, node, gains=gains))
+            self._workers.map(lambda s: self._run(output, steps.PARTITION, node, s), spans)
+        children = output.unfinished()
+        return self._report(output), [children[i : i + 1] for i in range(len(children))]
+
+    def _run(
+        self,
+        output: Output,
+        step: int,
+        node: Node = _UNOPENED,
+        columns: tuple[int, int] | None = None,
+        gains: Array | None = None,
+        budget: int = 0,
+    ) -> Node:
+        with self._workspace() as (criterion, scratch):
+            fields = steps.run_steps(
+                criterion,
+                self._table,
+                self._limits,
+                scratch if gains is None else scratch._replace(gains=gains),
+                output,
+                self._limits.surrogates or None,
+                step,
+                node,
+                columns or (0, len(self._table.entries)),
+                budget,
+            )
+        return Node(*fields)
+
+    def _leave_out(self, kept: Array) -> int:
+        """Move the other rows to the end, as if a split had sent them right. The sort survives."""
+        height, table = int(kept.sum()), self._table
+        self._rows.at[:height], self._rows.at[height:] = np.flatnonzero(kept), np.flatnonzero(~kept)
+        table.moved[self._rows.at] = np.arange(len(kept))
+
+        def move(columns: tuple[int, int]) -> None:
+            with self._workspace() as (_, scratch):
+                set_aside(table, scratch.spare, height, columns)
+
+        self._workers.map(move, self._column_spans(table.keys.size))
+        return height
+
+    def _column_spans(self, work: int) -> list[tuple[int, int]]:
+        columns = len(self._table.entries)
+        count = min(max(self._workers.threads, work // _WORK_PER_CALL + 1), columns)
+        return [(columns * i // count, columns * (i + 1) // count) for i in range(count)]
+
+    @contextlib.contextmanager
+    def _workspace(self) -> Iterator[_Workspace]:
+        self._workers.check()
+        workspace = self._idle.get()
+        try:
+            yield workspace
+        finally:
+            self._idle.put(workspace)
+
+    def _report(self, output: Output) -> Piece:
+        piece = output.piece()
+        nodes = piece.nodes
+        self._progress.advance(int((nodes["stop"] - nodes["start"]) @ (nodes["n_tests"] == 0)))
+        return piece
+
+
+def _size(waiting: Array) -> int:
+    return int(waiting["stop"][0] - waiting["start"][0])

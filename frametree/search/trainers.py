@@ -1,0 +1,145 @@
+"""Read the source once, and hand its rows to the trainer that suits their size."""
+
+import contextlib
+import itertools
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from frametree.encode.batch import encode_batch
+from frametree.encode.encoding import merge_profiles, recode
+from frametree.encode.roles import Roles
+from frametree.errors import FrametreeError
+from frametree.options import Options
+from frametree.progress import Progress
+from frametree.search.budget import Budget, budget_for, default_limit
+from frametree.search.criteria import criterion_for
+from frametree.search.in_memory import InMemory
+from frametree.search.shards.cluster import ClusterRunner
+from frametree.search.shards.sharded import Sharded
+from frametree.search.shards.spill import SpillRunner, spill_file
+from frametree.sources.source import DeferredFrame, Source, select
+from frametree.workers import Workers
+
+_SHIPPED_BYTES = 4 * 10**6  # in one task, when rows must go out from this process
+
+
+@contextlib.contextmanager
+def open_trainer(
+    source: Source, roles: Roles, options: Options, progress: Progress
+) -> Iterator[InMemory | Sharded]:
+    with contextlib.ExitStack() as cleanup, Workers(options.threads) as workers:
+        if options.client is not None:
+            yield _on_cluster(source, roles, options, workers, progress)
+            return
+        limit = options.memory_bytes or default_limit()
+        budget, names = budget_for(roles, limit, workers.threads), list(roles.dtypes)
+        rows = source.known_rows()
+        progress.start("Reading", rows)
+        fits = rows is not None and rows <= budget.rows_in_memory
+        # What cannot stream exactly never streams unasked.
+        inexact = options.leaf == "linear" or _cannot_stream(options)
+        if fits or (inexact and options.memory_limit is None):
+            yield _in_memory(deque([source.collect(names)]), roles, options, workers, progress)
+            return
+        _refuse_if_cannot_stream(options)
+        batches: Iterable[pl.DataFrame | DeferredFrame]
+        if source.pieces and rows:
+            batches = _counted(source.pieces(names, budget.shard_rows), rows, progress)
+        else:
+            frames = _batches(source, names, budget.shard_rows, progress)
+            held = _read_while_it_fits(frames, budget) if rows is None else deque()
+            if rows is None and sum(frame.height for frame in held) <= budget.rows_in_memory:
+                held.append(select(pl.LazyFrame(schema=source.schema()), names).collect())
+                yield _in_memory(held, roles, options, workers, progress)
+                return
+            batches = itertools.chain(_drain(held), frames)
+        runner = SpillRunner(workers, progress, cleanup.enter_context(spill_file()))
+        cleanup.callback(workers.stop)  # no thread may write once the file is closed
+        yield Sharded(batches, roles, options, runner, budget, lambda _: sys.maxsize)
+
+
+def _in_memory(
+    frames: deque[pl.DataFrame],
+    roles: Roles,
+    options: Options,
+    workers: Workers,
+    progress: Progress,
+) -> InMemory:
+    """The frames are used up, so that they are freed before the search takes its room."""
+    block, profile = encode_batch(pl.concat(_drain(frames)), roles, options.task, workers)
+    encoding = merge_profiles([profile], profile.vocabularies, roles, options)
+    block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
+    criterion = criterion_for(encoding.criterion, options.leaf)
+    return InMemory(block, encoding, criterion, options, workers, progress)
+
+
+def _on_cluster(
+    source: Source, roles: Roles, options: Options, workers: Workers, progress: Progress
+) -> Sharded:
+    _refuse_if_cannot_stream(options)
+    runner = ClusterRunner(options.client, workers, progress)
+    limit = options.memory_bytes or runner.memory_per_slot // 2
+    budget, names = budget_for(roles, limit, 1), list(roles.dtypes)
+    batches: Iterable[pl.DataFrame | DeferredFrame]
+    if source.pieces:
+        share = -(-(source.known_rows() or 1) // (2 * runner.slots))
+        batches = source.pieces(names, min(budget.shard_rows, share))
+    else:
+        rows = min(budget.shard_rows, max(_SHIPPED_BYTES // budget.block_row, 1))
+        batches = source.batches(names, rows)
+
+    def most_node_rows(rows: int) -> int:
+        """Enough nodes to keep every worker busy, unless that would make the top inexact."""
+        return rows if options.leaf == "linear" else max(rows // (2 * runner.slots), 1000)
+
+    return Sharded(batches, roles, options, runner, budget, most_node_rows)
+
+
+def _batches(
+    source: Source, names: list[str], rows: int, progress: Progress
+) -> Iterator[pl.DataFrame]:
+    for frame in source.batches(names, rows):
+        progress.advance(frame.height)
+        yield frame
+
+
+def _counted(pieces: list[DeferredFrame], rows: int, progress: Progress) -> Iterator[DeferredFrame]:
+    for piece in pieces:
+        progress.advance(rows // len(pieces))
+        yield piece
+
+
+def _read_while_it_fits(batches: Iterator[pl.DataFrame], budget: Budget) -> deque[pl.DataFrame]:
+    held: deque[pl.DataFrame] = deque()
+    rows = 0
+    for frame in batches:
+        held.append(frame)
+        rows += frame.height
+        if rows > budget.rows_in_memory:
+            break
+    return held
+
+
+def _drain(frames: deque[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    while frames:
+        yield frames.popleft()
+
+
+def _cannot_stream(options: Options) -> str | None:
+    if not criterion_for(options.criterion or "squared_error", options.leaf).streams:
+        return f"criterion={options.criterion!r}"
+    if options.missing == "surrogate":
+        return 'missing="surrogate"'
+    return "monotone=" if options.monotone else None
+
+
+def _refuse_if_cannot_stream(options: Options) -> None:
+    if option := _cannot_stream(options):
+        cause = "memory_limit" if options.client is None else "client"
+        raise FrametreeError(
+            f"{option} cannot stream: it needs all rows in memory. Drop it, or drop {cause}."
+        )

@@ -1,0 +1,1 @@
+"""Rows in and out: frames, Arrow, files, folders and text."""

@@ -1,0 +1,115 @@
+"""Arrow and pandas columns as polars Series, keeping what polars would lose or refuse."""
+
+import importlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from frametree.features.feature import DECIMAL_DIGITS
+from frametree.features.labels import as_labels
+
+# Until this is imported pyarrow reads pandas' periods and intervals as their raw storage, so a
+# table's meaning would depend on what else the process had done.
+importlib.import_module("pandas.core.arrays.arrow.extension_types")
+
+_INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+
+
+@dataclass
+class Converted:
+    """A table under conversion. A column that fails is all null, with the reason noted."""
+
+    height: int
+    columns: dict[str, pl.Series] = field(default_factory=dict)
+    levels: dict[str, pl.Series] = field(default_factory=dict)  # that categoricals declare
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def label_dtypes(self) -> dict[str, pl.DataType]:
+        return {name: levels.dtype for name, levels in self.levels.items()}
+
+    def add(self, name: str, values: Any) -> None:
+        convert = _from_pandas if isinstance(values, pd.Series) else from_array
+        try:
+            self.columns[name], levels = convert(values)
+        except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            cause = str(error.args[0]).partition("\n")[0]
+            self.unreadable[name] = f"{cause}. Give its values one plain type, or exclude it."
+            self.skip(name)
+        else:
+            if levels is not None:
+                self.levels[name] = levels
+
+    def skip(self, name: str) -> None:
+        self.columns[name] = pl.Series(dtype=pl.Null).extend_constant(None, self.height)
+
+
+# With a categorical come its levels, in the type that they had.
+_Column = tuple[pl.Series, pl.Series | None]
+
+
+def needs_conversion(kind: pa.DataType) -> bool:
+    """Whether polars cannot take this type as it is."""
+    has_offset = pa.types.is_timestamp(kind) and (kind.tz or " ")[0] in "+-"
+    is_foreign = isinstance(kind, pa.BaseExtensionType) or pa.types.is_interval(kind)
+    return bool(has_offset or is_foreign or pa.types.is_decimal256(kind))
+
+
+def from_array(array: Any) -> _Column:
+    kind = array.type
+    if not (needs_conversion(kind) or pa.types.is_dictionary(kind)):
+        return pl.Series("", array), None
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    if pa.types.is_dictionary(kind):
+        return _categorical(pl.Series(array.indices), from_array(array.dictionary)[0], kind.ordered)
+    if pa.types.is_timestamp(kind):
+        return from_array(array.cast(pa.timestamp(kind.unit, "UTC")))
+    if pa.types.is_interval(kind):
+        return from_array(_as_duration(array))
+    if pa.types.is_decimal256(kind):
+        if kind.precision <= DECIMAL_DIGITS:
+            return from_array(array.cast(pa.decimal128(kind.precision, kind.scale)))
+        return from_array(array.cast(pa.string()).cast(pa.float64()))
+    if kind.extension_name.startswith("pandas."):
+        return _from_pandas(array.to_pandas())
+    return from_array(array.storage)
+
+
+def _as_duration(intervals: Any) -> Any:
+    """A month is 30 days, as it is when a database compares intervals."""
+    parts = np.frombuffer(intervals.buffers()[1], _INTERVAL, len(intervals), 16 * intervals.offset)
+    days = 30 * parts["months"].astype(np.int64) + parts["days"]
+    microseconds = days * 86_400_000_000 + parts["nanoseconds"] // 1000
+    return pa.array(microseconds, pa.duration("us"), mask=np.asarray(intervals.is_null()))
+
+
+def _from_pandas(values: Any) -> _Column:
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        places = values.array.codes
+        codes = pl.Series(pa.array(places.astype(np.uint32), mask=places < 0))
+        return _categorical(
+            codes, _from_pandas(pd.Series(dtype.categories))[0], bool(dtype.ordered)
+        )
+    if isinstance(dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
+    elif isinstance(dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif isinstance(dtype, pd.IntervalDtype):
+        values = values.astype(str).where(values.notna())
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
+        narrow = values.dtype == np.float16
+        return pl.Series("", values.to_numpy(np.float32 if narrow else None)), None
+    return from_array(pa.array(values, from_pandas=True))
+
+
+def _categorical(codes: pl.Series, levels: pl.Series, ordered: bool) -> _Column:
+    if levels.dtype.is_temporal():  # as text, a time would depend on its unit and zone
+        return levels.gather(codes), None
+    labels = as_labels(levels, levels.dtype.is_numeric())
+    dtype = pl.Enum(labels.drop_nulls()) if ordered else pl.Categorical()
+    return labels.cast(dtype).gather(codes), levels

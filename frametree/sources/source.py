@@ -1,0 +1,135 @@
+"""What every kind of input is reduced to."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from frametree.errors import FrametreeError, unknown
+
+Flavour = Literal["pandas", "polars", "arrow", "lazy"]
+DeferredFrame = Callable[[], pl.DataFrame]
+_COLUMN_GROUPS = 6
+
+
+class TextLayout(NamedTuple):
+    """A text file as it was written, for the columns that pass through a prediction."""
+
+    cells: pl.DataFrame
+    separator: str
+    decimal_comma: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    flavour: Flavour
+    frame: pl.DataFrame | pl.LazyFrame
+    # Categoricals hold text in polars. These are the types that their labels had before.
+    label_dtypes: dict[str, pl.DataType] = field(default_factory=dict)
+    # Columns that could not be converted, with the reason. Only using one is an error.
+    unreadable: dict[str, str] = field(default_factory=dict)
+    # Columns of a file that hold a pandas index, and are features only when named.
+    index_columns: tuple[str, ...] = ()
+    pandas_index: Any = None
+    # A stream that can be read once. `frame` then has its columns and no rows.
+    stream: Iterator[pl.DataFrame] | None = None
+    # For files: cuts these columns into reads of about so many rows, to be run anywhere.
+    pieces: Callable[[Sequence[str], int], list[DeferredFrame]] | None = None
+    text: TextLayout | None = None
+    declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
+
+    def is_index(self, name: str) -> bool:
+        """polars and DuckDB show an unnamed pandas index under the name that Arrow gave it."""
+        return name in self.index_columns or bool(re.fullmatch(r"__index_level_\d+__", name))
+
+    def schema(self) -> pl.Schema:
+        with reading():
+            return self.frame.collect_schema()
+
+    def require(self, names: Iterable[str]) -> None:
+        schema = self.schema()
+        for name in names:
+            if name not in schema:
+                raise unknown("column", name, schema)
+            if name in self.unreadable:
+                raise FrametreeError(f"Column {name!r} cannot be read: {self.unreadable[name]}")
+
+    def known_rows(self) -> int | None:
+        """The row count, if that needs no pass over the data."""
+        if self.pieces:
+            with reading():
+                return int(self.frame.lazy().select(pl.len()).collect().item())
+        return (
+            self.frame.height if isinstance(self.frame, pl.DataFrame) and not self.stream else None
+        )
+
+    def collect(self, names: Sequence[str]) -> pl.DataFrame:
+        """A frame with at least these columns, and with its height even if there are none."""
+        self.require(names)
+        with reading():
+            if self.stream is not None:
+                return pl.concat([self.frame.lazy().collect(), *self.stream])
+            if isinstance(self.frame, pl.DataFrame):
+                return self.frame
+            return select(self.frame, names or self.schema().names()[:1]).collect()
+
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """One pass over the source, in frames of at most `rows` rows."""
+        with reading():
+            if self.stream is not None:
+                frames: Iterable[pl.DataFrame] = _regroup(self.stream, rows)
+            elif isinstance(self.frame, pl.DataFrame):
+                frames = [self.frame]
+            else:
+                frames = select(self.frame, names).collect_batches(chunk_size=rows)
+            for frame in frames:
+                yield from select(frame.lazy(), names).collect().iter_slices(rows)
+
+
+def select(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+    """In the frame's own order, which a scan can give without another stage and its buffers."""
+    wanted = set(names)
+    return frame.select(pl.selectors.by_name(*(n for n in frame.collect_schema() if n in wanted)))
+
+
+def collect_slice(frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
+    """A few columns at a time: from a cold disk, polars fetches their whole row group."""
+    names, part = frame.collect_schema().names(), frame.slice(start, rows)
+    step = -(-len(names) // _COLUMN_GROUPS)
+    groups = (select(part, names[i : i + step]).collect() for i in range(0, len(names), step))
+    return functools.reduce(pl.DataFrame.hstack, groups)
+
+
+def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    waiting: list[pl.DataFrame] = []
+    height = 0
+    for frame in frames:
+        if waiting and height + frame.height > rows:
+            yield pl.concat(waiting)
+            waiting, height = [], 0
+        waiting.append(frame)
+        height += frame.height
+    if waiting:
+        yield pl.concat(waiting)
+
+
+@contextlib.contextmanager
+def reading(what: str = "the data") -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pa.ArrowException, OSError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise FrametreeError(f"Cannot read {what}: {cause}") from error
+
+
+def check_unique(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise FrametreeError(f"There are duplicate columns named {name!r}. Rename or drop one.")
+        seen.add(name)

@@ -1,0 +1,48 @@
+"""Names and numbers as text."""
+
+import math
+import re
+import sys
+
+_WORDS = frozenset({"and", "or", "not", "in", "is", "null", "true", "false"})
+_ASCII = str.maketrans({"├": "|", "└": "`", "│": "|", "─": "-", "→": "->", "…": "...", "≤": "<="})
+
+
+def name_text(name: str) -> str:
+    is_plain = name.isidentifier() and name.lower() not in _WORDS
+    return name if is_plain else '"' + name.replace('"', '""') + '"'
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name cannot steer a terminal or break XML."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def for_stdout(text: str) -> str:
+    """Unchanged if stdout can encode it; else with ASCII lines, and other letters escaped."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
+
+
+def count_text(count: int, thing: str, plural: str = "") -> str:
+    return f"{count:,} {thing if count == 1 else plural or thing + 's'}"
+
+
+def number_text(value: float, digits: int = 6) -> str:
+    """Rounded, but never in the whole part.
+
+    >>> number_text(1234567.8), number_text(0.25), number_text(1.23456789e-9, 3)
+    ('1234568', '0.25', '1.23e-09')
+    """
+    if 10**digits <= abs(value) < 1e15:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{min(digits, 17)}g}"
+
+
+def lost_digits(size: float, span: float) -> int:
+    """The leading digits that values of this size share, if they lie within this span."""
+    return max(int(math.log10(size / span)) - 1, 0) if size > span > 0 else 0

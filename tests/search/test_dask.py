@@ -1,0 +1,102 @@
+"""The same tree on worker processes."""
+
+import os
+import signal
+
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from distributed.diagnostics.plugin import WorkerPlugin
+from tables import friedman, messy, textbook
+
+import frametree as ft
+from frametree.search import trainers
+from frametree.sources import source
+
+# distributed leaves sockets and coroutines for the garbage collector.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def in_files(frame, folder):
+    for index, part in enumerate(frame.iter_slices(frame.height // 2)):
+        part.write_parquet(folder / f"{index}.parquet", row_group_size=700)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("target", "options"), [("number", {"prune": None}), (3, {"folds": 2, "min_samples_leaf": 20})]
+)
+def test_workers_read_the_files(client, target, options, tmp_path, monkeypatch):
+    frame = messy(0, 6000, target, weighted=True)
+    expected = ft.fit(frame, "y", weight="w", max_depth=6, **options)
+    for method in ("collect", "batches"):
+        monkeypatch.setattr(source.Source, method, lambda *_: pytest.fail("the driver read rows"))
+    found = ft.fit(
+        in_files(frame, tmp_path), "y", weight="w", max_depth=6, client=client, **options
+    )
+    assert found == expected
+
+
+def test_frames_and_model_trees(client):
+    frame = friedman(3000, 5)
+    assert textbook(frame.lazy(), client=client, max_depth=4) == textbook(frame, max_depth=4)
+    options = {"leaf": "linear", "max_depth": 3}
+    assert textbook(frame, client=client, **options) == textbook(frame, **options)
+
+
+def test_errors_on_workers_arrive_as_themselves(client, tmp_path):
+    frame = friedman(3000, 5).with_columns(w=pl.col("x0") - 0.001)
+    with pytest.raises(ft.FrametreeError, match="weight column 'w' holds -"):
+        ft.fit(in_files(frame, tmp_path), "y", weight="w", client=client)
+    with pytest.raises(ft.FrametreeError, match="cannot stream"):
+        ft.fit(tmp_path, "y", missing="surrogate", client=client)
+
+
+def test_a_cluster_with_no_workers_yet(monkeypatch):
+    limits, frame = [], friedman(3000, 5)
+    budget_for = trainers.budget_for
+    monkeypatch.setattr(trainers, "budget_for", lambda *a: limits.append(a[1]) or budget_for(*a))
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=2, memory_limit="3GB", **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
+        found = textbook(frame, client=client, max_depth=2)
+    assert limits == [750_000_000]
+    assert found == textbook(frame, max_depth=2)
+
+
+class DieOnce(WorkerPlugin):
+    """Kills the first worker that starts to divide a shard's rows."""
+
+    def __init__(self, marker):
+        self.marker = marker
+
+    def transition(self, key, start, finish, **_):
+        if "divide" in str(key) and finish == "executing":
+            try:
+                self.marker.touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_worker_killed_in_mid_fit(client, tmp_path):
+    frame, marker = messy(1, 8000).sort("level"), tmp_path / "_killed"
+    client.register_plugin(DieOnce(marker))
+    found = textbook(in_files(frame, tmp_path), client=client, max_depth=6)
+    assert marker.exists()
+    assert found == textbook(frame, max_depth=6)

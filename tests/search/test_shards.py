@@ -1,0 +1,360 @@
+"""Brackets and streaming give the tree that the sweep gives."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tables import ROOT, TEXTBOOK, friedman, messy, penguins, python, textbook
+
+import frametree as ft
+from frametree.search import budget, in_memory
+from frametree.search.shards import driver
+from frametree.sources.lazy_input import from_lazy
+
+TINY = 30_000  # bytes; shards and finished nodes then have their least size
+
+
+@pytest.fixture(autouse=True)
+def spill_folder(tmp_path, monkeypatch):
+    """Fails the test if a spill file is left behind."""
+    folder = tmp_path / "spill"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert not list(folder.iterdir())
+
+
+def awkward(kind, rows=3000):
+    rng = np.random.default_rng(0)
+    frame = friedman(rows, 5)
+    x, y = frame["x3"].to_numpy(), frame["y"].to_numpy()
+    changes = {
+        "ties": {"x3": x.round(1), "x0": (x * 300).round(), "y": y.round()},
+        "heavy tails": {"x3": rng.standard_cauchy(rows) ** 3, "y": y + rng.standard_cauchy(rows)},
+        "noise": {"y": rng.normal(size=rows)},
+        "sorted": {"x3": np.sort(x), "y": np.sort(y)},
+        "one value": {"x3": np.where(x < 0.9, 0, x), "x0": np.where(x > 0.1, np.nan, x)},
+        "offset": {"x3": 2**60 + (x * 1e4).astype(int), "y": 1e12 + y.round(2)},
+        "infinite": {"x3": np.where(x < 0.1, -np.inf, np.where(x > 0.8, np.inf, x - 0.5))},
+        "many classes": {"y": (y * 2).astype(int).astype(str)},
+        "many levels": {"x3": (x * 400).astype(int).astype(str), "x4": np.arange(rows).astype(str)},
+        "no gain": {f"x{i}": np.arange(rows) // 2 for i in range(5)} | {"y": np.arange(rows) % 2},
+    }[kind]
+    return frame.with_columns(**{name: pl.Series(values) for name, values in changes.items()})
+
+
+KINDS = ["ties", "heavy tails", "noise", "sorted", "one value", "offset", "infinite"]
+KINDS += ["many classes", "many levels", "no gain"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_strategy_gives_the_same_tree(kind, monkeypatch):
+    frame, options = awkward(kind), {"prune": None, "max_depth": 6}
+    expected = ft.fit(frame, "y", **options)
+    assert ft.fit(frame, "y", memory_limit=10 * TINY, **options) == expected
+    monkeypatch.setattr(in_memory, "BRACKETS_FROM", 1000)
+    monkeypatch.setattr(in_memory, "SWEEP_ROWS", 20)
+    monkeypatch.setattr(in_memory, "SPARSE_SHARE", 0)
+    monkeypatch.setattr(in_memory, "_BRACKET_CLASSES", 100)
+    assert ft.fit(frame, "y", **options) == expected
+    monkeypatch.setattr(driver, "_HOPELESS_SHARE", 1)
+    assert ft.fit(frame, "y", **options) == expected
+    monkeypatch.setattr(in_memory, "SPARSE_SHARE", 0.7)  # so that subtrees are binned again
+    assert ft.fit(frame, "y", **options) == expected
+
+
+@pytest.mark.parametrize("target", ["number", 3])
+def test_folds_survive_the_regrouping_of_rows_in_memory(target, monkeypatch):
+    frame = messy(0, 2000, target, weighted=True)
+    original, expected = frame.to_dicts(), ft.fit(frame, "y", weight="w", min_samples_leaf=5)
+    monkeypatch.setattr(in_memory, "BRACKETS_FROM", 1000)
+    monkeypatch.setattr(in_memory, "SWEEP_ROWS", 400)
+    monkeypatch.setattr(driver, "_HOPELESS_SHARE", 1)
+    found = ft.fit(frame, "y", weight="w", min_samples_leaf=5)
+    assert found == expected
+    np.testing.assert_allclose(found.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
+    assert str(frame.to_dicts()) == str(original)
+
+
+@given(
+    seed=st.integers(0, 1000),
+    case=st.sampled_from(
+        [("squared_error", "number"), ("poisson", "count"), ("gini", 2), ("entropy", 4)]
+    ),
+    weighted=st.booleans(),
+    guard=st.booleans(),
+    min_leaf=st.sampled_from([1, 3, 25]),
+    shard_rows=st.integers(30, 400),
+)
+def test_any_shard_boundaries(seed, case, weighted, guard, min_leaf, shard_rows):
+    frame = messy(seed, 300, case[1], weighted)
+    options = {"criterion": case[0], "weight": "w" if weighted else None, "max_depth": 5}
+    options |= {"min_samples_leaf": min_leaf, "category_guard": guard}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(budget.Budget, "shard_rows", shard_rows)
+        patch.setattr(budget.Budget, "node_rows", 4)
+        assert textbook(frame, memory_limit=TINY, **options) == textbook(frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("number", {}),
+        ("number", {"prune": "1se", "shrinkage": "cv", "min_samples_leaf": 5}),
+        ("number", {"folds": "part", "min_samples_leaf": 5}),
+        ("number", {"min_weight_fraction_leaf": 0.08, **TEXTBOOK}),
+        ("number", {"max_leaf_nodes": 14, **TEXTBOOK}),
+        ("number", {"min_gain": 15.0, "first_split": "day", **TEXTBOOK}),
+        (3, {"min_samples_leaf": 5, "class_weight": "balanced"}),
+        (3, {"prune": "pessimistic", "costs": {("class 0", "class 1"): 5}, "first_split": "flag"}),
+    ],
+)
+def test_options_stream(target, options):
+    frame = messy(0, 800, target, weighted=True).with_columns(part=pl.int_range(800) // 300)
+    frame = frame.sort("level")
+    streamed = ft.fit(frame.lazy(), "y", weight="w", memory_limit=TINY, **options)
+    expected = ft.fit(frame, "y", weight="w", **options)
+    assert streamed == expected
+    np.testing.assert_allclose(streamed.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
+
+
+def test_task_and_dropped_rows_are_judged_on_all_shards():
+    y = [None] * 400 + [0] * 400 + [1] * 400 + list(range(400))
+    frame = pl.DataFrame({"x": range(1600), "y": y})
+    tree = textbook(frame, memory_limit=TINY, max_depth=3)
+    assert tree == textbook(frame, max_depth=3)
+    assert "400 rows with a missing target" in tree.describe()
+    assert textbook(frame[:1200], memory_limit=TINY).classes == [0, 1]
+
+
+def test_files_and_one_shot_streams(tmp_path):
+    frame = pl.concat([penguins()] * 3).sort("island", maintain_order=True)
+    frame.write_parquet(tmp_path / "hive", partition_by="island")
+    expected = textbook(frame, "species")
+    scan = pl.scan_parquet(tmp_path / "hive")
+    for source in (tmp_path / "hive", scan, scan.filter(pl.col("species") != "")):
+        assert textbook(source, "species", memory_limit=TINY) == expected
+    stream = frame.to_arrow().to_reader(max_chunksize=70)
+    assert textbook(stream, "species", memory_limit=TINY) == expected
+
+
+def test_only_a_row_by_row_query_is_read_in_slices(tmp_path):
+    friedman(10_000).write_parquet(tmp_path / "table.parquet")
+    scan = pl.scan_parquet(tmp_path / "table.parquet")
+    assert from_lazy(scan.with_columns(z=pl.col("x0") * 2)).pieces
+    for query in (
+        scan.unique(),
+        scan.sort("y"),
+        scan.join(scan, "y"),
+        scan.with_columns(pl.col("y").shuffle()),
+    ):
+        assert not from_lazy(query).pieces
+
+
+def test_the_source_is_read_once():
+    seen = []
+    frame = friedman(1500, 5)
+    counted = pl.col("y").map_batches(
+        lambda s: seen.append(len(s)) or s, pl.Float64, is_elementwise=True
+    )
+    unstable = frame.lazy().unique().with_columns(counted)
+    assert textbook(unstable, memory_limit=TINY, max_depth=4) == textbook(frame, max_depth=4)
+    assert sum(seen) == 1500
+
+
+def test_model_trees_stream_only_when_asked(monkeypatch):
+    train, test = friedman(12_000, 5), friedman(5000, 5, seed=1)
+    options = {"leaf": "linear", "min_samples_leaf": 60, "folds": 2}
+    exact = ft.fit(train, "y", **options)
+    streamed = ft.fit(train, "y", memory_limit="2MB", **options)
+    assert streamed != exact
+    assert abs(streamed.score(test) - exact.score(test)) < 0.005
+    assert streamed.nodes["error"][0] == pytest.approx(exact.nodes["error"][0])
+    leaves = streamed.nodes.filter(pl.col("left").is_null())
+    assert streamed.apply(train).value_counts().sort("leaf")["count"].equals(leaves["rows"])
+    monkeypatch.setattr("frametree.search.trainers.default_limit", lambda: TINY)
+    assert ft.fit(train.lazy(), "y", **options) == exact
+
+
+def test_a_sampled_split_sees_periodic_rows_and_keeps_the_leaf_size():
+    frame, options = friedman(1200, 5), {"leaf": "linear", "memory_limit": TINY, "max_depth": 1}
+    odd = pl.int_range(1200) % 2
+    periodic = frame.select("x0", g=odd.cast(str), y=pl.col("x0") * (odd - 0.5))
+    assert textbook(periodic, **options).score(periodic) == pytest.approx(1)
+    for seed in range(6):
+        step = friedman(1200, 5, seed).select("x0", y=pl.col("x1") + 50 * (pl.col("x0") > 0.7))
+        assert textbook(step, min_samples_leaf=400, **options).nodes["rows"][1:].min() >= 400
+
+
+def test_it_streams_by_itself_when_memory_is_short(monkeypatch):
+    frame, grown = friedman(1000, 5), []
+    expected = textbook(frame, max_depth=3)
+    monkeypatch.setattr("frametree.search.trainers.default_limit", lambda: TINY)
+    grow = driver.Driver.grow
+    monkeypatch.setattr(driver.Driver, "grow", lambda self: grown.append(1) or grow(self))
+    assert textbook(frame.lazy(), max_depth=3) == expected
+    assert grown
+
+
+@pytest.mark.parametrize(
+    "option", [{"criterion": "absolute_error"}, {"missing": "surrogate"}, {"monotone": {"x0": 1}}]
+)
+def test_an_option_that_cannot_stream_says_so_before_reading(option):
+    unread = pl.col("y").map_batches(lambda _: pytest.fail("rows were read"), pl.Float64)
+    with pytest.raises(ft.FrametreeError, match=f"{next(iter(option))}.*cannot stream"):
+        ft.fit(friedman(1000).lazy().with_columns(unread), "y", memory_limit=TINY, **option)
+
+
+def test_limits_of_streaming(monkeypatch):
+    monkeypatch.setattr(budget, "_SMALLEST_ALLOWANCE", 50_000)
+    frame = friedman(2000, 5)
+    with pytest.raises(ft.FrametreeError, match="nodes alone"):
+        textbook(frame, memory_limit=TINY)
+    with pytest.raises(ft.FrametreeError, match=r"'id' has more than \d+ levels"):
+        textbook(frame.with_columns(id=pl.int_range(2000).cast(str)), memory_limit=TINY)
+    with pytest.raises(ft.FrametreeError, match="'wide' has values too wide"):
+        textbook(frame.with_columns(wide=pl.lit(2**100, pl.Int128)), memory_limit=TINY)
+
+
+def test_a_full_disk_is_a_clear_error(monkeypatch):
+    if not os.path.exists("/dev/full"):
+        pytest.skip("there is no device that is always full")
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
+    with pytest.raises(ft.FrametreeError, match=r"No space left.*TMPDIR"):
+        textbook(friedman(1000), memory_limit=TINY)
+
+
+def test_a_failing_source_leaves_no_spill_files():
+    batch = friedman(1000).to_arrow().to_batches()[0]
+
+    def batches():
+        yield from [batch] * 3
+        raise OSError("the line dropped")
+
+    with pytest.raises(ft.FrametreeError, match="the line dropped"):
+        textbook(pa.RecordBatchReader.from_batches(batch.schema, batches()), memory_limit=TINY)
+
+
+def open_in(folder, pid):
+    links = (link.resolve() for link in Path(f"/proc/{pid}/fd").iterdir())
+    return [link for link in links if link.parent == folder]
+
+
+ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
+STALLED = """
+import time
+from tables import friedman, textbook
+from frametree.search.shards import driver
+driver.Driver.grow = lambda _: print("spilled", flush=True) or time.sleep(100)
+textbook(friedman(3000), memory_limit=300_000)
+"""
+
+
+@ON_LINUX
+@pytest.mark.parametrize("sent", ["SIGTERM", "SIGKILL"])
+def test_a_killed_fit_leaves_no_rows_behind(sent, spill_folder):
+    environment = os.environ | {"TMPDIR": str(spill_folder), "PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, "-c", STALLED]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"spilled\n"
+        was_open = open_in(spill_folder, child.pid)
+        child.send_signal(getattr(signal, sent))
+    assert was_open
+    assert not list(spill_folder.iterdir())
+
+
+PEAK = """
+import re, sys, frametree as ft
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+options = dict(target="y", max_depth=3, prune=None, threads=2)
+ft.fit({small!r}, memory_limit="1MB", **options)
+before = peak()
+ft.fit({large!r}, memory_limit={limit!r}, **options)
+print(peak() - before)
+"""
+
+
+@ON_LINUX
+def test_memory_limit_bounds_memory(tmp_path):
+    paths = {"small": str(tmp_path / "small.parquet"), "large": str(tmp_path / "large.parquet")}
+    for path, rows in zip(paths.values(), (30_000, 3_000_000), strict=True):
+        friedman(rows).write_parquet(path, row_group_size=50_000, compression="uncompressed")
+    textbook(
+        paths["small"], memory_limit="1MB", max_depth=3
+    )  # so that the children compile nothing
+    limited, free = (int(python(PEAK.format(**paths, limit=n)).stdout) for n in ("120MB", None))
+    assert limited < 120e6 < 360e6 < free
+
+
+@pytest.mark.parametrize("target", ["number", "classes"])
+def test_brackets_equal_the_sweep_where_they_choose_themselves(target, monkeypatch):
+    frame, searches = friedman(520_000, 5), []
+    frame = frame.with_columns(
+        pl.col("x4").round(2), y=pl.col("y") > 14 if target == "classes" else "y"
+    )
+    search = driver.Driver._search
+    monkeypatch.setattr(driver.Driver, "_search", lambda *a: searches.append(1) or search(*a))
+    by_brackets = textbook(frame, max_depth=5)
+    assert len(searches) > 1
+    searches.clear()
+    by_sweep = textbook(frame, max_depth=5, max_leaf_nodes=32, missing="surrogate")
+    assert not searches
+    columns = ["feature", "threshold", "rows"]
+    assert by_brackets.nodes[columns].equals(by_sweep.nodes[columns])
+
+
+@pytest.mark.parametrize("brackets_from", [1000, 10**9])
+def test_a_trainer_grows_the_same_tree_twice(brackets_from, monkeypatch):
+    monkeypatch.setattr(in_memory, "BRACKETS_FROM", brackets_from)
+    monkeypatch.setattr(in_memory, "SWEEP_ROWS", 400)
+    frame, grow = friedman(2000, 5), in_memory.InMemory.grow
+    expected = ft.fit(frame, "y", min_samples_leaf=5)
+    monkeypatch.setattr(in_memory.InMemory, "grow", lambda s, *a: grow(s, 9) and grow(s, *a))
+    assert ft.fit(frame, "y", min_samples_leaf=5) == expected
+
+
+@pytest.mark.parametrize(
+    ("groups", "file"),
+    [
+        ("4:memory:/pod/box\n0::/", "memory/pod/box/memory.limit_in_bytes"),
+        ("4:cpu,memory:/hidden/from/the/box", "memory/memory.limit_in_bytes"),
+        ("0::/pod/box", "pod/memory.max"),
+        ("0::/", "memory.max"),
+    ],
+)
+def test_the_default_limit_is_under_a_containers_cap(groups, file, monkeypatch):
+    cap = psutil.Process().memory_info().rss + 4 * 10**8
+    files = {"/proc/self/cgroup": groups, f"/sys/fs/cgroup/{file}": f"{cap}\n"}
+    monkeypatch.setattr(Path, "read_text", lambda path: files.get(path.as_posix(), "max"))
+    assert budget.default_limit() == pytest.approx(2 * 10**8, rel=0.1)
+
+
+@ON_LINUX
+def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
+    finish, files, once = driver._finish, [], threading.Lock()
+
+    def interrupt(*arguments):
+        if once.acquire(blocking=False):
+            files.extend(open_in(spill_folder, os.getpid()))
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return finish(*arguments)
+
+    monkeypatch.setattr(driver, "_finish", interrupt)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        textbook(friedman(3000), memory_limit=TINY, threads=2)
+    assert files
+    assert threading.active_count() == threads
