@@ -257,7 +257,7 @@ def startup(_):
             found.append((run(cache), run(cache)))
     times = dict(
         zip(
-            ("import and first fit, compiling", "the same in a later process"),
+            ("import and first fit on the penguins, with no cache", "the same in a later process"),
             np.median(found, axis=0),
             strict=True,
         )

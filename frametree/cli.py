@@ -11,8 +11,10 @@ import polars as pl
 import pyarrow as pa
 
 import frametree
+from frametree.compiled import cache
 from frametree.errors import FrametreeError
 from frametree.options import DEFINITIONS
+from frametree.precompile import VARIANTS, precompile
 from frametree.sources.atomic import replacing
 from frametree.sources.files import find_files, format_of
 from frametree.sources.inputs import TextPath, open_source
@@ -83,6 +85,9 @@ def _parser() -> argparse.ArgumentParser:
     sql = command(_sql, "model")
     sql.add_argument("--dialect", default="duckdb", help="duckdb, sqlite or postgres")
     sql.add_argument("--output", default="prediction", help="prediction or leaf")
+    ahead = command(_compile)
+    ahead.add_argument("criteria", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
+    ahead.add_argument("--surrogates", action="store_true", help="for --missing surrogate too")
     return parser
 
 
@@ -154,6 +159,14 @@ def _show(given: Any) -> None:
 def _sql(given: Any) -> None:
     """Print a saved tree as one SQL expression."""
     print(load(given.model).to_sql(given.dialect, given.output))
+
+
+def _compile(given: Any) -> None:
+    """Compile the inner loops now, so that no later run waits for them."""
+    if (folder := cache.writable_folder()) is None:
+        raise FrametreeError("No cache folder is writable. Name one in NUMBA_CACHE_DIR.")
+    precompile(given.criteria or VARIANTS, given.surrogates)
+    print(f"The compiled code is in {folder}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

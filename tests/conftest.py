@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from frametree.compiled.kernels import always_compiling
 
 # Seeded, and with no deadline, since the first call of a kernel compiles it.
 settings.register_profile(
@@ -10,3 +13,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Small tables would otherwise run as plain Python, which tests/compiled covers."""
+    with always_compiling():
+        yield

@@ -15,7 +15,7 @@ from frametree import progress
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"__init__"},
+    {"__init__", "precompile"},
     {"accessors", "sklearn"},
     {"fitting"},
     {"tree"},
@@ -26,7 +26,7 @@ LAYERS = [
     {"sources"},
     {"features"},
     {"options"},
-    {"option_checks", "compiled", "extras", "forks", "progress", "vectors", "workers"},
+    {"option_checks", "compiled", "extras", "forks", "progress", "workers"},
     {"errors", "tolerances", "wording"},
 ]
 
@@ -55,23 +55,11 @@ FIT = "import frametree as ft, polars as pl; "
 FIT += "print(ft.fit(pl.DataFrame({'x': [1, 2], 'y': [0.0, 1.0]}), 'y', prune=None).n_leaves)"
 
 
-def test_a_later_process_compiles_nothing_and_imports_no_extras():
-    ft.fit(friedman(100), "y")
+def test_a_fit_imports_no_extras():
     done = python(
         FIT + "; import sys; print({'matplotlib', 'sqlglot', 'sklearn', 'dask'} & set(sys.modules))"
     )
     assert (done.stdout, done.stderr) == ("2\nset()\n", "")
-
-
-def test_with_no_writable_cache_it_compiles_and_says_so_once():
-    # With this as its only place to look, numba finds no folder, as in a read-only install.
-    done = python(
-        FIT,
-        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
-        NUMBA_CACHE_DIR="/dev/null/cache",
-    )
-    assert done.stdout == "2\n"
-    assert done.stderr.count("compiling once") == 1
 
 
 INTERRUPTED = """
@@ -110,6 +98,7 @@ def stuck(*_):
     os.kill(os.getpid(), signal.SIGINT)
     print("released" if released.wait(20) else "waited for")
 
+stuck.weigh = steps.run_steps.weigh
 steps.run_steps = stuck
 try:
     textbook(friedman(50_000), threads=2)

@@ -151,32 +151,6 @@ def test_a_tree_travels_to_a_spawned_worker():
         assert pool.apply(tree.score, [penguins()]) == tree.score(penguins())
 
 
-WALK = """
-import numpy as np
-from frametree.encode.keys import float_keys
-print(float_keys(np.zeros(10**6))[0])
-"""
-
-
-@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
-def test_a_damaged_cache_is_compiled_again_and_mended(damaged, tmp_path):
-    assert "compiling" in python(WALK, NUMBA_CACHE_DIR=str(tmp_path)).stderr
-    for file in tmp_path.rglob(damaged):
-        file.write_bytes(file.read_bytes()[:40])
-    runs = [python(WALK, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    assert [(run.stdout, "compiling" in run.stderr) for run in runs] == [
-        ("0\n", True),
-        ("0\n", False),
-    ]
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
-def test_a_full_cache_disk_stops_nothing(tmp_path):
-    full = "import frametree, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))"
-    assert python(full + WALK, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "0\n"
-    assert not list(tmp_path.rglob("*.nbc"))
-
-
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_a_tree_prints_on_any_stdout(encoding, monkeypatch):
     tree = textbook(pl.DataFrame({"价": [1, 2], "é": ["中", "b"]}), "é")

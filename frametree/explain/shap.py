@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel_taking
 from frametree.errors import FrametreeError
 from frametree.model.model import Model
 from frametree.model.walk import Router, goes_left
@@ -61,7 +61,7 @@ def _previous_on_column(model: Model) -> Array:
     return np.array(previous)
 
 
-@kernel
+@kernel_taking(lambda router, keys, *_: 20 * keys.shape[1] * len(router.steps))
 def _shap(
     router: Router,
     keys: Array,

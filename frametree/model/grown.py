@@ -57,7 +57,7 @@ class Grown:
     def router(self, encoding: Encoding) -> Router:
         tests = self.tests.copy()
         tests["cut"] = cut_keys(tests, encoding)
-        return make_router(self.shape.right, self.nodes, tests, self.levels)
+        return make_router(self.shape, self.nodes, tests, self.levels)
 
 
 def join(pieces: Sequence[Piece]) -> Piece:

@@ -13,6 +13,7 @@ from frametree.features.feature import Feature
 from frametree.features.reading import read
 from frametree.model.arrow_columns import flattened
 from frametree.model.cuts import EXACT, float_at_most
+from frametree.model.shape import Shape
 from frametree.model.split import exact_cut
 from frametree.model.walk import ORDERED, TEST, make_router
 
@@ -24,7 +25,7 @@ class KeyEncoder:
     """A fitted tree's splits on keys, and the means to make such keys of new rows."""
 
     def __init__(
-        self, table: pl.DataFrame, tests: pl.DataFrame, right: Array, columns: dict[str, Feature]
+        self, table: pl.DataFrame, tests: pl.DataFrame, shape: Shape, columns: dict[str, Feature]
     ) -> None:
         records = np.zeros(tests.height, TEST)
         records["passes_left"], records["n_levels"] = tests["match_left"].to_numpy(), ORDERED
@@ -55,7 +56,7 @@ class KeyEncoder:
             "n_tests": counts,
             "missing_left": table["missing_left"].fill_null(False).to_numpy(),
         }
-        self.router = make_router(right, splits, records, np.concatenate(levels))
+        self.router = make_router(shape, splits, records, np.concatenate(levels))
 
     def keys(self, frame: pl.DataFrame) -> Array:
         keys = np.empty((len(self.columns), frame.height), np.int64)

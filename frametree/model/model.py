@@ -62,7 +62,7 @@ class Model:
 
     @cached_property
     def encoder(self) -> KeyEncoder:
-        return KeyEncoder(self.table, self.tests, self.shape.right, self.columns)
+        return KeyEncoder(self.table, self.tests, self.shape, self.columns)
 
     @cached_property
     def classes(self) -> pl.Series:

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, helper, inline, kernel, signed, unsigned
+from frametree.compiled import Array, helper, inline, kernel_taking, signed, unsigned
 from frametree.encode.keys import MISSING
+from frametree.model.shape import Shape
 from frametree.tolerances import SUM_TIE
 
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
@@ -45,6 +46,7 @@ class Router(NamedTuple):
     steps: Array
     tests: Array
     levels: Array  # each test's are sorted
+    depth: int
 
     def leaves(self, keys: Array) -> Array:
         leaf = np.zeros(keys.shape[1], np.int32)
@@ -53,8 +55,9 @@ class Router(NamedTuple):
         return leaf
 
 
-def make_router(right: Array, splits: Any, tests: Array, levels: Array) -> Router:
+def make_router(shape: Shape, splits: Any, tests: Array, levels: Array) -> Router:
     """`splits` gives first_test, n_tests and missing_left for each node."""
+    right = shape.right
     steps = np.zeros(len(right), STEP)
     steps["right"] = right
     for name in ("first_test", "n_tests", "missing_left"):
@@ -63,7 +66,7 @@ def make_router(right: Array, splits: Any, tests: Array, levels: Array) -> Route
         first = np.where(right > 0, steps["first_test"], 0)
         steps["cut"], steps["column"] = tests["cut"][first], tests["column"][first]
         steps["plain"] = tests["n_levels"][first] == ORDERED
-    return Router(steps, tests, levels)
+    return Router(steps, tests, levels, int(shape.depth.max()))
 
 
 @inline
@@ -100,7 +103,7 @@ def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
     return bool(step["missing_left"])
 
 
-@kernel
+@kernel_taking(lambda router, keys, leaf, _: 4 * len(leaf) * router.depth)
 def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
     # Many rows take one step each in turn, so that their loads overlap and no branch is guessed.
     steps = router.steps

@@ -18,13 +18,14 @@ from frametree.search.shards.driver import BetterBySweep, Driver, Job, Shards
 from frametree.search.shards.passes import Shard
 from frametree.search.shards.runner import Runner
 from frametree.search.state import limits_from
-from frametree.search.sweep.grower import SHARED_WORK, Sweep
+from frametree.search.sweep.grower import SHARED_WORK, Sweep, expect_trees
 from frametree.search.sweep.sorted_block import SortedBlock, sort_block
 from frametree.workers import A, R, Workers
 
 BRACKETS_FROM = 500_000  # rows; the sweep's random reads then miss the cache
 SWEEP_ROWS = 80_000
 SPARSE_SHARE = 1 / 24  # a node with less of the rows is read faster from a copy of its own
+_LEAF_SIZES = 4  # that the folds usually try
 _QUICK_WORK = 16_000
 _BRACKET_CLASSES = 20
 _BRACKET_LEVELS = 20_000
@@ -45,10 +46,12 @@ class InMemory:
         self.encoding, self.criterion = encoding, criterion
         self._block, self._options, self._progress = block, options, progress
         job = job_for(options, encoding, criterion, 1, 1.0)
+        work, alone = block.keys.size * criterion.cost(block), workers.alone()
+        trees = 1 + encoding.n_folds * (1 if options.min_samples_leaf else _LEAF_SIZES)
+        expect_trees(trees, len(block), work // len(block), criterion)
         self._growth = _Growth(block, job, workers, progress, _brackets_pay(block, job))
         # A large table gives each tree every thread, and a smaller one gives each thread whole
         # trees, unless they are so quick that the threads would only queue for the GIL.
-        work, alone = block.keys.size * criterion.cost(block), workers.alone()
         self._within = workers if work >= SHARED_WORK else alone
         self._across = workers if _QUICK_WORK <= work < SHARED_WORK else alone
 

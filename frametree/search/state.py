@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
+from frametree.compiled import Array, passed_whole
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import NODE, Piece
@@ -22,6 +22,7 @@ def rows_of(block: Block, encoding: Encoding, at: Array) -> Rows:
     return Rows(at, block.target, block.weight, encoding.weighted, priors, block.regressors)
 
 
+@passed_whole
 class Table(NamedTuple):
     """Shared by all threads. A node owns the same range of every array that is by position."""
 
@@ -36,6 +37,7 @@ class Table(NamedTuple):
     max_levels: int
 
 
+@passed_whole
 class Limits(NamedTuple):
     max_depth: int
     min_leaf: int
@@ -67,6 +69,7 @@ def limits_from(
     )
 
 
+@passed_whole
 class Groups(NamedTuple):
     """The levels of one column in one node. A group is a level, or the pool of rare levels."""
 
@@ -83,6 +86,7 @@ def allocate_groups(levels: int) -> Groups:
     return Groups(start, group, rows, order, np.empty(levels), np.empty(levels, np.bool_))
 
 
+@passed_whole
 class Scratch(NamedTuple):
     """One thread's own."""
 
@@ -92,6 +96,7 @@ class Scratch(NamedTuple):
     groups: Groups
 
 
+@passed_whole
 class Output(NamedTuple):
     nodes: Array
     tests: Array

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel_taking
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.errors import FrametreeError
@@ -204,7 +204,7 @@ def _input_text(regressor: Feature) -> str:
     return f"{unit}({name})" if regressor.is_temporal else name
 
 
-@kernel
+@kernel_taking(lambda own, nodes, *_: 3 * len(nodes) * (1 + len(own.fill)))
 def _evaluate(own: Coefficients, nodes: Array, regressors: Array, rows: Array, out: Array) -> None:
     """`Equations.formula` as a loop, since cross-validation runs it at every node of every row."""
     for i in range(len(nodes)):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline, signed
+from frametree.compiled import Array, compiled_methods, helper, inline, passed_whole, signed
 from frametree.encode.batch import Block
 from frametree.model.shape import Shape
 from frametree.tolerances import GAIN_TIE, WIDEST_GAIN_TIE
@@ -19,6 +19,7 @@ TIED = 1 << 31
 POSITION = TIED - 1
 
 
+@passed_whole
 class Rows(NamedTuple):
     """The training rows. A node owns a range of positions, and `at` gives each one's row."""
 

@@ -4,9 +4,9 @@ A matrix covers a constant, the regressors and the target, in that order. Its ro
 to whole vectors, and only the vectors that reach the upper triangle are kept up.
 """
 
-from frametree.compiled import Array, helper, inline, kernel, unsigned
+from frametree.compiled import Array, helper, inline, kernel_taking, unsigned
+from frametree.compiled.vectors import LANES, add_multiples
 from frametree.tolerances import COLLINEAR
-from frametree.vectors import LANES, add_multiples
 
 BATCH = 4
 
@@ -90,6 +90,6 @@ def back_substitute(work: Array, slopes: Array) -> None:
         slopes[k] = total / work[k, k] if work[k, k] > 0 else 0.0
 
 
-@kernel
+@kernel_taking(lambda gram, _: len(gram) ** 3)
 def error_of(gram: Array, work: Array) -> float:
     return eliminate(gram, gram, work)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel_taking
 from frametree.model.leaves.ridge import HIGH, LOW, MEAN, WEIGHT
 from frametree.model.shape import Shape
 from frametree.search.criteria.base import Rows
@@ -34,7 +34,7 @@ def merge(first: Array, second: Array) -> Array:
     return merged
 
 
-@kernel
+@kernel_taking(lambda rows, nodes, moments, _: len(rows.at) * moments[0].size)
 def _measure_leaves(rows: Rows, nodes: Array, moments: Array, work: Array) -> None:
     size = moments.shape[2]
     values, step, origin = work[0], work[1], work[2]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from frametree.compiled import Array, kernel, unsigned
+from frametree.compiled.vectors import count_below
 from frametree.encode.encoding import Encoding
 from frametree.encode.keys import MISSING
-from frametree.vectors import count_below
 
 N_BINS = 256
 MISSING_BIN = N_BINS - 1

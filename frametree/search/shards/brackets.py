@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel_taking
 from frametree.encode.keys import MISSING
 from frametree.search.criteria.base import Node, allows
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
@@ -107,7 +107,7 @@ def _bit_lengths(values: Array) -> Array:
     return np.frexp(values.astype(np.float64))[1].astype(np.int64)
 
 
-@kernel
+@kernel_taking(lambda _, node, limits, sums, *more: 20 * sums.size, compile_seconds=1)
 def _evaluate(
     criterion: SumCriterion,
     node: Node,

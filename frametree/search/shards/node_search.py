@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
+from frametree.compiled import Array, kernel_taking
 from frametree.encode.encoding import Encoding
 from frametree.encode.keys import MISSING
 from frametree.model.grown import NODE, Piece
@@ -197,7 +197,7 @@ def _piece(column: int, gain: float, missing: Array, missing_left: bool, levels:
     return Piece(nodes, tests, levels)
 
 
-@kernel
+@kernel_taking(lambda _, node, groups, sums, *more: 100 * sums.size, compile_seconds=1.5)
 def _best_subset(
     criterion: SumCriterion, node: Node, groups: Groups, sums: Array, limits: Limits, goal: Goal
 ) -> float:

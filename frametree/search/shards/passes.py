@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from frametree.compiled import Array, inline, kernel, signed, unsigned
+from frametree.compiled.vectors import LANES, add_lanes, aligned_zeros
 from frametree.encode.batch import Block
 from frametree.encode.keys import MISSING
 from frametree.model.grown import NODE, Piece
@@ -13,7 +14,6 @@ from frametree.model.walk import UNDECIDED, side_by_test
 from frametree.search.criteria.base import Criterion, Node, Rows
 from frametree.search.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
 from frametree.search.shards.bins import N_BINS
-from frametree.vectors import LANES, add_lanes, aligned_zeros
 
 _ROWS_AT_ONCE = 512
 _SLOT, _SLOT_AMOUNT = 4, 5
@@ -194,7 +194,7 @@ def _tally_ranges(
     for i in range(len(at)):
         row = at[i]
         index = first_range[bins[row]]
-        span = first_range[bins[row] + 1] - index
+        span = first_range[unsigned(bins[row]) + unsigned(1)] - index
         if span:
             key = keys[row]
             while span > 1:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
+from frametree.compiled import Array, expect
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
 from frametree.progress import Progress
 from frametree.search.best_first import split_best_first
@@ -30,6 +30,7 @@ from frametree.workers import Workers
 SHARED_WORK = 300_000  # below this, threads cost more than they save
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 _NODES_PER_CALL = 20_000
+_STEPS_PER_CELL = 4  # at each level
 _UNOPENED = node_without_units(0, 0, 0.0, 0.0, 0.0, 0.0)
 
 
@@ -78,6 +79,7 @@ class Sweep:
 
     def grow(self, max_leaves: int | None, depth: int = 0) -> Grown:
         """Inner nodes' summaries are left for the criterion to roll up."""
+        expect_trees(1, self._height, self._row_work, self._kind)
         root = np.zeros(1, NODE)
         root["stop"], root["depth"] = self._height, depth
         pieces = self._grow_all(root) if max_leaves is None else self._grow_best(root, max_leaves)
@@ -207,6 +209,11 @@ class Sweep:
         nodes = piece.nodes
         self._progress.advance(int((nodes["stop"] - nodes["start"]) @ (nodes["n_tests"] == 0)))
         return piece
+
+
+def expect_trees(trees: int, rows: int, row_work: int, criterion: type[Criterion]) -> None:
+    steps_a_tree = _STEPS_PER_CELL * rows * row_work * rows.bit_length()
+    expect(steps.run_steps, criterion, trees * steps_a_tree)
 
 
 def _size(waiting: Array) -> int:

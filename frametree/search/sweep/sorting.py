@@ -16,7 +16,7 @@ def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
     """Fill `entries`. Returns whether the column has missing values, and whether it has ties."""
     packed = np.empty(len(keys), np.int64)
     row_bits = len(keys).bit_length()
-    low, high, varying, missing = _span(keys)
+    low, high, varying, missing = map(int, _span(keys))
     # Drop the low bits that no key uses, and then as many as are needed to fit.
     unused = max((varying & -varying).bit_length() - 1, 0)
     shift = max(max(high - low, 0).bit_length() + row_bits - 62, unused)
@@ -29,7 +29,7 @@ def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
             start, stop = _order_runs(keys, low, shift, row_bits, packed, entries, start, stop)
             packed[start:stop].sort()
         has_ties = bool(entries.max() >= TIED)
-    return missing, has_ties
+    return bool(missing), bool(has_ties)
 
 
 @kernel
@@ -48,7 +48,7 @@ def _span(keys: Array) -> tuple[int, int, int, bool]:
 @kernel
 def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> None:
     for row in range(len(keys)):
-        top = signed((unsigned(keys[row]) - unsigned(low)) >> unsigned(shift)) << row_bits
+        top = signed((unsigned(keys[row]) - unsigned(signed(low))) >> unsigned(shift)) << row_bits
         packed[row] = (1 << 62 if keys[row] == MISSING else top) | row
 
 

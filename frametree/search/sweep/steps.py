@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from frametree.compiled import flag, helper, inline, kernel
+from frametree.compiled import flag, helper, inline, kernel_taking
 from frametree.encode.keys import MISSING
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED
 from frametree.search.criteria.base import Criterion, Node
@@ -28,7 +28,7 @@ OPEN, SEARCH, SETTLE, PARTITION = 1, 2, 4, 8
 EVERY_STEP = OPEN | SEARCH | SETTLE | PARTITION
 
 
-@kernel
+@kernel_taking(lambda *_: 0, compile_seconds=5)  # the growers announce their work
 def run_steps(
     criterion: Criterion,
     table: Table,

@@ -1,0 +1,39 @@
+"""Fill the disk cache ahead of time, by running every kernel on a small table."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled.kernels import always_compiling
+from frametree.fitting import fit
+from frametree.option_checks import check_choice
+from frametree.options import CRITERIA
+from frametree.search.criteria import criterion_for
+
+VARIANTS = (*CRITERIA["regression"], *CRITERIA["classification"], "linear")
+_ROWS = 1200
+_STREAMING_BYTES = 30_000
+
+
+def precompile(variants: Iterable[str], surrogates: bool) -> None:
+    rng = np.random.default_rng(0)
+    x, level = rng.normal(size=_ROWS), rng.integers(0, 4, _ROWS)
+    # Keys that differ only in their last bits take the sort's second step.
+    crowded = np.append(rng.integers(0, 9, _ROWS - 1), 2**62)
+    table = pl.DataFrame({"x": x, "crowded": crowded, "level": level.astype(str)})
+    for variant in variants:
+        check_choice("A criterion to compile", variant, VARIANTS)
+        options: dict[str, Any] = {"leaf" if variant == "linear" else "criterion": variant}
+        y = np.abs(x) + level
+        rows = table.with_columns(y=y > 2 if variant in CRITERIA["classification"] else y)
+        with always_compiling():
+            tree = fit(rows, "y", **options)
+            tree.predict(rows)
+            if variant != "linear":
+                tree.shap(rows.head())
+            if criterion_for(variant, options.get("leaf", "constant")).streams:
+                fit(rows, "y", memory_limit=_STREAMING_BYTES, max_depth=3, prune=None, **options)
+            if surrogates:
+                fit(rows, "y", missing="surrogate", prune=None, **options)
