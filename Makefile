@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 TABLES ?=
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: demo test lint bench bench-large test-oldest test-install
+.PHONY: demo test test-bounds lint bench bench-large test-oldest test-install
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+test-bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/search \
+		-k "not dask and not memory_limit_bounds"
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
