@@ -4,23 +4,23 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import polars as pl
-import pyarrow as pa
 
 import frametree
 from frametree.compiled import cache
 from frametree.errors import FrametreeError
+from frametree.model.frames import check_nothing_overwritten
 from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
-from frametree.sources.atomic import replacing
-from frametree.sources.files import find_files, format_of
-from frametree.sources.inputs import TextPath, open_source
-from frametree.sources.source import reading
-from frametree.sources.text_table import TextOptions
-from frametree.sources.writing import copy_adding, spreadsheet_text, writer_for
+from frametree.sources.file_table import FileTable
+from frametree.sources.inputs import open_source
+from frametree.sources.locations import Location, locate, replacing
+from frametree.sources.paths import Paths
+from frametree.sources.source import Source, reading
+from frametree.sources.text_file import TextOptions
+from frametree.sources.writing import output_format, spreadsheet_text, write_adding
 from frametree.tree import Tree, load
 from frametree.wording import printable
 
@@ -41,9 +41,13 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(run.__name__[1:], help=run.__doc__, description=run.__doc__)
         added.set_defaults(run=run)
         for name in positionals:
-            about = "a file, glob or folder of Parquet, Arrow IPC, CSV or TSV"
+            about = "a file, glob, folder or URL: Parquet, Arrow, CSV, JSON Lines, Excel or Delta"
             added.add_argument(
                 name, metavar=name.upper(), help=about if name == "data" else "a saved tree"
+            )
+        if positionals:
+            added.add_argument(
+                "--storage-options", nargs="+", default=[], metavar="KEY=VALUE", help="for URLs"
             )
         return added
 
@@ -77,6 +81,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         text.add_argument("--encoding", help="such as cp1252")
         text.add_argument("--decimal-comma", action=argparse.BooleanOptionalAction)
+        text.add_argument("--day-first", action=argparse.BooleanOptionalAction)
+        text.add_argument("--null-values", nargs="+", metavar="WORD", help="that mean missing")
         text.add_argument(
             "--categories", nargs="+", default=(), metavar="COLUMN", help="keep as text"
         )
@@ -91,62 +97,80 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _data(given: Any) -> TextPath:
-    options = given.separator, given.header, given.encoding, given.decimal_comma
-    return TextPath(given.data, TextOptions(*options, tuple(given.categories)))
+def _storage(given: Any) -> dict[str, Any]:
+    if not all("=" in pair for pair in given.storage_options):
+        raise FrametreeError("--storage-options takes pairs such as region=eu-west-1.")
+    pairs = (pair.partition("=")[::2] for pair in given.storage_options)
+    return {key: {"true": True, "false": False}.get(value, value) for key, value in pairs}
 
 
-def _protect(output: str, inputs: Sequence[Path]) -> None:
-    path = Path(output).expanduser()
-    if path.exists() and any(path.samefile(file) for file in inputs):
-        raise FrametreeError(f"Writing {output} would destroy an input. Choose another path.")
+def _data(given: Any) -> Paths:
+    names = ("separator", "header", "encoding", "decimal_comma", "day_first")
+    text = TextOptions(
+        **{name: getattr(given, name) for name in names},
+        categories=tuple(given.categories),
+        null_values=given.null_values and tuple(given.null_values),
+        caller="command",
+    )
+    return Paths([given.data], _storage(given), text)
+
+
+def _files(source: Source) -> FileTable:
+    assert isinstance(source.files, FileTable)
+    return source.files
+
+
+def _output(given: Any, inputs: Sequence[Location]) -> Location:
+    output = locate(given.output, _storage(given))
+    if any(map(output.is_same_file, inputs)):
+        raise FrametreeError(f"Writing {given.output} would destroy an input. Choose another path.")
+    return output
 
 
 def _fit(given: Any) -> None:
     """Fit a tree and save it."""
-    _protect(given.output, find_files(given.data))
+    source = open_source(_data(given))
+    _output(given, [part.location for part in _files(source).parts])
     options = {name: getattr(given, name) for name in _FLAGS if name in given}
-    tree = frametree.fit(_data(given), given.target, **options)
-    tree.save(given.output)
+    tree = frametree.fit(source, given.target, **options)
+    tree.save(given.output, storage_options=_storage(given))
     print(tree.describe())
 
 
 def _predict(given: Any) -> None:
     """Write the data with a prediction column added."""
-    tree, files = load(given.model), find_files(given.data)
-    # A single file may be replaced, since the output holds all of it.
-    _protect(given.output, [Path(given.model).expanduser(), *(files if len(files) > 1 else [])])
+    tree, is_text = _tree(given), output_format(given.output) == "text"
     source = open_source(_data(given), tree._model.inputs())
-    write = writer_for(Path(given.output), source.text)
-    scored: pl.LazyFrame = tree.predict_proba(source) if given.proba else tree.predict(source)
-    if tree.classes and format_of(Path(given.output)) == "text":
-        scored = _safe_for_spreadsheets(scored, tree, given.proba)
+    source.require(inputs := list(dict.fromkeys(f.source for f in tree._model.inputs())))
+    stored = [part.location for part in _files(source).parts]
+    # A single file may be replaced, since the output holds all of it.
+    is_whole = [str(file) for file in stored] == [str(root) for root in _data(given).roots()]
+    output = _output(given, [locate(given.model, _storage(given)), *([] if is_whole else stored)])
+    labels = [label for label in tree.classes or () if isinstance(label, str) and is_text]
+    safe = {label: text for label in labels if (text := spreadsheet_text(label)) != label}
 
-    def added(rows: pa.Table) -> pa.Table:
+    def added(rows: pl.DataFrame) -> pl.DataFrame:
+        """Only the labels are ours to make safe. The cells that pass through stay as they were."""
+        new: pl.DataFrame
         if given.proba:
-            return tree.predict_proba(rows)
-        return pa.table({"prediction": tree.predict(rows)})
-
-    is_one_file = Path(given.data).expanduser().is_file()
-    with replacing(given.output) as draft, reading("or write the rows"):
-        if is_one_file and not source.text and format_of(files[0]) == format_of(Path(given.output)):
-            copy_adding(files[0], added, draft)
+            new = tree.predict_proba(rows).rename(safe)
         else:
-            write(scored, draft)
+            found = tree.predict(rows)
+            new = (found.cast(pl.String).replace(safe) if safe else found).to_frame()
+        check_nothing_overwritten(new.columns, source.schema())
+        return pl.DataFrame(new)
+
+    with replacing(output) as draft, reading("or write the rows"):
+        write_adding(_files(source), inputs, added, given.output, draft)
 
 
-def _safe_for_spreadsheets(scored: pl.LazyFrame, tree: Tree, proba: bool) -> pl.LazyFrame:
-    """Only the labels are ours to change. The cells that pass through stay as they were."""
-    labels = [label for label in tree.classes or () if isinstance(label, str)]
-    changed = {label: safe for label in labels if (safe := spreadsheet_text(label)) != label}
-    if proba or not changed:
-        return scored.rename(changed)
-    return scored.with_columns(pl.col("prediction").cast(pl.String).replace(changed))
+def _tree(given: Any) -> Tree:
+    return load(given.model, storage_options=_storage(given))
 
 
 def _show(given: Any) -> None:
     """Print a saved tree."""
-    tree = load(given.model)
+    tree = _tree(given)
     if given.format == "rules":
         for node, rule, _, *values in tree.rules().iter_rows():
             print(printable(f"[{node}] {rule} → {values[-1]}"))
@@ -158,7 +182,7 @@ def _show(given: Any) -> None:
 
 def _sql(given: Any) -> None:
     """Print a saved tree as one SQL expression."""
-    print(load(given.model).to_sql(given.dialect, given.output))
+    print(_tree(given).to_sql(given.dialect, given.output))
 
 
 def _compile(given: Any) -> None:

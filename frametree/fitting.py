@@ -11,7 +11,7 @@ from frametree.learn.plan import grow_and_prune
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.progress import Progress
 from frametree.search.trainers import open_trainer
-from frametree.sources.inputs import Data, open_source
+from frametree.sources.inputs import Data, located, open_source
 from frametree.tree import Tree
 
 
@@ -20,7 +20,7 @@ def fit(data: Data, options: Options) -> Tree:
     """Fit a decision tree that predicts the column `target` from the other columns.
 
     `data` is a pandas or polars DataFrame, a LazyFrame, an Arrow table or stream, or a path,
-    glob or folder. By default the tree is pruned by cross-validation; `prune=None,
+    glob, folder or URL. By default the tree is pruned by cross-validation; `prune=None,
     category_guard=False` gives the textbook tree. docs/options.md describes each option.
 
     >>> import frametree as ft
@@ -31,8 +31,7 @@ def fit(data: Data, options: Options) -> Tree:
     ├─ [1] area <= 65: 2 rows → 500
     └─ [2] area > 65: 2 rows → 900
     """
-    source = open_source(data, memory_limit=options.memory_bytes)
-    roles = assign_roles(source, options)
+    source, roles = assign_roles(open_source(located(data, options.storage_options)), options)
     with (
         Progress(options.progress) as progress,
         open_trainer(source, roles, options, progress) as trainer,

@@ -83,7 +83,7 @@ _REGRESSOR: dict[str, Any] = {"estimators": ("regression",)}
 _CLASSIFIER: dict[str, Any] = {"saved": None, "estimators": ("classification",)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # storage_options may hold credentials
 class Options:
     """Everything that `fit` takes after the data. docs/options.md gives the meanings."""
 
@@ -132,6 +132,7 @@ class Options:
     first_split: Name | None = _column("the column that the root must split on")
     memory_limit: int | str | None = _option(None, "as 512MB", checks.check_size, str, **_FIT_ONLY)
     client: Any = _option(None, **_FIT_ONLY)
+    storage_options: Mapping[str, Any] | None = _option(None, **_FIT_ONLY)
     seed: int = _count(0, "for the random folds", 0)
     threads: int | None = _count(None, "by default, as many as polars uses", 1, **_NOT_SAVED)
     progress: bool | None = _option(None, "show a bar", checks.check_switch, "switch", **_FIT_ONLY)

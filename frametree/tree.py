@@ -1,9 +1,8 @@
 """The public Tree. It delegates, and computes nothing."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import polars as pl
 import pyarrow as pa
@@ -19,7 +18,8 @@ from frametree.model import compare, frames, labelled, predict, storage
 from frametree.model.model import Model
 from frametree.option_checks import check_choice, check_count
 from frametree.options import Name, Task
-from frametree.sources.inputs import Data
+from frametree.sources.inputs import Data, located
+from frametree.sources.locations import PathLike, StorageOptions
 
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
@@ -77,7 +77,7 @@ class Tree:
         """The weakest-link subtrees: `alpha`, `leaves`, `error`, and `cv_error` and `cv_se`."""
         return refine.pruning_path(self._model)
 
-    def predict(self, data: Data) -> Any:
+    def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
         LazyFrame with a `prediction` column added.
 
@@ -87,21 +87,33 @@ class Tree:
         ['a', 'b']
         """
         model, compute = self._model, partial(predict.predictions, self._model)
-        return frames.answer(data, model.inputs(), compute, "series", model.categories)
+        return frames.answer(
+            located(data, storage_options), model.inputs(), compute, "series", model.categories
+        )
 
-    def apply(self, data: Data) -> Any:
+    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
         model = self._model
-        return frames.answer(data, model.encoder.columns, partial(predict.leaves, model), "series")
+        return frames.answer(
+            located(data, storage_options),
+            model.encoder.columns,
+            partial(predict.leaves, model),
+            "series",
+        )
 
-    def predict_proba(self, data: Data) -> Any:
+    def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A frame of the kind that came in, with a column for each of `classes`."""
         model = self._model
-        return frames.answer(data, model.inputs(), partial(predict.probabilities, model), "frame")
+        return frames.answer(
+            located(data, storage_options),
+            model.inputs(),
+            partial(predict.probabilities, model),
+            "frame",
+        )
 
-    def score(self, data: Data) -> float:
+    def score(self, data: Data, *, storage_options: StorageOptions = None) -> float:
         """R² or accuracy, unweighted, over the rows that have a target."""
-        return labelled.score(self._model, data)
+        return labelled.score(self._model, located(data, storage_options))
 
     def expr(self, output: Literal["prediction", "leaf", "proba"] = "prediction") -> pl.Expr:
         """The tree as a native polars expression, named as its `output`.
@@ -125,6 +137,7 @@ class Tree:
         validation: Data = None,
         confidence: float | None = None,
         node: int | None = None,
+        storage_options: StorageOptions = None,
     ) -> "Tree":
         """A smaller tree, with no refit. Give one of:
 
@@ -137,7 +150,7 @@ class Tree:
         ways: list[tuple[Any, Any]] = [
             (refine.by_alpha, alpha),
             (refine.by_leaves, leaves),
-            (refine.by_validation, validation),
+            (refine.by_validation, located(validation, storage_options)),
             (refine.by_confidence, confidence),
             (refine.by_node, node),
         ]
@@ -163,29 +176,45 @@ class Tree:
         """A row for each leaf: `node`, `rule`, `rows`, `value`, and a model tree's `equation`."""
         return rules.rules(self._model)
 
-    def explain(self, data: Data) -> Any:
+    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
         model = self._model
-        return frames.answer(data, model.encoder.columns, rules.explainer(model), "series")
+        return frames.answer(
+            located(data, storage_options), model.encoder.columns, rules.explainer(model), "series"
+        )
 
-    def shap(self, data: Data, label: object = None) -> Any:
+    def shap(
+        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
+    ) -> Any:
         """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
 
         For classification they explain the probability of `label`, by default the last class.
         """
         model = self._model
-        return frames.answer(data, model.encoder.columns, shap.Shap(model, label), "frame alone")
+        return frames.answer(
+            located(data, storage_options),
+            model.encoder.columns,
+            shap.Shap(model, label),
+            "frame alone",
+        )
 
-    def importance(self, data: Data = None, *, repeats: int = 5, seed: int = 0) -> pl.DataFrame:
+    def importance(
+        self,
+        data: Data = None,
+        *,
+        repeats: int = 5,
+        seed: int = 0,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
         """Each feature's share of the gain; or, given data, the score lost by shuffling it."""
         if data is None:
             return importance.by_gain(self._model)
-        return importance.by_permutation(self._model, data, repeats, seed)
+        return importance.by_permutation(self._model, located(data, storage_options), repeats, seed)
 
-    def drift(self, data: Data) -> pl.DataFrame:
+    def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
         """Each node's rows and error on new data beside those of training, with counts of
         unseen levels and newly missing values. The data need not have the target."""
-        return drift.drift(self._model, data)
+        return drift.drift(self._model, located(data, storage_options))
 
     def to_sql(self, dialect: str = "duckdb", output: str = "prediction") -> str:
         """One SQL expression for "duckdb", "sqlite" or "postgres". `output` may be "leaf"."""
@@ -229,9 +258,9 @@ class Tree:
         """The inverse of `to_arrow`. A table that is not a whole tree is refused."""
         return cls(storage.from_arrow(table))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one Parquet file, atomically."""
-        storage.save(self._model, path)
+    def save(self, path: PathLike | IO[bytes], *, storage_options: StorageOptions = None) -> None:
+        """Write one Parquet file, whole or not at all, to a path, a URL or a binary file object."""
+        storage.save(self._model, path, storage_options)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tree):
@@ -254,6 +283,6 @@ class Tree:
         return wording.for_stdout(f"<{wording.printable(outline.headline(self._model))}>")
 
 
-def load(path: str | os.PathLike[str]) -> Tree:
+def load(path: PathLike | IO[bytes] | bytes, *, storage_options: StorageOptions = None) -> Tree:
     """Read a tree that `Tree.save` wrote. No code in the file is run."""
-    return Tree(storage.load(path))
+    return Tree(storage.load(path, storage_options))

@@ -36,10 +36,10 @@ def changed(**columns):
         (changed(z=[[1]] * 4), {"features": ["z"]}, "'z' is List"),
         (pd.DataFrame([[1, 2, 3]], columns=[*"xxy"]), {}, "duplicate columns named 'x'"),
         (pa.table([[1], [2], [3]], [*"xxy"]), {}, "duplicate columns named 'x'"),
-        (pd.DataFrame({"x": [1, "a"], "y": [0.0, 1.0]}), {}, "'x' cannot be read"),
+        (pd.DataFrame({"x": [1, object()], "y": [0.0, 1.0]}), {}, "'x' cannot be read"),
         (np.zeros((2, 2)), {}, "Cannot read a ndarray"),
         ("nowhere/*.parquet", {}, "No file found"),
-        (__file__, {}, "Cannot read .* as Parquet"),
+        ({"x": [1], "y": [1, 2]}, {}, "lists of one length"),
         (TABLE.lazy().with_columns(pl.col("c").cast(int)), {}, "Cannot read the data"),
         (changed(y=[0, 1, 2, np.inf]), {}, "'y' holds an infinite value"),
         (changed(y=[0, 1, 2, 1e200]), {}, "'y' has values of size 1e.200"),
@@ -97,8 +97,8 @@ def test_fit(data, options, message):
         (lambda tree: tree.predict(TABLE.drop("x")), "no column 'x'.*'c', 'y'"),
         (lambda tree: tree.predict(TABLE.drop("x").to_pandas()), "no column 'x'.*'c', 'y'"),
         (lambda tree: tree.predict(TABLE.drop("x").lazy()), "no column 'x'"),
-        (lambda tree: tree.predict(changed(x=[*"1234"])), "'x' is String.*numbers"),
-        (lambda tree: tree.predict(changed(x=[*"1234"]).lazy()), "'x' is String"),
+        (lambda tree: tree.predict(changed(x=[*"12c4"])), "'x' is String and holds 'c'.*numbers"),
+        (lambda tree: tree.predict(changed(x=[*"12c4"]).lazy()), "'x' is String"),
         (lambda tree: tree.predict(TABLE.cast({"x": pl.Date})), "'x' is Date"),
         (lambda tree: tree.predict_proba(TABLE), "regression tree"),
         (lambda tree: tree.expr("proba"), "regression tree"),
@@ -123,7 +123,7 @@ def test_tree(call, message):
 
 
 def test_an_unconvertible_column_matters_only_if_used():
-    frame = TABLE.to_pandas().assign(mixed=[1, "a", 2.5, None])
+    frame = TABLE.to_pandas().assign(mixed=[1, object(), 2.5, None])
     assert textbook(frame, exclude="mixed").score(frame) == 1
 
 

@@ -13,6 +13,7 @@ from frametree.encode.target import TargetProfile, encode_target, without_nan
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.features.labels import as_labels
+from frametree.features.parsing import parse_as
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
 from frametree.workers import Workers
@@ -104,6 +105,7 @@ def encode_batch(
 
     def values_of(column: Feature) -> pl.Series:
         values = frame.get_column(column.source).alias("")
+        values = parse_as(values, roles.dtypes[column.source]) if column.from_text else values
         return values if rows is None else values.gather(rows)
 
     def encode_feature(index: int) -> tuple[pl.Series | None, int]:

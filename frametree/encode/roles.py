@@ -12,6 +12,7 @@ from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.options import Names, Options
 from frametree.sources.source import Source, reading
+from frametree.sources.text_features import parsed_types
 
 MAX_COLUMNS = 100_000
 MAX_REGRESSORS = 500
@@ -26,19 +27,25 @@ class Roles:
     regressors: tuple[Feature, ...]
     listed: tuple[str, ...]  # the features in the source's order
     skipped: dict[str, str]
-    dtypes: dict[str, pl.DataType]  # of every column that the fit reads
+    dtypes: dict[str, pl.DataType]  # of every column that the fit reads, once any text is parsed
     label_dtype: pl.DataType
+    notes: tuple[str, ...]
 
 
-def assign_roles(source: Source, options: Options) -> Roles:
+def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
+    """The source comes back ready to be read from its start."""
     schema = source.schema()
     target, fold = str(options.target), options.fold_column
     weight = None if options.weight is None else str(options.weight)
     reserved = [name for name in (target, weight, fold) if name is not None]
-    source.require(reserved)
+    source.require(name for name in reserved if name not in schema)
     if target in reserved[1:]:
         raise FrametreeError(f"The target {target!r} cannot also give the weights or the folds.")
-    if weight and not (schema[weight].is_numeric() or schema[weight] in (pl.Boolean, pl.Null)):
+    if (
+        weight
+        and weight not in source.unreadable
+        and not (schema[weight].is_numeric() or schema[weight] in (pl.Boolean, pl.Null))
+    ):
         raise FrametreeError(f"The weight column {weight!r} is {schema[weight]}, not numbers.")
 
     excluded = {*reserved, *_expand("exclude", options.exclude, schema, source)}
@@ -47,27 +54,31 @@ def assign_roles(source: Source, options: Options) -> Roles:
     skipped = {}
     if options.features is None or isinstance(options.features, pl.Expr):
         skipped = {n: str(schema[n]) for n in candidates if kind_of(schema[n]) is None}
+        skipped |= {n: source.unreadable[n] for n in candidates if source.has_foreign_type(n)}
         skipped |= {n: "row labels" for n in candidates if source.is_index(n)}
     listed = tuple(name for name in candidates if name not in skipped)
-    source.require(listed)
+    chosen = _expand("regressors", options.regressors, schema, source)
+    if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
+        chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
+    chosen = [name for name in chosen if name not in reserved]
+    source.require(read := list(dict.fromkeys([*reserved, *listed, *chosen])))
     _check_feature_count(len(listed), skipped)
+    text = [name for name in read if schema[name] == pl.String and name not in reserved]
+    source, parsed = parsed_types(source, text, read)
+    dtypes = {name: parsed.get(name, schema[name]) for name in read}
 
     def describe(name: str) -> Feature:
-        return _describe(name, schema[name], source.label_dtypes.get(name, schema[name]))
+        feature = _describe(name, dtypes[name], source.label_dtypes.get(name, dtypes[name]))
+        return replace(feature, from_text=name in parsed, choice=source.choices.get(name))
 
     features = tuple(map(describe, sorted(listed)))
     regressors = tuple(column for column in features if not column.has_levels)
     if options.regressors is not None:
-        chosen = _expand("regressors", options.regressors, schema, source)
-        if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
-            chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
-        source.require(chosen)
-        regressors = tuple(describe(name) for name in sorted(chosen) if name not in reserved)
+        regressors = tuple(map(describe, sorted(chosen)))
     regressors = regressors if options.leaf == "linear" else ()
     _check_regressors(regressors)
     _check_constraints(options, features, source)
-    read = [*reserved, *listed, *(column.name for column in regressors)]
-    return Roles(
+    return source, Roles(
         target=_with_declared_levels(describe(target), source),
         weight=weight,
         fold=describe(fold) if fold is not None else None,
@@ -75,7 +86,8 @@ def assign_roles(source: Source, options: Options) -> Roles:
         regressors=regressors,
         listed=listed,
         skipped=dict(sorted(skipped.items())),
-        dtypes={name: schema[name] for name in read},
+        dtypes=dtypes,
+        notes=source.notes,
         label_dtype=source.label_dtypes.get(target, schema[target]),
     )
 

@@ -11,10 +11,12 @@ from frametree.encode.roles import assign_roles
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, col
 from frametree.features.labels import as_labels
+from frametree.features.parsing import parse_as
 from frametree.features.reading import as_regressor, read_lazily
 from frametree.model.cuts import WIDE
 from frametree.options import Name, Options
-from frametree.sources.inputs import Data, open_source
+from frametree.sources.inputs import Data, located, open_source
+from frametree.sources.source import Source
 from frametree.workers import Workers
 
 _EVERY_SUBSET_UP_TO = 12
@@ -24,17 +26,20 @@ _COVERED = ("squared_error", "poisson", "gini", "entropy")
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     _check_covered(options)
     options = dataclasses.replace(options, features=[column], prune=None, shrinkage=0)
-    source = open_source(data)
-    roles = assign_roles(source, options)
-    if source.stream is not None:
-        source = dataclasses.replace(source, frame=source.collect([]), stream=None)
+    source, roles = assign_roles(open_source(located(data, options.storage_options)), options)
+    feature = roles.features[0]
+    if source.stream is not None or source.files or feature.from_text:
+        rows = source.collect(list(roles.dtypes))
+        if feature.from_text:
+            text = rows.get_column(feature.source)
+            rows = rows.with_columns(parse_as(text, roles.dtypes[feature.source]).alias(text.name))
+        source = Source("polars", rows)
     # Only the task and the classes are settled now; the candidates stay lazy.
     known = source.collect([name for name in (roles.target.name, roles.weight) if name])
     bare = dataclasses.replace(roles, features=(), fold=None)
     profile = encode_batch(known, bare, options.task, Workers(1))[1]
     encoding = merge_profiles([profile], {}, bare, options)
 
-    feature = roles.features[0]
     groups, sums = _groups(source.frame.lazy(), feature, encoding)
     lefts = _subsets(groups, sums) if feature.kind == "category" else _cuts(groups, feature, sums)
     totals = groups.select(pl.col(*sums).sum().name.prefix("all_"))

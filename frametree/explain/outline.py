@@ -116,6 +116,7 @@ def _fit_lines(model: Model) -> list[str]:
     lines += model.leaves.description()
     dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
     lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]
+    lines += [f"Skipped: {note}" for note in header.notes]
     return lines + [
         f"Skipped: column {name_text(n)} ({dtype})" for n, dtype in header.skipped.items()
     ]
@@ -135,7 +136,10 @@ def _column_lines(model: Model) -> list[str]:
 def _read_as(column: Feature) -> str:
     if column.has_levels:
         return f"{column.kind}, {count_text(column.n_levels, 'level')}"
-    return "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind
+    kind = "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind
+    if column.choice and column.choice[0] == "day_first":
+        return f"{kind}, {'day' if column.choice[1] else 'month'} first"
+    return f"{kind}, from text" if column.from_text else kind
 
 
 def _surrogate_lines(model: Model) -> list[str]:

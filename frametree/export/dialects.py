@@ -7,6 +7,7 @@ from frametree.errors import FrametreeError
 from frametree.extras import require
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.features.labels import number_of
+from frametree.features.parsing import BLANKS, MISSING_AMONG_VALUES
 from frametree.features.wording import time_text
 from frametree.model.cuts import EXACT, WIDE
 from frametree.model.split import Test
@@ -24,6 +25,22 @@ class Dialect:
 
     def identifier(self, name: str) -> str:
         return _quoted(name, self.name)
+
+    def value(self, column: Feature) -> str:
+        """The column as it is, or parsed if training parsed it."""
+        name = self.identifier(column.source)
+        if not column.from_text:
+            return name
+        text = self._stripped(f"CAST({name} AS TEXT)")
+        words = ", ".join(map(self.text, MISSING_AMONG_VALUES))
+        return f"CASE WHEN LOWER({text}) NOT IN ({words}) THEN {self._parsed(column, text)} END"
+
+    def _stripped(self, text: str) -> str:
+        return f"TRIM({text}, {self.text(BLANKS)})"
+
+    def _parsed(self, column: Feature, text: str) -> str:
+        kind = {"number": "DOUBLE PRECISION", "datetime": "TIMESTAMP", "instant": "TIMESTAMPTZ"}
+        return f"CAST({text} AS {kind[column.kind]})"
 
     def text(self, text: str) -> str:
         return str(self._nodes.Literal.string(_without_nul(text)).sql(self.name))
@@ -47,7 +64,7 @@ class Dialect:
 
     def number(self, column: Feature) -> str:
         """The column as a double in the unit of equations, and null where it is missing."""
-        name = self.identifier(column.source)
+        name = self.value(column)
         if not column.is_temporal:
             return f"NULLIF(CAST({name} AS DOUBLE PRECISION), 'NaN')"
         name = f"CAST({name} AS DATE)" if column.dates else name
@@ -58,7 +75,7 @@ class Dialect:
 
     def if_present(self, column: Feature, then: str) -> str:
         is_number = column.kind == "number" or column.label_type == "number"
-        value = self.number(column) if is_number else self.identifier(column.source)
+        value = self.number(column) if is_number else self.value(column)
         return f"CASE WHEN {value} IS NOT NULL THEN {then} END"
 
     def comparison(self, test: Test, operator: str) -> str:
@@ -70,7 +87,7 @@ class Dialect:
         return f"{self.number(column)} {operator} {self._cut(test.threshold)}"
 
     def membership(self, test: Test, operator: str) -> str:
-        name, label_type = self.identifier(test.column.source), test.column.label_type
+        name, label_type = self.value(test.column), test.column.label_type
         if label_type == "text":
             return (
                 f"{self._label(test.column)} {operator} ({', '.join(map(self.text, test.levels))})"
@@ -84,18 +101,18 @@ class Dialect:
         return self.if_present(test.column, f"{name} {operator} ({listed})")
 
     def _label(self, column: Feature) -> str:
-        return f"CAST({self.identifier(column.source)} AS TEXT)"
+        return f"CAST({self.value(column)} AS TEXT)"
 
     def _cut(self, threshold: float) -> str:
         return self.double(threshold)
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
-        comparison = f"{self.identifier(test.column.source)} {operator} {test.cut:f}"
+        comparison = f"{self.value(test.column)} {operator} {test.cut:f}"
         return self.if_present(test.column, comparison)
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         """The database holds microseconds, so a cut between two moves down to the earlier."""
-        name, text = self.identifier(column.source), time_text(column, cut - cut % 1000)
+        name, text = self.value(column), time_text(column, cut - cut % 1000)
         if column.kind == "duration":
             return name, f"INTERVAL '{cut // 1000} microseconds'"
         if column.dates:
@@ -114,7 +131,7 @@ class Postgres(Dialect):
     def _label(self, column: Feature) -> str:
         if any(level.endswith(" ") for level in column.levels):
             # A cast would strip the padding of char(n), which these levels were read with.
-            return self.if_present(column, f"CONCAT({self.identifier(column.source)})")
+            return self.if_present(column, f"CONCAT({self.value(column)})")
         return super()._label(column)
 
 
@@ -124,9 +141,9 @@ class DuckDB(Dialect):
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         if column.kind == "duration":
-            return self.identifier(column.source), f"to_microseconds({cut // 1000})"
+            return self.value(column), f"to_microseconds({cut // 1000})"
         if column.kind == "time":
-            return f"epoch_ns({self.identifier(column.source)})", str(cut)
+            return f"epoch_ns({self.value(column)})", str(cut)
         name, floor = super()._time_operands(column, cut)
         if column.dates or not cut % 1000:
             return name, floor
@@ -147,6 +164,9 @@ class SQLite(Dialect):
         """In backticks, since SQLite takes an unknown "name" for a string."""
         return _quoted(name, "mysql")
 
+    def _parsed(self, column: Feature, text: str) -> str:
+        return text if column.is_temporal else f"CAST({text} AS REAL)"
+
     def double(self, value: float) -> str:
         return f"{'-' * (value < 0)}9e999" if math.isinf(value) else super().double(value)
 
@@ -155,7 +175,7 @@ class SQLite(Dialect):
         return super().constant(int(value) if isinstance(value, bool) else value)
 
     def number(self, column: Feature) -> str:
-        name = self.identifier(column.source)
+        name = self.value(column)
         if column.kind == "time":
             return f"((julianday({name}) - julianday('00:00')) * 86400)"
         if column.kind in ("datetime", "instant"):
@@ -184,10 +204,10 @@ class SQLite(Dialect):
     def _exact_comparison(self, test: Test, operator: str) -> str:
         is_integer = WIDE // 2 <= test.cut.copy_abs() < 2**63
         cut = math.floor(test.cut) if is_integer else self._cut(test.threshold)
-        return f"CAST({self.identifier(test.column.source)} AS NUMERIC) {operator} {cut}"
+        return f"CAST({self.value(test.column)} AS NUMERIC) {operator} {cut}"
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
-        name = self.identifier(column.source)
+        name = self.value(column)
         if column.kind == "duration":
             return self.number(column), self._cut(cut / NANOSECONDS["s"])
         if column.dates:

@@ -48,6 +48,9 @@ class Feature:
     missing: int = 0
     # pandas holds dates as datetimes, so this must not make two trees differ.
     dates: bool = field(default=False, compare=False)
+    from_text: bool = field(default=False, compare=False)  # its column held them as text
+    # How a text file spelled it, such as ("day_first", True), for the files that it predicts.
+    choice: tuple[str, bool] | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:

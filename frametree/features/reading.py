@@ -17,6 +17,7 @@ from frametree.features.labels import (
     canonical_number,
     label_type_of,
 )
+from frametree.features.parsing import iso_nanoseconds, plain_numbers, without_missing_words
 
 
 class _Conversion(NamedTuple):
@@ -27,6 +28,41 @@ class _Conversion(NamedTuple):
 
 
 def _conversions(reading: Reading) -> list[_Conversion]:
+    """Text that reads as the feature's kind is accepted too."""
+    typed, from_text = _typed_conversions(reading), _text_conversion(reading)
+    if from_text is None:
+        return typed
+
+    def convert(values: pl.Expr) -> pl.Expr:
+        return from_text(without_missing_words(_text_only(values)))
+
+    return [*typed, _Conversion(cs.string(), convert)]
+
+
+def _text_only(values: pl.Expr) -> pl.Expr:
+    """Null for a column of another type, which spares turning it into text."""
+    is_text = pl.dtype_of(values).matches(cs.string())
+    return pl.when(is_text).then(values.to_physical()).cast(pl.String)
+
+
+def _text_conversion(reading: Reading) -> Callable[[pl.Expr], pl.Expr] | None:
+    if reading.kind in ("category", "ordered"):
+        return {"number": canonical_number, "boolean": canonical_boolean}.get(reading.label_type)
+    if reading.kind == "number":
+        return plain_numbers
+    if reading.kind == "time":
+        return lambda text: (
+            pl.coalesce(text.str.to_time(form, strict=False) for form in ("%T%.f", "%R"))
+            .to_physical()
+            .cast(pl.Int128)
+        )
+    if reading.kind == "duration":
+        return None
+    step = NANOSECONDS["day" if reading.dates else "ns"]
+    return lambda text: iso_nanoseconds(text, zoned=reading.kind == "instant") // step * step
+
+
+def _typed_conversions(reading: Reading) -> list[_Conversion]:
     if reading.kind == "number":
         return [_Conversion(cs.numeric(), lambda values: values.cast(pl.Float64, strict=False))]
     if reading.kind in ("category", "ordered"):
@@ -47,7 +83,13 @@ def _level_conversions(reading: Reading) -> list[_Conversion]:
     if reading.label_type == "text":
         return [_Conversion(categorical | cs.string(), as_labels)]
     if reading.label_type == "boolean":
-        return [_Conversion(cs.boolean(), as_labels), _Conversion(categorical, canonical_boolean)]
+        return [
+            _Conversion(cs.boolean(), as_labels),
+            _Conversion(
+                categorical | cs.numeric(),
+                lambda values: canonical_boolean(canonical_number(values)),
+            ),
+        ]
     floats = {32: cs.float(), 64: cs.by_dtype(pl.Float64), 0: cs.empty()}[reading.float_bits]
     return [
         _Conversion(cs.integer(), as_labels),
@@ -83,17 +125,20 @@ def _conversion_of(reading: Reading, dtype: pl.DataType) -> pl.Expr | None:
 
 
 def accepts(column: Feature, dtype: pl.DataType) -> bool:
-    return _conversion(column, dtype) is not None
+    """Whether every value of this type can be read."""
+    is_parsed = dtype == pl.String and _text_conversion(column.reading) is not None
+    return _conversion(column, dtype) is not None and not is_parsed
 
 
-def wrong_kind(column: Feature, dtype: pl.DataType | str) -> FrametreeError:
+def wrong_kind(column: Feature, dtype: pl.DataType | str, example: object = None) -> FrametreeError:
     expected = KIND_WORDS[column.kind]
+    holding = "" if example is None else f" and holds {str(example)[:40]!r}"
     if column.has_levels:
         expected += f" with {column.label_type} labels"
     if column.label_type == "number" and dtype in (pl.Float32, pl.Float64):
         expected += ", some of which that type cannot hold exactly"
     return FrametreeError(
-        f"Column {column.source!r} is {dtype}, but the tree was fitted on {expected}. "
+        f"Column {column.source!r} is {dtype}{holding}, but the tree was fitted on {expected}. "
         "Convert the column."
     )
 
@@ -117,7 +162,11 @@ def read(column: Feature, values: pl.Series) -> pl.Series:
     """Numbers as Float64, times as Int128 nanoseconds, levels as String."""
     values = values.alias("")
     conversion = _conversion(column, values.dtype)
-    if conversion is not None and values.dtype == _read_type(column):
+    if (
+        conversion is not None
+        and values.dtype == _read_type(column)
+        and column.label_type == "text"
+    ):
         return values
     values = (
         values.fill_nan(None) if values.dtype.is_float() and column.kind != "number" else values
@@ -129,8 +178,12 @@ def read(column: Feature, values: pl.Series) -> pl.Series:
     else:  # few values, and each takes several steps
         distinct = values.unique().to_frame().with_columns(found=conversion)
         found = values.to_frame().join(distinct, "", "left", maintain_order="left")["found"]
-    if found.null_count() > values.null_count():
-        raise wrong_kind(column, values.dtype)
+    present = without_missing_words(values) if values.dtype == pl.String else values
+    if found.null_count() > present.null_count():
+        example = (
+            present.filter(found.is_null()).drop_nulls()[0] if conversion is not None else None
+        )
+        raise wrong_kind(column, values.dtype, example)
     return found.alias("")
 
 
@@ -146,7 +199,8 @@ def read_lazily(column: Feature) -> pl.Expr:
     values = pl.coalesce(if_type(name, way.accepts, way.convert(raw)) for way in ways)
     # A value that cannot be read must fail the query, and a cast to an empty Enum does.
     is_nan = if_type(name, cs.float(), raw.to_physical().cast(pl.Float64, strict=False).is_nan())
-    is_wrong = values.is_null() & raw.is_not_null() & ~is_nan.fill_null(False)
+    is_word = _text_only(raw).is_not_null() & without_missing_words(_text_only(raw)).is_null()
+    is_wrong = values.is_null() & raw.is_not_null() & ~is_nan.fill_null(False) & ~is_word
     complaint = pl.when(is_wrong).then(pl.lit("not the kind that the tree was fitted on"))
     refused = complaint.alias(name).cast(pl.Enum([])).to_physical().cast(_read_type(column))
     values = pl.coalesce(values, refused)

@@ -115,6 +115,7 @@ def _header(
         skipped=roles.skipped,
         dropped_target=encoding.dropped_target,
         dropped_weight=encoding.dropped_weight,
+        notes=roles.notes,
     )
 
 

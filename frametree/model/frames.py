@@ -1,19 +1,22 @@
 """Run a function of polars frames on any data, and answer in the kind of frame that came in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, col
 from frametree.features.reading import accepts, read
 from frametree.sources.inputs import Data, open_source
-from frametree.sources.source import Source, reading
+from frametree.sources.schemas import empty_table
+from frametree.sources.source import ROWS_AT_ONCE, Source
 
 # A LazyFrame keeps its own columns beside the answer, unless they would bear the same names.
 Answer = Literal["series", "frame", "frame alone"]
 Compute = Callable[[pl.DataFrame], pl.DataFrame]
+_SAMPLE_ROWS = 1000
 
 
 def collect(data: Data, columns: Sequence[Feature]) -> pl.DataFrame:
@@ -46,20 +49,17 @@ def _add_lazily(
     source: Source, columns: Sequence[Feature], compute: Compute, keep: bool
 ) -> pl.LazyFrame:
     source.require(column.source for column in columns)
-    if keep and not source.text:  # they would come out as nulls
-        source.require(source.unreadable)
+    if source.stream is not None:
+        source = Source("lazy", source.collect(source.schema().names()))
     frame, schema = source.frame.lazy(), source.schema()
     for column in columns:
         if not accepts(column, schema[column.source]):  # refuse now, unless it is all missing
-            with reading():
-                sample = frame.select(col(column.source).drop_nulls().unique().head(2)).collect()
-            read(column, sample.to_series())
+            for sample in source.head([column.source], _SAMPLE_ROWS):
+                read(column, sample.to_series())
     added = compute(pl.DataFrame(schema=schema)).schema
-    for name in added.keys() & schema.keys() if keep else ():
-        raise FrametreeError(
-            f"The data already has a column {name!r}, which would be overwritten. "
-            "Rename or drop it."
-        )
+    check_nothing_overwritten(added if keep else (), schema)
+    if source.files:
+        return _scan_files(source, columns, compute, added, keep)
     names = [column.source for column in columns] or schema.names()[:1]
 
     def run(batch: pl.Series) -> pl.Series:
@@ -70,7 +70,41 @@ def _add_lazily(
     inputs = pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
     result = inputs.map_batches(run, pl.Struct(added), is_elementwise=True)
     spare = "_" * (1 + max(map(len, [*schema, *added])))
-    if keep and source.text:
-        found = frame.select(result.alias(spare)).collect().unnest(spare)
-        return source.text.cells.hstack(found).lazy()
     return (frame.with_columns if keep else frame.select)(result.alias(spare)).unnest(spare)
+
+
+def check_nothing_overwritten(added: Iterable[str], present: Iterable[str]) -> None:
+    for name in set(added) & set(present):
+        raise FrametreeError(
+            f"The data already has a column {name!r}, which would be overwritten. "
+            "Rename or drop it."
+        )
+
+
+def _scan_files(
+    source: Source, columns: Sequence[Feature], compute: Compute, added: pl.Schema, keep: bool
+) -> pl.LazyFrame:
+    """Only the columns that a query asks for are read, so an unreadable one stops nothing else."""
+    files = source.files
+    assert files is not None
+    inputs = list(dict.fromkeys(column.source for column in columns)) or files.schema.names[:1]
+    own = files.schema.names if keep else []
+    schema = pl.DataFrame(
+        files.converted(empty_table(files.schema), own, as_stored=True).columns
+    ).schema
+
+    def scan(
+        selected: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        selected = selected or [*own, *added]
+        passing, seen = [name for name in selected if name not in added], 0
+        for stored in files.stored(list(dict.fromkeys(passing + inputs)), ROWS_AT_ONCE):
+            stored = stored if most is None else stored[: most - seen]
+            found = compute(files.typed(stored, inputs))
+            both = files.typed(stored, passing, as_stored=True).to_dict() | found.to_dict()
+            rows = pl.DataFrame({name: both[name] for name in selected})
+            yield rows if predicate is None else rows.filter(predicate)
+            if (seen := seen + stored.num_rows) == most:
+                return
+
+    return register_io_source(scan, schema=pl.Schema({**schema, **added}))

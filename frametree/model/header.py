@@ -41,6 +41,7 @@ class Header:
     skipped: dict[str, str] = field(compare=False)
     dropped_target: int = field(compare=False)
     dropped_weight: int = field(compare=False)
+    notes: tuple[str, ...] = field(compare=False)  # lines of a text file that were left out
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:
@@ -89,5 +90,5 @@ def _tuples(value: Any) -> Any:
 def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
     if found["kind"] not in KIND_WORDS:
         raise ValueError(f"unknown kind of column {found['kind']!r}")
-    feature = Feature(**found)
+    feature = Feature(**{name: _tuples(value) for name, value in found.items()})
     return dataclasses.replace(feature, levels=tuple(levels.get(feature.name, ())))

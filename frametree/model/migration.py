@@ -31,7 +31,7 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
     if options["shrinkage"] == "auto":
         is_smoothed = header["leaf"] == "linear" and options["prune"] in ("cv", "1se")
         options["shrinkage"] = "cv" if is_smoothed else 0.0
-    levels = {}
+    header["notes"], levels = [], {}
     for column in (header["target"], *header["columns"]):
         column["source"] = column.pop("name")
         levels[column["source"]] = column.pop("levels")

@@ -1,7 +1,8 @@
 """A tree as an Arrow table, and as one Parquet file."""
 
+import io
 import os
-from pathlib import Path
+from typing import IO
 
 import polars as pl
 import pyarrow as pa
@@ -15,7 +16,7 @@ from frametree.model.checksum import checksum, value_bytes
 from frametree.model.header import Header
 from frametree.model.model import Model
 from frametree.model.table import table_schema, tree_columns_of, with_tree_columns
-from frametree.sources.atomic import replacing
+from frametree.sources.locations import PathLike, StorageOptions, locate, replacing
 
 FORMAT_VERSION = 2
 _CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes}
@@ -78,30 +79,49 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
     return model
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    path, table = _path_text(path), to_arrow(model)
-    table = table.replace_schema_metadata({**table.schema.metadata, _CHECKSUM: _checksum(table)})
-    with replacing(path) as draft:
-        # Neighbouring steps of a pruning path share their high bytes, which then compress.
-        steps = [
-            f"pruning_path.list.element.{step.name}"
-            for step in table["pruning_path"].type.value_type
-        ]
-        pq.write_table(
-            table,
-            draft,
-            compression="zstd",
-            write_page_checksum=True,
-            use_dictionary=False,
-            use_byte_stream_split=steps,
+def save(model: Model, file: PathLike | IO[bytes], storage_options: StorageOptions) -> None:
+    is_path = isinstance(file, str | os.PathLike)
+    if not is_path and (isinstance(file, io.TextIOBase) or not hasattr(file, "write")):
+        raise FrametreeError(
+            f"A tree is saved to a path or a binary file, not a {type(file).__name__}."
         )
+    table = to_arrow(model)
+    table = table.replace_schema_metadata({**table.schema.metadata, _CHECKSUM: _checksum(table)})
+    content = io.BytesIO()
+    # Neighbouring steps of a pruning path share their high bytes, which then compress.
+    steps = [
+        f"pruning_path.list.element.{step.name}" for step in table["pruning_path"].type.value_type
+    ]
+    pq.write_table(
+        table,
+        content,
+        compression="zstd",
+        write_page_checksum=True,
+        use_dictionary=False,
+        use_byte_stream_split=steps,
+    )
+    if isinstance(file, str | os.PathLike):
+        with replacing(locate(file, storage_options)) as draft:
+            draft.write_bytes(content.getvalue())
+    else:
+        file.write(content.getvalue())
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) -> Model:
     refuse_if_forked()
-    name = _path_text(path)
+    name, content = (
+        "The content",
+        file.read() if hasattr(file, "read") and not isinstance(file, io.TextIOBase) else file,
+    )
+    if isinstance(file, str | os.PathLike):
+        name = str(location := locate(file, storage_options))
+        with location.failing("load"), location.filesystem.open_input_file(location.path) as stream:
+            content = stream.read()
+    if not isinstance(content, bytes | bytearray | memoryview):
+        raise FrametreeError(
+            f"A tree is loaded from a path, a binary file or bytes, not a {type(file).__name__}."
+        )
     try:
-        content = Path(path).expanduser().read_bytes()
         table = pq.ParquetFile(
             pa.BufferReader(content),
             page_checksum_verification=True,
@@ -109,8 +129,8 @@ def load(path: str | os.PathLike[str]) -> Model:
         ).read(use_threads=False)
         table.validate(full=True)
     except (OSError, ValueError, pa.ArrowException) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or not Parquet ({error})"
-        raise FrametreeError(f"Cannot load {name}: {cause}.".replace("\n", " ")) from error
+        cause = "is damaged" if bytes(content[:4]) == b"PAR1" else "is not a Parquet file"
+        raise FrametreeError(f"{name} {cause} ({' '.join(str(error).split())}).") from error
     metadata = table.schema.metadata or {}
     if metadata.get(_VERSION) in _CHECKSUM_BYTES and _CHECKSUM not in metadata:
         raise FrametreeError(
@@ -118,14 +138,6 @@ def load(path: str | os.PathLike[str]) -> Model:
             "pyarrow and use Tree.from_arrow."
         )
     return from_arrow(table, name)
-
-
-def _path_text(path: object) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise FrametreeError(
-            f"A tree is saved to a path, not a {type(path).__name__}. For a buffer, use to_arrow()."
-        )
-    return str(os.fspath(path))
 
 
 def _checksum(table: pa.Table) -> bytes:

@@ -47,7 +47,7 @@ def open_trainer(
             return
         _refuse_if_cannot_stream(options)
         batches: Iterable[pl.DataFrame | DeferredFrame]
-        if source.pieces and rows:
+        if source.pieces and rows and not source.files:  # files are read faster in one run
             batches = _counted(source.pieces(names, budget.shard_rows), rows, progress)
         else:
             frames = _batches(source, names, budget.shard_rows, progress)

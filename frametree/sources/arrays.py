@@ -2,21 +2,32 @@
 
 import importlib
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api.types import infer_dtype
 
 from frametree.features.feature import DECIMAL_DIGITS
 from frametree.features.labels import as_labels
+from frametree.sources.source import NO_SUCH_TYPE
 
 # Until this is imported pyarrow reads pandas' periods and intervals as their raw storage, so a
 # table's meaning would depend on what else the process had done.
 importlib.import_module("pandas.core.arrays.arrow.extension_types")
 
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+_REFUSALS = (
+    pa.ArrowException,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    TypeError,
+    OverflowError,
+)
 
 
 @dataclass
@@ -36,9 +47,9 @@ class Converted:
         convert = _from_pandas if isinstance(values, pd.Series) else from_array
         try:
             self.columns[name], levels = convert(values)
-        except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+        except _REFUSALS as error:
             cause = str(error.args[0]).partition("\n")[0]
-            self.unreadable[name] = f"{cause}. Give its values one plain type, or exclude it."
+            self.unreadable[name] = cause.rstrip(".")
             self.skip(name)
         else:
             if levels is not None:
@@ -52,16 +63,38 @@ class Converted:
 _Column = tuple[pl.Series, pl.Series | None]
 
 
-def needs_conversion(kind: pa.DataType) -> bool:
-    """Whether polars cannot take this type as it is."""
+def _needs_conversion(kind: pa.DataType) -> bool:
+    """Whether polars cannot take this type as it is. It would panic on some."""
     has_offset = pa.types.is_timestamp(kind) and (kind.tz or " ")[0] in "+-"
     is_foreign = isinstance(kind, pa.BaseExtensionType) or pa.types.is_interval(kind)
-    return bool(has_offset or is_foreign or pa.types.is_decimal256(kind))
+    is_view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+    is_odd = (
+        pa.types.is_decimal256(kind) or pa.types.is_run_end_encoded(kind) or pa.types.is_union(kind)
+    )
+    inner = (_needs_conversion(kind.field(place).type) for place in range(kind.num_fields))
+    return bool(has_offset or is_foreign or is_view or is_odd or any(inner))
+
+
+def _nested(array: Any) -> pl.Series:
+    """A tree never uses these, but they pass through a prediction."""
+    kind, is_null = array.type, np.asarray(array.is_null())
+    if pa.types.is_struct(kind):
+        fields = {
+            f.name: from_array(values)[0] for f, values in zip(kind, array.flatten(), strict=True)
+        }
+        whole = pl.DataFrame(fields).to_struct()
+    elif hasattr(array, "value_lengths") and not pa.types.is_map(kind):
+        offsets = np.append(0, np.asarray(array.value_lengths().fill_null(0)).cumsum())
+        items = from_array(array.flatten())[0].rechunk().to_arrow()
+        whole = pl.Series(pa.LargeListArray.from_arrays(offsets, items))
+    else:
+        raise TypeError(f"{NO_SUCH_TYPE} {kind}")
+    return whole.gather(pl.Series(pa.array(np.arange(len(array)), mask=is_null)))
 
 
 def from_array(array: Any) -> _Column:
     kind = array.type
-    if not (needs_conversion(kind) or pa.types.is_dictionary(kind)):
+    if not (_needs_conversion(kind) or pa.types.is_dictionary(kind)):
         return pl.Series("", array), None
     array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     if pa.types.is_dictionary(kind):
@@ -74,6 +107,10 @@ def from_array(array: Any) -> _Column:
         if kind.precision <= DECIMAL_DIGITS:
             return from_array(array.cast(pa.decimal128(kind.precision, kind.scale)))
         return from_array(array.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_run_end_encoded(kind):
+        return from_array(pc.run_end_decode(array))
+    if not isinstance(kind, pa.BaseExtensionType):
+        return _nested(array), None
     if kind.extension_name.startswith("pandas."):
         return _from_pandas(array.to_pandas())
     return from_array(array.storage)
@@ -104,6 +141,11 @@ def _from_pandas(values: Any) -> _Column:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
         narrow = values.dtype == np.float16
         return pl.Series("", values.to_numpy(np.float32 if narrow else None)), None
+    if values.dtype == object and infer_dtype(values).startswith("mixed"):
+        # Numbers among words, as in 1, 2 and "3+", are levels too.
+        kinds = set(map(type, values.dropna()))
+        if str in kinds and all(issubclass(kind, str | Number | np.bool_) for kind in kinds):
+            values = values.map(str, na_action="ignore")
     return from_array(pa.array(values, from_pandas=True))
 
 

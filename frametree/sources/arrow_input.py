@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.sources.arrays import Converted
-from frametree.sources.source import Source, check_unique, reading
+from frametree.sources.source import Flavour, Source, check_unique, reading
 
 
 def index_columns(schema: pa.Schema) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def convert(table: Any) -> Converted:
     return converted
 
 
-def from_arrow(data: Any) -> Source:
+def from_arrow(data: Any, flavour: Flavour = "arrow") -> Source:
     """Anything with `__arrow_c_stream__`, which includes a DuckDB relation."""
     with reading():
         first, stream = data, None
@@ -40,7 +40,7 @@ def from_arrow(data: Any) -> Source:
         table = convert(first)
     frame = pl.DataFrame(table.columns)
     return Source(
-        "arrow",
+        flavour,
         frame.clear() if stream else frame,
         table.label_dtypes,
         table.unreadable,

@@ -1,46 +1,181 @@
-"""Paths, globs and folders."""
+"""The files that a path, a glob or a folder stands for, with their formats and partitions."""
 
+import fnmatch
 import glob
 import os
-from pathlib import Path
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from pyarrow.fs import FileSelector, FileType
 
 from frametree.errors import FrametreeError
-from frametree.sources.text_table import COMPRESSIONS
+from frametree.sources.locations import Location
 
-_FORMATS = (
-    dict.fromkeys((".parquet", ".parq", ".pq"), "parquet")
-    | dict.fromkeys((".arrow", ".feather", ".ipc"), "ipc")
-    | dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "text")
-)
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_SUFFIXES = {
+    "parquet": ".parquet .parq .pq",
+    "ipc": ".arrow .arrows .feather .ipc",
+    "orc": ".orc",
+    "text": ".csv .tsv .tab .txt",
+    "jsonl": ".jsonl .ndjson",
+    "excel": ".xlsx .xlsm",
+    "unsupported": ".avro .xls .xz .zip",
+}
+_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_FIRST_BYTES = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff" * 4: "ipc", b"{": "jsonl"}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def find_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The files that a path stands for, in name order. A name that exists is never a pattern."""
-    root = Path(path).expanduser().absolute()
-    if root.is_file():
-        return [root]
-    if root.is_dir():
-        # Writers leave markers and checksums, such as _SUCCESS, beside the data.
-        found = [
-            file
-            for file in root.rglob("*")
-            if not any(part[0] in "._" and "=" not in part for part in file.relative_to(root).parts)
-        ]
-    else:
-        found = [Path(name) for name in glob.glob(str(root), recursive=True)]
-    files = sorted(file for file in found if file.is_file())
-    if any(map(format_of, files)):  # then a note or a picture beside them is not data
-        files = [file for file in files if format_of(file) or not file.suffix]
-    if not files:
-        raise FrametreeError(f"No file found at {os.fspath(path)}. Check the path.")
-    if len(kinds := {format_of(file) or "parquet" for file in files}) > 1:
+class File(NamedTuple):
+    location: Location
+    format: str
+    partitions: dict[str, str | None]
+
+
+def format_of(name: str) -> str | None:
+    path = PurePosixPath(name.lower())
+    return _FORMATS.get((path.with_suffix("") if path.suffix in COMPRESSIONS else path).suffix)
+
+
+def open_stream(file: Location) -> Any:
+    compression = COMPRESSIONS.get(PurePosixPath(file.name.lower()).suffix)
+    return file.filesystem.open_input_stream(file.path, compression)
+
+
+def kind_at(location: Location, name: str = "") -> Any:
+    with location.failing():
+        return location.filesystem.get_file_info(location.path + (name and f"/{name}")).type
+
+
+def find_files(roots: Sequence[Location]) -> list[File]:
+    """In name order under each root. A name that exists is never a pattern."""
+    files = [file for root in roots for file in _files_under(root)]
+    if len(formats := {file.format for file in files}) > 1:
         raise FrametreeError(
-            f"{os.fspath(path)} mixes {' and '.join(sorted(kinds))} files. Choose with a pattern, "
+            f"{roots[0]} mixes {' and '.join(sorted(formats))} files. Choose with a pattern, "
             "such as *.parquet."
         )
+    seen: dict[str, Location] = {}
+    for location, _, _ in files:
+        real = str(location) if location.store else os.path.realpath(location.path)
+        if seen.setdefault(real, location) is not location:
+            raise FrametreeError(f"{seen[real]} is also {location}, so its rows would count twice.")
     return files
 
 
-def format_of(file: Path) -> str | None:
-    name = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
-    return _FORMATS.get(name.suffix.lower())
+def _files_under(root: Location) -> list[File]:
+    kind, parts = kind_at(root), root.path.split("/")
+    if kind == FileType.File:
+        return [File(root, format_of(root.name) or _format_by_content(root), {})]
+    fixed = len(parts)
+    while kind != FileType.Directory and glob.has_magic("/".join(parts[:fixed])):
+        fixed -= 1
+        kind = kind_at(root.at("/".join(parts[:fixed]) or "/"))
+    base, found = root.at("/".join(parts[:fixed])), []
+    if kind == FileType.Directory:
+        _refuse_inside_a_table(base)
+        found = sorted(set(_walk(base, parts[fixed:] or ["**"])), key=lambda path: path.split("/"))
+    if any(map(_is_named_as_data, found)):  # then a note or a picture beside them is not data
+        found = [p for p in found if _is_named_as_data(p) or not PurePosixPath(p).suffix]
+    if not found:
+        raise FrametreeError(f"No file found at {root}. Check the path.")
+    return [
+        File(
+            root.at(p),
+            format_of(p) or _format_by_content(root.at(p)),
+            _partitions(p[len(base.path) :]),
+        )
+        for p in found
+    ]
+
+
+def _is_named_as_data(path: str) -> bool:
+    return bool(format_of(path) or PurePosixPath(path).name.startswith("part-"))
+
+
+def _walk(folder: Location, pattern: list[str], ancestors: tuple[str, ...] = ()) -> Iterator[str]:
+    if not folder.store and (real := os.path.realpath(folder.path)) in ancestors:
+        raise FrametreeError(f"{folder} links back to {real}, so its rows would count twice.")
+    entries, ancestors = _entries(folder), (*ancestors, os.path.realpath(folder.path))
+    _refuse_a_table(folder, entries)
+    is_deep = pattern[0] == "**"
+    wanted, *rest = (pattern[1:] or ["*"]) if is_deep else pattern
+    has_files = any(
+        kind == FileType.File and not _is_hidden(name) for name, kind in entries.items()
+    )
+    for name, kind in entries.items():
+        entry = folder.at(f"{folder.path}/{name}")
+        matches = fnmatch.fnmatchcase(name, wanted) and (
+            not _is_hidden(name) or wanted[0] == name[0]
+        )
+        if kind == FileType.NotFound and matches:
+            raise FrametreeError(f"Cannot read {entry}: it is a broken link.")
+        if kind == FileType.File and matches and not rest:
+            yield entry.path
+        if kind == FileType.Directory:
+            if is_deep and not _is_hidden(name):
+                yield from _walk(entry, pattern, ancestors)
+            # A pattern that ends at partitions, or at nothing but folders, takes what they hold.
+            if matches and (rest or (not is_deep and ("=" in name or not has_files))):
+                yield from _walk(entry, rest or ["**"], ancestors)
+
+
+def _entries(folder: Location) -> dict[str, Any]:
+    with folder.failing():
+        listed = folder.filesystem.get_file_info(FileSelector(folder.path or "/"))
+        # pyarrow passes over a link that leads nowhere.
+        names = [] if folder.store else os.listdir(folder.path or "/")
+    return dict.fromkeys(names, FileType.NotFound) | {info.base_name: info.type for info in listed}
+
+
+def _is_hidden(name: str) -> bool:
+    """Writers leave markers, checksums and unfinished work, such as _SUCCESS, beside the data."""
+    return name.startswith((".", "_", "~$")) and "=" not in name
+
+
+def _refuse_a_table(folder: Location, entries: dict[str, Any]) -> None:
+    """Such a table's files also hold rows that were deleted or replaced."""
+    if "_delta_log" in entries:
+        raise FrametreeError(
+            f"{folder} is a Delta table. Give that path by itself, with no pattern."
+        )
+    notes = (
+        _entries(folder.at(f"{folder.path}/metadata"))
+        if entries.get("metadata") == FileType.Directory
+        else {}
+    )
+    if any(name.endswith(".metadata.json") for name in notes):
+        raise FrametreeError(
+            f"{folder} is an Iceberg table. Pass pl.scan_iceberg(...), a LazyFrame."
+        )
+    if ".hoodie" in entries:
+        raise FrametreeError(
+            f"{folder} is a Hudi table. Read it with the hudi package, and pass "
+            "pl.from_arrow(table.read_snapshot()).lazy(), a LazyFrame."
+        )
+
+
+def _refuse_inside_a_table(folder: Location) -> None:
+    top = folder.at(re.sub(r"(/data)?(/[^/]*=[^/]*)*$", "", folder.path, count=1))
+    if top.path != folder.path:
+        kinds = {name: kind_at(top, name) for name in ("_delta_log", ".hoodie", "metadata")}
+        _refuse_a_table(top, {name: k for name, k in kinds.items() if k == FileType.Directory})
+
+
+def _partitions(below: str) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder)
+    return {unquote(k): None if v in (_NULL_PARTITION, "") else unquote(v) for k, _, v in pairs}
+
+
+def _format_by_content(file: Location) -> str:
+    with file.failing(), open_stream(file) as stream:
+        start = stream.read(1024)
+    for first, name in _FIRST_BYTES.items():
+        if start.startswith(first):
+            return name
+    is_text = b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    is_json = file.name.lower().endswith(".json")
+    return "text" if is_text and not is_json else "unsupported"

@@ -1,88 +1,130 @@
 """Recognise what the user passed as data."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import polars as pl
+import pyarrow.dataset as ds
+from pandas.api.types import is_list_like
 
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
 from frametree.forks import refuse_if_forked
 from frametree.sources.arrow_input import from_arrow
-from frametree.sources.files import find_files, format_of
 from frametree.sources.lazy_input import from_lazy
+from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.pandas_input import from_pandas
-from frametree.sources.scan import scan
+from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
-from frametree.sources.text import from_text
-from frametree.sources.text_table import TextOptions
+from frametree.sources.text_features import parsed_types
+from frametree.sources.text_file import TextOptions
 
 Data = Any
-"""A pandas or polars DataFrame, a LazyFrame, an Arrow table or stream, or a path."""
-
-_TEXT_COPIES = 6  # of a file, while it is decoded, parsed and typed
-_TEXT_ALLOWANCE = 200 * 10**6
+"""A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
 
 
-@dataclass(frozen=True)
-class TextPath:
-    """A path, with how to read it if it is text."""
+def located(data: Data, storage_options: StorageOptions) -> Data:
+    """Paths, with the options that reach them. Any other data is returned as it is."""
+    if isinstance(data, str | os.PathLike):
+        return Paths([data], storage_options)
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and all(isinstance(d, str | os.PathLike) for d in data)
+    ):
+        return Paths(data, storage_options)
+    return data
 
-    path: str | os.PathLike[str]
-    options: TextOptions
 
-
-def open_source(
-    data: Data, wanted: Sequence[Feature] | None = None, memory_limit: int | None = None
-) -> Source:
+def open_source(data: Data, wanted: Sequence[Feature] | None = None) -> Source:
     """`wanted` gives a fitted tree's columns, so that no others need converting."""
     refuse_if_forked()
-    source = _open(data, wanted, memory_limit)
+    source = _open(located(data, None), wanted)
     for column in wanted or ():
         if column.source in source.label_dtypes:
             check_label_type(column, source.label_dtypes[column.source])
     return source
 
 
-def _open(data: Data, wanted: Sequence[Feature] | None, memory_limit: int | None) -> Source:
+def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.DataFrame):
         return Source("polars", data)
     if isinstance(data, pl.LazyFrame):
         return from_lazy(data)
+    names = None if wanted is None else {column.source for column in wanted}
     if isinstance(data, pd.DataFrame):
-        return from_pandas(data, None if wanted is None else {column.source for column in wanted})
-    if isinstance(data, str | os.PathLike):
-        data = TextPath(data, TextOptions())
-    if isinstance(data, TextPath):
-        return _from_path(data, wanted, memory_limit)
+        return from_pandas(data, names)
+    if isinstance(data, Paths):
+        return from_paths(data, wanted)
+    if isinstance(data, ds.Dataset):
+        return from_dataset(data, wanted)
+    if hasattr(data, "to_pyarrow_dataset"):
+        return from_delta(data, wanted)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series | pd.Series):
         return from_arrow(data)
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        data = {
+            key: [row.get(key) for row in data] for key in {k: None for row in data for k in row}
+        }
+    if isinstance(data, Mapping):
+        return replace(from_pandas(_as_pandas(data), names), flavour="polars")
     raise FrametreeError(
-        f"Cannot read a {type(data).__name__} as a table. Pass a pandas or polars DataFrame, "
-        "a LazyFrame, an Arrow table or stream, or a path."
+        f"Cannot read a {type(data).__name__} as a table. Pass a pandas or polars frame, an Arrow "
+        "table, stream or dataset, a dict of lists, a list of dicts, or paths."
     )
 
 
-def _from_path(
-    data: TextPath, wanted: Sequence[Feature] | None, memory_limit: int | None
-) -> Source:
-    files = find_files(data.path)
-    kind = format_of(files[0])
-    if kind != "text" and (kind or data.options == TextOptions()):
-        partitioned = not Path(data.path).expanduser().is_file()
-        text = [c.source for c in wanted or () if c.has_levels and c.label_type == "text"]
-        return scan(files, kind or "parquet", partitioned, text)
-    needed = _TEXT_COPIES * sum(file.stat().st_size for file in files)
-    if memory_limit is not None and needed > max(memory_limit, _TEXT_ALLOWANCE):
-        raise FrametreeError(
-            f"Text files are read whole, and {data.path} would take about {needed:,} bytes, which "
-            "is past memory_limit. Pass pl.scan_csv(path), which streams, or convert it to Parquet."
-        )
-    return from_text(files, data.options, wanted)
+def _as_pandas(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    if not all(map(is_list_like, columns.values())) or len(set(map(len, columns.values()))) > 1:
+        raise FrametreeError("A dict of columns must hold lists of one length.")
+    # As objects, integers beside a None stay integers.
+    return pd.DataFrame(
+        {
+            name: pd.Series(
+                values, dtype=object if isinstance(values, list | tuple) else None
+            ).reset_index(drop=True)
+            for name, values in columns.items()
+        }
+    )
+
+
+def read_text(
+    path: PathLike | Sequence[PathLike],
+    *,
+    separator: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    decimal_comma: bool | None = None,
+    day_first: bool | None = None,
+    null_values: str | Iterable[str] | None = None,
+    categories: str | Iterable[str] = (),
+    storage_options: StorageOptions = None,
+) -> pl.DataFrame:
+    """Read a CSV, TSV or Excel file as `fit` does, for the files that need telling.
+
+    With `header=False` the columns are column_1, column_2 and so on. `null_values` lists the words
+    that mean missing. `categories` names columns to keep as text. Anything left as None is found
+    from the file, and a file that leaves it in doubt is refused.
+    """
+    kept, nulls = (
+        (words,) if isinstance(words, str) else tuple(map(str, words or ()))
+        for words in (categories, null_values)
+    )
+    options = TextOptions(
+        separator, header, encoding, decimal_comma, kept, day_first,
+        None if null_values is None else nulls, caller="read_text",
+    )  # fmt: skip
+    if not isinstance(paths := located(path, storage_options), Paths):
+        raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
+    source = open_source(replace(paths, text=options))
+    table = source.collect(source.schema().names())
+    # A fit would parse these again, unless they are categoricals.
+    text = [name for name, dtype in table.schema.items() if dtype == pl.String]
+    parsed = parsed_types(Source("polars", table), text, text)[1]
+    return table.with_columns(table.get_column(name).cast(pl.Categorical) for name in parsed)

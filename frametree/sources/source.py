@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, Protocol
 
 import polars as pl
 import pyarrow as pa
@@ -15,14 +16,26 @@ from frametree.errors import FrametreeError, unknown
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 DeferredFrame = Callable[[], pl.DataFrame]
 _COLUMN_GROUPS = 6
+ROWS_AT_ONCE = 250_000
+NO_SUCH_TYPE = "polars has no type for"
 
 
-class TextLayout(NamedTuple):
-    """A text file as it was written, for the columns that pass through a prediction."""
+class Files(Protocol):
+    """Rows as files store them, and the step that reads them for a tree."""
 
-    cells: pl.DataFrame
-    separator: str
-    decimal_comma: bool
+    schema: pa.Schema
+
+    def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]: ...
+
+    def converted(self, stored: pa.Table, names: Sequence[str], as_stored: bool = False) -> Any: ...
+
+    def typed(
+        self, stored: pa.Table, names: Sequence[str], as_stored: bool = False
+    ) -> pl.DataFrame: ...
+
+
+def _leave_out(names: list[str]) -> str:
+    return "Give the values one plain type, or leave the column out."
 
 
 @dataclass(frozen=True)
@@ -40,27 +53,50 @@ class Source:
     stream: Iterator[pl.DataFrame] | None = None
     # For files: cuts these columns into reads of about so many rows, to be run anywhere.
     pieces: Callable[[Sequence[str], int], list[DeferredFrame]] | None = None
-    text: TextLayout | None = None
+    files: Files | None = None  # `frame` then has their columns and no rows
+    rows: int | None = None  # in the files, if that is known
+    remedy: Callable[[list[str]], str] = _leave_out  # for these unreadable columns
+    # For text files: their reader has typed the columns, left out some lines and made choices.
+    is_typed: bool = False
+    notes: tuple[str, ...] = ()
+    choices: dict[str, tuple[str, bool]] = field(default_factory=dict)
     declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
 
     def is_index(self, name: str) -> bool:
         """polars and DuckDB show an unnamed pandas index under the name that Arrow gave it."""
         return name in self.index_columns or bool(re.fullmatch(r"__index_level_\d+__", name))
 
+    def has_foreign_type(self, name: str) -> bool:
+        return self.unreadable.get(name, "").startswith(NO_SUCH_TYPE)
+
     def schema(self) -> pl.Schema:
         with reading():
             return self.frame.collect_schema()
 
     def require(self, names: Iterable[str]) -> None:
-        schema = self.schema()
+        schema, names = self.schema(), list(dict.fromkeys(names))
         for name in names:
             if name not in schema:
                 raise unknown("column", name, schema)
-            if name in self.unreadable:
-                raise FrametreeError(f"Column {name!r} cannot be read: {self.unreadable[name]}")
+        if bad := [name for name in names if name in self.unreadable]:
+            reasons = (f"Column {name!r} cannot be read: {self.unreadable[name]}." for name in bad)
+            raise FrametreeError(" ".join([*reasons, self.remedy(bad)]))
+
+    @property
+    def can_be_reread(self) -> bool:
+        is_held = isinstance(self.frame, pl.DataFrame) and self.stream is None
+        return is_held or self.pieces is not None
+
+    def head(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """At most one frame, of the first rows."""
+        if self.pieces and not self.files:  # a query in batches would read far ahead
+            return iter([collect_slice(select(self.frame.lazy(), names), 0, rows)])
+        return itertools.islice(self._frames(names, rows), 1)
 
     def known_rows(self) -> int | None:
         """The row count, if that needs no pass over the data."""
+        if self.files:
+            return self.rows
         if self.pieces:
             with reading():
                 return int(self.frame.lazy().select(pl.len()).collect().item())
@@ -72,17 +108,27 @@ class Source:
         """A frame with at least these columns, and with its height even if there are none."""
         self.require(names)
         with reading():
-            if self.stream is not None:
-                return pl.concat([self.frame.lazy().collect(), *self.stream])
+            if self.stream is not None or self.files:
+                names = list(dict.fromkeys(names)) or self.schema().names()[:1]
+                empty = select(self.frame.lazy(), names).collect()
+                return pl.concat([empty, *self._frames(names, ROWS_AT_ONCE)])
             if isinstance(self.frame, pl.DataFrame):
                 return self.frame
             return select(self.frame, names or self.schema().names()[:1]).collect()
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         """One pass over the source, in frames of at most `rows` rows."""
+        return _regroup(self._frames(names, rows), rows)
+
+    def _frames(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         with reading():
-            if self.stream is not None:
-                frames: Iterable[pl.DataFrame] = _regroup(self.stream, rows)
+            if files := self.files:
+                names = select(self.frame.lazy(), names).collect_schema().names()
+                frames: Iterable[pl.DataFrame] = (
+                    files.typed(b, names) for b in files.stored(names, rows)
+                )
+            elif self.stream is not None:
+                frames = self.stream
             elif isinstance(self.frame, pl.DataFrame):
                 frames = [self.frame]
             else:
@@ -122,7 +168,12 @@ def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame
 def reading(what: str = "the data") -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pa.ArrowException, OSError) as error:
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        pa.ArrowException,
+        OSError,
+    ) as error:
         cause = str(error).strip().partition("\n")[0]
         raise FrametreeError(f"Cannot read {what}: {cause}") from error
 

@@ -1,20 +1,22 @@
 """Write scored rows in the format that the file's name asks for."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from frametree.errors import FrametreeError
-from frametree.sources.files import format_of
-from frametree.sources.source import TextLayout
-from frametree.sources.text_table import COMPRESSIONS
+from frametree.sources.file_table import FileTable
+from frametree.sources.files import COMPRESSIONS, format_of
+from frametree.sources.parts import IpcPart
+from frametree.sources.schemas import empty_table
+from frametree.sources.source import ROWS_AT_ONCE
+from frametree.sources.text import TextTable
 
-_ROWS_PER_GROUP = 250_000
 # A sign alone, or before a number or plain words. A1 is a cell, and brackets call a function.
 _HARMLESS_SIGN = re.compile(r"[+-]+|[+-][\d.,]+(e[+-]?\d+)?%?|[+-](?!.*[a-z]\d)[\w .,%]*", re.I)
 
@@ -30,48 +32,80 @@ def spreadsheet_text(text: str) -> str:
     return "'" + text if is_formula else text
 
 
-def writer_for(path: Path, text: TextLayout | None) -> Callable[[pl.LazyFrame, Path], object]:
-    """CSV that came in goes out with the same separator and decimal mark."""
-    kind, suffix = format_of(path), path.suffix.lower()
-    if kind is None or suffix in COMPRESSIONS:
+def output_format(name: str) -> str:
+    kind = format_of(name)
+    if kind not in ("parquet", "ipc", "text") or Path(name.lower()).suffix in COMPRESSIONS:
         raise FrametreeError(
-            f"Cannot tell how to write {path}. Use .parquet, .arrow, .csv or .tsv."
+            f"Cannot tell how to write {name}. Use .parquet, .arrow, .csv or .tsv."
         )
-    if kind != "text":
-        return pl.LazyFrame.sink_parquet if kind == "parquet" else pl.LazyFrame.sink_ipc
-    separator = text.separator if text and (text.separator != "\t" or suffix != ".csv") else ","
+    return kind
+
+
+def write_adding(
+    files: FileTable,
+    inputs: list[str],
+    added: Callable[[pl.DataFrame], pl.DataFrame],
+    name: str,
+    draft: Path,
+) -> None:
+    """Copy the files' rows as they are stored, with the columns that `added` makes of `inputs`."""
+    names = files.schema.names
+    batches = itertools.chain([empty_table(files.schema)], files.stored(names, ROWS_AT_ONCE))
+    pairs = ((batch, added(files.typed(batch, inputs or names[:1]))) for batch in batches)
+    if output_format(name) == "text":
+        _write_text(files, pairs, Path(name.lower()).suffix, draft)
+    else:
+        _write_arrow(files, pairs, output_format(name), draft)
+
+
+_Pairs = Iterator[tuple[pa.Table, pl.DataFrame]]
+
+
+def _write_text(files: FileTable, pairs: _Pairs, suffix: str, draft: Path) -> None:
+    """Text that came in goes out with the same separator and decimal mark."""
+    separator, commas = ",", False
+    if isinstance(files, TextTable):
+        separator = "," if files.separator == "\t" and suffix == ".csv" else files.separator
+        commas = files.choices.get("decimal_comma", False)
     separator = "\t" if suffix in (".tsv", ".tab") else separator
-    commas = text is not None and text.decimal_comma
-    return lambda frame, draft: frame.sink_csv(draft, separator=separator, decimal_comma=commas)
+    with draft.open("wb") as stream:
+        for index, (stored, new) in enumerate(pairs):
+            rows = files.typed(stored, stored.column_names, as_stored=True).hstack(new)
+            rows.write_csv(
+                stream, include_header=not index, separator=separator, decimal_comma=commas
+            )
 
 
-def copy_adding(file: Path, added: Callable[[pa.Table], pa.Table], draft: Path) -> None:
-    """Copy a Parquet or IPC file through Arrow, which keeps types and notes that polars drops."""
-    kind = format_of(file)
-    stored = ds.dataset(file, format=kind)
+def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, draft: Path) -> None:
+    """Through Arrow, which keeps the types and notes that polars would drop."""
+    # An IPC file has one dictionary for a column, and batches from elsewhere each have their own.
+    keeps_dictionaries = kind == "parquet" or [type(part) for part in files.parts] == [IpcPart]
 
-    def extended(rows: pa.Table) -> pa.Table:
-        new = added(rows)
-        for name, values in zip(new.column_names, new.columns, strict=True):
-            if pa.types.is_dictionary(values.type):  # each batch would have its own
-                values = values.cast(values.type.value_type)
-            rows = rows.append_column(name, values)
-        return rows
+    def joined(stored: pa.Table, new: pl.DataFrame) -> pa.Table:
+        if isinstance(files, TextTable):
+            stored = files.typed(stored, stored.column_names, as_stored=True).to_arrow(
+                compat_level=pl.CompatLevel.oldest()
+            )
+        stored = stored if keeps_dictionaries else _decoded(stored)
+        more = _decoded(new.to_arrow(compat_level=pl.CompatLevel.oldest()))
+        for name, values in zip(more.column_names, more.columns, strict=True):
+            stored = stored.append_column(name, values)
+        return stored
 
-    schema = extended(stored.schema.empty_table()).schema
+    tables = itertools.starmap(joined, pairs)
+    schema = next(tables).schema
     if kind == "parquet":
         writer = pq.ParquetWriter(draft, schema, compression="zstd")
     else:
         writer = pa.ipc.new_file(draft, schema, options=pa.ipc.IpcWriteOptions(compression="zstd"))
     with writer:
-        for batch in _batches(file, kind):
-            writer.write_table(extended(pa.Table.from_batches([batch], stored.schema)))
+        for table in tables:
+            writer.write_table(table)
 
 
-def _batches(file: Path, kind: str | None) -> Iterator[pa.RecordBatch]:
-    with pa.OSFile(str(file)) as stream:
-        if kind == "parquet":
-            yield from pq.ParquetFile(stream).iter_batches(_ROWS_PER_GROUP)
-        else:
-            reader = pa.ipc.open_file(stream)
-            yield from map(reader.get_batch, range(reader.num_record_batches))
+def _decoded(table: pa.Table) -> pa.Table:
+    fields = (
+        pa.field(f.name, f.type.value_type) if pa.types.is_dictionary(f.type) else f
+        for f in table.schema
+    )
+    return table.cast(pa.schema(fields, table.schema.metadata))

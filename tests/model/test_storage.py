@@ -243,12 +243,12 @@ def test_a_label_that_its_probabilities_do_not_give_is_refused(tree):
 
 
 def save_and_die(source, path):
-    def write_half(table, where, **_):
-        Path(where).write_bytes(b"PAR1")
+    def write_half(where, content):
+        where.write_text("PAR1")
         os.kill(os.getpid(), signal.SIGKILL)
 
     tree = ft.load(source)
-    pq.write_table = write_half
+    Path.write_bytes = write_half
     tree.save(path)
 
 

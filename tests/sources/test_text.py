@@ -4,55 +4,89 @@ import datetime
 import gzip
 import re
 
+import pandas as pd
 import polars as pl
 import pytest
-from tables import penguins, textbook
+import xlsxwriter
+from polars.testing import assert_frame_equal
+from tables import messy, penguins, reference, textbook
 
 import frametree as ft
+from frametree.cli import main
+from frametree.search.shards import spill
+from frametree.sources import text_file
 
 TABLE = penguins().with_columns(pl.col("island").replace("Dream", "Rêve, île"))
 CLEAN = TABLE.write_csv()
 LINES = CLEAN.splitlines()
 
-SAME = {
-    "clean.csv": CLEAN,
-    "semicolons.csv": TABLE.write_csv(separator=";", decimal_comma=True),
-    "semicolons and points.csv": TABLE.write_csv(separator=";"),
-    "quoted commas.csv": TABLE.write_csv(decimal_comma=True),
-    "tabs.tsv": TABLE.write_csv(separator="\t"),
-    "pipes.txt": TABLE.write_csv(separator="|"),
-    "all quoted.csv": TABLE.write_csv(quote_style="always"),
-    "bom.csv": CLEAN.encode("utf-8-sig"),
-    "utf16.csv": TABLE.write_csv(separator="\t").encode("utf-16"),
-    "crlf.csv": CLEAN.replace("\n", "\r\n"),
-    "cr.csv": CLEAN.replace("\n", "\r"),
-    "blank rows.csv": "\n".join(
-        ["", ",,,,,,,", *LINES[:9], "", "  ", ",,,,,,,", ",,", *LINES[9:], "", ""]
-    ),
-    "spaces.csv": "\n".join([LINES[0].replace(",", " , "), *LINES[1:]]),
-    "trailing commas.csv": CLEAN.replace("\n", ",\n"),
-    "pandas index.csv": TABLE.to_pandas().to_csv(),
-    "UPPER.CSV": CLEAN,
-    "packed.csv.gz": gzip.compress(CLEAN.encode()),
-} | {
-    f"missing {i}.csv": TABLE.write_csv(null_value=na)
-    for i, na in enumerate(["NA", "N/A", "NaN", "null", "#N/A"])
-}
+SAME = (
+    {
+        "clean.csv": CLEAN,
+        "semicolons.csv": TABLE.write_csv(separator=";", decimal_comma=True),
+        "semicolons and points.csv": TABLE.write_csv(separator=";"),
+        "quoted commas.csv": TABLE.write_csv(decimal_comma=True),
+        "tabs.tsv": TABLE.write_csv(separator="\t"),
+        "pipes.txt": TABLE.write_csv(separator="|"),
+        "all quoted.csv": TABLE.write_csv(quote_style="always"),
+        "bom.csv": CLEAN.encode("utf-8-sig"),
+        "utf16.csv": TABLE.write_csv(separator="\t").encode("utf-16"),
+        "crlf.csv": CLEAN.replace("\n", "\r\n"),
+        "cr.csv": CLEAN.replace("\n", "\r"),
+        "blank rows.csv": "\n".join(
+            ["", ",,,,,,,", *LINES[:9], "", "  ", ",,,,,,,", ",,", *LINES[9:], "", ""]
+        ),
+        "spaces.csv": "\n".join([LINES[0].replace(",", " , "), *LINES[1:]]),
+        "trailing commas.csv": CLEAN.replace("\n", ",\n"),
+        "pandas index.csv": TABLE.to_pandas().to_csv(),
+        "UPPER.CSV": CLEAN,
+        "unknown.data": CLEAN,
+        "title.csv": "Penguin survey\n" + CLEAN,
+        "title with commas.csv": "Penguins, Palmer, 2009\n\n" + TABLE.write_csv(separator=";"),
+        "padded title.csv": "Penguin survey,,,,,,,\n,,,,,,,\nExported,2024-01-31,,,,,,\n" + CLEAN,
+        "comments.csv": "# one\n# a,b,c,d,e,f,g,h\n" + CLEAN,
+        "sep line.csv": "sep=;\n" + TABLE.write_csv(separator=";"),
+        "row labels of R.csv": "\n".join(
+            [LINES[0], *(f"{i},{x}" for i, x in enumerate(LINES[1:]))]
+        ),
+        "commas after the data.csv": "\n".join([LINES[0], *(f"{line}," for line in LINES[1:])]),
+        "thousands.csv": re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN),
+        "spaced thousands.csv": re.sub(r",(\d)(\d{3}),", r",\1 \2,", CLEAN),
+        "points as thousands.csv": re.sub(
+            r";(\d)(\d{3});", r";\1.\2;", TABLE.write_csv(separator=";", decimal_comma=True)
+        ),
+        "currency.csv": re.sub(r",(\d{4}),", r",$\1,", CLEAN),
+        "units.csv": re.sub(r",(\d{4}),", r",\1 g,", CLEAN),
+        "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    }
+    | {
+        f"dates {i}.csv": TABLE.write_csv(date_format=form)
+        for i, form in enumerate(
+            [
+                "%d/%m/%Y",
+                "%-m/%-d/%Y",
+                "%d.%m.%Y",
+                "%d %b %Y",
+                "%-m/%-d/%y",
+                "%B %-d %Y",
+                "%d-%b-%y",
+                "%Y/%m/%d",
+            ]
+        )
+    }
+    | {
+        f"missing {i}.csv": TABLE.write_csv(null_value=na)
+        for i, na in enumerate(["NA", "N/A", "NaN", "null", "#N/A"])
+    }
+)
 
 REFUSED = {
-    "cp1252": (CLEAN.encode("cp1252"), "not utf-8 text, at line .*encoding"),
-    "title": ("Penguin survey\n" + CLEAN, "title above the header"),
-    "padded title": ("Penguin survey,,,,,,,\n" + CLEAN, "title above the header"),
-    "thousands": (
-        re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN),
-        "'body_mass_g'.*'3,750'.*thousands",
-    ),
-    "spaced thousands": (re.sub(r",(\d)(\d{3}),", r",\1 \2,", CLEAN), "'body_mass_g'.*'3 750'"),
-    "points as thousands": ("x;y\n1.200;1\n900;2\n", "'x'.*'1.200'.*thousands"),
-    "currency": (re.sub(r",(\d{4}),", r",$\1,", CLEAN), r"'body_mass_g'.*'\$3750'.*currency"),
-    "units": (re.sub(r",(\d{4}),", r",\1 g,", CLEAN), "'body_mass_g'.*'3750 g'"),
-    "day first": (TABLE.write_csv(date_format="%d/%m/%Y"), "'date_egg'.*day-first"),
-    "month names": (TABLE.write_csv(date_format="%d %b %Y"), "'date_egg'.*year first"),
+    "cp1252": (CLEAN.encode("cp1252"), "not utf-8 text.*encoding='cp1252'"),
+    "points as thousands": ("x;y\n1.200;1\n900;2\n", "'x'.*'1.200'.*decimal_comma=True or False"),
+    "either order": ("x,y\n1/2/2024,1\n3/4/2024,2\n", "'x'.*'1/2/2024'.*day_first=True or False"),
+    "two currencies": ("x,y\n" + "".join(f"{'$€'[i % 2]}{i},1\n" for i in range(20)), "'x'.*'€1'"),
+    "unquoted commas": (TABLE.write_csv(date_format="%B %-d, %Y"), "looks like data"),
+    "stray quote": ('"' + CLEAN.replace('"', "") * 9, "quote that is never closed"),
     "stray word": (CLEAN.replace(",3250,", ",heavy,", 1), "'body_mass_g'.*row 3 holds 'heavy'"),
     "mostly a placeholder": ("x,y\n" + "unknown,1\n" * 9 + "1.5,2\n2,3\n7,4\n", "'x'.*'unknown'"),
     "stray date": (CLEAN.replace("2007-11-16", "soon", 1), "'date_egg'.*'soon'"),
@@ -62,7 +96,6 @@ REFUSED = {
     "no header": ("\n".join(LINES[1:]), "first row .* looks like data"),
     "no header, all text": ("a,yes\nb,no\na,no\n", "looks like data"),
     "duplicate names": ("x,x,y\n1,2,3\n", "duplicate columns"),
-    "totals": ("item,y\na,1.5\nb,2\nTotal,3.5\n", "holds totals"),
     "empty": ("\n", "is empty"),
 }
 
@@ -144,7 +177,7 @@ def test_types(tmp_path):
 
 
 def test_an_unreadable_column_matters_only_if_used(tmp_path):
-    path = written(tmp_path, "data.csv", REFUSED["day first"][0])
+    path = written(tmp_path, "data.csv", REFUSED["stray date"][0])
     assert ft.fit(path, "species", exclude="date_egg") == ft.fit(TABLE.drop("date_egg"), "species")
     with pytest.raises(ft.FrametreeError, match="'date_egg' cannot be read"):
         ft.fit(path, "species")
@@ -152,14 +185,16 @@ def test_an_unreadable_column_matters_only_if_used(tmp_path):
 
 def test_prediction_reads_by_the_models_kinds_and_passes_text_through(tmp_path):
     tree = textbook(pl.DataFrame({"code": ["007", "7", "7", "NA", "x"], "y": [1.0, 2, 2, 3, 2]}))
-    path = written(tmp_path, "new.csv", "code,price,when\n007,1.50,01/02/2024\n7,NA,\nNA,$3, x\n")
+    path = written(
+        tmp_path, "new.csv", "code,price,when\n007,1.50,01/02/2024\n7,NA,\nNA,about 3, x\n"
+    )
     assert tree.predict(path).collect().rows() == [
         ("007", "1.50", "01/02/2024", 1),
         ("7", "NA", None, 2),
-        ("NA", "$3", " x", 3),
+        ("NA", "about 3", " x", 3),
     ]
     by_number = textbook(pl.DataFrame({"price": [1, 2], "y": [0.0, 1.0]}))
-    with pytest.raises(ft.FrametreeError, match=r"'price'.*'\$3'.*fitted on numbers"):
+    with pytest.raises(ft.FrametreeError, match=r"'price'.*'about 3'.*fitted on numbers"):
         by_number.predict(path)
 
 
@@ -190,3 +225,189 @@ def test_dates_and_times_without_their_zeros(tmp_path):
         datetime.datetime(2020, 1, 3, 9, 5),
         datetime.time(9, 30),
     )
+
+
+def column(folder, values, name="x", separator=",", **options):
+    frame = pl.DataFrame({name: values, "y": range(len(values))})
+    path = written(folder, "column.csv", frame.write_csv(separator=separator))
+    return ft.read_text(path, **options)[name].to_list()
+
+
+MANY = range(310_400, 310_470)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["0", "1", "2", "3+"],
+        [*map(str, MANY), *(f"B/{i} 2209" for i in range(30))],
+        [*map(str, MANY), "C310499"],
+        [f"{512 + i}-40-7731" for i in range(40)],
+        [*map(str, range(20, 90)), "1-268", "1-242"],
+        ["007", "7", "8"],
+        ["36 months", "60 months"],
+        [f"{row}{seat}" for row in range(30) for seat in "AB"],
+        [f"1.{minor}.{patch}" for minor in range(1, 9) for patch in range(8, 14)],
+        [f"{year}-{year - 1999:02}" for year in range(2000, 2024)],
+        [f"10.0.{i}.{i + 1}" for i in range(40)],
+        ["March", "May", "June"],
+        [f"{250 + i}.1" for i in range(40)] + ["V57", "V45", "E909"],
+    ],
+    ids=lambda values: values[-1],
+)
+def test_levels_ids_and_codes_stay_text(values, tmp_path):
+    assert column(tmp_path, values) == values
+
+
+DAY = datetime.datetime(2024, 4, 16)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("2,284.95", 2284.95),
+        ("2.284,95", 2284.95),
+        ("12,34,567", 1234567),
+        ("1'234.5", 1234.5),
+        ("$2284.95", 2284.95),
+        ("-$2,284.95", -2284.95),
+        ("($5.00)", -5),
+        ("2.284,95 €", 2284.95),
+        ("USD 12", 12),
+        ("12.5%", 12.5),
+        ("−3", -3),
+        ("4/16/2024 9:05", DAY.replace(hour=9, minute=5)),
+        ("16.04.2024 14:30:15", DAY.replace(hour=14, minute=30, second=15)),
+        ("4/16/24 2:30 PM", DAY.replace(hour=14, minute=30)),
+        ("16 Apr 2024, 14:30", DAY.replace(hour=14, minute=30)),
+        ("Tuesday, April 16th, 2024", DAY.date()),
+        ("2024年4月16日", DAY.date()),
+        ("Apr 2024", DAY.date().replace(day=1)),
+        ("2024-04-16 05:30:00+05:30", DAY.replace(tzinfo=datetime.UTC)),
+        ("2024-04-15T20:30-0330", DAY.replace(tzinfo=datetime.UTC)),
+        ("2:30 pm", datetime.time(14, 30)),
+        ("3 days 01:00:00", datetime.timedelta(days=3, hours=1)),
+    ],
+)
+def test_local_spellings(text, value, tmp_path):
+    assert column(tmp_path, [text, "?", None]) == [value, None, None]
+
+
+def test_every_measurement_with_a_stray_word_is_named_at_once_in_the_callers_terms(
+    tmp_path, capsys
+):
+    amounts = [*map(str, range(500)), "about 12"]
+    frame = pl.DataFrame({"a": amounts, "b c": amounts[::-1], "ok": 1, "y": 0.5})
+    path = written(tmp_path, "data.csv", frame.write_csv())
+    with pytest.raises(ft.FrametreeError, match=r"'a'.*501.*'b c'.*row 1 .*exclude=\['a', 'b c'\]"):
+        ft.fit(path, "y")
+    with pytest.raises(ft.FrametreeError, match=r"null_values=.*with categories=\['a', 'b c'\]\.$"):
+        ft.read_text(path)
+    command = ["fit", str(path), "--target", "y", "-o", str(tmp_path / "tree.parquet")]
+    assert main(command) == 1
+    assert "--exclude a 'b c'" in capsys.readouterr().err
+    for remedy in (
+        ["--exclude", "a", "b c"],
+        ["--categories", "a", "b c"],
+        ["--null-values", "about 12"],
+    ):
+        assert main(command + remedy) == 0
+    assert ft.read_text(path, null_values="about 12")["a"].to_list() == [*range(500), None]
+
+
+def test_the_order_of_days_and_months(tmp_path):
+    assert column(tmp_path, ["1/2/2024"], day_first=True) == [datetime.date(2024, 2, 1)]
+    assert column(tmp_path, ["1/2/2024"], day_first=False) == [datetime.date(2024, 1, 2)]
+    both = ft.read_text(written(tmp_path, "both.csv", "a,b\n1/2/2024,13/2/2024\n"))
+    assert both["a"][0] == datetime.date(2024, 2, 1)
+    for form, expected in (("{}/{}/2024", 1), ("{1}/{0}/2024", 0)):
+        content = f"t,y\n{form.format(13, 1)},0.0\n{form.format(13, 3)},1.0\n"
+        textbook(written(tmp_path, "train.csv", content)).save(tmp_path / "tree.parquet")
+        new = written(tmp_path, "new.csv", "t\n1/4/2024\n")
+        assert (
+            ft.load(tmp_path / "tree.parquet").predict(new).collect()["prediction"][0] == expected
+        )
+
+
+def test_a_missing_word_can_be_a_level(tmp_path):
+    def read(content, **options):
+        return ft.read_text(written(tmp_path, "data.csv", content), **options)["c"].to_list()
+
+    assert read('c,y\n"NA",1\n"EU",2\nNA,3\n') == ["NA", "EU", None]
+    assert read("c,y\nNA,1\nEU,2\n,3\n", categories="c") == ["NA", "EU", None]
+    assert read("c,y\nNA,1\nEU,2\n-,3\n", null_values=["-"]) == ["NA", "EU", None]
+    assert read('c,y\n"NA",1\n"2",2\n') == [None, 2]
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [("total loss,1,3", 4), ("Total,1,9", 3), ("Grand total:,,9", 3), ("Total,0,4", 4)],
+)
+def test_only_a_true_row_of_totals_is_left_out(last, rows, tmp_path):
+    path = written(tmp_path, "data.csv", f"item,flag,y\na,0,2.0\nb,1,3\nc,0,4\n{last}\n")
+    tree = textbook(path)
+    assert tree.nodes["rows"][0] == rows
+    assert ("the row of totals" in tree.describe()) == (rows == 3)
+    assert (tree.score(path), tree.predict(path).collect().height) == (1, 4)
+
+
+def test_headers_of_years_details_above_a_narrow_table_and_many_columns(tmp_path):
+    def read(content):
+        return ft.read_text(written(tmp_path, "data.csv", content))
+
+    years = '"Source","Bank",\n\n"name","1990","1991",\n"a","1.5","",\n"b","2","3",\n'
+    assert read(years).to_dict(as_series=False) == {
+        "name": ["a", "b"],
+        "1990": [1.5, 2],
+        "1991": [None, 3],
+    }
+    assert read("Exported,2024-01-31\nBy,us\n\nx,y\n1,2\n3,4\n").rows() == [(1, 2), (3, 4)]
+    names = ",".join(f"column number {i}" for i in range(9000))
+    assert read(f"{names}\n{','.join('1' * 9000)}\n").shape == (1, 9000)
+
+
+def test_a_text_file_streams(tmp_path, monkeypatch):
+    frame = messy(0, 3000).drop("grade").with_columns(late=pl.int_range(3000) // 2900 * 0.5)
+    path = written(
+        tmp_path, "data.csv", frame.write_csv(date_format="%Y/%m/%d").replace(",0.0\n", ",0\n")
+    )
+    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 20_000)
+    spilled, write = [], spill.SpillFile.write
+    monkeypatch.setattr(spill.SpillFile, "write", lambda *a: spilled.append(1) or write(*a))
+    assert textbook(path, max_depth=4, memory_limit="300kB") == textbook(frame, max_depth=4)
+    assert spilled
+
+
+def test_a_workbook(tmp_path):
+    path, frame = tmp_path / "data.xlsx", TABLE.with_columns(tiny=pl.col("bill_depth_mm") / 7e12)
+    with xlsxwriter.Workbook(path) as book:
+        frame.write_excel(book, "data", position="B3")
+        book.get_worksheet_by_name("data").write("B1", "Penguin survey")
+        book.add_worksheet("notes").write("A1", "Measured at Palmer Station")
+    assert_frame_equal(ft.read_text(path), frame, rel_tol=1e-14, abs_tol=0)
+    tree = textbook(path, "species")
+    assert tree.predict(path).collect()["prediction"].equals(frame["species"])
+    with xlsxwriter.Workbook(path) as book:
+        for name in ("2007", "2008"):
+            frame.write_excel(book, name)
+    with pytest.raises(ft.FrametreeError, match=r"'2007' and '2008' .* same columns"):
+        ft.fit(path, "species")
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows"),
+    [
+        ("loan.csv", "Loan_Status", 614),
+        ("SeoulBikeData.csv", "Rented Bike Count", 8760),
+        ("worldbank.csv", "2010", None),
+        ("Auto.csv", "mpg", 397),
+        ("bike-daily.csv", "cnt", 731),
+    ],
+)
+def test_public_files_fit_with_no_option(name, target, rows):
+    path = reference(f"files/{name}")
+    tree = ft.fit(path, target, max_depth=4)
+    assert tree.nodes["rows"][0] == (rows or pd.read_csv(path, skiprows=4)[target].count())
+    assert tree.score(path) > 0.6
+    if name in ("Auto.csv", "bike-daily.csv"):
+        assert ft.fit(pd.read_csv(path), target, max_depth=4) == tree

@@ -1,0 +1,178 @@
+"""One file of a table, read through pyarrow wherever it lies."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from frametree.errors import FrametreeError
+from frametree.sources.files import File, open_stream
+from frametree.sources.locations import Location
+
+_BUFFER_BYTES = 1 << 20  # without a buffer, pyarrow holds a column's whole row group
+Span = tuple[int, int]  # an offset and a length, in rows
+
+
+class Part:
+    schema: pa.Schema
+    rows: int | None = None  # if that is known without reading them
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+        """Arrow tables or batches that have at least these columns, of about so many rows."""
+        raise NotImplementedError
+
+    def spans(self, rows: int) -> Sequence[Span | None]:
+        """Pieces that can be read apart. None stands for the whole."""
+        return [None]
+
+    def failing(self) -> contextlib.AbstractContextManager[None]:
+        return self.location.failing()
+
+
+class ParquetPart(Part):
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._int96_unit = "us"
+        with self._open() as file:
+            footer, self.schema = file.metadata, file.schema_arrow
+            old_times = [c.path for c in file.schema if c.physical_type == "INT96"]
+        # Some writers leave the file's own count at zero.
+        self._heights = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
+        self.rows = sum(self._heights)
+        is_sparks = any(b"spark" in key for key in footer.metadata or {})  # it has no nanoseconds
+        if old_times and not is_sparks and self._has_nanoseconds(old_times):
+            self._int96_unit = "ns"
+            with self._open() as file:
+                self.schema = file.schema_arrow
+
+    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+        start, length = span or (0, sum(self._heights))
+        with self._open() as file:
+            for group, height in enumerate(self._heights):
+                wanted = start < height and length > 0
+                # One group at a time, since groups may have different dictionaries.
+                for batch in file.iter_batches(rows, [group], list(names)) if wanted else ():
+                    if start < len(batch):
+                        yield (taken := batch.slice(start, length))
+                        length -= len(taken)
+                    start = max(start - len(batch), 0)
+                    if length <= 0:
+                        return
+                start -= 0 if wanted else height
+
+    def spans(self, rows: int) -> list[Span]:
+        """They keep to the edges of row groups where they can."""
+        spans: list[Span] = []
+        offset = 0
+        for height in self._heights:
+            if spans and spans[-1][1] + height <= rows:
+                spans[-1] = (spans[-1][0], spans[-1][1] + height)
+            else:
+                spans += [(offset + at, min(rows, height - at)) for at in range(0, height, rows)]
+            offset += height
+        return spans
+
+    def failing(self) -> contextlib.AbstractContextManager[None]:
+        return self.location.failing(as_what=" as Parquet")
+
+    @contextlib.contextmanager
+    def _open(self, int96_unit: str | None = None) -> Iterator[pq.ParquetFile]:
+        with self.failing(), self.location.filesystem.open_input_file(self.location.path) as file:
+            yield pq.ParquetFile(
+                file,
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=bool(self.location.store),
+                coerce_int96_timestamp_unit=int96_unit or self._int96_unit,
+                page_checksum_verification=True,
+            )
+
+    def _has_nanoseconds(self, names: list[str]) -> bool:
+        """INT96 times are read as microseconds, which reach any year, unless that loses digits."""
+        flat = [name for name in names if name in self.schema.names]
+        with self._open("us") as coarse, self._open("ns") as fine:
+            for pair in zip(*(f.iter_batches(columns=flat) for f in (coarse, fine)), strict=True):
+                for micro, nano in zip(*(batch.columns for batch in pair), strict=True):
+                    # Times past 2262 wrap around, and both of these wrap alike.
+                    if pc.any(
+                        pc.not_equal(pc.multiply(micro.view("int64"), 1000), nano.view("int64"))
+                    ).as_py():
+                        return True
+        return False
+
+
+class IpcPart(Part):
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        with self._open() as reader:
+            self.schema = reader.schema
+
+    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+        with self._open() as reader:
+            is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
+            yield from (
+                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+            )
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
+        location = self.location
+        with (
+            location.failing(as_what=" as Arrow IPC"),
+            location.filesystem.open_input_file(location.path) as file,
+        ):
+            is_file = file.read(6) == b"ARROW1"
+            file.seek(0)
+            yield pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
+
+
+class FragmentPart(Part):
+    """A part of a pyarrow Dataset, whose schema includes its partitions."""
+
+    def __init__(self, location: Location, fragment: ds.Fragment, schema: pa.Schema) -> None:
+        super().__init__(location)
+        self._fragment, self.schema = fragment, schema
+
+    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+        with self.failing():
+            yield from self._fragment.to_batches(
+                schema=self.schema, columns=list(names), batch_size=rows, batch_readahead=1
+            )
+
+
+class WholePart(Part):
+    """A file whose types are known only once all of it has been read."""
+
+    def __init__(self, location: Location, table: pa.Table) -> None:
+        super().__init__(location)
+        self._table, self.schema, self.rows = table, table.schema, table.num_rows
+
+    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+        yield self._table
+
+
+def open_part(file: File) -> Part:
+    """For the formats whose columns have types."""
+    location = file.location
+    if file.format in ("parquet", "ipc"):
+        return ParquetPart(location) if file.format == "parquet" else IpcPart(location)
+    if file.format == "orc":
+        with location.failing(as_what=" as ORC"):
+            dataset = ds.dataset(location.path, format="orc", filesystem=location.filesystem)
+        return FragmentPart(location, next(dataset.get_fragments()), dataset.schema)
+    if file.format == "jsonl":
+        with location.failing(as_what=" as JSON Lines"), open_stream(location) as stream:
+            content = stream.read().removeprefix(b"\xef\xbb\xbf")
+            frame = pl.read_ndjson(content, infer_schema_length=None)
+        return WholePart(location, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    raise FrametreeError(
+        f"{location} is of a type that frametree does not read. It reads Parquet, Arrow IPC, ORC, "
+        "CSV, TSV, JSON Lines and .xlsx. Read it with another library, and pass the frame."
+    )

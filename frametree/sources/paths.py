@@ -1,0 +1,100 @@
+"""Whatever a path or a list of paths holds, as a source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow.dataset as ds
+import pyarrow.fs
+
+from frametree.errors import FrametreeError
+from frametree.extras import require
+from frametree.features.feature import Feature
+from frametree.sources.arrow_input import from_arrow
+from frametree.sources.excel import Sheet
+from frametree.sources.file_table import FileTable
+from frametree.sources.files import File, find_files, kind_at
+from frametree.sources.locations import Location, PathLike, StorageOptions, locate
+from frametree.sources.parts import FragmentPart, Part, WholePart, open_part
+from frametree.sources.schemas import empty_table
+from frametree.sources.source import Source
+from frametree.sources.text import TextTable
+from frametree.sources.text_file import TextFile, TextOptions
+from frametree.workers import Workers
+
+# deltalake's names for the options that pyarrow spells otherwise.
+_DELTA_OPTIONS = {
+    "access_key": "access_key_id",
+    "secret_key": "secret_access_key",
+    "endpoint_override": "endpoint_url",
+    "anonymous": "skip_signature",
+}
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Paths or URLs, with how to reach them, and how to read them if they are text."""
+
+    paths: Sequence[PathLike] = field(repr=False)
+    storage_options: StorageOptions = field(default=None, repr=False)
+    text: TextOptions = field(default_factory=TextOptions)
+
+    def roots(self) -> list[Location]:
+        return [locate(path, self.storage_options) for path in self.paths]
+
+
+def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
+    roots = paths.roots()
+    if len(roots) == 1 and is_delta(roots[0]):
+        return _from_delta_path(roots[0], wanted)
+    return from_files(find_files(roots), paths.text, wanted)
+
+
+def from_files(files: list[File], options: TextOptions, wanted: Sequence[Feature] | None) -> Source:
+    partitions, is_fit = [file.partitions for file in files], wanted is None
+    if reader := {"text": TextFile, "excel": Sheet}.get(files[0].format):
+        cells = [reader(file.location, options, is_fit) for file in files]
+        return TextTable(cells, partitions, wanted).source()
+    with Workers() as workers:
+        return FileTable(workers.map(open_part, files), partitions, wanted).source()
+
+
+def is_delta(root: Location) -> bool:
+    kinds = (kind_at(root, name) for name in ("", "_delta_log"))
+    return all(kind == pyarrow.fs.FileType.Directory for kind in kinds)
+
+
+def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source:
+    deltalake = require("deltalake", "delta")
+    options = {_DELTA_OPTIONS.get(name, name): str(value) for name, value in root.options.items()}
+    if options.get("endpoint_url", "").startswith("http://"):
+        options["allow_http"] = "true"
+    with root.failing(as_what=" as a Delta table"):
+        table = deltalake.DeltaTable(str(root), storage_options=options or None)
+    return from_delta(table, wanted, pyarrow.fs.SubTreeFileSystem(root.path, root.filesystem))
+
+
+def from_delta(table: Any, wanted: Sequence[Feature] | None, filesystem: Any = None) -> Source:
+    try:
+        dataset = table.to_pyarrow_dataset(filesystem=filesystem)
+    except require("deltalake.exceptions", "delta").DeltaError as error:
+        raise FrametreeError(
+            f"Cannot read this Delta table: {error} Pass pl.scan_delta(...), a LazyFrame."
+        ) from None
+    # The log gives files in no fixed order, and random folds depend on the order of rows.
+    return from_dataset(dataset, wanted, sorted(dataset.get_fragments(), key=lambda f: f.path))
+
+
+def from_dataset(
+    dataset: ds.Dataset, wanted: Sequence[Feature] | None, fragments: Any = None
+) -> Source:
+    if fragments is None and dataset._scan_options:  # its fragments know nothing of its filter
+        return from_arrow(dataset.scanner().to_reader(), "lazy")
+    parts: list[Part] = [
+        FragmentPart(
+            Location(None, getattr(fragment, "path", "the dataset")), fragment, dataset.schema
+        )
+        for fragment in fragments or dataset.get_fragments()
+    ]
+    parts = parts or [WholePart(Location(None, "the dataset"), empty_table(dataset.schema))]
+    return FileTable(parts, [], wanted).source()

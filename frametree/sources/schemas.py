@@ -1,0 +1,100 @@
+"""One schema for files whose columns, types and orders of levels may differ."""
+
+import graphlib
+import itertools
+from collections.abc import Sequence
+
+import polars as pl
+import pyarrow as pa
+
+from frametree.errors import FrametreeError, listing
+from frametree.sources.arrays import from_array
+from frametree.sources.parts import Part
+from frametree.sources.source import check_unique
+
+_ROWS_AT_ONCE = 250_000
+
+
+def shared_schema(parts: Sequence[Part]) -> pa.Schema:
+    fields: dict[str, pa.Field] = {}
+    first_seen: dict[str, Part] = {}
+    for part in {part.schema.serialize().to_pybytes(): part for part in parts}.values():
+        check_unique(part.schema.names)
+        for field in part.schema:
+            earlier = fields.setdefault(field.name, field)
+            if pa.types.is_null(earlier.type) or field.name not in first_seen:
+                first_seen[field.name] = part
+            if len(parts) > 1:
+                wider = _wider(earlier, field, first_seen[field.name], part)
+                fields[field.name] = earlier.with_type(wider).with_nullable(True)
+    return pa.schema(fields.values(), parts[0].schema.metadata)
+
+
+def _wider(earlier: pa.Field, field: pa.Field, first: Part, part: Part) -> pa.DataType:
+    a, b = kinds = earlier.type, field.type
+    if a == b or pa.null() in kinds:
+        return b if a == pa.null() else a
+    if any(map(pa.types.is_dictionary, kinds)):
+        plain = (f.with_type(getattr(f.type, "value_type", f.type)) for f in (earlier, field))
+        is_ordered = any(getattr(kind, "ordered", False) for kind in kinds)
+        return pa.dictionary(pa.int32(), _wider(next(plain), next(plain), first, part), is_ordered)
+    zones = [getattr(kind, "tz", None) for kind in kinds]
+    alike = [pa.timestamp(kind.unit, zones[0]) if all(zones) else kind for kind in kinds]
+    alike = [pa.timestamp("ms") if pa.types.is_date(kind) else kind for kind in alike]
+    alike = [pa.large_string() if kind == pa.string_view() else kind for kind in alike]
+    try:
+        schemas = [pa.schema({"": kind}) for kind in alike]
+        wider = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        one, other = (
+            from_array(pa.nulls(0, kind))[0].dtype
+            for kind in (first.schema.field(field.name).type, b)
+        )
+        raise FrametreeError(
+            f"Column {field.name!r} is {one} in {first.location} but {other} in {part.location}. "
+            "Give it one kind."
+        ) from None
+    # pyarrow would put an Int32 beside a Float32 in a type too narrow for it.
+    return pa.float64() if pa.types.is_floating(wider) else wider
+
+
+def declared_order(parts: Sequence[Part], name: str) -> pl.Enum:
+    """The order that agrees with every file's own."""
+    orders = {tuple(order): None for part in parts for order in _orders(part, name)}
+    first_seen = {
+        level: place for place, level in enumerate(dict.fromkeys(itertools.chain(*orders)))
+    }
+    sorter = graphlib.TopologicalSorter(dict.fromkeys(first_seen, ()))
+    for order in orders:
+        for lower, higher in itertools.pairwise(order):
+            sorter.add(higher, lower)
+    try:
+        return pl.Enum(list(sorter.static_order()))
+    except graphlib.CycleError as error:
+        raise FrametreeError(
+            f"The files order the levels of {name!r} differently: {listing(error.args[1][:-1])}. "
+            "Give them one order."
+        ) from None
+
+
+def _orders(part: Part, name: str) -> list[list[str]]:
+    if name not in part.schema.names:
+        return []
+    field = part.schema.field(name)
+    if any(key.startswith(b"_PL_ENUM") for key in field.metadata or {}):  # as polars notes an Enum
+        dtype = pl.DataFrame(pa.schema([field]).empty_table()).dtypes[0]
+        if isinstance(dtype, pl.Enum):
+            return [dtype.categories.to_list()]
+    orders: list[list[str]] = []
+    for batch in part.batches([name], _ROWS_AT_ONCE):
+        values = from_array(batch[name])[0]
+        if isinstance(values.dtype, pl.Enum):
+            orders.append(values.dtype.categories.to_list())
+        else:  # a file with no order of its own
+            orders += [[level] for level in values.drop_nulls().unique().cast(pl.String).sort()]
+    return orders
+
+
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """`Schema.empty_table` fails on unions and on some dictionaries."""
+    return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)

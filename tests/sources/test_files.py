@@ -1,0 +1,272 @@
+"""Folders, formats and containers as people have them."""
+
+import datetime
+import io
+import os
+import re
+import sys
+from pathlib import Path
+
+import deltalake
+import duckdb
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pytest
+from tables import penguins, reference, textbook
+
+import frametree as ft
+from frametree.cli import main
+
+ROWS = pl.DataFrame({"x": [1, 2], "y": [0.0, 10.0]})
+TREE = textbook(ROWS)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TREE.save("tree.parquet")
+
+
+def write(path, frame=ROWS):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    (frame.write_csv if path.endswith(".csv") else frame.write_parquet)(path)
+
+
+def passed(data):
+    return TREE.predict(data).drop("prediction").collect()
+
+
+def test_only_folders_below_the_path_are_partitions(monkeypatch):
+    write("region=eu/sales/p.parquet", own := ROWS.with_columns(region=pl.lit("north")))
+    assert passed("region=eu/sales").equals(own)
+    assert passed("region=eu/sales/*.parquet").equals(own)
+    assert passed("region=*").equals(own)
+    assert main(["predict", "tree.parquet", "region=eu/sales", "-o", "out.parquet"]) == 0
+    assert pl.read_parquet("out.parquet").drop("prediction").equals(own)
+    monkeypatch.chdir("region=eu")
+    assert passed("sales").equals(own)
+
+
+def test_links_are_followed_but_no_row_counts_twice():
+    write("data/k=1/p.parquet")
+    write("elsewhere/p.parquet")
+    os.symlink("../elsewhere", "data/k=2")
+    assert passed("data")["k"].to_list() == [1, 1, 2, 2]
+    for target, message in (("k=1", "count twice"), (".", "count twice"), ("gone", "broken link")):
+        os.symlink(target, "data/k=3")
+        with pytest.raises(ft.FrametreeError, match=message):
+            passed("data")
+        os.unlink("data/k=3")
+
+
+def test_an_unreadable_partition_is_an_error(monkeypatch):
+    for k in (1, 2):
+        write(f"data/k={k}/p.parquet")
+    listdir = os.listdir
+
+    def forbidding(path):  # permissions do not bind root
+        if path.endswith("k=2"):
+            raise PermissionError(13, "Permission denied")
+        return listdir(path)
+
+    monkeypatch.setattr(os, "listdir", forbidding)
+    with pytest.raises(ft.FrametreeError, match="k=2: Permission denied"):
+        textbook("data")
+
+
+@pytest.mark.parametrize("path", ["out", "out/*", "out/**/*.parquet", "out/**", "out/k=*/*"])
+def test_markers_and_unfinished_work_are_not_data(path):
+    for name in ("k=1/p.parquet", "k=2/p.parquet", "_temporary/0/k=1/p.parquet", "k=1/.p.parquet"):
+        write(f"out/{name}")
+    Path("out/_SUCCESS").touch()
+    assert passed(path)["k"].to_list() == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("other", ["b.jsonl", "b.orc", "b.avro", "part-1.json"])
+def test_mixed_folders_are_refused(other):
+    write("data/a.parquet")
+    ROWS.write_ndjson(f"data/{other}")
+    with pytest.raises(ft.FrametreeError, match="mixes"):
+        textbook("data")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize(
+    ("values", "read_as"),
+    [
+        (["1", "01", "001"], "category, 3 levels +0"),
+        (["01", "02", "10"], "number +0"),
+        (["0.5", "1", "__HIVE_DEFAULT_PARTITION__"], "number +2"),
+        (["2024-01-01", "2024-01-02", "2024-02-01"], "date +0"),
+        (["2024-01-01 10%3A00%3A00", "2024-01-02 10%3A00%3A00"], "datetime +0"),
+    ],
+)
+def test_partitions_are_typed_once_whatever_the_files_hold(values, read_as, suffix):
+    for index, value in enumerate(values):
+        rows = ROWS.with_columns(pl.col("x").cast([pl.Int64, pl.Int32][index % 2]), y=index / 1)
+        write(f"data/k={value}/p.{suffix}", rows)
+    tree = textbook("data")
+    assert re.search(f"^k +{read_as}", tree.describe(), re.MULTILINE)
+    assert tree.score("data") == 1
+    assert textbook("data", memory_limit=1) == tree
+
+
+def test_a_partition_passes_through_with_its_zeros():
+    write("data/zip=007/p.parquet")
+    assert passed("data")["zip"][0] == "007"
+
+
+def test_orders_of_levels_are_merged():
+    def ordered(name, levels):
+        values = pa.DictionaryArray.from_arrays(range(len(levels)), levels, ordered=True)
+        pq.write_table(pa.table({"c": values, "y": [len(level) / 1 for level in levels]}), name)
+
+    Path("data").mkdir()
+    ordered("data/a.parquet", ["lo", "high"])
+    ordered("data/b.parquet", ["lo", "mid", "high"])
+    assert textbook("data").nodes["known_levels"][0][0]["levels"] == ["lo", "mid", "high"]
+    ordered("data/c.parquet", ["mid", "lo"])
+    with pytest.raises(ft.FrametreeError, match="order the levels of 'c' differently"):
+        textbook("data")
+
+
+def test_an_enum_keeps_its_unused_levels():
+    frame = ROWS.with_columns(x=pl.Series(["lo", "hi"], dtype=pl.Enum(["lo", "mid", "hi"])))
+    frame.write_parquet("a.parquet")
+    frame.write_ipc("a.arrow")
+    assert textbook("a.parquet") == textbook("a.arrow") == textbook(frame)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pa.array([datetime.datetime(2024, 1, 1), datetime.datetime(9999, 12, 31)]),
+        pa.array([1, 2], pa.timestamp("ns")),
+    ],
+)
+def test_int96_times_keep_their_values(times):
+    table = ROWS.to_arrow().append_column("t", times)
+    pq.write_table(table, "old.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert textbook("old.parquet", features="t") == textbook(table, features="t")
+    assert main(["predict", "tree.parquet", "old.parquet", "-o", "old.parquet"]) == 0
+    assert pq.read_table("old.parquet")["t"].equals(table["t"])
+
+
+ODD = {
+    "list view": pa.array([[1], None], pa.list_view(pa.int8())),
+    "zoned struct": pa.array([{"t": 0}, None], pa.struct({"t": pa.timestamp("ms", "+05:30")})),
+    "zoned list": pa.array([[0], None], pa.list_(pa.timestamp("ms", "+05:30"))),
+    "union": pa.UnionArray.from_sparse(pa.array([0, 0], pa.int8()), [pa.array([1, 2])]),
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+def test_an_unused_column_stops_nothing(kind):
+    table = ROWS.to_arrow().append_column("odd", ODD[kind])
+    with pa.ipc.new_stream("stream.arrow", table.schema) as writer:
+        writer.write_table(table)
+    for source in (table, "stream.arrow"):
+        assert textbook(source) == textbook(source, exclude="odd") == TREE
+        assert "Skipped: column odd" in textbook(source).describe()
+    assert TREE.predict("stream.arrow").select("prediction").collect().height == 2
+    if kind != "union":
+        assert passed("stream.arrow")["odd"].is_null().to_list() == [False, True]
+    assert main(["predict", "tree.parquet", "stream.arrow", "-o", "out.arrow"]) == 0
+    assert pa.ipc.open_file("out.arrow").read_all()["odd"].equals(table["odd"])
+
+
+def test_a_parquet_interval_is_skipped_and_counted():
+    duckdb.sql("SELECT *, INTERVAL 3 DAY AS i FROM ROWS".replace("ROWS", '"ROWS"')).write_parquet(
+        "i.parquet"
+    )
+    assert "Skipped: column i" in textbook("i.parquet").describe()
+    assert passed("i.parquet").height == 2
+
+
+def test_the_files_of_parquets_own_tests():
+    single = textbook(ROWS, max_depth=0)
+    for path in reference("files/parquet").iterdir():
+        expected = pq.read_table(path)
+        assert single.predict(path).collect().shape == (expected.num_rows, expected.num_columns + 1)
+
+
+def test_a_delta_table_gives_its_current_rows(monkeypatch):
+    frame = penguins().sort("island", maintain_order=True)
+    for rows in (frame.with_columns(species=pl.lit("old")), frame):
+        deltalake.write_deltalake("delta", rows.to_arrow(), mode="overwrite", partition_by="island")
+    expected = ft.fit(frame, "species")
+    assert (
+        ft.fit("delta", "species") == ft.fit(deltalake.DeltaTable("delta"), "species") == expected
+    )
+    assert expected.predict("delta").collect()["prediction"].equals(expected.predict(frame))
+    for inside in ("delta/**/*.parquet", "delta/island=Dream", "."):
+        with pytest.raises(ft.FrametreeError, match="is a Delta table"):
+            ft.fit(inside, "species")
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(ImportError, match=r"pip install ..\[delta\]"):
+        ft.fit("delta", "species")
+
+
+@pytest.mark.parametrize(
+    ("marker", "name"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")]
+)
+def test_other_table_formats_are_refused_by_name(marker, name):
+    write("table/data/p.parquet")
+    write(f"table/{marker}")
+    for path in ("table", "table/data"):
+        with pytest.raises(ft.FrametreeError, match=f"{name} table.*LazyFrame"):
+            textbook(path)
+
+
+def test_every_container_gives_the_same_tree():
+    frame = penguins()
+    write("data/a.parquet", frame[:100])
+    write("data/b.parquet", frame[100:])
+    frame.write_ndjson("rows.jsonl")
+    pyarrow.orc.write_table(frame.to_arrow(), "rows.orc")
+    expected = textbook(frame, "body_mass_g")
+    for data in (
+        ["data/a.parquet", Path("data/b.parquet")],
+        Path("data").absolute().as_uri(),
+        ds.dataset("data"),
+        ds.dataset(frame.to_arrow()),
+        frame.to_dict(as_series=False),
+        frame.to_dicts(),
+        "rows.jsonl",
+        "rows.orc",
+    ):
+        assert textbook(data, "body_mass_g") == expected
+        assert expected.score(data) == expected.score(frame)
+    some = ds.dataset("data").filter(ds.field("island") == "Dream")
+    assert textbook(some, "sex") == textbook(frame.filter(island="Dream"), "sex")
+    assert expected.predict(some).collect().height == 124
+
+
+def test_a_file_of_unknown_type_is_called_that():
+    Path("picture.png").write_bytes(b"\x89PNG\0\0")
+    with pytest.raises(ft.FrametreeError, match="a type that frametree does not read"):
+        textbook("picture.png")
+    with pytest.raises(ft.FrametreeError, match="is not a Parquet file"):
+        ft.load("picture.png")
+
+
+def test_a_tree_in_a_buffer():
+    TREE.save(buffer := io.BytesIO())
+    assert ft.load(buffer.getvalue()) == ft.load(io.BytesIO(buffer.getvalue())) == TREE
+    with pytest.raises(ft.FrametreeError, match="binary file"):
+        TREE.save(io.StringIO())
+
+
+def test_a_query_on_scored_files_gives_what_it_asks_for():
+    write("data.parquet", frame := pl.concat([ROWS] * 5).with_row_index())
+    scored, expected = TREE.predict("data.parquet"), frame.with_columns(prediction="y").lazy()
+    for query in (
+        lambda rows: rows.head(3).filter(x=2),
+        lambda rows: rows.filter(prediction=10).head(2).select("index"),
+        lambda rows: rows.select(pl.len()),
+        lambda rows: rows.select("prediction", "x").tail(1),
+    ):
+        assert query(scored).collect().equals(query(expected).collect())

@@ -1,0 +1,113 @@
+"""URLs, against a mock of S3 on loopback."""
+
+import io
+import traceback
+
+import deltalake
+import pyarrow.fs
+import pytest
+from moto.server import ThreadedMotoServer
+from tables import penguins
+
+import frametree as ft
+from frametree.cli import main
+from frametree.sources.locations import locate
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+SECRET = "dummy-secret-1234"
+FRAME = penguins().sort("island", maintain_order=True)
+
+
+@pytest.fixture(scope="module")
+def options():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        given = {"key": "dummy", "secret": SECRET, "region": "us-east-1", "endpoint_url": endpoint}
+        store = locate("s3://bucket", given | {"allow_bucket_creation": True}).filesystem
+        store.create_dir("bucket")
+        for (island,), rows in FRAME.partition_by(
+            "island", as_dict=True, include_key=False
+        ).items():
+            for name, write in (("parquet", rows.write_parquet), ("csv", rows.write_csv)):
+                with store.open_output_stream(f"bucket/{name}/island={island}/p.{name}") as stream:
+                    write(buffer := io.BytesIO())
+                    stream.write(buffer.getvalue())
+        yield given
+        server.stop()
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://bucket/parquet", "s3://bucket/csv/", "s3://bucket/par*/*/*.parquet"]
+)
+def test_fit_save_load_and_predict(url, options):
+    tree = ft.fit(url, "species", storage_options=options)
+    assert (
+        tree
+        == ft.fit(FRAME, "species")
+        == ft.fit(url, "species", storage_options=options, memory_limit="30kB")
+    )
+    tree.save("s3://bucket/models/tree.parquet", storage_options=options)
+    loaded = ft.load("s3://bucket/models/tree.parquet", storage_options=options)
+    assert (
+        loaded.predict(url, storage_options=options)
+        .collect()["prediction"]
+        .equals(tree.predict(FRAME))
+    )
+    assert SECRET not in str(loaded.to_arrow().schema.metadata)
+
+
+def test_a_delta_table_with_the_option_names_of_polars(options):
+    names = {
+        "aws_access_key_id": "key",
+        "aws_secret_access_key": "secret",
+        "aws_region": "region",
+        "aws_endpoint_url": "endpoint_url",
+    }
+    given = {name: options[own] for name, own in names.items()} | {"aws_allow_http": "true"}
+    deltalake.write_deltalake("s3://bucket/delta", FRAME.to_arrow(), storage_options=given)
+    assert ft.fit("s3://bucket/delta", "species", storage_options=given) == ft.fit(FRAME, "species")
+
+
+def test_the_command_line_writes_an_object_whole_or_not_at_all(options):
+    def run(command):
+        return main(
+            [*command.split(), "--storage-options", *(f"{k}={v}" for k, v in options.items())]
+        )
+
+    assert run("fit s3://bucket/csv --target species -o s3://bucket/cli.parquet") == 0
+    assert run("predict s3://bucket/cli.parquet s3://bucket/parquet -o s3://bucket/out.csv") == 0
+    store = locate("s3://bucket", options).filesystem
+    with store.open_input_file("bucket/parquet/island=Dream/p.parquet") as file:
+        whole = file.read()
+    for name, content in (("a", whole), ("b", whole[:4] + b"\xff" * 900 + whole[904:])):
+        with store.open_output_stream(f"bucket/bad/island=Dream/{name}.parquet") as stream:
+            stream.write(content)
+    assert run("predict s3://bucket/cli.parquet s3://bucket/bad -o s3://bucket/out.csv") == 1
+    assert ft.read_text("s3://bucket/out.csv", storage_options=options).height == FRAME.height
+
+
+def test_no_message_holds_a_credential(options):
+    for url, given in [
+        ("s3://bucket/absent", options),
+        ("s3://no-bucket/a.parquet", options),
+        ("s3://bucket/parquet", options | {"unknown": 1}),
+        (f"s3://dummy:{SECRET}@bucket/parquet", options),
+        (f"s3://bucket/parquet?secret_key={SECRET}", options),
+    ]:
+        with pytest.raises(ft.FrametreeError) as caught:
+            ft.fit(url, "species", storage_options=given)
+        assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_other_stores_get_their_own_filesystem():
+    google = locate(
+        "gs://bucket/a", {"anonymous": True, "endpoint": "127.0.0.1:1", "scheme": "http"}
+    )
+    assert (type(google.filesystem), google.path) == (pyarrow.fs.GcsFileSystem, "bucket/a")
+    azure = locate("abfss://box@own.dfs.core.windows.net/a", {"account_key": "ZHVtbXk="})
+    assert (type(azure.filesystem), azure.path) == (pyarrow.fs.AzureFileSystem, "box/a")
+    with pytest.raises(ft.FrametreeError, match="Cannot open a https:// URL"):
+        locate("https://127.0.0.1/a.csv")
