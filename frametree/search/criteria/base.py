@@ -109,8 +109,9 @@ def tolerance(error: float, target_rounding: float) -> float:
     return GAIN_TIE * error + min(target_rounding, WIDEST_GAIN_TIE * error)
 
 
+@compiled_methods("scan", inlined=True)
 @compiled_methods(
-    "prepare", "focus", "scan", "clear_groups", "add_to_group", "order_groups", "clear_left",
+    "prepare", "focus", "clear_groups", "add_to_group", "order_groups", "clear_left",
     "move_group", "sides", "explained", "chance",
 )  # fmt: skip
 class Criterion:

@@ -68,7 +68,7 @@ def search_columns(
     return cut, missing_left
 
 
-@inline
+@helper
 def _search_levels(
     criterion: Criterion, node: Node, entries: Array, limits: Limits, groups: Groups, goal: Goal
 ) -> float:
