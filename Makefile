@@ -1,8 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# A folder of reference tables for the benchmarks; docs/benchmarks.md describes it.
-TABLES ?=
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
 .PHONY: demo test test-bounds lint bench bench-large test-oldest test-install
@@ -23,9 +21,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy --strict frametree
 
 bench: $(VENV)/.bench
-	$(BENCH) benchmarks/speed.py $(if $(TABLES),--tables $(TABLES))
+	$(BENCH) benchmarks/speed.py
 	$(BENCH) benchmarks/model_trees.py
-	$(if $(TABLES),$(BENCH) benchmarks/accuracy.py $(TABLES))
+	$(BENCH) benchmarks/accuracy.py
 
 bench-large: $(VENV)/.bench
 	$(BENCH) benchmarks/large.py

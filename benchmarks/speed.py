@@ -1,6 +1,6 @@
 """Time one tree beside scikit-learn, LightGBM and XGBoost, from the frame to the finished tree.
 
-python benchmarks/speed.py [section ...] [--tables FOLDER]
+python benchmarks/speed.py [section ...]
 """
 
 import argparse
@@ -15,6 +15,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import polars as pl
+import tables
 import xgboost
 from common import TEXTBOOK, friedman, in_new_process, race, show, watch_memory
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -31,22 +32,17 @@ def in_classes(frame, count):
     )
 
 
-def real_table(folder):
-    """Diamonds, with a twentieth of two columns blanked; or else the penguins, resampled."""
-    if folder and (folder / "diamonds.parquet").exists():
-        frame = pl.read_parquet(folder / "diamonds.parquet").rename({"y": "width", "price": "y"})
-        gaps = pl.int_range(pl.len()).shuffle(0) % 20
-        kept = (pl.when(gaps != i).then(name) for i, name in enumerate(("carat", "clarity")))
-        return "diamonds 53,940 x 9", frame.with_columns(*kept, pl.col("y").cast(float)).drop(
-            "fold"
-        )
-    frame = pl.read_parquet(PENGUINS).drop("fold").rename({"body_mass_g": "y"}).drop_nulls("y")
-    frame = frame.with_columns(pl.col("y", "date_egg").to_physical().cast(float))
-    return "penguins 50,000 x 7", frame.sample(50_000, with_replacement=True, seed=0)
+def diamonds():
+    """With a twentieth of two columns blanked."""
+    frame = pl.from_pandas(tables.load("diamonds"))
+    gaps = pl.int_range(pl.len()).shuffle(0) % 20
+    return frame.with_columns(
+        pl.when(gaps != i).then(name) for i, name in enumerate(("carat", "clarity"))
+    )
 
 
-def shapes(folder):
-    name, real = real_table(folder)
+def shapes():
+    name, real = "diamonds 53,940 x 9", diamonds()
     noise = np.random.default_rng(1).normal(size=1_000_000)
     return {
         "1,000,000 x 20": (lambda: friedman(1_000_000), DEPTH_10),
@@ -134,9 +130,9 @@ def extra_memory(library, table, limits):
     return memory["peak"] - memory["start"]
 
 
-def peers(folder):
+def peers():
     rows = []
-    for shape, (make, limits) in shapes(folder).items():
+    for shape, (make, limits) in shapes().items():
         table = as_pandas(make())
         seconds, fitted = race({n: partial(fit, table, limits) for n, fit in FITS.items()}, 7)
         rows += [
@@ -165,7 +161,7 @@ def duel(job, ours, peer, theirs, rounds=7):
     }
 
 
-def predict(_):
+def predict():
     frame = friedman(1_000_000)
     table, tree = frame.to_pandas(), ft.fit(frame, "y", **TEXTBOOK, **DEPTH_10)
     x = table.drop(columns="y")
@@ -183,19 +179,17 @@ def predict(_):
     show("Prediction", rows)
 
 
-def scaling(_):
+def scaling():
     fit = partial(ft.fit, target="y", **TEXTBOOK, **DEPTH_10)
-    tables = {rows: friedman(rows) for rows in (100_000, 1_000_000, 10_000_000)}
+    sized = {rows: friedman(rows) for rows in (100_000, 1_000_000, 10_000_000)}
     rows = [
-        duel(
-            f"{n:,} rows", partial(fit, tables[n]), f"{10 * n:,} rows", partial(fit, tables[10 * n])
-        )
+        duel(f"{n:,} rows", partial(fit, sized[n]), f"{10 * n:,} rows", partial(fit, sized[10 * n]))
         for n in (100_000, 1_000_000)
     ]
     show("Ten times the rows", rows)
 
 
-def criteria(_):
+def criteria():
     frame = friedman(200_000).with_columns(pl.col("y").abs())
     table, classes, rows = as_pandas(frame), as_pandas(in_classes(frame, 10)), []
     for name in ("squared_error", "absolute_error", "poisson", "gini", "entropy"):
@@ -225,7 +219,7 @@ def criteria(_):
     show("200,000 x 20", rows)
 
 
-def pure_polars(_):
+def pure_polars():
     frame = friedman(1_000_000)
     queries = [
         ft.split_candidates(frame, "y", c).select(pl.max("gain")) for c in frame.columns[:-1]
@@ -241,7 +235,7 @@ def pure_polars(_):
     show("Why the inner loop is compiled", [row])
 
 
-def startup(_):
+def startup():
     script = (
         "import time; start = time.perf_counter(); import frametree as ft; "
         f"ft.fit({str(PENGUINS)!r}, 'species', exclude='fold'); print(time.perf_counter() - start)"
@@ -277,7 +271,6 @@ if __name__ == "__main__":
     sections = {f.__name__: f for f in (peers, predict, scaling, criteria, pure_polars, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
-    parser.add_argument("--tables", type=Path, help="a folder that holds diamonds.parquet")
     arguments = parser.parse_args()
     for section in arguments.sections or sections:
-        sections[section](arguments.tables)
+        sections[section]()
