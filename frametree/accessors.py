@@ -39,9 +39,9 @@ class Cart:
         """The same as `tree.explain(frame)`."""
         return _checked(tree).explain(self._frame)
 
-    def score(self, tree: Tree) -> float:
+    def score(self, tree: Tree, metric: str | None = None) -> float:
         """The same as `tree.score(frame)`."""
-        return _checked(tree).score(self._frame)
+        return _checked(tree).score(self._frame, metric)
 
 
 def _checked(tree: object) -> Tree:

@@ -58,6 +58,16 @@ def check_half_or_less(name: str, value: Any) -> None:
         raise FrametreeError(f"{name} must be at most 0.5, not {value!r}.")
 
 
+def check_leaf_size(name: str, value: object) -> None:
+    if not (isinstance(value, float) and 0 < value < 1):
+        check_count(f"{name}, unless it is a share between 0 and 1,", value, 1)
+
+
+def check_auto_switch(name: str, value: object) -> None:
+    if not isinstance(value, bool) and value != "auto":
+        raise FrametreeError(f'{name} must be True, False or "auto", not {value!r}.')
+
+
 def check_folds(name: str, value: object) -> None:
     if not isinstance(value, str):
         check_count(name, value, 2)

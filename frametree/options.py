@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
@@ -92,6 +93,11 @@ class Options:
     features: Names | None = _option(None, "the columns to split on", flag="columns", **_FIT_ONLY)
     exclude: Names | None = _option(None, "columns to leave out", flag="columns", **_FIT_ONLY)
     weight: Name | None = _column("a column of row weights", estimators=())
+    exposure: Name | None = _column("a column of exposures, for a target of counts", estimators=())
+    groups: Name | None = _column("a column whose rows share a fold", estimators=())
+    calendar: bool | Literal["auto"] = _option(
+        "auto", "split on hours, weekdays, days and months", checks.check_auto_switch, "switch"
+    )
     task: Task | None = _choice(None, *CRITERIA, **_FIT_ONLY)
     leaf: Literal["constant", "linear"] = _choice(
         "constant", "constant", "linear", **_NOT_SAVED, **_REGRESSOR
@@ -105,7 +111,12 @@ class Options:
     criterion: str | None = _choice(None, *CRITERIA["regression"], *CRITERIA["classification"])
     max_depth: int | None = _count(None, "the root has depth 0", 0)
     max_leaf_nodes: int | None = _count(None, "grow best-first to this many leaves", 1)
-    min_samples_leaf: int | None = _count(None, "the fewest rows in a leaf", 1)
+    min_samples_leaf: float | None = _option(
+        None,
+        "the fewest rows in a leaf, or a share of them",
+        checks.check_leaf_size,
+        _number_or_word,
+    )
     min_samples_split: int = _count(2, "the fewest rows in a node that is split", 2)
     min_weight_fraction_leaf: float = _option(
         0.0, "the least share of the weight in a leaf", checks.check_half_or_less, float
@@ -144,11 +155,21 @@ class Options:
                 object.__setattr__(self, name, value := value.item())
             if option.check and value is not getattr(Options, name):
                 option.check(name, value)
+        self._check_exposure()
         self._check_leaf()
+        if self.groups is not None and self.fold_column:
+            raise FrametreeError("groups= and a fold column both choose the folds. Give one.")
 
     def saved(self) -> dict[str, Any]:
         forms = ((name, option.saved) for name, option in DEFINITIONS.items())
         return {name: form(getattr(self, name)) for name, form in forms if form}
+
+    def _check_exposure(self) -> None:
+        if self.exposure is not None:
+            if self.criterion not in (None, "poisson") or self.task == "classification":
+                raise FrametreeError('exposure= is for counts, with criterion="poisson".')
+            object.__setattr__(self, "criterion", "poisson")
+            object.__setattr__(self, "task", "regression")
 
     def _check_leaf(self) -> None:
         if self.leaf == "constant":
@@ -170,8 +191,20 @@ class Options:
 
     @property
     def shrinks_on_folds(self) -> bool:
-        automatic = self.shrinkage == "auto" and self.leaf == "linear" and self.prunes_on_folds
-        return automatic or self.shrinkage == "cv"
+        return self.shrinkage == "cv" or (self.shrinkage == "auto" and self.prunes_on_folds)
+
+    @property
+    def uses_calendar(self) -> bool:
+        return self.prunes_on_folds if self.calendar == "auto" else bool(self.calendar)
+
+    def leaf_rows(self, rows: int) -> int:
+        size = self.min_samples_leaf or 1
+        return math.ceil(size * rows) if size < 1 else int(size)
+
+    def criterion_for(self, task: Task) -> str:
+        """A given min_gain is in Gini's units, as it is without cross-validation."""
+        by_entropy = task == "classification" and self.prunes_on_folds and not self.min_gain
+        return self.criterion or ("entropy" if by_entropy else CRITERIA[task][0])
 
     @property
     def memory_bytes(self) -> int | None:

@@ -96,7 +96,7 @@ class Tree:
         model = self._model
         return frames.answer(
             located(data, storage_options),
-            model.encoder.columns,
+            model.split_inputs,
             partial(predict.leaves, model),
             "series",
         )
@@ -111,9 +111,15 @@ class Tree:
             "frame",
         )
 
-    def score(self, data: Data, *, storage_options: StorageOptions = None) -> float:
-        """R² or accuracy, unweighted, over the rows that have a target."""
-        return labelled.score(self._model, located(data, storage_options))
+    def score(
+        self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
+    ) -> float:
+        """R² or accuracy, unweighted, over the rows that have a target.
+
+        A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
+        "mae" or "deviance"; for classes "accuracy", "auc", "log_loss" or "brier".
+        """
+        return labelled.score(self._model, located(data, storage_options), metric)
 
     def expr(self, output: Literal["prediction", "leaf", "proba"] = "prediction") -> pl.Expr:
         """The tree as a native polars expression, named as its `output`.
@@ -180,7 +186,7 @@ class Tree:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
         model = self._model
         return frames.answer(
-            located(data, storage_options), model.encoder.columns, rules.explainer(model), "series"
+            located(data, storage_options), model.split_inputs, rules.explainer(model), "series"
         )
 
     def shap(
@@ -193,7 +199,7 @@ class Tree:
         model = self._model
         return frames.answer(
             located(data, storage_options),
-            model.encoder.columns,
+            model.split_inputs,
             shap.Shap(model, label),
             "frame alone",
         )
@@ -202,14 +208,22 @@ class Tree:
         self,
         data: Data = None,
         *,
+        metric: str | None = None,
         repeats: int = 5,
         seed: int = 0,
         storage_options: StorageOptions = None,
     ) -> pl.DataFrame:
-        """Each feature's share of the gain; or, given data, the score lost by shuffling it."""
+        """Each feature's share of the gain; or, given data, the loss added by shuffling it.
+
+        That is the tree's own validation loss, unless `metric` names one of those of `score`.
+        """
+        if data is None and metric is not None:
+            raise FrametreeError("importance needs data to measure a metric on.")
         if data is None:
             return importance.by_gain(self._model)
-        return importance.by_permutation(self._model, located(data, storage_options), repeats, seed)
+        return importance.by_permutation(
+            self._model, located(data, storage_options), repeats, seed, metric
+        )
 
     def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
         """Each node's rows and error on new data beside those of training, with counts of
@@ -246,7 +260,7 @@ class Tree:
             return plot.plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":
             return plot_fit.plot_fit(self._model, data, columns, ax)
-        measure = "share of the gain" if data is None else "score lost when shuffled"
+        measure = "share of the gain" if data is None else "loss added when shuffled"
         return plot.plot_importance(self.importance(data), measure, ax)
 
     def to_arrow(self) -> pa.Table:

@@ -54,7 +54,7 @@ def changed(**columns):
         (TABLE, {"weight": "y"}, "cannot also give"),
         (TABLE, {"max_dept": 2}, "no option 'max_dept'. Did you mean 'max_depth'"),
         (TABLE, {"max_depth": -1}, "max_depth must be"),
-        (TABLE, {"min_samples_leaf": 0.1}, "min_samples_leaf must be a whole number"),
+        (TABLE, {"min_samples_leaf": 1.5}, "min_samples_leaf.* must be a whole number"),
         (TABLE, {"min_gain": np.nan}, "min_gain must be"),
         (TABLE, {"prune": True}, "prune must be one of"),
         (TABLE, {"category_guard": "no"}, "True or False"),

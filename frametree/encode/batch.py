@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
+from frametree.encode.folds import group_hashes
 from frametree.encode.keys import MISSING, float_keys, integer_keys, level_keys
-from frametree.encode.roles import Roles
-from frametree.encode.target import TargetProfile, encode_target, without_nan
+from frametree.encode.roles import Roles, check_amounts
+from frametree.encode.target import TargetProfile, as_numbers, encode_target, without_nan
 from frametree.errors import FrametreeError
-from frametree.features.feature import Feature
+from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.labels import as_labels
 from frametree.features.parsing import parse_as
 from frametree.features.reading import as_regressor, read
@@ -85,9 +86,11 @@ class Profile:
     weight: float
     weight_range: tuple[float, float]
     missing: list[int]
+    whole_spans: list[tuple[float, float] | None]
     # By feature: the sorted values that keys count through, where keys are not the values.
     vocabularies: dict[int, pl.Series]
     fold_labels: pl.Series = field(default_factory=pl.Series)
+    group_hashes: Array | None = None  # None if there are too many to list
     # For each regressor's finite values: their weight, mean, least and greatest.
     regressors: Array = field(default_factory=lambda: np.empty((4, 0)))
 
@@ -98,6 +101,9 @@ def encode_batch(
     labels = without_nan(frame.get_column(roles.target.name))
     labelled = labels.is_not_null().to_numpy()
     weight = read_weights(frame, roles.weight, labelled)
+    if roles.exposure:
+        rates, exposure = read_rates(frame, roles.target.name, roles.exposure)
+        frame, weight = frame.with_columns(rates.alias(roles.target.name)), weight * exposure
     kept = labelled & (weight > 0)
     rows = None if kept.all() else np.flatnonzero(kept)
     weight = weight if rows is None else weight[rows]
@@ -106,12 +112,13 @@ def encode_batch(
     def values_of(column: Feature) -> pl.Series:
         values = frame.get_column(column.source).alias("")
         values = parse_as(values, roles.dtypes[column.source]) if column.from_text else values
+        values = read(column, values).cast(roles.dtype_of(column)) if column.part else values
         return values if rows is None else values.gather(rows)
 
-    def encode_feature(index: int) -> tuple[pl.Series | None, int]:
-        column = roles.features[index]
-        vocabulary = _encode_feature(column, values_of(column), keys[index])
-        return vocabulary, int(np.count_nonzero(keys[index] == MISSING))
+    def encode_feature(index: int) -> tuple[pl.Series | None, int, tuple[float, float] | None]:
+        values = values_of(column := roles.features[index])
+        vocabulary = _encode_feature(column, values, keys[index])
+        return vocabulary, int(np.count_nonzero(keys[index] == MISSING)), _whole_span(values)
 
     keys = np.empty((len(roles.features), len(weight)), np.int64)
     pool = workers if len(weight) >= _THREADED_ROWS else workers.alone()
@@ -124,29 +131,69 @@ def encode_batch(
         target=target_profile,
         weight=float(weight.sum()),
         weight_range=(weight.min(initial=np.inf), weight.max(initial=0)),
-        missing=[missing for _, missing in found],
-        vocabularies={i: levels for i, (levels, _) in enumerate(found) if levels is not None},
+        missing=[missing for _, missing, _ in found],
+        whole_spans=[span for _, _, span in found],
+        vocabularies={i: levels for i, (levels, _, _) in enumerate(found) if levels is not None},
     )
     fold = np.empty(0, np.int32)
     if roles.fold:
         fold, profile.fold_labels = _encode_folds(roles.fold.name, values_of(roles.fold))
+    if roles.groups:
+        fold, profile.group_hashes = group_hashes(roles.groups, values_of(roles.groups))
     regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
     profile.regressors = _profile_regressors(regressors, weight)
     return Block(keys, target, weight, fold, regressors), profile
 
 
-def read_weights(frame: pl.DataFrame, name: str | None, labelled: Array) -> Array:
+def read_weights(
+    frame: pl.DataFrame, name: str | None, labelled: Array, role: str = "weight"
+) -> Array:
     if name is None:
         return np.ones(frame.height)
-    weight = frame.get_column(name).alias("").cast(pl.Float64).to_numpy(writable=True)
+    values = frame.get_column(name).alias("")
+    check_amounts(role, name, values.dtype)
+    weight = values.cast(pl.Float64).to_numpy(writable=True)
     bad = labelled & ~(np.isfinite(weight) & (weight >= 0))
     if bad.any():
         value = weight[bad][0]
         raise FrametreeError(
-            f"The weight column {name!r} holds {'a null' if np.isnan(value) else value}. "
-            "Weights must be finite and not negative; weight 0 drops a row."
+            f"The {role} column {name!r} holds {'a null' if np.isnan(value) else value}. "
+            "It must be finite and not negative; 0 drops a row."
         )
     return weight
+
+
+def read_rates(frame: pl.DataFrame, counts: str, exposures: str) -> tuple[pl.Series, Array]:
+    """Each row's count over its exposure, and the exposure, which is then its weight."""
+    count = as_numbers(counts, without_nan(frame.get_column(counts)))
+    exposure = read_weights(frame, exposures, ~np.isnan(count), "exposure")
+    if (count < 0).any():
+        raise FrametreeError(
+            f"exposure= needs counts, and {counts!r} holds the negative value {np.nanmin(count):g}."
+        )
+    if ((exposure == 0) & (count > 0)).any():
+        raise FrametreeError(
+            f"Some rows have events in {counts!r} but 0 in {exposures!r}. Mend or drop them."
+        )
+    return pl.Series(count / np.where(exposure > 0, exposure, 1), nan_to_null=True), exposure
+
+
+def _whole_span(values: pl.Series) -> tuple[float, float] | None:
+    """The least and greatest values, if all are whole numbers or, for datetimes, whole days."""
+    is_naive = values.dtype == pl.Datetime and not getattr(values.dtype, "time_zone", None)
+    if not (values.dtype.is_numeric() or is_naive) or values.dtype in (
+        pl.Int128,
+        pl.UInt128,
+        pl.Decimal,
+    ):
+        return None
+    step = NANOSECONDS["day"] // tick_nanoseconds(values.dtype) if is_naive else 1
+    numbers = values.to_physical().to_numpy()
+    for some in (numbers[:50], numbers) if is_naive or values.dtype.is_float() else ():
+        if (np.floor(some / step) < some / step).any():
+            return None
+    present = numbers[~np.isnan(numbers)] if numbers.dtype.kind == "f" else numbers
+    return (float(present.min()), float(present.max())) if len(present) else (np.inf, -np.inf)
 
 
 def regressor_matrix(columns: list[tuple[Feature, pl.Series]], rows: int) -> Array:
@@ -158,7 +205,8 @@ def regressor_matrix(columns: list[tuple[Feature, pl.Series]], rows: int) -> Arr
 
 def _encode_feature(column: Feature, values: pl.Series, keys: Array) -> pl.Series | None:
     if values.dtype.is_float() or values.dtype == pl.Null:
-        float_keys(read(column, values).to_numpy(), keys)
+        # A calendar part has been read from its column already.
+        float_keys((values if column.part else read(column, values)).to_numpy(), keys)
         return None
     if values.dtype == pl.Categorical:  # its codes spare us hashing every row's text
         seen = values.unique().drop_nulls()

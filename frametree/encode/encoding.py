@@ -10,12 +10,12 @@ import polars as pl
 from frametree.compiled import Array
 from frametree.encode import target as targets
 from frametree.encode.batch import Block, Profile
-from frametree.encode.folds import random_folds
+from frametree.encode.folds import MOST_LISTED_GROUPS, NO_GROUP, hashed_folds, random_folds
 from frametree.encode.keys import MISSING
 from frametree.encode.roles import Roles
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
-from frametree.options import CRITERIA, Options, Task
+from frametree.options import Options, Task
 
 MAX_FOLDS = 100
 # Squares and products of these stay well inside float64.
@@ -31,6 +31,7 @@ class Classes:
     cost_matrix: Array | None
     priors: Array
     search_weight: float
+    focus: int | None
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,13 @@ class Encoding:
     has_float_keys: Array
     task: Task
     criterion: str
+    target_centre: float  # the middle of its range, from which sums lose no digits to an offset
     classes: Classes | None
     regressors: Regressors
     directions: Array  # by feature: 1 or -1 where it is monotone, else 0
+    pools_rare: Array  # by feature: whether the guard moves its rare levels as one
     fold_labels: pl.Series
+    group_hashes: Array | None
     n_folds: int
     seed: int
     rows: int
@@ -94,17 +98,26 @@ def merge_profiles(
     return Encoding(
         roles=roles,
         features=tuple(
-            _complete(column, vocabularies.get(index), missing[index])
+            _complete(
+                column,
+                vocabularies.get(index),
+                missing[index],
+                [p.whole_spans[index] for p in profiles],
+            )
             for index, column in enumerate(roles.features)
         ),
         vocabularies=vocabularies,
-        has_float_keys=np.array([roles.dtypes[c.name].is_float() for c in roles.features]),
+        has_float_keys=np.array([roles.dtype_of(c).is_float() for c in roles.features]),
         task=task,
-        criterion=options.criterion or CRITERIA[task][0],
+        criterion=options.criterion_for(task),
+        target_centre=min(p.target.low for p in profiles) / 2
+        + max(p.target.high for p in profiles) / 2,
         classes=classes,
         regressors=_regressors(np.array([profile.regressors for profile in profiles])),
         directions=np.array([monotone.get(column.name, 0) for column in roles.features], np.int64),
+        pools_rare=np.full(len(roles.features), options.category_guard),
         fold_labels=fold_labels,
+        group_hashes=_groups(profiles, options),
         n_folds=_count_folds(options, len(fold_labels), rows),
         seed=options.seed,
         rows=rows,
@@ -147,6 +160,11 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
         fold = _places(profile.fold_labels, encoding.fold_labels).astype(np.int32)[fold]
     elif encoding.n_folds:
         fold = random_folds(classes, earlier, encoding.n_folds, encoding.seed)
+        if encoding.roles.groups:
+            by_group = hashed_folds(
+                block.fold, encoding.group_hashes, encoding.n_folds, encoding.seed
+            )
+            fold = np.where(block.fold == NO_GROUP, fold, by_group)
     return dataclasses.replace(block, fold=fold)
 
 
@@ -168,7 +186,30 @@ def _by_class(profile: Profile, labels: pl.Series, amounts: Array | None) -> Arr
     return totals
 
 
-def _complete(column: Feature, vocabulary: pl.Series | None, missing: int) -> Feature:
+def _groups(profiles: Sequence[Profile], options: Options) -> Array | None:
+    parts = [profile.group_hashes for profile in profiles if profile.group_hashes is not None]
+    if (
+        len(parts) < len(profiles)
+        or len(hashes := np.unique(np.concatenate(parts))) > MOST_LISTED_GROUPS
+    ):
+        return None
+    if len(hashes) < 2 and (options.prunes_on_folds or options.shrinks_on_folds):
+        raise FrametreeError(
+            f"groups={options.groups!r} needs two groups or more to make folds of."
+        )
+    return hashes
+
+
+def _complete(
+    column: Feature,
+    vocabulary: pl.Series | None,
+    missing: int,
+    spans: list[tuple[float, float] | None],
+) -> Feature:
+    whole = [span for span in spans if span]
+    if len(whole) == len(spans):
+        span = min(low for low, _ in whole), max(high for _, high in whole)
+        column = dataclasses.replace(column, whole_span=span if np.isfinite(span).all() else None)
     n_levels = len(column.levels)
     if column.kind == "category" and vocabulary is not None:
         n_levels = len(vocabulary)
@@ -190,7 +231,15 @@ def _classes(
     matrix = targets.cost_matrix(costs, len(names))
     weights = targets.class_weights(options, names, weight)
     priors = targets.altered_priors(matrix, names)
-    return Classes(labels, weights, costs, matrix, priors, float(weight @ (weights * priors)))
+    return Classes(
+        labels,
+        weights,
+        costs,
+        matrix,
+        priors,
+        float(weight @ (weights * priors)),
+        targets.focus_class(names, weight),
+    )
 
 
 def own_labels(labels: pl.Series, label_dtype: pl.DataType) -> pl.Series:

@@ -22,8 +22,10 @@ MAX_REGRESSORS = 500
 class Roles:
     target: Feature
     weight: str | None
+    exposure: str | None
     fold: Feature | None
-    features: tuple[Feature, ...]  # in name order, which settles ties
+    groups: Feature | None
+    features: tuple[Feature, ...]  # in name order and then their calendar parts, which settles ties
     regressors: tuple[Feature, ...]
     listed: tuple[str, ...]  # the features in the source's order
     skipped: dict[str, str]
@@ -31,22 +33,32 @@ class Roles:
     label_dtype: pl.DataType
     notes: tuple[str, ...]
 
+    def dtype_of(self, feature: Feature) -> pl.DataType:
+        if feature.part:
+            return pl.Enum(feature.levels) if feature.has_levels else pl.Float64()
+        return self.dtypes[feature.source]
+
 
 def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     """The source comes back ready to be read from its start."""
     schema = source.schema()
     target, fold = str(options.target), options.fold_column
-    weight = None if options.weight is None else str(options.weight)
-    reserved = [name for name in (target, weight, fold) if name is not None]
+    weight, exposure, groups = (
+        None if name is None else str(name)
+        for name in (options.weight, options.exposure, options.groups)
+    )
+    reserved = [name for name in (target, weight, exposure, fold, groups) if name is not None]
     source.require(name for name in reserved if name not in schema)
     if target in reserved[1:]:
-        raise FrametreeError(f"The target {target!r} cannot also give the weights or the folds.")
-    if (
-        weight
-        and weight not in source.unreadable
-        and not (schema[weight].is_numeric() or schema[weight] in (pl.Boolean, pl.Null))
-    ):
-        raise FrametreeError(f"The weight column {weight!r} is {schema[weight]}, not numbers.")
+        raise FrametreeError(f"The target {target!r} cannot also give weights, exposures or folds.")
+    for role, name in (("weight", weight), ("exposure", exposure)):
+        if name is not None and name not in source.unreadable:
+            check_amounts(role, name, schema[name])
+    if exposure is not None and exposure == weight:
+        raise FrametreeError(
+            f"{exposure!r} cannot be both the weight and the exposure, which weights each rate "
+            "already. Drop weight=."
+        )
 
     excluded = {*reserved, *_expand("exclude", options.exclude, schema, source)}
     named = _expand("features", options.features, schema, source)
@@ -78,9 +90,13 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     regressors = regressors if options.leaf == "linear" else ()
     _check_regressors(regressors)
     _check_constraints(options, features, source)
+    if options.uses_calendar:
+        features += _calendar_parts(features, dtypes, source, options)
     return source, Roles(
         target=_with_declared_levels(describe(target), source),
         weight=weight,
+        exposure=exposure,
+        groups=describe(groups) if groups is not None else None,
         fold=describe(fold) if fold is not None else None,
         features=features,
         regressors=regressors,
@@ -89,6 +105,28 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         dtypes=dtypes,
         notes=source.notes,
         label_dtype=source.label_dtypes.get(target, schema[target]),
+    )
+
+
+def check_amounts(role: str, name: str, dtype: pl.DataType) -> None:
+    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        raise FrametreeError(f"The {role} column {name!r} is {dtype}, not numbers.")
+
+
+def _calendar_parts(
+    features: tuple[Feature, ...], dtypes: dict[str, pl.DataType], source: Source, options: Options
+) -> tuple[Feature, ...]:
+    """A monotone column has none, since a part that recurs would break its order."""
+    monotone = set(map(str, options.monotone or ()))
+    return tuple(
+        part
+        for feature in features
+        for part in feature.calendar_parts(
+            source.offsets.get(feature.source)
+            or getattr(dtypes[feature.source], "time_zone", None)
+            or ""
+        )
+        if feature.source not in monotone and part.name not in dtypes
     )
 
 

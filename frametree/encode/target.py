@@ -10,6 +10,7 @@ import polars as pl
 from frametree.compiled import Array
 from frametree.errors import FrametreeError, listing
 from frametree.options import CRITERIA, Options, Task
+from frametree.tolerances import SUM_TIE
 
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
@@ -124,9 +125,21 @@ def check_task(options: Options, task: Task) -> None:
         )
 
 
+def focus_class(classes: Sequence[Any], totals: Array) -> int | None:
+    """Of two classes: True or 1 where those are the labels, else the rarer, else the last."""
+    if len(classes) != 2:
+        return None
+    return (
+        list(classes).index(1)
+        if set(classes) == {0, 1}
+        else int(totals[1] <= totals[0] * (1 + SUM_TIE))
+    )
+
+
 def class_weights(options: Options, classes: list[Any], totals: Array) -> Array:
     if options.class_weight == "balanced":
-        return np.asarray(totals.sum() / (len(totals) * totals))
+        even = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(even / np.where(totals > 0, totals, even))
     weights = np.ones(len(classes))
     for label, weight in dict(options.class_weight or {}).items():
         if weight == 0:

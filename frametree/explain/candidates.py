@@ -25,7 +25,9 @@ _COVERED = ("squared_error", "poisson", "gini", "entropy")
 
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     _check_covered(options)
-    options = dataclasses.replace(options, features=[column], prune=None, shrinkage=0)
+    options = dataclasses.replace(
+        options, features=[column], prune=None, shrinkage=0, calendar=False, groups=None
+    )
     source, roles = assign_roles(open_source(located(data, options.storage_options)), options)
     feature = roles.features[0]
     if source.stream is not None or source.files or feature.from_text:
@@ -46,7 +48,7 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     found = lefts.join(totals, how="cross", maintain_order="left").with_columns(
         rows_left=pl.col("rows"), rows_right=pl.col("all_rows") - pl.col("rows")
     )
-    allowed = pl.min_horizontal("rows_left", "rows_right") >= (options.min_samples_leaf or 1)
+    allowed = pl.min_horizontal("rows_left", "rows_right") >= options.leaf_rows(encoding.rows)
     if encoding.criterion == "poisson":
         allowed &= (pl.col("events") > 0) & (pl.col("events") < pl.col("all_events"))
     gain = pl.sum_horizontal(
@@ -64,6 +66,7 @@ def _check_covered(options: Options) -> None:
         f'criterion="{options.criterion}"': options.criterion not in (None, *_COVERED),
         'missing="surrogate"': options.missing == "surrogate",
         "monotone=": bool(options.monotone),
+        "exposure=": options.exposure is not None,
     }
     for option in filter(uncovered.get, uncovered):
         raise FrametreeError(

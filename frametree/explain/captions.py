@@ -7,7 +7,7 @@ import numpy as np
 
 from frametree.explain.conditions import Condition, levels_reaching, shown_condition
 from frametree.explain.outline import pruning_text, size_text
-from frametree.features.wording import time_text
+from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
 from frametree.model.split import Test
 from frametree.wording import number_text, printable
@@ -60,7 +60,7 @@ def caption(model: Model, node: int) -> Caption:
         words = "" if own.only == () else "is present"
     if own.missing:
         words = f"{words}, or missing" if words else "is missing"
-    return Caption(own.column.name, words, own.text())
+    return Caption(own.column.name, words, own.spoken())
 
 
 def _level_words(own: Condition, reaching: Condition) -> str:
@@ -72,6 +72,8 @@ def _level_words(own: Condition, reaching: Condition) -> str:
     others = (reaching & Condition(own.column, False, never=taken)).only
     if not taken or not others:
         return "is present" if taken else ""
+    if own.column.part:
+        return f"is {calendar_text(own.column, taken)}"
     if own.column.kind == "ordered" and len(taken) > 1:
         is_low = taken[0] == possible[0]
         return f"is {_label(taken[-1])} or lower" if is_low else f"is {_label(taken[0])} or higher"

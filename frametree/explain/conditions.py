@@ -5,10 +5,9 @@ import itertools
 from dataclasses import dataclass
 
 from frametree.features.feature import Feature
-from frametree.features.wording import label_text
+from frametree.features.wording import calendar_text, label_text
 from frametree.model.model import Model
 from frametree.model.split import Split, Test
-from frametree.wording import name_text
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Condition:
         )
 
     def text(self) -> str:
-        name = name_text(self.column.name)
+        name = self.column.text
         if self.only == ():
             return f"{name} is null" if self.missing else "false"
         parts = [f"{name} > {self.above.cut_text}"] if self.above else []
@@ -56,10 +55,20 @@ class Condition:
         present = " and ".join(parts)
         return f"({present} or {name} is null)" if self.missing else present
 
+    def spoken(self) -> str:
+        """As `text`, but with weekdays and months as people say them."""
+        if not (self.column.part and self.only):
+            return self.text()
+        words = f"{self.column.text} is {calendar_text(self.column, self.only)}"
+        return f"{words}, or null" if self.missing else words
+
 
 def condition_of(test: Test, left: bool, missing: bool) -> Condition:
     """What sends a row to one side of a test."""
     blank, matches = Condition(test.column, missing), left == test.match_left
+    if test.column.part and test.column.has_levels:  # no other level can turn up
+        taken = (level for level in test.column.levels if (level in test.levels) == matches)
+        return dataclasses.replace(blank, only=tuple(taken))
     if test.column.has_levels:
         return (
             dataclasses.replace(blank, only=test.levels)

@@ -30,8 +30,10 @@ def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame)
             means = np.ma.masked_invalid(seen[seen_leaf == node]).mean(axis=0)
             regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
             total[at] += share * leaves.outputs(np.full(len(at), node), regressors, at)
-        elif model.splits[node].tests[0].column.name in others:
-            waiting += [(child, at, share * weight[child] / weight[node]) for child in children]
+        elif model.splits[node].tests[0].column.source in others:
+            waiting += [
+                (child, at, share * weight[child] / (weight[node] or 1)) for child in children
+            ]
         else:
             left = _goes_left(
                 router.tests[router.steps["first_test"][node]], router.levels, keys, at

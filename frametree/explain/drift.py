@@ -4,30 +4,24 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.encode.batch import Block, read_weights
 from frametree.encode.keys import MISSING
-from frametree.encode.target import without_nan
 from frametree.errors import FrametreeError
-from frametree.features.feature import Feature
 from frametree.features.reading import read
+from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
-from frametree.sources.inputs import Data, open_source
+from frametree.sources.inputs import Data
 
 
 def drift(model: Model, data: Data) -> pl.DataFrame:
-    target, inputs = model.header.target, model.inputs()
-    weight_name = model.header.options["weight"]
-    optional = [target, *([Feature(weight_name, "number")] if weight_name else [])]
-    source = open_source(data, inputs + optional)
-    given = [column.name for column in optional if column.name in source.schema()]
-    frame = source.collect([column.source for column in inputs] + given)
+    source, names = open_labelled(model, data, model.inputs(), needs_target=False)
+    frame = source.collect(names)
     if frame.is_empty():
         raise FrametreeError("There are no rows to compare with the training data.")
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
     leaf = model.encoder.router.leaves(keys)
 
-    def totals(amounts: Array | None) -> Array:
+    def totals(amounts: Array | None, leaf: Array = leaf) -> Array:
         return model.shape.sum_up(np.bincount(leaf, amounts, model.table.height))
 
     unseen, newly_missing = np.zeros((2, model.table.height), np.int64)
@@ -46,20 +40,18 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
 
     rows, error = totals(None), np.full(len(unseen), np.nan)
     train_error = training_errors(model)
-    if target.name in given:
-        labels = without_nan(frame.get_column(target.name))
-        known = labels.is_not_null().to_numpy()
-        weight = read_weights(frame, weight_name if weight_name in given else None, known)
-        weight[~known] = 0
-        block = Block(
-            keys, model.leaves.targets(target.name, labels), weight, np.empty(0), regressors
+    if model.header.target.name in names:
+        known = labelled_in(model, frame, names)
+        reached = leaf[known.is_known]
+        losses = known.weight * model.leaves.row_errors(
+            reached, known.block, np.arange(len(reached))
         )
         with np.errstate(invalid="ignore"):
-            losses = np.where(
-                known, weight * model.leaves.row_errors(leaf, block, np.arange(len(leaf))), 0
-            )
-            error = totals(losses) / totals(weight)
-        if weight_name and weight_name not in given:  # the tree holds no unweighted error
+            error = totals(losses, reached) / totals(known.weight, reached)
+        if model.header.options["weight"] not in (
+            None,
+            *names,
+        ):  # the tree holds no unweighted error
             train_error[:] = np.nan
     return model.table.select(
         "node",
@@ -80,5 +72,8 @@ def training_errors(model: Model) -> Array:
 
     Rows count by their own weights, and not by their class's.
     """
-    error, weight = model.leaves.training_errors(model.array("error"), model.array("weight"))
-    return np.asarray(model.shape.sum_up(np.maximum(error, 0) * model.shape.is_leaf) / weight)
+    error = np.where(model.shape.is_leaf, model.array("fitted_error"), 0)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(
+            model.shape.sum_up(error) / model.leaves.own_weights(model.array("weight"))
+        )

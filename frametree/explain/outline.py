@@ -56,7 +56,7 @@ def outline(model: Model, max_leaves: int | None) -> str:
     lines, waiting = [headline(model)], [(0, "", "")]
     while waiting:
         node, lead, indent = waiting.pop()
-        condition = shown_condition(model, node).text() if node else "all rows"
+        condition = shown_condition(model, node).spoken() if node else "all rows"
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
         if shown[node]:
             waiting += [
@@ -105,7 +105,16 @@ def _fit_lines(model: Model) -> list[str]:
     ]
     if header.tuning.shrinkage:
         settings.append(f"shrinkage={number_text(header.tuning.shrinkage)}")
-    for name in ("weight", "max_depth", "max_leaf_nodes", "min_gain", "first_split", "monotone"):
+    for name in (
+        "weight",
+        "exposure",
+        "groups",
+        "max_depth",
+        "max_leaf_nodes",
+        "min_gain",
+        "first_split",
+        "monotone",
+    ):
         if header.options[name]:
             settings.append(f"{name}={header.options[name]!r}")
     lines = [
@@ -134,6 +143,8 @@ def _column_lines(model: Model) -> list[str]:
 
 
 def _read_as(column: Feature) -> str:
+    if column.part:
+        return f"calendar part{f', in {column.zone}' if column.zone else ''}"
     if column.has_levels:
         return f"{column.kind}, {count_text(column.n_levels, 'level')}"
     kind = "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind

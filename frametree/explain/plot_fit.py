@@ -17,7 +17,7 @@ from frametree.explain.plot import axes, class_legend, plain_text
 from frametree.extras import require
 from frametree.features.feature import Feature
 from frametree.features.reading import as_regressor, read
-from frametree.model import frames
+from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.options import Name
 from frametree.sources.inputs import Data
@@ -33,16 +33,17 @@ class _Axis(NamedTuple):
     points_at: Array
 
 
-def plot_fit(model: Model, data: Data, names: Name | Sequence[Name] | None, ax: Any) -> Any:
+def plot_fit(model: Model, data: Data, wanted: Name | Sequence[Name] | None, ax: Any) -> Any:
     if data is None:
         raise FrametreeError('plot(kind="fit") draws over rows with a target. Pass data=.')
-    columns, target = _chosen(model, names), model.header.target
-    frame = frames.collect(data, list(dict.fromkeys([*model.inputs(), *columns, target])))
+    columns, target = _chosen(model, wanted), model.header.target
+    source, names = open_labelled(model, data, [*model.inputs(), *columns])
+    frame = source.collect(names)
     frame = frame.filter(without_nan(frame.get_column(target.name)).is_not_null())
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
-    truth = model.leaves.targets(target.name, frame.get_column(target.name))
+    truth = labelled_in(model, frame, []).block.target
     along = [
         _axis(c, frame.get_column(c.source), 1000 if len(columns) == 1 else 200) for c in columns
     ]
@@ -75,8 +76,9 @@ def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
     listed = [str(name) for name in ([names] if isinstance(names, str | int) else names)]
     if len(set(listed)) not in (1, 2) or len(set(listed)) < len(listed):
         raise FrametreeError(f'plot(kind="fit") takes one or two columns, not {listed}.')
-    for name in set(listed) - model.header.by_name.keys():
-        raise unknown("feature", name, model.header.by_name)
+    sources = dict.fromkeys(column.source for column in model.header.columns)
+    for name in set(listed) - sources.keys():
+        raise unknown("feature", name, sources)
     return [model.columns[name] for name in listed]
 
 
@@ -97,6 +99,11 @@ def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
     return _Axis(column, grid, grid_at, points_at)
 
 
+def _target_text(model: Model) -> str:
+    name, exposure = model.header.target.name, model.header.options["exposure"]
+    return shorten(f"{name} / {exposure}" if exposure else name, 25)
+
+
 def _draw_line(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array) -> None:
     (axis,), plain = along, plain_text()
     if model.header.classes:
@@ -109,7 +116,7 @@ def _draw_line(model: Model, ax: Any, along: list[_Axis], predicted: Array, trut
         ax.hlines(predicted, axis.grid_at - 0.4, axis.grid_at + 0.4, color=PALETTE[1], lw=2)
     else:
         ax.plot(axis.grid_at, predicted, color=PALETTE[1], lw=2)
-    ax.set_ylabel(shorten(model.header.target.name, 25), **plain)
+    ax.set_ylabel(_target_text(model), **plain)
 
 
 def _draw_map(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array) -> None:
@@ -130,6 +137,4 @@ def _draw_map(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth
         x.points_at, y.points_at, c=truth, s=14, edgecolors="white", linewidths=0.3, **colours
     )
     if not model.header.classes:
-        ax.figure.colorbar(points, ax=ax).set_label(
-            shorten(model.header.target.name, 25), **plain_text()
-        )
+        ax.figure.colorbar(points, ax=ax).set_label(_target_text(model), **plain_text())

@@ -10,7 +10,6 @@ from frametree.features.feature import Feature
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
 from frametree.model.split import Split
-from frametree.wording import name_text
 
 _Path = dict[Feature | int, Condition | str]
 
@@ -52,10 +51,7 @@ def _extend(path: _Path, node: int, split: Split, left: bool) -> _Path:
 def _with_surrogates(split: Split, left: bool) -> str:
     text = "true" if split.missing_left == left else "false"
     for test in reversed(split.tests):
-        present, absent = (
-            condition_of(test, left, False).text(),
-            f"{name_text(test.column.name)} is null",
-        )
+        present, absent = (condition_of(test, left, False).text(), f"{test.column.text} is null")
         if text != "false":
             present = (
                 f"({present} or {absent})"

@@ -10,6 +10,7 @@ from frametree.model.walk import Router, goes_left
 from frametree.workers import Workers
 
 _STEPS_PER_CALL = 20_000_000
+_EMPTY_SHARE = 1e-150  # stands for a node with no rows, whose share is divided by
 
 
 class Shap:
@@ -18,40 +19,44 @@ class Shap:
             raise FrametreeError("shap adds a column 'baseline', which is a feature. Rename it.")
         self._model, self._value = model, model.leaves.explained_by_shap(label)
         shape, weight = model.shape, model.array("weight")
-        self._previous = _previous_on_column(model)
+        weight = np.maximum(weight, _EMPTY_SHARE * weight[0])
+        # A calendar part is present or absent with its column.
+        self._sources = [column.source for column in model.split_inputs]
+        places = [self._sources.index(feature.source) for feature in model.encoder.columns]
+        self._column = np.array([*places, 0])[model.encoder.router.steps["column"]]
+        self._previous = _previous_on_column(self._column.tolist(), shape.parent.tolist())
         # By node: the share of weight that the splits on its parent's column let through to it.
         self._cover = np.append(weight / weight[shape.parent], 1.0)
         for level in shape.by_depth()[1:]:
             self._cover[level] *= self._cover[self._previous[level]]
         # Shapley's weights are integrals of polynomials, which Gauss's rule gives exactly.
-        degree = min(int(shape.depth.max()), len(model.encoder.columns))
+        degree = min(int(shape.depth.max()), len(self._sources))
         points, weights = np.polynomial.legendre.leggauss(degree // 2 + 1)
         self._rule = np.array([(points + 1) / 2, weights / 2])
         self._baseline = (self._value * weight / weight[0])[shape.is_leaf].sum()
 
     def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
         model, encoder = self._model, self._model.encoder
-        values = np.zeros((frame.height, len(encoder.columns)))
+        values = np.zeros((frame.height, len(self._sources)))
         step = min(max(_STEPS_PER_CALL // (len(self._value) * self._rule.shape[1]), 1), 20_000)
 
         def explain(start: int) -> None:
             work = np.empty((3, len(self._cover), self._rule.shape[1]))
             _shap(
                 encoder.router, encoder.keys(frame.slice(start, step)), model.shape.parent,
-                self._previous, self._cover, self._value, self._rule, work,
+                self._column, self._previous, self._cover, self._value, self._rule, work,
                 np.ones(len(self._cover), bool), values[start : start + step],
             )  # fmt: skip
 
         with Workers() as workers:
             workers.map(explain, range(0, frame.height, step))
-        used = {column.name: values[:, index] for index, column in enumerate(encoder.columns)}
+        used = dict(zip(self._sources, values.T, strict=True))
         columns = {name: used.get(name, np.zeros(frame.height)) for name in model.header.features}
         return pl.DataFrame(columns | {"baseline": np.full(frame.height, self._baseline)})
 
 
-def _previous_on_column(model: Model) -> Array:
+def _previous_on_column(column: list[int], parent: list[int]) -> Array:
     """For each node, the nearest ancestor whose parent split on the same column; or -1."""
-    column, parent = model.encoder.router.steps["column"].tolist(), model.shape.parent.tolist()
     previous = [-1] * len(parent)
     for node in range(1, len(parent)):
         above = parent[node]
@@ -66,6 +71,7 @@ def _shap(
     router: Router,
     keys: Array,
     parent: Array,
+    column: Array,
     previous: Array,
     cover: Array,
     value: Array,
@@ -101,4 +107,4 @@ def _shap(
             for q in range(n_points):
                 share += rule[1, q] * reach[node, q] * (slope[node, q] - slope[previous[node], q])
                 reach[parent[node], q] += reach[node, q]
-            values[row, router.steps[parent[node]]["column"]] += share
+            values[row, column[parent[node]]] += share

@@ -2,9 +2,11 @@
 
 import math
 from decimal import Decimal
+from typing import ClassVar
 
 from frametree.errors import FrametreeError
 from frametree.extras import require
+from frametree.features.calendar import fixed_offset
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.features.labels import number_of
 from frametree.features.parsing import BLANKS, MISSING_AMONG_VALUES
@@ -19,6 +21,7 @@ class Dialect:
     name: str  # as sqlglot knows it
     ignores_case = False
     least, greatest = "LEAST", "GREATEST"
+    zones: ClassVar[dict[str, str]] = {}  # that it needs under another name
 
     def __init__(self) -> None:
         self._nodes = require("sqlglot.expressions", "sql")
@@ -27,13 +30,33 @@ class Dialect:
         return _quoted(name, self.name)
 
     def value(self, column: Feature) -> str:
-        """The column as it is, or parsed if training parsed it."""
+        """The column as it is, or parsed as in training, or its calendar part as a number."""
+        if column.part:
+            return self._part(self.value(column.raw), column)
         name = self.identifier(column.source)
         if not column.from_text:
             return name
         text = self._stripped(f"CAST({name} AS TEXT)")
         words = ", ".join(map(self.text, MISSING_AMONG_VALUES))
         return f"CASE WHEN LOWER({text}) NOT IN ({words}) THEN {self._parsed(column, text)} END"
+
+    def _part(self, moment: str, column: Feature) -> str:
+        if (offset := fixed_offset(column.zone)) is None:
+            moment = (
+                f"({moment} AT TIME ZONE {self.text(self.zones.get(column.zone, column.zone))})"
+            )
+        elif column.zone:
+            moment = f"(({moment} AT TIME ZONE 'UTC') + INTERVAL '{offset} minutes')"
+        return f"EXTRACT({column.part.upper().replace('WEEKDAY', 'ISODOW')} FROM {moment})"
+
+    def _offset(self, column: Feature) -> int:
+        """For a database that cannot convert to a named zone for certain."""
+        if (offset := fixed_offset(column.zone)) is None:
+            raise FrametreeError(
+                f"The tree splits on {column.name} in the zone {column.zone}, which {self.name} "
+                "cannot convert to. Fit with calendar=False, or on the column in UTC or local time."
+            )
+        return offset
 
     def _stripped(self, text: str) -> str:
         return f"TRIM({text}, {self.text(BLANKS)})"
@@ -88,6 +111,9 @@ class Dialect:
 
     def membership(self, test: Test, operator: str) -> str:
         name, label_type = self.value(test.column), test.column.label_type
+        if test.column.part:
+            places = (str(test.column.levels.index(level) + 1) for level in test.levels)
+            return f"{name} {operator} ({', '.join(places)})"
         if label_type == "text":
             return (
                 f"{self._label(test.column)} {operator} ({', '.join(map(self.text, test.levels))})"
@@ -123,6 +149,13 @@ class Dialect:
 
 class Postgres(Dialect):
     name = "postgres"
+    # It would take these for abbreviations, which have no daylight saving.
+    zones: ClassVar = {
+        "CET": "Europe/Brussels",
+        "MET": "Europe/Brussels",
+        "EET": "Europe/Athens",
+        "WET": "Europe/Lisbon",
+    }
 
     def as_double(self, result: str) -> str:
         """It would take the literals for decimals."""
@@ -166,6 +199,13 @@ class SQLite(Dialect):
 
     def _parsed(self, column: Feature, text: str) -> str:
         return text if column.is_temporal else f"CAST({text} AS REAL)"
+
+    def _part(self, moment: str, column: Feature) -> str:
+        # Without its fraction, which SQLite would round up into the next second.
+        whole = f"substr({moment}, 1, 19) || ltrim(substr({moment}, 20), '.0123456789')"
+        code = {"hour": "%H", "weekday": "%w", "month": "%m", "day": "%d"}[column.part]
+        number = f"CAST(strftime('{code}', {whole}, '{self._offset(column):+} minutes') AS INTEGER)"
+        return f"(({number} + 6) % 7 + 1)" if column.part == "weekday" else number
 
     def double(self, value: float) -> str:
         return f"{'-' * (value < 0)}9e999" if math.isinf(value) else super().double(value)

@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 import polars.selectors as cs
 
+from frametree.features.calendar import LEVELS, PARTS, zone_name
 from frametree.features.labels import LabelType, NumberLevels
+from frametree.wording import name_text
 
 Kind = Literal["number", "datetime", "instant", "time", "duration", "category", "ordered"]
 
@@ -46,6 +48,10 @@ class Feature:
     levels: tuple[str, ...] = field(default=(), hash=False)
     n_levels: int = 0
     missing: int = 0
+    part: str = ""  # of the calendar, such as "hour"
+    zone: str = ""  # that the part is taken in
+    # The least and greatest values, if all were whole numbers; for datetimes, whole days.
+    whole_span: tuple[float, float] | None = field(default=None, compare=False)
     # pandas holds dates as datetimes, so this must not make two trees differ.
     dates: bool = field(default=False, compare=False)
     from_text: bool = field(default=False, compare=False)  # its column held them as text
@@ -55,7 +61,34 @@ class Feature:
     @property
     def name(self) -> str:
         """As the node table and the rules call it."""
-        return self.source
+        return f"{self.part}({self.source})" if self.part else self.source
+
+    @property
+    def text(self) -> str:
+        """The name, quoted where a rule needs that."""
+        return f"{self.part}({name_text(self.source)})" if self.part else name_text(self.source)
+
+    @property
+    def raw(self) -> "Feature":
+        """The column itself, for a calendar part."""
+        if not self.part:
+            return self
+        kind: Kind = "instant" if self.zone else "datetime"
+        kept = {name: getattr(self, name) for name in ("dates", "from_text", "choice")}
+        return Feature(self.source, kind, **kept)
+
+    def calendar_parts(self, zone: str) -> list["Feature"]:
+        return [
+            dataclasses.replace(
+                self,
+                part=part,
+                zone=zone_name(zone),
+                kind="ordered" if part in LEVELS else "number",
+                levels=LEVELS.get(part, ()),
+            )
+            for part in PARTS
+            if self.kind in ("datetime", "instant") and not (self.dates and part == "hour")
+        ]
 
     @property
     def has_levels(self) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from frametree.errors import FrametreeError
+from frametree.features.calendar import part_of
 from frametree.features.feature import KIND_WORDS, NANOSECONDS, Feature, Reading, col
 from frametree.features.labels import (
     V,
@@ -161,6 +162,9 @@ def check_label_type(column: Feature, label_dtype: pl.DataType) -> None:
 def read(column: Feature, values: pl.Series) -> pl.Series:
     """Numbers as Float64, times as Int128 nanoseconds, levels as String."""
     values = values.alias("")
+    if column.part:
+        part = part_of(pl.first(), column.part, column.zone)
+        return read(column.raw, values).to_frame().select(part).to_series()
     conversion = _conversion(column, values.dtype)
     if (
         conversion is not None
@@ -194,6 +198,8 @@ def if_type(name: str, accepts: cs.Selector, then: pl.Expr) -> pl.Expr:
 
 def read_lazily(column: Feature) -> pl.Expr:
     """`read` as an expression, for a frame whose types are not yet known."""
+    if column.part:
+        return part_of(read_lazily(column.raw), column.part, column.zone)
     name, raw = column.source, col(column.source)
     ways = _conversions(column.reading)
     values = pl.coalesce(if_type(name, way.accepts, way.convert(raw)) for way in ways)

@@ -1,5 +1,7 @@
 """A feature's values as text."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from frametree.features.feature import NANOSECONDS, Feature
@@ -7,6 +9,14 @@ from frametree.features.feature import NANOSECONDS, Feature
 
 def label_text(column: Feature, label: str) -> str:
     return "'" + label.replace("'", "''") + "'" if column.label_type == "text" else label
+
+
+def calendar_text(column: Feature, levels: Sequence[str]) -> str:
+    """Weekdays or months as people say them, such as "Sat or Sun" and "Mon to Fri"."""
+    first = column.levels.index(levels[0])
+    if len(levels) > 2 and tuple(levels) == column.levels[first : first + len(levels)]:
+        return f"{levels[0]} to {levels[-1]}"
+    return " or ".join(filter(None, [", ".join(levels[:-1]), levels[-1]]))
 
 
 def time_text(column: Feature, nanoseconds: int) -> str:

@@ -13,6 +13,7 @@ from frametree.encode.encoding import Encoding, own_labels
 from frametree.encode.keys import MISSING
 from frametree.model.arrow_columns import as_lists, null_where
 from frametree.model.cuts import float_thresholds, whole_thresholds
+from frametree.model.figures import Figures
 from frametree.model.grown import Grown
 from frametree.model.header import Header, Tuning, to_plain
 from frametree.model.leaves import Leaves
@@ -60,6 +61,7 @@ def _used_features(grown: Grown) -> set[int]:
 def build_model(
     grown: Grown,
     leaves: Leaves,
+    figures: Figures,
     tuning: Tuning,
     levels: dict[int, tuple[str, ...]],
     encoding: Encoding,
@@ -70,6 +72,7 @@ def build_model(
         **structure_columns(grown.shape),
         **_split_columns(grown, encoding),
         **leaves.to_columns(encoding),
+        **{name: pl.Series(own, nan_to_null=True) for name, own in figures._asdict().items()},
         "rows": pl.Series(nodes["stop"] - nodes["start"]),
         "weight": pl.Series(nodes["weight"].copy()),
         "error": pl.Series(nodes["error"].copy()),
@@ -92,9 +95,11 @@ def _header(
     for index, column in enumerate(encoding.features):
         if index in levels:
             column = dataclasses.replace(column, levels=levels[index])
-        columns[column.name] = column if index in used else column.without_levels()
+        if index in used or not column.part:
+            columns[column.name] = column if index in used else column.without_levels()
     saved = options.saved()
     # What the defaults came to is saved, so that a later default cannot change their meaning.
+    saved["calendar"] = options.uses_calendar
     saved["criterion"] = encoding.criterion
     saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
     return Header(
@@ -109,6 +114,9 @@ def _header(
         classes=to_plain(own_labels(classes.labels, roles.label_dtype)) if classes else (),
         categorical_target=roles.dtypes[roles.target.name] in (pl.Categorical, pl.Enum),
         class_weights=tuple(classes.weights.tolist()) if classes else (),
+        is_balanced=options.class_weight == "balanced",
+        focus=classes.focus if classes else None,
+        is_edited=False,
         costs=classes.costs if classes else (),
         options=saved,
         tuning=tuning,

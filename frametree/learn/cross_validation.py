@@ -8,7 +8,7 @@ import numpy as np
 
 from frametree.compiled import Array
 from frametree.encode.batch import Block
-from frametree.learn.held_out import CROSS, LOSS, SQUARES, node_losses
+from frametree.learn.held_out import CROSS, LOSS, SQUARES, WITH_ROOT, node_losses
 from frametree.learn.path import Path, weakest_links
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
@@ -21,7 +21,8 @@ ENOUGH_OF_A_CLASS = 1_000
 _ALL_SIZES_UP_TO = 20_000  # rows; beyond, the largest folds pick the leaf size
 _ENOUGH_FOR_SIZE = 4_000  # held-out rows
 _WORTHWHILE = 0.998  # a smaller size is slower, so there it must lower the loss to this
-_STRENGTHS = (0, 1, 3, 10, 30, 100, 300)  # in rows of mean weight
+# A smaller tree may lose this share of the least loss, or of its gain over one leaf if less.
+TOLERANCE = 0.015
 _ROWS, _WEIGHT, _WEIGHT_SQUARES = range(3)
 
 
@@ -35,7 +36,7 @@ class _Curve(NamedTuple):
     def at(self, alpha: Array, unit: float) -> Array:
         ratio = self.unit / unit
         steps = np.searchsorted(self.alpha, alpha, side="right")
-        return np.asarray(self.sums[steps] * [ratio, ratio, ratio * ratio])
+        return np.asarray(self.sums[steps] * [ratio, ratio, ratio * ratio, ratio * ratio])
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,10 @@ class CrossValidation:
         by_class = trainer.total(functools.partial(_census, shape))
         self._census = by_class.sum(axis=2)
         self.folds = _useful_folds(by_class[_ROWS], may_stop=options.fold_column is None)
-        mean_weight = self._census[_WEIGHT].sum() / encoding.rows
-        self._strengths = [0.0 if isinstance(options.shrinkage, str) else float(options.shrinkage)]
+        self.strengths = [0.0 if isinstance(options.shrinkage, str) else float(options.shrinkage)]
         if options.shrinks_on_folds:
-            self._strengths = [float(strength * mean_weight) for strength in _STRENGTHS]
+            mean_weight = self._census[_WEIGHT].sum() / encoding.rows
+            self.strengths = [float(strength * mean_weight) for strength in self._kind.strengths]
 
     def choose(self, sizes: list[int]) -> Choice:
         min_leaf, curves = self._choose_size(sizes)
@@ -70,15 +71,27 @@ class CrossValidation:
         path = self._path(grown)
         # Each subtree is judged at the geometric middle of the alphas for which it is best.
         middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
-        error, se = self._errors(curves, middles)
+        error, se, gain_se = self._errors(curves, middles)
         last = len(middles) - 1 if self._options.prunes_on_folds else 0
-        strength = _first_least(error[: last + 1].min(axis=0))
-        error, se = error[:, strength], se[:, strength]
-        step = last - _first_least(error[last::-1])
+        # Leaves that each hold several equal targets show there is no noise to smooth or prune.
+        is_exact = (
+            self.strengths[0] == 0
+            and path.error[0] == 0
+            and 3 * path.leaves[0] <= self._trainer.encoding.rows
+        )
+        is_exact = is_exact and self._options.shrinks_on_folds and error[0, 0] < error[-1, 0] / 2
+        strength = 0 if is_exact else _first_least(error[: last + 1].min(axis=0))
+        error, se, gain_se = error[:, strength], se[:, strength], gain_se[:, strength]
+        best = last - _first_least(error[last::-1])
+        slack = 0.0 if is_exact else TOLERANCE * min(error[best], error[-1] - error[best])
         if self._options.prune == "1se":
-            step = int(np.flatnonzero(error[: last + 1] <= error[step] + se[step])[-1])
+            # A rare class's loss varies mostly with its count, which every subtree shares.
+            slack = max(
+                slack, min(se[best], gain_se[best]) if self._trainer.encoding.classes else se[best]
+            )
+        step = int(np.flatnonzero(error[: last + 1] <= error[best] + max(slack, 0))[-1])
         return Choice(
-            grown, min_leaf, self._strengths[strength], path, step, error, se, len(self.folds)
+            grown, min_leaf, self.strengths[strength], path, step, error, se, len(self.folds)
         )
 
     def _choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
@@ -108,7 +121,7 @@ class CrossValidation:
         grown = trainer.grow(min_leaf, fold, share)
         shape, root = grown.shape, grown.nodes[0]
         unit = float(root["error"] / root["weight"]) or 1.0
-        estimates = self._kind.estimate(grown, encoding, self._strengths, self._options)
+        estimates = self._kind.estimate(grown, encoding, self.strengths, self._options)
         measure = functools.partial(node_losses, shape, grown.router(encoding), estimates, unit)
         sums = trainer.total(measure, fold)
         alpha = self._path(grown).node_alpha / share
@@ -122,15 +135,25 @@ class CrossValidation:
         keep_root = self._options.first_split is not None
         return weakest_links(grown.shape, grown.nodes["error"], keep_root)
 
-    def _errors(self, curves: list[_Curve], alpha: Array) -> tuple[Array, Array]:
-        """The total held-out loss and its standard error, scaled up to the whole table."""
+    def _errors(self, curves: list[_Curve], alpha: Array) -> tuple[Array, Array, Array]:
+        """The held-out loss, its standard error, and that of its gain over the root."""
         unit = curves[0].unit
         sums = np.sum([curve.at(alpha, unit) for curve in curves], axis=0)
         held = self._census[:, self.folds].sum(axis=1)
-        mean = sums[..., LOSS] / held[_WEIGHT]
-        squares = sums[..., SQUARES] - 2 * mean * sums[..., CROSS] + mean**2 * held[_WEIGHT_SQUARES]
         scale = unit * self._census[_WEIGHT].sum() / held[_WEIGHT]
-        return np.maximum(sums[..., LOSS], 0) * scale, np.sqrt(np.maximum(squares, 0)) * scale
+
+        def standard_error(total: Array, cross: Array, squares: Array) -> Array:
+            mean = total / held[_WEIGHT]
+            spread = squares - 2 * mean * cross + mean**2 * held[_WEIGHT_SQUARES]
+            return np.asarray(np.sqrt(np.maximum(spread, 0)) * scale)
+
+        loss, cross, squares, with_root = (
+            sums[..., part] for part in (LOSS, CROSS, SQUARES, WITH_ROOT)
+        )
+        gain_se = standard_error(
+            loss - loss[-1], cross - cross[-1], squares - 2 * with_root + squares[-1]
+        )
+        return np.maximum(loss, 0) * scale, standard_error(loss, cross, squares), gain_se
 
 
 def _census(shape: tuple[int, int], block: Block) -> Array:

@@ -11,19 +11,19 @@ from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.tolerances import SUM_TIE
 
-LOSS, CROSS, SQUARES = range(3)
+LOSS, CROSS, SQUARES, WITH_ROOT = range(4)
 _PAIRS_PER_STEP = 200_000
 
 
 def node_losses(
     shape: Shape, router: Router, estimates: Sequence[Leaves], unit: float, block: Block
 ) -> Array:
-    """By node and estimate, over the rows that reach the node: sums of w·l, w²·l and w²·l².
+    """By node and estimate, over the rows that reach the node: sums of w·l, w²·l, w²·l², w²·l·r.
 
-    l is a row's loss there over `unit`, which keeps the squares in range.
+    l is a row's loss there over `unit`, which keeps the squares in range. r is l at the root.
     """
     leaf = router.leaves(block.keys)
-    sums = np.zeros((len(shape.right), len(estimates), 3))
+    sums = np.zeros((len(shape.right), len(estimates), 4))
     step = max(_PAIRS_PER_STEP // int(shape.depth[leaf].mean() + 1), 1) if len(leaf) else 1
     for start in range(0, len(leaf), step):
         rows, nodes = shape.ancestry(leaf[start : start + step])
@@ -38,8 +38,11 @@ def node_losses(
 def _add_losses(
     nodes: Array, rows: Array, weight: Array, loss: Array, sums: Array, estimate: int
 ) -> None:
-    for i in range(len(nodes)):
+    at_root = 0.0
+    for i in range(len(nodes) - 1, -1, -1):  # backward, each row's path starts at the root
         weighted = weight[rows[i]] * loss[i]
+        at_root = weighted if nodes[i] == 0 else at_root
+        sums[nodes[i], estimate, WITH_ROOT] += weighted * at_root
         sums[nodes[i], estimate, LOSS] += weighted
         sums[nodes[i], estimate, CROSS] += weighted * weight[rows[i]]
         sums[nodes[i], estimate, SQUARES] += weighted * weighted

@@ -11,7 +11,7 @@ _MOST_EQUATIONS = 1000
 def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
     """The sizes to choose among on the folds, largest first; or the one size to use."""
     if options.min_samples_leaf is not None:
-        return [options.min_samples_leaf]
+        return [options.leaf_rows(encoding.rows)]
     terms = len(encoding.roles.regressors) + 1
     if options.leaf == "linear":
         # With under four rows to a coefficient, the search fits each side's noise.
@@ -19,11 +19,11 @@ def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
         larger = [max(2 * least, 40), max(least, 20), 4 * encoding.rows // _MOST_EQUATIONS]
         sizes = [least, *(max(size, least) for size in larger if options.prunes_on_folds)]
     elif options.prunes_on_folds:
-        sizes = [20, 7, 3, 1]
+        sizes = [50, 7, 1]
     elif options.prune == "pessimistic":
         sizes = [7 if encoding.task == "regression" else 2]
     else:
-        sizes = [1]
+        return [1]
     wide = max(encoding.n_classes / _CLASSES_PER_STEP, 1)
     smallest = int(encoding.rows * wide // _ROWS_PER_STEP)
     return sorted({max(size, smallest) for size in sizes}, reverse=True)

@@ -9,6 +9,7 @@ from frametree.learn.cross_validation import CrossValidation
 from frametree.learn.held_out import no_worse_as_leaves
 from frametree.learn.leaf_size import leaf_sizes
 from frametree.learn.trainer import Trainer
+from frametree.model.figures import Figures
 from frametree.model.grown import Grown
 from frametree.model.header import Tuning
 from frametree.model.leaves import Leaves, leaves_for
@@ -20,6 +21,7 @@ _CONFIDENCE = 0.25  # C4.5's
 class Fitted(NamedTuple):
     grown: Grown
     leaves: Leaves
+    figures: Figures
     tuning: Tuning
 
 
@@ -40,7 +42,8 @@ def grow_and_prune(trainer: Trainer, options: Options) -> Fitted:
         collapsed[0] &= options.first_split is None
         grown = grown.collapse(collapsed)
         (leaves,) = kind.estimate(grown, encoding, [tuning.shrinkage], options)
-    return Fitted(grown, leaves.completed(grown, encoding, trainer.total), tuning)
+    leaves = leaves.completed(grown, encoding, trainer.total)
+    return Fitted(grown, leaves, leaves.figures(grown, encoding, trainer.total), tuning)
 
 
 def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
@@ -48,7 +51,9 @@ def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
     validation = CrossValidation(trainer, options) if trainer.encoding.n_folds else None
     if validation is None or not validation.folds:
         strength = 0.0 if isinstance(options.shrinkage, str) else float(options.shrinkage)
-        return trainer.grow(sizes[-1]), Tuning(sizes[-1], strength)
+        return trainer.grow(sizes[-1]), Tuning(
+            sizes[-1], validation.strengths[0] if validation else strength
+        )
     choice = validation.choose(sizes)
     # The folds may favour a leaf size that leaves no room for the split that the user named.
     while options.first_split is not None and len(choice.grown.nodes) == 1:

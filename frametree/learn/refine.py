@@ -39,7 +39,9 @@ def by_leaves(model: Model, leaves: int) -> Model:
     if tuning.path is not None and model.n_leaves < min(leaves, tuning.path["leaves"][0]):
         raise FrametreeError(
             f"This tree was pruned to {model.n_leaves:,} leaves and holds no larger one. Fit again "
-            f"with prune=None, min_samples_leaf={tuning.min_samples_leaf}, then call "
+            f"with prune=None, min_samples_leaf={tuning.min_samples_leaf}, "
+            f"criterion={model.header.criterion!r}, shrinkage={tuning.shrinkage:g}, "
+            f"calendar={model.header.options['calendar']}, then call "
             f"prune(leaves={leaves})."
         )
     path = _own_path(model)
@@ -50,7 +52,7 @@ def by_leaves(model: Model, leaves: int) -> Model:
 
 def by_validation(model: Model, data: Data) -> Model:
     header = model.header
-    block = read_labelled(model, data, weighted=True)
+    block = read_labelled(model, data).as_in_the_fit(model)
     if header.classes and block.target.max() < 0:
         raise FrametreeError(
             f"No validation row has one of the tree's classes, {listing(model.classes)}. "

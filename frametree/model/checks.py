@@ -11,6 +11,7 @@ import polars as pl
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.model.arrow_columns import flattened, numbers_of, require
 from frametree.model.cuts import float_at_most
+from frametree.model.figures import Figures
 from frametree.model.model import Model
 from frametree.model.shape import open_branches
 from frametree.model.table import SPLIT_COLUMNS, structure_columns
@@ -23,6 +24,7 @@ def check_model(model: Model) -> None:
     _check_structure(model)
     _check_splits(model)
     _check_totals(model)
+    _check_figures(model)
     model.leaves.check(model.table, model.shape)
     _check_path(model)
 
@@ -54,7 +56,11 @@ def _check_splits(model: Model) -> None:
     is_few = tests["node"].unique_counts().le(_MOST_TESTS).all()
     require(is_whole and is_few, "surrogates", "has too many splits, or an incomplete one")
     for (name,), part in tests.partition_by("feature", as_dict=True).items():
-        require(name in header.features and name in header.by_name, "feature", f"names {name!r}")
+        require(
+            name in header.by_name and header.by_name[name].source in header.features,
+            "feature",
+            f"names {name!r}",
+        )
         (_check_levels if header.by_name[name].has_levels else _check_cuts)(model, name, part)
 
 
@@ -93,9 +99,16 @@ def _as_threshold(column: Feature, exact: str) -> float:
 def _check_totals(model: Model) -> None:
     for name in ("rows", "weight"):
         amounts = numbers_of(model.table, name)
-        require((amounts > 0).all(), name, "is not positive")
+        require((amounts >= 0).all() and amounts[0] > 0, name, "is negative")
         require(model.shape.adds_up(amounts), name, "is not the sum of a node's children")
     require((numbers_of(model.table, "error") >= 0).all(), "error", "is negative")
+
+
+def _check_figures(model: Model) -> None:
+    for name in Figures._fields:
+        figure = model.table[name].drop_nulls()
+        is_valid = figure.is_finite().all() and (name == "observed" or (figure >= 0).all())
+        require(is_valid, name, "is negative or not finite")
 
 
 def _check_path(model: Model) -> None:

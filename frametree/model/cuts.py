@@ -53,7 +53,7 @@ def whole_thresholds(
 ) -> tuple[Array, list[str | None]]:
     """The cuts between integer keys: as floats, and as text where a float will not do."""
     column = encoding.features[feature]
-    dtype = encoding.roles.dtypes[column.name]
+    dtype = encoding.roles.dtype_of(column)
     is_cut = upper != MISSING
     exact: list[str | None] = [None] * len(lower)
     vocabulary = encoding.vocabularies.get(feature)

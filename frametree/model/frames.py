@@ -19,10 +19,6 @@ Compute = Callable[[pl.DataFrame], pl.DataFrame]
 _SAMPLE_ROWS = 1000
 
 
-def collect(data: Data, columns: Sequence[Feature]) -> pl.DataFrame:
-    return open_source(data, columns).collect([column.source for column in columns])
-
-
 def answer(
     data: Data,
     columns: Sequence[Feature],

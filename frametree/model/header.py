@@ -20,6 +20,8 @@ class Tuning:
     shrinkage: float = field(compare=False)
     folds: int = 0
     path: pl.DataFrame | None = field(default=None, compare=False)
+    # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.
+    is_by_labels: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,15 @@ class Header:
     classes: tuple[Any, ...]  # as `to_plain` gives them
     categorical_target: bool = field(compare=False)
     class_weights: tuple[float, ...] = field(compare=False)
+    is_balanced: bool = field(compare=False)  # whether those weights follow from the rows
+    focus: int | None = field(compare=False)
     costs: tuple[tuple[int, int, float], ...]
     options: dict[str, Any]
     tuning: Tuning
     skipped: dict[str, str] = field(compare=False)
     dropped_target: int = field(compare=False)
     dropped_weight: int = field(compare=False)
+    is_edited: bool = field(compare=False)
     notes: tuple[str, ...] = field(compare=False)  # lines of a text file that were left out
 
     @cached_property

@@ -1,49 +1,109 @@
 """Rows with a known target: reading them for a fitted tree, and scoring it."""
 
-import numpy as np
+from dataclasses import replace
+from typing import NamedTuple
 
-from frametree.encode.batch import Block, read_weights
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block, read_rates, read_weights
 from frametree.encode.target import without_nan
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
+from frametree.model.metrics import Metric
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
+from frametree.option_checks import check_choice
 from frametree.sources.inputs import Data, open_source
+from frametree.sources.source import Source
 
 
-def read_labelled(model: Model, data: Data, weighted: bool = False, inner: bool = True) -> Block:
-    """Rows with a missing target are left out. Class -1 is one that the tree never saw.
+class Labelled(NamedTuple):
+    """Class -1 is one that the tree never saw. With an exposure, the target is the rate."""
 
-    With `weighted`, rows count as they did in the fit, if the data has the weight column.
-    """
-    header = model.header
-    columns = [*model.inputs(inner), header.target]
-    weight_name = header.options["weight"] if weighted else None
-    source = open_source(data, columns + ([Feature(weight_name, "number")] if weight_name else []))
-    weight_name = weight_name if weight_name in source.schema() else None
-    names = [column.source for column in columns] + ([weight_name] if weight_name else [])
-    frame = source.collect(names)
-    labels = without_nan(frame.get_column(header.target.name))
-    labelled = labels.is_not_null().to_numpy()
-    if not labelled.any():
-        raise FrametreeError(
-            f"There are no rows with a value for the target {header.target.name!r}."
-        )
-    target = model.leaves.targets(header.target.name, labels)
-    weight = read_weights(frame, weight_name, labelled)
-    if weighted and header.class_weights:
-        weight *= np.append(header.class_weights, 1)[np.where(labelled, target, -1).astype(int)]
+    block: Block  # weighted by the fit's weight column, if the data has it
+    exposure: Array  # ones, for a tree that has none
+    is_known: Array  # for each row of the frame: whether it has a target, and so is in the block
+
+    @property
+    def weight(self) -> Array:
+        return np.asarray(self.block.weight * self.exposure)
+
+    def as_in_the_fit(self, model: Model) -> Block:
+        factors = np.append(model.header.class_weights, 1)
+        classes = self.block.target.astype(int) if len(factors) > 1 else -1
+        return replace(self.block, weight=self.weight * factors[classes])
+
+
+def open_labelled(
+    model: Model, data: Data, inputs: list[Feature], needs_target: bool = True
+) -> tuple[Source, list[str]]:
+    """The source, and the columns to read from it."""
+    target, options = model.header.target, model.header.options
+    weight, exposure = (
+        [Feature(options[n], "number")] if options[n] else [] for n in ("weight", "exposure")
+    )
+    source = open_source(data, [*inputs, target, *weight, *exposure])
+    needed = inputs
+    if needs_target or target.name in source.schema():
+        needed = [*inputs, target, *exposure, *(w for w in weight if w.name in source.schema())]
+    source.require(names := list(dict.fromkeys(feature.source for feature in needed)))
+    return source, names or source.schema().names()[:1]
+
+
+def labelled_in(
+    model: Model, frame: pl.DataFrame, names: list[str], inner: bool = False
+) -> Labelled:
+    name, options = model.header.target.name, model.header.options
+    labels, exposure = without_nan(frame.get_column(name)), np.ones(frame.height)
+    is_known = labels.is_not_null().to_numpy()
+    if options["exposure"]:
+        labels, exposure = read_rates(frame, name, options["exposure"])
+    target = model.leaves.targets(name, labels) if is_known.any() else np.zeros(frame.height)
+    weight = read_weights(
+        frame, options["weight"] if options["weight"] in names else None, is_known
+    )
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame, inner)
     block = Block(keys, target, weight, np.empty(0, np.int32), regressors)
-    return block if labelled.all() else block.take(np.flatnonzero(labelled))
+    return Labelled(
+        block if is_known.all() else block.take(np.flatnonzero(is_known)),
+        exposure[is_known],
+        is_known,
+    )
 
 
-def score_block(model: Model, block: Block) -> float:
-    """R², or accuracy."""
-    leaf = model.encoder.router.leaves(block.keys)
-    predicted = model.leaves.predict(leaf, block.regressors, np.arange(len(block)))
-    return model.leaves.score(block.target, predicted)
+def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool = True) -> Labelled:
+    source, names = open_labelled(model, data, model.inputs(inner))
+    rows = labelled_in(model, source.collect(names), names if weighted else [], inner)
+    if not len(rows.block):
+        raise FrametreeError(
+            f"There are no rows with a value for the target {model.header.target.name!r}."
+        )
+    return rows
 
 
-def score(model: Model, data: Data) -> float:
-    return score_block(model, read_labelled(model, data, inner=False))
+def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled:
+    rows = read_labelled(model, data, inner=False, weighted=weighted)
+    if not rows.weight.any():
+        amounts = "weight 0 or exposure 0" if model.header.options["exposure"] else "weight 0"
+        raise FrametreeError(f"Every row with a target has {amounts}.")
+    return rows
+
+
+def metric_named(model: Model, name: str) -> Metric:
+    check_choice(f"metric, for a {model.header.task} tree,", name, tuple(model.leaves.metrics))
+    return model.leaves.metrics[name]
+
+
+def measure(model: Model, rows: Labelled, metric: Metric) -> float:
+    """With an exposure, counts are compared with the counts that the rates predict."""
+    block, leaves = rows.block, model.leaves
+    at = model.encoder.router.leaves(block.keys), block.regressors, np.arange(len(block))
+    predicted = leaves.outputs(*at) if metric.takes_shares else leaves.predict(*at) * rows.exposure
+    return metric.measure(block.target * rows.exposure, predicted, block.weight)
+
+
+def score(model: Model, data: Data, name: str | None) -> float:
+    metric = metric_named(model, next(iter(model.leaves.metrics)) if name is None else name)
+    return measure(model, read_to_measure(model, data, weighted=name is not None), metric)

@@ -2,12 +2,17 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from frametree.encode.target import focus_class
+from frametree.model.arrow_columns import matrix_of
 from frametree.model.checksum import type_name, value_bytes
+from frametree.model.figures import Figures
+from frametree.model.header import to_plain
 from frametree.model.table import with_tree_columns
 
 
@@ -27,7 +32,14 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
     """The levels and the path leave the header, and the defaults of 0.1.0 are spelled out."""
     header = json.loads(header_text)
     options = header["options"]
-    options["criterion"] = header["criterion"]
+    options |= {
+        "criterion": header["criterion"],
+        "calendar": False,
+        "groups": None,
+        "exposure": None,
+    }
+    header |= {"is_balanced": False, "is_edited": False, "focus": None}
+    header["tuning"]["is_by_labels"] = True
     if options["shrinkage"] == "auto":
         is_smoothed = header["leaf"] == "linear" and options["prune"] in ("cv", "1se")
         options["shrinkage"] = "cv" if is_smoothed else 0.0
@@ -36,5 +48,30 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
         column["source"] = column.pop("name")
         levels[column["source"]] = column.pop("levels")
     path = header["tuning"].pop("path")
+    nodes = nodes.with_columns(**_figures(nodes, header))
     nodes = with_tree_columns(nodes, levels, None if path is None else pl.DataFrame(path))
     return nodes, json.dumps(header).encode()
+
+
+def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:
+    """Those that follow exactly from what format 1 held. The others are null until a refit."""
+    options, criterion = header["options"], header["criterion"]
+    figures: dict[str, Any] = dict.fromkeys(Figures._fields)
+    if options["weight"] is None:
+        figures["effective_rows"] = pl.col("rows")
+    if classes := header["classes"]:
+        weights = matrix_of(nodes, "class_weights", len(classes)) / header["class_weights"]
+        label = pl.Series(to_plain(nodes["value"])).replace_strict(classes, range(len(classes)))
+        right = weights[np.arange(len(weights)), label.to_numpy()]
+        figures["fitted_error"] = np.maximum(weights.sum(axis=1) - right, 0)
+        header["focus"] = focus = focus_class(classes, weights[0])
+        figures["observed"] = None if focus is None else weights[:, focus] / weights.sum(axis=1)
+        return figures
+    is_plain = not header["tuning"]["shrinkage"] and not options["monotone"]
+    if is_plain:
+        figures["fitted_error"] = pl.col("error")
+    if header["leaf"] == "linear" or (is_plain and criterion != "absolute_error"):
+        figures["observed"] = pl.col("value")
+    if header["leaf"] == "constant" and criterion == "squared_error":
+        figures["observed_variance"] = pl.col("error") / pl.col("weight")
+    return figures

@@ -84,8 +84,16 @@ class Model:
         return self.leaves.regressors_at(self.shape.is_leaf | inner)
 
     def inputs(self, inner: bool = False) -> list[Feature]:
-        """The columns that a prediction needs."""
-        return list(dict.fromkeys([*self.encoder.columns, *self.regressors(inner).values()]))
+        """The columns that a prediction needs, each once."""
+        used = [*self.encoder.columns, *self.regressors(inner).values()]
+        return [self.columns[name] for name in dict.fromkeys(feature.source for feature in used)]
+
+    @property
+    def split_inputs(self) -> list[Feature]:
+        """The columns that are needed to find a row's leaf."""
+        return [
+            self.columns[name] for name in dict.fromkeys(f.source for f in self.encoder.columns)
+        ]
 
     def check_node(self, node: object) -> None:
         is_whole = isinstance(node, Integral) and not isinstance(node, bool)
@@ -102,7 +110,11 @@ class Model:
         table = table.with_columns(pl.when(is_inner).then(pl.col(*SPLIT_COLUMNS)))
         used = set(tests_of(table)["feature"])
         header = self.header
-        columns = tuple(c if c.name in used else c.without_levels() for c in header.columns)
+        columns = tuple(
+            c if c.name in used else c.without_levels()
+            for c in header.columns
+            if c.name in used or not c.part
+        )
         tuning = header.tuning
         if not on_path and len(kept) < self.table.height:
             tuning = dataclasses.replace(tuning, path=None)

@@ -13,6 +13,7 @@ from frametree.options import Options
 from frametree.progress import Progress
 from frametree.search.criteria.base import Criterion
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.screening import screen
 from frametree.search.shards import bins
 from frametree.search.shards.driver import BetterBySweep, Driver, Job, Shards
 from frametree.search.shards.passes import Shard
@@ -25,7 +26,7 @@ from frametree.workers import A, R, Workers
 BRACKETS_FROM = 500_000  # rows; the sweep's random reads then miss the cache
 SWEEP_ROWS = 80_000
 SPARSE_SHARE = 1 / 24  # a node with less of the rows is read faster from a copy of its own
-_LEAF_SIZES = 4  # that the folds usually try
+_LEAF_SIZES = 3  # that the folds usually try
 _QUICK_WORK = 16_000
 _BRACKET_CLASSES = 20
 _BRACKET_LEVELS = 20_000
@@ -43,6 +44,12 @@ class InMemory:
         workers: Workers,
         progress: Progress,
     ) -> None:
+        pool = workers if block.keys.size > _CELLS_PER_CHUNK else workers.alone()
+        encoding, copy_folds = screen(
+            encoding,
+            lambda measure, combine: measure_in_chunks(block, measure, None, combine, pool),
+        )
+        block = copy_folds(block) if copy_folds else block
         self.encoding, self.criterion = encoding, criterion
         self._block, self._options, self._progress = block, options, progress
         job = job_for(options, encoding, criterion, 1, 1.0)
@@ -134,7 +141,7 @@ class _Growth:
 
     def _sort(self, job: Job) -> SortedBlock:
         self._progress.start("Sorting")
-        return sort_block(self._block, job.encoding, job.criterion, job.limits.guard, self._workers)
+        return sort_block(self._block, job.encoding, job.criterion, self._workers)
 
 
 def _brackets_pay(block: Block, job: Job) -> bool:

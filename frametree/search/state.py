@@ -34,6 +34,7 @@ class Table(NamedTuple):
     has_missing: Array
     has_ties: Array
     directions: Array
+    pools_rare: Array
     max_levels: int
 
 

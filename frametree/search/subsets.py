@@ -22,12 +22,12 @@ def list_levels(entries: Array, level_start: Array) -> int:
 
 
 @helper
-def group_levels(groups: Groups, n_levels: int, guard: bool) -> int:
+def group_levels(groups: Groups, n_levels: int, pools_rare: bool) -> int:
     """Under the guard, the rare levels of a node with many levels move as one."""
     count, pool = 0, -1
     for level in range(n_levels):
         rows = groups.level_start[level + 1] - groups.level_start[level]
-        rare = guard and n_levels > EXHAUSTIVE_LEVELS and rows < POOLED_BELOW
+        rare = pools_rare and n_levels > EXHAUSTIVE_LEVELS and rows < POOLED_BELOW
         group = pool
         if not rare or pool < 0:
             group, count = count, count + 1

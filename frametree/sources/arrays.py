@@ -38,6 +38,9 @@ class Converted:
     columns: dict[str, pl.Series] = field(default_factory=dict)
     levels: dict[str, pl.Series] = field(default_factory=dict)  # that categoricals declare
     unreadable: dict[str, str] = field(default_factory=dict)
+    offsets: dict[str, str] = field(
+        default_factory=dict
+    )  # such as +05:30, which polars holds as UTC
 
     @property
     def label_dtypes(self) -> dict[str, pl.DataType]:
@@ -52,6 +55,8 @@ class Converted:
             self.unreadable[name] = cause.rstrip(".")
             self.skip(name)
         else:
+            if offset := _offset_of(values):
+                self.offsets[name] = offset
             if levels is not None:
                 self.levels[name] = levels
 
@@ -61,6 +66,17 @@ class Converted:
 
 # With a categorical come its levels, in the type that they had.
 _Column = tuple[pl.Series, pl.Series | None]
+
+
+def _offset_of(values: Any) -> str | None:
+    kind = (
+        getattr(values.dtype, "pyarrow_dtype", values.dtype)
+        if isinstance(values, pd.Series)
+        else values.type
+    )
+    zone = getattr(kind, "tz", None) or ""
+    name = zone if isinstance(zone, str) else pa.lib.tzinfo_to_string(zone)
+    return name if name.startswith(("+", "-")) else None
 
 
 def _needs_conversion(kind: pa.DataType) -> bool:

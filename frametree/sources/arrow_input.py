@@ -46,4 +46,5 @@ def from_arrow(data: Any, flavour: Flavour = "arrow") -> Source:
         table.unreadable,
         index_columns(first.schema),
         stream=stream,
+        offsets=table.offsets,
     )

@@ -57,6 +57,7 @@ class FileTable:
             if any(part.spans(1 << 60) != [None] for part in self.parts)
             else None,
             files=self,
+            offsets=empty.offsets,
             rows=sum(counts) if len(counts) == len(self.parts) else None,
         )
 

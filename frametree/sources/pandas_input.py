@@ -28,4 +28,5 @@ def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> S
         table.unreadable,
         pandas_index=frame.index,
         declared_levels=table.levels,
+        offsets=table.offsets,
     )

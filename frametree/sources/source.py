@@ -53,6 +53,7 @@ class Source:
     stream: Iterator[pl.DataFrame] | None = None
     # For files: cuts these columns into reads of about so many rows, to be run anywhere.
     pieces: Callable[[Sequence[str], int], list[DeferredFrame]] | None = None
+    offsets: dict[str, str] = field(default_factory=dict)  # fixed zones, which `frame` holds as UTC
     files: Files | None = None  # `frame` then has their columns and no rows
     rows: int | None = None  # in the files, if that is known
     remedy: Callable[[list[str]], str] = _leave_out  # for these unreadable columns

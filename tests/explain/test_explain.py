@@ -45,7 +45,7 @@ def test_importance_by_gain_equals_scikit_learn():
 def test_importance_by_permutation():
     frame = friedman(4000, 5).with_columns(y=3 * pl.col("x0") + pl.col("x1"))
     # Shuffling a term adds twice its variance to the squared error.
-    found = dict(textbook(frame, leaf="linear").importance(frame).iter_rows())
+    found = dict(textbook(frame, leaf="linear").importance(frame, metric="r2").iter_rows())
     assert found == pytest.approx({"x0": 1.8, "x1": 0.2, "x2": 0, "x3": 0, "x4": 0}, abs=0.06)
 
 

@@ -120,7 +120,8 @@ def test_rare_class():
     frame = pl.DataFrame({"x": [0] * 50 + [1] * 50, "y": [1] + [0] * 49 + [1] * 20 + [0] * 30})
     for data in (frame, frame.to_pandas()):
         shares = data.cart.fit(target="y").predict_proba(pl.DataFrame({"x": [0, 1]}))
-        assert shares["1"].to_list() == pytest.approx([0.02, 0.40])
+        # The least shrinkage, of one row, moves each rate 1/101 of the way to the overall 21%.
+        assert shares["1"].to_list() == pytest.approx([0.02 + 0.19 / 101, 0.40 - 0.19 / 101])
 
 
 @pytest.mark.parametrize("seed", range(5))

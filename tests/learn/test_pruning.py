@@ -55,7 +55,7 @@ def test_path_equals_scikit_learn():
 )
 def test_cross_validation_equals_refitting(target, options):
     frame = messy(0, 150, target, weighted=True).with_columns(f=pl.int_range(150) % 7 // 3)
-    options = options | {"weight": "w", "min_samples_leaf": 4}
+    options = {"weight": "w", "min_samples_leaf": 4, "shrinkage": 0, "calendar": False} | options
     path = ft.fit(frame, "y", folds="f", min_gain=0.8, category_guard=False, **options).pruning_path
     middles = [*np.sqrt(path["alpha"][:-1] * path["alpha"][1:]), 1e300]
     losses, weights = [[] for _ in middles], []
@@ -74,7 +74,7 @@ def test_cross_validation_equals_refitting(target, options):
                 brier = (
                     (pruned.predict_proba(held).to_numpy() - (y[:, None] == tree.classes)) ** 2
                 ).sum(1)
-                found += list((guess != y) + 0.1 * brier)
+                found += list(brier)
             elif target == "count":
                 found += list(2 * (y * np.log(np.maximum(y, 1) / guess) - y + guess))
             else:
@@ -91,7 +91,8 @@ def test_the_chosen_size_and_the_whole_path():
     path = best.pruning_path
     lowest = path.sort("cv_error", "leaves").row(0, named=True)
     near = path.filter(pl.col("cv_error") <= lowest["cv_error"] + lowest["cv_se"])
-    assert (best.n_leaves, modest.n_leaves) == (lowest["leaves"], near["leaves"].min())
+    close = path.filter(pl.col("cv_error") <= 1.015 * lowest["cv_error"])
+    assert (best.n_leaves, modest.n_leaves) == (close["leaves"].min(), near["leaves"].min())
     assert path["leaves"][0] > best.n_leaves > modest.n_leaves
     assert best.prune(leaves=3).pruning_path.equals(path)
     assert splits_of(best.prune(leaves=modest.n_leaves)) == splits_of(modest)

@@ -1,9 +1,10 @@
 """All that the rest of the package may ask of a kind of leaf."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
 
+import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
@@ -11,11 +12,16 @@ from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
+from frametree.model.figures import Figures, Total
 from frametree.model.formula import Formula
 from frametree.model.grown import Grown
 from frametree.model.header import Header
+from frametree.model.metrics import Metric
 from frametree.model.shape import Shape
 from frametree.options import Options
+
+if TYPE_CHECKING:
+    from frametree.model.model import Model
 
 
 class Leaves(ABC):
@@ -23,6 +29,8 @@ class Leaves(ABC):
 
     title: ClassVar[str]
     table_columns: ClassVar[dict[str, pl.DataType]] = {}  # beyond `value`
+    strengths: ClassVar[tuple[float, ...]] = (0, 1, 3, 10, 30, 100, 300)  # of shrinkage, in rows
+    metrics: ClassVar[dict[str, Metric]]
     has_equations: ClassVar = False  # which take more room in a rule or a picture than a value
 
     # Fitting
@@ -34,9 +42,12 @@ class Leaves(ABC):
     ) -> list[Self]:
         """The predictions at each strength of shrinkage."""
 
-    def completed(self, grown: Grown, encoding: Encoding, total: Callable[..., Array]) -> Self:
+    def completed(self, grown: Grown, encoding: Encoding, total: Total) -> Self:
         """With whatever needs a last pass over the rows, which `Trainer.total` makes."""
         return self
+
+    @abstractmethod
+    def figures(self, grown: Grown, encoding: Encoding, total: Total) -> Figures: ...
 
     @abstractmethod
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
@@ -101,16 +112,17 @@ class Leaves(ABC):
     def targets(self, name: str, values: pl.Series) -> Array:
         """A target column as `predict` would give it. A class that the tree never saw is -1."""
 
-    @abstractmethod
-    def score(self, target: Array, predicted: Array) -> float: ...
-
     def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
         """The error that `drift` reports."""
         return self.loss(nodes, block, rows)
 
-    def training_errors(self, error: Array, weight: Array) -> tuple[Array, Array]:
-        """Each node's total of `row_errors` in training, and the weight that it is over."""
-        return error, weight
+    def own_weights(self, weight: Array) -> Array:
+        """Each node's weight without class weights."""
+        return weight
+
+    def importances(self, model: "Model") -> tuple[Array, dict[str, float]]:
+        """What each split gains, and what each regressor adds to that."""
+        return np.maximum(model.shape.step_gains(model.array("error")), 0), {}
 
     # Wording
 

@@ -1,5 +1,6 @@
 """A number in each leaf."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +15,16 @@ from frametree.encode.encoding import Encoding
 from frametree.encode.target import as_numbers
 from frametree.errors import FrametreeError
 from frametree.model.arrow_columns import numbers_of
+from frametree.model.figures import Figures, Total, effective_rows
 from frametree.model.formula import ByLeaf, Formula
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.pessimistic import error_bound
 from frametree.model.leaves.shrinkage import keep_monotone, shrink
-from frametree.model.losses import LOSSES
+from frametree.model.metrics import FOR_NUMBERS, LOSSES
 from frametree.model.shape import Shape
+from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.wording import lost_digits, number_text
 
@@ -29,6 +32,7 @@ from frametree.wording import lost_digits, number_text
 @dataclass(frozen=True)
 class Constants(Leaves):
     title: ClassVar = "Regression tree"
+    metrics: ClassVar = FOR_NUMBERS
 
     value: Array
     criterion: str
@@ -39,6 +43,36 @@ class Constants(Leaves):
     ) -> list[Self]:
         shrunk = (shrink(grown, grown.nodes["value"][:, None], s)[:, 0] for s in strengths)
         return [cls(keep_monotone(grown, encoding, value), encoding.criterion) for value in shrunk]
+
+    def figures(self, grown: Grown, encoding: Encoding, total: Total) -> Figures:
+        weight, mean, error = (grown.nodes[name] for name in ("weight", "value", "error"))
+        rows = effective_rows(grown, encoding, total)
+        if self.criterion == "absolute_error":  # whose own figures are about the median
+            sums = (
+                total(functools.partial(self._sums, grown.shape, grown.router(encoding))) / weight
+            )
+            variance = np.maximum(sums[1] - np.square(sums[0]), 0)
+            return Figures(self.value + sums[0], variance, rows, sums[2] * weight)
+        # About any other value, these losses are that about the mean plus the mean's own.
+        fitted = error + weight * np.maximum(LOSSES[self.criterion](mean, self.value), 0)
+        variance = (
+            error / weight if self.criterion == "squared_error" else np.full(len(mean), np.nan)
+        )
+        return Figures(mean.copy(), variance, rows, fitted)
+
+    def _sums(self, shape: Shape, router: Router, block: Block) -> Array:
+        """By node: the weighted sums of the residuals, of their squares and of their sizes."""
+        sums = np.zeros((3, len(self.value)))
+        nodes, weight, target = router.leaves(block.keys), block.weight, block.target
+        while len(nodes):
+            residual = target - self.value[nodes]
+            for total, amounts in zip(
+                sums, (residual, np.square(residual), np.abs(residual)), strict=True
+            ):
+                total += np.bincount(nodes, weight * amounts, len(total))
+            below = nodes > 0
+            nodes, weight, target = shape.parent[nodes[below]], weight[below], target[below]
+        return sums
 
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
         predicted = self.predict(nodes, block.regressors, rows)
@@ -76,13 +110,6 @@ class Constants(Leaves):
 
     def targets(self, name: str, values: pl.Series) -> Array:
         return as_numbers(name, values)
-
-    def score(self, target: Array, predicted: Array) -> float:
-        """R²."""
-        residual = np.square(target - predicted).sum()
-        if target.min() == target.max():
-            return float(residual == 0)
-        return float(1 - residual / np.square(target - target.mean()).sum())
 
     @cached_property
     def _shared_digits(self) -> int:

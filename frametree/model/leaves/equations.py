@@ -1,9 +1,9 @@
 """An equation in each leaf. `value` is still the node's mean."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ from frametree.model.arrow_columns import (
     require,
     rows_as_lists,
 )
+from frametree.model.figures import Figures, Total, effective_rows
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.leaves.constants import Constants
@@ -32,6 +33,9 @@ from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.tolerances import SUM_TIE
 from frametree.wording import lost_digits, name_text, number_text
+
+if TYPE_CHECKING:
+    from frametree.model.model import Model
 
 _MARGIN = 0.1  # of a node's range, on each side
 
@@ -85,7 +89,7 @@ class Equations(Constants):
             )
         return found
 
-    def completed(self, grown: Grown, encoding: Encoding, total: Callable[..., Array]) -> Self:
+    def completed(self, grown: Grown, encoding: Encoding, total: Total) -> Self:
         """Widen the output ranges, so that they change no training row's fit."""
         free = replace(self, own=self.own._replace(extrapolate=True))
         measure = functools.partial(free._extremes, grown.shape, grown.router(encoding))
@@ -93,6 +97,36 @@ class Equations(Constants):
         high = np.maximum(self.own.output_high, greatest)
         low = np.minimum(self.own.output_low, -negative_least)
         return replace(self, own=self.own._replace(output_low=low, output_high=high))
+
+    def figures(self, grown: Grown, encoding: Encoding, total: Total) -> Figures:
+        weight, products = grown.nodes["weight"], grown.summary[:, :MEAN]
+        signed = np.column_stack([-self.own.slopes, np.ones(len(weight))])
+        fitted = np.maximum(
+            np.einsum("ni,nij,nj->n", signed, products, signed), grown.nodes["error"]
+        )
+        return Figures(
+            self.value, products[:, -1, -1] / weight, effective_rows(grown, encoding, total), fitted
+        )
+
+    def importances(self, model: "Model") -> tuple[Array, dict[str, float]]:
+        """A split gains by parting two means or equations. A leaf's equation explains the rest.
+
+        Its regressors share that by the square of how far each moves it over the leaf's range.
+        """
+        shape, weight, own = model.shape, model.array("weight"), self.own
+        by_means = -shape.step_gains(weight * np.square(self.value - self.value[0]))
+        swings = np.square(own.slopes * own.high - own.slopes * own.low)[shape.is_leaf]
+        explained = (weight * model.array("observed_variance") - model.array("fitted_error"))[
+            shape.is_leaf
+        ]
+        # Format 1 held no variance, so there each regressor is taken to be evenly spread.
+        if_even = weight[shape.is_leaf] * swings.sum(axis=1) / (12 * (1 + 2 * _MARGIN) ** 2)
+        explained = np.maximum(np.where(np.isnan(explained), if_even, explained), 0)
+        shares = swings / np.maximum(swings.sum(axis=1, keepdims=True), 1e-300)
+        names = (regressor.name for regressor in self.regressors)
+        return np.maximum(super().importances(model)[0], by_means), dict(
+            zip(names, explained @ shares, strict=True)
+        )
 
     def _extremes(self, shape: Shape, router: Router, block: Block) -> Array:
         rows, nodes = shape.ancestry(router.leaves(block.keys))

@@ -15,29 +15,34 @@ from frametree.encode.encoding import Encoding, own_labels
 from frametree.encode.target import cost_matrix
 from frametree.errors import FrametreeError, listing
 from frametree.model.arrow_columns import matrix_of, require, rows_as_lists
+from frametree.model.figures import Figures, Total, effective_rows
 from frametree.model.formula import ByLeaf, Formula
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.pessimistic import cost_bound
 from frametree.model.leaves.shrinkage import keep_monotone, shrink
+from frametree.model.metrics import FOR_CLASSES
 from frametree.model.shape import Shape
 from frametree.options import Options
 from frametree.tolerances import CONSISTENT, SUM_TIE
 from frametree.wording import number_text
 
-_BRIER_SHARE = 0.1
+_BRIER_SHARE = 0.1  # beside costs, so that a split which changes only probabilities still counts
 _LISTED_CLASSES = 20
 
 
 @dataclass(frozen=True)
 class Shares(Leaves):
     title: ClassVar = "Classification tree"
+    strengths: ClassVar = Leaves.strengths[1:]  # some shrinkage keeps probabilities off 0 and 1
+    metrics: ClassVar = FOR_CLASSES
     table_columns: ClassVar = dict.fromkeys(("class_weights", "probabilities"), pl.List(pl.Float64))
 
     classes: pl.Series
     factors: Array  # by class: what `class_weight` multiplied its rows' weights by
     costs: Array | None
+    focus: int | None  # of two classes, the one whose rate people want
     weights: Array  # by node and class
     probabilities: Array
 
@@ -53,7 +58,9 @@ class Shares(Leaves):
             if encoding.directions.any() and encoding.n_classes == 2:
                 last = keep_monotone(grown, encoding, shares[:, 1])
                 shares = np.column_stack([1 - last, last])
-            found.append(cls(labels, classes.weights, classes.cost_matrix, weights, shares))
+            found.append(
+                cls(labels, classes.weights, classes.cost_matrix, classes.focus, weights, shares)
+            )
         return found
 
     @cached_property
@@ -69,12 +76,22 @@ class Shares(Leaves):
     def _squares(self) -> Array:
         return np.asarray(np.square(self.probabilities).sum(axis=1))
 
+    def figures(self, grown: Grown, encoding: Encoding, total: Total) -> Figures:
+        weight, blank = self.observed.sum(axis=1), np.full(len(self.label), np.nan)
+        rate = blank if self.focus is None else self.observed[:, self.focus] / weight
+        wrong = np.maximum(weight - self.observed[np.arange(len(weight)), self.label], 0)
+        return Figures(rate, blank, effective_rows(grown, encoding, total), wrong)
+
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
-        true, label = block.target[rows].astype(np.intp), self.label[nodes]
+        """The Brier score, or with costs the label's cost. Both are proper scores."""
+        true = block.target[rows].astype(np.intp)
         known = true >= 0
-        wrong = true != label if self.costs is None else np.where(known, self.costs[true, label], 1)
         brier = 1 - 2 * known * self.probabilities[nodes, true] + self._squares[nodes]
-        return np.asarray(wrong + _BRIER_SHARE * brier)
+        if self.costs is None:
+            return np.asarray(brier)
+        return np.asarray(
+            np.where(known, self.costs[true, self.label[nodes]], 1) + _BRIER_SHARE * brier
+        )
 
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
         return cost_bound(rows, self.weights, self.label, self.costs, confidence)
@@ -89,11 +106,12 @@ class Shares(Leaves):
     @classmethod
     def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
         count = len(header.classes)
-        require(count > 0, "value", "has no classes")
+        require(count > 0 and header.focus in (None, *range(count)), "value", "has no classes")
         return cls(
             header.labels(table["value"].dtype),
             np.array(header.class_weights, np.float64).reshape(count),
             cost_matrix(header.costs, count),
+            header.focus,
             matrix_of(table, "class_weights", count),
             matrix_of(table, "probabilities", count),
         )
@@ -144,16 +162,11 @@ class Shares(Leaves):
     def targets(self, name: str, values: pl.Series) -> Array:
         return class_codes(name, values, self.classes)
 
-    def score(self, target: Array, predicted: Array) -> float:
-        """Accuracy."""
-        return float(np.mean(predicted == target))
-
     def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
         return np.asarray(self.label[nodes] != block.target[rows])
 
-    def training_errors(self, error: Array, weight: Array) -> tuple[Array, Array]:
-        weight = self.observed.sum(axis=1)
-        return weight - self.observed[np.arange(len(weight)), self.label], weight
+    def own_weights(self, weight: Array) -> Array:
+        return np.asarray(self.observed.sum(axis=1))
 
     def value_text(self, node: int, digits: int) -> str:
         return str(self.classes[int(self.label[node])])

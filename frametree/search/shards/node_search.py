@@ -154,7 +154,8 @@ class NodeSearch:
         groups.level_start[:] = np.append(0, sums[:, COUNT].cumsum())
         goal = rules.goal_for(self._node, self._limits, self._least, self._is_forced, False, 0)
         criterion = self._method.for_tallies(self._criterion.rows, len(levels))
-        gain = _best_subset(criterion, self._node, groups, sums, self._limits, goal)
+        pools_rare = bool(self._encoding.pools_rare[column])
+        gain = _best_subset(criterion, self._node, groups, sums, self._limits, goal, pools_rare)
         if gain == -math.inf or gain <= self._best - self._node.tolerance:
             return
         self._best = max(self._best, gain)
@@ -199,9 +200,15 @@ def _piece(column: int, gain: float, missing: Array, missing_left: bool, levels:
 
 @kernel_taking(lambda _, node, groups, sums, *more: 100 * sums.size, compile_seconds=1.5)
 def _best_subset(
-    criterion: SumCriterion, node: Node, groups: Groups, sums: Array, limits: Limits, goal: Goal
+    criterion: SumCriterion,
+    node: Node,
+    groups: Groups,
+    sums: Array,
+    limits: Limits,
+    goal: Goal,
+    pools_rare: bool,
 ) -> float:
-    count = group_levels(groups, len(sums), limits.guard)
+    count = group_levels(groups, len(sums), pools_rare)
     if count < 2:
         return -math.inf
     criterion.clear_groups(node, count)

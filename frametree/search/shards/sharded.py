@@ -19,6 +19,7 @@ from frametree.search.best_first import keep_best_first
 from frametree.search.budget import Budget
 from frametree.search.criteria import criterion_for
 from frametree.search.in_memory import grow_block, job_for, measure_in_chunks, rolled_up
+from frametree.search.screening import screen
 from frametree.search.shards import bins
 from frametree.search.shards.driver import Driver, Shards
 from frametree.search.shards.passes import Shard
@@ -79,6 +80,11 @@ class Sharded:
             grow_block,
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
+
+        self.encoding, copy_folds = screen(encoding, lambda how, add: self.total(how, None, add))
+        if copy_folds:
+            handles = runner.keep(_refold, ((handle, copy_folds) for handle in handles))
+            self._shards = self._shards._replace(handles=handles)
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return list(map(job, items))
@@ -164,6 +170,10 @@ def _settle(
     for column in zip(block.keys, edges, binned, strict=True):
         bins.bin_keys(*column)
     return Shard(block, binned)
+
+
+def _refold(shard: Shard, refold: Callable[[Block], Block]) -> Shard:
+    return shard._replace(block=refold(shard.block))
 
 
 def _measure(

@@ -55,7 +55,15 @@ def search_columns(
             least = floor if table.is_category[column] else least_gain(floor, forced, limits, node)
             goal = goal_for(node, limits, least, forced, final, table.directions[column])
             if table.is_category[column]:
-                gain = _search_levels(criterion, node, considered, limits, scratch.groups, goal)
+                gain = _search_levels(
+                    criterion,
+                    node,
+                    considered,
+                    limits,
+                    scratch.groups,
+                    goal,
+                    table.pools_rare[column],
+                )
             else:
                 cut, missing_left = _search_cuts(
                     criterion, node, considered, observed, limits, scratch.spare, goal
@@ -70,10 +78,16 @@ def search_columns(
 
 @helper
 def _search_levels(
-    criterion: Criterion, node: Node, entries: Array, limits: Limits, groups: Groups, goal: Goal
+    criterion: Criterion,
+    node: Node,
+    entries: Array,
+    limits: Limits,
+    groups: Groups,
+    goal: Goal,
+    pools_rare: bool,
 ) -> float:
     n_levels = list_levels(entries, groups.level_start)
-    count = group_levels(groups, n_levels, limits.guard)
+    count = group_levels(groups, n_levels, pools_rare)
     if count < 2:
         return -math.inf
     criterion.clear_groups(node, count)

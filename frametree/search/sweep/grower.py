@@ -64,6 +64,7 @@ class Sweep:
             columns.has_missing,
             columns.has_ties,
             encoding.directions,
+            encoding.pools_rare,
             columns.max_levels,
         )
         self._row_work = len(block.keys) * kind.cost(block)

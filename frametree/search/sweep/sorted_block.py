@@ -32,7 +32,7 @@ class SortedBlock:
 
 
 def sort_block(
-    block: Block, encoding: Encoding, criterion: type[Criterion], guard: bool, workers: Workers
+    block: Block, encoding: Encoding, criterion: type[Criterion], workers: Workers
 ) -> SortedBlock:
     columns = [*block.keys, *([float_keys(block.target)] if criterion.sorts_target else [])]
     entries = np.empty((len(columns), len(block)), np.uint32)
@@ -46,7 +46,11 @@ def sort_block(
     max_levels = max_groups = 1
     for index in np.flatnonzero(is_category).tolist():
         rows = np.diff(np.flatnonzero(entries[index] < TIED), append=len(block))
-        groups = max(EXHAUSTIVE_LEVELS, (rows >= POOLED_BELOW).sum() + 1) if guard else len(rows)
+        groups = (
+            max(EXHAUSTIVE_LEVELS, (rows >= POOLED_BELOW).sum() + 1)
+            if encoding.pools_rare[index]
+            else len(rows)
+        )
         check_level_count(encoding, index, groups)
         max_levels, max_groups = max(max_levels, len(rows)), max(max_groups, int(groups))
     return SortedBlock(

@@ -149,7 +149,7 @@ def _settle(
         rows, node, record, table, limits, scratch, output, column, cut.rows, missing_left
     )
     if surrogates is not None:
-        add_surrogates(rows, node, record, table, limits, scratch, output, left, right)
+        add_surrogates(rows, node, record, table, scratch, output, left, right)
     _make_children(rows, node, record, table, scratch, output)
 
 

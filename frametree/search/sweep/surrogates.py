@@ -5,16 +5,7 @@ from typing import Any
 from frametree.compiled import Array, helper
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED, is_heavier
 from frametree.search.criteria.base import POSITION, TIED, Node, Rows
-from frametree.search.state import (
-    LEVELS,
-    MAX_SURROGATES,
-    TESTS,
-    Groups,
-    Limits,
-    Output,
-    Scratch,
-    Table,
-)
+from frametree.search.state import LEVELS, MAX_SURROGATES, TESTS, Groups, Output, Scratch, Table
 from frametree.search.subsets import group_levels, list_levels
 from frametree.search.sweep.columns import count_observed, key_of
 from frametree.search.sweep.routing import apply_test, new_test, write_levels
@@ -28,7 +19,6 @@ def add_surrogates(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
     scratch: Scratch,
     output: Output,
     left: float,
@@ -43,7 +33,7 @@ def add_surrogates(
         agreed[column] = 0.0
         # A monotone column that stood in for another could move a prediction the wrong way.
         if column != split["column"] and not table.directions[column]:
-            agreed[column] = _imitate(rows, node, record, table, limits, scratch, output, column)
+            agreed[column] = _imitate(rows, node, record, table, scratch, output, column)
     for _ in range(MAX_SURROGATES):
         best, bar = -1, max(left, right)
         for column in range(len(agreed)):
@@ -52,7 +42,7 @@ def add_surrogates(
         if best < 0:
             break
         agreed[best] = 0.0
-        _imitate(rows, node, record, table, limits, scratch, output, best)
+        _imitate(rows, node, record, table, scratch, output, best)
         test = output.tests[output.counts[TESTS]]
         test["agreement"] = bar / (left + right)
         output.counts[TESTS] += 1
@@ -64,14 +54,7 @@ def add_surrogates(
 
 @helper
 def _imitate(
-    rows: Rows,
-    node: Node,
-    record: Any,
-    table: Table,
-    limits: Limits,
-    scratch: Scratch,
-    output: Output,
-    column: int,
+    rows: Rows, node: Node, record: Any, table: Table, scratch: Scratch, output: Output, column: int
 ) -> float:
     """Write a column's best imitation as the next test, and return the weight that agrees."""
     entries = table.entries[column, node.start : node.stop]
@@ -79,23 +62,16 @@ def _imitate(
     test = new_test(output, column)
     if table.is_category[column]:
         groups = scratch.groups
-        return _imitate_by_levels(rows, record, table, limits, groups, output, entries, test)
+        return _imitate_by_levels(rows, record, table, groups, output, entries, test)
     return _imitate_by_cut(rows, table, entries, test)
 
 
 @helper
 def _imitate_by_levels(
-    rows: Rows,
-    record: Any,
-    table: Table,
-    limits: Limits,
-    groups: Groups,
-    output: Output,
-    entries: Array,
-    test: Any,
+    rows: Rows, record: Any, table: Table, groups: Groups, output: Output, entries: Array, test: Any
 ) -> float:
     n_levels = list_levels(entries, groups.level_start)
-    count = group_levels(groups, n_levels, limits.guard)
+    count = group_levels(groups, n_levels, table.pools_rare[test["column"]])
     for group in range(count):
         groups.scores[group] = 0.0
     agreed = 0.0
