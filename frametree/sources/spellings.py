@@ -18,6 +18,7 @@ _AMOUNT = (
     r"^(?<open>[(+\-−]?)(?<before>\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3}\s)?\s?(?<sign>[(+\-−]?)"
     r"(?<digits>[\d.,]([\d.,'’\s]*\d)?)(?<after>\s?(\p{Sc}|%|°[CF]?|[a-zµ][\p{L}/²³]{0,7})|\s[\p{L}/²³]{1,8})?\)?$"
 )
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥₠-₿]")
 _CLOCK = r"(?i)(^|T|,? )(\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?)$"
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
@@ -41,9 +42,14 @@ class Numbers(Spelling):
     def choice(self) -> tuple[str, bool]:  # type: ignore[override]
         return "decimal_comma", self.decimal_comma
 
+    @property
+    def has_unit(self) -> bool:
+        """Unlike a currency, a unit may set the scale, so only a zero can go without it."""
+        return bool(self.affix) and not _CURRENCY.fullmatch(self.affix or "")
+
     def parse(self, text: pl.Series) -> pl.Series:
         plain = _narrowest(text)
-        is_plain = plain.null_count() == text.null_count()
+        is_plain = plain.null_count() == text.null_count() and not self.has_unit
         if is_plain and not (self.decimal_comma and plain.dtype.is_float()):
             return plain
         if is_plain and not text.str.contains(r"\.\d{3}$").any():  # a quick no, for most decimals
@@ -59,6 +65,8 @@ class Numbers(Spelling):
         bare = pl.concat_str(sign, digits.str.replace_all(f"[{groups}]", ""), ignore_nulls=True)
         as_written = pl.when(~pl.col("text").str.contains(f"[{groups}]")).then("text")
         chosen = pl.when(is_number).then(bare).otherwise(as_written)
+        if self.has_unit:
+            chosen = pl.when((affix == self.affix) | digits.str.contains("^[0.,]+$")).then(chosen)
         return _narrowest(parts.select(chosen.str.replace(",", ".", literal=True)).to_series())
 
 

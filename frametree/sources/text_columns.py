@@ -125,6 +125,7 @@ class Survey:
     def _problem(self, given: dict[str, bool]) -> Problem | None:
         sample = pl.Series(list(self._sample))
         tried = _agreeing(self._candidates(), given) or [Booleans()]
+        tried += [Numbers(s.decimal_comma) for s in tried if isinstance(s, Numbers)]
         best = min(tried, key=lambda spelling: spelling.parse(sample).null_count())
         strays = sample.filter(best.parse(sample).is_null()).to_list() or [sample[-1]]
         held = f"row {self._sample[strays[0]] + 1:,} holds {strays[0][:40]!r}"

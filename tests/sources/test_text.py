@@ -411,3 +411,16 @@ def test_public_files_fit_with_no_option(name, target, rows):
     assert tree.score(path) > 0.6
     if name in ("Auto.csv", "bike-daily.csv"):
         assert ft.fit(pd.read_csv(path), target, max_depth=4) == tree
+
+
+@pytest.mark.parametrize("odd", ["1.2k", "2 million", "50%", "1h", "$2k"])
+def test_a_unit_on_only_some_numbers_is_refused(odd, tmp_path):
+    with pytest.raises(ft.FrametreeError, match=f"row 61 holds '{re.escape(odd)}'"):
+        column(tmp_path, [*map(str, range(100, 160)), odd])
+
+
+def test_a_zero_needs_no_unit_and_a_price_no_currency(tmp_path):
+    assert column(tmp_path, ["0", "$1.99", "5"]) == [0, 1.99, 5]
+    assert column(tmp_path, ["0", "1.5%", "0.0"]) == [0, 1.5, 0]
+    with pytest.raises(ft.FrametreeError, match="looks like numbers"):
+        column(tmp_path, ["900", "1.2k", "901", "2.2k"])
