@@ -46,11 +46,12 @@ class TextTable(FileTable):
             if self._may_be_typed(name)
         }
         self._rows = sum(self._survey(part, surveys) for part in parts)
-        self.choices = self._usual_choices(list(surveys.values()))
+        shown = self._shown_choices(list(surveys.values()))
+        # With nothing else to go by, only semicolons leave the decimal mark in doubt.
+        default = {"decimal_comma": False} if self.separator != ";" else {}
+        self.choices = default | shown
         self._decided = {
-            name: survey.decide(
-                self._given_choices(name), self._fitted_choices(name) | self.choices
-            )
+            name: survey.decide(self._given_choices(name), default | self._habit(survey) | shown)
             for name, survey in surveys.items()
         }
 
@@ -160,11 +161,15 @@ class TextTable(FileTable):
         feature = (self._wanted or {}).get(name)
         return dict([feature.choice]) if feature and feature.choice else {}
 
-    def _usual_choices(self, surveys: list[Survey]) -> dict[str, bool]:
-        """What the file's other columns show. Failing that, only semicolons leave a doubt."""
+    def _habit(self, survey: Survey) -> dict[str, bool]:
+        """Training settles a doubt, except that 1.100 between commas is an ordinary decimal."""
+        is_ordinary = self.separator == "," and "." in (survey.disputed or "")
+        return {} if is_ordinary else self._fitted_choices(survey.name)
+
+    def _shown_choices(self, surveys: list[Survey]) -> dict[str, bool]:
+        """What the file's other columns show."""
         shown = {choice for survey in surveys for choice in survey.settled()}
-        usual = {"decimal_comma": False} if self.separator != ";" else {}
-        usual |= {option: value for option, value in shown if (option, not value) not in shown}
+        usual = {option: value for option, value in shown if (option, not value) not in shown}
         given = self.options.decimal_comma
         return usual | ({} if given is None else {"decimal_comma": given})
 

@@ -43,7 +43,7 @@ class Survey:
         self._rows = 0
         self._has_words = False  # such as "None", which is a level if no value stands beside it
         self._sample: dict[str, int] = {}  # each value's first row
-        self._disputed: str | None = None  # a value that two of the readers read differently
+        self.disputed: str | None = None  # a value that two of the readers read differently
 
     def add(self, text: pl.Series) -> None:
         if self.readers == {} and len(self._sample) >= _SAMPLE:
@@ -71,7 +71,7 @@ class Survey:
                     and spelling.choice
                     and (first != parsed).any()
                 ):
-                    self._disputed = self._disputed or _example(values, first != parsed, self._rows)
+                    self.disputed = self.disputed or _example(values, first != parsed, self._rows)
         self._rows += len(values)
 
     def _note(self, values: pl.Series, chosen: pl.Series) -> None:
@@ -100,11 +100,11 @@ class Survey:
         if self.readers is None:
             return None if self._has_words and not self._fitted else (Numbers(False), pl.Float64())
         readers = _agreeing(self.readers, given)
-        if self._disputed and len(rivals := [r for r in readers if r.choice]) > 1:
+        if self.disputed and len(rivals := [r for r in readers if r.choice]) > 1:
             readers = _agreeing(readers, usual)
             if len(readers) > 1 and rivals[0].choice:
                 return Problem(
-                    f"{self._disputed}, which can be read in two ways", rivals[0].choice[0]
+                    f"{self.disputed}, which can be read in two ways", rivals[0].choice[0]
                 )
         if not readers or (self._fitted is None and self._is_labels(readers[0])):
             return None if readers else self._problem(given)

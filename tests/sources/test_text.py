@@ -424,3 +424,9 @@ def test_a_zero_needs_no_unit_and_a_price_no_currency(tmp_path):
     assert column(tmp_path, ["0", "1.5%", "0.0"]) == [0, 1.5, 0]
     with pytest.raises(ft.FrametreeError, match="looks like numbers"):
         column(tmp_path, ["900", "1.2k", "901", "2.2k"])
+
+
+def test_prediction_keeps_the_decimal_mark_of_training(tmp_path):
+    tree = textbook(written(tmp_path, "train.tsv", "x\ty\n0,500\t1,5\n5,900\t2,5\n"))
+    for content in ("x\tz\n1,100\ta\n", 'x,z\n"1,100",a\n', "x,z\n1.100,a\n"):
+        assert tree.predict(written(tmp_path, "new.txt", content)).collect()["prediction"][0] == 1.5
