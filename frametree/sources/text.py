@@ -14,7 +14,7 @@ from frametree.features.parsing import BLANKS, MISSING_WORDS, without_missing_wo
 from frametree.sources.arrays import Converted
 from frametree.sources.file_table import FileTable, Partitions
 from frametree.sources.source import Source
-from frametree.sources.spellings import Numbers, Spelling, present_values
+from frametree.sources.spellings import Numbers, Spelling, present_values, recalled
 from frametree.sources.text_columns import Problem, Survey
 from frametree.sources.text_file import Cells
 
@@ -69,7 +69,9 @@ class TextTable(FileTable):
             rows=self._rows,
             notes=tuple(note for part in self.parts for note in part.notes),
             choices={
-                n: s.choice for n, s in spellings.items() if isinstance(s, Spelling) and s.choice
+                n: s.remembered
+                for n, s in spellings.items()
+                if isinstance(s, Spelling) and s.remembered
             },
             is_typed=True,
         )
@@ -159,7 +161,7 @@ class TextTable(FileTable):
 
     def _fitted_choices(self, name: str) -> dict[str, bool]:
         feature = (self._wanted or {}).get(name)
-        return dict([feature.choice]) if feature and feature.choice else {}
+        return recalled(feature.choice)[0] if feature else {}
 
     def _habit(self, survey: Survey) -> dict[str, bool]:
         """Training settles a doubt, except that 1.100 between commas is an ordinary decimal."""

@@ -21,6 +21,7 @@ from frametree.sources.spellings import (
     affixes,
     likely_spellings,
     present_values,
+    recalled,
 )
 
 _SAMPLE = 400  # distinct values, and as many again of those that end a spelling's chance
@@ -108,10 +109,18 @@ class Survey:
                 )
         if not readers or (self._fitted is None and self._is_labels(readers[0])):
             return None if readers else self._problem(given)
+        if problem := self._other_unit(readers[0]):
+            return problem
         dtypes = self.readers[readers[0]]
         return readers[0], next(
             (d for w in _WIDEST_FIRST for d in dtypes if d == w), next(iter(dtypes))
         )
+
+    def _other_unit(self, reader: Spelling) -> Problem | None:
+        fitted = recalled(self._fitted.choice)[1] if self._fitted else ""
+        if not fitted or not isinstance(reader, Numbers) or reader.affix in ("", fitted):
+            return None
+        return Problem(f"it is in {reader.affix!r}, but the tree was fitted on {fitted!r}")
 
     def _is_labels(self, reader: Spelling) -> bool:
         """Codes such as 007 beside 7, or a few sizes such as 36 months."""

@@ -430,3 +430,14 @@ def test_prediction_keeps_the_decimal_mark_of_training(tmp_path):
     tree = textbook(written(tmp_path, "train.tsv", "x\ty\n0,500\t1,5\n5,900\t2,5\n"))
     for content in ("x\tz\n1,100\ta\n", 'x,z\n"1,100",a\n', "x,z\n1.100,a\n"):
         assert tree.predict(written(tmp_path, "new.txt", content)).collect()["prediction"][0] == 1.5
+
+
+def test_prediction_refuses_another_unit(tmp_path):
+    content = "x,y\n" + "".join(f"{i}.5 kg,{i}.5\n" for i in range(20))
+    textbook(written(tmp_path, "train.csv", content)).save(tmp_path / "tree.parquet")
+    tree = ft.load(tmp_path / "tree.parquet")
+    for cell in ("3.5 kg", "3.5kg", "3.5"):
+        new = written(tmp_path, "new.csv", f"x\n{cell}\n")
+        assert tree.predict(new).collect()["prediction"][0] == 3.5
+    with pytest.raises(ft.FrametreeError, match=r"'x'.*in 'g'.*fitted on 'kg'"):
+        tree.predict(written(tmp_path, "new.csv", "x\n500 g\n"))
