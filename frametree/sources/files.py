@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from pyarrow.fs import FileSelector, FileType
 
-from frametree.errors import FrametreeError
+from frametree.errors import FrametreeError, listing
 from frametree.sources.locations import Location
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -26,6 +26,12 @@ _SUFFIXES = {
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _FIRST_BYTES = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff" * 4: "ipc", b"{": "jsonl"}
+_NOTE = re.compile(
+    r"(?i)(readme|licen[cs]e|changelog|citation)(\.txt)?"
+    r"|(meta(data)?|manifest|schema|datapackage|dataset_info)\.json"
+    r"|.*\.(md|rst|pdf|docx?|pptx?|rtf|html?|png|jpe?g|gif|svg|webp|py|r|ipynb|sql|sh"
+    r"|ya?ml|toml|ini|cfg|xml|names|log|bak|tmp|crc|md5|sha\d*)"
+)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -53,10 +59,10 @@ def kind_at(location: Location, name: str = "") -> Any:
 def find_files(roots: Sequence[Location]) -> list[File]:
     """In name order under each root. A name that exists is never a pattern."""
     files = [file for root in roots for file in _files_under(root)]
-    if len(formats := {file.format for file in files}) > 1:
+    if len(formats := {file.format: file.location.name for file in files}) > 1:
         raise FrametreeError(
-            f"{roots[0]} mixes {' and '.join(sorted(formats))} files. Choose with a pattern, "
-            "such as *.parquet."
+            f"{roots[0]} mixes {' and '.join(sorted(formats))} files: "
+            f"{listing(list(formats.values()))}. Choose with a pattern, such as *.parquet."
         )
     seen: dict[str, Location] = {}
     for location, _, _ in files:
@@ -78,11 +84,10 @@ def _files_under(root: Location) -> list[File]:
     if kind == FileType.Directory:
         _refuse_inside_a_table(base)
         found = sorted(set(_walk(base, parts[fixed:] or ["**"])), key=lambda path: path.split("/"))
-    if any(map(_is_named_as_data, found)):  # then a note or a picture beside them is not data
-        found = [p for p in found if _is_named_as_data(p) or not PurePosixPath(p).suffix]
     if not found:
         raise FrametreeError(f"No file found at {root}. Check the path.")
-    return [
+    found = [p for p in found if not _NOTE.fullmatch(p.rpartition("/")[2])] or found
+    files = [
         File(
             root.at(p),
             format_of(p) or _format_by_content(root.at(p)),
@@ -90,10 +95,25 @@ def _files_under(root: Location) -> list[File]:
         )
         for p in found
     ]
+    if any(format_of(p) not in (None, "jsonl") for p in found):
+        files = [file for file in files if not _is_one_json_object(file)]
+    return [file for file in files if not _is_empty_text(file)] or files
 
 
-def _is_named_as_data(path: str) -> bool:
-    return bool(format_of(path) or PurePosixPath(path).name.startswith("part-"))
+def _is_one_json_object(file: File) -> bool:
+    """Beside data of another format, that describes the data and holds no rows."""
+    if file.format != "jsonl" or not file.location.name.lower().endswith(".json"):
+        return False
+    with file.location.failing(), open_stream(file.location) as stream:
+        return b"\n{" not in stream.read(1 << 20)
+
+
+def _is_empty_text(file: File) -> bool:
+    """Spark writes such a file for a part with no rows. An empty Parquet file is a broken one."""
+    if file.format not in ("text", "jsonl"):
+        return False
+    with file.location.failing():
+        return bool(file.location.filesystem.get_file_info(file.location.path).size == 0)
 
 
 def _walk(folder: Location, pattern: list[str], ancestors: tuple[str, ...] = ()) -> Iterator[str]:
@@ -172,10 +192,10 @@ def _partitions(below: str) -> dict[str, str | None]:
 
 def _format_by_content(file: Location) -> str:
     with file.failing(), open_stream(file) as stream:
-        start = stream.read(1024)
+        start = stream.read(1024).removeprefix(b"\xef\xbb\xbf")
     for first, name in _FIRST_BYTES.items():
         if start.startswith(first):
             return name
     is_text = b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff"))
     is_json = file.name.lower().endswith(".json")
-    return "text" if is_text and not is_json else "unsupported"
+    return "text" if is_text and not (is_json and start) else "unsupported"

@@ -270,3 +270,25 @@ def test_a_query_on_scored_files_gives_what_it_asks_for():
         lambda rows: rows.select("prediction", "x").tail(1),
     ):
         assert query(scored).collect().equals(query(expected).collect())
+
+
+@pytest.mark.parametrize(("first", "second"), [("a.jsonl", "b.json"), ("a.csv", "b.dat")])
+def test_no_file_of_rows_is_left_out(first, second):
+    Path("data").mkdir()
+    for name in (first, second):
+        (ROWS.write_ndjson if "json" in name else ROWS.write_csv)(f"data/{name}")
+    for name in ("README.txt", "LICENSE", "plot.png", "about.md"):
+        Path("data", name).write_text("hello there\n")
+    Path("data/metadata.json").write_text('{"rows": 4}')
+    Path(f"data/empty-{first}").touch()
+    assert textbook("data") == textbook(pl.concat([ROWS, ROWS]))
+
+
+def test_json_beside_another_format_is_a_note_unless_it_holds_rows():
+    write("data/a.parquet")
+    Path("data/b.json").write_text('{\n  "rows": 2\n}\n')
+    assert textbook("data") == TREE
+    for save in (ROWS.write_ndjson, ROWS.write_json):
+        save("data/b.json")
+        with pytest.raises(ft.FrametreeError, match=r"mixes.*b\.json"):
+            textbook("data")
