@@ -171,8 +171,18 @@ def open_part(file: File) -> Part:
         with location.failing(as_what=" as JSON Lines"), open_stream(location) as stream:
             content = stream.read().removeprefix(b"\xef\xbb\xbf")
             frame = pl.read_ndjson(content, infer_schema_length=None)
+            frame = frame.cast(pl.Schema({n: _for_arrow(kind) for n, kind in frame.schema.items()}))
         return WholePart(location, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
     raise FrametreeError(
         f"{location} is of a type that frametree does not read. It reads Parquet, Arrow IPC, ORC, "
         "CSV, TSV, JSON Lines and .xlsx. Read it with another library, and pass the frame."
     )
+
+
+def _for_arrow(dtype: Any) -> Any:
+    """Arrow has no integers of 128 bits, but its decimals hold them exactly."""
+    if isinstance(dtype, pl.List):
+        return pl.List(_for_arrow(dtype.inner))
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _for_arrow(field.dtype) for field in dtype.fields})
+    return pl.Decimal(38, 0) if dtype in (pl.Int128, pl.UInt128) else dtype

@@ -292,3 +292,14 @@ def test_json_beside_another_format_is_a_note_unless_it_holds_rows():
         save("data/b.json")
         with pytest.raises(ft.FrametreeError, match=r"mixes.*b\.json"):
             textbook("data")
+
+
+def test_json_ids_past_64_bits():
+    ids = [2**63, 2**70 + 1]
+    lines = (
+        f'{{"id": {i}, "in": {{"ids": [{i}]}}, "x": {x}, "y": {y}}}\n'
+        for i, (x, y) in zip(ids, ROWS.rows(), strict=True)
+    )
+    Path("rows.jsonl").write_text("".join(lines))
+    assert textbook("rows.jsonl", exclude="id") == TREE
+    assert passed("rows.jsonl")["id"].to_list() == ids
