@@ -31,6 +31,10 @@ _BLOCK_BYTES = 1 << 20  # small, since pyarrow reads many blocks ahead
 _BLOCKS_AT_ONCE = 8
 _MOST_TITLE_LINES = 12
 _SEPARATORS = "\t;|,"  # the comma last, since it also turns up inside names and numbers
+FOOTER = re.compile(
+    r"(?i)\s*(#( |$)|©|\(\d+ rows?\b|\d+ rows? (selected|in set)"
+    r"|(data )?(sources?|notes?):|(last updated|generated|exported|completion time)\b.*\d)"
+)
 _FIGURE = re.compile(r"[^A-Za-z]*\d([^A-Za-z]|[eETZ])*")
 
 
@@ -250,9 +254,16 @@ class TextFile(Cells):
     def _parsed(self, null_words: list[str]) -> Iterator[pl.DataFrame]:
         places = [str(place) for place in range(len(self.names))]
         ragged: list[Any] = []
+        footers: list[tuple[Any, int]] = []  # each with the number of whole rows above it
+        skipped = whole = 0
 
         def on_ragged_row(row: Any) -> str:
-            ragged.extend([row] if row.text.strip(self.separator + " \t`\x1a") else [])
+            nonlocal skipped
+            skipped += 1
+            if FOOTER.match(row.text.lstrip('"')):
+                footers.append((row, row.number - skipped))
+            elif row.text.strip(self.separator + " \t`\x1a"):
+                ragged.append(row)
             return "error" if ragged else "skip"
 
         with self._decoding(), self._open() as stream:
@@ -277,17 +288,20 @@ class TextFile(Cells):
                     ),
                 ) as batches:
                     while some := list(itertools.islice(batches, _BLOCKS_AT_ONCE)):
+                        whole += sum(map(len, some))
                         yield pl.DataFrame(pa.Table.from_batches(some))
             except pa.ArrowInvalid as error:
-                if ragged:
-                    row = ragged[0]
-                    raise FrametreeError(
-                        f"{self.location}: row {row.number + self._lines_above:,} has "
-                        f"{row.actual_columns} fields, and the header has {row.expected_columns}: "
-                        f"{row.text[:60]!r}. Mend that ragged row."
-                    ) from None
-                if "Empty CSV" not in str(error):
+                if not ragged and "Empty CSV" not in str(error):
                     raise
+        for row in ragged or [row for row, above in footers if above < whole]:
+            raise FrametreeError(
+                f"{self.location}: row {row.number + self._lines_above:,} has "
+                f"{row.actual_columns} fields, and the header has {row.expected_columns}: "
+                f"{row.text[:60]!r}. Mend that ragged row."
+            )
+        note = f"{count_text(len(footers), 'line')} below the table of {self.location.name}"
+        if footers and note not in self.notes:
+            self.notes.append(note)
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]]:

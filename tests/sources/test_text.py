@@ -45,6 +45,9 @@ SAME = (
         "title with commas.csv": "Penguins, Palmer, 2009\n\n" + TABLE.write_csv(separator=";"),
         "padded title.csv": "Penguin survey,,,,,,,\n,,,,,,,\nExported,2024-01-31,,,,,,\n" + CLEAN,
         "comments.csv": "# one\n# a,b,c,d,e,f,g,h\n" + CLEAN,
+        "psql.csv": CLEAN + "(344 rows)\n",
+        "sqlcmd.csv": CLEAN + "\n(344 rows affected)\n",
+        "footers.csv": CLEAN + "\n,,\nSource: Palmer, 2009\n\n# end\n",
         "sep line.csv": "sep=;\n" + TABLE.write_csv(separator=";"),
         "row labels of R.csv": "\n".join(
             [LINES[0], *(f"{i},{x}" for i, x in enumerate(LINES[1:]))]
@@ -91,6 +94,8 @@ REFUSED = {
     "mostly a placeholder": ("x,y\n" + "unknown,1\n" * 9 + "1.5,2\n2,3\n7,4\n", "'x'.*'unknown'"),
     "stray date": (CLEAN.replace("2007-11-16", "soon", 1), "'date_egg'.*'soon'"),
     "short row": ("\n".join([*LINES[:50], "Adelie,Dream", *LINES[50:]]), "row 51 has 2 fields"),
+    "cut short": (CLEAN + "Adelie", "has 1 fields"),
+    "note among rows": ("\n".join([*LINES[:-1], "", "Note: x", LINES[-1]]), "'Note: x'"),
     "long row": ("\n".join([*LINES[:50], LINES[50] + ",1"]), "row 51 has 9 fields"),
     "open quote": ('x,y\n1,a\n2,"b\n3,c\n', "never closed"),
     "no header": ("\n".join(LINES[1:]), "first row .* looks like data"),
