@@ -1,26 +1,37 @@
 """Text files and sheets as a typed table. One pass decides the types, and later ones apply them."""
 
 import dataclasses
-import math
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from frametree.errors import FrametreeError, listing, unknown
 from frametree.features.feature import Feature
-from frametree.features.parsing import BLANKS, MISSING_WORDS, without_missing_words
+from frametree.features.parsing import BLANKS, MISSING_WORDS
 from frametree.sources.arrays import Converted
 from frametree.sources.file_table import FileTable, Partitions
 from frametree.sources.source import Source
 from frametree.sources.spellings import Numbers, Spelling, present_values, recalled
 from frametree.sources.text_columns import Problem, Survey
-from frametree.sources.text_file import Cells
+from frametree.sources.text_file import FOOTER, Cells
+from frametree.wording import count_text
 
 _CHOICES = ("decimal_comma", "day_first")
 _TOTAL = re.compile(r"(?i)\b(totals?|sum)\b")
-_TOTAL_ALONE = re.compile(r"(?i)\W*(grand )?(totals?|sum)\W*")
+_TOTAL_ALONE = re.compile(r"(?i)^\W*(grand )?(totals?|sum)\W*$")
+_STATISTIC = re.compile(
+    r"(?i)^\W*(average|avg|mean|median|min(imum)?|max(imum)?|count|std|st\.? ?dev)\W*$"
+)
+_MEAN = re.compile(r"(?i)^\W*(average|avg|mean)\W*$")
+_SUMMARY = re.compile(r"(?i)\b(totals?|sum|all|average|avg|mean)\b")
+_WORD = re.compile(r"[^\W\d]")
+_WINDOW = 100  # rows at each end of a file, among which totals stand out
+_FOOTER_ROWS = 8
+_FEWEST_TERMS = 10
 
 
 class TextTable(FileTable):
@@ -77,17 +88,21 @@ class TextTable(FileTable):
         )
 
     def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        """A fit leaves a row of totals out. A prediction keeps it, marked to be read as empty."""
+        """A fit leaves totals and notes out. A prediction keeps them, to be read as empty."""
         for index, part in enumerate(self.parts):
+            assert part.data_rows is not None
             seen = 0
             for batch in self._stored_in(part, index, names, rows, None):
-                seen += batch.num_rows
-                if part.totals_row == seen - 1 and batch.num_rows:
-                    yield batch[:-1]
-                    if self._wanted is not None:
-                        yield batch[-1:].replace_schema_metadata({"totals": ""})
-                else:
-                    yield batch
+                start, stop = (
+                    min(max(edge - seen, 0), len(batch))
+                    for edge in (part.data_rows.start, part.data_rows.stop)
+                )
+                seen += len(batch)
+                if start and self._wanted is not None:
+                    yield batch[:start].replace_schema_metadata({"totals": ""})
+                yield batch[start:stop]
+                if stop < len(batch) and self._wanted is not None:
+                    yield batch[stop:].replace_schema_metadata({"totals": ""})
 
     def converted(
         self, stored: pa.Table, names: Sequence[str], as_stored: bool = False
@@ -137,21 +152,31 @@ class TextTable(FileTable):
         return feature is not None and not (feature.has_levels and feature.label_type == "text")
 
     def _survey(self, part: Cells, surveys: dict[str, Survey]) -> int:
-        """Returns the file's rows. The last is held back, since it may hold totals."""
+        """Returns the file's rows. The last are held back, since they may hold totals."""
+        start = added = 0
 
         def add(batch: pa.Table) -> None:
+            nonlocal start, added
+            if not added and _starts_with_totals(part, batch[: 2 * _WINDOW]):
+                start = 1
+                part.notes.append(f"the row of totals that starts {part.location.name}")
             for name, survey in surveys.items() if batch.num_rows else ():
-                survey.add(self._without_nulls(pl.Series(batch[name])))
+                text = self._without_nulls(pl.Series(batch[name]))
+                survey.add(text.clone().scatter(0, None) if start and not added else text)
+            added += len(batch)
 
-        rows, last = 0, None
+        held = None
         for batch in filter(len, part.batches(self._own, 0)):
-            add(last) if last else None
-            rows, last = rows + batch.num_rows, batch
-        if last and _holds_totals(part, last[-1:].to_pylist()[0], rows):
-            part.totals_row, last, rows = rows - 1, last[:-1], rows - (self._wanted is None)
-            part.notes.append(f"the row of totals that ends {part.location.name}")
-        add(last) if last else None
-        return rows
+            if held is not None and len(held) > 2 * _WINDOW:
+                add(held[:-_WINDOW])
+                held = held[-_WINDOW:]
+            held = batch if held is None else pa.concat_tables([held, batch])
+        footer = 0
+        if held is not None:
+            footer = _footer_rows(part, held[-_WINDOW:], added + len(held))
+            add(held[: len(held) - footer])
+        part.data_rows = range(start, added)
+        return len(part.data_rows) if self._wanted is None else added + footer
 
     def _given_choices(self, name: str) -> dict[str, bool]:
         given = {option: getattr(self.options, option) for option in _CHOICES}
@@ -189,20 +214,105 @@ class TextTable(FileTable):
         return " ".join(advice)
 
 
-def _holds_totals(part: Cells, last: dict[str, str | None], rows: int) -> bool:
-    """A label such as "Total" needs one true sum beside it, and a longer one needs all of them."""
-    labels = {name: cell for name, cell in last.items() if cell and _TOTAL.search(cell)}
-    if rows < 3 or not labels:
+class _Edge:
+    """Some rows at one end of a file, to be compared with the sums of its columns."""
+
+    def __init__(self, part: Cells, rows: pa.Table) -> None:
+        self._part, cells = part, pl.DataFrame(rows)
+        self.rows = [[(cell or "").strip() for cell in row] for row in cells.iter_rows()]
+        self._readers: dict[int, Numbers] = {}
+        marks = [Numbers(comma, None) for comma in (part.separator == ";", part.separator != ";")]
+        for place, text in enumerate(map(present_values, cells)):
+            counts = {mark: mark.parse(text).count() for mark in marks}
+            if 2 * max(counts.values()) > text.count():
+                self._readers[place] = max(marks, key=counts.__getitem__)
+        self.numbers = self._numbers(rows)
+
+    def _numbers(self, rows: pa.Table) -> np.ndarray:
+        numbers = np.empty((len(rows), len(self._readers)))
+        for index, (place, reader) in enumerate(self._readers.items()):
+            text = present_values(pl.Series(rows.column(place)))
+            numbers[:, index] = reader.parse(text).cast(pl.Float64).to_numpy()
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def has_label(self, row: int, label: re.Pattern[str]) -> bool:
+        """In a cell that no other row repeats."""
+        return any(
+            label.search(cell) and sum(other[place] == cell for other in self.rows) == 1
+            for place, cell in enumerate(self.rows[row])
+        )
+
+    def stands_out(self, row: int) -> bool:
+        """Whether the row is worth a pass through the whole file."""
+        own, others = abs(self.numbers[row]), self.numbers[_FOOTER_ROWS:-_FOOTER_ROWS]
+        is_large = own > np.nan_to_num(abs(others)).max(0, initial=0)
+        is_large &= own >= abs(np.nansum(others, 0))
+        is_mostly_large = is_large.any() and 3 * is_large.sum() >= (own >= 0).sum()
+        return bool(is_mostly_large or self.has_label(row, _SUMMARY))
+
+    def file_tally(self) -> np.ndarray:
+        batches = self._part.batches(self._part.schema.names, 0)
+        return sum((_tally(self._numbers(batch)) for batch in batches), _tally(self.numbers[:0]))
+
+    def sums_up(self, row: int, tally: np.ndarray) -> bool:
+        """Whether the row holds the totals, or the means, of the rows in this tally."""
+        own, (sums, counts, terms, fractions) = self.numbers[row], tally
+        is_sum = np.isclose(own, sums, rtol=1e-3, atol=0) & (terms > 1)
+        is_mean = np.isclose(own, sums / np.maximum(counts, 1), rtol=5e-3, atol=0)
+        agrees = bool((is_sum | is_mean | np.isnan(own) | (own == sums)).all())
+        if self.has_label(row, _TOTAL):
+            return bool(is_sum.any()) and (agrees or self.has_label(row, _TOTAL_ALONE))
+        if self.has_label(row, _MEAN):
+            return agrees and bool(is_mean.any())
+        # With no word to go by, the sums must be too many and too close to be chance.
+        is_sum &= (own == sums) | (fractions > 0)
+        is_sum &= (abs(self.numbers) >= abs(own)).sum(0) == 1  # and stand above every other row
+        words = [cell for place, cell in enumerate(self.rows[row]) if place not in self._readers]
+        is_usual = any(words) and not self.has_label(row, _WORD)
+        enough = is_sum.sum() > is_usual and terms[is_sum].sum() >= _FEWEST_TERMS
+        return agrees and bool(enough)
+
+
+def _tally(numbers: np.ndarray) -> np.ndarray:
+    """For each column: its sum, and how many values it has, other than zero, and with fractions."""
+    values = np.nan_to_num(numbers)
+    return np.array([v.sum(0) for v in (values, ~np.isnan(numbers), values != 0, values % 1 != 0)])
+
+
+def _starts_with_totals(part: Cells, head: pa.Table) -> bool:
+    if len(head) < 3:
         return False
-    matches = []
-    cells = pl.concat(pl.DataFrame(batch) for batch in part.batches(list(last), 0))
-    for name, column in zip(last, cells, strict=True):
-        if name in labels and (column == labels[name]).sum() > 1:
-            return False
-        text = without_missing_words(column)
-        readings = (Numbers(comma, None).parse(text).cast(pl.Float64) for comma in (False, True))
-        numbers = min(readings, key=pl.Series.null_count)
-        if numbers[-1] is not None:
-            is_sum = math.isclose(numbers[-1], numbers[:-1].sum(), rel_tol=1e-3)
-            matches.append(is_sum and (numbers[:-1] != 0).sum() > 1)
-    return any(matches) and (all(matches) or any(map(_TOTAL_ALONE.fullmatch, labels.values())))
+    edge, is_whole = _Edge(part, head), len(head) < _WINDOW
+    if not (is_whole or edge.stands_out(0)):
+        return False
+    tally = _tally(edge.numbers) if is_whole else edge.file_tally()
+    return edge.sums_up(0, tally - _tally(edge.numbers[:1]))
+
+
+def _footer_rows(part: Cells, tail: pa.Table, rows: int) -> int:
+    """How many of the last rows are totals, or notes and statistics beside them."""
+    edge, end = _Edge(part, tail), len(tail)
+    last = range(end - 1, max(end - _FOOTER_ROWS, 2) - 1, -1)
+    is_bare = {row: not any(edge.rows[row][1:]) for row in last}
+    if rows == end or any(map(edge.stands_out, last)):
+        tally = _tally(edge.numbers) if rows == end else edge.file_tally()
+        for first in reversed(last):
+            above = tally - _tally(edge.numbers[first:])
+            found = {row: edge.sums_up(row, above) for row in range(first, end)}
+            beside = [row for row in found if not found[row]]
+            if (
+                len(beside) < len(found)
+                and (found[first] or not is_bare[first])
+                and all(
+                    edge.has_label(row, _STATISTIC) or (is_bare[row] and tail.num_columns > 1)
+                    for row in beside
+                )
+            ):
+                more = f", and {count_text(end - first - 1, 'row')} with it" * (end - first > 1)
+                part.notes.append(f"the row of totals that ends {part.location.name}{more}")
+                return end - first
+    bare = itertools.takewhile(is_bare.get, last) if tail.num_columns > 1 else ()
+    notes = end - min((row for row in bare if FOOTER.match(edge.rows[row][0])), default=end)
+    if notes:
+        part.notes.append(f"{count_text(notes, 'row')} of notes in {part.location.name}")
+    return notes

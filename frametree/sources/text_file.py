@@ -76,7 +76,7 @@ class Cells(Part):
         self._null_words = padded if is_fit and options.null_values is None else []
         self.names: list[str] = []
         self.notes: list[str] = []
-        self.totals_row: int | None = None
+        self.data_rows: range | None = None  # those between any totals and notes, once known
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         """The rows below the header, with columns named by their places."""

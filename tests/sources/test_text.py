@@ -446,3 +446,40 @@ def test_prediction_refuses_another_unit(tmp_path):
         assert tree.predict(new).collect()["prediction"][0] == 3.5
     with pytest.raises(ft.FrametreeError, match=r"'x'.*in 'g'.*fitted on 'kg'"):
         tree.predict(written(tmp_path, "new.csv", "x\n500 g\n"))
+
+
+@pytest.mark.parametrize("rows", [60, 6000])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{rows}Total,{x},{y}\nSource: ONS,,\n",
+        "{rows}Total,{x},{y}\n,,\nAverage,{mean},\n",
+        "{rows}Average,{mean},\nTotal,{x},{y}\n",
+        "{rows}Average,{mean},\n",
+        "{rows},{x},{y}\n",
+        "{rows}All,{x},{y}\n",
+        "{rows}Summe,,{y}\n",
+        "{rows},,\nSource: ONS,,\nCrown copyright,,\n",
+        "Total,{x},{y}\n{rows}",
+        "World,{x},{y}\n{rows}",
+    ],
+)
+def test_totals_are_known_by_their_sums(layout, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 2_000)
+    frame = pl.DataFrame({"g": list("abc") * (rows // 3), "x": range(rows)})
+    frame = frame.with_columns(y=pl.col("x") + 0.5)
+    body = frame.write_csv(include_header=False)
+    content = layout.format(rows=body, x=frame["x"].sum(), y=frame["y"].sum(), mean=rows / 2 - 0.5)
+    path = written(tmp_path, "data.csv", "g,x,y\n" + content)
+    assert ft.read_text(path).equals(frame)
+    tree = textbook(path, max_depth=2)
+    assert tree == textbook(frame, max_depth=2)
+    assert tree.predict(path).collect().height == content.count("\n")
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 2, 3], [3, 2, 1], [2**i for i in range(20)], [0] * 30, [1, -1] * 15 + [0]]
+)
+def test_a_row_that_is_a_sum_by_chance_stays(values, tmp_path):
+    frame = pl.DataFrame({"x": values, "y": values})
+    assert ft.read_text(written(tmp_path, "data.csv", frame.write_csv())).equals(frame)
