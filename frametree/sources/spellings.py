@@ -20,6 +20,7 @@ _AMOUNT = (
 )
 _CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥₠-₿]")
 _CLOCK = r"(?i)(^|T|,? )(\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?)$"
+_LAST_SHORT_YEAR = 2039  # fixed, so that a file reads the same in any year
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
@@ -175,6 +176,9 @@ class LocalDates(Spelling):
             day = day.set(~day.str.contains(r"\d{4}").fill_null(False), None)
         day, form = (day, self.form) if "%d" in self.form else (day + " 1", self.form + " %d")
         dates = day.str.to_date(form, strict=False)
+        if "%y" in self.form:
+            is_late = dates.dt.year().ge(_LAST_SHORT_YEAR + 1).fill_null(False)
+            dates = dates.dt.offset_by("-100y").zip_with(is_late, dates)
         if not clock.count():
             return dates
         return dates.cast(pl.Datetime) + Times().parse(clock.fill_null("0:00")).cast(pl.Duration)

@@ -42,6 +42,7 @@ class Survey:
         self.name, self._fitted = name, fitted
         self.readers: dict[Spelling, set[pl.DataType]] | None = None  # that have read every value
         self._rows = 0
+        self._short_years: set[int] = set()
         self._has_words = False  # such as "None", which is a level if no value stands beside it
         self._sample: dict[str, int] = {}  # each value's first row
         self.disputed: str | None = None  # a value that two of the readers read differently
@@ -66,6 +67,8 @@ class Survey:
                     break
             else:
                 dtypes.add(parsed.dtype)
+                if _has_short_years(spelling):
+                    self._short_years.update(parsed.dt.year().drop_nulls().unique())
                 first = parsed if first is None else first
                 if (
                     first.dtype.is_numeric() == parsed.dtype.is_numeric()
@@ -109,7 +112,7 @@ class Survey:
                 )
         if not readers or (self._fitted is None and self._is_labels(readers[0])):
             return None if readers else self._problem(given)
-        if problem := self._other_unit(readers[0]):
+        if problem := self._other_unit(readers[0]) or self._century_in_doubt(readers[0]):
             return problem
         dtypes = self.readers[readers[0]]
         return readers[0], next(
@@ -121,6 +124,18 @@ class Survey:
         if not fitted or not isinstance(reader, Numbers) or reader.affix in ("", fitted):
             return None
         return Problem(f"it is in {reader.affix!r}, but the tree was fitted on {fitted!r}")
+
+    def _century_in_doubt(self, reader: Spelling) -> Problem | None:
+        """Years on both sides of the cut, such as 38 and 41, would land a century apart."""
+        if not _has_short_years(reader) or not self._short_years:
+            return None
+        first, last = min(self._short_years), max(self._short_years)
+        if last - first <= 90:
+            return None
+        return Problem(
+            f"its years {last % 100} and {first % 100} leave the century in doubt, and need "
+            "four digits"
+        )
 
     def _is_labels(self, reader: Spelling) -> bool:
         """Codes such as 007 beside 7, or a few sizes such as 36 months."""
@@ -147,6 +162,10 @@ class Survey:
             return None
         what = "numbers" if isinstance(best, Numbers) else "dates or times"
         return Problem(f"it looks like {what}, but {held}")
+
+
+def _has_short_years(spelling: Spelling) -> bool:
+    return isinstance(spelling, LocalDates) and "%y" in spelling.form
 
 
 def _agreeing(spellings: Iterable[Spelling], choices: dict[str, bool]) -> list[Spelling]:

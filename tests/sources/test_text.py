@@ -483,3 +483,10 @@ def test_totals_are_known_by_their_sums(layout, rows, tmp_path, monkeypatch):
 def test_a_row_that_is_a_sum_by_chance_stays(values, tmp_path):
     frame = pl.DataFrame({"x": values, "y": values})
     assert ft.read_text(written(tmp_path, "data.csv", frame.write_csv())).equals(frame)
+
+
+def test_two_digit_years(tmp_path):
+    days = column(tmp_path, [f"25/11/{year % 100:02}" for year in range(1940, 2029)])
+    assert days == [datetime.date(year, 11, 25) for year in range(1940, 2029)]
+    with pytest.raises(ft.FrametreeError, match="years 39 and 40 leave the century in doubt"):
+        column(tmp_path, [f"25/11/{year}" for year in range(30, 99)])
