@@ -15,12 +15,19 @@ from frametree.features import parsing
 
 # A sign, then a currency before the digits, or a currency, a percent sign or a unit after them.
 _AMOUNT = (
-    r"^(?<open>[(+\-−]?)(?<before>\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3}\s)?\s?(?<sign>[(+\-−]?)"
-    r"(?<digits>[\d.,]([\d.,'’\s]*\d)?)(?<after>\s?(\p{Sc}|%|°[CF]?|[a-zµ][\p{L}/²³]{0,7})|\s[\p{L}/²³]{1,8})?\)?$"
+    r"^(?<open>[(+\-−]?)(?<before>\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3}\s|(Rs|Rp|kr|Fr)\.?)?"
+    r"\s?(?<sign>[(+\-−]?)"
+    r"(?<digits>[\d.,]([\d.,'’\s]*\d)?)"
+    r"(?<after>\s?(\p{Sc}|%|°[CF]?|(?i:sq|cu|fl|square|cubic)\.?\s?\p{L}{1,6}\.?"
+    r"|[a-zµ][\p{L}/²³]{0,7})|\s[\p{L}/²³]{1,8})?\)?$"
 )
-_CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥₠-₿]")
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥₠-₿]|(Rs|Rp|kr|Fr)\.?")
 _CLOCK = r"(?i)(^|T|,? )(\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?)$"
 _LAST_SHORT_YEAR = 2039  # fixed, so that a file reads the same in any year
+_ZONE = (
+    r"(?<clock>:\d\d(\.\d+)?( ?[AaPp][Mm])?) ?"
+    r"(Z|UTC|GMT|(UTC|GMT)?(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)$"
+)
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
@@ -171,6 +178,7 @@ class LocalDates(Spelling):
         return ("day_first", self.form[1] == "d") if re.match(r"%d\W%m|%m\W%d", self.form) else None
 
     def parse(self, text: pl.Series) -> pl.Series:
+        text = _clock_last(text)
         day, clock = _day_of(text), text.str.extract(_CLOCK, 2)
         if "%Y" in self.form:  # which would also read the year 24
             day = day.set(~day.str.contains(r"\d{4}").fill_null(False), None)
@@ -182,6 +190,29 @@ class LocalDates(Spelling):
         if not clock.count():
             return dates
         return dates.cast(pl.Datetime) + Times().parse(clock.fill_null("0:00")).cast(pl.Duration)
+
+
+@dataclass(frozen=True)
+class ZonedDates(LocalDates):
+    kinds: ClassVar = ("instant",)
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        text = _clock_last(text)
+        local = super().parse(text.str.replace(_ZONE, "${clock}")).cast(pl.Datetime)
+        zone = text.str.extract_groups(_ZONE).struct.unnest()
+        hours, minutes = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hours", "minutes"))
+        ahead = pl.duration(minutes=hours * 60 + minutes)
+        ahead = pl.when(pl.col("sign") == "-").then(-ahead).otherwise(ahead)
+        offsets = zone.select(pl.when(pl.col("clock").is_not_null()).then(ahead)).to_series()
+        return (local - offsets).dt.replace_time_zone("UTC")
+
+
+def _clock_last(text: pl.Series) -> pl.Series:
+    """Unix puts the year after the clock, and a web server's log joins the two with a colon."""
+    if not text.str.contains(r":\d\d( \S+)? \d{4}$|/\d{4}:").any():
+        return text
+    text = text.str.replace(r" +(\d\d?:\d\d:\d\d(?: \S+)?) (\d{4})$", " ${2} ${1}")
+    return text.str.replace(r"(/\d{4}):", "${1} ").str.replace("  ", " ", literal=True)
 
 
 def _day_of(text: pl.Series) -> pl.Series:
@@ -198,8 +229,11 @@ def likely_spellings(sample: pl.Series) -> list[Spelling]:
     if not sample.str.contains(r"\d[\W\p{L}]+\d|^\p{L}{3,9}\W\d\d|\d days?$").any():
         return found
     found += [IsoDates(False), IsoDates(True), Times(), Durations()]
-    forms = (form for day in _day_of(sample.head(20)) for form in _date_forms(day))
-    return found + [LocalDates(form) for form in dict.fromkeys(forms)]
+    first = _clock_last(sample.head(20))
+    dates = ZonedDates if 2 * first.str.contains(_ZONE).sum() > len(first) else LocalDates
+    days = _day_of(first.str.replace(_ZONE, "${clock}"))
+    forms = (form for day in days for form in _date_forms(day))
+    return found + [dates(form) for form in dict.fromkeys(forms)]
 
 
 def _date_forms(day: str) -> list[str]:

@@ -27,6 +27,8 @@ from frametree.sources.spellings import (
 _SAMPLE = 400  # distinct values, and as many again of those that end a spelling's chance
 _WIDEST_FIRST = (pl.Float64, pl.Int128, pl.Datetime("ns"), pl.Datetime("ns", "UTC"), pl.Datetime)
 _CODE = re.compile(r"[^a-z]*(\d[^a-z]*[A-Z]|[A-Z][^a-z]*\d|\d[-/]\d)[^a-z]*")
+# A day and a clock, in a zone such as CST, whose name does not tell its offset.
+_MOMENT = r"^(\w{3,9},? ){0,2}\d[\w ,./-]{0,18}[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?$"
 _ID_NAME = re.compile(r"(\b|_)(?i:id|code|zip|no|key)$|[a-z](Id|ID|No|Code)$|(?i:(zip|post)code)")
 
 
@@ -141,7 +143,7 @@ class Survey:
         """Codes such as 007 beside 7, or a few sizes such as 36 months."""
         if not isinstance(reader, Numbers):
             return False
-        has_unit = any(letter.islower() for letter in reader.affix or "")
+        has_unit = reader.has_unit and any(letter.islower() for letter in reader.affix or "")
         digits = [value for value in self._sample if value.isascii() and value.isdigit()]
         merges = len({value.lstrip("0") for value in digits}) < len(digits)
         return merges or (has_unit and len(self._sample) <= MANY_VALUES)
@@ -158,6 +160,8 @@ class Survey:
         if isinstance(best, Numbers) and len(affixes(sample)) <= 3:  # as in 5 kg beside 300 g
             best = Numbers(best.decimal_comma, None)
         parsed = best.parse(sample)
+        if len(sample) > MANY_VALUES and sample.str.contains(_MOMENT).all():
+            return Problem(f"it looks like dates or times, but {held}")
         if not _is_measurement(best, parsed, sample.filter(parsed.is_null()).to_list(), self.name):
             return None
         what = "numbers" if isinstance(best, Numbers) else "dates or times"

@@ -290,6 +290,12 @@ DAY = datetime.datetime(2024, 4, 16)
         ("Apr 2024", DAY.date().replace(day=1)),
         ("2024-04-16 05:30:00+05:30", DAY.replace(tzinfo=datetime.UTC)),
         ("2024-04-15T20:30-0330", DAY.replace(tzinfo=datetime.UTC)),
+        ("2024/04/16 02:00:00+02", DAY.replace(tzinfo=datetime.UTC)),
+        ("Tue, 16 Apr 2024 00:00:00 GMT", DAY.replace(tzinfo=datetime.UTC)),
+        ("Mon Apr 15 20:30:00 -0330 2024", DAY.replace(tzinfo=datetime.UTC)),
+        ("16/Apr/2024:01:00:00 +0100", DAY.replace(tzinfo=datetime.UTC)),
+        ("Sat Apr  6 09:05:00 2024", DAY.replace(day=6, hour=9, minute=5)),
+        ("Rs. 1,101", 1101),
         ("2:30 pm", datetime.time(14, 30)),
         ("3 days 01:00:00", datetime.timedelta(days=3, hours=1)),
     ],
@@ -490,3 +496,12 @@ def test_two_digit_years(tmp_path):
     assert days == [datetime.date(year, 11, 25) for year in range(1940, 2029)]
     with pytest.raises(ft.FrametreeError, match="years 39 and 40 leave the century in doubt"):
         column(tmp_path, [f"25/11/{year}" for year in range(30, 99)])
+
+
+def test_units_of_two_words(tmp_path):
+    assert column(tmp_path, [f"{i} sq ft" for i in range(500, 520)]) == [*range(500, 520)]
+
+
+def test_a_zone_with_no_offset_is_refused(tmp_path):
+    with pytest.raises(ft.FrametreeError, match=r"looks like dates.*CST"):
+        column(tmp_path, [f"2023-01-06 02:{minute}:03 CST" for minute in range(10, 50)])
