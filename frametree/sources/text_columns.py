@@ -29,6 +29,9 @@ _WIDEST_FIRST = (pl.Float64, pl.Int128, pl.Datetime("ns"), pl.Datetime("ns", "UT
 _CODE = re.compile(r"[^a-z]*(\d[^a-z]*[A-Z]|[A-Z][^a-z]*\d|\d[-/]\d)[^a-z]*")
 # A day and a clock, in a zone such as CST, whose name does not tell its offset.
 _MOMENT = r"^(\w{3,9},? ){0,2}\d[\w ,./-]{0,18}[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?$"
+_ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}")  # IPv4
+_DIAGNOSIS = re.compile(r"V\d\d(\.\d\d?)?|E\d{3}(\.\d)?")  # ICD-9, whose other codes are decimals
+_LETTERED = re.compile(r"\d+[a-f]")
 _ID_NAME = re.compile(r"(\b|_)(?i:id|code|zip|no|key)$|[a-z](Id|ID|No|Code)$|(?i:(zip|post)code)")
 
 
@@ -105,6 +108,9 @@ class Survey:
         """None means text. `given` choices bind, and `usual` ones settle what is left in doubt."""
         if self.readers is None:
             return None if self._has_words and not self._fitted else (Numbers(False), pl.Float64())
+        addresses = sum(bool(_ADDRESS.fullmatch(value)) for value in self._sample)
+        if self._fitted is None and addresses > 0.9 * len(self._sample):
+            return None
         readers = _agreeing(self.readers, given)
         if self.disputed and len(rivals := [r for r in readers if r.choice]) > 1:
             readers = _agreeing(readers, usual)
@@ -157,6 +163,8 @@ class Survey:
         held = f"row {self._sample[strays[0]] + 1:,} holds {strays[0][:40]!r}"
         if self._fitted:
             return Problem(f"{held}, but the tree was fitted on {KIND_WORDS[self._fitted.kind]}")
+        if _are_codes(strays, best, sample):
+            return None
         if isinstance(best, Numbers) and len(affixes(sample)) <= 3:  # as in 5 kg beside 300 g
             best = Numbers(best.decimal_comma, None)
         parsed = best.parse(sample)
@@ -176,6 +184,19 @@ def _agreeing(spellings: Iterable[Spelling], choices: dict[str, bool]) -> list[S
     return [
         s for s in spellings if not s.choice or choices.get(s.choice[0], s.choice[1]) == s.choice[1]
     ]
+
+
+def _are_codes(strays: list[str], spelling: Spelling, sample: pl.Series) -> bool:
+    """Whether these values show that the rest only look like numbers or dates."""
+    if sample.str.contains(r"^\d\d-\d\d-\d\d$").all():  # sort codes, if no slip explains one
+        fields = (sorted(map(int, stray.split("-"))) for stray in strays)
+        return any(least > 12 or middle > 31 for least, middle, _ in fields)
+    if not isinstance(spelling, Numbers):
+        return False
+    # Lettering starts at a, whereas 2b or 3d alone may be a size.
+    is_lettered = all(map(_LETTERED.fullmatch, strays)) and any(s.endswith("a") for s in strays)
+    is_whole = not sample.str.contains("[.,]").any()
+    return (is_lettered and is_whole) or all(map(_DIAGNOSIS.fullmatch, strays))
 
 
 def _is_measurement(spelling: Spelling, parsed: pl.Series, strays: list[str], name: str) -> bool:
