@@ -9,7 +9,9 @@ MISSING_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>
 # In lower case. Among text the later ones may be real levels.
 MISSING_AMONG_VALUES = (
     *sorted({word.lower() for word in MISSING_WORDS}),
-    *("", "n.a.", "-nan", "none", "#na", "-", "--", "–", "—", "?", "."),
+    *("", "n.a.", "-nan", "none", "#na", "-", "--", "–", "—", "?", ".", "..", "..."),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),  # Excel
+    *("0000-00-00", "0000-00-00 00:00:00"),  # MySQL
 )
 MANY_VALUES = 12  # more than this are poor categories, if they are numbers or dates
 BLANKS = " \t\r\n\xa0"

@@ -115,7 +115,9 @@ def _narrowest(text: pl.Series) -> pl.Series:
 
 
 def _affix() -> pl.Expr:
-    return pl.concat_str("before", "after", ignore_nulls=True).str.strip_chars()
+    """In the singular, so that 1 year stands beside 2 years. But ms is not m."""
+    after = pl.col("after").str.replace(r"([a-z]{2})s$", "${1}")
+    return pl.concat_str("before", after, ignore_nulls=True).str.strip_chars()
 
 
 def affixes(text: pl.Series) -> list[str]:

@@ -510,3 +510,12 @@ def test_units_of_two_words(tmp_path):
 def test_a_zone_with_no_offset_is_refused(tmp_path):
     with pytest.raises(ft.FrametreeError, match=r"looks like dates.*CST"):
         column(tmp_path, [f"2023-01-06 02:{minute}:03 CST" for minute in range(10, 50)])
+
+
+def test_placeholders_and_plurals(tmp_path):
+    assert column(tmp_path, ["1.5", "#DIV/0!", "#VALUE!", ".."]) == [1.5, None, None, None]
+    assert column(tmp_path, ["2024-04-16", "0000-00-00"]) == [DAY.date(), None]
+    years = ["1 year", *(f"{i} years" for i in range(2, 30))]
+    assert column(tmp_path, years) == [*range(1, 30)]
+    with pytest.raises(ft.FrametreeError, match="'1 m'"):
+        column(tmp_path, ["1 m", *(f"{i} ms" for i in range(2, 30))])
