@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from frametree.errors import FrametreeError
+from frametree.errors import FrametreeError, listing
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import COMPRESSIONS, format_of
 from frametree.sources.parts import IpcPart
@@ -71,9 +71,25 @@ def _write_text(files: FileTable, pairs: _Pairs, suffix: str, draft: Path) -> No
     with draft.open("wb") as stream:
         for index, (stored, new) in enumerate(pairs):
             rows = files.typed(stored, stored.column_names, as_stored=True).hstack(new)
-            rows.write_csv(
-                stream, include_header=not index, separator=separator, decimal_comma=commas
-            )
+            try:
+                rows.write_csv(
+                    stream, include_header=not index, separator=separator, decimal_comma=commas
+                )
+            except pl.exceptions.PolarsError:
+                if unfit := [column.name for column in rows if not _fits_in_text(column)]:
+                    raise FrametreeError(
+                        f"A text file cannot hold the values of {listing(unfit)}. "
+                        "Write .parquet or .arrow instead."
+                    ) from None
+                raise
+
+
+def _fits_in_text(column: pl.Series) -> bool:
+    try:
+        column.to_frame().write_csv()
+    except pl.exceptions.PolarsError:
+        return False
+    return True
 
 
 def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, draft: Path) -> None:

@@ -303,3 +303,11 @@ def test_json_ids_past_64_bits():
     Path("rows.jsonl").write_text("".join(lines))
     assert textbook("rows.jsonl", exclude="id") == TREE
     assert passed("rows.jsonl")["id"].to_list() == ids
+
+
+@pytest.mark.parametrize("values", [[b"\xff", b"a"], [[1], [2]]])
+def test_a_column_that_text_cannot_hold_is_named(values, capsys):
+    write("data.parquet", ROWS.with_columns(odd=pl.Series(values)))
+    assert main(["predict", "tree.parquet", "data.parquet", "-o", "out.csv"]) == 1
+    assert re.search(r"'odd'.*\.parquet", capsys.readouterr().err)
+    assert not Path("out.csv").exists()
