@@ -26,7 +26,7 @@ from frametree.sources.spellings import (
 
 _SAMPLE = 400  # distinct values, and as many again of those that end a spelling's chance
 _WIDEST_FIRST = (pl.Float64, pl.Int128, pl.Datetime("ns"), pl.Datetime("ns", "UTC"), pl.Datetime)
-_CODE = re.compile(r"[^a-z]*(\d[^a-z]*[A-Z]|[A-Z][^a-z]*\d|\d[-/]\d)[^a-z]*")
+_CODE = re.compile(r"(?!\d+\.\d+[KMB]$)[^a-z]*(\d[^a-z]*[A-Z]|[A-Z][^a-z]*\d|\d[-/]\d)[^a-z]*")
 # A day and a clock, in a zone such as CST, whose name does not tell its offset.
 _MOMENT = r"^(\w{3,9},? ){0,2}\d[\w ,./-]{0,18}[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?$"
 _ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}")  # IPv4

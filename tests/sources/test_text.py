@@ -429,7 +429,7 @@ def test_public_files_fit_with_no_option(name, target, rows):
         assert ft.fit(pd.read_csv(path), target, max_depth=4) == tree
 
 
-@pytest.mark.parametrize("odd", ["1.2k", "2 million", "50%", "1h", "$2k"])
+@pytest.mark.parametrize("odd", ["1.2k", "1.5M", "2 million", "50%", "1h", "$2k"])
 def test_a_unit_on_only_some_numbers_is_refused(odd, tmp_path):
     with pytest.raises(ft.FrametreeError, match=f"row 61 holds '{re.escape(odd)}'"):
         column(tmp_path, [*map(str, range(100, 160)), odd])
