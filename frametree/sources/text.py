@@ -28,6 +28,8 @@ _STATISTIC = re.compile(
 )
 _MEAN = re.compile(r"(?i)^\W*(average|avg|mean)\W*$")
 _SUMMARY = re.compile(r"(?i)\b(totals?|sum|all|average|avg|mean)\b")
+_PLAIN = re.compile(r"-?\d*(\.\d+)?(e[+-]?\d+)?")
+_DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[^\W\d]")
 _WINDOW = 100  # rows at each end of a file, among which totals stand out
 _FOOTER_ROWS = 8
@@ -222,17 +224,25 @@ class _Edge:
         self.rows = [[(cell or "").strip() for cell in row] for row in cells.iter_rows()]
         self._readers: dict[int, Numbers] = {}
         marks = [Numbers(comma, None) for comma in (part.separator == ";", part.separator != ";")]
-        for place, text in enumerate(map(present_values, cells)):
-            counts = {mark: mark.parse(text).count() for mark in marks}
-            if 2 * max(counts.values()) > text.count():
-                self._readers[place] = max(marks, key=counts.__getitem__)
+        for place, column in enumerate(zip(*self.rows, strict=True)):
+            # Most columns are plainly numbers or plainly not, and parsing them twice is slow.
+            if part.separator != ";" and all(map(_PLAIN.fullmatch, column)) and any(column):
+                self._readers[place] = marks[0]
+            elif any(map(_DIGIT.search, column)):
+                text = present_values(cells.to_series(place))
+                counts = {mark: mark.parse(text).count() for mark in marks}
+                if 2 * max(counts.values()) > text.count():
+                    self._readers[place] = max(marks, key=counts.__getitem__)
         self.numbers = self._numbers(rows)
 
     def _numbers(self, rows: pa.Table) -> np.ndarray:
         numbers = np.empty((len(rows), len(self._readers)))
         for index, (place, reader) in enumerate(self._readers.items()):
-            text = present_values(pl.Series(rows.column(place)))
-            numbers[:, index] = reader.parse(text).cast(pl.Float64).to_numpy()
+            text = pl.Series(rows.column(place))
+            values = text.cast(pl.Float64, strict=False)
+            if reader.decimal_comma or values.null_count() > text.null_count():
+                values = reader.parse(present_values(text)).cast(pl.Float64)
+            numbers[:, index] = values.to_numpy()
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def has_label(self, row: int, label: re.Pattern[str]) -> bool:
