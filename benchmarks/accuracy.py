@@ -69,6 +69,7 @@ def imodels(train, test):
     """HSTree with its cross-validated shrinkage, at its default of 20 leaves."""
     from imodels import HSTreeClassifierCV, HSTreeRegressorCV
 
+    train = train.sample(frac=1, random_state=0)  # its folds are runs of rows
     fill = one_hot(train).median()
     x, new = (one_hot(rows).fillna(fill).to_numpy() for rows in (train, test))
     np.random.seed(0)

@@ -83,13 +83,13 @@ class CrossValidation:
         strength = 0 if is_exact else _first_least(error[: last + 1].min(axis=0))
         error, se, gain_se = error[:, strength], se[:, strength], gain_se[:, strength]
         best = last - _first_least(error[last::-1])
-        slack = 0.0 if is_exact else TOLERANCE * min(error[best], error[-1] - error[best])
+        slack = 0.0 if is_exact else _slack(error[best], error[-1])
         if self._options.prune == "1se":
             # A rare class's loss varies mostly with its count, which every subtree shares.
             slack = max(
                 slack, min(se[best], gain_se[best]) if self._trainer.encoding.classes else se[best]
             )
-        step = int(np.flatnonzero(error[: last + 1] <= error[best] + max(slack, 0))[-1])
+        step = int(np.flatnonzero(error[: last + 1] <= error[best] + slack)[-1])
         return Choice(
             grown, min_leaf, self.strengths[strength], path, step, error, se, len(self.folds)
         )
@@ -97,7 +97,9 @@ class CrossValidation:
     def _choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
         if self._trainer.encoding.rows <= _ALL_SIZES_UP_TO:
             found = self._curves(sizes, self.folds)
-            best = _first_least(np.array([_least_loss(curves) for curves in found]))
+            losses = np.array([_least_loss(curves) for curves in found])
+            at_root = sum(curve.sums[-1, 0, LOSS] * curve.unit for curve in found[0])
+            best = _first_least(np.maximum(losses, losses.min() + _slack(losses.min(), at_root)))
             return sizes[best], found[best]
         rows = self._census[_ROWS]
         folds = sorted(self.folds, key=lambda fold: -rows[fold])
@@ -173,6 +175,10 @@ def _useful_folds(rows: Array, may_stop: bool) -> list[int]:
         if may_stop and held.sum() >= 0.99 * ENOUGH_HELD_OUT and (held >= needed).all():
             break
     return folds
+
+
+def _slack(least: float, at_root: float) -> float:
+    return TOLERANCE * max(min(least, at_root - least), 0)
 
 
 def _least_loss(curves: list[_Curve]) -> float:
