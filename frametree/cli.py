@@ -172,8 +172,9 @@ def _show(given: Any) -> None:
     """Print a saved tree."""
     tree = _tree(given)
     if given.format == "rules":
-        for node, rule, _, *values in tree.rules().iter_rows():
-            print(printable(f"[{node}] {rule} → {values[-1]}"))
+        for leaf in tree.rules().iter_rows(named=True):
+            outcome = leaf.get("equation", leaf["value"])
+            print(printable(f"[{leaf['node']}] {leaf['rule']} → {outcome}"))
     else:
         print(
             {"text": tree.to_text, "describe": tree.describe, "html": tree.to_html}[given.format]()

@@ -9,7 +9,18 @@ import pyarrow as pa
 
 from frametree import wording
 from frametree.errors import FrametreeError
-from frametree.explain import drift, html, importance, outline, plot, plot_fit, rules, shap
+from frametree.explain import (
+    drift,
+    html,
+    importance,
+    outline,
+    plot,
+    plot_fit,
+    plot_segments,
+    rules,
+    segments,
+    shap,
+)
 from frametree.export import polars as expression
 from frametree.export import sql
 from frametree.forks import refuse_if_forked
@@ -172,15 +183,25 @@ class Tree:
         """How the tree was fitted, how each column was read, and what was dropped or skipped."""
         return outline.describe(self._model)
 
-    def to_text(self, max_leaves: int | None = None) -> str:
+    def to_text(self, max_leaves: int | None = None, *, label: object = None) -> str:
         """The outline that `print` shows, with every node unless `max_leaves` is given."""
         if max_leaves is not None:
             check_count("max_leaves", max_leaves, 1)
-        return outline.Text(outline.outline(self._model, max_leaves))
+        return outline.Text(outline.outline(self._model, max_leaves, label))
 
-    def rules(self) -> pl.DataFrame:
-        """A row for each leaf: `node`, `rule`, `rows`, `value`, and a model tree's `equation`."""
-        return rules.rules(self._model)
+    def rules(self, label: object = None) -> pl.DataFrame:
+        """A row for each leaf: `node`, `rule`, `rows` and `value`. Classes add the `probability`
+        of `label` or the focus class, and a model tree its `equation` and the ranges `held`."""
+        return rules.rules(self._model, label)
+
+    def segments(
+        self, data: Data = None, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame:
+        """A row for each leaf, highest first, with its rule in plain words and what its rows show.
+
+        The rows are those of training, or of `data`. Only held-out rows give honest intervals.
+        """
+        return segments.segments(self._model, located(data, storage_options), label)
 
     def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
@@ -230,32 +251,50 @@ class Tree:
         unseen levels and newly missing values. The data need not have the target."""
         return drift.drift(self._model, located(data, storage_options))
 
-    def to_sql(self, dialect: str = "duckdb", output: str = "prediction") -> str:
-        """One SQL expression for "duckdb", "sqlite" or "postgres". `output` may be "leaf"."""
-        return sql.to_sql(self._model, dialect, output)
+    def to_sql(
+        self, dialect: str = "duckdb", output: str = "prediction", label: object = None
+    ) -> str:
+        """One SQL expression for "duckdb", "sqlite" or "postgres".
 
-    def to_html(self, max_leaves: int = _DRAWN_LEAVES) -> str:
-        """The self-contained picture that a notebook shows. A larger tree shows its top."""
+        `output` may be "leaf", or "proba" for the probability of `label`, which can be left out
+        if the classes are Booleans or 0 and 1.
+        """
+        return sql.to_sql(self._model, dialect, output, label)
+
+    def to_html(
+        self, max_leaves: int = _DRAWN_LEAVES, *, data: Data = None, label: object = None
+    ) -> str:
+        """The self-contained picture that a notebook shows. A larger tree shows its top.
+
+        With `data`, its figures stand beside those of training.
+        """
         check_count("max_leaves", max_leaves, 1)
-        return html.to_html(self._model, max_leaves)
+        return html.to_html(self._model, max_leaves, data, label)
 
     def plot(
         self,
-        kind: Literal["tree", "pruning", "importance", "fit"] = "tree",
+        kind: Literal["tree", "pruning", "importance", "fit", "gains", "split"] = "tree",
         data: Data = None,
         columns: Name | Sequence[Name] | None = None,
         *,
         max_leaves: int = _DRAWN_LEAVES,
+        node: int = 0,
+        label: object = None,
         ax: Any = None,
     ) -> Any:
         """Draw with matplotlib, and return the Axes.
 
         "fit" draws over `data`, along one or two `columns`. "importance" shuffles `data` if given.
+        "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`.
         """
-        check_choice("kind", kind, ("tree", "pruning", "importance", "fit"))
+        check_choice("kind", kind, ("tree", "pruning", "importance", "fit", "gains", "split"))
         check_count("max_leaves", max_leaves, 1)
         if kind == "tree":
-            return plot.plot_tree(self._model, max_leaves, ax)
+            return plot.plot_tree(self._model, max_leaves, data, label, ax)
+        if kind == "gains":
+            return plot_segments.plot_gains(self._model, data, label, ax)
+        if kind == "split":
+            return plot_segments.plot_split(self._model, data, node, ax)
         if kind == "pruning":
             return plot.plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":

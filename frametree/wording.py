@@ -46,3 +46,17 @@ def number_text(value: float, digits: int = 6) -> str:
 def lost_digits(size: float, span: float) -> int:
     """The leading digits that values of this size share, if they lie within this span."""
     return max(int(math.log10(size / span)) - 1, 0) if size > span > 0 else 0
+
+
+def percent_text(share: float, decimals: int = 1) -> str:
+    """A share that rounds to none or all, and is not, says so.
+
+    >>> [percent_text(share) for share in (0, 0.0001, 0.265, 0.9999, 1)]
+    ['0.0%', '<0.1%', '26.5%', '>99.9%', '100.0%']
+    """
+    step = 0.1 ** (decimals + 2)
+    if math.isnan(share):
+        return "-"
+    if 0 < share < step / 2 or 1 - step / 2 <= share < 1:
+        return f"<{step:.{decimals}%}" if share < 0.5 else f">{1 - step:.{decimals}%}"
+    return f"{share:.{decimals}%}"

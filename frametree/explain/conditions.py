@@ -5,7 +5,7 @@ import itertools
 from dataclasses import dataclass
 
 from frametree.features.feature import Feature
-from frametree.features.wording import calendar_text, label_text
+from frametree.features.wording import label_text
 from frametree.model.model import Model
 from frametree.model.split import Split, Test
 
@@ -54,13 +54,6 @@ class Condition:
             return "true" if self.missing else f"{name} is not null"
         present = " and ".join(parts)
         return f"({present} or {name} is null)" if self.missing else present
-
-    def spoken(self) -> str:
-        """As `text`, but with weekdays and months as people say them."""
-        if not (self.column.part and self.only):
-            return self.text()
-        words = f"{self.column.text} is {calendar_text(self.column, self.only)}"
-        return f"{words}, or null" if self.missing else words
 
 
 def condition_of(test: Test, left: bool, missing: bool) -> Condition:

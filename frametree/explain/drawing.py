@@ -11,8 +11,11 @@ import numpy as np
 
 from frametree.explain.captions import caption, shorten, width_of
 from frametree.explain.outline import shown_splits
+from frametree.explain.remarks import leaf_columns, rated_class
+from frametree.explain.tally import training_tally
 from frametree.model.model import Model
-from frametree.wording import printable
+from frametree.sources.inputs import Data
+from frametree.wording import percent_text, printable
 
 FONT = 12
 # Mid tones, which hold on a light page and on a dark one.
@@ -75,13 +78,20 @@ def class_colours(model: Model) -> dict[int, str]:
     return dict(zip(sorted(heaviest.tolist()), PALETTE, strict=False))
 
 
-def draw(model: Model, max_leaves: int) -> Drawing:
-    return _Painter(model, max_leaves).paint()
+def draw(model: Model, max_leaves: int, data: Data = None, label: object = None) -> Drawing:
+    return _Painter(model, max_leaves, data, label).paint()
 
 
 class _Painter:
-    def __init__(self, model: Model, max_leaves: int) -> None:
+    def __init__(self, model: Model, max_leaves: int, data: Data, label: object) -> None:
         self._model, self._drawing, self._shades = model, Drawing(), model.leaves.shades()
+        self._training, self._rated = training_tally(model, label), rated_class(model, label)
+        self._columns = leaf_columns(model, self._training, data, label)
+        self._first_class = None
+        if (shown := model.leaves.shown_classes(label)) is not None and self._rated is not None:
+            totals = model.leaves.class_totals()
+            self._shades = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
+            self._first_class = int(shown[0])
         shape = model.shape
         self._open = shown_splits(model, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
         self._nodes = shape.collapse(~self._open)[0].tolist()
@@ -91,7 +101,7 @@ class _Painter:
         self._colours = class_colours(model)
         self._lines = {node: self._prediction_lines(node) for node in self._ends}
         self._y: dict[int, float] = {}
-        self._x = {0: 14.0}  # where each node's ribbon ends
+        self._x = {0: 14.0 if self._rated is None else 54.0}  # where each node's ribbon ends
 
     def paint(self) -> Drawing:
         self._place_vertically()
@@ -99,6 +109,7 @@ class _Painter:
         for node in self._nodes:
             if self._open[node]:
                 self._branch(node)
+                self._rate(node)
         self._table(max(self._x.values()) + 6)
         self._drawing.hidden_leaves = int(self._below[self._ends].sum()) - len(self._ends)
         return self._drawing
@@ -134,11 +145,23 @@ class _Painter:
                 Label(x + _BEND + 2, baseline, words.condition, bold=True, tip=tip),
             ]
 
+    def _rate(self, node: int) -> None:
+        """Under the end of a node's ribbon. A leaf's is in the table."""
+        if self._rated is not None:
+            y, text = (
+                self._y[node] + self._thickness[node] / 2,
+                percent_text(self._training.observed[node]),
+            )
+            self._drawing.labels.append(
+                Label(self._x[node] - 6, y + _LINE - 1, text, ends_at_x=True)
+            )
+
     def _stripes(self, node: int) -> list[tuple[float, str]]:
         if not self._colours:
             return [(1.0, _blend(self._standing(node)))]
         shares = self._shades[node]
-        stripes = [(shares[k], colour) for k, colour in self._colours.items()]
+        order = sorted(self._colours, key=lambda k: k != self._first_class)
+        stripes = [(shares[k], self._colours[k]) for k in order]
         stripes.append((1 - sum(share for share, _ in stripes), OTHER))
         return [(share, colour) for share, colour in stripes if share > 0.002]
 
@@ -178,19 +201,16 @@ class _Painter:
         title = shorten(self._model.header.target.name, 14)
         texts = [title, *(line for lines in self._lines.values() for line in lines)]
         bar = left + 8 + FONT * max(map(width_of, texts)) + _GAP
-        rows = (
-            bar + _BAR + 44 * has_classes + _GAP + FONT * max(width_of(f"{self._rows[0]:,}"), 2.5)
-        )
-        note = rows + _GAP
+        edges, edge = [], bar + _BAR
+        for heading, cell in self._columns.items():
+            edge += _GAP / 2 + FONT * max(map(width_of, [heading, *map(cell, self._ends)]))
+            edges.append(edge)
+            drawing.labels.append(Label(edge, _LINE, heading, muted=True, ends_at_x=True))
+        note = edge + _GAP
+        scale = "class mix" if has_classes else "mean, low to high" if is_linear else "low to high"
         drawing.labels += [
             Label(left + 8, _LINE, title, muted=True),
-            Label(
-                bar,
-                _LINE,
-                "class mix" if has_classes else "mean, low to high" if is_linear else "low to high",
-                muted=True,
-            ),
-            Label(rows, _LINE, "rows", muted=True, ends_at_x=True),
+            Label(bar, _LINE, scale, muted=True),
             Label(note, _LINE, "node", muted=True),
         ]
         drawing.bar(left + 8, _LINE + 7, note + 32 - left - 8, 1, OTHER, 0.5)
@@ -203,19 +223,14 @@ class _Painter:
                 drawing.labels.append(Label(left + 8, baseline, line, bold=not is_linear, tip=tip))
             self._gauge(node, bar, y)
             text = f"{node}" + (f" ({self._below[node]:,} leaves)" if self._below[node] > 1 else "")
-            drawing.labels += [
-                Label(rows, y + 4, f"{self._rows[node]:,}", ends_at_x=True),
-                Label(note, y + 4, text, muted=True),
-            ]
+            for edge, cell in zip(edges, self._columns.values(), strict=True):
+                drawing.labels.append(Label(edge, y + 4, cell(node), ends_at_x=True))
+            drawing.labels.append(Label(note, y + 4, text, muted=True))
             drawing.width = max(drawing.width, note + max(FONT * width_of(text), 32) + 2)
 
     def _gauge(self, node: int, x: float, y: float) -> None:
         drawing = self._drawing
         if self._colours:
-            share = self._shades[node, self._model.leaves.decide(self._shades[[node]])[0]]
-            drawing.labels.append(
-                Label(x + _BAR + 42, y + 4, f"{share:.0%}", muted=True, ends_at_x=True)
-            )
             for share, colour in self._stripes(node):
                 drawing.bar(x, y, share * _BAR, 11, colour)
                 x += share * _BAR

@@ -64,6 +64,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
         error=pl.Series(error, nan_to_null=True),
         unseen_levels=unseen,
         newly_missing=newly_missing,
+        held=totals(model.leaves.is_held(leaf, regressors)).astype(np.int64),
     )
 
 

@@ -8,16 +8,19 @@ from html import escape
 from frametree.explain.captions import shorten, summary
 from frametree.explain.drawing import FONT, OTHER, Drawing, Label, Ribbon, class_colours, draw
 from frametree.explain.outline import headline
+from frametree.explain.remarks import prediction_note
 from frametree.model.model import Model
+from frametree.sources.inputs import Data
 from frametree.wording import printable
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 
 
-def to_html(model: Model, max_leaves: int) -> str:
-    drawing = draw(model, max_leaves)
+def to_html(model: Model, max_leaves: int, data: Data, label: object) -> str:
+    drawing = draw(model, max_leaves, data, label)
     picture = _svg(drawing, printable(headline(model)))
     notes = ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
+    notes = prediction_note(model) + notes
     if drawing.hidden_leaves:
         notes.insert(0, f"The top of {model.n_leaves:,} leaves is shown.")
     if model.n_leaves > 1:

@@ -5,10 +5,26 @@ import heapq
 import numpy as np
 
 from frametree.compiled import Array
-from frametree.explain.conditions import condition_of, shown_condition
+from frametree.explain.conditions import condition_of
+from frametree.explain.plain import branch_text
+from frametree.explain.remarks import (
+    amount_text,
+    lift_text,
+    prediction_note,
+    rated_class,
+    score_text,
+)
+from frametree.explain.tally import training_tally
 from frametree.features.feature import Feature
 from frametree.model.model import Model
-from frametree.wording import count_text, for_stdout, name_text, number_text, printable
+from frametree.wording import (
+    count_text,
+    for_stdout,
+    name_text,
+    number_text,
+    percent_text,
+    printable,
+)
 
 _LISTED_SPLITS = 30
 
@@ -49,25 +65,39 @@ def headline(model: Model) -> str:
     return f"{model.leaves.title} for {name_text(model.header.target.name)}: {size_text(model)}"
 
 
-def outline(model: Model, max_leaves: int | None) -> str:
+def outline(model: Model, max_leaves: int | None, label: object = None) -> str:
     shape, rows = model.shape, model.array("rows")
     shown = shown_splits(model, max_leaves)
     below = shape.sum_up(shape.is_leaf)
+    tally, rated = training_tally(model, label), rated_class(model, label)
+    share, lift, events = tally.share, tally.lift, tally.events
     lines, waiting = [headline(model)], [(0, "", "")]
     while waiting:
         node, lead, indent = waiting.pop()
-        condition = shown_condition(model, node).spoken() if node else "all rows"
+        condition = branch_text(model, node) if node else "all rows"
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
+        if rated is not None:
+            line += f", {percent_text(tally.observed[node])} {rated}"
+        elif model.header.criterion == "poisson":
+            line += (
+                f", events {amount_text(events[node])}, exposure {amount_text(tally.weight[node])}"
+            )
         if shown[node]:
             waiting += [
                 (int(shape.right[node]), indent + "└─ ", indent + "   "),
                 (node + 1, indent + "├─ ", indent + "│  "),
             ]
+        elif shape.is_leaf[node] and rated is not None:
+            line += f" ({percent_text(share[node])} of rows, lift {lift_text(lift[node])})"
+            line += f" → {model.leaves.value_text(node, 6)}"
         elif shape.is_leaf[node]:
             line += f" → {model.leaves.text(node)}"
         else:
             line += f" … {below[node]:,.0f} leaves"
         lines.append(line)
+    scores = [f"{text[0].upper()}{text[1:]}." for text in score_text(model)]
+    if remarks := scores + prediction_note(model):
+        lines.append(" ".join(remarks))
     if shown.sum() < model.n_leaves - 1:
         lines.append("The top is shown. tree.to_text() gives every node.")
     return "\n".join(map(printable, lines))

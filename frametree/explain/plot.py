@@ -6,8 +6,10 @@ import polars as pl
 
 from frametree.explain.captions import shorten, summary
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, class_colours, draw
+from frametree.explain.remarks import prediction_note
 from frametree.extras import require
 from frametree.model.model import Model
+from frametree.sources.inputs import Data
 
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
 _MOST_BARS = 20
@@ -39,11 +41,11 @@ def class_legend(model: Model, ax: Any, **placement: Any) -> None:
         text.set(text=label, **plain_text())
 
 
-def plot_tree(model: Model, max_leaves: int, ax: Any) -> Any:
-    drawing, plain = draw(model, max_leaves), plain_text()
+def plot_tree(model: Model, max_leaves: int, data: Data, label: object, ax: Any) -> Any:
+    drawing, plain = draw(model, max_leaves, data, label), plain_text()
     width, top, bottom = (
         max(drawing.width, 640),
-        -52,
+        -52 - 16 * len(prediction_note(model)),
         drawing.height + 26 * bool(model.header.classes),
     )
     if ax is None:
@@ -62,8 +64,9 @@ def plot_tree(model: Model, max_leaves: int, ax: Any) -> Any:
         style = {"ha": "right" if label.ends_at_x else "left", "alpha": 0.7 if label.muted else 1}
         ax.text(label.x, label.y, label.text, size=size, **style, **plain)
     title = f"{model.leaves.title} for {shorten(model.header.target.name, 30)}"
-    ax.text(0, -30, title, size=1.3 * size, **plain)
-    ax.text(0, -12, summary(model), size=size, alpha=0.7, **plain)
+    ax.text(0, top + 22, title, size=1.3 * size, **plain)
+    for index, line in enumerate([summary(model), *prediction_note(model)]):
+        ax.text(0, top + 40 + 16 * index, line, size=size, alpha=0.7, **plain)
     if model.header.classes:
         class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
     return ax

@@ -14,13 +14,18 @@ from frametree.model.split import Split
 _Path = dict[Feature | int, Condition | str]
 
 
-def rules(model: Model) -> pl.DataFrame:
+def rules(model: Model, label: object = None) -> pl.DataFrame:
     leaves = np.flatnonzero(model.shape.is_leaf)
     found = model.table[leaves].select("node", rule=_rule_texts(model), rows="rows", value="value")
+    if (shown := model.leaves.shown_classes(label)) is not None:
+        return found.with_columns(probability=model.leaves.shades()[leaves, shown[leaves]])
     if not model.leaves.has_equations:
         return found
     return found.with_columns(
-        equation=pl.Series([model.leaves.text(leaf) for leaf in leaves.tolist()])
+        equation=pl.Series([model.leaves.text(leaf) for leaf in leaves.tolist()]),
+        held=pl.Series(
+            [model.leaves.held_text(leaf) or None for leaf in leaves.tolist()], dtype=pl.String
+        ),
     )
 
 
@@ -63,6 +68,9 @@ def _with_surrogates(split: Split, left: bool) -> str:
 
 
 def explainer(model: Model) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    """A function that gives each row's rule."""
-    texts, place = _rule_texts(model), model.shape.is_leaf.cumsum() - 1
+    """A function that gives each row's rule, and the ranges that its equation holds to."""
+    found, place = rules(model), model.shape.is_leaf.cumsum() - 1
+    texts = found["rule"]
+    if "held" in found:
+        texts = texts + ("; holds " + found["held"]).fill_null("")
     return lambda frame: texts.gather(place[leaf_ids(model, frame)]).to_frame("rule")

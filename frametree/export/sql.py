@@ -4,9 +4,10 @@ import functools
 import sys
 
 import numpy as np
+import polars as pl
 
 from frametree.compiled import Array
-from frametree.errors import FrametreeError
+from frametree.errors import FrametreeError, listing
 from frametree.export.dialects import DIALECTS, Dialect
 from frametree.model import formula as form
 from frametree.model.model import Model
@@ -15,16 +16,32 @@ from frametree.option_checks import check_choice
 _MOST_NESTING = 8  # SQLite's parser stops at about 18, and conditions and callers need some
 
 
-def to_sql(model: Model, dialect: str, output: str) -> str:
+def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     check_choice("dialect", dialect, tuple(DIALECTS))
-    check_choice("output", output, ("prediction", "leaf"))
+    check_choice("output", output, ("prediction", "leaf", "proba"))
+    if label is not None and output != "proba":
+        raise FrametreeError('label= names the class for output="proba".')
     printer = DIALECTS[dialect]()
     if printer.ignores_case:
         _check_case(model, printer.name)
+    if output == "proba":
+        return printer.as_double(_Writer(model, printer, _probability(model, label)).subtree(0, ""))
     is_leaf = output == "leaf"
     result = form.ByLeaf(model.table["node"]) if is_leaf else model.leaves.formula(model.shape)
     sql = _Writer(model, printer, result).subtree(0, "")
     return sql if is_leaf or model.header.classes else printer.as_double(sql)
+
+
+def _probability(model: Model, label: object) -> form.Formula:
+    shares = list(model.leaves.probabilities_by_name().values())
+    # The rarer class may change with a retrain, which must not flip a score in the warehouse.
+    if label is None and model.classes.to_list() != [0, 1]:
+        raise FrametreeError(
+            f'output="proba" needs label=, one of {listing(model.classes.to_list())}.'
+        )
+    shown = model.leaves.shown_classes(1 if label is None else label)
+    assert shown is not None
+    return form.ByLeaf(pl.Series(shares[shown[0]]))
 
 
 class _Writer:

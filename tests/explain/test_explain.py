@@ -157,13 +157,7 @@ def test_the_picture_words_its_conditions():
     texts = svg_texts(
         textbook(penguins(), "species", max_depth=2, features=["flipper_length_mm", "island"])
     )
-    assert {
-        "≤ 206.5, or missing",
-        "> 206.5",
-        "is Dream",
-        "is Biscoe or Torgersen",
-        "Gentoo",
-    } <= set(texts)
+    assert {"≤ 206 or missing", "> 206", "is Dream", "is not Dream", "Gentoo"} <= set(texts)
     line = pl.DataFrame({"x": np.arange(20.0), "y": 3 - 2 * np.arange(20.0)})
     assert "3 - 2 × x" in svg_texts(textbook(line, leaf="linear"))
 
@@ -172,7 +166,7 @@ def test_a_large_tree_shows_its_top():
     tree = textbook(friedman(5000))
     assert len(tree.to_html()) < 60_000
     assert "The top of 5,000 leaves" in tree.to_html()
-    assert str(tree).count("\n") == 200
+    assert str(tree).count("\n") == 201
     assert tree.to_text().count("\n") == tree.nodes.height
 
 

@@ -120,6 +120,20 @@ class Leaves(ABC):
         """Each node's weight without class weights."""
         return weight
 
+    def shown_classes(self, label: object) -> Array | None:
+        """By node, the class whose rate is shown: the named, the focus or else the predicted."""
+        if label is not None:
+            raise FrametreeError("label= names a class, and this is a regression tree.")
+        return None
+
+    def class_totals(self) -> Array:
+        """By node and class: the training rows' own weight."""
+        raise FrametreeError("This is a regression tree, so it has no classes.")
+
+    def is_held(self, nodes: Array, regressors: Array) -> Array:
+        """Whether each row's inputs or result were held within its node's range."""
+        return np.zeros(len(nodes), bool)
+
     def importances(self, model: "Model") -> tuple[Array, dict[str, float]]:
         """What each split gains, and what each regressor adds to that."""
         return np.maximum(model.shape.step_gains(model.array("error")), 0), {}
@@ -139,6 +153,10 @@ class Leaves(ABC):
     @abstractmethod
     def training_text(self, shape: Shape, error: Array, training: str) -> list[str]:
         """How well the tree fits its own rows, where there is something to say."""
+
+    def held_text(self, node: int) -> str:
+        """The ranges that inputs and result are held within, if they are."""
+        return ""
 
     def description(self) -> list[str]:
         return []

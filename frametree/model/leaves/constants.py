@@ -13,7 +13,6 @@ from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.target import as_numbers
-from frametree.errors import FrametreeError
 from frametree.model.arrow_columns import numbers_of
 from frametree.model.figures import Figures, Total, effective_rows
 from frametree.model.formula import ByLeaf, Formula
@@ -104,8 +103,7 @@ class Constants(Leaves):
         return ByLeaf(pl.Series(self.value))
 
     def explained_by_shap(self, label: object) -> Array:
-        if label is not None:
-            raise FrametreeError("label= names a class, and this is a regression tree.")
+        self.shown_classes(label)  # which refuses any label
         return self.value
 
     def targets(self, name: str, values: pl.Series) -> Array:

@@ -31,7 +31,7 @@ from frametree.model.leaves.ridge import HIGH, LOW, MEAN, ridge_slopes
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.options import Options
-from frametree.tolerances import SUM_TIE
+from frametree.tolerances import CONSISTENT, SUM_TIE
 from frametree.wording import lost_digits, name_text, number_text
 
 if TYPE_CHECKING:
@@ -229,8 +229,35 @@ class Equations(Constants):
             terms.append(f"{sign} {size} * {_input_text(self.regressors[j])}")
         return terms
 
+    def held_text(self, node: int) -> str:
+        own = self.own
+        if own.extrapolate:
+            return ""
+        ranges = [
+            (_input_text(regressor), own.low[node, j], own.high[node, j])
+            for j, regressor in self.regressors_at(np.array([node])).items()
+        ]
+        ranges.append(("the result", own.output_low[node], own.output_high[node]))
+        return ", ".join(_range_text(*each) for each in ranges)
+
+    def is_held(self, nodes: Array, regressors: Array) -> Array:
+        own = self.own
+        if own.extrapolate:
+            return np.zeros(len(nodes), bool)
+        low, high, slopes = own.low[nodes], own.high[nodes], own.slopes[nodes]
+        is_outside = ((regressors < low) | (regressors > high)) & (slopes != 0)
+        inputs = np.where(np.isnan(regressors), own.fill, regressors).clip(low, high)
+        total = own.intercept[nodes] + (slopes * inputs).sum(axis=1)
+        held = total.clip(own.output_low[nodes], own.output_high[nodes])
+        return np.asarray(is_outside.any(axis=1) | ~np.isclose(total, held, CONSISTENT, 0))
+
     def _left_text(self, share: float, training: str) -> str:
         return f"{share:.0%} of one equation's {training} error"
+
+
+def _range_text(name: str, low: float, high: float) -> str:
+    digits = 6 + lost_digits(abs(high), high - low)
+    return f"{name} within {number_text(low, digits)} to {number_text(high, digits)}"
 
 
 def _input_text(regressor: Feature) -> str:

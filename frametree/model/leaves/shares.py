@@ -26,7 +26,7 @@ from frametree.model.metrics import FOR_CLASSES
 from frametree.model.shape import Shape
 from frametree.options import Options
 from frametree.tolerances import CONSISTENT, SUM_TIE
-from frametree.wording import number_text
+from frametree.wording import number_text, percent_text
 
 _BRIER_SHARE = 0.1  # beside costs, so that a split which changes only probabilities still counts
 _LISTED_CLASSES = 20
@@ -168,11 +168,19 @@ class Shares(Leaves):
     def own_weights(self, weight: Array) -> Array:
         return np.asarray(self.observed.sum(axis=1))
 
+    def shown_classes(self, label: object) -> Array:
+        place = self.focus if label is None else self.place_of(label)
+        return self.label if place is None else np.full(len(self.label), place)
+
+    def class_totals(self) -> Array:
+        return self.observed
+
     def value_text(self, node: int, digits: int) -> str:
         return str(self.classes[int(self.label[node])])
 
     def text(self, node: int, digits: int = 6) -> str:
-        return f"{self.value_text(node, digits)} ({self.probabilities[node, self.label[node]]:.0%})"
+        share = percent_text(self.probabilities[node, self.label[node]], 0)
+        return f"{self.value_text(node, digits)} ({share})"
 
     def training_text(self, shape: Shape, error: Array, training: str) -> list[str]:
         right = self.observed[shape.is_leaf, self.label[shape.is_leaf]].sum()

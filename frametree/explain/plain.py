@@ -1,0 +1,135 @@
+"""Conditions as people say them. `rules` has the exact and complete ones."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+from frametree.explain.conditions import Condition, condition_of, levels_reaching, shown_condition
+from frametree.features.wording import calendar_text, time_text
+from frametree.model.model import Model
+from frametree.model.split import Test
+
+_LISTED_LEVELS = 10
+
+
+def either(levels: Sequence[str], more: int = 0) -> str:
+    """
+    >>> either(["a"]), either(["a", "b", "c"]), either(["a", "b"], more=3)
+    ('a', 'a, b or c', 'a, b or 3 more')
+    """
+    *first, last = [*levels, f"{more:,} more"] if more else levels
+    return f"{', '.join(first)} or {last}" if first else last
+
+
+def level_text(level: str) -> str:
+    return level if level and level == level.strip() else f"'{level}'"
+
+
+def _listed(levels: Sequence[str]) -> str:
+    shown = [level_text(level) for level in levels[:_LISTED_LEVELS]]
+    return either(shown, len(levels) - len(shown))
+
+
+def _in_full(test: Test) -> str:
+    """Without the last digits, which come from halving two floats."""
+    return test.cut_text if test.exact is not None else f"{test.threshold:.15g}"
+
+
+def words(
+    own: Condition,
+    reaching: Condition,
+    listed: Callable[[Sequence[str]], str] = _listed,
+    cut_text: Callable[[Test], str] = _in_full,
+) -> str:
+    """What follows the column's name. `reaching` has the levels that may have come so far."""
+    if own.column.has_levels:
+        text = _level_words(own, reaching, listed)
+    elif own.only == ():
+        text = ""
+    elif not (own.above or own.at_most):
+        text = "is present"
+    elif own.column.is_temporal:
+        text = _time_words(own)
+    else:
+        text = _number_words(own, cut_text)
+    if own.missing:
+        return f"{text} or missing" if text else "is missing"
+    return text or "is never met"
+
+
+def _level_words(
+    own: Condition, reaching: Condition, listed: Callable[[Sequence[str]], str]
+) -> str:
+    if reaching.only is None:  # the model lacks rare levels, so it can list only the named
+        if named := own.only or own.never:
+            return f"is {'' if own.only else 'not '}{listed(named)}"
+        return "" if own.only == () else "is present"
+    possible, taken = reaching.only, (reaching & own).only or ()
+    others = (reaching & Condition(own.column, False, never=taken)).only
+    if not taken or not others:
+        return "is present" if taken else ""
+    if own.column.part:
+        return f"is {calendar_text(own.column, taken)}"
+    if own.column.kind == "ordered" and len(taken) > 1:
+        if taken[0] == possible[0]:
+            return f"is {listed(taken[-1:])} or lower"
+        if taken[-1] == possible[-1]:
+            return f"is {listed(taken[:1])} or higher"
+    # "is not a or missing" would be read in two ways.
+    if len(others) < len(taken) and not (own.missing and len(taken) <= _LISTED_LEVELS):
+        return f"is not {listed(others)}" + "," * own.missing
+    return f"is {listed(taken)}"
+
+
+def _number_words(own: Condition, cut_text: Callable[[Test], str]) -> str:
+    above, at_most, span = own.above, own.at_most, own.column.whole_span
+    if span:
+        low = math.floor(above.cut) + 1 if above else span[0]
+        high = math.floor(at_most.cut) if at_most else span[1]
+        if low == high:
+            return f"is {int(low)}"
+        if above and at_most:
+            return f"is {low} to {high}"
+        return f"> {low - 1}" if above else f"≤ {high}"
+    bounds = (("> ", above), ("≤ ", at_most))
+    return " and ".join(sign + cut_text(test) for sign, test in bounds if test)
+
+
+def _time_words(own: Condition) -> str:
+    column = own.column
+    if column.kind == "datetime" and column.whole_span:
+        column = dataclasses.replace(column, dates=True)
+    bounds = (("over" if column.kind == "duration" else "after", own.above), ("up to", own.at_most))
+    said = (f"{word} {time_text(column, int(test.cut))}" for word, test in bounds if test)
+    return " and ".join(said).replace("+00:00", " UTC")
+
+
+def branch_text(model: Model, node: int) -> str:
+    """The condition on the branch that leads to a node."""
+    own = shown_condition(model, node)
+    reaching = levels_reaching(model, int(model.shape.parent[node]), own.column)
+    return f"{own.column.name} {words(own, reaching)}"
+
+
+def plain_rules(model: Model) -> dict[int, str]:
+    """By leaf. Surrogates are left out, and so are missing values where training had none."""
+    rules: dict[int, str] = {}
+    waiting: list[dict[str, Condition]] = [{}]
+    for node in range(model.table.height):
+        path = waiting.pop()
+        if not (split := model.splits.get(node)):
+            parts = [_part(model, condition, len(path) == 1) for condition in path.values()]
+            rules[node] = " and ".join(parts) or "all rows"
+            continue
+        test = split.tests[0]
+        name, has_gaps = test.column.name, test.column.missing > 0 and len(split.tests) == 1
+        for left in (False, True):
+            own = condition_of(test, left, has_gaps and split.missing_left == left)
+            waiting.append({**path, name: path[name] & own if name in path else own})
+    return rules
+
+
+def _part(model: Model, condition: Condition, is_alone: bool) -> str:
+    column = condition.column
+    text = f"{column.name} {words(condition, levels_reaching(model, 0, column))}"
+    return f"({text})" if text.endswith("or missing") and not is_alone else text

@@ -1,0 +1,125 @@
+"""matplotlib pictures of the gains by segment, and of one split over the data."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.errors import FrametreeError
+from frametree.explain.captions import caption, shorten
+from frametree.explain.drawing import OTHER, PALETTE, class_colours
+from frametree.explain.plot import axes, class_legend, plain_text
+from frametree.explain.remarks import rated_class
+from frametree.explain.segments import ranked_leaves
+from frametree.explain.tally import tally_of, training_tally
+from frametree.extras import require
+from frametree.features.reading import as_regressor, read
+from frametree.model.labelled import labelled_in, open_labelled
+from frametree.model.model import Model
+from frametree.sources.inputs import Data
+
+_MOST_LEVELS = 20
+_MOST_POINTS = 3000
+_BINS = 40
+
+
+def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
+    rated = rated_class(model, label)
+    if model.header.classes and rated is None:
+        raise FrametreeError('plot("gains") follows one class. Name it with label=.')
+    tallies = {"training": training_tally(model, label)}
+    if data is not None:
+        tallies["held out"] = tally_of(model, data, label)
+    leaves = ranked_leaves(model, label)[1]
+    if any(t.events[leaves].min() < 0 or not t.events[0] > 0 for t in tallies.values()):
+        raise FrametreeError('plot("gains") needs some events, or a target that is not negative.')
+    ax = axes(ax, (5.2, 4.4))
+    ax.plot([0, 1], [0, 1], color=OTHER, ls=":", label="at random")
+    for (name, tally), colour in zip(tallies.items(), PALETTE, strict=False):
+        x, y = (np.append(0, a[leaves].cumsum() / a[0]) for a in (tally.weight, tally.events))
+        ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
+    amount = "exposure" if model.header.options["exposure"] else "rows"
+    target = model.header.target.name + (f" = {rated}" if rated else "")
+    ax.set_xlabel(f"share of {amount}, from the highest segment down")
+    ax.set_ylabel(f"share of {shorten(target, 25)} captured", **plain_text())
+    for side in (ax.xaxis, ax.yaxis):
+        side.set_major_formatter("{x:.0%}")
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
+    model.check_node(node)
+    if data is None:
+        raise FrametreeError('plot("split") draws over rows with a target. Pass data=.')
+    if model.shape.is_leaf[node]:
+        raise FrametreeError(f"Node {node} is a leaf, so it has no split to draw.")
+    test = model.splits[node].tests[0]
+    column = test.column
+    source, names = open_labelled(model, data, model.inputs())
+    frame = source.collect(names)
+    rows = labelled_in(model, frame, names)
+    leaf = model.encoder.router.leaves(rows.block.keys)
+    values = read(column, frame.get_column(column.source)).filter(rows.is_known)
+    values = values if column.has_levels else as_regressor(column, values)
+    is_present = values.is_not_null() if column.has_levels else values.is_finite().fill_null(False)
+    size = 2 * model.shape.sum_up(model.shape.is_leaf)[node] - 1
+    kept = is_present.to_numpy() & (node <= leaf) & (leaf < node + size)
+    if not kept.any():
+        raise FrametreeError(f"No row with a value for {column.name!r} reaches node {node}.")
+    values, target, ax = values.filter(kept), rows.block.target[kept], axes(ax)
+    if column.has_levels:
+        places, edges, cut = _place_levels(ax, values, leaf[kept] < model.shape.right[node])
+    else:
+        places, cut = values.to_numpy(), test.threshold
+        edges = np.histogram_bin_edges(places, _BINS)
+        if column.whole_span and np.ptp(places) < 2 * _BINS:
+            edges = np.arange(places.min() - 0.5, places.max() + 1)
+        if column.is_temporal and column.unit == "day":
+            dates = require("matplotlib.dates", "plot")
+            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if model.header.classes:
+        _stack_classes(model, ax, places, target, rows.weight[kept], edges)
+    else:
+        rng = np.random.default_rng(0)
+        drawn = rng.permutation(len(places))[:_MOST_POINTS]
+        jitter = rng.uniform(-0.25, 0.25, len(drawn)) * column.has_levels
+        ax.scatter(places[drawn] + jitter, target[drawn], s=8, color=PALETTE[0], alpha=0.4, lw=0)
+        ax.set_ylabel(shorten(model.header.target.name, 25), **plain_text())
+    if np.isfinite(cut):
+        ax.axvline(cut, color=ax.xaxis.label.get_color(), ls="--")
+    name = shorten(column.name, 25)
+    ax.set_xlabel(name, **plain_text())
+    ax.set_title(f"Node {node}: {name} {caption(model, node + 1).condition}", **plain_text())
+    return ax
+
+
+def _place_levels(ax: Any, levels: pl.Series, goes_left: Array) -> tuple[Array, Array, float]:
+    """The commonest levels, those that go left first: each row's place, the bins and the cut."""
+    found = pl.DataFrame({"level": levels.cast(pl.String), "left": goes_left})
+    counts = found.group_by("level").agg(pl.col("left").first(), pl.len())
+    shown = counts.sort("len", "level", descending=[True, False]).head(_MOST_LEVELS)
+    shown = shown.sort("left", descending=True, maintain_order=True)
+    ticks = np.arange(shown.height)
+    turned = {"rotation": 45, "ha": "right"} if shown.height > 5 else {}
+    ax.set_xticks(ticks, [shorten(level, 10) for level in shown["level"]], **turned, **plain_text())
+    places = found["level"].replace_strict(shown["level"], ticks.astype(float), default=np.nan)
+    return places.to_numpy(), np.arange(shown.height + 1) - 0.5, float(shown["left"].sum()) - 0.5
+
+
+def _stack_classes(
+    model: Model, ax: Any, places: Array, target: Array, weight: Array, edges: Array
+) -> None:
+    colours, bottom = class_colours(model), np.zeros(len(edges) - 1)
+    # The class in focus lies on the axis, where its bars can be compared.
+    order = sorted(colours, key=lambda place: place != model.header.focus)
+    stripes = [(target == place, colours[place]) for place in order]
+    for is_member, colour in [*stripes, (~np.isin(target, order), OTHER)]:
+        heights = np.histogram(places[is_member], edges, weights=weight[is_member])[0]
+        middles = edges[:-1] / 2 + edges[1:] / 2
+        ax.bar(middles, heights, 0.9 * np.diff(edges), bottom=bottom, color=colour)
+        bottom = bottom + heights
+    ax.set(ylabel="rows", ylim=(0, 1.05 * bottom.max() or 1))
+    class_legend(model, ax, frameon=False)

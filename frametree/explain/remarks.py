@@ -1,0 +1,94 @@
+"""The figures and notes that stand beside a tree, in its outline and in its pictures."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.explain.tally import Tally, tally_of
+from frametree.model.metrics import area_under_curve
+from frametree.model.model import Model
+from frametree.sources.inputs import Data
+from frametree.wording import number_text, percent_text, printable
+
+
+def amount_text(amount: float) -> str:
+    if np.isnan(amount):
+        return "-"
+    return f"{amount:,.0f}" if abs(amount) >= 1000 else number_text(amount, 4)
+
+
+def lift_text(lift: float) -> str:
+    return "-" if np.isnan(lift) else f"{lift:.2f}"
+
+
+def rated_class(model: Model, label: object) -> str | None:
+    """The class whose rate every node shows, if there is one."""
+    shown = model.leaves.shown_classes(label)
+    if shown is None or (label is None and model.header.focus is None):
+        return None
+    return str(model.classes[int(shown[0])])
+
+
+def leaf_columns(
+    model: Model, training: Tally, data: Data, label: object
+) -> dict[str, Callable[[int], str]]:
+    """A picture's table: by heading, a function that gives a node's cell."""
+
+    def cells(values: Array, text: Callable[[float], str]) -> Callable[[int], str]:
+        return lambda node: text(values[node])
+
+    def row_counts(tally: Tally) -> Callable[[int], str]:
+        return cells(tally.rows, "{:,.0f}".format)
+
+    rated, has_classes = rated_class(model, label), bool(model.header.classes)
+    observed_text = percent_text if has_classes else amount_text
+    columns = {}
+    if has_classes:
+        heading = "right" if rated is None else f"% {printable(rated[:12])}"
+        columns[heading] = cells(training.observed, percent_text)
+    elif data is not None:
+        columns["observed"] = cells(training.observed, amount_text)
+    if data is not None:
+        held_out = tally_of(model, data, label)
+        columns["held out"] = cells(held_out.observed, observed_text)
+    if rated is not None:
+        columns["lift"] = cells(training.lift, lift_text)
+        columns["share"] = cells(training.share, percent_text)
+    if model.header.criterion == "poisson":
+        columns["events"] = cells(training.events, amount_text)
+        columns["exposure"] = cells(training.weight, amount_text)
+    columns["rows"] = row_counts(training)
+    if data is not None:
+        columns["held-out rows"] = row_counts(held_out)
+    return columns
+
+
+def score_text(model: Model) -> list[str]:
+    """The cross-validated score where the fit measured this tree's, and else one on training."""
+    header, path, is_leaf = model.header, model.header.tuning.path, model.shape.is_leaf
+    if path is not None and path["cv_error"][-1] > 0 and model.n_leaves in path["leaves"]:
+        loss, root = path.filter(leaves=model.n_leaves)["cv_error"][0], path["cv_error"][-1]
+        if header.classes and not (header.costs or header.tuning.is_by_labels):
+            weight = model.table["weight"][0] * (2 if len(header.classes) == 2 else 1)
+            return [f"cross-validated Brier score {loss / weight:.3g}, from {root / weight:.3g}"]
+        if header.criterion == "squared_error" and not model.leaves.has_equations:
+            return [f"cross-validated R² {1 - loss / root:.3f}"]
+        return [f"cross-validated loss {loss / root:.0%} of the root's"]
+    named = "weighted training" if header.options["weight"] else "training"
+    if header.focus is None:
+        return model.leaves.training_text(model.shape, model.array("error"), named)
+    others, events = model.leaves.class_totals()[is_leaf].T
+    return [
+        f"{named} AUC {area_under_curve(model.leaves.shades()[is_leaf, 1], events, others):.3f}"
+    ]
+
+
+def prediction_note(model: Model) -> list[str]:
+    """Why the rates that are shown are not the predictions, where they are not."""
+    header, causes = model.header, []
+    if len(set(header.class_weights)) > 1:
+        causes.append("class-weighted")
+    if header.tuning.shrinkage and model.n_leaves > 1 and not model.leaves.has_equations:
+        causes.append("shrunk toward the nodes above")
+    return [f"Predictions are {' and '.join(causes)}."] if causes else []

@@ -1,0 +1,96 @@
+"""What some rows show at each node: the training rows, or new ones in a single pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.compiled import Array
+from frametree.errors import FrametreeError
+from frametree.model.labelled import Labelled, labelled_in, open_labelled
+from frametree.model.model import Model
+from frametree.sources.inputs import Data
+
+_BATCH_ROWS = 250_000
+
+
+class Tally(NamedTuple):
+    """By node. Rows count by their own weights and exposures, and not by their class's weight."""
+
+    rows: Array
+    weight: Array
+    effective: Array  # the rows, or the exposure, that would give this precision without weights
+    observed: Array  # the mean, or the rate of the class that is shown
+    variance: Array
+    overall: Array  # `observed` over all the rows
+
+    @property
+    def share(self) -> Array:
+        return _ratio(self.weight, self.weight[0])
+
+    @property
+    def lift(self) -> Array:
+        return _ratio(self.observed, self.overall)
+
+    @property
+    def events(self) -> Array:
+        return np.asarray(np.nan_to_num(self.observed) * self.weight)
+
+
+def training_tally(model: Model, label: object = None) -> Tally:
+    shown, options = model.leaves.shown_classes(label), model.header.options
+    rows, effective = model.array("rows"), model.array("effective_rows")
+    if shown is not None:
+        return _of_classes(rows, effective, model.leaves.class_totals(), shown)
+    weight, mean = model.array("weight"), model.array("observed")
+    if options["exposure"]:  # the node table cannot part the weights from the exposures
+        effective = np.full(len(rows), np.nan) if options["weight"] else weight
+    overall = np.full(len(rows), mean[0])
+    return Tally(rows, weight, effective, mean, model.array("observed_variance"), overall)
+
+
+def tally_of(model: Model, data: Data, label: object = None) -> Tally:
+    shown = model.leaves.shown_classes(label)
+    source, names = open_labelled(model, data, model.inputs())
+    # Sums about the root's value keep their digits when the target is far from zero.
+    centre = model.array("value")[0] if shown is None else 0.0
+    batches = (labelled_in(model, frame, names) for frame in source.batches(names, _BATCH_ROWS))
+    by_leaf = sum(_sums(model, batch, centre) for batch in batches)
+    if not np.any(by_leaf):
+        raise FrametreeError(
+            f"There are no rows with a value for the target {model.header.target.name!r}."
+        )
+    sums = model.shape.sum_up(np.asarray(by_leaf))
+    rows, weight, squared_weight = sums[:, :3].T
+    effective = _ratio(np.square(weight), squared_weight)
+    if shown is not None:
+        return _of_classes(rows, effective, sums[:, 3:], shown)
+    offset, squares = _ratio(sums[:, 3], weight), _ratio(sums[:, 4], weight)
+    mean, variance = centre + offset, np.maximum(squares - np.square(offset), 0)
+    return Tally(rows, weight, effective, mean, variance, np.full(len(rows), mean[0]))
+
+
+def _sums(model: Model, batch: Labelled, centre: float) -> Array:
+    """By leaf: rows, weight, squared weight, and each class's weight or the target's two sums."""
+    block, weight, nodes = batch.block, batch.weight, model.table.height
+    leaf = model.encoder.router.leaves(block.keys)
+    amounts = [block.weight > 0, weight, weight * block.weight]
+    if not model.header.classes:
+        residual = (block.target - centre) * (weight > 0)
+        amounts += [weight * residual, weight * np.square(residual)]
+        return np.column_stack([np.bincount(leaf, amount, nodes) for amount in amounts])
+    width = len(model.header.classes) + 1  # the last is for classes that the tree never saw
+    cell = leaf.astype(np.int64) * width + block.target.astype(np.int64) % width
+    by_class = np.bincount(cell, weight, nodes * width).reshape(nodes, width)
+    return np.column_stack([*(np.bincount(leaf, amount, nodes) for amount in amounts), by_class])
+
+
+def _of_classes(rows: Array, effective: Array, totals: Array, shown: Array) -> Tally:
+    weight = totals.sum(axis=1)
+    rate = _ratio(totals[np.arange(len(shown)), shown], weight)
+    overall = _ratio(totals[0, shown], weight[0])
+    return Tally(rows, weight, effective, rate, rate * (1 - rate), overall)
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    """NaN where there is nothing to divide by."""
+    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
