@@ -86,7 +86,7 @@ def test_what_pandas_wrote_passes_through_as_it_was(name, write, read):
 
 def test_text_passes_through_as_it_was():
     Path("train.txt").write_text("1\t0.5\n2\t0.5\n3\t2.5\n4\t2.5\n")
-    assert run("fit train.txt --no-header --target column_2 --shrinkage 0 -o model.parquet") == 0
+    assert run("fit train.txt --no-header --target column_2 -o model.parquet") == 0
     Path("new.csv").write_bytes("id;column_1;café\n007;1,50;NA\n008;3,0;\n".encode("cp1252"))
     assert run("predict model.parquet new.csv --encoding cp1252 -o new.csv") == 0
     assert (

@@ -73,13 +73,7 @@ class CrossValidation:
         middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
         error, se, gain_se = self._errors(curves, middles)
         last = len(middles) - 1 if self._options.prunes_on_folds else 0
-        # Leaves that each hold several equal targets show there is no noise to smooth or prune.
-        is_exact = (
-            self.strengths[0] == 0
-            and path.error[0] == 0
-            and 3 * path.leaves[0] <= self._trainer.encoding.rows
-        )
-        is_exact = is_exact and self._options.shrinks_on_folds and error[0, 0] < error[-1, 0] / 2
+        is_exact = self._is_free_of_noise(path, error[:, 0])
         strength = 0 if is_exact else _first_least(error[: last + 1].min(axis=0))
         error, se, gain_se = error[:, strength], se[:, strength], gain_se[:, strength]
         best = last - _first_least(error[last::-1])
@@ -93,6 +87,14 @@ class CrossValidation:
         return Choice(
             grown, min_leaf, self.strengths[strength], path, step, error, se, len(self.folds)
         )
+
+    def _is_free_of_noise(self, path: Path, held_out: Array) -> bool:
+        """Whether few leaves leave no error, and are no accident: there is nothing to smooth."""
+        if self.strengths[0] or not self._options.shrinks_on_folds or path.error[0]:
+            return False
+        leaves, rows = path.leaves[0], self._trainer.encoding.rows
+        is_one_split = leaves == 2 and rows >= 4
+        return bool(is_one_split or (3 * leaves <= rows and held_out[0] < held_out[-1] / 2))
 
     def _choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
         if self._trainer.encoding.rows <= _ALL_SIZES_UP_TO:

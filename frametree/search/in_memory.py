@@ -56,11 +56,14 @@ class InMemory:
         work, alone = block.keys.size * criterion.cost(block), workers.alone()
         trees = 1 + encoding.n_folds * (1 if options.min_samples_leaf else _LEAF_SIZES)
         expect_trees(trees, len(block), work // len(block), criterion)
-        self._growth = _Growth(block, job, workers, progress, _brackets_pay(block, job))
+        brackets = _brackets_pay(block, job)
+        self._growth = _Growth(block, job, workers, progress, brackets)
         # A large table gives each tree every thread, and a smaller one gives each thread whole
         # trees, unless they are so quick that the threads would only queue for the GIL.
-        self._within = workers if work >= SHARED_WORK else alone
-        self._across = workers if _QUICK_WORK <= work < SHARED_WORK else alone
+        # Brackets always use the pool, so a pool full of their trees would wait for itself.
+        is_shared = brackets or work >= SHARED_WORK
+        self._within = workers if is_shared else alone
+        self._across = workers if work >= _QUICK_WORK and not is_shared else alone
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._across.map(job, items)
