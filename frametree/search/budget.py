@@ -31,7 +31,8 @@ class Budget(NamedTuple):
 
     @property
     def shard_rows(self) -> int:
-        size = min(self.limit // (4 * (self.threads + 1)), _LARGEST_SHARD)
+        # A shard in flight is held as read, as encoded and as written, and freed memory lingers.
+        size = min(self.limit // (7 * (self.threads + 1)), _LARGEST_SHARD)
         return max(size // self.block_row, _FEWEST_ROWS)
 
     @property
