@@ -153,7 +153,7 @@ class Tree:
         leaves: int | None = None,
         validation: Data = None,
         confidence: float | None = None,
-        node: int | None = None,
+        node: int | Sequence[int] | None = None,
         storage_options: StorageOptions = None,
     ) -> "Tree":
         """A smaller tree, with no refit. Give one of:
@@ -162,7 +162,7 @@ class Tree:
         leaves: the largest tree on the pruning path with at most so many leaves.
         validation: held-out rows; a subtree goes if its node is no worse on them.
         confidence: C4.5's pessimistic pruning, usually 0.25; lower prunes more.
-        node: make this node a leaf.
+        node: make this node a leaf, or each of a list of nodes.
         """
         ways: list[tuple[Any, Any]] = [
             (refine.by_alpha, alpha),

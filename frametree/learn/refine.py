@@ -1,5 +1,6 @@
 """Prune a finished tree, with no refit."""
 
+from collections.abc import Iterable
 from numbers import Real
 
 import numpy as np
@@ -70,6 +71,8 @@ def by_confidence(model: Model, confidence: float) -> Model:
     return model.collapse(no_worse_as_leaves(model.shape, bound))
 
 
-def by_node(model: Model, node: int) -> Model:
-    model.check_node(node)
-    return model.collapse(np.arange(model.table.height) == node, on_path=model.shape.is_leaf[node])
+def by_node(model: Model, node: int | Iterable[int]) -> Model:
+    nodes = list(node) if isinstance(node, Iterable) and not isinstance(node, str) else [node]
+    for one in nodes:
+        model.check_node(one)
+    return model.collapse(np.isin(np.arange(model.table.height), np.array(nodes)))
