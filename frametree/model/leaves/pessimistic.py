@@ -29,7 +29,9 @@ def cost_bound(
     wrong = class_weights.copy()
     wrong[nodes, label] = 0
     errors = wrong.sum(axis=1)
-    bound = weight * error_rate_bound(rows * errors / weight, rows, confidence)
+    # A node that a refit left empty has no weight, and so a bound of zero.
+    wrong_rows = rows * errors / np.where(weight > 0, weight, 1)
+    bound = weight * error_rate_bound(wrong_rows, np.maximum(rows, 1), confidence)
     if costs is None:
         return np.asarray(bound)
     # Observed errors cost what they cost; the extra ones, the mean for this label.
