@@ -21,10 +21,11 @@ from frametree.explain import (
     segments,
     shap,
 )
+from frametree.explain.plain import branch_text
 from frametree.export import polars as expression
 from frametree.export import sql
 from frametree.forks import refuse_if_forked
-from frametree.learn import refine
+from frametree.learn import editing, node_rows, own_options, refine
 from frametree.model import compare, frames, labelled, predict, storage
 from frametree.model.model import Model
 from frametree.option_checks import check_choice, check_count
@@ -178,6 +179,68 @@ class Tree:
             )
         way, value = given[0]
         return Tree(way(self._model, value))
+
+    def rows(self, data: Data, node: int, *, storage_options: StorageOptions = None) -> Any:
+        """The rows that reach a node, in the kind of frame that came in; lazily for a path."""
+        return node_rows.rows_at(self._model, located(data, storage_options), node)
+
+    def competitors(
+        self, data: Data, node: int = 0, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame:
+        """Each feature's best split of a node, best first: `feature`, `split`, `gain`, `rows_left`.
+
+        >>> import frametree as ft
+        >>> table = pl.DataFrame({"a": [1, 2, 3, 4], "b": [1, 2, 2, 2], "y": [0.0, 0.0, 6.0, 6.0]})
+        >>> ft.fit(table, "y", prune=None).competitors(table).select("feature", "gain").rows()
+        [('a', 36.0), ('b', 12.0)]
+        """
+        return editing.competitors(
+            self._model, located(data, storage_options), node, partial(branch_text, node=1)
+        )
+
+    def split(
+        self,
+        data: Data,
+        node: int,
+        column: Name | None = None,
+        at: Any = None,
+        *,
+        storage_options: StorageOptions = None,
+    ) -> "Tree":
+        """A new tree in which the node has this one split, with every figure taken from `data`.
+
+        `at` is a cut, or the levels that go left. Without it the column's best split is made, and
+        without `column` the best of all.
+
+        >>> import frametree as ft
+        >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 6.0, 6.0]})
+        >>> ft.fit(table, "y", prune=None).split(table, 0, "x", at=3).predict(table).to_list()
+        [2.0, 2.0, 2.0, 6.0]
+        """
+        return Tree(editing.split(self._model, located(data, storage_options), node, column, at))
+
+    def grow(
+        self, data: Data, node: int, *, storage_options: StorageOptions = None, **options: Any
+    ) -> "Tree":
+        """A new tree with the node's subtree fitted afresh, by the tree's options and these.
+
+        Size limits count from that node, and None lifts one. Every figure is taken from `data`.
+        """
+        return Tree(editing.grow(self._model, located(data, storage_options), node, options))
+
+    def refit(self, data: Data, *, storage_options: StorageOptions = None) -> "Tree":
+        """The same splits, with every count and estimate taken from `data`."""
+        return Tree(editing.refit(self._model, located(data, storage_options)))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that prediction needs."""
+        return [column.source for column in self._model.inputs()]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The target and options of the fit, for `ft.fit(data, **tree.options)`."""
+        return own_options.options_of(self._model)
 
     def describe(self) -> str:
         """How the tree was fitted, how each column was read, and what was dropped or skipped."""

@@ -152,6 +152,7 @@ def _fit_lines(model: Model) -> list[str]:
         f"Training error: {number_text(error[0])} at the root, "
         f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
     ]
+    lines += ["Edited: by split, grow or refit, after the fit"] * header.is_edited
     lines += model.leaves.description()
     dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
     lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]

@@ -66,11 +66,13 @@ def build_model(
     levels: dict[int, tuple[str, ...]],
     encoding: Encoding,
     options: Options,
+    splits: dict[str, pl.Series] | None = None,
 ) -> Model:
+    """`splits` are the split columns of a tree whose splits have their names already."""
     nodes = grown.nodes
     columns = {
         **structure_columns(grown.shape),
-        **_split_columns(grown, encoding),
+        **(split_columns(grown, encoding) if splits is None else splits),
         **leaves.to_columns(encoding),
         **{name: pl.Series(own, nan_to_null=True) for name, own in figures._asdict().items()},
         "rows": pl.Series(nodes["stop"] - nodes["start"]),
@@ -139,7 +141,7 @@ def _ranges(starts: Array, lengths: Array) -> Array:
     )
 
 
-def _split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
+def split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
     shape, nodes = grown.shape, grown.nodes
     owner, index = _test_rows(grown)
     left_is_heavier = is_heavier(nodes["weight"][owner + 1], nodes["weight"][shape.right[owner]])

@@ -1,0 +1,145 @@
+"""Steer a fitted tree. An edit finds a branch, splices it in, and refits the whole."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from frametree.encode.roles import assign_roles
+from frametree.errors import FrametreeError, unknown
+from frametree.learn.hand_split import hand_split
+from frametree.learn.own_options import options_of
+from frametree.learn.plan import grow_and_prune
+from frametree.learn.refine import by_node
+from frametree.learn.refit import refitted
+from frametree.learn.sample import Encoded, Sample, read_sample
+from frametree.learn.skeleton import skeleton_of, spliced
+from frametree.learn.stumps import at_node, one_feature, stump
+from frametree.model.model import Model
+from frametree.option_checks import check_name
+from frametree.options import Name, Options, options_from
+from frametree.progress import Progress
+from frametree.search.in_memory import InMemory
+from frametree.sources.inputs import Data
+from frametree.tolerances import GAIN_TIE
+from frametree.workers import Workers
+
+# One branch cannot differ from the rest in these.
+_OF_THE_WHOLE_TREE = (
+    "target", "task", "weight", "exposure", "leaf", "regressors", "extrapolate", "shrinkage",
+    "class_weight", "costs", "monotone",
+)  # fmt: skip
+_LIMITS_WITH_NO_NONE = ("min_samples_split", "min_weight_fraction_leaf", "min_gain")
+_COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "rows_left": pl.Int64}
+
+
+def refit(model: Model, data: Data) -> Model:
+    return refitted(model, read_sample(model, data))
+
+
+def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str]) -> pl.DataFrame:
+    """`word` gives the left branch of a tree of one split."""
+    model.check_node(node)
+    sample = read_sample(model, data)
+    rows = at_node(sample.whole(), sample.rows_at(node))
+    found: list[tuple[str, str | None, float, int | None]] = []
+    for feature, column in enumerate(rows.encoding.features):
+        alone = one_feature(rows, feature)
+        nodes = (grown := stump(alone)).nodes
+        if len(nodes) == 1:
+            found.append((column.name, None, 0.0, None))
+        else:
+            if rows.options.missing == "surrogate":  # missing values then have no one side to name
+                nodes["missing_rows"] = 0
+            text = word(skeleton_of(grown, alone.encoding, model.header))
+            found.append((column.name, text, float(nodes["gain"][0]), int(nodes["stop"][1])))
+    # As in the search, a tie within rounding goes to the earlier feature.
+    best = max(gain for _, _, gain, _ in found) - GAIN_TIE * nodes["error"][0]
+    found.sort(key=lambda row: -min(row[2], max(best, 0)))
+    return pl.DataFrame(found, _COMPETITORS, orient="row")
+
+
+def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> Model:
+    model.check_node(node)
+    if column is None and at is not None:
+        raise FrametreeError("at= needs the column to cut.")
+    if column is not None:
+        check_name("column", column)
+    name, sample = None if column is None else str(column), read_sample(model, data)
+    # A calendar part may be named even where the fit used none.
+    whole = sample.whole(calendar=name is not None and name not in model.header.features)
+    names = [feature.name for feature in whole.encoding.features]
+    if name is not None and name not in names:
+        raise unknown("feature", name, names)
+    reached = sample.rows_at(node)
+    rows = at_node(whole, reached)
+    if name is not None and at is not None:
+        branch = hand_split(rows, sample.frame.filter(reached), names.index(name), at, model.header)
+    else:
+        branch = skeleton_of(stump(rows, name), rows.encoding, model.header)
+    if branch.n_leaves == 1:
+        raise _no_split(model, node, name)
+    return refitted(spliced(model, node, branch), sample)
+
+
+def _no_split(model: Model, node: int, column: str | None) -> FrametreeError:
+    header = model.header
+    limits = f"min_samples_leaf={header.tuning.min_samples_leaf}"
+    limits += " and monotone" if header.options["monotone"] else ""
+    wanted = "that gains anything" if column is None else f"on {column!r}"
+    return FrametreeError(
+        f"Node {node} has no split {wanted}, within {limits}. Give a column and at=, or call grow "
+        "with a smaller min_samples_leaf."
+    )
+
+
+def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
+    model.check_node(node)
+    changes = _changes(model, node, given)
+    asked = options_from(**options_of(model) | changes)
+    fold_columns = tuple(str(n) for n in (asked.fold_column, asked.groups) if n is not None)
+    sample = read_sample(model, data, fold_columns)
+    whole = sample.whole()
+    options = _branch_options(sample, whole, changes)
+    reached = sample.rows_at(node)
+    if model.header.criterion == "poisson" and not whole.block.target[reached].any():
+        # A fit refuses a table with no events, but a node with none is just a leaf.
+        return refitted(by_node(model, node), sample)
+    rows = sample.encode(options, reached, whole.encoding.regressors)
+    with Progress(options.progress) as progress, Workers(options.threads) as workers:
+        trainer = InMemory(rows.block, rows.encoding, rows.criterion, options, workers, progress)
+        grown = grow_and_prune(trainer, options).grown
+    branch = skeleton_of(grown, rows.encoding, model.header)
+    return refitted(spliced(model, node, branch), sample)
+
+
+def _changes(model: Model, node: int, given: dict[str, Any]) -> dict[str, Any]:
+    own, changes = options_of(model), {"first_split": None} if node else {}
+    for name, value in given.items():
+        if name in _OF_THE_WHOLE_TREE:
+            if isinstance(value, pl.Expr) or value != own[name]:
+                raise FrametreeError(
+                    f"{name}= belongs to the whole tree, so grow cannot change it. Fit again."
+                )
+        elif name in ("memory_limit", "client") and value is not None:
+            raise FrametreeError(f"grow holds the rows in memory, so it takes no {name}=.")
+        else:
+            is_lifted = value is None and name in _LIMITS_WITH_NO_NONE
+            changes[name] = getattr(Options, name) if is_lifted else value
+    return changes
+
+
+def _branch_options(sample: Sample, whole: Encoded, changes: dict[str, Any]) -> Options:
+    options, own = sample.options(**changes), sample.model.header.features
+    chosen = replace(options, monotone=None, first_split=None)
+    features = [name for name in assign_roles(sample.source, chosen)[1].listed if name in own]
+    classes = whole.encoding.classes
+    return replace(
+        options,
+        features=features,
+        exclude=None,
+        monotone={name: way for name, way in (options.monotone or {}).items() if name in features},
+        # Balanced weights are those of all rows, not of the node's.
+        class_weight=dict(enumerate(classes.weights.tolist())) if classes else None,
+    )

@@ -1,0 +1,118 @@
+"""Complete a split that the user chose: where missing values go, and its surrogates."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.keys import MISSING, float_keys
+from frametree.errors import FrametreeError
+from frametree.features.feature import Feature
+from frametree.learn.given_cut import given_test
+from frametree.learn.node_statistics import measure_nodes
+from frametree.learn.sample import Encoded
+from frametree.learn.skeleton import skeleton, skeleton_of, with_levels
+from frametree.learn.stumps import stump
+from frametree.model.header import Header
+from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
+from frametree.model.shape import shape_from
+from frametree.model.table import SPLIT_COLUMNS
+from frametree.model.walk import is_heavier
+from frametree.tolerances import GAIN_TIE, SUM_TIE
+
+_STUMP = shape_from(np.array([True, False, False]), np.array([0, 1, 1]))
+_LEFT, _RIGHT = 1, 2
+
+
+class _Outcome(NamedTuple):
+    error: float
+    is_in_order: bool
+
+
+def hand_split(node: Encoded, frame: pl.DataFrame, feature: int, at: Any, header: Header) -> Model:
+    """The skeleton of one split. `frame` holds the same rows as `node`."""
+    column, direction = with_levels(node.encoding, feature), node.encoding.directions[feature]
+    split = given_test(column, node.encoding.roles.dtype_of(column), at)
+    if direction and (levels := split.get("levels")) and levels != [*column.levels[: len(levels)]]:
+        raise FrametreeError(
+            f"{column.name!r} is monotone, so at must list its lowest levels, with no gap."
+        )
+    is_missing = node.block.keys[feature] == MISSING
+    goes_left = leaf_ids(_stump(split, [column], header), frame) == _LEFT
+    goes_right = ~goes_left & ~is_missing
+    if not goes_left.any() or not goes_right.any():
+        raise FrametreeError(
+            f"at={at!r} sends none of the node's values of {column.name!r} to the "
+            f"{'right' if goes_left.any() else 'left'}. A split needs rows on both sides."
+        )
+    weight, columns = node.block.weight, [column]
+    sides = [bool(is_heavier(weight[goes_left].sum(), weight[goes_right].sum()))]
+    if node.options.missing == "surrogate":
+        imitated = _imitated(node, feature, goes_left, is_missing, header)
+        split["surrogates"] = imitated.table["surrogates"].to_list()[0]
+        columns += [other for other in imitated.columns.values() if other.name != column.name]
+        # The search too judges the order on the rows that have a value.
+        node, goes_left, is_missing = (
+            node.take(~is_missing),
+            *(rows[~is_missing] for rows in (goes_left, is_missing)),
+        )
+    elif is_missing.any():
+        sides = [False, True]
+    outcomes = {side: _outcome(node, goes_left | (is_missing & side), direction) for side in sides}
+    errors = {side: found.error for side, found in outcomes.items() if found.is_in_order}
+    if not errors:
+        raise FrametreeError(
+            f"Splitting {column.name!r} at {at!r} would break monotone: in this node the target "
+            f"{'falls' if direction > 0 else 'rises'} across that cut. Choose another."
+        )
+    least = min(errors.values()) * (1 + GAIN_TIE)
+    split["missing_left"] = next(side for side, error in errors.items() if error <= least)
+    return _stump(split, columns, header)
+
+
+def _stump(split: dict[str, Any], columns: list[Feature], header: Header) -> Model:
+    splits = {n: pl.Series([own, None, None], dtype=SPLIT_COLUMNS[n]) for n, own in split.items()}
+    return skeleton(_STUMP, splits, columns, header)
+
+
+def _outcome(node: Encoded, goes_left: Array, direction: int) -> _Outcome:
+    nodes, summary, _ = measure_nodes(node, _STUMP, np.where(goes_left, _LEFT, _RIGHT))
+    value = summary[:, -1] / nodes["weight"] if node.encoding.classes else nodes["value"]
+    is_in_order = direction * (value[_RIGHT] - value[_LEFT]) >= -SUM_TIE * abs(value[0])
+    return _Outcome(float(nodes["error"][1:].sum()), bool(is_in_order))
+
+
+def _imitated(
+    node: Encoded, feature: int, goes_left: Array, is_missing: Array, header: Header
+) -> Model:
+    """Have the search make this same split, and so find its surrogates.
+
+    With each row's side as both the column and the target, it can make no other.
+    """
+    block, encoding, _ = node
+    side, keys = (~goes_left).astype(np.float64), block.keys.copy()
+    keys[feature] = np.where(is_missing, MISSING, float_keys(side))
+    is_own = np.arange(len(keys)) == feature
+    features = list(encoding.features)
+    features[feature] = replace(features[feature], kind="number")
+    encoding = replace(
+        encoding,
+        features=tuple(features),
+        has_float_keys=encoding.has_float_keys | is_own,
+        directions=encoding.directions * ~is_own,
+        criterion="squared_error",
+        classes=None,
+    )
+    options = replace(
+        node.options,
+        leaf="constant",
+        regressors=None,
+        extrapolate=False,
+        min_samples_leaf=1,
+        min_weight_fraction_leaf=0.0,
+    )
+    sides = Encoded(replace(block, keys=keys, target=side), encoding, options)
+    return skeleton_of(stump(sides, features[feature].name), encoding, header)

@@ -1,0 +1,25 @@
+"""The options of the fit that made a tree, recovered from its header."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from frametree.model.model import Model
+
+
+def options_of(model: Model, labels: Sequence[Any] | None = None) -> dict[str, Any]:
+    """`labels` stand for the classes in `class_weight` and `costs`."""
+    header = model.header
+    labels = model.classes.to_list() if labels is None else labels
+    weights = {label: w for label, w in zip(labels, header.class_weights, strict=True) if w != 1}
+    costs = {(labels[true], labels[predicted]): cost for true, predicted, cost in header.costs}
+    return {
+        "target": header.target.name,
+        "features": list(header.features),
+        "task": header.task,
+        "leaf": header.leaf,
+        "regressors": list(header.regressors) if model.leaves.has_equations else None,
+        **header.options,
+        "monotone": dict(header.options["monotone"] or {}) or None,
+        "class_weight": "balanced" if header.is_balanced else weights or None,
+        "costs": costs or None,
+    }

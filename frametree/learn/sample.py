@@ -1,0 +1,184 @@
+"""The rows that an edit works from, read as the tree reads them and encoded as a fit would."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.compiled import Array
+from frametree.encode.batch import Block, encode_batch
+from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
+from frametree.encode.roles import Roles, assign_roles
+from frametree.errors import FrametreeError, listing
+from frametree.features.feature import NANOSECONDS, Feature, kind_of
+from frametree.features.labels import label_type_of
+from frametree.features.reading import read, wrong_kind
+from frametree.learn.node_rows import reaches
+from frametree.learn.own_options import options_of
+from frametree.model.labelled import labelled_in
+from frametree.model.model import Model
+from frametree.options import Options, options_from
+from frametree.search.criteria import criterion_for
+from frametree.search.criteria.base import Criterion
+from frametree.sources.inputs import Data, open_source
+from frametree.sources.source import Source
+from frametree.workers import Workers
+
+_LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
+
+
+class Encoded(NamedTuple):
+    block: Block
+    encoding: Encoding
+    options: Options
+
+    @property
+    def criterion(self) -> type[Criterion]:
+        return criterion_for(self.encoding.criterion, self.options.leaf)
+
+    def take(self, rows: Array) -> "Encoded":
+        return self._replace(block=self.block.take(np.flatnonzero(rows)))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Only rows that count: those with a target and some weight."""
+
+    model: Model
+    frame: pl.DataFrame  # as given, for routing
+    source: Source  # in the tree's kinds of column, with each class as its place
+    dropped_target: int
+    dropped_weight: int
+
+    def rows_at(self, node: int) -> Array:
+        rows = reaches(self.model, self.frame, node)
+        if not rows.any():
+            raise FrametreeError(f"No row of the data that has a target reaches node {node}.")
+        return rows
+
+    def options(self, **changes: Any) -> Options:
+        places = range(len(self.model.header.classes))
+        return options_from(**options_of(self.model, places) | changes)
+
+    def whole(self, calendar: bool = False) -> Encoded:
+        """All rows, with the leaf size and shrinkage that the fit chose, and so with no folds."""
+        header = self.model.header
+        options = self.options(
+            calendar=calendar or header.options["calendar"],
+            min_samples_leaf=header.tuning.min_samples_leaf,
+            shrinkage=header.tuning.shrinkage,
+            prune=None,
+            folds=Options.folds,
+            groups=None,
+            first_split=None,
+        )
+        return self.encode(options, np.ones(self.frame.height, bool))
+
+    def encode(
+        self, options: Options, rows: Array, regressors: Regressors | None = None
+    ) -> Encoded:
+        """`regressors` are those of all rows, since a tree fills gaps alike in every node."""
+        header = self.model.header
+        source = replace(self.source, frame=self.source.frame.filter(rows))
+        roles = self._in_own_zones(assign_roles(source, options)[1])
+        with Workers(options.threads) as workers:
+            block, profile = encode_batch(source.collect([]), roles, header.task, workers)
+        if count := len(header.classes):  # a class that these rows lack keeps its place
+            places = source.collect([]).get_column(header.target.name).to_numpy()
+            block.target[:] = places
+            profile.target = replace(
+                profile.target,
+                labels=pl.Series(range(count)),
+                rows=np.bincount(places, minlength=count),
+                weight=np.bincount(places, block.weight, count),
+            )
+        encoding = merge_profiles([profile], profile.vocabularies, roles, options)
+        encoding = replace(encoding, regressors=regressors or encoding.regressors)
+        block = recode(block, profile, encoding, np.zeros(max(count, 1), np.int64))
+        if encoding.classes:
+            labels = self.model.classes.cast(self.model.table["value"].dtype)
+            encoding = replace(
+                encoding,
+                classes=replace(encoding.classes, labels=labels, focus=header.focus),
+                roles=replace(roles, label_dtype=labels.dtype),
+            )
+        return Encoded(block, encoding, options)
+
+    def _in_own_zones(self, roles: Roles) -> Roles:
+        zones = {column.source: column.zone for column in self.model.header.columns if column.part}
+        features = (
+            replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
+            for column in roles.features
+        )
+        return replace(roles, features=tuple(features))
+
+
+def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
+    header, target = model.header, model.header.target.name
+    columns = [column for column in model.columns.values() if not column.part]
+    amounts = [name for role in ("weight", "exposure") if (name := header.options[role])]
+    wanted = [*columns, header.target, *(Feature(name, "number") for name in amounts)]
+    # A fold column is read as a fit reads it, whatever its kind.
+    source = open_source(data, None if fold_columns else wanted)
+    names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
+    frame = source.collect(names)
+    labelled = labelled_in(model, frame, names)
+    has_weight = labelled.weight > 0
+    if not has_weight.any():
+        raise FrametreeError(f"There are no rows with some weight and a value for {target!r}.")
+    frame = frame[np.flatnonzero(labelled.is_known)[has_weight]]
+    typed = {name: frame.get_column(name) for name in names}
+    label_dtypes = dict(source.label_dtypes)
+    for column in columns:
+        values = typed[column.source]
+        given = label_dtypes.get(column.source, values.dtype)
+        typed[column.source] = _in_own_kind(column, values, given)
+        label_dtypes[column.source] = _LABEL_DTYPES[column.label_type]
+    if header.classes:
+        typed[target] = _class_places(model, typed[target], labelled.block.target[has_weight])
+    own = Source(
+        "polars",
+        pl.DataFrame(typed),
+        label_dtypes,
+        offsets=source.offsets,
+        is_typed=True,
+        notes=source.notes,
+    )
+    return Sample(model, frame, own, int((~labelled.is_known).sum()), int((~has_weight).sum()))
+
+
+def _class_places(model: Model, labels: pl.Series, places: Array) -> pl.Series:
+    if (places < 0).any():
+        raise FrametreeError(
+            f"The target {labels.name!r} holds {listing(labels.filter(places < 0).unique().sort())}"
+            f", and the tree's classes are {listing(model.classes)}. Drop those rows, or fit again."
+        )
+    return pl.Series(places.astype(np.int64))
+
+
+def _in_own_kind(column: Feature, values: pl.Series, label_dtype: pl.DataType) -> pl.Series:
+    """Whatever `predict` accepts for a column, in a type that a fit takes for the same kind."""
+    dtype = values.dtype
+    is_alike = kind_of(dtype) == column.kind and (dtype == pl.Date) == column.dates
+    if column.has_levels:
+        is_alike &= label_type_of(label_dtype) == column.label_type
+    if is_alike and (column.kind != "ordered" or set(column.levels) <= set(dtype.categories)):  # type: ignore[attr-defined]
+        return values
+    found = read(column, values)
+    if column.kind == "ordered":
+        if not set(found.drop_nulls().unique()) <= set(column.levels):
+            raise wrong_kind(column, dtype)
+        return found.cast(pl.Enum(column.levels))
+    return _as_times(column, found) if column.is_temporal else found
+
+
+def _as_times(column: Feature, nanoseconds: pl.Series) -> pl.Series:
+    if column.dates:
+        return (nanoseconds // NANOSECONDS["day"]).cast(pl.Int32).cast(pl.Date)
+    if column.kind == "time":
+        return nanoseconds.cast(pl.Int64).cast(pl.Time)
+    ticks = (nanoseconds // NANOSECONDS["us"]).cast(pl.Int64)
+    if column.kind == "duration":
+        return ticks.cast(pl.Duration("us"))
+    return ticks.cast(pl.Datetime("us", "UTC" if column.kind == "instant" else None))
