@@ -49,7 +49,7 @@ def test_script(name, printed, picture, capsys, monkeypatch, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("name", ["pandas_tour", "parquet_pipeline"])
+@pytest.mark.parametrize("name", ["churn_segments", "pandas_tour", "parquet_pipeline"])
 def test_notebook(name):
     notebook = nbformat.read(EXAMPLES / f"{name}.ipynb", 4)
     nbclient.execute(notebook, cwd="examples", timeout=300)

@@ -79,5 +79,6 @@ def _rounded_cut(model: Model, test: Test) -> str:
 
 def summary(model: Model) -> str:
     pruning = [] if model.header.options["prune"] is None else [pruning_text(model)]
+    pruning = ["edited"] if model.header.is_edited else pruning
     is_implied = model.header.tuning.path is not None  # by a cross-validated score
     return " · ".join([size_text(model), *([] if is_implied else pruning), *score_text(model)])
