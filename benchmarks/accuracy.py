@@ -102,11 +102,16 @@ def rpart(train, test):
 def cubist(train, test):
     from cubist import Cubist
 
+    def coded(column):
+        """Cubist refuses a level that it has not seen, so that counts as the commonest."""
+        known = train[column.name].cat.codes
+        codes = column.cat.codes
+        return "c" + codes.where(codes.isin(known), known.mode()[0]).astype(str)
+
     def plain(table):
-        x = table.drop(columns="y").rename(columns=lambda name: name.replace(".", "_"))
-        return x.apply(
-            lambda c: "c" + c.cat.codes.astype(str) if c.dtype == "category" else c.astype(float)
-        )
+        x = table.drop(columns="y")
+        x = x.apply(lambda c: coded(c) if c.dtype == "category" else c.astype(float))
+        return x.rename(columns=lambda name: name.replace(".", "_"))
 
     model = Cubist(n_committees=1, random_state=0).fit(plain(train), train["y"])
     return model.predict(plain(test)), max(model.coeffs_.shape[0], 1)
