@@ -76,7 +76,8 @@ def outline(model: Model, max_leaves: int | None, label: object = None) -> str:
         node, lead, indent = waiting.pop()
         condition = branch_text(model, node) if node else "all rows"
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
-        if rated is not None:
+        is_rated = rated is not None and rows[node] > 0
+        if is_rated:
             line += f", {percent_text(tally.observed[node])} {rated}"
         elif model.header.criterion == "poisson":
             line += (
@@ -87,7 +88,7 @@ def outline(model: Model, max_leaves: int | None, label: object = None) -> str:
                 (int(shape.right[node]), indent + "└─ ", indent + "   "),
                 (node + 1, indent + "├─ ", indent + "│  "),
             ]
-        elif shape.is_leaf[node] and rated is not None:
+        elif shape.is_leaf[node] and is_rated:
             line += f" ({percent_text(share[node])} of rows, lift {lift_text(lift[node])})"
             line += f" → {model.leaves.value_text(node, 6)}"
         elif shape.is_leaf[node]:

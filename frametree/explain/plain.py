@@ -52,9 +52,9 @@ def words(
         text = _time_words(own)
     else:
         text = _number_words(own, cut_text)
-    if own.missing:
-        return f"{text} or missing" if text else "is missing"
-    return text or "is never met"
+    if not text:  # no value that is present gets through
+        return "is missing"
+    return f"{text} or missing" if own.missing else text
 
 
 def _level_words(
@@ -71,9 +71,9 @@ def _level_words(
     if own.column.part:
         return f"is {calendar_text(own.column, taken)}"
     if own.column.kind == "ordered" and len(taken) > 1:
-        if taken[0] == possible[0]:
+        if taken == possible[: len(taken)]:
             return f"is {listed(taken[-1:])} or lower"
-        if taken[-1] == possible[-1]:
+        if taken == possible[-len(taken) :]:
             return f"is {listed(taken[:1])} or higher"
     # "is not a or missing" would be read in two ways.
     if len(others) < len(taken) and not (own.missing and len(taken) <= _LISTED_LEVELS):

@@ -228,3 +228,10 @@ def test_the_rate_in_sql_is_the_probability():
     flags = ft.fit(table.select("grade", is_good=pl.col("status") == "good"), "is_good")
     found = duckdb.sql(query(flags.to_sql(output="proba"))).pl().to_series()
     assert found.to_list() == flags.predict_proba(table).to_series(1).to_list()
+
+
+def test_levels_picked_by_hand_are_not_worded_as_a_range():
+    levels = ["low", "mid", "high", "top", "peak"]
+    table = pl.DataFrame({"x": pl.Series(levels * 2, dtype=pl.Enum(levels)), "y": np.arange(10.0)})
+    tree = ft.fit(table, "y", prune=None).split(table, 0, "x", ["low", "top"])
+    assert set(tree.segments()["segment"]) == {"x is low or top", "x is not low or top"}
