@@ -109,7 +109,7 @@ def cubist(train, test):
         return "c" + codes.where(codes.isin(known), known.mode()[0]).astype(str)
 
     def plain(table):
-        x = table.drop(columns="y")
+        x = table.loc[:, train.nunique() > 1].drop(columns="y")  # it refuses a constant too
         x = x.apply(lambda c: coded(c) if c.dtype == "category" else c.astype(float))
         return x.rename(columns=lambda name: name.replace(".", "_"))
 
