@@ -23,7 +23,7 @@ from frametree.explain import (
 )
 from frametree.explain.plain import branch_text
 from frametree.export import polars as expression
-from frametree.export import sql
+from frametree.export import python, sql
 from frametree.forks import refuse_if_forked
 from frametree.learn import editing, node_rows, own_options, refine
 from frametree.model import compare, frames, labelled, predict, storage
@@ -323,6 +323,13 @@ class Tree:
         if the classes are Booleans or 0 and 1.
         """
         return sql.to_sql(self._model, dialect, output, label)
+
+    def to_python(self) -> str:
+        """The source of a module that needs only the standard library.
+
+        Its `predict`, `apply` and, for classes, `predict_proba` take one row as a dict.
+        """
+        return python.to_python(self._model)
 
     def to_html(
         self, max_leaves: int = _DRAWN_LEAVES, *, data: Data = None, label: object = None

@@ -3,10 +3,8 @@
 import functools
 import sys
 
-import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.errors import FrametreeError, listing
 from frametree.export.dialects import DIALECTS, Dialect
 from frametree.model import formula as form
@@ -52,7 +50,7 @@ class _Writer:
 
     def __init__(self, model: Model, dialect: Dialect, result: form.Formula) -> None:
         self._model, self._dialect, self._result = model, dialect, result
-        self._nesting = _nesting(model.shape.right)
+        self._nesting = model.shape.nesting()
 
     def subtree(self, node: int, indent: str) -> str:
         if node not in self._model.splits:
@@ -105,15 +103,6 @@ class _Writer:
             case form.WeightedSum(intercept, terms):
                 used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
                 return " + ".join([text(intercept), *used])
-
-
-def _nesting(right: Array) -> list[int]:
-    """Each subtree's Strahler number, with 0 for a leaf."""
-    nesting = [0] * len(right)
-    for node in np.flatnonzero(right >= 0)[::-1]:
-        a, b = nesting[node + 1], nesting[right[node]]
-        nesting[node] = max(a, b) + (a == b)
-    return nesting
 
 
 def _check_case(model: Model, dialect: str) -> None:

@@ -52,6 +52,14 @@ class Shape(NamedTuple):
         order = np.argsort(self.depth, kind="stable")
         return np.split(order, np.bincount(self.depth).cumsum()[:-1])
 
+    def nesting(self) -> list[int]:
+        """Each subtree's Strahler number, with 0 for a leaf."""
+        nesting = [0] * len(self.right)
+        for node in np.flatnonzero(self.right >= 0)[::-1]:
+            a, b = nesting[node + 1], nesting[self.right[node]]
+            nesting[node] = max(a, b) + (a == b)
+        return nesting
+
     def path_to(self, node: int) -> list[int]:
         path = [node]
         while path[-1]:

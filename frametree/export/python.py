@@ -1,0 +1,161 @@
+"""A tree as the source of a Python module that needs only the standard library."""
+
+import functools
+import inspect
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from frametree.export import python_readers
+from frametree.features.calendar import fixed_offset
+from frametree.features.feature import NANOSECONDS, Feature
+from frametree.features.labels import number_of
+from frametree.features.parsing import MISSING_AMONG_VALUES
+from frametree.model import formula as form
+from frametree.model.model import Model
+from frametree.model.split import Test
+
+_DOCSTRING = '"""A decision tree, written by frametree. Each function takes one row, as a dict."""'
+
+
+def to_python(model: Model) -> str:
+    readers = inspect.getsource(python_readers).partition("\n")[2]
+    readers = readers.replace("frozenset()", f"frozenset({list(MISSING_AMONG_VALUES)!r})", 1)
+    parts = [_DOCSTRING + "\n" + readers.rstrip(), _apply(model), _predict(model)]
+    if model.header.classes:
+        shares = model.leaves.shades()
+        by_leaf = {leaf: repr(shares[leaf].tolist()) for leaf in _leaves(model)}
+        parts += [
+            f"CLASSES = {model.classes.to_list()!r}\n{_table('_PROBABILITIES', by_leaf)}",
+            "def predict_proba(row):\n    return dict(zip(CLASSES, _PROBABILITIES[apply(row)]))",
+        ]
+    return "\n\n\n".join(parts) + "\n"
+
+
+def _leaves(model: Model) -> list[int]:
+    return [int(leaf) for leaf in np.flatnonzero(model.shape.is_leaf)]
+
+
+def _table(name: str, by_leaf: dict[int, str]) -> str:
+    return f"{name} = {{\n" + "".join(f"    {leaf}: {v},\n" for leaf, v in by_leaf.items()) + "}"
+
+
+def _apply(model: Model) -> str:
+    printer, nesting = _Printer(model), model.shape.nesting()
+
+    def lines(node: int, indent: str) -> Iterator[str]:
+        """Only the shallower child nests, so that any depth stays within Python's limit."""
+        while node in model.splits:
+            inner, rest = sorted((node + 1, int(model.shape.right[node])), key=nesting.__getitem__)
+            yield f"{indent}if {printer.print(form.goes(model.splits[node], inner == node + 1))}:"
+            yield from lines(inner, indent + "    ")
+            node = rest
+        yield f"{indent}return {node}"
+
+    body = list(lines(0, "    "))
+    return "\n".join(["def apply(row):", '    """The row\'s leaf."""', *printer.reads(), *body])
+
+
+def _predict(model: Model) -> str:
+    printer, formula = _Printer(model), model.leaves.formula(model.shape)
+    by_leaf = {leaf: printer.print(formula, leaf) for leaf in _leaves(model)}
+    call = ""
+    if inputs := ", ".join(printer.variables.values()):
+        by_leaf, call = {k: f"lambda {inputs}: {v}" for k, v in by_leaf.items()}, f"({inputs})"
+    body = [*printer.reads(), f"    return _PREDICTIONS[apply(row)]{call}"]
+    return "\n".join([_table("_PREDICTIONS", by_leaf), "", "", "def predict(row):", *body])
+
+
+class _Printer:
+    """Each column is read once, into a variable that is None where the value is missing."""
+
+    def __init__(self, model: Model) -> None:
+        self.variables: dict[Feature, str] = {}
+        self._exact = set(model.tests.drop_nulls("exact_threshold")["feature"])
+
+    def reads(self) -> list[str]:
+        return [f"    {name} = {self._read(column)}" for column, name in self.variables.items()]
+
+    def _variable(self, column: Feature) -> str:
+        if column not in self.variables:
+            letters = "".join(c if c.isascii() and c.isalnum() else "_" for c in column.name[:30])
+            self.variables[column] = f"x{len(self.variables)}_{letters}".rstrip("_")
+        return self.variables[column]
+
+    def _read(self, column: Feature) -> str:
+        cell = f"row, {column.source!r}"
+        if column.part:
+            zone = column.zone if (offset := fixed_offset(column.zone)) is None else offset
+            return f"_part({self._read(column.raw)}, {column.part!r}, {zone!r})"
+        if column.has_levels:
+            return f"_{column.label_type}_level({cell})"
+        if column.kind in ("datetime", "instant"):
+            return f"_moment({cell}, is_zoned={column.kind == 'instant'}, is_date={column.dates})"
+        is_exact = column.kind == "number" and column.name in self._exact
+        return f"_{'exact' if is_exact else column.kind}({cell})"
+
+    def print(self, formula: form.Formula, leaf: int = 0) -> str:
+        """A formula that may be null is printed for a present value; `Coalesce` guards it."""
+        text = functools.partial(self.print, leaf=leaf)
+        match formula:
+            case form.Constant(value) | form.IfPresent(_, value):
+                return repr(value)
+            case form.ByLeaf(by_node):
+                return repr(by_node[leaf])
+            case form.Number(feature):
+                unit = f" / {NANOSECONDS[feature.unit]}" if feature.is_temporal else ""
+                name = self._variable(feature)
+                return f"float({name}){unit}" if unit or feature.name in self._exact else name
+            case form.Compare(test, at_most):
+                return f"{self._variable(test.column)} {'<=' if at_most else '>'} {self._cut(test)}"
+            case form.MemberOf(test, among):
+                levels = ", ".join(map(repr, _levels(test)))
+                return f"{self._variable(test.column)} {'in' if among else 'not in'} {{{levels}}}"
+            case form.Coalesce(parts):
+                return functools.reduce(
+                    lambda rest, part: self._unless_missing(part, text(part), rest),
+                    reversed(parts[:-1]),
+                    text(parts[-1]),
+                )
+            case form.IfFinite(number, otherwise):
+                name = self._variable(_column_of(number))
+                return f"({text(number)} if _is_finite({name}) else {text(otherwise)})"
+            case form.Clamp(number, low, high):
+                return f"min(max({text(number)}, {text(low)}), {text(high)})"
+            case form.WeightedSum(intercept, terms):
+                used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
+                return " + ".join([text(intercept), *used])
+
+    def _unless_missing(self, part: form.Formula, present: str, missing: str) -> str:
+        name = self._variable(_column_of(part))
+        if missing == "True":
+            return f"{name} is None or {present}"
+        if missing == "False":
+            return f"{name} is not None and {present}"
+        return f"({present} if {name} is not None else {missing})"
+
+    def _cut(self, test: Test) -> str:
+        if test.column.is_temporal:
+            return str(math.floor(test.cut))
+        if test.column.name not in self._exact:
+            return repr(test.threshold)
+        name = self._variable(test.column)
+        return f"({test.threshold!r} if isinstance({name}, float) else {test.cut!r})"
+
+
+def _column_of(part: form.Formula) -> Feature:
+    if isinstance(part, form.Compare | form.MemberOf):
+        return part.test.column
+    assert isinstance(part, form.Number | form.IfPresent)
+    return part.feature
+
+
+def _levels(test: Test) -> list[object]:
+    column = test.column
+    if column.part:
+        return [column.levels.index(level) + 1 for level in test.levels]
+    if column.label_type == "boolean":
+        return [level == "true" for level in test.levels]
+    matching = column.matching(test.levels)
+    return [number_of(text) if column.label_type == "number" else text for text in matching]

@@ -1,0 +1,92 @@
+"""The generated module gives predict's answers, in a process with only the standard library."""
+
+import pickle
+import subprocess
+import sys
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+from tables import messy
+
+import frametree as ft
+
+RUN = """
+import importlib.util, pickle, sys
+assert not importlib.util.find_spec("numpy") and not importlib.util.find_spec("polars")
+source, rows = pickle.load(sys.stdin.buffer)
+exec(source, module := {})
+names = [name for name in ("apply", "predict", "predict_proba") if name in module]
+pickle.dump({name: [module[name](row) for row in rows] for name in names}, sys.stdout.buffer)
+"""
+
+
+def assert_same_answers(tree, table):
+    sent = pickle.dumps((tree.to_python(), table.to_dicts()))
+    done = subprocess.run([sys.executable, "-I", "-S", "-c", RUN], input=sent, capture_output=True)
+    assert not done.stderr
+    found, expected = pickle.loads(done.stdout), tree.predict(table).to_list()
+    assert found["apply"] == tree.apply(table).to_list()
+    assert found["predict"] == (expected if tree.classes else pytest.approx(expected, rel=1e-9))
+    if tree.classes:
+        rows = tree.predict_proba(table).rows()
+        assert found["predict_proba"] == [dict(zip(tree.classes, r, strict=True)) for r in rows]
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("number", {"calendar": True}),
+        (3, {"missing": "surrogate"}),
+        ("number", {"leaf": "linear", "max_depth": 2}),
+        ("number", {"leaf": "linear", "max_depth": 2, "extrapolate": True}),
+        (2, {"max_depth": 0}),
+    ],
+)
+def test_messy_tables(target, options):
+    tree = ft.fit(messy(0, 200, target), "y", prune=None, category_guard=False, **options)
+    assert_same_answers(tree, pl.concat([messy(0, 200, target), messy(1, 200, target)]))
+
+
+SPRING = [datetime(2024, 3, 29) + timedelta(hours=5 * step) for step in range(40)]
+COLUMNS = {
+    "wide": pl.Series([2**62 + step for step in range(40)]),
+    "decimal": pl.Series([Decimal(10**20 + step).scaleb(-20) for step in range(40)]),
+    "float": pl.Series([np.nan, np.inf, -np.inf, -0.0, *np.arange(36) / 10], dtype=pl.Float32),
+    "text": pl.Series(['"""', "'\n", "\\", "NA", " a", "a", "", "\x1b[0m"] * 5),
+    "number levels": pl.Series(["1", "2", "30", "4"] * 10).cast(pl.Categorical),
+    "flag": pl.Series([True, False] * 20),
+    "date": pl.Series([date(1969, 12, 1) + timedelta(3 * step) for step in range(40)]),
+    "zoned": pl.Series(SPRING).dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Paris"),
+    "time": pl.Series([time(1, 2, 3, step) for step in range(40)]),
+    "duration": pl.Series([timedelta(microseconds=step - 20) for step in range(40)]),
+}
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_each_kind_of_column(kind):
+    name = f'{kind}")\nraise SystemExit #'
+    y = np.random.default_rng(0).normal(size=41)
+    table = pl.DataFrame({name: COLUMNS[kind].extend_constant(None, 1), "y": y})
+    tree = ft.fit(table, "y", prune=None, calendar=True, category_guard=False)
+    assert tree.n_leaves > 2
+    assert_same_answers(tree, table)
+
+
+def test_any_depth():
+    table = pl.DataFrame({"x": np.arange(300), "y": np.arange(300) % 2 == 0})
+    tree = ft.fit(table, "y", prune=None)
+    assert tree.depth > 200
+    assert_same_answers(tree, table)
+
+
+def test_values_as_json_gives_them_and_wrong_ones():
+    table = pl.DataFrame({"day": [date(2024, 1, d) for d in (1, 2, 3, 4)], "y": [*"aabb"]})
+    exec(ft.fit(table, "y", prune=None).to_python(), module := {})
+    days = ("2024-01-02", "2024-01-02T23:59:59", "2024-01-03")
+    assert [module["predict"]({"day": day}) for day in days] == [*"aab"]
+    for row in ({}, {"day": 3}, {"day": "soon"}, {"day": "2024-01-02T00:00Z"}):
+        with pytest.raises(ValueError, match="'day'"):
+            module["predict"](row)
