@@ -1,6 +1,7 @@
 """The `frametree` command."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -67,7 +68,11 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", required=True, metavar="OUT", help=".parquet, .arrow, .csv or .tsv"
     )
     predict.add_argument("--proba", action="store_true", help="add a column for each class instead")
-    for reader in (fit, predict):
+    score, segments = command(_score, "model", "data"), command(_segments, "model", "data")
+    score.add_argument("--metric", help="such as auc or rmse; by default accuracy or r2")
+    segments.add_argument("--label", help="the class whose rate is shown")
+    segments.add_argument("--format", choices=("csv", "json"), default="csv")
+    for reader in (fit, predict, score, segments):
         text = reader.add_argument_group("text files")
         text.add_argument(
             "--separator",
@@ -90,7 +95,9 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--format", choices=("text", "describe", "rules", "html"), default="text")
     sql = command(_sql, "model")
     sql.add_argument("--dialect", default="duckdb", help="duckdb, sqlite or postgres")
-    sql.add_argument("--output", default="prediction", help="prediction or leaf")
+    sql.add_argument("--output", default="prediction", help="prediction, leaf or proba")
+    sql.add_argument("--label", help="the class whose probability --output proba gives")
+    command(_python, "model")
     ahead = command(_compile)
     ahead.add_argument("criteria", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
     ahead.add_argument("--surrogates", action="store_true", help="for --missing surrogate too")
@@ -121,6 +128,8 @@ def _files(source: Source) -> FileTable:
 
 
 def _output(given: Any, inputs: Sequence[Location]) -> Location:
+    if given.output == "-":
+        raise FrametreeError("-o takes a file's name, and cannot write to stdout.")
     output = locate(given.output, _storage(given))
     if any(map(output.is_same_file, inputs)):
         raise FrametreeError(f"Writing {given.output} would destroy an input. Choose another path.")
@@ -183,7 +192,35 @@ def _show(given: Any) -> None:
 
 def _sql(given: Any) -> None:
     """Print a saved tree as one SQL expression."""
-    print(_tree(given).to_sql(given.dialect, given.output))
+    tree = _tree(given)
+    print(tree.to_sql(given.dialect, given.output, _label(tree, given)))
+
+
+def _python(given: Any) -> None:
+    """Print a saved tree as a Python module."""
+    print(_tree(given).to_python(), end="")
+
+
+def _score(given: Any) -> None:
+    """Print a saved tree's score on the data."""
+    print(_tree(given).score(_data(given), given.metric))
+
+
+def _segments(given: Any) -> None:
+    """Print what the data shows in each leaf."""
+    tree = _tree(given)
+    found = tree.segments(_data(given), _label(tree, given))
+    if given.format == "json":
+        print(json.dumps(found.to_dicts(), default=str))
+    else:
+        texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+        safe = texts.map_elements(lambda text: spreadsheet_text(printable(text)), pl.String)
+        print(found.with_columns(safe).write_csv(), end="")
+
+
+def _label(tree: Tree, given: Any) -> object:
+    """The class that a word on the command line names."""
+    return {str(label): label for label in tree.classes or ()}.get(given.label, given.label)
 
 
 def _compile(given: Any) -> None:

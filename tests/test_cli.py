@@ -1,4 +1,5 @@
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -153,3 +154,23 @@ def test_flags_and_estimators_have_the_defaults_of_fit(capsys):
         run("fit --help")
     flags = {flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", capsys.readouterr().out)}
     assert defaults.keys() - flags == {"data", "client", "costs", "monotone"}
+
+
+def test_score_segments_and_python(capsys):
+    Path("rows.csv").write_text("x,y\n1,0\n2,0\n3,1\n4,1\n5,1\n")
+    assert run("fit rows.csv --target y --task classification --shrinkage 0 -o m.parquet") == 0
+    assert run("fit rows.csv --target y -o -") == 1
+    assert not Path("-").exists()
+
+    def output(command):
+        capsys.readouterr()
+        assert run(command) == 0
+        return capsys.readouterr().out
+
+    assert output("score m.parquet rows.csv --metric auc") == "1.0\n"
+    found = pl.read_csv(output("segments m.parquet rows.csv").encode())
+    assert found.select("segment", "rows").rows() == [("x > 2", 3), ("x ≤ 2", 2)]
+    found = json.loads(output("segments m.parquet rows.csv --label 0 --format json"))
+    assert [(leaf["rows"], leaf["observed"]) for leaf in found] == [(2, 1), (3, 0)]
+    exec(output("python m.parquet"), module := {})
+    assert module["predict_proba"]({"x": 9}) == {0: 0, 1: 1}
