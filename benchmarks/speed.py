@@ -179,6 +179,32 @@ def predict():
     show("Prediction", rows)
 
 
+def one_row():
+    frame = friedman(20_000)
+    tree = ft.fit(frame, "y", **TEXTBOOK, max_depth=10)
+    x = frame.drop("y").to_numpy()
+    peer = DecisionTreeRegressor(max_depth=10).fit(x, frame["y"])
+    exec(tree.to_python(), module := {})
+    row = frame.row(0, named=True)
+    jobs = {
+        "scikit-learn": lambda: [peer.predict(x[:1]) for _ in range(1000)],
+        "tree.predict": lambda: [tree.predict(row) for _ in range(1000)],
+        "to_python": lambda: [module["predict"](row) for _ in range(1000)],
+    }
+    times = race(jobs, 7)[0]
+    show(
+        "One row",
+        [
+            {
+                "job": job,
+                "µs": f"{1000 * t:.3g}",
+                "scikit-learn": f"{times['scikit-learn'] / t:.3g}x",
+            }
+            for job, t in times.items()
+        ],
+    )
+
+
 def scaling():
     fit = partial(ft.fit, target="y", **TEXTBOOK, **DEPTH_10)
     sized = {rows: friedman(rows) for rows in (100_000, 1_000_000, 10_000_000)}
@@ -268,7 +294,9 @@ def startup():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (peers, predict, scaling, criteria, pure_polars, startup)}
+    sections = {
+        f.__name__: f for f in (peers, predict, one_row, scaling, criteria, pure_polars, startup)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     arguments = parser.parse_args()

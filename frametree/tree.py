@@ -22,8 +22,8 @@ from frametree.explain import (
     shap,
 )
 from frametree.explain.plain import branch_text
+from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
-from frametree.export import python, sql
 from frametree.forks import refuse_if_forked
 from frametree.learn import editing, node_rows, own_options, refine
 from frametree.model import compare, frames, labelled, predict, storage
@@ -91,13 +91,15 @@ class Tree:
 
     def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
-        LazyFrame with a `prediction` column added.
+        LazyFrame with a `prediction` column added. A dict of single values gives a single value.
 
         >>> import frametree as ft
         >>> tree = ft.fit(pl.DataFrame({"x": [1, 2, 3, 4], "y": ["a", "a", "b", "b"]}), "y")
         >>> tree.predict(pl.DataFrame({"x": [0.5, 7.0]})).to_list()
         ['a', 'b']
         """
+        if one_row.is_row(data):
+            return one_row.answer(self._model, "predict", data)
         model, compute = self._model, partial(predict.predictions, self._model)
         return frames.answer(
             located(data, storage_options), model.inputs(), compute, "series", model.categories
@@ -105,6 +107,8 @@ class Tree:
 
     def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
+        if one_row.is_row(data):
+            return one_row.answer(self._model, "apply", data)
         model = self._model
         return frames.answer(
             located(data, storage_options),
@@ -115,6 +119,8 @@ class Tree:
 
     def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A frame of the kind that came in, with a column for each of `classes`."""
+        if one_row.is_row(data):
+            return one_row.answer(self._model, "predict_proba", data)
         model = self._model
         return frames.answer(
             located(data, storage_options),
@@ -268,6 +274,8 @@ class Tree:
 
     def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
+        if one_row.is_row(data):
+            return rules.explanation(self._model, self.apply(data))
         model = self._model
         return frames.answer(
             located(data, storage_options), model.split_inputs, rules.explainer(model), "series"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from frametree.compiled import Array
 from frametree.explain.conditions import Condition, condition_of
 from frametree.features.feature import Feature
 from frametree.model.model import Model
@@ -67,10 +68,19 @@ def _with_surrogates(split: Split, left: bool) -> str:
     return text
 
 
+def _explanations(model: Model) -> tuple[pl.Series, Array]:
+    """Each leaf's rule with the ranges that its equation holds to, and each leaf's place."""
+    found = rules(model)
+    held = ("; holds " + found["held"]).fill_null("") if "held" in found else ""
+    return found["rule"] + held, model.shape.is_leaf.cumsum() - 1
+
+
+def explanation(model: Model, leaf: int) -> str:
+    texts, place = _explanations(model)
+    return str(texts[int(place[leaf])])
+
+
 def explainer(model: Model) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    """A function that gives each row's rule, and the ranges that its equation holds to."""
-    found, place = rules(model), model.shape.is_leaf.cumsum() - 1
-    texts = found["rule"]
-    if "held" in found:
-        texts = texts + ("; holds " + found["held"]).fill_null("")
+    """A function that gives each row's rule."""
+    texts, place = _explanations(model)
     return lambda frame: texts.gather(place[leaf_ids(model, frame)]).to_frame("rule")

@@ -17,6 +17,8 @@ from frametree.model.model import Model
 from frametree.model.split import Test
 
 _DOCSTRING = '"""A decision tree, written by frametree. Each function takes one row, as a dict."""'
+# Whatever comes from a saved file enters the source through `repr`, or only picks from our words.
+_LEVEL_READERS = {"text": "_text_level", "boolean": "_boolean_level", "number": "_number_level"}
 
 
 def to_python(model: Model) -> str:
@@ -89,9 +91,10 @@ class _Printer:
             zone = column.zone if (offset := fixed_offset(column.zone)) is None else offset
             return f"_part({self._read(column.raw)}, {column.part!r}, {zone!r})"
         if column.has_levels:
-            return f"_{column.label_type}_level({cell})"
+            return f"{_LEVEL_READERS[column.label_type]}({cell})"
         if column.kind in ("datetime", "instant"):
-            return f"_moment({cell}, is_zoned={column.kind == 'instant'}, is_date={column.dates})"
+            is_zoned, is_date = column.kind == "instant", bool(column.dates)
+            return f"_moment({cell}, is_zoned={is_zoned}, is_date={is_date})"
         is_exact = column.kind == "number" and column.name in self._exact
         return f"_{'exact' if is_exact else column.kind}({cell})"
 

@@ -25,7 +25,8 @@ def _cell(row: Row, name: str, is_text: bool = False) -> Any:
     value = row[name]
     if isinstance(value, str) and not is_text:
         return None if (value := value.strip()).lower() in MISSING_WORDS else value
-    return value if value == value else None
+    is_pandas_null = type(value).__name__ == "NAType"
+    return None if is_pandas_null or value != value else value
 
 
 def _exact(row: Row, name: str) -> Any:

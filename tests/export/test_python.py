@@ -1,12 +1,15 @@
 """The generated module gives predict's answers, in a process with only the standard library."""
 
+import ast
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from tables import messy
@@ -90,3 +93,29 @@ def test_values_as_json_gives_them_and_wrong_ones():
     for row in ({}, {"day": 3}, {"day": "soon"}, {"day": "2024-01-02T00:00Z"}):
         with pytest.raises(ValueError, match="'day'"):
             module["predict"](row)
+
+
+def test_a_dict_of_single_values_gives_a_single_value():
+    table = messy(0, 60, 3)
+    tree = ft.fit(table, "y", prune=None, max_depth=3)
+    for ask in (tree.predict, tree.apply, tree.explain):
+        assert [ask(row) for row in table.to_dicts()] == ask(table).to_list()
+    assert tree.predict_proba(table.row(0, named=True)) == tree.predict_proba(table).to_dicts()[0]
+    numbers = ft.fit(pl.DataFrame({"x": [1, 2, None], "y": [0.0, 1, 2]}), "y", prune=None)
+    values = (np.int64(1), np.float32(2), "2", None, pd.NA, np.nan)
+    assert [numbers.predict({"x": x, "tags": ["a"]}) for x in values] == [0, 1, 1, 2, 2, 2]
+    with pytest.raises(ft.FrametreeError, match="no column 'x'"):
+        numbers.predict({"z": 1})
+    with pytest.raises(ft.FrametreeError, match="regression tree"):
+        numbers.predict_proba({"x": 1})
+
+
+@pytest.mark.parametrize("field", ["dates", "label_type", "zone"])
+def test_text_in_a_forged_header_does_not_become_code(field):
+    table = pl.DataFrame({"day": COLUMNS["date"], "y": np.random.default_rng(0).normal(size=40)})
+    model = ft.fit(table, "y", prune=None, calendar=True)._model
+    columns = tuple(replace(column, **{field: "forged()"}) for column in model.header.columns)
+    source = ft.Tree(replace(model, header=replace(model.header, columns=columns))).to_python()
+    names = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    assert "_moment" in names
+    assert not any("forged" in name for name in names)

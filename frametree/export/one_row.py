@@ -1,0 +1,33 @@
+"""Score one row, given as a dict, by the same code that `to_python` writes."""
+
+import weakref
+from collections.abc import Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from frametree.errors import FrametreeError
+from frametree.export.python import to_python
+from frametree.model.model import Model
+
+_MODULES: weakref.WeakKeyDictionary[Model, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+def is_row(data: object) -> bool:
+    """A dict of single values, and not one of columns."""
+    values = data.values() if isinstance(data, Mapping) else ()
+    return any(isinstance(value, str) or not isinstance(value, Sized) for value in values)
+
+
+def answer(model: Model, function: str, row: Mapping[Any, Any]) -> Any:
+    if model not in _MODULES:
+        module: dict[str, Any] = {}
+        exec(to_python(model), module)  # our own source, which holds the tree's text as literals
+        _MODULES[model] = module
+    if function == "predict_proba" and not model.header.classes:
+        model.leaves.probabilities_by_name()  # which refuses
+    plain = {str(k): v.item() if isinstance(v, np.number | np.bool_) else v for k, v in row.items()}
+    try:
+        return _MODULES[model][function](plain)
+    except ValueError as error:
+        raise FrametreeError(str(error)) from None
