@@ -3,8 +3,11 @@
 import argparse
 import json
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import polars as pl
@@ -42,10 +45,11 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(run.__name__[1:], help=run.__doc__, description=run.__doc__)
         added.set_defaults(run=run)
         for name in positionals:
-            about = "a file, glob, folder or URL: Parquet, Arrow, CSV, JSON Lines, Excel or Delta"
-            added.add_argument(
-                name, metavar=name.upper(), help=about if name == "data" else "a saved tree"
-            )
+            if name == "data":
+                about = "files, globs, folders or URLs, or - for stdin"
+                added.add_argument(name, metavar="DATA", nargs="+", help=about)
+            else:
+                added.add_argument(name, metavar="MODEL", help="a saved tree")
         if positionals:
             added.add_argument(
                 "--storage-options", nargs="+", default=[], metavar="KEY=VALUE", help="for URLs"
@@ -65,7 +69,11 @@ def _parser() -> argparse.ArgumentParser:
         fit.add_argument(flag, help=option.about, default=argparse.SUPPRESS, **form)
     predict = command(_predict, "model", "data")
     predict.add_argument(
-        "-o", "--output", required=True, metavar="OUT", help=".parquet, .arrow, .csv or .tsv"
+        "-o",
+        "--output",
+        default="-",
+        metavar="OUT",
+        help=".parquet, .arrow, .csv or .tsv; by default CSV on stdout",
     )
     predict.add_argument("--proba", action="store_true", help="add a column for each class instead")
     score, segments = command(_score, "model", "data"), command(_segments, "model", "data")
@@ -119,7 +127,7 @@ def _data(given: Any) -> Paths:
         null_values=given.null_values and tuple(given.null_values),
         caller="command",
     )
-    return Paths([given.data], _storage(given), text)
+    return Paths(given.data, _storage(given), text)
 
 
 def _files(source: Source) -> FileTable:
@@ -129,7 +137,7 @@ def _files(source: Source) -> FileTable:
 
 def _output(given: Any, inputs: Sequence[Location]) -> Location:
     if given.output == "-":
-        raise FrametreeError("-o takes a file's name, and cannot write to stdout.")
+        raise FrametreeError("A model cannot be written to stdout. Give -o a file's name.")
     output = locate(given.output, _storage(given))
     if any(map(output.is_same_file, inputs)):
         raise FrametreeError(f"Writing {given.output} would destroy an input. Choose another path.")
@@ -148,6 +156,15 @@ def _fit(given: Any) -> None:
 
 def _predict(given: Any) -> None:
     """Write the data with a prediction column added."""
+    if is_piped := given.output == "-":
+        given.output = str(given.scratch / "scored.csv")
+    _write_predictions(given)
+    if is_piped:
+        with Path(given.output).open("rb") as scored:
+            shutil.copyfileobj(scored, sys.stdout.buffer)
+
+
+def _write_predictions(given: Any) -> None:
     tree, is_text = _tree(given), output_format(given.output) == "text"
     source = open_source(_data(given), tree._model.inputs())
     source.require(inputs := list(dict.fromkeys(f.source for f in tree._model.inputs())))
@@ -231,11 +248,22 @@ def _compile(given: Any) -> None:
     print(f"The compiled code is in {folder}")
 
 
+def _spool_stdin(given: Any) -> None:
+    """Readers take several passes, which a pipe does not allow."""
+    if "-" in getattr(given, "data", ()):
+        with (copy := given.scratch / "stdin").open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        given.data = [str(copy) if name == "-" else name for name in given.data]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     given = _parser().parse_args(arguments)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
-        given.run(given)
+        with tempfile.TemporaryDirectory(prefix="frametree-") as scratch:
+            given.scratch = Path(scratch)
+            _spool_stdin(given)
+            given.run(given)
         sys.stdout.flush()
     except BrokenPipeError:  # as when piped to head
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

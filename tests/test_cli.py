@@ -1,4 +1,5 @@
 import inspect
+import io
 import json
 import re
 import subprocess
@@ -174,3 +175,17 @@ def test_score_segments_and_python(capsys):
     assert [(leaf["rows"], leaf["observed"]) for leaf in found] == [(2, 1), (3, 0)]
     exec(output("python m.parquet"), module := {})
     assert module["predict_proba"]({"x": 9}) == {0: 0, 1: 1}
+
+
+def test_in_a_pipe():
+    Path("a.csv").write_text("x,y\n1,0.5\n2,0.5\n")
+    Path("b.csv").write_text("x,y\n3,2.5\n4,2.5\n")
+    assert run("fit a.csv b.csv --target y -o m.parquet") == 0
+    command = [
+        sys.executable, "-c", "from frametree.cli import main; raise SystemExit(main())",
+        "predict", "m.parquet", "-",
+    ]  # fmt: skip
+    pl.DataFrame({"x": [1, 4]}).write_parquet(parquet := io.BytesIO())
+    for sent in (b"x\n1\n4\n", parquet.getvalue()):
+        done = subprocess.run(command, input=sent, capture_output=True, check=True)
+        assert done.stdout == b"x,prediction\n1,0.5\n4,2.5\n"
