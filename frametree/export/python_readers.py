@@ -42,6 +42,8 @@ def _exact(row: Row, name: str) -> Any:
 
 
 def _number(row: Row, name: str) -> Any:
+    if type(value := row.get(name)) is float and value == value:  # the usual case, for speed
+        return value
     value = _exact(row, name)
     return None if value is None else float(value)
 
