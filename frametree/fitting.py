@@ -28,8 +28,9 @@ def fit(data: Data, options: Options) -> Tree:
     >>> print(ft.fit(table, "rent"))
     Regression tree for rent: 4 rows, 2 leaves, depth 1
     [0] all rows: 4 rows
-    ├─ [1] area <= 65: 2 rows → 500
+    ├─ [1] area ≤ 65: 2 rows → 500
     └─ [2] area > 65: 2 rows → 900
+    Cross-validated R² 1.000.
     """
     source, roles = assign_roles(open_source(located(data, options.storage_options)), options)
     with (

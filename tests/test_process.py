@@ -156,5 +156,6 @@ def test_a_tree_prints_on_any_stdout(encoding, monkeypatch):
     tree = textbook(pl.DataFrame({"价": [1, 2], "é": ["中", "b"]}), "é")
     monkeypatch.setattr(sys, "stdout", stdout := io.TextIOWrapper(io.BytesIO(), encoding))
     print(tree, repr(tree), tree.to_text(), tree.describe(), flush=True)
-    assert stdout.buffer.getvalue().count(rb"`- [2] \u4ef7 > 1.5: 1 row -> b") == 2
+    line = rb"`- [2] \u4ef7 is 2: 1 row, 0.0% \u4e2d (50.0% of rows, lift 0.00) -> b"
+    assert stdout.buffer.getvalue().count(line) == 2
     assert "└─ [2] 价" in tree.to_text()

@@ -31,8 +31,7 @@ def _listed(levels: Sequence[str]) -> str:
 
 
 def _in_full(test: Test) -> str:
-    """Without the last digits, which come from halving two floats."""
-    return test.cut_text if test.exact is not None else f"{test.threshold:.15g}"
+    return test.cut_text
 
 
 def words(

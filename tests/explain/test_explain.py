@@ -167,7 +167,7 @@ def test_a_large_tree_shows_its_top():
     assert len(tree.to_html()) < 60_000
     assert "The top of 5,000 leaves" in tree.to_html()
     assert str(tree).count("\n") == 201
-    assert tree.to_text().count("\n") == tree.nodes.height
+    assert tree.to_text().count("─ [") == tree.nodes.height - 1
 
 
 @pytest.fixture

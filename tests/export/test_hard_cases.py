@@ -95,9 +95,9 @@ def test_right_answer(name, route):
 
 def test_printed_cut_is_the_stored_one():
     tree = grow({"x": [0.001, 0.002, 0.003, 0.004], "y": S})
-    assert "x <= 0.0025:" in str(tree)
+    assert "x ≤ 0.0025:" in str(tree)
     assert tree.nodes["threshold"][0] == 0.0025
-    assert "x <= 0.3:" in str(grow({"x": np.array([0.2, 0.4], np.float32), "y": [0, 1]}))
+    assert "x ≤ 0.3:" in str(grow({"x": np.array([0.2, 0.4], np.float32), "y": [0, 1]}))
 
 
 def test_wording_of_missing_values_and_dates():
@@ -106,7 +106,9 @@ def test_wording_of_missing_values_and_dates():
         "x is null",
     ]
     assert "1 row with a missing target" in grow(CASES["missing target"][0]).describe()
-    assert "t <= '2024-01-02 12:00:00'" in str(grow({"t": DAYS, "y": S}))
+    by_day = grow({"t": DAYS, "y": S})
+    assert by_day.rules()["rule"][0] == "(t <= '2024-01-02 12:00:00' or t is null)"
+    assert "t up to 2024-01-02:" in str(by_day)
     assert "t <= '2024-01-02':" in str(grow({"t": DAYS.cast(pl.Date), "y": S}))
 
 
@@ -183,5 +185,5 @@ def test_an_ordered_branch_lists_only_the_levels_that_reach_it():
     tree = ft.fit(pd.DataFrame({"dose": dose, "y": [0.0, 1, 10, 11]}), "y", prune=None)
     shown = re.findall(r"\] (dose.*):", str(tree))
     assert shown == [
-        f"dose {levels}" for levels in ("in (3, 8)", "= 3", "= 8", "in (20, 40)", "= 20", "= 40")
+        f"dose is {levels}" for levels in ("8 or lower", "3", "8", "20 or higher", "20", "40")
     ]
