@@ -109,7 +109,7 @@ def test_wording_of_missing_values_and_dates():
     by_day = grow({"t": DAYS, "y": S})
     assert by_day.rules()["rule"][0] == "(t <= '2024-01-02 12:00:00' or t is null)"
     assert "t up to 2024-01-02:" in str(by_day)
-    assert "t <= '2024-01-02':" in str(grow({"t": DAYS.cast(pl.Date), "y": S}))
+    assert "t up to 2024-01-02:" in str(grow({"t": DAYS.cast(pl.Date), "y": S}))
 
 
 @pytest.mark.parametrize("order", ["ab", "ba"])
