@@ -159,7 +159,10 @@ def _predict(given: Any) -> None:
     if is_piped := given.output == "-":
         given.output = str(given.scratch / "scored.csv")
     _write_predictions(given)
-    if is_piped:
+    if is_piped and sys.stdout.isatty():  # where an escape code in a cell would be obeyed
+        with Path(given.output).open(encoding="utf-8") as lines:
+            sys.stdout.writelines(printable(line.removesuffix("\n")) + "\n" for line in lines)
+    elif is_piped:
         with Path(given.output).open("rb") as scored:
             shutil.copyfileobj(scored, sys.stdout.buffer)
 

@@ -189,3 +189,13 @@ def test_in_a_pipe():
     for sent in (b"x\n1\n4\n", parquet.getvalue()):
         done = subprocess.run(command, input=sent, capture_output=True, check=True)
         assert done.stdout == b"x,prediction\n1,0.5\n4,2.5\n"
+
+
+def test_escape_codes_do_not_reach_a_terminal(capsys, monkeypatch):
+    Path("a.csv").write_text("x,y\n1,a\x1b[2J\n2,a\x1b[2J\n3,b\n4,b\n")
+    assert run("fit a.csv --target y -o m.parquet") == 0
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert run("predict m.parquet a.csv") == 0
+    shown = capsys.readouterr().out
+    assert "1,a\\x1b[2J,a\\x1b[2J\n" in shown
+    assert "\x1b" not in shown
