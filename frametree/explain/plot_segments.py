@@ -64,8 +64,7 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
     values = read(column, frame.get_column(column.source)).filter(rows.is_known)
     values = values if column.has_levels else as_regressor(column, values)
     is_present = values.is_not_null() if column.has_levels else values.is_finite().fill_null(False)
-    size = 2 * model.shape.sum_up(model.shape.is_leaf)[node] - 1
-    kept = is_present.to_numpy() & (node <= leaf) & (leaf < node + size)
+    kept = is_present.to_numpy() & (node <= leaf) & (leaf < model.shape.subtree_end(node))
     if not kept.any():
         raise FrametreeError(f"No row with a value for {column.name!r} reaches node {node}.")
     values, target, ax = values.filter(kept), rows.block.target[kept], axes(ax)

@@ -9,22 +9,14 @@ from frametree.compiled import Array
 from frametree.model import frames
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
-from frametree.model.shape import Shape
 from frametree.sources.inputs import Data, open_source
 
 _REACHES = "__frametree_reaches_node__"
 
 
-def subtree_end(shape: Shape, node: int) -> int:
-    """A subtree is a run of nodes, which ends with its rightmost leaf."""
-    while shape.right[node] >= 0:
-        node = shape.right[node]
-    return int(node) + 1
-
-
 def reaches(model: Model, frame: pl.DataFrame, node: int) -> Array:
     leaf = leaf_ids(model, frame)
-    return (node <= leaf) & (leaf < subtree_end(model.shape, node))
+    return (node <= leaf) & (leaf < model.shape.subtree_end(node))
 
 
 def rows_at(model: Model, data: Data, node: int) -> Any:

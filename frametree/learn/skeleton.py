@@ -9,7 +9,6 @@ import polars as pl
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.learn.build import split_columns
-from frametree.learn.node_rows import subtree_end
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.model import Model
@@ -42,7 +41,7 @@ def skeleton_of(grown: Grown, encoding: Encoding, header: Header) -> Model:
 
 def spliced(model: Model, node: int, branch: Model) -> Model:
     """The skeleton of the model with `branch` in place of the node's subtree."""
-    end, depth = subtree_end(model.shape, node), model.shape.depth
+    end, depth = model.shape.subtree_end(node), model.shape.depth
     own, new = (part.table.select("left", *SPLIT_COLUMNS) for part in (model, branch))
     table = pl.concat([own[:node], new, own[end:]])
     depth = np.concatenate([depth[:node], branch.shape.depth + depth[node], depth[end:]])

@@ -52,6 +52,12 @@ class Shape(NamedTuple):
         order = np.argsort(self.depth, kind="stable")
         return np.split(order, np.bincount(self.depth).cumsum()[:-1])
 
+    def subtree_end(self, node: int) -> int:
+        """A subtree is a run of nodes, which ends with its rightmost leaf."""
+        while self.right[node] >= 0:
+            node = self.right[node]
+        return int(node) + 1
+
     def nesting(self) -> list[int]:
         """Each subtree's Strahler number, with 0 for a leaf."""
         nesting = [0] * len(self.right)
