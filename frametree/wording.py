@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections.abc import Sequence
 
 _WORDS = frozenset({"and", "or", "not", "in", "is", "null", "true", "false"})
 _ASCII = str.maketrans({"├": "|", "└": "`", "│": "|", "─": "-", "→": "->", "…": "...", "≤": "<="})
@@ -60,3 +61,12 @@ def percent_text(share: float, decimals: int = 1) -> str:
     if 0 < share < step / 2 or 1 - step / 2 <= share < 1:
         return f"<{step:.{decimals}%}" if share < 0.5 else f">{1 - step:.{decimals}%}"
     return f"{share:.{decimals}%}"
+
+
+def either(levels: Sequence[str], more: int = 0) -> str:
+    """
+    >>> either(["a"]), either(["a", "b", "c"]), either(["a", "b"], more=3)
+    ('a', 'a, b or c', 'a, b or 3 more')
+    """
+    *first, last = [*levels, f"{more:,} more"] if more else levels
+    return f"{', '.join(first)} or {last}" if first else last

@@ -9,11 +9,11 @@ import numpy as np
 
 from frametree.explain.conditions import levels_reaching, shown_condition
 from frametree.explain.outline import pruning_text, size_text
-from frametree.explain.plain import either, level_text, words
+from frametree.explain.plain import level_text, words
 from frametree.explain.remarks import score_text
 from frametree.model.model import Model
 from frametree.model.split import Test
-from frametree.wording import number_text, printable
+from frametree.wording import either, number_text, printable
 
 _LISTED_WIDTH = 13  # ems
 
@@ -78,7 +78,10 @@ def _rounded_cut(model: Model, test: Test) -> str:
 
 
 def summary(model: Model) -> str:
-    pruning = [] if model.header.options["prune"] is None else [pruning_text(model)]
-    pruning = ["edited"] if model.header.is_edited else pruning
-    is_implied = model.header.tuning.path is not None  # by a cross-validated score
-    return " · ".join([size_text(model), *([] if is_implied else pruning), *score_text(model)])
+    header, parts = model.header, [size_text(model)]
+    if header.tuning.path is None:  # or else the score says that it was cross-validated
+        if header.is_edited:
+            parts.append("edited")
+        elif header.options["prune"] is not None:
+            parts.append(pruning_text(model))
+    return " · ".join(parts + score_text(model))

@@ -8,17 +8,9 @@ from frametree.explain.conditions import Condition, condition_of, levels_reachin
 from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
 from frametree.model.split import Test
+from frametree.wording import either
 
 _LISTED_LEVELS = 10
-
-
-def either(levels: Sequence[str], more: int = 0) -> str:
-    """
-    >>> either(["a"]), either(["a", "b", "c"]), either(["a", "b"], more=3)
-    ('a', 'a, b or c', 'a, b or 3 more')
-    """
-    *first, last = [*levels, f"{more:,} more"] if more else levels
-    return f"{', '.join(first)} or {last}" if first else last
 
 
 def level_text(level: str) -> str:

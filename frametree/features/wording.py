@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from frametree.features.feature import NANOSECONDS, Feature
+from frametree.wording import either
 
 
 def label_text(column: Feature, label: str) -> str:
@@ -16,7 +17,7 @@ def calendar_text(column: Feature, levels: Sequence[str]) -> str:
     first = column.levels.index(levels[0])
     if len(levels) > 2 and tuple(levels) == column.levels[first : first + len(levels)]:
         return f"{levels[0]} to {levels[-1]}"
-    return " or ".join(filter(None, [", ".join(levels[:-1]), levels[-1]]))
+    return either(levels)
 
 
 def time_text(column: Feature, nanoseconds: int) -> str:
