@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from frametree.encode.roles import assign_roles
+from frametree.encode.roles import assign_roles, with_own_names
 from frametree.explain.candidates import candidates
 from frametree.learn.build import build_model, common_levels
 from frametree.learn.plan import grow_and_prune
@@ -32,7 +32,9 @@ def fit(data: Data, options: Options) -> Tree:
     └─ [2] area > 65: 2 rows → 900
     Cross-validated R² 1.000.
     """
-    source, roles = assign_roles(open_source(located(data, options.storage_options)), options)
+    source = open_source(located(data, options.storage_options))
+    options = with_own_names(options, source)
+    source, roles = assign_roles(source, options)
     with (
         Progress(options.progress) as progress,
         open_trainer(source, roles, options, progress) as trainer,
@@ -40,7 +42,7 @@ def fit(data: Data, options: Options) -> Tree:
         fitted, encoding = grow_and_prune(trainer, options), trainer.encoding
         levels = common_levels(fitted.grown, encoding, trainer.total)
     del trainer  # and with it the rows, before the node table takes its room
-    return Tree(build_model(*fitted, levels, encoding, options))
+    return Tree(build_model(*fitted, levels, encoding, options).trimmed())
 
 
 def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:

@@ -222,6 +222,11 @@ DEFINITIONS: dict[str, Option] = {
     field.name: field.metadata["option"] for field in dataclasses.fields(Options) if field.metadata
 }
 
+COLUMN_OPTIONS = (
+    *("target", "features", "exclude", "weight", "exposure", "groups", "regressors", "folds"),
+    *("monotone", "first_split"),
+)
+
 
 def _check_names(names: Iterable[str]) -> None:
     known = [field.name for field in dataclasses.fields(Options)]

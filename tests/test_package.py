@@ -25,6 +25,7 @@ LAYERS = [
     {"encode"},
     {"sources"},
     {"features"},
+    {"text"},
     {"options"},
     {"option_checks", "compiled", "extras", "forks", "progress", "workers"},
     {"errors", "tolerances", "wording"},

@@ -88,6 +88,7 @@ def predict(given: Any) -> None:
 
     def added(rows: pl.DataFrame) -> pl.DataFrame:
         """Only the labels are ours to make safe. The cells that pass through stay as they were."""
+        rows = source.prepared(rows, inputs)
         new: pl.DataFrame
         if given.proba:
             new = tree.predict_proba(rows).rename(safe)
@@ -99,7 +100,7 @@ def predict(given: Any) -> None:
 
     sink = stdout.whole_or_nothing() if given.output == "-" else _file(_output(given, kept))
     with sink as stream, reading("or write the rows"):
-        write_adding(_files(source), inputs, added, name, stream)
+        write_adding(_files(source), source.stored_names(inputs), added, name, stream)
 
 
 def _output_name(given: Any) -> str:

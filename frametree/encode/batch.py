@@ -1,6 +1,7 @@
 """Encode one batch of rows, knowing nothing of the others."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,9 +15,10 @@ from frametree.encode.target import TargetProfile, as_numbers, encode_target, wi
 from frametree.errors import FrametreeError
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.labels import as_labels
-from frametree.features.parsing import parse_as
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
+from frametree.text.levels import Matching, matching_for, merged
+from frametree.text.parsing import by_distinct
 from frametree.workers import Workers
 
 _THREADED_ROWS = 100_000
@@ -93,6 +95,9 @@ class Profile:
     whole_spans: list[tuple[float, float] | None]
     # By feature: the sorted values that keys count through, where keys are not the values.
     vocabularies: dict[int, pl.Series]
+    # For text: how its levels match, or in one batch of several, the rows of each spelling.
+    matchers: dict[int, Matching] = field(default_factory=dict)
+    level_rows: dict[int, Array] = field(default_factory=dict)
     fold_labels: pl.Series = field(default_factory=pl.Series)
     group_hashes: Array | None = None  # None if there are too many to list
     # For each regressor's finite values: their weight, mean, least and greatest.
@@ -105,8 +110,9 @@ def encode_batch(
     task: Task | None,
     workers: Workers,
     store: KeyStore | None = None,
+    is_whole: bool = True,
 ) -> tuple[Block, Profile]:
-    labels = without_nan(frame.get_column(roles.target.name))
+    labels = known_labels(roles.target, frame.get_column(roles.target.name))
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
     weight = read_weights(frame, roles.weight, labelled)
     if roles.exposure:
@@ -119,13 +125,20 @@ def encode_batch(
 
     def values_of(column: Feature) -> pl.Series:
         values = frame.get_column(column.source).alias("")
-        values = parse_as(values, roles.dtypes[column.source]) if column.from_text else values
         values = read(column, values).cast(roles.dtype_of(column)) if column.part else values
         return values if rows is None else values.gather(rows)
 
     def encode_feature(index: int) -> tuple[pl.Series | None, int, tuple[float, float] | None]:
         values = values_of(column := roles.features[index])
         vocabulary = _encode_feature(column, values, keys := kept_in.room_for(index))
+        if vocabulary is not None and column.has_text_levels and roles.has_spellings(column):
+            count = functools.partial(_level_rows, keys, len(vocabulary))
+            if is_whole:
+                has_gaps = values.has_nulls()
+                matchers[index], shown = merge_levels(vocabulary, count, has_gaps)
+                vocabulary = respell(keys, vocabulary, shown)
+            else:
+                level_rows[index] = count()
         missing = int(np.count_nonzero(keys == MISSING))
         is_category = column.kind == "category"
         levels = len(vocabulary) if is_category and vocabulary is not None else None
@@ -133,6 +146,8 @@ def encode_batch(
         return vocabulary, missing, _whole_span(values, distinct)
 
     target, target_profile = encode_target(roles.target.name, values_of(roles.target), weight, task)
+    matchers: dict[int, Matching] = {}
+    level_rows: dict[int, Array] = {}
     kept_in = store or KeyStore()
     kept_in.start(len(roles.features), len(weight))
     pool = workers if len(weight) >= _THREADED_ROWS else workers.alone()
@@ -147,6 +162,8 @@ def encode_batch(
         missing=[missing for _, missing, _ in found],
         whole_spans=[span for _, _, span in found],
         vocabularies={i: levels for i, (levels, _, _) in enumerate(found) if levels is not None},
+        matchers=matchers,
+        level_rows=level_rows,
     )
     fold = np.empty(0, np.int32)
     if roles.fold:
@@ -156,6 +173,32 @@ def encode_batch(
     regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
     profile.regressors = _profile_regressors(regressors, weight)
     return Block(kept_in.keys, target, weight, fold, regressors), profile
+
+
+def known_labels(target: Feature, values: pl.Series) -> pl.Series:
+    """Null wherever the target is missing."""
+    if values.dtype != pl.String or not (target.has_text_levels and target.matcher.trims):
+        return without_nan(values)
+    return values.alias("").set(by_distinct(values, target.matcher.keys).is_null(), None)
+
+
+def _level_rows(keys: Array, levels: int) -> Array:
+    return np.bincount(np.minimum(keys, levels), minlength=levels)[:levels]
+
+
+def merge_levels(
+    spellings: pl.Series, count_rows: Callable[[], Array], has_gaps: bool
+) -> tuple[Matching, pl.Series]:
+    return merged(matching_for(spellings, has_gaps, is_declared=False), spellings, count_rows)
+
+
+def respell(keys: Array, spellings: pl.Series, shown: pl.Series) -> pl.Series:
+    """Make keys among the spellings into keys among the levels that they show as, given back."""
+    if shown.equals(spellings):
+        return spellings
+    levels = shown.drop_nulls().unique().sort()
+    keys[:] = np.append(level_keys(shown, pl.Enum(levels)), MISSING)[np.minimum(keys, len(shown))]
+    return levels
 
 
 def read_weights(
@@ -266,7 +309,7 @@ def _physical(values: pl.Series) -> pl.Series:
 
 
 def _encode_folds(name: str, values: pl.Series) -> tuple[Array, pl.Series]:
-    labels = as_labels(values, values.dtype.is_numeric())
+    labels = as_labels(values, values.dtype.is_numeric()).str.strip_chars()
     if labels.has_nulls():
         raise FrametreeError(f"The fold column {name!r} has missing values. Give each row a fold.")
     levels = labels.unique().sort()

@@ -9,15 +9,17 @@ from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import as_labels
 from frametree.features.reading import read
+from frametree.text.parsing import by_distinct
 
 
-def class_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
+def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array:
     """A class that the tree never saw is -1."""
+    name = target.name
     is_text = [series.dtype in (pl.String, pl.Categorical, pl.Enum) for series in (labels, classes)]
     if labels.dtype.is_temporal() or classes.dtype.is_temporal():
         suits = kind_of(labels.dtype) == kind_of(classes.dtype)
     else:
-        suits = is_text[0] == is_text[1] or labels.dtype in (pl.Categorical, pl.Enum)
+        suits = is_text[0] or not is_text[1]
     if not suits or labels.dtype.is_nested():
         raise FrametreeError(
             f"The target {name!r} is {labels.dtype}, but the tree's classes are {classes.dtype}. "
@@ -27,7 +29,8 @@ def class_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
         labels, classes = labels.cast(classes.dtype).to_physical(), classes.to_physical()
     elif not is_text[1]:
         return _number_codes(name, labels, classes)
-    return level_keys(as_labels(labels), pl.Enum(as_labels(classes))).astype(np.float64)
+    keys, known = (by_distinct(as_labels(s), target.matcher.keys) for s in (labels, classes))
+    return level_keys(keys, pl.Enum(known)).astype(np.float64)
 
 
 def _number_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:

@@ -1,23 +1,25 @@
 """The encoding that all batches of a table share, and the step that brings each batch into it."""
 
-import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
 from frametree.encode import target as targets
-from frametree.encode.batch import Block, Profile
+from frametree.encode.batch import Block, Profile, merge_levels
 from frametree.encode.folds import MOST_LISTED_GROUPS, NO_GROUP, hashed_folds, random_folds
-from frametree.encode.keys import MISSING
+from frametree.encode.keys import MISSING, level_keys
 from frametree.encode.roles import Roles
+from frametree.encode.target import TargetProfile
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.options import Options, Task
+from frametree.text.levels import Matching, matching_for, merged, with_case_of
 
+Levels = dict[int, tuple[pl.Series, Array | None]]  # by feature, with the rows of each spelling
 MAX_FOLDS = 100
 # Squares and products of these stay well inside float64.
 _TARGET_RANGE = (1e-100, 1e100)
@@ -50,6 +52,7 @@ class Encoding:
     roles: Roles
     features: tuple[Feature, ...]
     vocabularies: dict[int, pl.Series]
+    respelled: frozenset[int]  # the features whose batches hold spellings that were merged later
     has_float_keys: Array
     task: Task
     criterion: str
@@ -74,8 +77,9 @@ class Encoding:
 
 
 def merge_profiles(
-    profiles: Sequence[Profile], vocabularies: dict[int, pl.Series], roles: Roles, options: Options
+    profiles: Sequence[Profile], roles: Roles, options: Options, levels: Levels | None = None
 ) -> Encoding:
+    """`levels` are those of all the batches, if there are several."""
     dropped_target = sum(profile.dropped_target for profile in profiles)
     dropped_weight = sum(profile.dropped_weight for profile in profiles)
     profiles = [profile for profile in profiles if profile.rows]
@@ -85,6 +89,7 @@ def merge_profiles(
             "There are no rows to fit." + (causes if dropped_target + dropped_weight else "")
         )
     rows = sum(profile.rows for profile in profiles)
+    roles, profiles = _with_labels_merged(roles, profiles)
     labels = targets.decide_classes(
         roles.target.name, [p.target for p in profiles], options.task, rows, dropped_target > 0
     )
@@ -92,22 +97,34 @@ def merge_profiles(
     targets.check_task(options, task)
     _check_ranges(profiles, roles, options, task)
     missing = np.sum([profile.missing for profile in profiles], axis=0).tolist()
+    vocabularies, matchers, respelled = dict(profiles[0].vocabularies), profiles[0].matchers, set()
+    for index, (spellings, counts) in (levels or {}).items():
+        vocabularies[index] = spellings
+        if counts is not None:
+            matcher, shown = merge_levels(spellings, counts.copy, missing[index] > 0)
+            matchers = matchers | {index: matcher}
+            if not shown.equals(spellings):
+                respelled.add(index)
+                vocabularies[index] = shown.drop_nulls().unique().sort()
+                missing[index] += int(counts[shown.is_null().to_numpy()].sum())
     fold_labels = targets.union([profile.fold_labels for profile in profiles])
     monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
     classes = None if labels is None else _classes(labels, profiles, roles, options)
     reweighted = classes is not None and ((classes.weights != 1) | (classes.priors != 1)).any()
     return Encoding(
         roles=roles,
-        features=tuple(
+        features=_with_whole_days(
             _complete(
                 column,
                 vocabularies.get(index),
+                matchers.get(index),
                 missing[index],
                 [p.whole_spans[index] for p in profiles],
             )
             for index, column in enumerate(roles.features)
         ),
         vocabularies=vocabularies,
+        respelled=frozenset(respelled),
         has_float_keys=np.array([roles.dtype_of(c).is_float() for c in roles.features]),
         task=task,
         criterion=options.criterion_for(task),
@@ -129,22 +146,44 @@ def merge_profiles(
     )
 
 
+def _with_labels_merged(roles: Roles, profiles: list[Profile]) -> tuple[Roles, list[Profile]]:
+    """Each batch's labels as the spellings that the classes show."""
+    if not roles.target.matcher.trims:
+        return roles, profiles
+    spellings = targets.union([p.target.labels for p in profiles if p.target.labels is not None])
+    rows = sum(_by_class(p.target.labels, spellings, p.target.rows) for p in profiles)
+    matcher = with_case_of(roles.target.matcher, spellings)
+    matcher, shown = merged(matcher, spellings, lambda: np.asarray(rows))
+    target = replace(roles.target, matcher=replace(matcher, aliases=()))
+
+    def respelled(own: TargetProfile) -> TargetProfile:
+        assert own.labels is not None
+        return replace(own, labels=own.labels.replace_strict(spellings, shown))
+
+    return replace(roles, target=target), [replace(p, target=respelled(p.target)) for p in profiles]
+
+
 def class_rows(profile: Profile, encoding: Encoding) -> Array:
     """A batch's rows in each class. Regression counts as one class."""
     if encoding.classes is None:
         return np.array([profile.rows])
-    return _by_class(profile, encoding.classes.labels, profile.target.rows).astype(np.int64)
+    own = _shown_labels(profile, encoding)
+    return _by_class(own, encoding.classes.labels, profile.target.rows).astype(np.int64)
 
 
 def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -> Block:
     """Change the block, in place. `earlier` sums `class_rows` over the batches before it."""
     for index, local in profile.vocabularies.items():
-        if len(local) < len(encoding.vocabularies[index]):
-            keys = block.keys[index]
-            places = np.append(_places(local, encoding.vocabularies[index]), MISSING)
-            keys[:] = places[np.minimum(keys, len(local))]
+        levels, matcher = encoding.vocabularies[index], encoding.features[index].matcher
+        if index in encoding.respelled:
+            places = level_keys(matcher.keys(local), pl.Enum(matcher.keys(levels)))
+        elif len(local) < len(levels):
+            places = _places(local, levels)
+        else:
+            continue
+        block.keys[index] = np.append(places, MISSING)[np.minimum(block.keys[index], len(local))]
     classes = np.zeros(len(block), np.int16)
-    if (labels := profile.target.labels) is not None:
+    if (labels := _shown_labels(profile, encoding)) is not None:
         codes = block.target.astype(np.intp)
         if encoding.classes is None:
             block.target[:] = labels.cast(pl.Float64).to_numpy()[codes]
@@ -167,7 +206,7 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
                 block.fold, encoding.group_hashes, encoding.n_folds, encoding.seed
             )
             fold = np.where(block.fold == NO_GROUP, fold, by_group)
-    return dataclasses.replace(block, fold=fold)
+    return replace(block, fold=fold)
 
 
 def _places(values: pl.Series, among: pl.Series) -> Array:
@@ -179,11 +218,18 @@ def _places(values: pl.Series, among: pl.Series) -> Array:
     return joined["place"].to_numpy().astype(np.int64)
 
 
-def _by_class(profile: Profile, labels: pl.Series, amounts: Array | None) -> Array:
-    totals = np.zeros(len(labels))
-    if profile.target.labels is not None:
-        totals[_places(profile.target.labels, labels)] = amounts
-    return totals
+def _shown_labels(profile: Profile, encoding: Encoding) -> pl.Series | None:
+    labels, matcher = profile.target.labels, encoding.roles.target.matcher
+    if labels is None or encoding.classes is None or not matcher.trims:
+        return labels
+    classes = encoding.classes.labels
+    return matcher.keys(labels).replace_strict(matcher.keys(classes), classes)
+
+
+def _by_class(own: pl.Series | None, labels: pl.Series, amounts: Array | None) -> Array:
+    if own is None:
+        return np.zeros(len(labels))
+    return np.bincount(_places(own, labels), amounts, len(labels))
 
 
 def _groups(profiles: Sequence[Profile], options: Options) -> Array | None:
@@ -203,6 +249,7 @@ def _groups(profiles: Sequence[Profile], options: Options) -> Array | None:
 def _complete(
     column: Feature,
     vocabulary: pl.Series | None,
+    matcher: Matching | None,
     missing: int,
     spans: list[tuple[float, float] | None],
 ) -> Feature:
@@ -210,11 +257,21 @@ def _complete(
     if len(whole) == len(spans):
         span = min(low for low, _ in whole), max(high for _, high in whole)
         is_finite = all(map(math.isfinite, span))
-        column = dataclasses.replace(column, whole_span=span if is_finite else None)
+        column = replace(column, whole_span=span if is_finite else None)
     n_levels = len(column.levels)
     if column.kind == "category" and vocabulary is not None:
         n_levels = len(vocabulary)
-    return dataclasses.replace(column, n_levels=n_levels, missing=missing)
+    if matcher is None and column.has_text_levels:
+        declared = pl.Series(column.levels, dtype=pl.String) if vocabulary is None else vocabulary
+        matcher = matching_for(declared, missing > 0, is_declared=True)
+    return replace(column, n_levels=n_levels, missing=missing, matcher=matcher or column.matcher)
+
+
+def _with_whole_days(columns: Iterable[Feature]) -> tuple[Feature, ...]:
+    """Datetimes that are all at midnight are dates, since that is how pandas holds them."""
+    columns = tuple(columns)
+    days = {c.source for c in columns if c.kind == "datetime" and c.whole_span}
+    return tuple(replace(c, dates=True) if c.source in days else c for c in columns)
 
 
 def _classes(
@@ -226,7 +283,7 @@ def _classes(
         )
     if labels.dtype == pl.String and roles.label_dtype.is_numeric():  # they sort as numbers do
         labels = labels.gather(own_labels(labels, roles.label_dtype).arg_sort())
-    weight = np.sum([_by_class(p, labels, p.target.weight) for p in profiles], axis=0)
+    weight = np.sum([_by_class(p.target.labels, labels, p.target.weight) for p in profiles], axis=0)
     names = own_labels(labels, roles.label_dtype).to_list()
     costs = targets.cost_entries(options, names)
     matrix = targets.cost_matrix(costs, len(names))

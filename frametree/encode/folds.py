@@ -10,6 +10,7 @@ from frametree.compiled import Array, helper, kernel, signed, unsigned
 from frametree.features.feature import Feature
 from frametree.features.labels import as_labels
 from frametree.features.reading import read
+from frametree.text.levels import Matching
 
 NO_GROUP = -1
 MOST_LISTED_GROUPS = 10_000  # more than this fill the folds evenly by chance
@@ -49,6 +50,8 @@ def group_hashes(column: Feature, groups: pl.Series) -> tuple[Array, Array | Non
     # Times are hashed in one unit, since frame libraries choose different ones.
     groups = read(column, groups) if column.is_temporal else groups
     labels = as_labels(groups, groups.dtype.is_numeric())
+    if groups.dtype == pl.String:
+        labels = Matching(trims=True, ignores_case=True, ignores_zeros=True).keys(labels)
     # The hash of pandas, unlike that of polars, is the same in every release.
     hashes = (pd.util.hash_array(labels.fill_null("").to_numpy()) >> np.uint64(33)).astype(np.int32)
     hashes[labels.is_null().to_numpy()] = NO_GROUP

@@ -1,7 +1,9 @@
 """Which column does what in a fit."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 import polars.selectors as cs
@@ -10,9 +12,11 @@ from frametree.encode.target import MAX_CLASSES
 from frametree.errors import FrametreeError, listing
 from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import label_type_of
-from frametree.options import Names, Options
+from frametree.options import COLUMN_OPTIONS, Names, Options
 from frametree.sources.source import Source, reading
-from frametree.sources.text_features import parsed_types
+from frametree.sources.text import TextTable
+from frametree.sources.text_columns import for_a_fit
+from frametree.text.levels import found_names, matching_for_classes, name_key
 
 MAX_COLUMNS = 100_000
 MAX_REGRESSORS = 500
@@ -33,15 +37,37 @@ class Roles:
     label_dtype: pl.DataType
     notes: tuple[str, ...]
 
+    def has_spellings(self, column: Feature) -> bool:
+        """Whether several values may be one level. A categorical declares its own."""
+        return self.dtypes[column.source] == pl.String
+
     def dtype_of(self, feature: Feature) -> pl.DataType:
         if feature.part:
             return pl.Enum(feature.levels) if feature.has_levels else pl.Float64()
         return self.dtypes[feature.source]
 
 
+def with_own_names(options: Options, source: Source) -> Options:
+    """The options, with each column named as the table spells it."""
+    names = set(source.stored_schema)
+
+    def own(given: Any) -> Any:
+        if isinstance(given, str):
+            return found_names([given], names).get(given, given)
+        if isinstance(given, Mapping):
+            return {own(name): value for name, value in given.items()}
+        return [*map(own, given)] if isinstance(given, Iterable) else given
+
+    return replace(options, **{name: own(getattr(options, name)) for name in COLUMN_OPTIONS})
+
+
 def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     """The source comes back ready to be read from its start."""
-    schema = source.schema()
+    schema, is_text_file = source.schema(), isinstance(source.files, TextTable)
+    if is_text_file:  # a selector needs every column's type, and the one pass finds them all
+        typed = for_a_fit(source, schema.names())
+        source = replace(source, surveys=typed.surveys, rows=typed.rows, notes=typed.notes)
+        schema = typed.schema()
     target, fold = str(options.target), options.fold_column
     weight, exposure, groups = (
         None if name is None else str(name)
@@ -51,9 +77,6 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     source.require(name for name in reserved if name not in schema)
     if target in reserved[1:]:
         raise FrametreeError(f"The target {target!r} cannot also give weights, exposures or folds.")
-    for role, name in (("weight", weight), ("exposure", exposure)):
-        if name is not None and name not in source.unreadable:
-            check_amounts(role, name, schema[name])
     if exposure is not None and exposure == weight:
         raise FrametreeError(
             f"{exposure!r} cannot be both the weight and the exposure, which weights each rate "
@@ -73,28 +96,39 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
         chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
     chosen = [name for name in chosen if name not in reserved]
-    source.require(read := list(dict.fromkeys([*reserved, *listed, *chosen])))
+    read = list(dict.fromkeys([*reserved, *listed, *chosen]))
     _check_feature_count(len(listed), skipped)
-    text = [name for name in read if schema[name] == pl.String and name not in reserved]
-    source, parsed = parsed_types(source, text, read)
-    dtypes = {name: parsed.get(name, schema[name]) for name in read}
+    # These only name things, and a frame's classes come back in the type that they had.
+    labels = [name for name in (fold, groups) if name is not None]
+    labels += [target] * (options.task == "classification" and not is_text_file)
+    source = for_a_fit(source, read, labels)
+    source.require(read)
+    schema, twins = source.schema(), Counter(map(name_key, schema))
+    dtypes = {name: schema[name] for name in read}
+    for role, name in (("weight", weight), ("exposure", exposure)):
+        if name is not None:
+            check_amounts(role, name, schema[name])
 
     def describe(name: str) -> Feature:
         feature = _describe(name, dtypes[name], source.label_dtypes.get(name, dtypes[name]))
-        choice, affix = source.choices.get(name), source.affixes.get(name, "")
-        return replace(feature, from_text=name in parsed, choice=choice, affix=affix)
+        feature = replace(feature, has_twin=twins[name_key(name)] > 1)
+        if (parser := source.parsers.get(name)) is None or feature.has_levels:
+            return feature
+        # Rows to be scored may leave a unit off, unless it is one that sets their scale.
+        spelling = replace(parser.spelling, needs_unit=parser.spelling.unit == "%")
+        return replace(feature, spelling=spelling, from_text=not (is_text_file and parser.is_plain))
 
-    features = tuple(map(describe, sorted(listed)))
+    features = tuple(map(describe, sorted(listed, key=_by_name)))
     regressors = tuple(column for column in features if not column.has_levels)
     if options.regressors is not None:
-        regressors = tuple(map(describe, sorted(chosen)))
+        regressors = tuple(map(describe, sorted(chosen, key=_by_name)))
     regressors = regressors if options.leaf == "linear" else ()
     _check_regressors(regressors)
     _check_constraints(options, features, source)
     if options.uses_calendar:
         features += _calendar_parts(features, dtypes, source, options)
     return source, Roles(
-        target=_with_declared_levels(describe(target), source),
+        target=_as_target(describe(target), source),
         weight=weight,
         exposure=exposure,
         groups=describe(groups) if groups is not None else None,
@@ -107,6 +141,11 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         notes=source.notes,
         label_dtype=source.label_dtypes.get(target, schema[target]),
     )
+
+
+def _by_name(name: str) -> tuple[str, str]:
+    """Ties are settled alike whether or not a loader has stripped the names."""
+    return name.strip(), name
 
 
 def check_amounts(role: str, name: str, dtype: pl.DataType) -> None:
@@ -157,8 +196,13 @@ def _describe(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> Featur
     return Feature(name, kind, label_type, levels, dates=dtype == pl.Date)
 
 
-def _with_declared_levels(target: Feature, source: Source) -> Feature:
-    """pandas compares two categoricals only if they declare the same levels, used or not."""
+def _as_target(target: Feature, source: Source) -> Feature:
+    if source.schema()[target.name] == pl.String:
+        survey, files = source.surveys.get(target.name), source.files
+        has_own_words = isinstance(files, TextTable) and files.options.null_values is not None
+        matcher = matching_for_classes(list(survey.sample if survey else ()), has_own_words)
+        return replace(target, matcher=matcher)
+    # pandas compares two categoricals only if they declare the same levels, used or not.
     levels = source.declared_levels.get(target.name)
     if levels is None or levels.dtype != pl.String or len(levels) > MAX_CLASSES:
         return target

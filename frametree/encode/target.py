@@ -127,7 +127,7 @@ def decide_classes(
     parts = [profile.labels for profile in profiles if profile.labels is not None]
     if len(parts) < len(profiles):
         return None
-    labels = union(parts)
+    labels = pl.concat(parts).unique().sort()
     if labels.dtype.is_float() and has_missing and all(profile.whole for profile in profiles):
         labels = labels.cast(pl.Int64) if labels.abs().le(2**53).all() else labels
     if task == "classification" or not labels.dtype.is_numeric():

@@ -7,11 +7,10 @@ import polars as pl
 
 from frametree.encode.batch import encode_batch
 from frametree.encode.encoding import Encoding, merge_profiles
-from frametree.encode.roles import assign_roles
+from frametree.encode.roles import assign_roles, with_own_names
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, col
 from frametree.features.labels import as_labels
-from frametree.features.parsing import parse_as
 from frametree.features.reading import as_regressor, read_lazily
 from frametree.model.cuts import WIDE
 from frametree.options import Name, Options
@@ -25,22 +24,32 @@ _COVERED = ("squared_error", "poisson", "gini", "entropy")
 
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     _check_covered(options)
+    source = open_source(located(data, options.storage_options))
     options = dataclasses.replace(
         options, features=[column], prune=None, shrinkage=0, calendar=False, groups=None
     )
-    source, roles = assign_roles(open_source(located(data, options.storage_options)), options)
+    source, roles = assign_roles(source, options := with_own_names(options, source))
+    has_text = source.parsers or pl.String in roles.dtypes.values()
+    if source.stream is not None or source.files or has_text:
+        source = Source("polars", source.collect(list(roles.dtypes)))
+    # Only the task, the classes and the levels are settled now; the candidates stay lazy.
     feature = roles.features[0]
-    if source.stream is not None or source.files or feature.from_text:
-        rows = source.collect(list(roles.dtypes))
-        if feature.from_text:
-            text = rows.get_column(feature.source)
-            rows = rows.with_columns(parse_as(text, roles.dtypes[feature.source]).alias(text.name))
-        source = Source("polars", rows)
-    # Only the task and the classes are settled now; the candidates stay lazy.
-    known = source.collect([name for name in (roles.target.name, roles.weight) if name])
-    bare = dataclasses.replace(roles, features=(), fold=None)
-    profile = encode_batch(known, bare, options.task, Workers(1))[1]
-    encoding = merge_profiles([profile], {}, bare, options)
+    bare = dataclasses.replace(
+        roles, features=roles.features[: roles.has_spellings(feature)], fold=None
+    )
+    known = source.collect(
+        [n for n in (roles.target.name, roles.weight) if n] + [f.source for f in bare.features]
+    )
+    encoding = merge_profiles(
+        [encode_batch(known, bare, options.task, Workers(1))[1]], bare, options
+    )
+    shown = [(own, encoding.vocabularies[0]) for own in encoding.features]
+    if encoding.classes and roles.has_spellings(roles.target):
+        shown.append((encoding.roles.target, encoding.classes.labels))
+    for own, levels in shown:
+        key = own.matcher.expression(col(own.source))
+        level = key.replace_strict(own.matcher.keys(levels), levels, default=None)
+        source = Source("polars", source.frame.with_columns(level.alias(own.source)))
 
     groups, sums = _groups(source.frame.lazy(), feature, encoding)
     lefts = _subsets(groups, sums) if feature.kind == "category" else _cuts(groups, feature, sums)

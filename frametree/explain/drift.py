@@ -7,6 +7,7 @@ from frametree.compiled import Array
 from frametree.encode.keys import MISSING
 from frametree.errors import FrametreeError
 from frametree.features.reading import read
+from frametree.model.arrow_columns import null_where
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
@@ -29,7 +30,9 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
     for column, own_keys in zip(model.encoder.columns, keys, strict=True):
         at = model.table["feature"].eq_missing(column.name).to_numpy()
         newly_missing[at & saw_none] = totals(own_keys == MISSING)[at & saw_none]
-        if column.has_levels:
+        if column.has_levels and not column.lists_its_levels:
+            unseen[at] = -1
+        elif column.has_levels:
             is_new = ~read(column, frame.get_column(column.source)).is_in(
                 column.matching(column.levels)
             )
@@ -41,7 +44,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
     rows, error = totals(None), np.full(len(unseen), np.nan)
     train_error = training_errors(model)
     if model.header.target.name in names:
-        known = labelled_in(model, frame, names)
+        known = labelled_in(model, frame, names, strict=False)
         reached = leaf[known.is_known]
         losses = known.weight * model.leaves.row_errors(
             reached, known.block, np.arange(len(reached))
@@ -59,7 +62,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
         share=rows / rows[0],
         train_error=pl.Series(train_error, nan_to_null=True),
         error=pl.Series(error, nan_to_null=True),
-        unseen_levels=unseen,
+        unseen_levels=null_where(unseen < 0, unseen),
         newly_missing=newly_missing,
         held=totals(model.leaves.is_held(leaf, regressors)).astype(np.int64),
     )

@@ -178,10 +178,17 @@ def _read_as(column: Feature) -> str:
     if column.part:
         return f"calendar part{f', in {column.zone}' if column.zone else ''}"
     if column.has_levels:
-        return f"{column.kind}, {count_text(column.n_levels, 'level')}"
+        matcher, parts = column.matcher, [column.kind, count_text(column.n_levels, "level")]
+        return ", ".join(parts + [f"{matcher.gap_word} as missing"] * bool(matcher.gap_word))
     kind = "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind
-    if column.choice and column.choice[0] == "day_first":
-        return f"{kind}, {'day' if column.choice[1] else 'month'} first"
+    spelling = column.spelling
+    if spelling and spelling.option == "day_first" and spelling.choice is not None:
+        return f"{kind}, {'day' if spelling.choice else 'month'} first"
+    if spelling and (spelling.unit or spelling.choice):
+        marks = [f"in {spelling.unit}"] * bool(spelling.unit) + ["decimal comma"] * bool(
+            spelling.choice
+        )
+        return ", ".join([kind, *marks])
     return f"{kind}, from text" if column.from_text else kind
 
 

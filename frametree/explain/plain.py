@@ -43,9 +43,11 @@ def words(
         text = _time_words(own)
     else:
         text = _number_words(own, cut_text)
+    gap = "None" if own.column.matcher.gap_word == "None" else "missing"
     if not text:  # no value that is present gets through
-        return "is missing"
-    return f"{text} or missing" if own.missing else text
+        return f"is {gap}"
+    text = "is not None" if (text, gap) == ("is present", "None") else text
+    return f"{text} or {gap}" if own.missing else text
 
 
 def _level_words(
@@ -123,4 +125,4 @@ def plain_rules(model: Model) -> dict[int, str]:
 def _part(model: Model, condition: Condition, is_alone: bool) -> str:
     column = condition.column
     text = f"{column.name} {words(condition, levels_reaching(model, 0, column))}"
-    return f"({text})" if text.endswith("or missing") and not is_alone else text
+    return f"({text})" if text.endswith(("or missing", "or None")) and not is_alone else text

@@ -78,8 +78,8 @@ def _sums(model: Model, batch: Labelled, centre: float) -> Array:
         residual = (block.target - centre) * (weight > 0)
         amounts += [weight * residual, weight * np.square(residual)]
         return np.column_stack([np.bincount(leaf, amount, nodes) for amount in amounts])
-    width = len(model.header.classes) + 1  # the last is for classes that the tree never saw
-    cell = leaf.astype(np.int64) * width + block.target.astype(np.int64) % width
+    width = len(model.header.classes)
+    cell = leaf.astype(np.int64) * width + block.target.astype(np.int64)
     by_class = np.bincount(cell, weight, nodes * width).reshape(nodes, width)
     return np.column_stack([*(np.bincount(leaf, amount, nodes) for amount in amounts), by_class])
 

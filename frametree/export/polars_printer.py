@@ -10,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from frametree.features.feature import Feature, col
-from frametree.features.reading import as_regressor, if_type, read_lazily
+from frametree.features.reading import as_regressor, if_type, read_lazily, whole_numbers
 from frametree.model import formula as form
 from frametree.model.formula import Formula
 from frametree.model.key_encoder import floor_int128
@@ -81,12 +81,11 @@ class Printer:
     def _field(self, feature: Feature, way: str = "read") -> pl.Expr:
         if (feature, way) not in self._fields:
             raw = col(feature.source)
-            values = {
-                "read": read_lazily(feature),
-                "integer": if_type(feature.source, cs.integer(), raw.cast(pl.Int128, strict=False)),
-                "decimal": if_type(feature.source, cs.decimal(), raw),
-            }
-            self._fields[feature, way] = values[way].alias(f"x{len(self._fields)}")
+            if way == "decimal":
+                values = if_type(feature.source, cs.decimal(), raw)
+            else:
+                values = (whole_numbers if way == "integer" else read_lazily)(feature)
+            self._fields[feature, way] = values.alias(f"x{len(self._fields)}")
         return pl.field(self._fields[feature, way].meta.output_name())
 
     def _at_most(self, test: Test) -> pl.Expr:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from frametree.export import python_readers
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import NANOSECONDS, Feature
-from frametree.features.parsing import MISSING_AMONG_VALUES
 from frametree.model import formula as form
 from frametree.model.model import Model
 from frametree.model.split import Test
+from frametree.text import one_value
+from frametree.text.spelling import Spelling
 
 _DOCSTRING = '"""A decision tree, written by frametree. Each function takes one row, as a dict."""'
 # Whatever comes from a saved file enters the source through `repr`, or only picks from our words.
@@ -21,9 +23,7 @@ _LEVEL_READERS = {"text": "_text_level", "boolean": "_boolean_level", "number": 
 
 
 def to_python(model: Model) -> str:
-    readers = inspect.getsource(python_readers).partition("\n")[2]
-    readers = readers.replace("frozenset()", f"frozenset({list(MISSING_AMONG_VALUES)!r})", 1)
-    parts = [_DOCSTRING + "\n" + readers.rstrip(), _apply(model), _predict(model)]
+    parts = [_DOCSTRING + "\n" + _readers(), _columns(model), _apply(model), _predict(model)]
     if model.header.classes:
         shares = model.leaves.shades()
         by_leaf = {leaf: repr(shares[leaf].tolist()) for leaf in _leaves(model)}
@@ -32,6 +32,35 @@ def to_python(model: Model) -> str:
             "def predict_proba(row):\n    return dict(zip(CLASSES, _PROBABILITIES[apply(row)]))",
         ]
     return "\n\n\n".join(parts) + "\n"
+
+
+@functools.cache
+def _readers() -> str:
+    """Our two files as one, without their docstrings and the import that joins them."""
+    text = "".join(inspect.getsource(m).partition("\n")[2] for m in (one_value, python_readers))
+    return re.sub(r"from frametree[^)]*\)\n", "", text).rstrip()
+
+
+def _columns(model: Model) -> str:
+    lines = []
+    for column in model.inputs():
+        found: dict[str, object] = {"is_loose": not (column.has_twin or column.is_legacy)}
+        if column.has_text_levels:
+            matcher = column.matcher
+            found |= {
+                "folds": (matcher.ignores_case, matcher.ignores_zeros) if matcher.trims else (),
+                "missing": matcher.missing_keys,
+                "gap": matcher.gap_key,
+                "takes_numbers": column.reading.takes_numbers,
+            }
+        else:
+            spelling = column.text_spelling or Spelling("number")
+            own = (f for f in model.encoder.columns if f.source == column.source)
+            found["needs_clock"] = any(feature.reading.needs_clock for feature in own)
+            found["rewrites"] = spelling.rewrites
+            found |= {} if column.is_temporal else {"pattern": spelling.pattern}
+        lines.append(f"COLUMNS[{column.source!r}] = {found!r}")
+    return "\n".join(lines)
 
 
 def _leaves(model: Model) -> list[int]:

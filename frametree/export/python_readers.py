@@ -1,16 +1,28 @@
-"""Copied into each module that `to_python` writes, so it imports only the standard library."""
+"""Copied into each module that `to_python` writes, below `text/one_value.py`."""
 
 import datetime
 import re
 from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
-from math import inf, isnan
+from decimal import Decimal
+from math import inf
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from frametree.text.one_value import (
+    BLANKS,
+    EPOCH,
+    MICROSECOND,
+    MISSING_AMONG_VALUES,
+    duration_nanoseconds,
+    iso_nanoseconds,
+    level_key,
+    plain_number,
+    rewritten,
+)
+
 Row = Mapping[str, Any]
-MISSING_WORDS: frozenset[str] = frozenset()
-_EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
+# By column: whether its name may differ in spaces and case, and how its text is read.
+COLUMNS: dict[str, dict[str, Any]] = {}
 _DAY = 86_400 * 10**9
 
 
@@ -21,24 +33,30 @@ def _refusal(name: str, value: object, kind: str) -> ValueError:
 def _cell(row: Row, name: str, is_text: bool = False) -> Any:
     """None if the value is missing."""
     if name not in row:
-        raise ValueError(f"The row has no column {name!r}. Give None for a missing value.")
+        key = level_key(name, True, False)
+        fits = [other for other in row if level_key(str(other), True, False) == key]
+        if len(fits) != 1 or not COLUMNS[name]["is_loose"]:
+            raise ValueError(f"The row has no column {name!r}. Give None for a missing value.")
+        name = fits[0]
     value = row[name]
     if isinstance(value, str) and not is_text:
-        return None if (value := value.strip()).lower() in MISSING_WORDS else value
+        return None if (value := value.strip(BLANKS)).lower() in MISSING_AMONG_VALUES else value
     is_pandas_null = type(value).__name__ == "NAType"
     return None if is_pandas_null or value != value else value
 
 
 def _exact(row: Row, name: str) -> Any:
-    value = _cell(row, name)
-    if isinstance(value, bool):
-        raise _refusal(name, value, "numbers")
-    if value is None or isinstance(value, (int, float, Decimal)):
+    value, column = _cell(row, name), COLUMNS[name]
+    if isinstance(value, str) and re.match(column["pattern"], value):
+        try:
+            return plain_number(rewritten(value, column["rewrites"]))
+        except ValueError:
+            pass
+    elif value is None or isinstance(value, (int, float, Decimal)) and not isinstance(value, bool):
         return value
-    try:
-        return None if isnan(number := float(value)) else number
-    except (TypeError, ValueError):
-        raise _refusal(name, value, "numbers") from None
+    elif hasattr(value, "is_integer") and not isinstance(value, bool):  # as numpy's numbers have
+        return float(value)
+    raise _refusal(name, value, "numbers")
 
 
 def _number(row: Row, name: str) -> Any:
@@ -49,19 +67,24 @@ def _number(row: Row, name: str) -> Any:
 
 
 def _text_level(row: Row, name: str) -> Any:
-    value = _cell(row, name, is_text=True)
-    if value is None or isinstance(value, str):
-        return value
-    raise _refusal(name, value, "text")
+    value, column = _cell(row, name, is_text=True), COLUMNS[name]
+    if type(value) in (int, float, Decimal) and column["takes_numbers"]:
+        value = str(value)
+    if not (value is None or isinstance(value, str)):
+        raise _refusal(name, value, "text")
+    if value is not None and column["folds"]:
+        value = level_key(value, *column["folds"])
+    return column["gap"] if value is None or value in column["missing"] else value
 
 
 def _boolean_level(row: Row, name: str) -> Any:
     value = _cell(row, name)
-    spellings = {"true": True, "1": True, "false": False, "0": False}
-    found = spellings.get(value.lower(), value) if isinstance(value, str) else value
-    if found not in (None, True, False):
+    if isinstance(value, str):
+        words = {"true": True, "false": False}
+        value = words[value.lower()] if value.lower() in words else _number_level(row, name)
+    if value not in (None, True, False):
         raise _refusal(name, value, "Booleans")
-    return found
+    return value
 
 
 def _number_level(row: Row, name: str) -> Any:
@@ -69,65 +92,71 @@ def _number_level(row: Row, name: str) -> Any:
     value = _cell(row, name)
     if not isinstance(value, (str, Decimal)):
         return value
-    try:
-        exact = Decimal(value)
-    except InvalidOperation:
-        raise _refusal(name, value, "numbers") from None
+    if isinstance(value, str) and not re.match(COLUMNS[name]["pattern"], value):
+        raise _refusal(name, value, "numbers")
+    exact = Decimal(
+        rewritten(value, COLUMNS[name]["rewrites"]) if isinstance(value, str) else value
+    )
     is_float = exact != exact.to_integral_value() and Decimal(repr(float(exact))) == exact
     return float(exact) if is_float else exact
 
 
 def _past_microsecond(value: Any) -> int:
     """The nanoseconds that Python's own types cannot hold."""
-    if not isinstance(value, str):
-        return int(getattr(value, "nanosecond", getattr(value, "nanoseconds", 0)))
-    digits = re.search(r"\.\d{6}(\d{1,3})", value)
-    return int(digits[1].ljust(3, "0")) if digits else 0
+    return int(getattr(value, "nanosecond", getattr(value, "nanoseconds", 0)))
 
 
-def _parsed(name: str, value: Any, kind: Any) -> Any:
+def _parsed(name: str, text: str, kind: str, is_zoned: bool = False) -> int:
+    column = COLUMNS[name]
+    plain = rewritten(text.lower(), column["rewrites"])
     try:
-        return kind.fromisoformat(value) if isinstance(value, str) else value
+        if column["needs_clock"] and ":" not in plain:
+            raise ValueError(text)
+        return (
+            duration_nanoseconds(plain) if kind == "durations" else iso_nanoseconds(plain, is_zoned)
+        )
     except ValueError:
-        raise _refusal(name, value, "ISO dates or times") from None
+        raise _refusal(name, text, kind) from None
 
 
 def _moment(row: Row, name: str, is_zoned: bool, is_date: bool) -> Any:
     """In nanoseconds since 1970, as are all times."""
     if (value := _cell(row, name)) is None:
         return None
-    moment = _parsed(name, value, datetime.datetime)
-    if type(moment) is datetime.date:
-        moment = datetime.datetime.combine(moment, datetime.time())
-    if not isinstance(moment, datetime.datetime) or (moment.tzinfo is not None) != is_zoned:
-        raise _refusal(name, value, f"datetimes {'with' if is_zoned else 'without'} a time zone")
-    since = moment.replace(tzinfo=None) - _EPOCH - (moment.utcoffset() or datetime.timedelta())
-    nanoseconds = since // _MICROSECOND * 1000 + _past_microsecond(value)
+    kind = f"datetimes {'with' if is_zoned else 'without'} a time zone"
+    if type(value) is datetime.date and not COLUMNS[name]["needs_clock"]:
+        value = datetime.datetime.combine(value, datetime.time())
+    if isinstance(value, str):
+        nanoseconds = _parsed(name, value, kind, is_zoned)
+    elif isinstance(value, datetime.datetime) and (value.tzinfo is not None) == is_zoned:
+        since = value.replace(tzinfo=None) - EPOCH - (value.utcoffset() or datetime.timedelta())
+        nanoseconds = since // MICROSECOND * 1000 + _past_microsecond(value)
+    else:
+        raise _refusal(name, value, kind)
     return nanoseconds // _DAY * _DAY if is_date else nanoseconds
 
 
 def _time(row: Row, name: str) -> Any:
-    if (value := _cell(row, name)) is None:
-        return None
-    if not isinstance(clock := _parsed(name, value, datetime.time), datetime.time):
+    if (value := _cell(row, name)) is None or isinstance(value, str):
+        return value and _parsed(name, value, "times of day")
+    if not isinstance(value, datetime.time):
         raise _refusal(name, value, "times of day")
-    since = datetime.datetime.combine(_EPOCH, clock, None) - _EPOCH
-    return since // _MICROSECOND * 1000 + _past_microsecond(value)
+    return (datetime.datetime.combine(EPOCH, value, None) - EPOCH) // MICROSECOND * 1000
 
 
 def _duration(row: Row, name: str) -> Any:
-    if (value := _cell(row, name)) is None:
-        return None
+    if (value := _cell(row, name)) is None or isinstance(value, str):
+        return value and _parsed(name, value, "durations")
     if not isinstance(value, datetime.timedelta):
         raise _refusal(name, value, "durations")
-    return value // _MICROSECOND * 1000 + _past_microsecond(value)
+    return value // MICROSECOND * 1000 + _past_microsecond(value)
 
 
 def _part(nanoseconds: Any, part: str, zone: Any) -> Any:
     """The zone is a name, or minutes east of UTC. Monday and January are 1."""
     if nanoseconds is None:
         return None
-    moment = _EPOCH + nanoseconds // 1000 * _MICROSECOND
+    moment = EPOCH + nanoseconds // 1000 * MICROSECOND
     if isinstance(zone, str):
         moment = moment.replace(tzinfo=datetime.UTC).astimezone(ZoneInfo(zone))
     else:

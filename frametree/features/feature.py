@@ -10,12 +10,15 @@ import polars as pl
 import polars.selectors as cs
 
 from frametree.features.calendar import LEVELS, PARTS, zone_name
-from frametree.features.labels import LabelType, NumberLevels
+from frametree.features.labels import LabelType, NumberLevels, canonical_numbers
+from frametree.text.levels import Matching
+from frametree.text.spelling import Spelling
 from frametree.wording import name_text
 
 Kind = Literal["number", "datetime", "instant", "time", "duration", "category", "ordered"]
 
 DECIMAL_DIGITS = 38  # the most that polars holds
+_FEW_LEVELS = 30
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "day": 86_400 * 10**9}
 KIND_WORDS: dict[Kind, str] = {
     "number": "numbers",
@@ -35,6 +38,11 @@ class Reading(NamedTuple):
     label_type: LabelType
     dates: bool
     float_bits: int  # for levels that are numbers: the narrowest float that holds them, or 0
+    spelling: Spelling | None
+    from_text: bool
+    matcher: Matching
+    takes_numbers: bool
+    needs_clock: bool
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,12 @@ class Feature:
     whole_span: tuple[float, float] | None = field(default=None, compare=False)
     # pandas holds dates as datetimes, so this must not make two trees differ.
     dates: bool = field(default=False, compare=False)
-    from_text: bool = field(default=False, compare=False)  # its column held them as text
-    # How a text file spelled it, such as ("day_first", True), for the files that it predicts.
-    choice: tuple[str, bool] | None = field(default=None, compare=False)
-    affix: str = field(default="", compare=False)  # the currency or unit beside its numbers there
+    # How training spelled its numbers or times, if it held them as text or in a text file.
+    spelling: Spelling | None = field(default=None, compare=False)
+    from_text: bool = field(default=False, compare=False)  # a loader would leave them as text
+    matcher: Matching = field(default=Matching(), compare=False)  # for levels that are text
+    has_twin: bool = field(default=False, compare=False)  # a name that differs only by case
+    is_legacy: bool = field(default=False, compare=False)  # it reads as formats 1 and 2 did
 
     @property
     def name(self) -> str:
@@ -75,8 +85,7 @@ class Feature:
         if not self.part:
             return self
         kind: Kind = "instant" if self.zone else "datetime"
-        kept = {name: getattr(self, name) for name in ("dates", "from_text", "choice")}
-        return Feature(self.source, kind, **kept)
+        return dataclasses.replace(self, kind=kind, part="", zone="", levels=(), whole_span=None)
 
     def calendar_parts(self, zone: str) -> list["Feature"]:
         return [
@@ -96,6 +105,15 @@ class Feature:
         return self.kind in ("category", "ordered")
 
     @property
+    def has_text_levels(self) -> bool:
+        return self.has_levels and self.label_type == "text" and not self.part
+
+    @property
+    def lists_its_levels(self) -> bool:
+        """Whether a model keeps levels that no split names. Many may be people's addresses."""
+        return self.kind == "ordered" or self.n_levels <= _FEW_LEVELS or self.is_legacy
+
+    @property
     def is_temporal(self) -> bool:
         return self.kind != "number" and not self.has_levels
 
@@ -107,7 +125,25 @@ class Feature:
     @property
     def reading(self) -> Reading:
         bits = self._number_levels.float_bits if self.label_type == "number" else 0
-        return Reading(self.kind, self.label_type, self.dates, bits)
+        raw, needs_clock = self.raw, self.part == "hour" and not self.is_legacy
+        how = self.label_type, self.dates, bits, raw.text_spelling, self.from_text, self.matcher
+        return Reading(raw.kind, *how, self._takes_numbers, needs_clock)
+
+    @property
+    def text_spelling(self) -> Spelling | None:
+        """How text is read where this has numbers or times."""
+        if self.kind in ("category", "ordered"):
+            return None
+        return self.spelling or Spelling(self.kind)
+
+    @functools.cached_property
+    def _takes_numbers(self) -> bool:
+        """Whether a loader could have made numbers of some levels, and lost nothing by it."""
+        if not self.matcher.ignores_zeros:
+            return False
+        keys = pl.Series(self.matching(self.levels), dtype=pl.String)
+        numbers = keys.filter(keys.cast(pl.Float64, strict=False).is_finite())
+        return len(numbers) > 0 and canonical_numbers(numbers).equals(numbers)
 
     @functools.cached_property
     def _number_levels(self) -> NumberLevels:
@@ -116,11 +152,21 @@ class Feature:
     def matching(self, levels: Iterable[str]) -> list[str]:
         """What `read` gives for the values that have one of these levels."""
         if self.label_type != "number":
-            return list(levels)
+            return [self.matcher.key(level) for level in levels]
         return [text for level in levels for text in self._number_levels.matching[level]]
 
-    def without_levels(self) -> "Feature":
-        return dataclasses.replace(self, levels=())
+    def read_as(self, fitted: "Feature") -> "Feature":
+        """With all that a tree's own column knows of how to read its values."""
+        kept = ("dates", "spelling", "from_text", "matcher", "has_twin", "is_legacy")
+        return dataclasses.replace(self, **{name: getattr(fitted, name) for name in kept})
+
+    def with_levels(self, levels: Iterable[str]) -> "Feature":
+        """And with the other spellings of those levels alone."""
+        matcher, levels = self.matcher, tuple(levels)
+        keys = set(map(matcher.key, levels)) if matcher.aliases else set()
+        aliases = tuple(alias for alias in matcher.aliases if matcher.key(alias) in keys)
+        matcher = dataclasses.replace(matcher, aliases=aliases) if matcher.aliases else matcher
+        return dataclasses.replace(self, levels=levels, matcher=matcher)
 
 
 def col(name: str) -> pl.Expr:

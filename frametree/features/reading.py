@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -18,7 +19,8 @@ from frametree.features.labels import (
     canonical_number,
     label_type_of,
 )
-from frametree.features.parsing import iso_nanoseconds, plain_numbers, without_missing_words
+from frametree.text import parsing
+from frametree.text.one_value import ISO
 
 
 class _Conversion(NamedTuple):
@@ -30,14 +32,13 @@ class _Conversion(NamedTuple):
 
 def _conversions(reading: Reading) -> list[_Conversion]:
     """Text that reads as the feature's kind is accepted too."""
-    typed, from_text = _typed_conversions(reading), _text_conversion(reading)
-    if from_text is None:
+    typed = _typed_conversions(reading)
+    if reading.spelling is None and reading.label_type == "text":
         return typed
-
-    def convert(values: pl.Expr) -> pl.Expr:
-        return from_text(without_missing_words(_text_only(values)))
-
-    return [*typed, _Conversion(cs.string(), convert)]
+    return [
+        *typed,
+        _Conversion(cs.string(), lambda values: _from_text(reading, _text_only(values))),
+    ]
 
 
 def _text_only(values: pl.Expr) -> pl.Expr:
@@ -46,21 +47,32 @@ def _text_only(values: pl.Expr) -> pl.Expr:
     return pl.when(is_text).then(values.to_physical()).cast(pl.String)
 
 
-def _text_conversion(reading: Reading) -> Callable[[pl.Expr], pl.Expr] | None:
-    if reading.kind in ("category", "ordered"):
-        return {"number": canonical_number, "boolean": canonical_boolean}.get(reading.label_type)
+def _plain_text(reading: Reading, text: pl.Expr) -> pl.Expr:
+    """Rewriting costs an expression time even on typed columns, so it needs a reason."""
+    text = parsing.without_missing_words(text)
+    if reading.spelling and (reading.from_text or reading.kind == "time"):
+        return parsing.plain_form(text, reading.spelling)
+    return text
+
+
+def _from_text(reading: Reading, text: pl.Expr) -> pl.Expr:
+    text = _plain_text(reading, text)
+    if reading.spelling is None:
+        number = canonical_number(text)
+        return number if reading.label_type == "number" else canonical_boolean(number)
     if reading.kind == "number":
-        return plain_numbers
-    if reading.kind == "time":
-        return lambda text: (
-            pl.coalesce(text.str.to_time(form, strict=False) for form in ("%T%.f", "%R"))
-            .to_physical()
-            .cast(pl.Int128)
-        )
-    if reading.kind == "duration":
-        return None
+        return text.cast(pl.Float64, strict=False)
+    if reading.needs_clock:
+        text = pl.when(text.str.extract(ISO, 2).is_not_null()).then(text)
     step = NANOSECONDS["day" if reading.dates else "ns"]
-    return lambda text: iso_nanoseconds(text, zoned=reading.kind == "instant") // step * step
+    return parsing.nanoseconds(text, reading.kind) // step * step
+
+
+def whole_numbers(column: Feature) -> pl.Expr:
+    """As Int128, where the column holds integers or their text."""
+    raw = col(column.source)
+    text = _plain_text(column.reading, _text_only(raw)).cast(pl.Int128, strict=False)
+    return if_type(column.source, cs.integer(), raw.cast(pl.Int128, strict=False)).fill_null(text)
 
 
 def _typed_conversions(reading: Reading) -> list[_Conversion]:
@@ -76,13 +88,16 @@ def _typed_conversions(reading: Reading) -> list[_Conversion]:
     if reading.kind == "instant":
         return [_ticks(cs.datetime(unit, time_zone="*"), unit) for unit in units]
     naive = [_ticks(cs.datetime(unit, time_zone=None), unit, reading.dates) for unit in units]
-    return [_ticks(cs.date(), "day"), *naive]
+    return naive if reading.needs_clock else [_ticks(cs.date(), "day"), *naive]
 
 
 def _level_conversions(reading: Reading) -> list[_Conversion]:
     categorical = cs.categorical() | cs.enum()
     if reading.label_type == "text":
-        return [_Conversion(categorical | cs.string(), as_labels)]
+        accepted = (
+            categorical | cs.string() | (cs.numeric() if reading.takes_numbers else cs.empty())
+        )
+        return [_Conversion(accepted, lambda v: reading.matcher.expression(v.cast(pl.String)))]
     if reading.label_type == "boolean":
         return [
             _Conversion(cs.boolean(), as_labels),
@@ -127,12 +142,14 @@ def _conversion_of(reading: Reading, dtype: pl.DataType) -> pl.Expr | None:
 
 def accepts(column: Feature, dtype: pl.DataType) -> bool:
     """Whether every value of this type can be read."""
-    is_parsed = dtype == pl.String and _text_conversion(column.reading) is not None
+    is_parsed = dtype == pl.String and not column.has_text_levels
     return _conversion(column, dtype) is not None and not is_parsed
 
 
 def wrong_kind(column: Feature, dtype: pl.DataType | str, example: object = None) -> FrametreeError:
-    expected = KIND_WORDS[column.kind]
+    expected = KIND_WORDS[column.raw.kind] + ", and splits on their hour" * (column.part == "hour")
+    column = column.raw
+    expected += f" in {column.spelling.unit!r}" if column.spelling and column.spelling.unit else ""
     holding = "" if example is None else f" and holds {str(example)[:40]!r}"
     if column.has_levels:
         expected += f" with {column.label_type} labels"
@@ -149,6 +166,8 @@ def check_label_type(column: Feature, label_dtype: pl.DataType) -> None:
     given = label_type_of(label_dtype)
     if given == "text" or column.label_type != "text" or not column.levels:
         return
+    if given == "number" and column.reading.takes_numbers:
+        return
     levels = pl.Series(column.levels)
     if given == "boolean":
         respelled = levels.to_frame().select(canonical_boolean(pl.first())).to_series()
@@ -160,35 +179,33 @@ def check_label_type(column: Feature, label_dtype: pl.DataType) -> None:
 
 
 def read(column: Feature, values: pl.Series) -> pl.Series:
-    """Numbers as Float64, times as Int128 nanoseconds, levels as String."""
-    values = values.alias("")
+    """Numbers as Float64, times as Int128 nanoseconds, and levels as the text that they match by."""
+    found = _read_source(column, values.alias(""))
     if column.part:
-        part = part_of(pl.first(), column.part, column.zone)
-        return read(column.raw, values).to_frame().select(part).to_series()
-    conversion = _conversion(column, values.dtype)
-    if (
-        conversion is not None
-        and values.dtype == _read_type(column)
-        and column.label_type == "text"
-    ):
+        return parsing.evaluate(found, part_of(pl.first(), column.part, column.zone))
+    return found
+
+
+def _read_source(column: Feature, values: pl.Series) -> pl.Series:
+    raw, dtype, conversion = column.raw, values.dtype, _conversion(column, values.dtype)
+    if dtype == pl.Float64 and raw.kind == "number":
         return values
-    values = (
-        values.fill_nan(None) if values.dtype.is_float() and column.kind != "number" else values
-    )
+    values = values.fill_nan(None) if dtype.is_float() and raw.kind != "number" else values
+    if raw.has_text_levels and (conversion is not None or not values.count()):
+        return parsing.by_distinct(values.cast(pl.String), raw.matcher.keys)
     if conversion is None:
-        found = pl.Series("", dtype=_read_type(column)).extend_constant(None, len(values))
-    elif column.label_type == "text":
-        found = values.to_frame().select(conversion).to_series()
-    else:  # few values, and each takes several steps
-        distinct = values.unique().to_frame().with_columns(found=conversion)
-        found = values.to_frame().join(distinct, "", "left", maintain_order="left")["found"]
-    present = without_missing_words(values) if values.dtype == pl.String else values
-    if found.null_count() > present.null_count():
-        example = (
-            present.filter(found.is_null()).drop_nulls()[0] if conversion is not None else None
-        )
-        raise wrong_kind(column, values.dtype, example)
-    return found.alias("")
+        found = pl.Series("", dtype=_read_type(raw)).extend_constant(None, len(values))
+    elif dtype == pl.String and raw.text_spelling and not raw.from_text:
+        return _read_source(replace(column, from_text=True), values)
+    elif dtype == pl.String or raw.has_levels:
+        found = parsing.by_distinct(values, lambda some: parsing.evaluate(some, conversion))
+    else:
+        found = parsing.evaluate(values, conversion)
+    if found.null_count() > values.null_count():
+        present = parsing.present_values(values) if dtype == pl.String else values
+        if len(strays := present.filter(found.is_null()).drop_nulls()):
+            raise wrong_kind(column, dtype, None if conversion is None else strays[0])
+    return found
 
 
 def if_type(name: str, accepts: cs.Selector, then: pl.Expr) -> pl.Expr:
@@ -198,18 +215,26 @@ def if_type(name: str, accepts: cs.Selector, then: pl.Expr) -> pl.Expr:
 
 def read_lazily(column: Feature) -> pl.Expr:
     """`read` as an expression, for a frame whose types are not yet known."""
-    if column.part:
-        return part_of(read_lazily(column.raw), column.part, column.zone)
-    name, raw = column.source, col(column.source)
-    ways = _conversions(column.reading)
+    name, raw, reading = column.source, col(column.source), column.reading
+    ways = _conversions(reading)
     values = pl.coalesce(if_type(name, way.accepts, way.convert(raw)) for way in ways)
     # A value that cannot be read must fail the query, and a cast to an empty Enum does.
     is_nan = if_type(name, cs.float(), raw.to_physical().cast(pl.Float64, strict=False).is_nan())
-    is_word = _text_only(raw).is_not_null() & without_missing_words(_text_only(raw)).is_null()
-    is_wrong = values.is_null() & raw.is_not_null() & ~is_nan.fill_null(False) & ~is_word
+    if column.has_text_levels:
+        is_read = pl.dtype_of(raw).matches(ways[0].accepts)
+        values = (
+            values if reading.matcher.gap_key is None else values.fill_null(reading.matcher.gap_key)
+        )
+    else:
+        text = _text_only(raw)
+        is_word = text.is_not_null() & parsing.without_missing_words(text).is_null()
+        is_read = values.is_not_null() | is_word
+    is_wrong = raw.is_not_null() & ~is_read & ~is_nan.fill_null(False)
     complaint = pl.when(is_wrong).then(pl.lit("not the kind that the tree was fitted on"))
-    refused = complaint.alias(name).cast(pl.Enum([])).to_physical().cast(_read_type(column))
+    refused = complaint.alias(name).cast(pl.Enum([])).to_physical().cast(_read_type(column.raw))
     values = pl.coalesce(values, refused)
+    if column.part:
+        return part_of(values, column.part, column.zone)
     return values.fill_nan(None) if column.kind == "number" else values
 
 

@@ -101,7 +101,7 @@ def _header(
         if index in levels:
             column = dataclasses.replace(column, levels=levels[index])
         if index in used or not column.part:
-            columns[column.name] = column if index in used else column.without_levels()
+            columns[column.name] = column
     saved = options.saved()
     # What the defaults came to is saved, so that a later default cannot change their meaning.
     saved["calendar"] = options.uses_calendar

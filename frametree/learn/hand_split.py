@@ -35,6 +35,7 @@ class _Outcome(NamedTuple):
 def hand_split(node: Encoded, frame: pl.DataFrame, feature: int, at: Any, header: Header) -> Model:
     """The skeleton of one split. `frame` holds the same rows as `node`."""
     column, direction = with_levels(node.encoding, feature), node.encoding.directions[feature]
+    column = column.read_as(header.by_name[column.source])
     split = given_test(column, node.encoding.roles.dtype_of(column), at)
     if direction and (levels := split.get("levels")) and levels != [*column.levels[: len(levels)]]:
         raise FrametreeError(

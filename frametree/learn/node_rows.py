@@ -29,15 +29,14 @@ def rows_at(model: Model, data: Data, node: int) -> Any:
 
     if source.flavour == "lazy":
         return frames.answer(source, inputs, mark, "series").filter(_REACHES).drop(_REACHES)
-    names = [column.source for column in inputs]
+    source.require(names := [column.source for column in inputs])
     if source.flavour == "pandas" or isinstance(data, pa.Table | pa.RecordBatch):
         # Filtered as it came, so that every column keeps its type.
         kept = reaches(model, source.collect(names), node)
         return data.loc[kept] if source.flavour == "pandas" else data.filter(pa.array(kept))
-    if source.flavour == "polars":  # a dict was converted only in the columns that were wanted
-        source = open_source(data)
-    frame = source.collect([*source.schema(), *names])
-    frame = frame.filter(reaches(model, frame, node))
+    whole = open_source(data) if source.flavour == "polars" else source  # a dict was read in part
+    frame = whole.collect(whole.stored_schema.names())
+    frame = frame.filter(reaches(model, source.prepared(frame, names), node))
     if source.flavour == "arrow":
         return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
     return frame

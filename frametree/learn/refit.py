@@ -51,7 +51,9 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     built = build_model(grown, leaves, figures, tuning, levels, encoding, options, splits)
     header = replace(
         header,
-        columns=tuple(_column(column, skeleton, encoding) for column in built.header.columns),
+        columns=tuple(
+            _column(column, skeleton, sample, encoding) for column in built.header.columns
+        ),
         fill=built.header.fill,
         class_weights=built.header.class_weights,
         tuning=tuning,
@@ -61,7 +63,8 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
         notes=built.header.notes,
     )
     estimates = ["value", *kind.table_columns]
-    return Model(_with_empty_nodes(built.table, estimates, stand_in, len(header.classes)), header)
+    table = _with_empty_nodes(built.table, estimates, stand_in, len(header.classes))
+    return Model(table, header).trimmed()
 
 
 def _total_over(block: Block) -> Total:
@@ -96,10 +99,9 @@ def _missing_rows(grown: Grown, block: Block, order: Array) -> pl.Series:
     return null_where(grown.shape.is_leaf, counts)
 
 
-def _column(found: Feature, skeleton: Model, encoding: Encoding) -> Feature:
+def _column(found: Feature, skeleton: Model, sample: Sample, encoding: Encoding) -> Feature:
     """It is spelled as before, and a level that a split names counts even if no row has it."""
-    before = skeleton.columns[found.source]
-    found = replace(found, from_text=before.from_text, choice=before.choice, affix=before.affix)
+    found = found.read_as(sample.columns[found.source])
     if found.kind != "category" or found.name not in skeleton.split_features:
         return found
     seen = encoding.vocabularies[[column.name for column in encoding.features].index(found.name)]

@@ -10,19 +10,20 @@ from frametree.compiled import Array
 from frametree.encode.batch import Block, encode_batch
 from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
 from frametree.encode.roles import Roles, assign_roles
-from frametree.errors import FrametreeError, listing
+from frametree.errors import FrametreeError
 from frametree.features.feature import NANOSECONDS, Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.features.reading import read, wrong_kind
 from frametree.learn.node_rows import reaches
 from frametree.learn.own_options import options_of
-from frametree.model.labelled import labelled_in
+from frametree.model.labelled import amount_columns, labelled_in
 from frametree.model.model import Model
 from frametree.options import Options, options_from
 from frametree.search.criteria import criterion_for
 from frametree.search.criteria.base import Criterion
 from frametree.sources.inputs import Data, open_source
 from frametree.sources.source import Source
+from frametree.text.levels import merged
 from frametree.workers import Workers
 
 _LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
@@ -48,6 +49,7 @@ class Sample:
     model: Model
     frame: pl.DataFrame  # as given, for routing
     source: Source  # in the tree's kinds of column, with each class as its place
+    columns: dict[str, Feature]  # the tree's, with any new spellings of their levels
     dropped_target: int
     dropped_weight: int
 
@@ -81,7 +83,7 @@ class Sample:
         """`regressors` are those of all rows, since a tree fills gaps alike in every node."""
         header = self.model.header
         source = replace(self.source, frame=self.source.frame.filter(rows))
-        roles = self._in_own_zones(assign_roles(source, options)[1])
+        roles = self._as_in_the_tree(assign_roles(source, options)[1])
         with Workers(options.threads) as workers:
             block, profile = encode_batch(source.collect([]), roles, header.task, workers)
         if count := len(header.classes):  # a class that these rows lack keeps its place
@@ -93,7 +95,7 @@ class Sample:
                 rows=np.bincount(places, minlength=count),
                 weight=np.bincount(places, block.weight, count),
             )
-        encoding = merge_profiles([profile], profile.vocabularies, roles, options)
+        encoding = merge_profiles([profile], roles, options)
         encoding = replace(encoding, regressors=regressors or encoding.regressors)
         block = recode(block, profile, encoding, np.zeros(max(count, 1), np.int64))
         if encoding.classes:
@@ -105,7 +107,7 @@ class Sample:
             )
         return Encoded(block, encoding, options)
 
-    def _in_own_zones(self, roles: Roles) -> Roles:
+    def _as_in_the_tree(self, roles: Roles) -> Roles:
         zones = {column.source: column.zone for column in self.model.header.columns if column.part}
         features = (
             replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
@@ -117,10 +119,8 @@ class Sample:
 def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
-    amounts = [name for role in ("weight", "exposure") if (name := header.options[role])]
-    wanted = [*columns, header.target, *(Feature(name, "number") for name in amounts)]
-    # A fold column is read as a fit reads it, whatever its kind.
-    source = open_source(data, None if fold_columns else wanted)
+    wanted = [*columns, header.target, *amount_columns(model, "weight", "exposure")]
+    source = open_source(data, [*wanted, *(Feature(name, "category") for name in fold_columns)])
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     frame = source.collect(names)
     labelled = labelled_in(model, frame, names)
@@ -129,32 +129,36 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
         raise FrametreeError(f"There are no rows with some weight and a value for {target!r}.")
     frame = frame[np.flatnonzero(labelled.is_known)[has_weight]]
     typed = {name: frame.get_column(name) for name in names}
-    label_dtypes = dict(source.label_dtypes)
+    label_dtypes, spelled = dict(source.label_dtypes), {}
     for column in columns:
         values = typed[column.source]
-        given = label_dtypes.get(column.source, values.dtype)
-        typed[column.source] = _in_own_kind(column, values, given)
-        label_dtypes[column.source] = _LABEL_DTYPES[column.label_type]
-    if header.classes:
-        typed[target] = _class_places(model, typed[target], labelled.block.target[has_weight])
-    own = Source(
-        "polars",
-        pl.DataFrame(typed),
-        label_dtypes,
-        offsets=source.offsets,
-        is_typed=True,
-        notes=source.notes,
-    )
-    return Sample(model, frame, own, int((~labelled.is_known).sum()), int((~has_weight).sum()))
-
-
-def _class_places(model: Model, labels: pl.Series, places: Array) -> pl.Series:
-    if (places < 0).any():
-        raise FrametreeError(
-            f"The target {labels.name!r} holds {listing(labels.filter(places < 0).unique().sort())}"
-            f", and the tree's classes are {listing(model.classes)}. Drop those rows, or fit again."
+        if column.kind == "category" and column.has_text_levels:
+            column, typed[column.source] = _as_levels(column, values)
+        else:
+            given = label_dtypes.get(column.source, values.dtype)
+            typed[column.source] = _in_own_kind(column, values, given)
+        label_dtypes[column.source], spelled[column.source] = (
+            _LABEL_DTYPES[column.label_type],
+            column,
         )
-    return pl.Series(places.astype(np.int64))
+    if not header.options["exposure"]:
+        found = labelled.block.target[has_weight]
+        typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
+    own = Source(
+        "polars", pl.DataFrame(typed), label_dtypes, offsets=source.offsets, notes=source.notes
+    )
+    dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
+    return Sample(model, frame, own, spelled, *dropped)
+
+
+def _as_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.Series]:
+    """A categorical of the levels as the tree shows them, which a fit takes as they are."""
+    read(column, values.unique())  # which refuses values of another kind
+    text = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).alias("")
+    counts = text.value_counts()
+    matcher, shown = merged(column.matcher, counts[""], counts["count"].to_numpy, column.levels)
+    levels = text.replace_strict(counts[""], shown, return_dtype=pl.String)
+    return replace(column, matcher=matcher), levels.cast(pl.Categorical)
 
 
 def _in_own_kind(column: Feature, values: pl.Series, label_dtype: pl.DataType) -> pl.Series:
@@ -167,9 +171,12 @@ def _in_own_kind(column: Feature, values: pl.Series, label_dtype: pl.DataType) -
         return values
     found = read(column, values)
     if column.kind == "ordered":
-        if not set(found.drop_nulls().unique()) <= set(column.levels):
+        by_key = {key: level for level in column.levels for key in column.matching([level])}
+        if not set(found.drop_nulls().unique()) <= set(by_key):
             raise wrong_kind(column, dtype)
-        return found.cast(pl.Enum(column.levels))
+        return found.replace_strict(by_key, return_dtype=pl.String).cast(pl.Enum(column.levels))
+    if column.has_levels:
+        return found.cast(pl.Categorical)
     return _as_times(column, found) if column.is_temporal else found
 
 

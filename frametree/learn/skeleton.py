@@ -49,6 +49,6 @@ def spliced(model: Model, node: int, branch: Model) -> Model:
     for name, column in branch.columns.items():
         if column.kind == "category":
             column = replace(column, levels=tuple(sorted({*column.levels, *columns[name].levels})))
-        columns[name] = column
+        columns[name] = column.read_as(model.columns[column.source])
     shape = shape_from(table["left"].is_not_null().to_numpy(), depth)
     return skeleton(shape, table.to_dict(), columns.values(), model.header)

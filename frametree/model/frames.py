@@ -1,6 +1,7 @@
 """Run a function of polars frames on any data, and answer in the kind of frame that came in."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import polars as pl
@@ -46,25 +47,30 @@ def _add_lazily(
 ) -> pl.LazyFrame:
     source.require(column.source for column in columns)
     if source.stream is not None:
-        source = Source("lazy", source.collect(source.schema().names()))
+        rows = source.collect(source.stored_schema.names())
+        source = replace(source, frame=rows, stream=None)
     frame, schema = source.frame.lazy(), source.schema()
     for column in columns:
         if not accepts(column, schema[column.source]):  # refuse now, unless it is all missing
             for sample in source.head([column.source], _SAMPLE_ROWS):
                 read(column, sample.to_series())
     added = compute(pl.DataFrame(schema=schema)).schema
-    check_nothing_overwritten(added if keep else (), schema)
+    check_nothing_overwritten(added if keep else (), source.stored_schema)
+    inputs = [column.source for column in columns]
+    names = source.stored_names(inputs) or schema.names()[:1]
+
+    def compute_stored(stored: pl.DataFrame) -> pl.DataFrame:
+        return compute(source.prepared(stored, inputs))
+
     if source.files:
-        return _scan_files(source, columns, compute, added, keep)
-    names = [column.source for column in columns] or schema.names()[:1]
+        return _scan_files(source, names, compute_stored, added, keep)
 
     def run(batch: pl.Series) -> pl.Series:
-        return compute(
-            pl.DataFrame(dict(zip(names, batch.struct.unnest(), strict=True)))
-        ).to_struct()
+        stored = pl.DataFrame(dict(zip(names, batch.struct.unnest(), strict=True)))
+        return compute_stored(stored).to_struct()
 
-    inputs = pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
-    result = inputs.map_batches(run, pl.Struct(added), is_elementwise=True)
+    packed = pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
+    result = packed.map_batches(run, pl.Struct(added), is_elementwise=True)
     spare = "_" * (1 + max(map(len, [*schema, *added])))
     return (frame.with_columns if keep else frame.select)(result.alias(spare)).unnest(spare)
 
@@ -78,12 +84,11 @@ def check_nothing_overwritten(added: Iterable[str], present: Iterable[str]) -> N
 
 
 def _scan_files(
-    source: Source, columns: Sequence[Feature], compute: Compute, added: pl.Schema, keep: bool
+    source: Source, inputs: list[str], compute: Compute, added: pl.Schema, keep: bool
 ) -> pl.LazyFrame:
     """Only the columns that a query asks for are read, so an unreadable one stops nothing else."""
     files = source.files
     assert files is not None
-    inputs = list(dict.fromkeys(column.source for column in columns)) or files.schema.names[:1]
     own = files.schema.names if keep else []
     schema = pl.DataFrame(
         files.converted(empty_table(files.schema), own, as_stored=True).columns

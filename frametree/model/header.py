@@ -10,6 +10,8 @@ import polars as pl
 
 from frametree.features.feature import KIND_WORDS, Feature
 from frametree.options import CRITERIA, Task
+from frametree.text.levels import Matching
+from frametree.text.spelling import Spelling
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Header:
     def from_json(
         cls, text: str | bytes, levels: dict[str, list[str]], path: pl.DataFrame | None
     ) -> "Header":
-        found = {name: _tuples(value) for name, value in json.loads(text).items()}
+        found = _with_tuples(json.loads(text))
         found["target"] = _column(found["target"], levels)
         found["columns"] = tuple(_column(column, levels) for column in found["columns"])
         found["tuning"] = Tuning(**found["tuning"], path=path)
@@ -95,5 +97,17 @@ def _tuples(value: Any) -> Any:
 def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
     if found["kind"] not in KIND_WORDS:
         raise ValueError(f"unknown kind of column {found['kind']!r}")
-    feature = Feature(**{name: _tuples(value) for name, value in found.items()})
-    return dataclasses.replace(feature, levels=tuple(levels.get(feature.name, ())))
+    feature = Feature(**_with_tuples(found))
+    spelling = found["spelling"] and Spelling(**found["spelling"])
+    if spelling and spelling.kind != feature.raw.kind:
+        raise ValueError(f"column {feature.name!r} is spelled as another kind")
+    return dataclasses.replace(
+        feature,
+        levels=tuple(levels.get(feature.name, ())),
+        spelling=spelling,
+        matcher=Matching(**_with_tuples(found["matcher"])),
+    )
+
+
+def _with_tuples(found: dict[str, Any]) -> dict[str, Any]:
+    return {name: _tuples(value) for name, value in found.items()}

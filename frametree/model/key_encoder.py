@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.encode.keys import MISSING, float_keys, level_keys
+from frametree.encode.keys import MISSING, UNSEEN, float_keys, level_keys
 from frametree.features.feature import Feature
-from frametree.features.reading import read
+from frametree.features.reading import read, whole_numbers
 from frametree.model.arrow_columns import flattened
 from frametree.model.cuts import EXACT, float_at_most
 from frametree.model.shape import Shape
@@ -70,20 +70,33 @@ def _by_float(column: Feature) -> _Encode:
 
 
 def _by_level(column: Feature, lists: pl.Series) -> tuple[_Encode, Array, Array]:
+    labels = pl.Series(flattened(lists), dtype=pl.String)
+    spelled = pl.Enum(list(dict.fromkeys([*column.levels, *labels.unique()])))
     if column.label_type == "number":
         lists = pl.Series(
             [column.matching(levels) for levels in lists.to_list()], dtype=lists.dtype
         )
+        labels = pl.Series(flattened(lists), dtype=pl.String)
     lengths = lists.list.len().to_numpy().astype(np.int64)
-    labels = pl.Series(flattened(lists), dtype=pl.String)
+    labels = column.matcher.keys(labels)
     known = pl.Enum(labels.unique(maintain_order=True))
     codes = level_keys(labels, known)
     codes = codes[np.lexsort((codes, np.repeat(np.arange(len(lengths)), lengths)))]
-    return (
-        lambda values, out: np.copyto(out, level_keys(read(column, values), known)),
-        lengths,
-        codes,
+    by_spelling = level_keys(
+        column.matcher.keys(spelled.categories.extend_constant(None, 1)), known
     )
+
+    def encode(values: pl.Series, out: Array) -> None:
+        if not (column.has_text_levels and values.dtype in (pl.String, pl.Categorical, pl.Enum)):
+            out[:] = level_keys(read(column, values), known)
+            return
+        # Most values are spelled as in training, and one look-up finds those.
+        places = level_keys(values.cast(pl.String), spelled)
+        out[:] = by_spelling[np.minimum(places, len(by_spelling) - 1)]
+        if len(others := np.flatnonzero(places == UNSEEN)):
+            out[others] = level_keys(read(column, values[others]), known)
+
+    return encode, lengths, codes
 
 
 def _by_rank(column: Feature, tests: pl.DataFrame) -> tuple[_Encode, Array]:
@@ -110,6 +123,9 @@ def _comparable(column: Feature, values: pl.Series) -> tuple[pl.Series, int | No
     """Integers and their decimal scale, or floats and None."""
     if column.is_temporal:
         return read(column, values), 0
+    if values.dtype == pl.String:
+        whole = values.to_frame(column.source).select(whole_numbers(column)).to_series()
+        values = whole if whole.count() == read(column, values).count() else values
     if values.dtype.is_integer() or values.dtype.is_decimal():
         return values.to_physical().cast(pl.Int128), getattr(values.dtype, "scale", 0)
     return read(column, values).fill_nan(None), None

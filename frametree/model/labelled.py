@@ -7,16 +7,17 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.encode.batch import Block, read_rates, read_weights
-from frametree.encode.target import without_nan
-from frametree.errors import FrametreeError
+from frametree.encode.batch import Block, known_labels, read_rates, read_weights
+from frametree.errors import FrametreeError, listing
 from frametree.features.feature import Feature
+from frametree.features.reading import read
 from frametree.model.metrics import Metric
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
 from frametree.option_checks import check_choice
 from frametree.sources.inputs import Data, open_source
 from frametree.sources.source import Source
+from frametree.text.parsing import present_values
 
 
 class Labelled(NamedTuple):
@@ -36,14 +37,18 @@ class Labelled(NamedTuple):
         return replace(self.block, weight=self.weight * factors[classes])
 
 
+def amount_columns(model: Model, *roles: str) -> list[Feature]:
+    """The tree's column of weights or of exposures, if it has one."""
+    names, is_legacy = (model.header.options[role] for role in roles), model.header.target.is_legacy
+    return [Feature(name, "number", is_legacy=is_legacy) for name in names if name]
+
+
 def open_labelled(
     model: Model, data: Data, inputs: list[Feature], needs_target: bool = True
 ) -> tuple[Source, list[str]]:
     """The source, and the columns to read from it."""
-    target, options = model.header.target, model.header.options
-    weight, exposure = (
-        [Feature(options[n], "number")] if options[n] else [] for n in ("weight", "exposure")
-    )
+    target = model.header.target
+    weight, exposure = (amount_columns(model, role) for role in ("weight", "exposure"))
     source = open_source(data, [*inputs, target, *weight, *exposure])
     needed = inputs
     if needs_target or target.name in source.schema():
@@ -53,14 +58,27 @@ def open_labelled(
 
 
 def labelled_in(
-    model: Model, frame: pl.DataFrame, names: list[str], inner: bool = False
+    model: Model, frame: pl.DataFrame, names: list[str], inner: bool = False, strict: bool = True
 ) -> Labelled:
-    name, options = model.header.target.name, model.header.options
-    labels, exposure = without_nan(frame.get_column(name)), np.ones(frame.height)
+    """Unless `strict`, a class that the tree never saw is a row that it gets wrong."""
+    own, options = model.header.target, model.header.options
+    name, labels, exposure = own.name, frame.get_column(own.name), np.ones(frame.height)
+    if labels.dtype == pl.String and not (own.has_text_levels or own.is_temporal):
+        labels = labels.alias("").set(present_values(labels).is_null(), None)
+        if not model.header.classes:
+            found = read(own, labels)
+            labels = found == "true" if own.has_levels else found
+        frame = frame.with_columns(labels.alias(name))
+    labels = known_labels(own, labels)
     is_known = labels.is_not_null().to_numpy()
     if options["exposure"]:
         labels, exposure = read_rates(frame, name, options["exposure"])
-    target = model.leaves.targets(name, labels) if is_known.any() else np.zeros(frame.height)
+    target = model.leaves.targets(own, labels) if is_known.any() else np.zeros(frame.height)
+    if strict and model.header.classes and (is_new := is_known & (target < 0)).any():
+        raise FrametreeError(
+            f"The target {name!r} holds {listing(labels.filter(is_new).unique().sort())}, and the "
+            f"tree's classes are {listing(model.classes)}. Drop those rows, or fit again."
+        )
     weight = read_weights(
         frame, options["weight"] if options["weight"] in names else None, is_known
     )
@@ -75,7 +93,9 @@ def labelled_in(
 
 def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool = True) -> Labelled:
     source, names = open_labelled(model, data, model.inputs(inner))
-    rows = labelled_in(model, source.collect(names), names if weighted else [], inner)
+    rows = labelled_in(
+        model, source.collect(names), names if weighted else [], inner, strict=not inner
+    )
     if not len(rows.block):
         raise FrametreeError(
             f"There are no rows with a value for the target {model.header.target.name!r}."

@@ -64,8 +64,7 @@ def _mean_deviance(target: Array, predicted: Array, weight: Array) -> float:
 
 
 def _share_of_truth(target: Array, shares: Array) -> Array:
-    """A class that the tree never saw had probability 0."""
-    return np.asarray(shares[np.arange(len(target)), target.astype(np.intp)] * (target >= 0))
+    return np.asarray(shares[np.arange(len(target)), target.astype(np.intp)])
 
 
 def _log_loss(target: Array, shares: Array, weight: Array) -> float:
@@ -88,11 +87,11 @@ def area_under_curve(score: Array, events: Array, others: Array) -> float:
 def _auc(target: Array, shares: Array, weight: Array) -> float:
     """For more than two classes, the mean over those present of each against the rest."""
     present = np.unique(target[weight > 0]).astype(int)
-    if len(present) < 2 or present[-1] < 0:
+    if len(present) < 2:
         raise FrametreeError("auc needs rows of two classes or more.")
     areas = [
         area_under_curve(shares[:, k], weight * (target == k), weight * (target != k))
-        for k in present[present >= 0]
+        for k in present
     ]
     return areas[-1] if shares.shape[1] == 2 else float(np.mean(areas))
 

@@ -53,6 +53,20 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
     return nodes, json.dumps(header).encode()
 
 
+def from_format_2(header_text: bytes) -> bytes:
+    """Names and levels match letter for letter, and a file's text is read as it was."""
+    header = json.loads(header_text)
+    for column in (header["target"], *header["columns"]):
+        choice, unit = column.pop("choice", None), column.pop("affix", "")
+        kind = (
+            ("instant" if column["zone"] else "datetime") if column.get("part") else column["kind"]
+        )
+        spelling = {"kind": kind, "choice": choice and choice[1], "unit": unit}
+        is_spelled = kind not in ("category", "ordered") and (choice or unit)
+        column |= {"spelling": spelling if is_spelled else None, "matcher": {}, "is_legacy": True}
+    return json.dumps(header).encode()
+
+
 def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:
     """Those that follow exactly from what format 1 held. The others are null until a refit."""
     options, criterion = header["options"], header["criterion"]

@@ -116,14 +116,22 @@ class Model:
         table = self.table[kept].with_columns(**structure_columns(shape))
         is_inner = pl.col("left").is_not_null()
         table = table.with_columns(pl.when(is_inner).then(pl.col(*SPLIT_COLUMNS)))
-        used = set(tests_of(table)["feature"])
-        header = self.header
-        columns = tuple(
-            c if c.name in used else c.without_levels()
-            for c in header.columns
-            if c.name in used or not c.part
-        )
-        tuning = header.tuning
+        tuning = self.header.tuning
         if not on_path and len(kept) < self.table.height:
             tuning = dataclasses.replace(tuning, path=None)
-        return Model(table, dataclasses.replace(header, columns=columns, tuning=tuning))
+        return Model(table, dataclasses.replace(self.header, tuning=tuning)).trimmed()
+
+    def trimmed(self) -> "Model":
+        """With no value from the table that the splits and equations have no need of."""
+        regressors = self.regressors(inner=True).values()
+        inputs, columns = {f.name for f in regressors} | self.split_features, []
+        for column in self.header.columns:
+            if column.name not in inputs:
+                column = dataclasses.replace(column.with_levels(()), whole_span=None)
+            elif column.kind == "category":
+                named = self.named_levels(column.name)
+                levels = tuple(x for x in column.levels if column.lists_its_levels or x in named)
+                column = dataclasses.replace(column.with_levels({*levels, *named}), levels=levels)
+            if column.name in inputs or not column.part:
+                columns.append(column)
+        return Model(self.table, dataclasses.replace(self.header, columns=tuple(columns)))

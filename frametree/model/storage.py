@@ -18,8 +18,8 @@ from frametree.model.model import Model
 from frametree.model.table import table_schema, tree_columns_of, with_tree_columns
 from frametree.sources.locations import PathLike, StorageOptions, locate, replacing
 
-FORMAT_VERSION = 2
-_CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes}
+FORMAT_VERSION = 3
+_CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes, b"3": value_bytes}
 _VERSION, _HEADER, _CHECKSUM = b"frametree.version", b"frametree.header", b"frametree.checksum"
 _MALFORMED = (
     ValueError,
@@ -69,6 +69,8 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
             raise ValueError("it has no nodes")
         if version == b"1":
             nodes, header_text = migration.from_format_1(nodes, header_text)
+        if version in (b"1", b"2"):
+            header_text = migration.from_format_2(header_text)
         header = Header.from_json(header_text, *tree_columns_of(nodes))
         schema = table_schema(nodes["value"].dtype)
         nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()

@@ -86,7 +86,7 @@ def _in_memory(
         else None
     )
     block, profile = encode_batch(pl.concat(_drain(frames)), roles, options.task, workers, coder)
-    encoding = merge_profiles([profile], profile.vocabularies, roles, options)
+    encoding = merge_profiles([profile], roles, options)
     block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
     criterion = criterion_for(encoding.criterion, options.leaf)
     if coder is None:
@@ -107,7 +107,7 @@ def _on_cluster(
     batches: Iterable[pl.DataFrame | DeferredFrame]
     if source.pieces:
         share = -(-(source.known_rows() or 1) // (2 * runner.slots))
-        batches = source.pieces(names, min(budget.shard_rows, share))
+        batches = source.deferred(names, min(budget.shard_rows, share))
     else:
         rows = min(budget.shard_rows, max(_SHIPPED_BYTES // budget.block_row, 1))
         batches = source.batches(names, rows)

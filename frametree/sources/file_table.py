@@ -8,13 +8,14 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.errors import FrametreeError
-from frametree.features import parsing
 from frametree.features.feature import Feature
 from frametree.sources.arrays import Converted
 from frametree.sources.arrow_input import index_columns, pandas_notes
 from frametree.sources.parts import Part, Span
 from frametree.sources.schemas import declared_order, empty_table, shared_schema
 from frametree.sources.source import DeferredFrame, Source
+from frametree.text.parsing import Parser
+from frametree.text.survey import Survey
 
 Partitions = Sequence[dict[str, str | None]]
 
@@ -131,11 +132,16 @@ class FileTable:
             yield pa.Table.from_arrays(columns, schema=schema)
 
     def _type_partition(self, name: str, values: pl.Series) -> pl.Series:
-        """Typed only if all of them parse and no two merge, so k=1 and k=01 stay two levels."""
+        """Typed here if they are plain, so that they pass through a prediction with a type."""
         feature = (self._wanted or {}).get(name)
-        if feature and feature.has_levels and feature.label_type == "text":
+        if feature and feature.has_text_levels:
             return values
-        parsed = parsing.typed_plainly(values)
+        survey = Survey(name)
+        survey.add(values)
+        parser = survey.decide({}, {"decimal_comma": False})
+        if not isinstance(parser, Parser) or not (parser.is_plain or parser.dtype == pl.Boolean):
+            return values
+        parsed = parser(values)
         is_rewritten = parsed.dtype.is_numeric() and not parsed.cast(pl.String).equals(values)
         return values if is_rewritten and self._wanted is not None else parsed
 

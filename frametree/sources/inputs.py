@@ -20,8 +20,10 @@ from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.pandas_input import from_pandas
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
-from frametree.sources.text_features import parsed_types
+from frametree.sources.text_columns import for_a_fit, for_a_tree
 from frametree.sources.text_file import TextOptions
+from frametree.text.levels import matching_for, name_key
+from frametree.text.one_value import BLANKS
 
 Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
@@ -44,6 +46,8 @@ def open_source(data: Data, wanted: Sequence[Feature] | None = None) -> Source:
     """`wanted` gives a fitted tree's columns, so that no others need converting."""
     refuse_if_forked()
     source = _open(located(data, None), wanted)
+    if wanted is not None and source is not data:
+        source = for_a_tree(source, wanted)
     for column in wanted or ():
         if column.source in source.label_dtypes:
             check_label_type(column, source.label_dtypes[column.source])
@@ -57,7 +61,7 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
         return Source("polars", data)
     if isinstance(data, pl.LazyFrame):
         return from_lazy(data)
-    names = None if wanted is None else {column.source for column in wanted}
+    names = None if wanted is None else {name_key(column.source) for column in wanted}
     if isinstance(data, pd.DataFrame):
         return from_pandas(data, names)
     if isinstance(data, Paths):
@@ -123,8 +127,19 @@ def read_text(
     if not isinstance(paths := located(path, storage_options), Paths):
         raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
     source = open_source(replace(paths, text=options))
-    table = source.collect(source.schema().names())
-    # A fit would parse these again, unless they are categoricals.
-    text = [name for name, dtype in table.schema.items() if dtype == pl.String]
-    parsed = parsed_types(Source("polars", table), text, text)[1]
-    return table.with_columns(table.get_column(name).cast(pl.Categorical) for name in parsed)
+    names = source.schema().names()
+    table = for_a_fit(source, names).collect(names)
+    return pl.DataFrame(
+        [_tidied(v, null_values is None) if v.dtype == pl.String else v for v in table]
+    )
+
+
+def _tidied(text: pl.Series, has_usual_words: bool) -> pl.Series:
+    """Levels stripped, and null for a word that means missing. A fit reads them as the file's."""
+    text = text.str.strip_chars(BLANKS).replace("", None)
+    distinct = text.drop_nulls().unique()
+    matching = matching_for(distinct, text.has_nulls(), is_declared=False)
+    words = distinct.filter(matching.keys(distinct).is_null())
+    if words.is_empty() or "None" in words:  # which may be the name of a class
+        return text
+    return text.replace(words, None) if has_usual_words else text.cast(pl.Categorical)

@@ -12,6 +12,8 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.errors import FrametreeError, unknown
+from frametree.text.parsing import Parser
+from frametree.text.survey import Survey
 
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 DeferredFrame = Callable[[], pl.DataFrame]
@@ -57,11 +59,11 @@ class Source:
     files: Files | None = None  # `frame` then has their columns and no rows
     rows: int | None = None  # in the files, if that is known
     remedy: Callable[[list[str]], str] = _leave_out  # for these unreadable columns
-    # For text files: their reader has typed the columns, left out some lines and made choices.
-    is_typed: bool = False
-    notes: tuple[str, ...] = ()
-    choices: dict[str, tuple[str, bool]] = field(default_factory=dict)
-    affixes: dict[str, str] = field(default_factory=dict)  # currencies and units
+    notes: tuple[str, ...] = ()  # on the lines of a text file that were left out
+    # What has been seen of the text columns, and how those with numbers or times are then read.
+    surveys: dict[str, Survey] = field(default_factory=dict)
+    parsers: dict[str, Parser] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)  # a tree's name, and the table's own
     declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
 
     def is_index(self, name: str) -> bool:
@@ -71,9 +73,32 @@ class Source:
     def has_foreign_type(self, name: str) -> bool:
         return self.unreadable.get(name, "").startswith(NO_SUCH_TYPE)
 
-    def schema(self) -> pl.Schema:
+    @functools.cached_property
+    def stored_schema(self) -> pl.Schema:
         with reading():
             return self.frame.collect_schema()
+
+    def schema(self) -> pl.Schema:
+        """Of the frames that `prepared` gives."""
+        if not (self.parsers or self.aliases):
+            return self.stored_schema
+        aliased = {name: self.stored_schema[own] for name, own in self.aliases.items()}
+        parsed = {name: parser.dtype for name, parser in self.parsers.items()}
+        return pl.Schema({**self.stored_schema, **aliased, **parsed})
+
+    def stored_names(self, names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(self.aliases.get(name, name) for name in names))
+
+    def prepared(self, stored: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+        """With these columns under the tree's names, and their text parsed."""
+        return _prepared(self.aliases, self.parsers, names, stored)
+
+    def deferred(self, names: Sequence[str], rows: int) -> list[DeferredFrame]:
+        """`pieces`, prepared wherever they are run."""
+        assert self.pieces is not None
+        prepare = functools.partial(_prepared, self.aliases, self.parsers, names)
+        pieces = self.pieces(self.stored_names(names), rows)
+        return [functools.partial(_then, piece, prepare) for piece in pieces]
 
     def require(self, names: Iterable[str]) -> None:
         schema, names = self.schema(), list(dict.fromkeys(names))
@@ -85,9 +110,8 @@ class Source:
             raise FrametreeError(" ".join([*reasons, self.remedy(bad)]))
 
     @property
-    def can_be_reread(self) -> bool:
-        is_held = isinstance(self.frame, pl.DataFrame) and self.stream is None
-        return is_held or self.pieces is not None
+    def is_held(self) -> bool:
+        return isinstance(self.frame, pl.DataFrame) and self.stream is None and not self.files
 
     def head(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         """At most one frame, of the first rows."""
@@ -112,31 +136,50 @@ class Source:
         with reading():
             if self.stream is not None or self.files:
                 names = list(dict.fromkeys(names)) or self.schema().names()[:1]
-                empty = select(self.frame.lazy(), names).collect()
+                empty = select(pl.LazyFrame(schema=self.schema()), names).collect()
                 return pl.concat([empty, *self._frames(names, ROWS_AT_ONCE)])
             if isinstance(self.frame, pl.DataFrame):
-                return self.frame
-            return select(self.frame, names or self.schema().names()[:1]).collect()
+                return self.prepared(self.frame, names)
+            stored = self.stored_names(names) or self.schema().names()[:1]
+            return self.prepared(select(self.frame, stored).collect(), names)
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         """One pass over the source, in frames of at most `rows` rows."""
         return _regroup(self._frames(names, rows), rows)
 
     def _frames(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        asked = set(names)
+        names = [name for name in self.schema() if name in asked]
+        stored = self.stored_names(names)
         with reading():
             if files := self.files:
-                names = select(self.frame.lazy(), names).collect_schema().names()
                 frames: Iterable[pl.DataFrame] = (
-                    files.typed(b, names) for b in files.stored(names, rows)
+                    files.typed(batch, stored) for batch in files.stored(stored, rows)
                 )
             elif self.stream is not None:
                 frames = self.stream
             elif isinstance(self.frame, pl.DataFrame):
                 frames = [self.frame]
             else:
-                frames = select(self.frame, names).collect_batches(chunk_size=rows)
+                frames = select(self.frame, stored).collect_batches(chunk_size=rows)
             for frame in frames:
-                yield from select(frame.lazy(), names).collect().iter_slices(rows)
+                for some in frame.iter_slices(rows):
+                    some = self.prepared(some, names)
+                    yield pl.DataFrame({name: some.get_column(name) for name in names})
+
+
+def _prepared(
+    aliases: dict[str, str], parsers: dict[str, Parser], names: Sequence[str], frame: pl.DataFrame
+) -> pl.DataFrame:
+    changed = {}
+    for name in filter(lambda name: name in aliases or name in parsers, names):
+        values = frame.get_column(aliases.get(name, name)).alias(name)
+        changed[name] = parsers[name](values) if name in parsers else values
+    return pl.DataFrame(frame.to_dict() | changed) if changed else frame
+
+
+def _then(piece: DeferredFrame, prepare: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+    return prepare(piece())
 
 
 def select(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:

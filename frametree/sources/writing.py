@@ -71,7 +71,7 @@ def _write_text(files: FileTable, pairs: _Pairs, suffix: str, stream: IO[bytes])
     separator, commas = ",", False
     if isinstance(files, TextTable):
         separator = "," if files.separator == "\t" and suffix == ".csv" else files.separator
-        commas = files.choices.get("decimal_comma", False)
+        commas = files.has_decimal_comma
     separator = "\t" if suffix in (".tsv", ".tab") else separator
     for index, (stored, new) in enumerate(pairs):
         rows = files.typed(stored, stored.column_names, as_stored=True).hstack(new)

@@ -7,8 +7,8 @@ from frametree.export.dialects.quoting import doubling
 from frametree.export.dialects.standard import Dialect
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import Feature
-from frametree.features.parsing import BLANKS
 from frametree.model.cuts import EXACT
+from frametree.text.one_value import BLANKS
 
 
 class ClickHouse(Dialect):

@@ -5,8 +5,8 @@ from frametree.export.dialects.quoting import doubling, escaping
 from frametree.export.dialects.standard import Dialect
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import DECIMAL_DIGITS, Feature
-from frametree.features.parsing import BLANKS
 from frametree.model.split import Test
+from frametree.text.one_value import BLANKS
 
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 

@@ -8,9 +8,9 @@ from frametree.errors import FrametreeError
 from frametree.export.dialects.quoting import doubling
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import Feature
-from frametree.features.parsing import BLANKS, MISSING_AMONG_VALUES
 from frametree.features.wording import time_text
 from frametree.model.split import Test
+from frametree.text.one_value import BLANKS, MISSING_AMONG_VALUES
 
 # Databases would take these for abbreviations, which have no daylight saving.
 _ZONES_BY_CITY = {

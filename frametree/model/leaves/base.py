@@ -120,7 +120,7 @@ class Leaves(ABC):
     # Judging
 
     @abstractmethod
-    def targets(self, name: str, values: pl.Series) -> Array:
+    def targets(self, target: Feature, values: pl.Series) -> Array:
         """A target column as `predict` would give it. A class that the tree never saw is -1."""
 
     def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:

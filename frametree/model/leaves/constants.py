@@ -13,6 +13,7 @@ from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.target import as_numbers
+from frametree.features.feature import Feature
 from frametree.model.arrow_columns import numbers_of
 from frametree.model.figures import Figures, Total, effective_rows
 from frametree.model.formula import ByLeaf, Formula
@@ -118,8 +119,8 @@ class Constants(Leaves):
         self.shown_classes(label)  # which refuses any label
         return self.value
 
-    def targets(self, name: str, values: pl.Series) -> Array:
-        return as_numbers(name, values)
+    def targets(self, target: Feature, values: pl.Series) -> Array:
+        return as_numbers(target.name, values)
 
     @cached_property
     def _shared_digits(self) -> int:

@@ -15,6 +15,7 @@ from frametree.encode.classes import class_codes
 from frametree.encode.encoding import Encoding, own_labels
 from frametree.encode.target import cost_matrix
 from frametree.errors import FrametreeError, listing
+from frametree.features.feature import Feature
 from frametree.model.arrow_columns import matrix_of, require, rows_as_lists
 from frametree.model.figures import Figures, Total, effective_rows
 from frametree.model.formula import ByLeaf, Formula
@@ -170,8 +171,8 @@ class Shares(Leaves):
             )
         return classes.index(label)
 
-    def targets(self, name: str, values: pl.Series) -> Array:
-        return class_codes(name, values, self.classes)
+    def targets(self, target: Feature, values: pl.Series) -> Array:
+        return class_codes(target, values, self.classes)
 
     def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
         return np.asarray(self.label[nodes] != block.target[rows])

@@ -12,7 +12,7 @@ import pyarrow as pa
 from frametree.compiled import Array
 from frametree.encode import bins
 from frametree.encode.batch import Block, Profile, encode_batch
-from frametree.encode.encoding import Encoding, class_rows, merge_profiles, recode
+from frametree.encode.encoding import Encoding, Levels, class_rows, merge_profiles, recode
 from frametree.encode.keys import MISSING
 from frametree.encode.roles import Roles
 from frametree.encode.target import union
@@ -30,8 +30,6 @@ from frametree.search.shards.passes import Shard, binned
 from frametree.search.shards.runner import Runner
 from frametree.sources.source import DeferredFrame
 from frametree.workers import A, R, Workers
-
-_Vocabularies = dict[int, pl.Series]
 
 
 class _Encoded(NamedTuple):
@@ -57,7 +55,7 @@ class Sharded:
         vocabularies = (
             runner.total(_vocabularies, ([handle] for handle in encoded), add) if encoded else {}
         )
-        self.encoding = encoding = merge_profiles(profiles, vocabularies, roles, options)
+        self.encoding = encoding = merge_profiles(profiles, roles, options, vocabularies)
         self.criterion = criterion_for(encoding.criterion, options.leaf)
         _check_levels(encoding, budget)
 
@@ -113,7 +111,7 @@ class Sharded:
 
 def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None) -> _Encoded:
     frame = batch if isinstance(batch, pl.DataFrame) else batch()
-    block, profile = encode_batch(frame, roles, task, Workers(1))
+    block, profile = encode_batch(frame, roles, task, Workers(1), is_whole=False)
     for index in profile.vocabularies:
         if (column := roles.features[index]).kind != "category":
             raise FrametreeError(
@@ -124,19 +122,27 @@ def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None
 
 
 def _slim_profile(encoded: _Encoded) -> Profile:
-    return dataclasses.replace(encoded.profile, vocabularies={})
+    return dataclasses.replace(encoded.profile, vocabularies={}, level_rows={})
 
 
-def _vocabularies(encoded: _Encoded) -> _Vocabularies:
-    return encoded.profile.vocabularies
+def _vocabularies(encoded: _Encoded) -> Levels:
+    profile = encoded.profile
+    return {i: (levels, profile.level_rows.get(i)) for i, levels in profile.vocabularies.items()}
 
 
-def _add_vocabularies(
-    roles: Roles, budget: Budget, first: _Vocabularies, second: _Vocabularies
-) -> _Vocabularies:
-    merged = {index: union([first[index], second[index]]) for index in first}
-    for index, levels in merged.items():
-        _check_level_room(roles.features[index].name, len(levels), 1, budget)
+def _add_vocabularies(roles: Roles, budget: Budget, first: Levels, second: Levels) -> Levels:
+    merged: Levels = {}
+    for index, (levels, rows) in first.items():
+        more, more_rows = second[index]
+        if rows is None or more_rows is None:
+            merged[index] = union([levels, more]), None
+        else:
+            both = pl.DataFrame(
+                {"level": pl.concat([levels, more]), "rows": np.append(rows, more_rows)}
+            )
+            both = both.group_by("level").sum().sort("level")
+            merged[index] = both["level"].alias(""), both["rows"].to_numpy()
+        _check_level_room(roles.features[index].name, len(merged[index][0]), 1, budget)
     return merged
 
 

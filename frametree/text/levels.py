@@ -1,0 +1,147 @@
+"""Which spellings are one level, or one column's name."""
+
+import re
+import statistics
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from frametree.text.one_value import BLANKS, MISSING_WORDS, TRAILING_ZEROS, level_key
+from frametree.text.parsing import evaluate
+
+_LONGEST_CODE = 3
+_NOT_CODES = {"yes", "no", "y", "n", *(word.lower() for word in MISSING_WORDS)}
+_FEW_VALUES = 300  # are quicker in Python
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Values are one level if they have one key. The default is letter for letter."""
+
+    trims: bool = False  # outer spaces and Unicode form; and a word for missing is a gap
+    ignores_case: bool = False
+    ignores_zeros: bool = False  # 10.0 is 10
+    level_words: tuple[str, ...] = ()  # the keys of words for missing that are levels here
+    gap_key: str | None = None  # of the level that a gap belongs to, since training had none
+    gap_word: str = ""  # that stood for every gap in training
+    # Training's other spellings that ASCII case and padding do not explain, which SQL must list.
+    aliases: tuple[str, ...] = field(default=(), compare=False)
+
+    def key(self, text: str) -> str:
+        return level_key(text, self.ignores_case, self.ignores_zeros) if self.trims else text
+
+    @cached_property
+    def missing_keys(self) -> list[str]:
+        words = {self.key(word) for word in ("", *MISSING_WORDS) if self.trims}
+        return sorted(words - set(self.level_words))
+
+    def expression(self, text: pl.Expr) -> pl.Expr:
+        """Each value's key, or null for a gap."""
+        if not self.trims:
+            return text
+        key = text.str.normalize("NFKC").str.strip_chars(BLANKS)
+        key = key.str.to_uppercase().str.to_lowercase() if self.ignores_case else key
+        key = key.str.replace(TRAILING_ZEROS, "${1}${2}") if self.ignores_zeros else key
+        key = key.replace(dict.fromkeys(self.missing_keys))
+        return key if self.gap_key is None else key.fill_null(self.gap_key)
+
+    def keys(self, text: pl.Series) -> pl.Series:
+        """`expression`, for a Series."""
+        if len(text) > _FEW_VALUES:
+            return evaluate(text, self.expression(pl.first()))
+        gaps = {None, *self.missing_keys}
+        keys = (None if value is None else self.key(value) for value in text.to_list())
+        return pl.Series([self.gap_key if key in gaps else key for key in keys], dtype=pl.String)
+
+
+_LOOSEST = Matching(True, True, True)
+
+
+def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Matching:
+    """From a column's distinct values in training."""
+    keys = _LOOSEST.keys(spellings)
+    doubtful = spellings.filter(keys.is_null() | keys.is_duplicated()).to_list()
+
+    def count(case: bool, zeros: bool) -> int:
+        return len({level_key(text, case, zeros) for text in doubtful})
+
+    if is_declared and count(False, False) < len(doubtful):
+        return Matching()
+    ignores_case = not is_declared and not _are_codes(doubtful, spellings)
+    matching = Matching(True, ignores_case, count(ignores_case, True) == count(ignores_case, False))
+    words = {text: key for text in doubtful if (key := matching.key(text)) in matching.missing_keys}
+    if not is_declared:
+        has_gaps |= "" in words.values()
+        words = {text: key for text, key in words.items() if key}
+    # pandas would have made gaps of these, and the tree must not depend on who read the file.
+    lost = {key: text.strip() for text, key in words.items() if text.strip() in MISSING_WORDS}
+    if has_gaps or is_declared:
+        lost = {}
+    kept = tuple(sorted(set(words.values()) - set(lost)))
+    gap_key = kept[0] if kept and not (has_gaps or lost) else None
+    gap_word = next(iter(lost.values())) if len(lost) == 1 else ""
+    return replace(matching, level_words=kept, gap_key=gap_key, gap_word=gap_word)
+
+
+def matching_for_classes(some: list[str], keeps_words: bool) -> Matching:
+    """Which words drop a row. None is a likely class, and so is NA among EU and APAC."""
+    are_codes = all(re.fullmatch("(?!YES|NO$)[A-Z]{2,5}", label) for label in some)
+    words = {"none", *["na"] * (are_codes and bool(some))}
+    words |= {word.lower() for word in MISSING_WORDS if keeps_words}
+    return Matching(True, True, level_words=tuple(sorted(words)))
+
+
+def with_case_of(classes: Matching, labels: pl.Series) -> Matching:
+    """Completed, once all the labels are known."""
+    own = matching_for(labels, has_gaps=True, is_declared=False)
+    words = (word for word in MISSING_WORDS if word.lower() in classes.level_words)
+    return replace(own, level_words=tuple(sorted({*map(own.key, words), *own.level_words})))
+
+
+def _are_codes(doubtful: list[str], spellings: pl.Series) -> bool:
+    """Whether short codes differ only by case, as AA, Aa and aa do."""
+    cased = {level_key(text, False, False) for text in doubtful}
+    keys = sorted(level_key(text, True, False) for text in cased)
+    clashes = {key for key, other in zip(keys, keys[1:], strict=False) if key == other} - _NOT_CODES
+    if not clashes or max(map(len, clashes)) > _LONGEST_CODE:
+        return False
+    return statistics.median(len(text.strip()) for text in spellings) <= _LONGEST_CODE
+
+
+def merged(
+    matching: Matching,
+    spellings: pl.Series,
+    count_rows: Callable[[], np.ndarray],
+    known: Sequence[str] = (),
+) -> tuple[Matching, pl.Series]:
+    """The level that each distinct value shows as: the commonest spelling, or a `known` one."""
+    keys, bare = matching.keys(spellings), spellings.str.strip_chars(BLANKS)
+    if not matching.trims or not (known or keys.has_nulls() or keys.n_unique() < len(keys)):
+        return matching, bare if matching.trims else spellings
+    table = pl.DataFrame({"key": keys, "bare": bare, "rows": count_rows()})
+    by_rows = table.group_by("key", "bare").sum().sort("rows", "bare", descending=[True, False])
+    shown = dict(by_rows.unique("key", keep="first").select("key", "bare").iter_rows())
+    shown |= {matching.key(level): level for level in known} | {None: None}
+    levels = keys.replace_strict(shown, return_dtype=pl.String)
+    others = pl.DataFrame([bare.alias("own"), levels.alias("level")]).filter(bare != levels)
+    aliases = {
+        own for own, level in others.rows() if own.encode().lower() != level.encode().lower()
+    }
+    return replace(matching, aliases=tuple(sorted({*matching.aliases, *aliases}))), levels
+
+
+def name_key(name: str) -> str:
+    return level_key(name, True, False)
+
+
+def found_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """For each wanted name that is not there, the one that differs only by spaces or case."""
+    absent = [name for name in wanted if name not in names]
+    by_key: dict[str, list[str]] = {}
+    for name in names if absent else ():
+        by_key.setdefault(name_key(name), []).append(name)
+    fits = {name: by_key.get(name_key(name), []) for name in absent}
+    return {name: found[0] for name, found in fits.items() if len(found) == 1}

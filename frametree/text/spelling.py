@@ -1,0 +1,126 @@
+"""How a column spells its numbers or times, as rewrites that end in plain numbers or ISO 8601.
+
+polars and Python run the same patterns, so these keep to what both regex engines share.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["number", "boolean", "datetime", "instant", "time", "duration"]
+# A pattern and its replacement, or a table of replacements for the words that it finds.
+Rewrite = tuple[str, str | dict[str, str]]
+
+CURRENCY = r"[A-Z]{0,2}[$¢£¥฿₠-₿]|(?:Rs|Rp|kr|Fr)\.?"
+SCALES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9"}
+_SPACES = " \xa0\u2009\u202f"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"({'|'.join(_MONTHS)})(?:r?uary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_YEAR, _END = r"(\d{4}|\d\d)", r"(?:$|t|:|,? +(?:at )?)"
+_WORDS = {f"-{name}-": f"-{number:02}-" for number, name in enumerate(_MONTHS, 1)} | {
+    f" {hour % 12 or 12:02}{'ap'[hour // 12]}:": f" {hour:02}:" for hour in range(24)
+}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    kind: Kind
+    choice: bool | None = None  # the value of its `option`, if that has been shown
+    unit: str = ""  # or currency
+    needs_unit: bool = False  # on every number but zero
+
+    @property
+    def option(self) -> str:
+        return "decimal_comma" if self.kind == "number" else "day_first"
+
+    @property
+    def pattern(self) -> str:
+        """What a number must match before it is rewritten."""
+        mark, groups = self._marks
+        scale = "" if self.unit[:1] in SCALES else f"|[{''.join(SCALES)}]"
+        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d\d\d?)*{groups}\d{{3}})"
+        digits = rf"(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+{scale})?"
+        unit, space, sign = self._unit_pattern, f"[{_SPACES}]*", "[+−-]?"
+        amounts = [] if self.needs_unit else [digits]
+        amounts += [f"{unit}{space}{sign}{digits}", f"{digits}{space}{unit}"] if self.unit else []
+        forms = [f"{sign}{a}|\\({a}\\)" for a in amounts] + [f"0+(?:{mark}0*)?"]
+        forms += [rf"{unit}{space}(?:\({digits}\)|[-–]+)|[-–]{space}{unit}"] if self.unit else []
+        return _ascii(f"^(?:{'|'.join(forms)}|[+-]?(?i:inf|infinity))$")
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        """For stripped text, which is in lower case unless it is a number."""
+        if self.kind == "number":
+            steps = self._number_rewrites()
+        elif self.kind == "time":
+            steps = [("^", "1970-01-01 "), *_clock_rewrites()]
+        else:
+            steps = [] if self.kind == "duration" else _day_rewrites(self.choice)
+        return [(_ascii(pattern), new) for pattern, new in steps]
+
+    @property
+    def _marks(self) -> tuple[str, str]:
+        return (",", f"[.'’{_SPACES}]") if self.choice else (r"\.", f"[,'’{_SPACES}]")
+
+    @property
+    def _unit_pattern(self) -> str:
+        """1 year may stand beside 2 years, but ms is not m."""
+        literal = re.sub(r"([$.^*+?()\[\]{}|\\])", r"\\\1", self.unit)
+        return literal + "s?" * bool(re.search("[a-z]{2}$", self.unit))
+
+    def _number_rewrites(self) -> list[Rewrite]:
+        unit = self._unit_pattern
+        steps: list[Rewrite] = [(rf"^([(+−-]?){unit}|{unit}\)?$", r"\g<1>")] if self.unit else []
+        steps += [(rf"{self._marks[1]}|\)", ""), ("^[(−]", "-")]
+        steps += [("^[-–]+$", "0")] if self.unit else []  # an accountant's zero
+        steps += [(",", ".")] if self.choice else []
+        return [*steps, (f"[{''.join(SCALES)}]", SCALES)]
+
+
+def _day_rewrites(day_first: bool | None) -> list[Rewrite]:
+    """An @ marks a date whose fields are in order, so that no later pattern takes it."""
+
+    def ordered(pattern: str, year: int, month: int, day: int | None) -> Rewrite:
+        return f"^{pattern}", rf"@\g<{year}>-\g<{month}>-" + (rf"\g<{day}> " if day else "1")
+
+    # With the order open, only a day past the 12th can be told from a month, or need be.
+    day = r"(\d\d?)" if day_first is not None else r"(1[3-9]|[23]\d)"
+    steps: list[Rewrite] = [
+        (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
+        (r"(\d)(?:st|nd|rd|th)\b", r"\g<1>"),
+        (r"^([a-z]{3}) +(\d\d?) (\d\d?:[\d:]+(?: \S+)?) (\d{4})$", r"\g<1> \g<2> \g<4> \g<3>"),
+        ordered(rf"(\d{{4}})[-/.年 ](\d\d?|[a-z]{{3}})[-/.月 ](\d\d?)日?{_END}", 1, 2, 3),
+        ordered(rf"(\d\d?)[-/. ]*{_MONTH}[-/, ]*{_YEAR}{_END}", 3, 2, 1),
+        ordered(rf"{_MONTH}[-/ ]*(\d\d?)[-/, ]+{_YEAR}{_END}", 3, 1, 2),
+        ordered(rf"{_MONTH}[-/, ]+(\d{{4}})$", 2, 1, None),
+        ordered(rf"{_MONTH}(?:-| ?')(\d\d)$", 2, 1, None),
+        ordered(r"([12]\d{3})[-/年](\d\d?|[a-z]{3})月?$", 1, 2, None),
+        ordered(r"(\d\d?)[-/]((?:19|20)\d\d)$", 2, 1, None),
+        # A code such as 1.2.10 is no date, so a short year needs slashes or two digits throughout.
+        (r"^(\d\d?)[-.](\d\d?)[-.](\d{4})", r"\g<1>/\g<2>/\g<3>"),
+        (r"^(\d\d)[-.](\d\d)[-.](\d\d)", r"\g<1>/\g<2>/\g<3>"),
+    ]
+    if day_first is None:
+        alike = "|".join(f"0?{number}/0?{number}" for number in range(1, 13))
+        steps += [(f"^({alike})/", r"=\g<1>/"), ordered(rf"=(\d+)/(\d+)/{_YEAR}{_END}", 3, 2, 1)]
+    if day_first is not False:
+        steps.append(ordered(rf"{day}/(\d\d?)/{_YEAR}{_END}", 3, 2, 1))
+    if not day_first:
+        steps.append(ordered(rf"(\d\d?)/{day}/{_YEAR}{_END}", 3, 1, 2))
+    # Fixed, so that a file reads the same in any year.
+    centuries = [(r"^@([0-3]\d-)", r"20\g<1>"), (r"^@(\d\d-)", r"19\g<1>"), ("^@| $", "")]
+    zones = [(r"(?:utc|gmt)([+-])", r"\g<1>"), ("gmt$", "z")]
+    return [*steps, *centuries, *zones, *_clock_rewrites()]
+
+
+def _clock_rewrites() -> list[Rewrite]:
+    return [
+        (r"([-+ ])(\d)\b", r"\g<1>0\g<2>"),
+        (rf" (\d\d)(:[\d:.]+)[{_SPACES}]?([ap])\.?m\.?", r" \g<1>\g<3>\g<2>"),
+        (rf"-(?:{'|'.join(_MONTHS)})-| (?:0[1-9]|1[0-2])[ap]:", _WORDS),
+    ]
+
+
+def _ascii(pattern: str) -> str:
+    """Both engines would take the digits of any script."""
+    return pattern.replace(r"[\d", "[0-9").replace(r"\d", "[0-9]")
