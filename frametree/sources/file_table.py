@@ -129,7 +129,9 @@ class FileTable:
 
             with part.failing():
                 columns = [_cast(column(name), self._types[name]) for name in names]
-            yield pa.Table.from_arrays(columns, schema=schema)
+            table = pa.Table.from_arrays(columns, schema=schema)
+            is_totals = b"totals" in (batch.schema.metadata or {})
+            yield table.replace_schema_metadata({"totals": ""}) if is_totals else table
 
     def _type_partition(self, name: str, values: pl.Series) -> pl.Series:
         """Typed here if they are plain, so that they pass through a prediction with a type."""

@@ -1,41 +1,39 @@
 """A delimited file as rows of text below a header."""
 
-import codecs
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import json
 import re
 import shlex
 import statistics
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.csv
 
 from frametree.errors import FrametreeError, listing
 from frametree.features.parsing import MISSING_AMONG_VALUES, MISSING_WORDS
+from frametree.sources import totals
 from frametree.sources.files import open_stream
 from frametree.sources.locations import Location
 from frametree.sources.parts import Part, Span
-from frametree.sources.source import check_unique
+from frametree.sources.totals import FIGURE
 from frametree.wording import count_text
 
 HEAD_ROWS = 200
-_HEAD_BYTES = 1 << 22
-_BLOCK_BYTES = 1 << 20  # small, since pyarrow reads many blocks ahead
+_FOOT_ROWS = 500
+_BLOCK_BYTES = 1 << 20
 _BLOCKS_AT_ONCE = 8
+_CELL_BYTES = 1 << 24
 _MOST_TITLE_LINES = 12
 _SEPARATORS = "\t;|,"  # the comma last, since it also turns up inside names and numbers
-FOOTER = re.compile(
-    r"(?i)\s*(#( |$)|©|\(\d+ rows?\b|\d+ rows? (selected|in set)"
-    r"|(data )?(sources?|notes?):|(last updated|generated|exported|completion time)\b.*\d)"
-)
-_FIGURE = re.compile(r"[^A-Za-z]*\d([^A-Za-z]|[eETZ])*")
+_END = "\x1f\x1f"  # a line put after the last, which an unclosed quote swallows
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,10 @@ class TextOptions:
 
 
 class Cells(Part):
-    """For a fit, a missing word is null here unless it was quoted. An empty cell is ""."""
+    """For a fit, a missing word is null here. An empty cell is ""."""
 
     separator = ","
+    levels: Collection[str] = ()  # those of a fitted tree, which never name a total
 
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location)
@@ -76,31 +75,132 @@ class Cells(Part):
         self._null_words = padded if is_fit and options.null_values is None else []
         self.names: list[str] = []
         self.notes: list[str] = []
-        self.data_rows: range | None = None  # those between any totals and notes, once known
+        self._top = 0
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
-        """The rows below the header, with columns named by their places."""
+        """The rows below the header, with columns named by their places.
+
+        If rows differ in length, `fields` has each one's, and the columns are cut or padded to fit.
+        """
         raise NotImplementedError
 
     def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
-        """A prediction keeps an empty row, so that positions hold, unless it pads the end."""
+        """A fit leaves totals and notes out. A prediction keeps them, so that positions hold."""
         places = {name: str(place) for place, name in reversed(list(enumerate(self.names)))}
-        unnamed = [str(place) for place, name in enumerate(self.names) if place and not name]
-        is_filled = pl.any_horizontal(pl.all().str.strip_chars().ne_missing(""))
-        waiting = None
-        for cells in self._blocks():
-            if unnamed and cells.select(unnamed).select(is_filled.any()).item():
+        count, notes, labels = 0, 0, Counter[str]()
+        for cells in self._rows():
+            is_aside, notes = cells["note"], notes + int(cells["note"].sum())
+            if len(named := self._named(cells)):
+                named = named.filter(pl.col("label").is_in(self._totals))
+                is_aside |= cells["row"].is_in(named["row"].implode())
+                labels.update(named["label"])
+            runs = [(len(cells) - int(is_aside.sum()), False)]
+            if self._is_fit:
+                cells = cells.filter(~is_aside)
+            else:
+                runs = is_aside.rle().struct.unnest().rows()
+            table = cells.select(places[name] for name in dict.fromkeys(names)).to_arrow(
+                compat_level=pl.CompatLevel.oldest()
+            )
+            table = table.select([places[name] for name in names]).rename_columns(names)
+            for length, aside in runs:
+                yield table[:length].replace_schema_metadata({"totals": ""} if aside else None)
+                table, count = table[length:], count + length
+        if self.rows is None and labels:
+            total = f"{count_text(labels.total(), 'row')} of totals in {self.location.name}"
+            self.notes.append(f"{total} ({listing(labels, 5)})")
+        if self.rows is None and notes:
+            self.notes.append(f"{count_text(notes, 'row')} below the table of {self.location.name}")
+        self.rows = count
+
+    def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
+        kept = self.options.categories
+        places = [str(place) for place, name in enumerate(self.names) if name not in kept]
+        if not places:
+            return pl.DataFrame()
+        return totals.named_total(cells.filter(~pl.col("note")), places, self.levels)
+
+    @functools.cached_property
+    def _totals(self) -> list[str]:
+        """This takes a pass of its own, so it waits for a row that has a total's name."""
+        places, found, gaps, ends = list(map(str, range(len(self.names)))), [], [], []
+        for cells in self._rows():
+            cells = cells.filter("filled", ~pl.col("note"))
+            ends += [*cells["row"].head(1), *cells["row"].tail(1)]
+            if len(named := self._named(cells)):
+                found.append(named)
+                cells = cells.join(named, "row", how="anti")
+            gaps.append(cells.select(pl.col(places).str.strip_chars().eq("").sum(), pl.len()))
+        *counts, height = pl.concat(gaps).sum().row(0)
+        full = [place for place, count in zip(places, counts, strict=True) if 20 * count < height]
+        sure, doubtful = totals.judge(named := pl.concat(found), full, [ends[0], ends[-1]])
+        if doubtful and self._is_fit:
+            rows = named.filter(label=doubtful[0])
+            name = next(n for n, c in zip(self.names, rows, strict=False) if doubtful[0] in c[0])
+            raise FrametreeError(
+                f"{self.location}: rows {listing(rows['row'], 5)} are named {doubtful[0]!r}, and "
+                "may be totals. Delete them, or keep them as data with "
+                f"{self.options.remedy('categories', [name])}."
+            )
+        return sure
+
+    def _rows(self) -> Iterator[pl.DataFrame]:
+        """The blocks, with each `row`'s number, and whether it is `filled` or a `note`."""
+        width = len(self.names)
+        places = list(map(str, range(width)))
+        unnamed = [place for place in places[1:] if not self.names[int(place)]]
+        fields = pl.col("fields")
+        short: list[pl.DataFrame] = []  # the two shortest rows
+        for cells in self._with_notes(places):
+            data = cells.filter("filled", ~pl.col("note"))
+            if unnamed and data.select(_is_filled(unnamed).any()).item():
                 raise FrametreeError(
                     f"A column of {self.location} has values but no name. Name it."
                 )
-            if self._is_fit:
-                cells = cells.filter(is_filled)
-            elif cells.width > 1:
-                cells = cells if waiting is None else pl.concat([waiting, cells])
-                end = cells.select(is_filled.cum_max(reverse=True).sum()).item()
-                cells, waiting = cells[:end], cells[end:]
-            table = cells.to_arrow(compat_level=pl.CompatLevel.oldest())
-            yield table.select([places[name] for name in names]).rename_columns(names)
+            odd = data.filter(fields != width)
+            # Between spaces, a cell that is left out moves those after it.
+            self._refuse(odd if self.separator == " " else odd.filter(fields > width))
+            if len(odd):
+                usual = data.select(pl.col(places).ne_missing("").mean() > 0.5).row(0)
+                last = max(place + 1 for place in range(width) if usual[place] or not place)
+                short = [pl.concat([*short, odd.with_columns(last=last)]).bottom_k(2, by="fields")]
+            is_row = (fields == width) | (width == 1) | (pl.col("filled") & ~pl.col("note"))
+            yield cells.filter("filled" if self._is_fit else is_row)
+        # Leaving out empty fields is a writer's habit. One row alone has lost some.
+        for two in short:
+            self._refuse(
+                two.filter(fields == fields.min(), fields.is_unique(), fields < pl.col("last"))
+            )
+
+    def _with_notes(self, places: list[str]) -> Iterator[pl.DataFrame]:
+        """The last rows are held back, since only the end shows which are notes or padding."""
+        held, start, width = pl.DataFrame(), self._top + 1, len(places)
+        end = pl.col("filled").cum_max(reverse=True).sum()
+        for cells in self._blocks():
+            fields = pl.col("fields") if "fields" in cells else pl.lit(width)
+            filled = _is_filled(places) | (fields > width)
+            cells = cells.with_row_index("row", start).select(
+                *places, "row", fields=fields, filled=filled, note=False
+            )
+            start, held = start + len(cells), pl.concat([held, cells]) if len(held) else cells
+            if (count := held.select(end).item() - _FOOT_ROWS) > 0:
+                yield held[:count]
+                held = held[count:]
+        if width > 1 and len(held):
+            held = held[: held.select(end).item()]
+            rows = held.select(pl.col(places).fill_null("NA"), "fields").rows()
+            notes = totals.foot([[*row[:-1], ""][: row[-1]] for row in rows], width, self.levels)
+            held = held.with_columns(note=pl.int_range(pl.len()).is_in(notes))
+        yield from [held] if len(held) else []
+
+    def _refuse(self, ragged: pl.DataFrame) -> None:
+        for row in ragged.head(1).iter_rows(named=True):
+            cells = list(row.values())[: min(row["fields"], len(self.names))]
+            text = self.separator.join(cell or "" for cell in cells)
+            raise FrametreeError(
+                f"{self.location}: row {row['row']:,} has {row['fields']} fields, and the header "
+                f"has {len(self.names)}: {text[:60]!r}. Mend that ragged row."
+            )
 
     def _find_header(self, rows: list[list[str]]) -> int:
         """Set the names, and return the first row below them."""
@@ -108,39 +208,61 @@ class Cells(Part):
         filled = [place for place, row in enumerate(rows) if any(row)]
         if not filled:
             raise FrametreeError(f"{self.location} is empty.")
-        width = statistics.mode(len(rows[place]) for place in reversed(filled))
+        lengths = [len(rows[place]) for place in filled]
+        width = _usual(lengths)
         top = filled[0] if self.options.header is False else _below_titles(rows, filled, width)
-        names, body = rows[top], [row for row in rows[top + 1 :] if len(row) == width]
+        names, body = rows[top], [row for row in rows[top + 1 :] if len(row) >= width]
         if self.options.header is False:
-            self.names, top = [f"column_{place + 1}" for place in range(width)], -1
-        elif self.options.header is None and _is_data(names, body):
-            names = rows[top - 1] if top else []
-            # R gives its row labels no header cell, and other writers end only the data rows.
-            has_labels = len({row[0] for row in [rows[top], *body]}) > len(body)
-            ends_empty = not any(row[-1] for row in body)
-            is_short = len(names) == max(width - 1, 2) and (has_labels or ends_empty)
-            if not all(names) or not (len(names) == width or is_short):
+            width = max(n for n in lengths if n == width or lengths.count(n) > 1)
+            names, top = [f"column_{place + 1}" for place in range(width)], -1
+        elif _is_data(names, body):
+            if above := _header_above(rows[top - 1] if top else [], [names, *body], width):
+                names, top, body = above, top - 1, [names, *body]
+            elif self.options.header is None:
                 raise FrametreeError(
                     f"The first row of {self.location} looks like data and not a header: "
-                    f"{listing(rows[top], 5)}. Say which with "
+                    f"{listing(names, 5)}. Say which with "
                     f"{self.options.remedy('header', False, True)}."
                 )
-            gap, top = [""] * (width - len(names)), top - 1
-            self.names = names + gap if ends_empty else gap + names
-        else:
-            self.names = names[:width]
+        elif not any(names[width:]) and lengths.count(len(names)) == 1:
+            names = names[:width]
         if titles := sum(place < top for place in filled):
             self.notes.append(
                 f"{count_text(titles, 'line')} above the header of {self.location.name}"
             )
-        named = [
-            name
-            for place, name in enumerate(self.names)
-            if name or (not place and any(row[0] for row in body))
-        ]
-        check_unique(named)
-        self.schema = pa.schema(dict.fromkeys(named, pa.large_string()))
-        return top + 1
+        used = {place for row in body for place, cell in enumerate(row) if cell}
+        for place, name in enumerate(names):
+            name = name or (f"column_{place + 1}" if place and place in used else "")
+            if name and name in self.names:  # as pandas names it
+                others = (f"{name}.{count}" for count in itertools.count(1))
+                name = next(n for n in others if n not in names and n not in self.names)
+            self.names.append(name)
+        named = [name for place, name in enumerate(self.names) if name or place in used]
+        self.schema, self._top = pa.schema(dict.fromkeys(named, pa.large_string())), top + 1
+        return self._top
+
+
+def _is_filled(places: list[str]) -> pl.Expr:
+    return pl.any_horizontal(pl.col(places).str.strip_chars(" \t\xa0`\x1a").ne_missing(""))
+
+
+def _usual(lengths: list[int]) -> int:
+    """The commonest length of a row, but for a run of notes at the foot."""
+    table = list(itertools.dropwhile(lambda length: length == 1, reversed(lengths)))
+    return statistics.mode(table if len(table) > 2 else reversed(lengths or [1]))
+
+
+def _header_above(names: list[str], body: list[list[str]], width: int) -> list[str]:
+    """The names in a row that was taken for a title, if they fit the data right below it."""
+    if len(names) >= width:
+        is_title = names[1:].count("") > 1 and (not names[1] or FIGURE.fullmatch(names[1]))
+        return [] if is_title or not any(names) else names
+    # R gives its row labels no header cell, and other writers end only the data rows.
+    if len(names) != max(width - 1, 2) or not all(names):
+        return []
+    if not any(row[-1] for row in body):
+        return [*names, ""]
+    return ["", *names] if len({row[0] for row in body}) == len(body) else []
 
 
 def _below_titles(rows: list[list[str]], filled: list[int], width: int) -> int:
@@ -150,7 +272,9 @@ def _below_titles(rows: list[list[str]], filled: list[int], width: int) -> int:
     def is_title(row: list[str]) -> bool:
         is_sparse = 2 * sum(map(bool, row)) <= fullest and not all(row[1:width] or [""])
         is_comment = row[0].startswith(("# ", "##", "```"))
-        return len(row) < width or any(row[width:]) or is_comment or is_sparse
+        is_total = totals.TOTAL.match(row[0]) and any(map(FIGURE.fullmatch, row))
+        is_wide = any(row[width:]) and sum(len(other) == len(row) for other in rows) == 1
+        return bool(len(row) < width or is_wide or is_comment or is_sparse or is_total)
 
     top = next((place for place in filled if not is_title(rows[place])), filled[0])
     # Details such as "Exported,2024-01-31" can fill a narrow table, but a gap then follows them.
@@ -167,17 +291,17 @@ def _below_titles(rows: list[list[str]], filled: list[int], width: int) -> int:
 
 def _words_above_figures(row: list[str], body: list[list[str]]) -> list[bool]:
     """For each column that is mostly numbers or dates: whether the row has a word there."""
-    columns = zip(*(other for other in body if len(other) == len(row)), strict=True)
+    columns = itertools.zip_longest(*body, fillvalue="")
     return [
-        not (_FIGURE.fullmatch(cell) or cell.lower() in MISSING_AMONG_VALUES)
+        not (FIGURE.fullmatch(cell) or cell.lower() in MISSING_AMONG_VALUES)
         for cell, below in zip(row, columns, strict=False)
-        if 2 * sum(bool(_FIGURE.fullmatch(value)) for value in below) > sum(map(bool, below))
+        if 2 * sum(bool(FIGURE.fullmatch(value)) for value in below) > sum(map(bool, below))
     ]
 
 
 def _is_data(row: list[str], body: list[list[str]]) -> bool:
     """A header is a word above figures, or a run of years, or words that never recur."""
-    figures = [cell for cell in row if _FIGURE.fullmatch(cell)]
+    figures = [cell for cell in row if FIGURE.fullmatch(cell)]
     years = [int(cell) for cell in figures if re.fullmatch(r"(1[89]|20)\d\d", cell)]
     steps = {later - earlier for earlier, later in itertools.pairwise(years)}
     recurs = any(
@@ -191,124 +315,71 @@ class TextFile(Cells):
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location, options, is_fit)
         with location.failing(), open_stream(location) as stream:
-            start = stream.read(_HEAD_BYTES)
-        self._encoding = (options.encoding or json.detect_encoding(start)).removesuffix("-sig")
-        with self._decoding(), self._open() as stream:
-            text = codecs.getincrementaldecoder("utf-8")().decode(stream.read(_HEAD_BYTES))
-        lines = list(itertools.islice(io.StringIO(text.removeprefix("\ufeff"), ""), 5 * HEAD_ROWS))
+            self._encoding = options.encoding or json.detect_encoding(stream.read(4))
+        csv.field_size_limit(max(csv.field_size_limit(), _CELL_BYTES))
+        with self._lines() as text:
+            lines = list(itertools.islice(text, HEAD_ROWS))
         declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
         self.separator = options.separator or (declared[1] if declared else _separator(lines))
         if len(self.separator) != 1 or not self.separator.isascii() or self.separator in '\r\n"':
             raise FrametreeError(f"separator must be one ASCII character, not {self.separator!r}.")
-        found = list(_rows(["\n", *lines[1:]] if declared else lines, self.separator))
-        rows, ends = [row for row, _ in found], [0, *(end for _, end in found)]
-        top = self._find_header(rows) if rows or not lines else 0
-        if not rows or ends[top] - top > _MOST_TITLE_LINES or top == len(rows) < len(lines):
-            raise FrametreeError(
-                f"{location} has a quote that is never closed, in or above its header."
-            )
-        self._lines_above = ends[top]
-        self._bytes_above = len("".join(lines[: ends[top]]).encode()) + 3 * text.startswith(
-            "\ufeff"
-        )
-        self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, lines)))
-
-    def _open(self) -> Any:
-        return pa.transcoding_input_stream(open_stream(self.location), self._encoding, "utf-8")
+        with self._lines() as text:
+            rows = list(itertools.islice(_split(text, self.separator), HEAD_ROWS))
+        top = self._find_header([[], *rows[1:]] if declared else rows)
+        if sum(cell.count("\n") for row in rows[:top] for cell in row) > 20 * len(self.names):
+            raise FrametreeError(f"{location} has a quote that is never closed, in its header.")
+        self._block_rows = max(_BLOCK_BYTES * len(lines) // sum(map(len, lines)) // 16, 1)
 
     @contextlib.contextmanager
-    def _decoding(self) -> Iterator[None]:
-        with self.failing():
+    def _lines(self) -> Iterator[Iterator[str]]:
+        with self.failing(), open_stream(self.location) as stream:
             try:
-                yield
-            except (UnicodeDecodeError, pa.ArrowInvalid) as error:
-                if isinstance(error, pa.ArrowInvalid) and "UTF8" not in str(error):
-                    raise
-                remedy = self.options.remedy("encoding", "cp1252")
+                text = io.TextIOWrapper(stream, self._encoding, newline="")
+                first = text.readline().removeprefix("\ufeff")
+                yield itertools.chain([first] if first else [], text)
+            except UnicodeError:
                 raise FrametreeError(
-                    f"{self.location} is not {self._encoding} text. Name its encoding: for "
-                    f"Western Windows files, use {remedy}."
+                    f"{self.location} is not {self._encoding.removesuffix('-sig')} text. Name its "
+                    "encoding: for Western Windows files, use "
+                    f"{self.options.remedy('encoding', 'cp1252')}."
+                ) from None
+            except csv.Error as error:
+                raise FrametreeError(
+                    f"{self.location} has a quote that is never closed: {error}. Close it."
                 ) from None
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
-        kept = [
-            str(place) for place, name in enumerate(self.names) if name in self.options.categories
-        ]
-        as_written, last = self._parsed([]), ""
-        for cells in self._parsed(self._null_words):
-            last = (cells.item(-1, -1) if cells.height else last) or ""
-            yield cells.with_columns(next(as_written).select(kept)) if kept else cells
-        # An unclosed quote in the last column swallows the rest of the file without a ragged row.
-        if "\n" in last and not self._tail().endswith(b'"'):
-            raise FrametreeError(
-                f"{self.location} has a quote that is never closed, at {last[:40]!r}."
-            )
-
-    def _tail(self) -> bytes:
-        with self._open() as stream:
-            tail = b""
-            while block := stream.read(_BLOCK_BYTES):
-                tail = block.rstrip() or tail
-        return tail
-
-    def _parsed(self, null_words: list[str]) -> Iterator[pl.DataFrame]:
-        places = [str(place) for place in range(len(self.names))]
-        ragged: list[Any] = []
-        footers: list[tuple[Any, int]] = []  # each with the number of whole rows above it
-        skipped = whole = 0
-
-        def on_ragged_row(row: Any) -> str:
-            nonlocal skipped
-            skipped += 1
-            if FOOTER.match(row.text.lstrip('"')):
-                footers.append((row, row.number - skipped))
-            elif row.text.strip(self.separator + " \t`\x1a"):
-                ragged.append(row)
-            return "error" if ragged else "skip"
-
-        with self._decoding(), self._open() as stream:
-            stream.read(self._bytes_above)
-            try:
-                with pyarrow.csv.open_csv(
-                    stream,
-                    pyarrow.csv.ReadOptions(
-                        column_names=places, use_threads=False, block_size=self._block_bytes
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=len(places) > 1,
-                        invalid_row_handler=on_ragged_row,
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=dict.fromkeys(places, pa.string()),
-                        null_values=null_words,
-                        strings_can_be_null=True,
-                        quoted_strings_can_be_null=False,
-                    ),
-                ) as batches:
-                    while some := list(itertools.islice(batches, _BLOCKS_AT_ONCE)):
-                        whole += sum(map(len, some))
-                        yield pl.DataFrame(pa.Table.from_batches(some))
-            except pa.ArrowInvalid as error:
-                if not ragged and "Empty CSV" not in str(error):
-                    raise
-        for row in ragged or [row for row, above in footers if above < whole]:
-            raise FrametreeError(
-                f"{self.location}: row {row.number + self._lines_above:,} has "
-                f"{row.actual_columns} fields, and the header has {row.expected_columns}: "
-                f"{row.text[:60]!r}. Mend that ragged row."
-            )
-        note = f"{count_text(len(footers), 'line')} below the table of {self.location.name}"
-        if footers and note not in self.notes:
-            self.notes.append(note)
+        row, kind = pl.col("cells").list, pa.large_list(pa.large_string())
+        is_long = row.len() > len(self.names)  # but a run of separators is only an empty row
+        is_empty = pl.when(is_long).then("cells").list.join("").str.strip_chars() == ""
+        columns, fields = {}, pl.when(is_empty).then(0).otherwise(row.len())
+        for place, name in enumerate(self.names):
+            cell = row.get(place, null_on_oob=True).fill_null("")
+            words = [] if name in self.options.categories else self._null_words
+            columns[str(place)] = pl.when(~cell.is_in(words)).then(cell) if words else cell
+        with self._lines() as text:
+            rows = itertools.islice(_split(text, self.separator), self._top, None)
+            # Few rows at a time are Python's lists, which its collector would keep visiting.
+            few = iter(lambda: list(itertools.islice(rows, self._block_rows)), [])
+            arrays = (pa.array(some, kind) for some in few)
+            while block := list(itertools.islice(arrays, 16 * _BLOCKS_AT_ONCE)):
+                cells = pl.DataFrame({"cells": pa.concat_arrays(block)})
+                yield cells.select(**columns, fields=fields)
 
 
-def _rows(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]]:
-    """Each row, and the line that it ends on."""
-    reader = csv.reader(lines, delimiter=separator)
-    with contextlib.suppress(csv.Error):  # a cell past its size limit, which pyarrow can read
-        yield from ((row, reader.line_num) for row in itertools.islice(reader, HEAD_ROWS))
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Unlike the readers of pyarrow, polars and pandas, this keeps a short row and its length."""
+    if is_aligned := separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    rows = csv.reader(
+        itertools.chain(lines, [_END]), delimiter=separator, skipinitialspace=is_aligned
+    )
+    last = next(rows)
+    for row in rows:
+        yield last
+        last = row
+    if last != [_END]:
+        raise csv.Error(repr(last[-1].removesuffix(_END)[:40]))
 
 
 def _separator(lines: list[str]) -> str:
@@ -318,8 +389,17 @@ def _separator(lines: list[str]) -> str:
     """
 
     def agreeing_rows(separator: str) -> int:
-        widths = [len(row) for row, _ in _rows(lines, separator) if row]
-        usual = statistics.mode(reversed(widths or [1]))
-        return widths.count(usual) if usual > 1 else 0
+        widths: list[int] = []
+        with contextlib.suppress(csv.Error):  # the lines may end within quotes
+            widths.extend(len(row) for row in _split(lines, separator) if row)
+        return widths.count(usual) if (usual := _usual(widths)) > 1 else 0
 
-    return best if agreeing_rows(best := max(_SEPARATORS, key=agreeing_rows)) else ","
+    def most_have(pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, line)) for line in lines) > len(lines)
+
+    best = max(_SEPARATORS, key=agreeing_rows)
+    count, spaced = agreeing_rows(best), agreeing_rows(" ")
+    if best == "\t" and spaced >= count and most_have(r"\d\.?  +[-.\d]"):
+        return " "
+    is_bare = 2 * count < spaced and most_have(r"\S  +\S|(^| )[-.\d]+ [-.\d]+\s+\S|\.\d+ [-.\d]+\s")
+    return " " if is_bare and len(lines[0].split()) != 1 else best if count else ","
