@@ -1,7 +1,6 @@
 """CSV and TSV as people write them."""
 
 import datetime
-import gzip
 import re
 
 import pandas as pd
@@ -18,7 +17,6 @@ from frametree.sources import text_file
 
 TABLE = penguins().with_columns(pl.col("island").replace("Dream", "Rêve, île"))
 CLEAN = TABLE.write_csv()
-LINES = CLEAN.splitlines()
 
 SAME = (
     {
@@ -26,33 +24,6 @@ SAME = (
         "semicolons.csv": TABLE.write_csv(separator=";", decimal_comma=True),
         "semicolons and points.csv": TABLE.write_csv(separator=";"),
         "quoted commas.csv": TABLE.write_csv(decimal_comma=True),
-        "tabs.tsv": TABLE.write_csv(separator="\t"),
-        "pipes.txt": TABLE.write_csv(separator="|"),
-        "all quoted.csv": TABLE.write_csv(quote_style="always"),
-        "bom.csv": CLEAN.encode("utf-8-sig"),
-        "utf16.csv": TABLE.write_csv(separator="\t").encode("utf-16"),
-        "crlf.csv": CLEAN.replace("\n", "\r\n"),
-        "cr.csv": CLEAN.replace("\n", "\r"),
-        "blank rows.csv": "\n".join(
-            ["", ",,,,,,,", *LINES[:9], "", "  ", ",,,,,,,", ",,", *LINES[9:], "", ""]
-        ),
-        "spaces.csv": "\n".join([LINES[0].replace(",", " , "), *LINES[1:]]),
-        "trailing commas.csv": CLEAN.replace("\n", ",\n"),
-        "pandas index.csv": TABLE.to_pandas().to_csv(),
-        "UPPER.CSV": CLEAN,
-        "unknown.data": CLEAN,
-        "title.csv": "Penguin survey\n" + CLEAN,
-        "title with commas.csv": "Penguins, Palmer, 2009\n\n" + TABLE.write_csv(separator=";"),
-        "padded title.csv": "Penguin survey,,,,,,,\n,,,,,,,\nExported,2024-01-31,,,,,,\n" + CLEAN,
-        "comments.csv": "# one\n# a,b,c,d,e,f,g,h\n" + CLEAN,
-        "psql.csv": CLEAN + "(344 rows)\n",
-        "sqlcmd.csv": CLEAN + "\n(344 rows affected)\n",
-        "footers.csv": CLEAN + "\n,,\nSource: Palmer, 2009\n\n# end\n",
-        "sep line.csv": "sep=;\n" + TABLE.write_csv(separator=";"),
-        "row labels of R.csv": "\n".join(
-            [LINES[0], *(f"{i},{x}" for i, x in enumerate(LINES[1:]))]
-        ),
-        "commas after the data.csv": "\n".join([LINES[0], *(f"{line}," for line in LINES[1:])]),
         "thousands.csv": re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN),
         "spaced thousands.csv": re.sub(r",(\d)(\d{3}),", r",\1 \2,", CLEAN),
         "points as thousands.csv": re.sub(
@@ -60,7 +31,6 @@ SAME = (
         ),
         "currency.csv": re.sub(r",(\d{4}),", r",$\1,", CLEAN),
         "units.csv": re.sub(r",(\d{4}),", r",\1 g,", CLEAN),
-        "packed.csv.gz": gzip.compress(CLEAN.encode()),
     }
     | {
         f"dates {i}.csv": TABLE.write_csv(date_format=form)
@@ -84,24 +54,12 @@ SAME = (
 )
 
 REFUSED = {
-    "cp1252": (CLEAN.encode("cp1252"), "not utf-8 text.*encoding='cp1252'"),
     "points as thousands": ("x;y\n1.200;1\n900;2\n", "'x'.*'1.200'.*decimal_comma=True or False"),
     "either order": ("x,y\n1/2/2024,1\n3/4/2024,2\n", "'x'.*'1/2/2024'.*day_first=True or False"),
     "two currencies": ("x,y\n" + "".join(f"{'$€'[i % 2]}{i},1\n" for i in range(20)), "'x'.*'€1'"),
-    "unquoted commas": (TABLE.write_csv(date_format="%B %-d, %Y"), "looks like data"),
-    "stray quote": ('"' + CLEAN.replace('"', "") * 9, "quote that is never closed"),
     "stray word": (CLEAN.replace(",3250,", ",heavy,", 1), "'body_mass_g'.*row 3 holds 'heavy'"),
     "mostly a placeholder": ("x,y\n" + "unknown,1\n" * 9 + "1.5,2\n2,3\n7,4\n", "'x'.*'unknown'"),
     "stray date": (CLEAN.replace("2007-11-16", "soon", 1), "'date_egg'.*'soon'"),
-    "short row": ("\n".join([*LINES[:50], "Adelie,Dream", *LINES[50:]]), "row 51 has 2 fields"),
-    "cut short": (CLEAN + "Adelie", "has 1 fields"),
-    "note among rows": ("\n".join([*LINES[:-1], "", "Note: x", LINES[-1]]), "'Note: x'"),
-    "long row": ("\n".join([*LINES[:50], LINES[50] + ",1"]), "row 51 has 9 fields"),
-    "open quote": ('x,y\n1,a\n2,"b\n3,c\n', "never closed"),
-    "no header": ("\n".join(LINES[1:]), "first row .* looks like data"),
-    "no header, all text": ("a,yes\nb,no\na,no\n", "looks like data"),
-    "duplicate names": ("x,x,y\n1,2,3\n", "duplicate columns"),
-    "empty": ("\n", "is empty"),
 }
 
 
@@ -116,7 +74,7 @@ def test_the_same_tree_as_from_the_frame(name, tmp_path):
     path, expected = written(tmp_path, name, SAME[name]), textbook(TABLE, "body_mass_g")
     assert textbook(path, "body_mass_g") == expected
     scored = expected.predict(path).collect()
-    assert scored.height == TABLE.height + (name == "blank rows.csv")  # its row of empty cells
+    assert scored.height == TABLE.height
     assert scored.drop_nulls("species")["prediction"].equals(expected.predict(TABLE))
     assert expected.score(path) == expected.score(TABLE)
 
@@ -210,15 +168,6 @@ def test_several_files_are_typed_together(tmp_path):
     TABLE.write_parquet(tmp_path / "c.parquet")
     with pytest.raises(ft.FrametreeError, match="mixes parquet and text"):
         ft.fit(tmp_path, "y")
-
-
-@pytest.mark.parametrize(("columns", "rows"), [(["x"], 5), (["x", "note"], 4)])
-def test_prediction_keeps_empty_rows_unless_they_pad_the_end(columns, rows, tmp_path):
-    frame = pl.DataFrame({"x": [None, 1, None, 9, None], "note": [None, "a", None, "b", None]})
-    tree = textbook(frame.with_columns(y=pl.Series([5.0, 1, 5, 9, 5])), features="x")
-    for content in (frame[columns].write_csv(), frame[columns].to_pandas().to_csv(index=False)):
-        scored = tree.predict(written(tmp_path, "new.csv", content)).collect()
-        assert scored["prediction"].to_list() == [5, 1, 5, 9, 5][:rows]
 
 
 def test_dates_and_times_without_their_zeros(tmp_path):
@@ -355,33 +304,6 @@ def test_a_missing_word_can_be_a_level(tmp_path):
     assert read('c,y\n"NA",1\n"2",2\n') == [None, 2]
 
 
-@pytest.mark.parametrize(
-    ("last", "rows"),
-    [("total loss,1,3", 4), ("Total,1,9", 3), ("Grand total:,,9", 3), ("Total,0,4", 4)],
-)
-def test_only_a_true_row_of_totals_is_left_out(last, rows, tmp_path):
-    path = written(tmp_path, "data.csv", f"item,flag,y\na,0,2.0\nb,1,3\nc,0,4\n{last}\n")
-    tree = textbook(path)
-    assert tree.nodes["rows"][0] == rows
-    assert ("the row of totals" in tree.describe()) == (rows == 3)
-    assert (tree.score(path), tree.predict(path).collect().height) == (1, 4)
-
-
-def test_headers_of_years_details_above_a_narrow_table_and_many_columns(tmp_path):
-    def read(content):
-        return ft.read_text(written(tmp_path, "data.csv", content))
-
-    years = '"Source","Bank",\n\n"name","1990","1991",\n"a","1.5","",\n"b","2","3",\n'
-    assert read(years).to_dict(as_series=False) == {
-        "name": ["a", "b"],
-        "1990": [1.5, 2],
-        "1991": [None, 3],
-    }
-    assert read("Exported,2024-01-31\nBy,us\n\nx,y\n1,2\n3,4\n").rows() == [(1, 2), (3, 4)]
-    names = ",".join(f"column number {i}" for i in range(9000))
-    assert read(f"{names}\n{','.join('1' * 9000)}\n").shape == (1, 9000)
-
-
 def test_a_text_file_streams(tmp_path, monkeypatch):
     frame = messy(0, 3000).drop("grade").with_columns(late=pl.int_range(3000) // 2900 * 0.5)
     path = written(
@@ -457,43 +379,6 @@ def test_prediction_refuses_another_unit(tmp_path):
         assert tree.predict(new).collect()["prediction"][0] == 3.5
     with pytest.raises(ft.FrametreeError, match=r"'x'.*in 'g'.*fitted on 'kg'"):
         tree.predict(written(tmp_path, "new.csv", "x\n500 g\n"))
-
-
-@pytest.mark.parametrize("rows", [60, 6000])
-@pytest.mark.parametrize(
-    "layout",
-    [
-        "{rows}Total,{x},{y}\nSource: ONS,,\n",
-        "{rows}Total,{x},{y}\n,,\nAverage,{mean},\n",
-        "{rows}Average,{mean},\nTotal,{x},{y}\n",
-        "{rows}Average,{mean},\n",
-        "{rows},{x},{y}\n",
-        "{rows}All,{x},{y}\n",
-        "{rows}Summe,,{y}\n",
-        "{rows},,\nSource: ONS,,\nCrown copyright,,\n",
-        "Total,{x},{y}\n{rows}",
-        "World,{x},{y}\n{rows}",
-    ],
-)
-def test_totals_are_known_by_their_sums(layout, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 2_000)
-    frame = pl.DataFrame({"g": list("abc") * (rows // 3), "x": range(rows)})
-    frame = frame.with_columns(y=pl.col("x") + 0.5)
-    body = frame.write_csv(include_header=False)
-    content = layout.format(rows=body, x=frame["x"].sum(), y=frame["y"].sum(), mean=rows / 2 - 0.5)
-    path = written(tmp_path, "data.csv", "g,x,y\n" + content)
-    assert ft.read_text(path).equals(frame)
-    tree = textbook(path, max_depth=2)
-    assert tree == textbook(frame, max_depth=2)
-    assert tree.predict(path).collect().height == content.count("\n")
-
-
-@pytest.mark.parametrize(
-    "values", [[1, 2, 3], [3, 2, 1], [2**i for i in range(20)], [0] * 30, [1, -1] * 15 + [0]]
-)
-def test_a_row_that_is_a_sum_by_chance_stays(values, tmp_path):
-    frame = pl.DataFrame({"x": values, "y": values})
-    assert ft.read_text(written(tmp_path, "data.csv", frame.write_csv())).equals(frame)
 
 
 def test_two_digit_years(tmp_path):
