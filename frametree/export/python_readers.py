@@ -52,7 +52,7 @@ def _exact(row: Row, name: str) -> Any:
             return plain_number(rewritten(value, column["rewrites"]))
         except ValueError:
             pass
-    elif value is None or isinstance(value, (int, float, Decimal)) and not isinstance(value, bool):
+    elif value is None or (isinstance(value, (int, float, Decimal)) and type(value) is not bool):
         return value
     elif hasattr(value, "is_integer") and not isinstance(value, bool):  # as numpy's numbers have
         return float(value)

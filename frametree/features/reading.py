@@ -179,7 +179,7 @@ def check_label_type(column: Feature, label_dtype: pl.DataType) -> None:
 
 
 def read(column: Feature, values: pl.Series) -> pl.Series:
-    """Numbers as Float64, times as Int128 nanoseconds, and levels as the text that they match by."""
+    """Numbers as Float64, times as Int128 nanoseconds, and levels as the keys they match by."""
     found = _read_source(column, values.alias(""))
     if column.part:
         return parsing.evaluate(found, part_of(pl.first(), column.part, column.zone))

@@ -32,9 +32,7 @@ class Sheet(Cells):
     def _tidied(self, place: int, values: pl.Series) -> pl.Series:
         if values.str.ends_with(_MIDNIGHT).all():
             values = values.str.strip_suffix(_MIDNIGHT)
-        values = values.fill_null("")
-        is_kept = self.names[place] in self.options.categories
-        return values if is_kept else values.set(values.is_in(self._null_words), None)
+        return values.fill_null("")
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         yield self._cells

@@ -1,5 +1,6 @@
 """A delimited file as rows of text below a header."""
 
+import codecs
 import contextlib
 import csv
 import functools
@@ -16,20 +17,21 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.csv
 
 from frametree.errors import FrametreeError, listing
-from frametree.features.parsing import MISSING_AMONG_VALUES, MISSING_WORDS
 from frametree.sources import totals
 from frametree.sources.files import open_stream
 from frametree.sources.locations import Location
 from frametree.sources.parts import Part, Span
 from frametree.sources.totals import FIGURE
+from frametree.text.one_value import MISSING_AMONG_VALUES
 from frametree.wording import count_text
 
 HEAD_ROWS = 200
 _FOOT_ROWS = 500
-_BLOCK_BYTES = 1 << 20
-_BLOCKS_AT_ONCE = 8
+_BLOCK_BYTES = 1 << 22
+_ROWS_AS_LISTS = 1000  # Python's collector would keep visiting more
 _CELL_BYTES = 1 << 24
 _MOST_TITLE_LINES = 12
 _SEPARATORS = "\t;|,"  # the comma last, since it also turns up inside names and numbers
@@ -63,7 +65,7 @@ class TextOptions:
 
 
 class Cells(Part):
-    """For a fit, a missing word is null here. An empty cell is ""."""
+    """Each cell is the text that was written, and an empty one is ""."""
 
     separator = ","
     levels: Collection[str] = ()  # those of a fitted tree, which never name a total
@@ -71,8 +73,6 @@ class Cells(Part):
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location)
         self.options, self._is_fit = options, is_fit
-        padded = [f"{a}{word}{b}" for word in MISSING_WORDS for a in ("", " ") for b in ("", " ")]
-        self._null_words = padded if is_fit and options.null_values is None else []
         self.names: list[str] = []
         self.notes: list[str] = []
         self._top = 0
@@ -188,7 +188,7 @@ class Cells(Part):
                 held = held[count:]
         if width > 1 and len(held):
             held = held[: held.select(end).item()]
-            rows = held.select(pl.col(places).fill_null("NA"), "fields").rows()
+            rows = held.select(*places, "fields").rows()
             notes = totals.foot([[*row[:-1], ""][: row[-1]] for row in rows], width, self.levels)
             held = held.with_columns(note=pl.int_range(pl.len()).is_in(notes))
         yield from [held] if len(held) else []
@@ -196,7 +196,7 @@ class Cells(Part):
     def _refuse(self, ragged: pl.DataFrame) -> None:
         for row in ragged.head(1).iter_rows(named=True):
             cells = list(row.values())[: min(row["fields"], len(self.names))]
-            text = self.separator.join(cell or "" for cell in cells)
+            text = self.separator.join(cells)
             raise FrametreeError(
                 f"{self.location}: row {row['row']:,} has {row['fields']} fields, and the header "
                 f"has {len(self.names)}: {text[:60]!r}. Mend that ragged row."
@@ -316,6 +316,8 @@ class TextFile(Cells):
         super().__init__(location, options, is_fit)
         with location.failing(), open_stream(location) as stream:
             self._encoding = options.encoding or json.detect_encoding(stream.read(4))
+            is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
+        self._encoding = "utf-8-sig" if is_utf8 else self._encoding
         csv.field_size_limit(max(csv.field_size_limit(), _CELL_BYTES))
         with self._lines() as text:
             lines = list(itertools.islice(text, HEAD_ROWS))
@@ -328,15 +330,12 @@ class TextFile(Cells):
         top = self._find_header([[], *rows[1:]] if declared else rows)
         if sum(cell.count("\n") for row in rows[:top] for cell in row) > 20 * len(self.names):
             raise FrametreeError(f"{location} has a quote that is never closed, in its header.")
-        self._block_rows = max(_BLOCK_BYTES * len(lines) // sum(map(len, lines)) // 16, 1)
 
     @contextlib.contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
+    def _lines(self) -> Iterator[io.TextIOWrapper]:
         with self.failing(), open_stream(self.location) as stream:
             try:
-                text = io.TextIOWrapper(stream, self._encoding, newline="")
-                first = text.readline().removeprefix("\ufeff")
-                yield itertools.chain([first] if first else [], text)
+                yield io.TextIOWrapper(stream, self._encoding, newline="")
             except UnicodeError:
                 raise FrametreeError(
                     f"{self.location} is not {self._encoding.removesuffix('-sig')} text. Name its "
@@ -349,22 +348,43 @@ class TextFile(Cells):
                 ) from None
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
-        row, kind = pl.col("cells").list, pa.large_list(pa.large_string())
-        is_long = row.len() > len(self.names)  # but a run of separators is only an empty row
-        is_empty = pl.when(is_long).then("cells").list.join("").str.strip_chars() == ""
-        columns, fields = {}, pl.when(is_empty).then(0).otherwise(row.len())
-        for place, name in enumerate(self.names):
-            cell = row.get(place, null_on_oob=True).fill_null("")
-            words = [] if name in self.options.categories else self._null_words
-            columns[str(place)] = pl.when(~cell.is_in(words)).then(cell) if words else cell
+        """pyarrow splits a block of whole rows. It has no way to keep any other."""
+        places = list(map(str, range(len(self.names))))
         with self._lines() as text:
-            rows = itertools.islice(_split(text, self.separator), self._top, None)
-            # Few rows at a time are Python's lists, which its collector would keep visiting.
-            few = iter(lambda: list(itertools.islice(rows, self._block_rows)), [])
-            arrays = (pa.array(some, kind) for some in few)
-            while block := list(itertools.islice(arrays, 16 * _BLOCKS_AT_ONCE)):
-                cells = pl.DataFrame({"cells": pa.concat_arrays(block)})
-                yield cells.select(**columns, fields=fields)
+            list(itertools.islice(csv.reader(text, delimiter=self.separator), self._top))
+            while block := text.read(_BLOCK_BYTES) + text.readline():
+                if block.count('"') % 2:  # it may end within a cell
+                    yield from self._uneven(itertools.chain(io.StringIO(block, ""), text), places)
+                elif (cells := self._even(block, places)) is not None:
+                    yield cells
+                else:
+                    yield from self._uneven(io.StringIO(block, ""), places)
+
+    def _even(self, block: str, places: list[str]) -> pl.DataFrame | None:
+        has_blanks = block[0] in "\r\n" or any(b in block for b in ("\n\n", "\n\r", "\r\r"))
+        with contextlib.suppress(pa.ArrowInvalid):
+            if self.separator != " " and not has_blanks:
+                table = pyarrow.csv.read_csv(
+                    pa.py_buffer(block.encode()),
+                    pyarrow.csv.ReadOptions(column_names=places),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self.separator, newlines_in_values='"' in block
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+                )
+                return pl.DataFrame(table).with_columns(fields=pl.lit(len(places), pl.UInt32))
+        return None
+
+    def _uneven(self, lines: Iterable[str], places: list[str]) -> Iterator[pl.DataFrame]:
+        row, rows = pl.col("cells").list, _split(lines, self.separator)
+        columns = {place: row.get(int(place), null_on_oob=True).fill_null("") for place in places}
+        is_long = row.len() > len(places)  # but a run of separators is only an empty row
+        is_empty = pl.when(is_long).then("cells").list.join("").str.strip_chars() == ""
+        few = iter(lambda: list(itertools.islice(rows, _ROWS_AS_LISTS)), [])
+        arrays = (pa.array(some, pa.large_list(pa.large_string())) for some in few)
+        while block := list(itertools.islice(arrays, max(_BLOCK_BYTES // 8000 // len(places), 1))):
+            cells = pl.DataFrame({"cells": pa.concat_arrays(block)})
+            yield cells.select(**columns, fields=pl.when(is_empty).then(0).otherwise(row.len()))
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """Which spellings are one level, or one column's name."""
 
+import itertools
 import re
 import statistics
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -105,7 +106,7 @@ def _are_codes(doubtful: list[str], spellings: pl.Series) -> bool:
     """Whether short codes differ only by case, as AA, Aa and aa do."""
     cased = {level_key(text, False, False) for text in doubtful}
     keys = sorted(level_key(text, True, False) for text in cased)
-    clashes = {key for key, other in zip(keys, keys[1:], strict=False) if key == other} - _NOT_CODES
+    clashes = {key for key, other in itertools.pairwise(keys) if key == other} - _NOT_CODES
     if not clashes or max(map(len, clashes)) > _LONGEST_CODE:
         return False
     return statistics.median(len(text.strip()) for text in spellings) <= _LONGEST_CODE
