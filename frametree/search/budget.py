@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
+from frametree.encode.encoding import Encoding
 from frametree.encode.roles import Roles
 from frametree.errors import FrametreeError
 
@@ -16,6 +17,7 @@ _FEWEST_ROWS = 200
 _LARGEST_SHARD = 64 * 10**6
 SMALLEST_ALLOWANCE = 64 * 10**6  # for nodes and for levels, however small the limit
 _NODE_COPIES = 4  # while the nodes are joined, pruned and named
+_CLASS_COPIES = 6  # of a node's weight for each class: summed, shrunk, and put in the table
 
 
 class Budget(NamedTuple):
@@ -66,6 +68,18 @@ def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
         block_row,
         block_row + 8 * (columns + len(roles.regressors)) + 64 + 64 * bool(roles.regressors),
     )
+
+
+def class_bytes(encoding: Encoding) -> int:
+    """What a node's classes take at the peak. The folds also try every shrinkage at once."""
+    return 8 * encoding.n_classes * _CLASS_COPIES * (2 if encoding.n_folds else 1)
+
+
+def check_classes(encoding: Encoding, limit: int | None, nodes: int) -> None:
+    """With many classes it is the tree, and not the rows, that fills the memory."""
+    if limit is not None:
+        size = nodes * class_bytes(encoding) // _NODE_COPIES
+        budget_for(encoding.roles, limit, 1).check_nodes(size)
 
 
 def default_limit() -> int:

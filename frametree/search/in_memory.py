@@ -13,6 +13,7 @@ from frametree.model.grown import Grown
 from frametree.options import Options
 from frametree.progress import Progress
 from frametree.search import strategy
+from frametree.search.budget import check_classes, class_bytes
 from frametree.search.criteria.base import Criterion
 from frametree.search.screening import screen
 from frametree.search.shards.driver import Job
@@ -55,7 +56,9 @@ class InMemory:
         # trees, unless they are so quick that the threads would only queue for the GIL.
         is_shared = work >= SHARED_WORK
         self._within = workers if is_shared else alone
-        self._across = workers if work >= _QUICK_WORK and not is_shared else alone
+        most = workers.threads * 2 * len(block) * class_bytes(encoding)  # with a leaf for each row
+        has_room = most <= (options.memory_bytes or most)
+        self._across = workers if work >= _QUICK_WORK and has_room and not is_shared else alone
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._across.map(job, items)
@@ -77,7 +80,7 @@ def job_for(
     options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
 ) -> Job:
     limits = limits_from(options, encoding, criterion, min_leaf, share)
-    return Job(encoding, criterion, limits, options.max_leaf_nodes)
+    return Job(encoding, criterion, limits, options.max_leaf_nodes, options.memory_bytes)
 
 
 def rolled_up(grown: Grown, criterion: type[Criterion]) -> Grown:
@@ -131,7 +134,8 @@ class _Growth:
             stage, len(self.block) if kept is None else int(np.count_nonzero(kept))
         )
         sweep = Sweep(columns, job.limits, self._workers, self._progress, kept)
-        return sweep.grow(job.max_leaves, job.depth)
+        check = functools.partial(check_classes, job.encoding, job.memory_limit)
+        return sweep.grow(job.max_leaves, job.depth, check)
 
     def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
         if isinstance(self.block, CodedBlock):

@@ -257,6 +257,19 @@ def test_memory_limit_bounds_memory(tmp_path):
     assert limited < 120e6 < 360e6 < free
 
 
+@ON_LINUX
+def test_memory_limit_bounds_many_classes(tmp_path):
+    path = str(tmp_path / "classes.parquet")
+    friedman(10_000, 5).with_columns(y=(pl.int_range(10_000) % 473).cast(str)).write_parquet(path)
+    for limit, options in (("200MB", {}), ("200MB", {"prune": None}), ("1MB", {"prune": None})):
+        with pytest.raises(ft.FrametreeError, match="nodes alone"):
+            ft.fit(path, "y", memory_limit=limit, min_samples_leaf=1, **options)
+    script = PEAK.replace("max_depth=3, prune=None", "min_samples_leaf=7").replace(
+        '"1MB"', '"200MB", max_depth=2'
+    )
+    assert int(python(script.format(small=path, large=path, limit="200MB")).stdout) < 200e6
+
+
 @pytest.mark.parametrize(
     ("groups", "file"),
     [

@@ -37,6 +37,7 @@ class Job(NamedTuple):
     criterion: type[Criterion]
     limits: Limits
     max_leaves: int | None
+    memory_limit: int | None
     depth: int = 0
 
 

@@ -21,7 +21,7 @@ from frametree.features.feature import Feature
 from frametree.model.grown import Grown
 from frametree.options import Options, Task
 from frametree.search.best_first import keep_best_first
-from frametree.search.budget import Budget
+from frametree.search.budget import Budget, check_classes
 from frametree.search.criteria import criterion_for
 from frametree.search.in_memory import grow_block, job_for, measure_in_chunks, rolled_up
 from frametree.search.screening import screen
@@ -95,9 +95,9 @@ class Sharded:
 
     def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
         job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
-        grown = rolled_up(
-            Driver(self._shards, job, fold, self._runner.progress).grow(), self.criterion
-        )
+        grown = Driver(self._shards, job, fold, self._runner.progress).grow()
+        check_classes(self.encoding, job.memory_limit, len(grown.nodes))
+        grown = rolled_up(grown, self.criterion)
         return keep_best_first(grown, job.max_leaves) if job.max_leaves else grown
 
     def total(

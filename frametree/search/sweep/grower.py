@@ -63,13 +63,14 @@ class Sweep:
         if kept is not None:
             self._height = self._runner.keep_only(kept, self._column_spans(block.keys.size))
 
-    def grow(self, max_leaves: int | None, depth: int = 0) -> Grown:
+    def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
         """Inner nodes' summaries are left for the criterion to roll up."""
         expect_trees(1, self._height, self._row_work, self._kind)
         root = _Waiting(np.zeros(1, NODE))
         root.nodes["stop"], root.nodes["depth"] = self._height, depth
         pieces = self._grow_all(root) if max_leaves is None else self._grow_best(root, max_leaves)
         nodes, tests, levels = join(pieces)
+        check_count(len(nodes))  # before their summaries take any room
         order, shape = preorder(nodes)
         nodes = nodes.take(order)
         return Grown(shape, nodes, tests, levels, self._kind.summarise(self._runner.rows, nodes))
