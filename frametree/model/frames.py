@@ -1,22 +1,30 @@
 """Run a function of polars frames on any data, and answer in the kind of frame that came in."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
+import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, col
 from frametree.features.reading import accepts, read
+from frametree.sources.file_table import FileTable
 from frametree.sources.inputs import Data, open_source
+from frametree.sources.parts import Part
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE, Source
+from frametree.sources.stdin import OneFile
 
 # A LazyFrame keeps its own columns beside the answer, unless they would bear the same names.
 Answer = Literal["series", "frame", "frame alone"]
 Compute = Callable[[pl.DataFrame], pl.DataFrame]
 _SAMPLE_ROWS = 1000
+_MOST_HELD_BYTES = 64 * 10**6
 
 
 def answer(
@@ -82,7 +90,7 @@ def _scan_files(
 ) -> pl.LazyFrame:
     """Only the columns that a query asks for are read, so an unreadable one stops nothing else."""
     files = source.files
-    assert files is not None
+    assert isinstance(files, FileTable)
     inputs = list(dict.fromkeys(column.source for column in columns)) or files.schema.names[:1]
     own = files.schema.names if keep else []
     schema = pl.DataFrame(
@@ -103,4 +111,26 @@ def _scan_files(
             if (seen := seen + stored.num_rows) == most:
                 return
 
-    return register_io_source(scan, schema=pl.Schema({**schema, **added}))
+    return _safe_to_sink(register_io_source(scan, schema={**schema, **added}), files.parts)
+
+
+def _safe_to_sink(query: pl.LazyFrame, parts: Sequence[Part]) -> pl.LazyFrame:
+    """A sink empties its file before the query runs, and polars cannot see what ours reads.
+
+    Small inputs are read now, so no sink can harm them. Larger ones are named in a scan of no rows,
+    which makes polars refuse them as a sink. It would drop a scan with `head(0)` from the plan.
+    """
+    local = [p for p in parts if not p.location.store and os.path.isfile(p.location.path)]
+    paths = [part.location.path for part in local]
+    # The files of a pyarrow Dataset are opened by pyarrow itself.
+    is_ours = all(part.location.filesystem for part in local)
+    if is_ours and sum(map(os.path.getsize, paths)) <= _MOST_HELD_BYTES:
+        for part, path in zip(local, paths, strict=True):
+            with part.failing():
+                held = OneFile(pa.py_buffer(Path(path).read_bytes()))
+            part.location = replace(part.location, filesystem=held)
+        return query
+    names = sorted({*paths, *map(os.path.realpath, paths)})
+    schema = query.collect_schema()
+    named = pl.scan_parquet(names, schema=schema, n_rows=0, glob=False, hive_partitioning=False)
+    return pl.concat([query, named])

@@ -15,7 +15,7 @@ from frametree.sources.locations import Location
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
-class _OneFile:
+class OneFile:
     """As much of a pyarrow filesystem as it takes to read one file."""
 
     def __init__(self, content: pa.Buffer) -> None:
@@ -49,4 +49,4 @@ def read_stdin() -> Location:
         if not copy.tell():
             raise FrametreeError("stdin is empty.")
         content = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
-    return _Stdin(_OneFile(pa.py_buffer(content)), "stdin", store="stdin")
+    return _Stdin(OneFile(pa.py_buffer(content)), "stdin", store="stdin")
