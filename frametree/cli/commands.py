@@ -1,6 +1,7 @@
 """What each command does. Its docstring is its help."""
 
 import contextlib
+import io
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -12,15 +13,17 @@ from frametree.cli import stdout
 from frametree.compiled import cache
 from frametree.errors import FrametreeError
 from frametree.model.frames import check_nothing_overwritten
+from frametree.model.storage import check_replaceable
 from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
 from frametree.sources.file_table import FileTable
-from frametree.sources.files import compression_of, format_suffix
+from frametree.sources.files import compression_of, format_suffix, open_stream
 from frametree.sources.inputs import open_source
 from frametree.sources.locations import Location, locate, replacing
 from frametree.sources.paths import Paths
 from frametree.sources.source import Source, reading
 from frametree.sources.stdin import read_stdin
+from frametree.sources.text import TextTable
 from frametree.sources.text_file import TextOptions
 from frametree.sources.writing import output_format, spreadsheet_text, write_adding
 from frametree.tree import Tree, load
@@ -66,7 +69,7 @@ def _output(given: Any, inputs: Sequence[Location]) -> Location:
 def fit(given: Any) -> None:
     """Fit a tree and save it."""
     source = open_source(_data(given))
-    _output(given, [part.location for part in _files(source).parts])
+    check_replaceable(_output(given, [part.location for part in _files(source).parts]))
     options = {name: getattr(given, name) for name in FIT_FLAGS if name in given}
     tree = frametree.fit(source, given.target, **options)
     tree.save(given.output, storage_options=_storage(given))
@@ -80,8 +83,8 @@ def predict(given: Any) -> None:
     source = open_source(paths, tree._model.inputs())
     source.require(inputs := list(dict.fromkeys(f.source for f in tree._model.inputs())))
     stored = [part.location for part in _files(source).parts]
-    # A single file may be replaced, since the output holds all of it.
-    is_whole = [str(file) for file in stored] == [str(root) for root in paths.roots()]
+    # A single file may be replaced, if the output holds all of it.
+    is_whole = [str(file) for file in stored] == [str(paths.roots()[0])]
     kept = [locate(given.model, _storage(given)), *([] if is_whole else stored)]
     labels = [label for label in tree.classes or () if isinstance(label, str) and is_text]
     safe = {label: text for label in labels if (text := spreadsheet_text(label)) != label}
@@ -97,7 +100,14 @@ def predict(given: Any) -> None:
         check_nothing_overwritten(new.columns, source.schema())
         return pl.DataFrame(new)
 
-    sink = stdout.whole_or_nothing() if given.output == "-" else _file(_output(given, kept))
+    if given.output == "-":
+        sink = stdout.whole_or_nothing()
+    else:
+        output, lines = _output(given, kept), 0
+        if isinstance(source.files, TextTable) and output.is_same_file(stored[0]):
+            with output.failing():  # a file with no header gains one
+                lines = _filled_lines(open_stream(output)) + (given.header is False)
+        sink = _file(output, lines)
     with sink as stream, reading("or write the rows"):
         write_adding(_files(source), inputs, added, name, stream)
 
@@ -115,9 +125,22 @@ def _output_name(given: Any) -> str:
 
 
 @contextlib.contextmanager
-def _file(output: Location) -> Iterator[IO[bytes]]:
-    with replacing(output) as draft, pa.output_stream(draft, compression_of(output.name)) as stream:
-        yield stream
+def _file(output: Location, fewest_lines: int) -> Iterator[IO[bytes]]:
+    compression = compression_of(output.name)
+    with replacing(output) as draft:
+        with pa.output_stream(draft, compression) as stream:
+            yield stream
+        if fewest_lines and _filled_lines(pa.input_stream(draft, compression)) < fewest_lines:
+            raise FrametreeError(
+                f"Writing over {output} would lose the lines around its table, such as a title or "
+                "a footer. Give -o another path."
+            )
+
+
+def _filled_lines(stream: Any) -> int:
+    """In any encoding: the zero bytes are those of UTF-16 and UTF-32."""
+    with io.TextIOWrapper(stream, "latin-1") as lines:
+        return sum(bool(line.strip(" \t\n\0")) for line in lines)
 
 
 def _tree(given: Any) -> Tree:

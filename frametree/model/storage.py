@@ -7,6 +7,7 @@ from typing import IO
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import FileType
 
 from frametree.errors import FrametreeError
 from frametree.forks import refuse_if_forked
@@ -16,7 +17,7 @@ from frametree.model.checksum import checksum, value_bytes
 from frametree.model.header import Header
 from frametree.model.model import Model
 from frametree.model.table import table_schema, tree_columns_of, with_tree_columns
-from frametree.sources.locations import PathLike, StorageOptions, locate, replacing
+from frametree.sources.locations import Location, PathLike, StorageOptions, locate, replacing
 
 FORMAT_VERSION = 2
 _CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes}
@@ -101,10 +102,29 @@ def save(model: Model, file: PathLike | IO[bytes], storage_options: StorageOptio
         use_byte_stream_split=steps,
     )
     if isinstance(file, str | os.PathLike):
-        with replacing(locate(file, storage_options)) as draft:
+        check_replaceable(location := locate(file, storage_options))
+        with replacing(location) as draft:
             draft.write_bytes(content.getvalue())
     else:
         file.write(content.getvalue())
+
+
+def check_replaceable(location: Location) -> None:
+    """Only a model may be lost, or Parquet that was cut short. It need not be fit to load."""
+    with location.failing("write"):
+        found = location.filesystem.get_file_info(location.path)
+        if found.type != FileType.File or not found.size:
+            return
+        with location.filesystem.open_input_file(location.path) as file:
+            if file.read(4) == b"PAR1":
+                end = file.read_at(8, max(found.size - 8, 0))
+                length = min(int.from_bytes(end[:4], "little") + 8, found.size)
+                if end[4:] != b"PAR1" or _VERSION in file.read_at(length, found.size - length):
+                    return
+    raise FrametreeError(
+        f"{location} is not a frametree model, and saving would destroy it. "
+        "Choose another path, or delete the file first."
+    )
 
 
 def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) -> Model:

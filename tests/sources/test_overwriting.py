@@ -1,0 +1,125 @@
+"""No way of writing a result or a model loses a file that was there."""
+
+import gzip
+import os
+from pathlib import Path
+
+import polars as pl
+import pyarrow.dataset as ds
+import pytest
+from tables import textbook
+
+import frametree as ft
+from frametree.cli import main
+from frametree.model import frames
+
+ROWS = pl.DataFrame({"x": range(2000), "y": ["a"] * 1000 + ["b"] * 1000})
+TREE = textbook(ROWS)
+FORMATS = ["csv", "parquet", "ipc", "ndjson"]
+QUERIES = {
+    "predict": TREE.predict,
+    "apply": TREE.apply,
+    "proba": TREE.predict_proba,
+    "rows": lambda data: TREE.rows(data, 1),
+    "some": lambda data: TREE.predict(data).select("prediction").head(3),
+    "count": lambda data: TREE.predict(data).select(pl.len()),
+}
+GUARDED = pytest.mark.skipif(pl.__version__ < "2", reason="polars 1 refuses no sink")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data").mkdir()
+    TREE.save("tree.parquet")
+
+
+def stored(kind):
+    """A file, and the other names that it goes by."""
+    getattr(ROWS, f"write_{kind}")(name := f"data/in[1].{kind}")
+    os.symlink(name, f"soft.{kind}")
+    os.link(name, f"hard.{kind}")
+    return name, f"soft.{kind}", f"hard.{kind}"
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("query", QUERIES)
+def test_a_sink_onto_a_small_input_gets_the_whole_result(query, kind):
+    names = stored(kind)
+    expected = QUERIES[query](names[0]).collect()
+    for source in (*names, "data", "data/in*"):
+        for sink in names:
+            getattr(ROWS, f"write_{kind}")(names[0])
+            getattr(QUERIES[query](source), f"sink_{kind}")(sink)
+            written = getattr(pl, f"read_{kind}")(Path(sink).read_bytes())
+            assert written.cast(pl.String).equals(expected.cast(pl.String))
+
+
+@GUARDED
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("query", QUERIES)
+def test_a_sink_onto_a_large_input_is_refused(query, kind, monkeypatch):
+    name, soft, _ = stored(kind)
+    before, expected = Path(name).read_bytes(), QUERIES[query](name).collect()
+    monkeypatch.setattr(frames, "_MOST_HELD_BYTES", 0)
+    for source, sink in [
+        (name, name),
+        ("data", name),
+        ("data/*", name),
+        (soft, name),
+        (soft, soft),
+    ]:
+        assert QUERIES[query](source).collect().equals(expected)
+        with pytest.raises(pl.exceptions.PolarsError, match="also reads"):
+            getattr(QUERIES[query](source), f"sink_{kind}")(sink)
+        assert Path(name).read_bytes() == before
+
+
+@GUARDED
+def test_a_sink_onto_a_datasets_file_is_refused():
+    name, *_ = stored("parquet")
+    with pytest.raises(pl.exceptions.PolarsError, match="also reads"):
+        TREE.predict(ds.dataset("data")).sink_parquet(name)
+    assert pl.read_parquet(name, glob=False).equals(ROWS)
+
+
+@pytest.mark.parametrize(("name", "pack"), [("in.csv", bytes), ("in.csv.gz", gzip.compress)])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_command_keeps_a_file_whose_lines_it_would_lose(name, pack, encoding, capsys):
+    table = 'x,note\r\n1,"two\r\nlines"\r\n1500,b\r\n7,c\r\n'
+    for text in (f"Sales\r\n{table}", f"Sales\r\n\r\n{table}(3 rows)\r\n", f"sep=,\r\n{table}"):
+        Path(name).write_bytes(before := pack(text.encode(encoding)))
+        assert main(["predict", "tree.parquet", name, "-o", name]) == 1
+        assert "would lose the lines" in capsys.readouterr().err
+        assert Path(name).read_bytes() == before
+    Path(name).write_bytes(pack(f"{table}\r\n".encode(encoding)))
+    assert main(["predict", "tree.parquet", name, "-o", name]) == 0
+    assert ft.read_text(name)["prediction"].to_list() == ["a", "b", "a"]
+
+
+def test_the_command_keeps_each_of_several_inputs(capsys):
+    for name in ("a.csv", "b.csv"):
+        ROWS.write_csv(name)
+    assert main(["predict", "tree.parquet", "a.csv", "b.csv", "-o", "a.csv"]) == 1
+    assert "destroy an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_model_does_not_replace_a_table(kind, capsys):
+    names = stored(kind)
+    before = Path(names[0]).read_bytes()
+    ROWS.write_csv("train.csv")
+    for name in names:
+        with pytest.raises(ft.FrametreeError, match="not a frametree model"):
+            TREE.save(name)
+        assert main(["fit", "train.csv", "--target", "y", "-o", name]) == 1
+        assert "not a frametree model" in capsys.readouterr().err
+        assert Path(name).read_bytes() == before
+
+
+def test_a_model_replaces_a_model_in_any_state():
+    whole = Path("tree.parquet").read_bytes()
+    for content in (whole, b"", whole[:5], whole[:-50], whole[:4] + bytes(200) + whole[204:]):
+        Path("tree.parquet").write_bytes(content)
+        TREE.save("tree.parquet")
+        assert ft.load("tree.parquet") == TREE
