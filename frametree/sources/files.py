@@ -2,6 +2,7 @@
 
 import fnmatch
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,15 @@ _NOTE = re.compile(
     r"|.*\.(md|rst|pdf|docx?|pptx?|rtf|html?|png|jpe?g|gif|svg|webp|py|r|ipynb|sql|sh"
     r"|ya?ml|toml|ini|cfg|xml|names|log|bak|tmp|crc|md5|sha\d*)"
 )
+_TABLES = {
+    "_delta_log": "a Delta table. Give that path by itself, with no pattern",
+    "metadata/*.metadata.json": "an Iceberg table. Pass pl.scan_iceberg(...), a LazyFrame",
+    ".hoodie": "a Hudi table. Read it with the hudi package, and pass "
+    "pl.from_arrow(table.read_snapshot()).lazy(), a LazyFrame",
+} | dict.fromkeys(
+    ("_spark_metadata", "_committed_*", "_started_*"),
+    "a Spark table with a log of commits. Pass the list of paths from its inputFiles() in Spark",
+)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -39,6 +49,7 @@ class File(NamedTuple):
     location: Location
     format: str
     partitions: dict[str, str | None]
+    above: dict[str, str | None]  # the partitions that the given path itself names
 
 
 def compression_of(name: str) -> str | None:
@@ -72,7 +83,7 @@ def find_files(roots: Sequence[Location]) -> list[File]:
             f"{listing(list(formats.values()))}. Choose with a pattern, such as *.parquet."
         )
     seen: dict[str, Location] = {}
-    for location, _, _ in files:
+    for location, *_ in files:
         real = str(location) if location.store else os.path.realpath(location.path)
         if seen.setdefault(real, location) is not location:
             raise FrametreeError(f"{seen[real]} is also {location}, so its rows would count twice.")
@@ -82,7 +93,7 @@ def find_files(roots: Sequence[Location]) -> list[File]:
 def _files_under(root: Location) -> list[File]:
     kind, parts = kind_at(root), root.path.split("/")
     if kind == FileType.File:
-        return [File(root, format_of(root.name) or _format_by_content(root), {})]
+        return [_file(root, root.path.rpartition("/")[0])]
     fixed = len(parts)
     while kind != FileType.Directory and glob.has_magic("/".join(parts[:fixed])):
         fixed -= 1
@@ -94,17 +105,17 @@ def _files_under(root: Location) -> list[File]:
     if not found:
         raise FrametreeError(f"No file found at {root}. Check the path.")
     found = [p for p in found if not _NOTE.fullmatch(p.rpartition("/")[2])] or found
-    files = [
-        File(
-            root.at(p),
-            format_of(p) or _format_by_content(root.at(p)),
-            _partitions(p[len(base.path) :]),
-        )
-        for p in found
-    ]
+    files = [_file(root.at(p), base.path) for p in found]
     if any(format_of(p) not in (None, "jsonl") for p in found):
         files = [file for file in files if not _is_one_json_object(file)]
     return [file for file in files if not _is_empty_text(file)] or files
+
+
+def _file(location: Location, base: str) -> File:
+    below = location.path[len(base) :].split("/")[:-1]
+    above = [*itertools.takewhile(lambda folder: "=" in folder, base.split("/")[::-1])][::-1]
+    kind = format_of(location.name) or _format_by_content(location)
+    return File(location, kind, _partitions(below), _partitions(above))
 
 
 def _is_one_json_object(file: File) -> bool:
@@ -164,36 +175,24 @@ def _is_hidden(name: str) -> bool:
 
 
 def _refuse_a_table(folder: Location, entries: dict[str, Any]) -> None:
-    """Such a table's files also hold rows that were deleted or replaced."""
-    if "_delta_log" in entries:
-        raise FrametreeError(
-            f"{folder} is a Delta table. Give that path by itself, with no pattern."
-        )
-    notes = (
-        _entries(folder.at(f"{folder.path}/metadata"))
-        if entries.get("metadata") == FileType.Directory
-        else {}
-    )
-    if any(name.endswith(".metadata.json") for name in notes):
-        raise FrametreeError(
-            f"{folder} is an Iceberg table. Pass pl.scan_iceberg(...), a LazyFrame."
-        )
-    if ".hoodie" in entries:
-        raise FrametreeError(
-            f"{folder} is a Hudi table. Read it with the hudi package, and pass "
-            "pl.from_arrow(table.read_snapshot()).lazy(), a LazyFrame."
-        )
+    """Such a table's files also hold rows that were deleted, replaced or never committed."""
+    names = list(entries)
+    if entries.get("metadata") == FileType.Directory:
+        names += [f"metadata/{name}" for name in _entries(folder.at(f"{folder.path}/metadata"))]
+    for marker, message in _TABLES.items():
+        if fnmatch.filter(names, marker):
+            raise FrametreeError(f"{folder} is {message}.")
 
 
 def _refuse_inside_a_table(folder: Location) -> None:
     top = folder.at(re.sub(r"(/data)?(/[^/]*=[^/]*)*$", "", folder.path, count=1))
     if top.path != folder.path:
-        kinds = {name: kind_at(top, name) for name in ("_delta_log", ".hoodie", "metadata")}
-        _refuse_a_table(top, {name: k for name, k in kinds.items() if k == FileType.Directory})
+        names = ("_delta_log", ".hoodie", "metadata", "_spark_metadata")
+        _refuse_a_table(top, {n: k for n in names if (k := kind_at(top, n)) == FileType.Directory})
 
 
-def _partitions(below: str) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder)
+def _partitions(folders: list[str]) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in folders if "=" in folder)
     return {unquote(k): None if v in (_NULL_PARTITION, "") else unquote(v) for k, _, v in pairs}
 
 

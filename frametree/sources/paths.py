@@ -54,7 +54,8 @@ def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
 
 
 def from_files(files: list[File], options: TextOptions, wanted: Sequence[Feature] | None) -> Source:
-    partitions, is_fit = [file.partitions for file in files], wanted is None
+    needed, is_fit = {feature.source for feature in wanted or ()}, wanted is None
+    partitions = [{k: v for k, v in f.above.items() if k in needed} | f.partitions for f in files]
     if reader := {"text": TextFile, "excel": Sheet}.get(files[0].format):
         cells = [reader(file.location, options, is_fit) for file in files]
         return TextTable(cells, partitions, wanted).source()

@@ -311,3 +311,25 @@ def test_a_column_that_text_cannot_hold_is_named(values, capsys):
     assert main(["predict", "tree.parquet", "data.parquet", "-o", "out.csv"]) == 1
     assert re.search(r"'odd'.*\.parquet", capsys.readouterr().err)
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("marker", ["_spark_metadata/0", "k=1/_committed_12", "k=1/_started_12"])
+def test_files_under_a_log_of_commits_are_refused(marker):
+    write("out/k=1/p.parquet")
+    write(f"out/{marker}")
+    for path in ("out", "out/k=1", "out/*/*.parquet"):
+        with pytest.raises(ft.FrametreeError, match=r"log of commits.*list of paths"):
+            textbook(path)
+    assert textbook([Path("out/k=1/p.parquet").absolute().as_uri()]) == TREE
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_folders_own_key_serves_a_tree_that_needs_it(suffix):
+    for day in (1, 2):
+        write(f"lake/date=2013-02-0{day}/k=a/p.{suffix}", ROWS.with_columns(y=day / 1))
+    tree, top = textbook("lake"), "lake/date=2013-02-02"
+    for path in (top, f"{top}/k=a", f"{top}/*/*", f"{top}/k=a/p.{suffix}"):
+        assert tree.predict(path).collect()["prediction"].to_list() == [2, 2]
+    assert "date" not in passed(top).columns
+    write(f"{top}/k=a/p.{suffix}", ROWS.with_columns(date=datetime.date(2013, 2, 1)))
+    assert tree.predict(top).collect()["prediction"].to_list() == [1, 1]
