@@ -22,11 +22,11 @@ _SUFFIXES = {
     "orc": ".orc",
     "text": ".csv .tsv .tab .txt",
     "jsonl": ".jsonl .ndjson",
-    "excel": ".xlsx .xlsm",
-    "unsupported": ".avro .xls .xz .zip",
+    "excel": ".xlsx .xlsm .xls",
+    "unsupported": ".avro .xz .zip",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_FIRST_BYTES = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff" * 4: "ipc", b"{": "jsonl"}
+_STARTS = {"parquet": b"PAR1", "ipc": rb"ARROW1|\xff{4}", "jsonl": rb"\s*{", "json": rb"\s*\[\s*{"}
 _NOTE = re.compile(
     r"(?i)(readme|licen[cs]e|changelog|citation)(\.txt)?"
     r"|(meta(data)?|manifest|schema|datapackage|dataset_info)\.json"
@@ -199,8 +199,8 @@ def _partitions(folders: list[str]) -> dict[str, str | None]:
 def _format_by_content(file: Location) -> str:
     with file.failing(), open_stream(file) as stream:
         start = stream.read(1024).removeprefix(b"\xef\xbb\xbf")
-    for first, name in _FIRST_BYTES.items():
-        if start.startswith(first):
+    for name, first in _STARTS.items():
+        if re.match(first, start):
             return name
     is_text = b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff"))
     is_json = file.name.lower().endswith(".json")

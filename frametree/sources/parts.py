@@ -1,6 +1,8 @@
 """One file of a table, read through pyarrow wherever it lies."""
 
 import contextlib
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +17,9 @@ from frametree.sources.files import File, open_stream
 from frametree.sources.locations import Location
 
 _BUFFER_BYTES = 1 << 20  # without a buffer, pyarrow holds a column's whole row group
+# Everything up to the next NaN or Infinity outside a string, as Python's json module writes them.
+_NOT_FINITE = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+")*+)(NaN|Infinity|)')
+_STAND_INS = {b"NaN": b"null", b"Infinity": repr(sys.float_info.max).encode(), b"": b""}
 Span = tuple[int, int]  # an offset and a length, in rows
 
 
@@ -169,7 +174,7 @@ class JsonLinesPart(WholePart):
 
 
 def _json_content(location: Location) -> bytes:
-    with location.failing(as_what=" as JSON Lines"), open_stream(location) as stream:
+    with location.failing(as_what=" as JSON"), open_stream(location) as stream:
         return bytes(stream.read().removeprefix(b"\xef\xbb\xbf"))
 
 
@@ -182,14 +187,18 @@ def open_part(file: File) -> Part:
         with location.failing(as_what=" as ORC"):
             dataset = ds.dataset(location.path, format="orc", filesystem=location.filesystem)
         return FragmentPart(location, next(dataset.get_fragments()), dataset.schema)
-    if file.format == "jsonl":
-        with location.failing(as_what=" as JSON Lines"):
-            frame = pl.read_ndjson(_json_content(location), infer_schema_length=None)
+    if read := {"jsonl": pl.read_ndjson, "json": pl.read_json}.get(file.format):
+        content = _NOT_FINITE.sub(lambda m: m[1] + _STAND_INS[m[2]], _json_content(location))
+        with location.failing(as_what=" as JSON Lines" if file.format == "jsonl" else " as JSON"):
+            frame = read(content, infer_schema_length=None)
             frame = frame.cast(pl.Schema({n: _for_arrow(kind) for n, kind in frame.schema.items()}))
-        return JsonLinesPart(location, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+        infinite = {sign * sys.float_info.max: sign * float("inf") for sign in (1, -1)}
+        frame = frame.with_columns(pl.col(pl.Float64).replace(infinite))
+        table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+        return (JsonLinesPart if file.format == "jsonl" else WholePart)(location, table)
     raise FrametreeError(
         f"{location} is of a type that frametree does not read. It reads Parquet, Arrow IPC, ORC, "
-        "CSV, TSV, JSON Lines and .xlsx. Read it with another library, and pass the frame."
+        "CSV, TSV, JSON, .xlsx and .xls. Read it with another library, and pass the frame."
     )
 
 

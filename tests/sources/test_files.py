@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 import os
 import re
 import sys
@@ -333,3 +334,16 @@ def test_a_folders_own_key_serves_a_tree_that_needs_it(suffix):
     assert "date" not in passed(top).columns
     write(f"{top}/k=a/p.{suffix}", ROWS.with_columns(date=datetime.date(2013, 2, 1)))
     assert tree.predict(top).collect()["prediction"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.json"])
+def test_json_as_python_writes_it(name):
+    values = [1.5, float("nan"), float("inf"), float("-inf")]
+    rows = [{"x": 1, "NaN": 'a "NaN", Infinity \\', "v": value} for value in values]
+    lines = "\n".join(map(json.dumps, rows))
+    Path(name).write_text(lines if name == "rows.jsonl" else "\n" + json.dumps(rows, indent=2))
+    expected = pl.DataFrame(rows).fill_nan(None)
+    assert passed(name).equals(expected)
+    assert textbook(name, "x") == textbook(expected, "x")
+    assert main(["predict", "tree.parquet", name, "-o", "out.parquet"]) == 0
+    assert pl.read_parquet("out.parquet").drop("prediction").equals(expected)
