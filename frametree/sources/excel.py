@@ -1,6 +1,11 @@
-"""The first sheet of a workbook, as the cells that a text file would have."""
+"""The first visible sheet of a workbook, as the cells that a text file would have."""
 
+import io
+import re
+import zipfile
 from collections.abc import Iterator
+from typing import Any
+from xml.etree import ElementTree
 
 import polars as pl
 
@@ -10,26 +15,48 @@ from frametree.sources.files import open_stream
 from frametree.sources.locations import Location
 from frametree.sources.text_file import HEAD_ROWS, Cells, TextOptions
 
-_MIDNIGHT = " 00:00:00"
+_MIDNIGHT, _DAY_ZERO = " 00:00:00", "1899-12-31 "  # fastexcel gives any date or time both parts
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
+_NO_VALUE = re.compile(rb'r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(</f>)?(<v ?/>|<v></v>)?</c>')
 
 
 class Sheet(Cells):
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location, options, is_fit)
-        (name, cells), *others = _sheets(location).items()
-        rows = [[cell or "" for cell in row] for row in cells.head(HEAD_ROWS).rows()]
-        top = self._find_header(rows)
+        with location.failing(as_what=" as a workbook"), open_stream(location) as stream:
+            sheets = list(_visible_sheets(content := stream.read()))
+            if not sheets:
+                raise FrametreeError(f"{location} is empty.")
+            (sheet, cells), *others = sheets
+            xml = _xml_of(content, sheet.name)
+        if found := _NO_VALUE.search(xml):
+            raise FrametreeError(
+                f"The formula in {found[1].decode()} of {location} has no stored value. "
+                "Open the workbook in a spreadsheet program, and save it."
+            )
+        blank = sheet.total_height - cells.height
+        top = self._find_header([[c or "" for c in row] for row in cells[:HEAD_ROWS].rows()])
+        header = {*cells.row(top - 1), None} if options.header is not False else None
         for other, more in others:
-            if options.header is not False and cells.row(top - 1) in more.head(HEAD_ROWS).rows():
+            if any({*row, None} == header for row in more[:HEAD_ROWS].rows()):
                 raise FrametreeError(
-                    f"The sheets {name!r} and {other!r} of {location} have the same columns. Read "
-                    "those you want with pl.read_excel(path, sheet_name=...), and pass the frame."
+                    f"The sheets {sheet.name!r} and {other.name!r} of {location} have the same "
+                    "columns. Read them with pl.read_excel(path, sheet_name=...), and pass a frame."
                 )
+        columns, left = cells.get_columns(), sheet.selected_columns[0].absolute_index
+        for a, first, b, last in _MERGED.findall(xml):
+            rows = range(int(first) - 1 - blank, min(int(last) - blank, cells.height))
+            merged = columns[max(_place(a) - left, 0) : max(_place(b) - left + 1, 0)]
+            # A merged cell that is alone in its row is a note.
+            if rows and rows[0] >= top and sum(map(bool, cells.row(rows[0]))) > (a != b):
+                for column in merged:
+                    column.scatter(list(rows), merged[0][rows[0]])
         self._cells = pl.DataFrame(
-            {str(place): self._tidied(place, values) for place, values in enumerate(cells[top:])}
+            {str(i): self._tidied(i, c[top:]) for i, c in enumerate(columns)}
         )
 
     def _tidied(self, place: int, values: pl.Series) -> pl.Series:
+        values = values.str.strip_prefix(_DAY_ZERO)
         if values.str.ends_with(_MIDNIGHT).all():
             values = values.str.strip_suffix(_MIDNIGHT)
         values = values.fill_null("")
@@ -40,20 +67,35 @@ class Sheet(Cells):
         yield self._cells
 
 
-def _sheets(location: Location) -> dict[str, pl.DataFrame]:
-    fastexcel, sheets = require("fastexcel", "excel"), {}
-    with location.failing(as_what=" as a workbook"), open_stream(location) as stream:
-        book = fastexcel.read_excel(stream.read())
-        for name in book.sheet_names:
-            text, numbers = (
-                book.load_sheet(name, header_row=None, dtypes=kind).to_polars()
-                for kind in ("string", "float")
-            )
-            if text.height:
-                sheets[name] = pl.DataFrame(list(map(_with_all_digits, text, numbers)))
-    if not sheets:
-        raise FrametreeError(f"{location} is empty.")
-    return sheets
+def _visible_sheets(content: bytes) -> Iterator[tuple[Any, pl.DataFrame]]:
+    """With their cells, from the first row that has any."""
+    book = require("fastexcel", "excel").read_excel(content)
+    for name in book.sheet_names:
+        text, numbers = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+            for kind in ("string", "float")
+        )
+        if text.visible == "visible" and text.height:
+            cells = pl.DataFrame(list(map(_with_all_digits, text.to_polars(), numbers.to_polars())))
+            yield text, cells.filter(pl.any_horizontal(pl.all().is_not_null()).cum_max())
+
+
+def _xml_of(content: bytes, name: str) -> bytes:
+    """fastexcel tells nothing of merged cells or formulas. An .xls file has no XML."""
+    if not content.startswith(b"PK"):
+        return b""
+    read = zipfile.ZipFile(io.BytesIO(content)).read
+    book, links = (
+        ElementTree.XML(read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels")
+    )
+    sheet = next(s for s in book.iterfind(".//{*}sheet") if s.get("name") == name)
+    link = next(value for key, value in sheet.items() if key.endswith("}id"))
+    target = next(found.attrib["Target"] for found in links if found.get("Id") == link)
+    return read("xl/" + target.removeprefix("/xl/"))
+
+
+def _place(letters: bytes) -> int:
+    return int(sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))) - 1
 
 
 def _with_all_digits(text: pl.Series, numbers: pl.Series) -> pl.Series:
