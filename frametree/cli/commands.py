@@ -34,8 +34,7 @@ FIT_FLAGS = {name: option for name, option in DEFINITIONS.items() if option.flag
 def _storage(given: Any) -> dict[str, Any]:
     if not all("=" in pair for pair in given.storage_options):
         raise FrametreeError("--storage-options takes pairs such as region=eu-west-1.")
-    pairs = (pair.partition("=")[::2] for pair in given.storage_options)
-    return {key: {"true": True, "false": False}.get(value, value) for key, value in pairs}
+    return dict(pair.split("=", 1) for pair in given.storage_options)
 
 
 def _data(given: Any) -> Paths:

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.fs
@@ -20,28 +19,26 @@ from frametree.errors import FrametreeError, listing
 StorageOptions = Mapping[str, Any] | None
 PathLike = str | os.PathLike[str]
 
-_STORES = {
-    "s3": "s3",
-    "s3a": "s3",
-    "gs": "gs",
-    "gcs": "gs",
-    "az": "az",
-    "abfs": "az",
-    "abfss": "az",
+_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"} | dict.fromkeys(
+    ("az", "abfs", "abfss"), "az"
+)
+_FILESYSTEMS = {"s3": "S3FileSystem", "gs": "GcsFileSystem", "az": "AzureFileSystem"}
+# What pandas and polars call pyarrow's options.
+_OTHER_NAMES = {
+    "access_key": ("key", "access_key_id"),
+    "secret_key": ("secret", "secret_access_key"),
+    "session_token": ("token",),
+    "endpoint_override": ("endpoint", "endpoint_url"),
+    "region": ("region_name",),
+    "anonymous": ("anon", "skip_signature"),
+    "account_name": ("storage_account_name",),
+    "account_key": ("storage_account_key",),
 }
-# pyarrow's names for the options that pandas and polars spell otherwise.
-_OPTION_NAMES = {
-    "key": "access_key",
-    "access_key_id": "access_key",
-    "secret": "secret_key",
-    "secret_access_key": "secret_key",
-    "token": "session_token",
-    "endpoint": "endpoint_override",
-    "endpoint_url": "endpoint_override",
-    "region_name": "region",
-    "anon": "anonymous",
-    "storage_account_name": "account_name",
-    "storage_account_key": "account_key",
+_OWN_NAMES = {other: name for name, others in _OTHER_NAMES.items() for other in others}
+_VARIABLES = {
+    ("s3", "endpoint_override"): ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+    ("s3", "region"): ("AWS_REGION", "AWS_DEFAULT_REGION"),
+    ("az", "account_name"): ("AZURE_STORAGE_ACCOUNT_NAME",),
 }
 _SECRET = re.compile("key|secret|token|password")
 
@@ -94,39 +91,51 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
         )
     if scheme not in _STORES:
         raise FrametreeError(f"Cannot open a {scheme}:// URL, only {listing([*_STORES, 'file'])}.")
-    store, rest, options = _STORES[scheme], text[len(scheme) + 3 :], _options(storage_options)
+    store, rest, given = _STORES[scheme], text[len(scheme) + 3 :], {**(storage_options or {})}
     if store == "az" and (found := re.fullmatch(r"([\w-]+)@(\w+)\.[\w.]+(/.*)?", rest)):
-        rest, options = found[1] + (found[3] or ""), {"account_name": found[2]} | options
+        rest, given = found[1] + (found[3] or ""), {"account_name": found[2]} | given
     if re.search(r"^[^/]*[:@]|\?.*(sig|key|token|credential)\w*=", rest, re.IGNORECASE):
         raise FrametreeError(
             "Give credentials in storage_options or the environment, not in a URL."
         )
-    location = Location(None, rest.rstrip("/"), store, options)
+    location = Location(None, rest.rstrip("/"), store, options := _options(store, given))
     with location.failing("open"):
-        return replace(location, filesystem=_filesystem(store, rest, dict(options)))
+        if store == "s3" and not options.keys() & {"region", "endpoint_override"}:
+            options["region"] = pyarrow.fs.resolve_s3_region(rest.partition("/")[0])
+        return replace(location, filesystem=getattr(pyarrow.fs, _FILESYSTEMS[store])(**options))
 
 
-def _options(given: StorageOptions) -> dict[str, Any]:
-    options = {**(given or {})}
-    options |= options.pop("client_kwargs", {})
-    bare = {re.sub("^(aws|azure|google)_", "", name.lower()): v for name, v in options.items()}
-    return {_OPTION_NAMES.get(name, name): v for name, v in bare.items() if name != "allow_http"}
+def _options(store: str, given: dict[str, Any]) -> dict[str, Any]:
+    """As pyarrow takes them, with what the environment adds."""
+    # Its constructors have no signature to inspect, but the docstring lists their arguments.
+    known = re.findall(r"(?m)^(\w+) ?: ", getattr(pyarrow.fs, _FILESYSTEMS[store]).__doc__)
+    options: dict[str, Any] = {}
+    for (owner, name), variables in _VARIABLES.items():
+        if owner == store and (value := next(filter(None, map(os.getenv, variables)), None)):
+            options[name] = value
+    given |= given.pop("client_kwargs", None) or {}
+    for spelled, value in given.items():
+        bare = re.sub("^(aws|azure|google)_", "", spelled.lower())
+        if value is not None and bare != "allow_http":
+            if (name := _OWN_NAMES.get(bare, bare)) not in known:
+                raise FrametreeError(
+                    f"{store}:// has no storage option {spelled!r}. It takes {', '.join(known)}."
+                )
+            options[name] = _from_text(name, value) if isinstance(value, str) else value
+    if store == "az" and "account_name" not in options:
+        raise FrametreeError("An az:// URL needs the storage option account_name.")
+    if "://" in options.get("endpoint_override", ""):
+        options["scheme"], options["endpoint_override"] = options["endpoint_override"].split(
+            "://", 1
+        )
+    return options
 
 
-def _filesystem(store: str, path: str, options: dict[str, Any]) -> Any:
-    if store == "az":
-        options.setdefault("account_name", os.environ.get("AZURE_STORAGE_ACCOUNT_NAME"))
-        if not options["account_name"]:
-            raise FrametreeError("An az:// URL needs the storage option account_name.")
-        return pyarrow.fs.AzureFileSystem(**options)
-    if store == "gs":
-        return pyarrow.fs.GcsFileSystem(**options)
-    if endpoint := options.get("endpoint_override") or os.environ.get("AWS_ENDPOINT_URL"):
-        options.setdefault("scheme", urlsplit(endpoint).scheme if "://" in endpoint else "https")
-        options["endpoint_override"] = endpoint.rpartition("://")[2]
-    elif "region" not in options:
-        options["region"] = pyarrow.fs.resolve_s3_region(path.partition("/")[0])
-    return pyarrow.fs.S3FileSystem(**options)
+def _from_text(name: str, text: str) -> Any:
+    """polars and the command line give every option as text."""
+    if name.endswith(("_timeout", "_frequency")) and re.fullmatch(r"\d+(\.\d+)?s?", text):
+        return (float if "." in text else int)(text.removesuffix("s"))
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ _DELTA_OPTIONS = {
     "secret_key": "secret_access_key",
     "endpoint_override": "endpoint_url",
     "anonymous": "skip_signature",
+    "request_timeout": "timeout",
 }
 
 
@@ -71,8 +72,11 @@ def is_delta(root: Location) -> bool:
 def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source:
     deltalake = require("deltalake", "delta")
     options = {_DELTA_OPTIONS.get(name, name): str(value) for name, value in root.options.items()}
-    if options.get("endpoint_url", "").startswith("http://"):
-        options["allow_http"] = "true"
+    for name in options.keys() & {"timeout", "connect_timeout"}:
+        options[name] = f"{round(1000 * float(options[name]))}ms"
+    if endpoint := options.get("endpoint_url"):
+        url = f"{options.pop('scheme', 'https')}://{endpoint}"
+        options |= {"endpoint_url": url, "allow_http": str(url.startswith("http:"))}
     with root.failing(as_what=" as a Delta table"):
         table = deltalake.DeltaTable(str(root), storage_options=options or None)
     return from_delta(table, wanted, pyarrow.fs.SubTreeFileSystem(root.path, root.filesystem))
@@ -83,7 +87,7 @@ def from_delta(table: Any, wanted: Sequence[Feature] | None, filesystem: Any = N
         dataset = table.to_pyarrow_dataset(filesystem=filesystem)
     except require("deltalake.exceptions", "delta").DeltaError as error:
         raise FrametreeError(
-            f"Cannot read this Delta table: {error} Pass pl.scan_delta(...), a LazyFrame."
+            f"Cannot read this Delta table: {error} Pass DeltaTable(path).scan() as the data."
         ) from None
     # The log gives files in no fixed order, and random folds depend on the order of rows.
     return from_dataset(dataset, wanted, sorted(dataset.get_fragments(), key=lambda f: f.path))

@@ -347,3 +347,40 @@ def test_json_as_python_writes_it(name):
     assert textbook(name, "x") == textbook(expected, "x")
     assert main(["predict", "tree.parquet", name, "-o", "out.parquet"]) == 0
     assert pl.read_parquet("out.parquet").drop("prediction").equals(expected)
+
+
+def test_the_remedy_for_a_delta_table_with_column_mapping():
+    write("delta/p.parquet", ROWS.rename({"x": "col-1", "y": "col-2"}))
+    fields = [
+        {
+            "name": name,
+            "type": kind,
+            "nullable": True,
+            "metadata": {
+                "delta.columnMapping.id": place,
+                "delta.columnMapping.physicalName": f"col-{place}",
+            },
+        }
+        for place, name, kind in ((1, "x", "long"), (2, "y", "double"))
+    ]
+    size = os.path.getsize("delta/p.parquet")
+    actions = {
+        "protocol": {"minReaderVersion": 2, "minWriterVersion": 5},
+        "metaData": {
+            "id": "1",
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": json.dumps({"type": "struct", "fields": fields}),
+            "partitionColumns": [],
+            "configuration": {"delta.columnMapping.mode": "name"},
+        },
+        "add": {"path": "p.parquet", "size": size, "partitionValues": {}}
+        | {"modificationTime": 0, "dataChange": True},
+    }
+    Path("delta/_delta_log").mkdir()
+    lines = (json.dumps({kind: action}) for kind, action in actions.items())
+    Path(f"delta/_delta_log/{0:020}.json").write_text("\n".join(lines))
+    with pytest.raises(ft.FrametreeError, match=re.escape("Pass DeltaTable(path).scan()")):
+        textbook("delta")
+    if not hasattr(deltalake.DeltaTable, "scan"):
+        pytest.skip("this deltalake cannot read column mapping")
+    assert textbook(deltalake.DeltaTable("delta").scan()) == TREE

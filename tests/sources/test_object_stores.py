@@ -111,3 +111,64 @@ def test_other_stores_get_their_own_filesystem():
     assert (type(azure.filesystem), azure.path) == (pyarrow.fs.AzureFileSystem, "box/a")
     with pytest.raises(ft.FrametreeError, match="Cannot open a https:// URL"):
         locate("https://127.0.0.1/a.csv")
+
+
+@pytest.fixture(scope="module")
+def tables(options):
+    given = {"access_key_id": "dummy", "secret_access_key": SECRET, "allow_http": "true"}
+    given |= {name: options[name] for name in ("region", "endpoint_url")}
+    deltalake.write_deltalake("s3://bucket/lake", FRAME.to_arrow(), storage_options=given)
+    return "s3://bucket/lake", "s3://bucket/parquet"
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"token": None},
+        {"connect_timeout": 5, "request_timeout": 7.5},
+        {"connect_timeout": "5", "request_timeout": "30s"},
+        {"skip_signature": "false"},
+        {"endpoint_url": None, "endpoint_override": "http://{}"},
+        {"endpoint_url": None, "endpoint_override": "{}", "scheme": "http"},
+    ],
+)
+def test_delta_and_parquet_take_the_same_options(more, options, tables):
+    host = options["endpoint_url"].removeprefix("http://")
+    given = options | {k: v.format(host) if isinstance(v, str) else v for k, v in more.items()}
+    assert locate(tables[0], given).options.keys().isdisjoint({"session_token"})
+    for url in tables:
+        assert ft.fit(url, "species", storage_options=given) == ft.fit(FRAME, "species")
+
+
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+def test_the_environment_says_where_s3_is(variable, options, tables, monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+    monkeypatch.setenv(variable, options["endpoint_url"])
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    assert locate(tables[0]).filesystem.region == "eu-west-1"
+    assert locate(tables[0], options).filesystem.region == "us-east-1"
+    for url in tables:
+        assert ft.fit(url, "species") == ft.fit(FRAME, "species")
+
+
+@pytest.mark.parametrize(
+    ("store", "name", "listed"),
+    [
+        ("s3", "use_ssl", "scheme"),
+        ("s3", "max_retries", "retry_strategy"),
+        ("gs", "token", "access_token"),
+        ("az", "connection_string", "account_key"),
+    ],
+)
+def test_an_unknown_option_is_refused_with_the_known_ones(store, name, listed, options):
+    given = {name: SECRET} | (options if store == "s3" else {})
+    with pytest.raises(ft.FrametreeError, match=f"option '{name}'. It takes .*{listed}") as caught:
+        locate(f"{store}://bucket/a", given)
+    assert SECRET not in str(caught.value)
+
+
+def test_a_model_does_not_replace_an_object_of_data(options):
+    with pytest.raises(ft.FrametreeError, match="not a frametree model"):
+        ft.fit(FRAME, "species").save("s3://bucket/csv/island=Dream/p.csv", storage_options=options)
