@@ -49,6 +49,7 @@ class ParquetPart(Part):
         with self._open() as file:
             footer, self.schema = file.metadata, file.schema_arrow
             old_times = [c.path for c in file.schema if c.physical_type == "INT96"]
+            self.logical_types = [c.logical_type.to_json() for c in file.schema]
         # Some writers leave the file's own count at zero.
         self._heights = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         self.rows = sum(self._heights)
@@ -187,7 +188,8 @@ def open_part(file: File) -> Part:
         with location.failing(as_what=" as ORC"):
             dataset = ds.dataset(location.path, format="orc", filesystem=location.filesystem)
         return FragmentPart(location, next(dataset.get_fragments()), dataset.schema)
-    if read := {"jsonl": pl.read_ndjson, "json": pl.read_json}.get(file.format):
+    if file.format in ("jsonl", "json"):
+        read = pl.read_ndjson if file.format == "jsonl" else pl.read_json
         content = _NOT_FINITE.sub(lambda m: m[1] + _STAND_INS[m[2]], _json_content(location))
         with location.failing(as_what=" as JSON Lines" if file.format == "jsonl" else " as JSON"):
             frame = read(content, infer_schema_length=None)

@@ -1,5 +1,6 @@
 """Write scored rows in the format that the file's name asks for."""
 
+import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from frametree.errors import FrametreeError, listing
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import COMPRESSIONS, compression_of, format_of, format_suffix
 from frametree.sources.json_lines import write_json_lines
-from frametree.sources.parts import IpcPart
+from frametree.sources.parts import IpcPart, ParquetPart
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE
 from frametree.sources.text import TextTable
@@ -114,13 +115,37 @@ def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, stream: IO[bytes]) 
 
     tables = itertools.starmap(joined, pairs)
     schema = next(tables).schema
-    if kind == "parquet":
-        writer = pq.ParquetWriter(stream, schema, compression="zstd")
-    else:
-        writer = pa.ipc.new_file(stream, schema, options=pa.ipc.IpcWriteOptions(compression="zstd"))
-    with writer:
+    if kind == "ipc":
+        options = pa.ipc.IpcWriteOptions(compression="zstd")
+        with pa.ipc.new_file(stream, schema, options=options) as writer:
+            for table in tables:
+                writer.write_table(table)
+        return
+    types = first.logical_types if isinstance(first := files.parts[0], ParquetPart) else []
+    has_order = not any('"Interval"' in logical for logical in types)
+    content = io.BytesIO()
+    with pq.ParquetWriter(
+        content, schema, compression="zstd", write_statistics=has_order
+    ) as writer:
         for table in tables:
             writer.write_table(table)
+            stream.write(content.getvalue())
+            content.truncate(content.seek(0))
+    stream.write(_with_types(content.getvalue(), types))
+
+
+def _with_types(end: bytes, types: list[str]) -> bytes:
+    """Restore INTERVAL and TIMETZ, which pyarrow cannot write, in the Thrift of a file's footer."""
+    start = at = len(end) - 8 - int.from_bytes(end[-8:-4], "little")
+    edited = bytearray(end[:-8])
+    for logical, column in zip(types, pq.read_metadata(io.BytesIO(end)).schema, strict=False):
+        name = re.compile(rb"(?s)[\x15\x25][\0\2\4]\x18..??" + re.escape(column.name.encode()))
+        at = next(name.finditer(edited, at)).end()
+        if '"Interval"' in logical:  # field 6 is 21, and any next field counts on from it
+            edited[at : at + 1] = 0x25, 2 * 21, max(edited[at] - 0x20, 0)
+        elif '"Time","isAdjustedToUTC":true' in logical:
+            edited[edited.index(b"\x7c", at) + 1] = 0x11
+    return bytes(edited) + (len(edited) - start).to_bytes(4, "little") + b"PAR1"
 
 
 def _decoded(table: pa.Table) -> pa.Table:

@@ -384,3 +384,19 @@ def test_the_remedy_for_a_delta_table_with_column_mapping():
     if not hasattr(deltalake.DeltaTable, "scan"):
         pytest.skip("this deltalake cannot read column mapping")
     assert textbook(deltalake.DeltaTable("delta").scan()) == TREE
+
+
+@pytest.mark.parametrize("ids", ["", ", FIELD_IDS 'auto'"])
+@pytest.mark.parametrize("rows", [0, 300_000])
+def test_duckdbs_own_types_pass_through(rows, ids):
+    odd = f"""to_days(x::INT) + INTERVAL 1 MONTH AS "{"é" * 70}", TIME '10:00' AS t,
+        TIMETZ '12:00:00+00' AS tz, [INTERVAL 2 HOUR, NULL] AS l, {{'s': tz, 'b': t}} AS s"""
+    duckdb.sql(
+        f"COPY (SELECT x, {odd} FROM range({rows}) r(x)) TO 'in.parquet' (FORMAT parquet{ids})"
+    )
+    assert main(["predict", "tree.parquet", "in.parquet", "-o", "out.parquet"]) == 0
+    before = duckdb.sql("FROM 'in.parquet'")
+    after = duckdb.sql("SELECT * EXCLUDE prediction FROM 'out.parquet'")
+    assert after.types == before.types
+    assert (len(after), len(after.except_(before))) == (rows, 0)
+    assert pq.read_table("out.parquet").drop(["prediction"]).equals(pq.read_table("in.parquet"))
