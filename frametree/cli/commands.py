@@ -19,10 +19,9 @@ from frametree.precompile import VARIANTS, precompile
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import compression_of, format_suffix, open_stream
 from frametree.sources.inputs import open_source
-from frametree.sources.locations import Location, locate, replacing
+from frametree.sources.locations import Location, locate, read_stdin, replacing
 from frametree.sources.paths import Paths
 from frametree.sources.source import Source, reading
-from frametree.sources.stdin import read_stdin
 from frametree.sources.text import TextTable
 from frametree.sources.text_file import TextOptions
 from frametree.sources.writing import output_format, spreadsheet_text, write_adding

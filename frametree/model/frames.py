@@ -15,10 +15,10 @@ from frametree.features.feature import Feature, col
 from frametree.features.reading import accepts, read
 from frametree.sources.file_table import FileTable
 from frametree.sources.inputs import Data, open_source
+from frametree.sources.locations import OneFile
 from frametree.sources.parts import Part
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE, Source
-from frametree.sources.stdin import OneFile
 
 # A LazyFrame keeps its own columns beside the answer, unless they would bear the same names.
 Answer = Literal["series", "frame", "frame alone"]

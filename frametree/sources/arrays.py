@@ -68,11 +68,8 @@ _Column = tuple[pl.Series, pl.Series | None]
 
 
 def _offset_of(values: Any) -> str | None:
-    kind = (
-        getattr(values.dtype, "pyarrow_dtype", values.dtype)
-        if isinstance(values, pd.Series)
-        else values.type
-    )
+    is_pandas = isinstance(values, pd.Series)
+    kind = getattr(values.dtype, "pyarrow_dtype", values.dtype) if is_pandas else values.type
     zone = getattr(kind, "tz", None) or ""
     name = zone if isinstance(zone, str) else pa.lib.tzinfo_to_string(zone)
     return name if name.startswith(("+", "-")) else None

@@ -141,20 +141,17 @@ def _walk(folder: Location, pattern: list[str], ancestors: tuple[str, ...] = ())
     _refuse_a_table(folder, entries)
     is_deep = pattern[0] == "**"
     wanted, *rest = (pattern[1:] or ["*"]) if is_deep else pattern
-    has_files = any(
-        kind == FileType.File and not _is_hidden(name) for name, kind in entries.items()
-    )
+    has_files = any(k == FileType.File and not _is_hidden(n) for n, k in entries.items())
     for name, kind in entries.items():
         entry = folder.at(f"{folder.path}/{name}")
-        matches = fnmatch.fnmatchcase(name, wanted) and (
-            not _is_hidden(name) or wanted[0] == name[0]
-        )
+        is_shown = not _is_hidden(name)
+        matches = fnmatch.fnmatchcase(name, wanted) and (is_shown or wanted[0] == name[0])
         if kind == FileType.NotFound and matches:
             raise FrametreeError(f"Cannot read {entry}: it is a broken link.")
         if kind == FileType.File and matches and not rest:
             yield entry.path
         if kind == FileType.Directory:
-            if is_deep and not _is_hidden(name):
+            if is_deep and is_shown:
                 yield from _walk(entry, pattern, ancestors)
             # A pattern that ends at partitions, or at nothing but folders, takes what they hold.
             if matches and (rest or (not is_deep and ("=" in name or not has_files))):

@@ -1,15 +1,17 @@
-"""A path or a URL, as a pyarrow filesystem and a path within it."""
+"""A path, a URL or stdin, as a pyarrow filesystem and a path within it."""
 
 import contextlib
+import mmap
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.fs
@@ -19,9 +21,8 @@ from frametree.errors import FrametreeError, listing
 StorageOptions = Mapping[str, Any] | None
 PathLike = str | os.PathLike[str]
 
-_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"} | dict.fromkeys(
-    ("az", "abfs", "abfss"), "az"
-)
+_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
+_STORES |= {"az": "az", "abfs": "az", "abfss": "az"}
 _FILESYSTEMS = {"s3": "S3FileSystem", "gs": "GcsFileSystem", "az": "AzureFileSystem"}
 # What pandas and polars call pyarrow's options.
 _OTHER_NAMES = {
@@ -40,6 +41,7 @@ _VARIABLES = {
     ("s3", "region"): ("AWS_REGION", "AWS_DEFAULT_REGION"),
     ("az", "account_name"): ("AZURE_STORAGE_ACCOUNT_NAME",),
 }
+_FIRST_BYTES = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _SECRET = re.compile("key|secret|token|password")
 
 
@@ -86,9 +88,8 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
     scheme = found[1].lower() if (found := re.match(r"([A-Za-z][\w+]+)://", text)) else ""
     if scheme in ("", "file"):
         local = pyarrow.fs.FileSystem.from_uri(text)[1] if scheme else text
-        return Location(
-            pyarrow.fs.LocalFileSystem(), Path(local).expanduser().absolute().as_posix()
-        )
+        local = Path(local).expanduser().absolute().as_posix()
+        return Location(pyarrow.fs.LocalFileSystem(), local)
     if scheme not in _STORES:
         raise FrametreeError(f"Cannot open a {scheme}:// URL, only {listing([*_STORES, 'file'])}.")
     store, rest, given = _STORES[scheme], text[len(scheme) + 3 :], {**(storage_options or {})}
@@ -124,10 +125,8 @@ def _options(store: str, given: dict[str, Any]) -> dict[str, Any]:
             options[name] = _from_text(name, value) if isinstance(value, str) else value
     if store == "az" and "account_name" not in options:
         raise FrametreeError("An az:// URL needs the storage option account_name.")
-    if "://" in options.get("endpoint_override", ""):
-        options["scheme"], options["endpoint_override"] = options["endpoint_override"].split(
-            "://", 1
-        )
+    if "://" in (endpoint := options.get("endpoint_override", "")):
+        options["scheme"], options["endpoint_override"] = endpoint.split("://", 1)
     return options
 
 
@@ -176,3 +175,39 @@ def _renaming(location: Location) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+class OneFile(NamedTuple):
+    """As much of a pyarrow filesystem as it takes to read one file."""
+
+    content: pa.Buffer
+
+    def get_file_info(self, path: str) -> Any:
+        return pyarrow.fs.FileInfo(path, pyarrow.fs.FileType.File, size=self.content.size)
+
+    def open_input_file(self, path: str) -> Any:
+        return pa.BufferReader(self.content)
+
+    def open_input_stream(self, path: str, compression: str | None) -> Any:
+        """With no name to go by, a compression is known by its first bytes."""
+        start = self.content[:10].to_pybytes()
+        found = (name for first, name in _FIRST_BYTES.items() if start.startswith(first))
+        return pa.input_stream(self.content, next(found, None))
+
+
+class _Stdin(Location):
+    def __str__(self) -> str:
+        return "stdin"
+
+
+def read_stdin() -> Location:
+    """The copy on disk has no name, so not even a killed process leaves it behind."""
+    if sys.stdin is None:
+        raise FrametreeError("stdin is closed.")
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(sys.stdin.buffer, copy)
+        copy.flush()
+        if not copy.tell():
+            raise FrametreeError("stdin is empty.")
+        content = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+    return _Stdin(OneFile(pa.py_buffer(content)), "stdin", store="stdin")

@@ -26,6 +26,7 @@ Span = tuple[int, int]  # an offset and a length, in rows
 class Part:
     schema: pa.Schema
     rows: int | None = None  # if that is known without reading them
+    as_what = ""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -39,10 +40,12 @@ class Part:
         return [None]
 
     def failing(self) -> contextlib.AbstractContextManager[None]:
-        return self.location.failing()
+        return self.location.failing(as_what=self.as_what)
 
 
 class ParquetPart(Part):
+    as_what = " as Parquet"
+
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._int96_unit = "us"
@@ -86,9 +89,6 @@ class ParquetPart(Part):
             offset += height
         return spans
 
-    def failing(self) -> contextlib.AbstractContextManager[None]:
-        return self.location.failing(as_what=" as Parquet")
-
     @contextlib.contextmanager
     def _open(self, int96_unit: str | None = None) -> Iterator[pq.ParquetFile]:
         with self.failing(), self.location.filesystem.open_input_file(self.location.path) as file:
@@ -107,14 +107,15 @@ class ParquetPart(Part):
             for pair in zip(*(f.iter_batches(columns=flat) for f in (coarse, fine)), strict=True):
                 for micro, nano in zip(*(batch.columns for batch in pair), strict=True):
                     # Times past 2262 wrap around, and both of these wrap alike.
-                    if pc.any(
-                        pc.not_equal(pc.multiply(micro.view("int64"), 1000), nano.view("int64"))
-                    ).as_py():
+                    widened = pc.multiply(micro.view("int64"), 1000)
+                    if pc.any(pc.not_equal(widened, nano.view("int64"))).as_py():
                         return True
         return False
 
 
 class IpcPart(Part):
+    as_what = " as Arrow IPC"
+
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         with self._open() as reader:
@@ -122,18 +123,13 @@ class IpcPart(Part):
 
     def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
         with self._open() as reader:
-            is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
-            yield from (
-                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-            )
+            if isinstance(reader, pa.ipc.RecordBatchFileReader):
+                reader = map(reader.get_batch, range(reader.num_record_batches))
+            yield from reader
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
-        location = self.location
-        with (
-            location.failing(as_what=" as Arrow IPC"),
-            location.filesystem.open_input_file(location.path) as file,
-        ):
+        with self.failing(), self.location.filesystem.open_input_file(self.location.path) as file:
             is_file = file.read(6) == b"ARROW1"
             file.seek(0)
             yield pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)

@@ -41,15 +41,14 @@ class Paths:
     text: TextOptions = field(default_factory=TextOptions)
 
     def roots(self) -> list[Location]:
-        return [
-            path if isinstance(path, Location) else locate(path, self.storage_options)
-            for path in self.paths
-        ]
+        options = self.storage_options
+        return [p if isinstance(p, Location) else locate(p, options) for p in self.paths]
 
 
 def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
     roots = paths.roots()
-    if len(roots) == 1 and is_delta(roots[0]):
+    kinds = (kind_at(roots[0], name) for name in ("", "_delta_log"))
+    if len(roots) == 1 and all(kind == pyarrow.fs.FileType.Directory for kind in kinds):
         return _from_delta_path(roots[0], wanted)
     return from_files(find_files(roots), paths.text, wanted)
 
@@ -62,11 +61,6 @@ def from_files(files: list[File], options: TextOptions, wanted: Sequence[Feature
         return TextTable(cells, partitions, wanted).source()
     with Workers() as workers:
         return FileTable(workers.map(open_part, files), partitions, wanted).source()
-
-
-def is_delta(root: Location) -> bool:
-    kinds = (kind_at(root, name) for name in ("", "_delta_log"))
-    return all(kind == pyarrow.fs.FileType.Directory for kind in kinds)
 
 
 def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source:
@@ -99,10 +93,8 @@ def from_dataset(
     if fragments is None and dataset._scan_options:  # its fragments know nothing of its filter
         return from_arrow(dataset.scanner().to_reader(), "lazy")
     parts: list[Part] = [
-        FragmentPart(
-            Location(None, getattr(fragment, "path", "the dataset")), fragment, dataset.schema
-        )
-        for fragment in fragments or dataset.get_fragments()
+        FragmentPart(Location(None, getattr(own, "path", "the dataset")), own, dataset.schema)
+        for own in fragments or dataset.get_fragments()
     ]
     parts = parts or [WholePart(Location(None, "the dataset"), empty_table(dataset.schema))]
     return FileTable(parts, [], wanted).source()

@@ -44,10 +44,8 @@ def _wider(earlier: pa.Field, field: pa.Field, first: Part, part: Part) -> pa.Da
         schemas = [pa.schema({"": kind}) for kind in alike]
         wider = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
-        one, other = (
-            from_array(pa.nulls(0, kind))[0].dtype
-            for kind in (first.schema.field(field.name).type, b)
-        )
+        kinds = first.schema.field(field.name).type, b
+        one, other = (from_array(pa.nulls(0, kind))[0].dtype for kind in kinds)
         raise FrametreeError(
             f"Column {field.name!r} is {one} in {first.location} but {other} in {part.location}. "
             "Give it one kind."
@@ -59,10 +57,7 @@ def _wider(earlier: pa.Field, field: pa.Field, first: Part, part: Part) -> pa.Da
 def declared_order(parts: Sequence[Part], name: str) -> pl.Enum:
     """The order that agrees with every file's own."""
     orders = {tuple(order): None for part in parts for order in _orders(part, name)}
-    first_seen = {
-        level: place for place, level in enumerate(dict.fromkeys(itertools.chain(*orders)))
-    }
-    sorter = graphlib.TopologicalSorter(dict.fromkeys(first_seen, ()))
+    sorter = graphlib.TopologicalSorter(dict.fromkeys(itertools.chain(*orders), ()))
     for order in orders:
         for lower, higher in itertools.pairwise(order):
             sorter.add(higher, lower)

@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 from frametree.errors import FrametreeError, listing
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import COMPRESSIONS, compression_of, format_of, format_suffix
-from frametree.sources.json_lines import write_json_lines
-from frametree.sources.parts import IpcPart, ParquetPart
+from frametree.sources.parts import IpcPart, JsonLinesPart, ParquetPart
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE
 from frametree.sources.text import TextTable
@@ -22,6 +21,7 @@ from frametree.wording import either
 
 # A sign alone, or before a number or plain words. A1 is a cell, and brackets call a function.
 _HARMLESS_SIGN = re.compile(r"[+-]+|[+-][\d.,]+(e[+-]?\d+)?%?|[+-](?!.*[a-z]\d)[\w .,%]*", re.I)
+_Pairs = Iterator[tuple[pa.Table, pl.DataFrame]]  # stored rows, and the columns to add to them
 
 
 def spreadsheet_text(text: str) -> str:
@@ -59,12 +59,9 @@ def write_adding(
     if (kind := output_format(name)) == "text":
         _write_text(files, pairs, format_suffix(name), stream)
     elif kind == "jsonl":
-        write_json_lines(files, pairs, stream)
+        _write_json_lines(files, pairs, stream)
     else:
         _write_arrow(files, pairs, kind, stream)
-
-
-_Pairs = Iterator[tuple[pa.Table, pl.DataFrame]]
 
 
 def _write_text(files: FileTable, pairs: _Pairs, suffix: str, stream: IO[bytes]) -> None:
@@ -81,12 +78,13 @@ def _write_text(files: FileTable, pairs: _Pairs, suffix: str, stream: IO[bytes])
                 stream, include_header=not index, separator=separator, decimal_comma=commas
             )
         except pl.exceptions.PolarsError:
-            if unfit := [column.name for column in rows if not _fits_in_text(column)]:
-                raise FrametreeError(
-                    f"A text file cannot hold the values of {listing(unfit)}. "
-                    "Write .parquet or .arrow instead."
-                ) from None
+            _refuse_unfit(rows, _fits_in_text, "A text file cannot hold the")
             raise
+
+
+def _refuse_unfit(rows: pl.DataFrame, fits: Callable[[pl.Series], bool], lead: str) -> None:
+    if unfit := [column.name for column in rows if not fits(column.alias(""))]:
+        raise FrametreeError(f"{lead} values of {listing(unfit)}. Write .parquet or .arrow.")
 
 
 def _fits_in_text(column: pl.Series) -> bool:
@@ -104,9 +102,8 @@ def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, stream: IO[bytes]) 
 
     def joined(stored: pa.Table, new: pl.DataFrame) -> pa.Table:
         if isinstance(files, TextTable):
-            stored = files.typed(stored, stored.column_names, as_stored=True).to_arrow(
-                compat_level=pl.CompatLevel.oldest()
-            )
+            text = files.typed(stored, stored.column_names, as_stored=True)
+            stored = text.to_arrow(compat_level=pl.CompatLevel.oldest())
         stored = stored if keeps_dictionaries else _decoded(stored)
         more = _decoded(new.to_arrow(compat_level=pl.CompatLevel.oldest()))
         for name, values in zip(more.column_names, more.columns, strict=True):
@@ -154,3 +151,34 @@ def _decoded(table: pa.Table) -> pa.Table:
         for f in table.schema
     )
     return table.cast(pa.schema(fields, table.schema.metadata))
+
+
+def _write_json_lines(files: FileTable, pairs: _Pairs, stream: IO[bytes]) -> None:
+    parts = [part for part in files.parts if isinstance(part, JsonLinesPart)]
+    if not parts:
+        for stored, new in pairs:
+            stream.write(_as_json(files.typed(stored, stored.column_names, True).hstack(new)))
+        return
+    # A table gives a key one type in every row, so the lines themselves are extended.
+    lines = (line for part in parts for line in part.lines())
+    own = {name for part in parts for name in part.schema.names}
+    partitions = [name for name in files.schema.names if name not in own]
+    for stored, new in pairs:
+        added = pl.DataFrame([*files.typed(stored, partitions, True), *new])
+        for more in _as_json(added).splitlines():
+            start = next(lines).removesuffix(b"}").rstrip()
+            stream.write(start + (b"" if start == b"{" else b",") + more[1:] + b"\n")
+
+
+def _as_json(rows: pl.DataFrame) -> bytes:
+    _refuse_unfit(rows, _fits_in_json, "JSON cannot hold the NaN, infinite or binary")
+    return rows.write_ndjson().encode()
+
+
+def _fits_in_json(values: pl.Series) -> bool:
+    """polars would write null for a float that is not finite."""
+    if isinstance(values.dtype, pl.List | pl.Array):
+        return _fits_in_json(values.explode(empty_as_null=False))
+    if isinstance(values.dtype, pl.Struct):
+        return all(_fits_in_json(field.alias("")) for field in values.struct.unnest())
+    return values.is_finite().all() if values.dtype.is_float() else values.dtype != pl.Binary
