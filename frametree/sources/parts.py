@@ -1,6 +1,8 @@
 """One file of a table, read through pyarrow wherever it lies."""
 
 import contextlib
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,12 +17,16 @@ from frametree.sources.files import File, open_stream
 from frametree.sources.locations import Location
 
 _BUFFER_BYTES = 1 << 20  # without a buffer, pyarrow holds a column's whole row group
+# Everything up to the next NaN or Infinity outside a string, as Python's json module writes them.
+_NOT_FINITE = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+")*+)(NaN|Infinity|)')
+_STAND_INS = {b"NaN": b"null", b"Infinity": repr(sys.float_info.max).encode(), b"": b""}
 Span = tuple[int, int]  # an offset and a length, in rows
 
 
 class Part:
     schema: pa.Schema
     rows: int | None = None  # if that is known without reading them
+    as_what = ""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -34,16 +40,19 @@ class Part:
         return [None]
 
     def failing(self) -> contextlib.AbstractContextManager[None]:
-        return self.location.failing()
+        return self.location.failing(as_what=self.as_what)
 
 
 class ParquetPart(Part):
+    as_what = " as Parquet"
+
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._int96_unit = "us"
         with self._open() as file:
             footer, self.schema = file.metadata, file.schema_arrow
             old_times = [c.path for c in file.schema if c.physical_type == "INT96"]
+            self.logical_types = [c.logical_type.to_json() for c in file.schema]
         # Some writers leave the file's own count at zero.
         self._heights = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         self.rows = sum(self._heights)
@@ -80,9 +89,6 @@ class ParquetPart(Part):
             offset += height
         return spans
 
-    def failing(self) -> contextlib.AbstractContextManager[None]:
-        return self.location.failing(as_what=" as Parquet")
-
     @contextlib.contextmanager
     def _open(self, int96_unit: str | None = None) -> Iterator[pq.ParquetFile]:
         with self.failing(), self.location.filesystem.open_input_file(self.location.path) as file:
@@ -101,14 +107,15 @@ class ParquetPart(Part):
             for pair in zip(*(f.iter_batches(columns=flat) for f in (coarse, fine)), strict=True):
                 for micro, nano in zip(*(batch.columns for batch in pair), strict=True):
                     # Times past 2262 wrap around, and both of these wrap alike.
-                    if pc.any(
-                        pc.not_equal(pc.multiply(micro.view("int64"), 1000), nano.view("int64"))
-                    ).as_py():
+                    widened = pc.multiply(micro.view("int64"), 1000)
+                    if pc.any(pc.not_equal(widened, nano.view("int64"))).as_py():
                         return True
         return False
 
 
 class IpcPart(Part):
+    as_what = " as Arrow IPC"
+
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         with self._open() as reader:
@@ -116,18 +123,13 @@ class IpcPart(Part):
 
     def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
         with self._open() as reader:
-            is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
-            yield from (
-                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-            )
+            if isinstance(reader, pa.ipc.RecordBatchFileReader):
+                reader = map(reader.get_batch, range(reader.num_record_batches))
+            yield from reader
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
-        location = self.location
-        with (
-            location.failing(as_what=" as Arrow IPC"),
-            location.filesystem.open_input_file(location.path) as file,
-        ):
+        with self.failing(), self.location.filesystem.open_input_file(self.location.path) as file:
             is_file = file.read(6) == b"ARROW1"
             file.seek(0)
             yield pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
@@ -169,7 +171,7 @@ class JsonLinesPart(WholePart):
 
 
 def _json_content(location: Location) -> bytes:
-    with location.failing(as_what=" as JSON Lines"), open_stream(location) as stream:
+    with location.failing(as_what=" as JSON"), open_stream(location) as stream:
         return bytes(stream.read().removeprefix(b"\xef\xbb\xbf"))
 
 
@@ -182,14 +184,19 @@ def open_part(file: File) -> Part:
         with location.failing(as_what=" as ORC"):
             dataset = ds.dataset(location.path, format="orc", filesystem=location.filesystem)
         return FragmentPart(location, next(dataset.get_fragments()), dataset.schema)
-    if file.format == "jsonl":
-        with location.failing(as_what=" as JSON Lines"):
-            frame = pl.read_ndjson(_json_content(location), infer_schema_length=None)
+    if file.format in ("jsonl", "json"):
+        read = pl.read_ndjson if file.format == "jsonl" else pl.read_json
+        content = _NOT_FINITE.sub(lambda m: m[1] + _STAND_INS[m[2]], _json_content(location))
+        with location.failing(as_what=" as JSON Lines" if file.format == "jsonl" else " as JSON"):
+            frame = read(content, infer_schema_length=None)
             frame = frame.cast(pl.Schema({n: _for_arrow(kind) for n, kind in frame.schema.items()}))
-        return JsonLinesPart(location, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+        infinite = {sign * sys.float_info.max: sign * float("inf") for sign in (1, -1)}
+        frame = frame.with_columns(pl.col(pl.Float64).replace(infinite))
+        table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+        return (JsonLinesPart if file.format == "jsonl" else WholePart)(location, table)
     raise FrametreeError(
         f"{location} is of a type that frametree does not read. It reads Parquet, Arrow IPC, ORC, "
-        "CSV, TSV, JSON Lines and .xlsx. Read it with another library, and pass the frame."
+        "CSV, TSV, JSON, .xlsx and .xls. Read it with another library, and pass the frame."
     )
 
 

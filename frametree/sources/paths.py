@@ -28,6 +28,7 @@ _DELTA_OPTIONS = {
     "secret_key": "secret_access_key",
     "endpoint_override": "endpoint_url",
     "anonymous": "skip_signature",
+    "request_timeout": "timeout",
 }
 
 
@@ -40,21 +41,21 @@ class Paths:
     text: TextOptions = field(default_factory=TextOptions)
 
     def roots(self) -> list[Location]:
-        return [
-            path if isinstance(path, Location) else locate(path, self.storage_options)
-            for path in self.paths
-        ]
+        options = self.storage_options
+        return [p if isinstance(p, Location) else locate(p, options) for p in self.paths]
 
 
 def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
     roots = paths.roots()
-    if len(roots) == 1 and is_delta(roots[0]):
+    kinds = (kind_at(roots[0], name) for name in ("", "_delta_log"))
+    if len(roots) == 1 and all(kind == pyarrow.fs.FileType.Directory for kind in kinds):
         return _from_delta_path(roots[0], wanted)
     return from_files(find_files(roots), paths.text, wanted)
 
 
 def from_files(files: list[File], options: TextOptions, wanted: Sequence[Feature] | None) -> Source:
-    partitions, is_fit = [file.partitions for file in files], wanted is None
+    needed, is_fit = {feature.source for feature in wanted or ()}, wanted is None
+    partitions = [{k: v for k, v in f.above.items() if k in needed} | f.partitions for f in files]
     if reader := {"text": TextFile, "excel": Sheet}.get(files[0].format):
         cells = [reader(file.location, options, is_fit) for file in files]
         return TextTable(cells, partitions, wanted).source()
@@ -62,16 +63,14 @@ def from_files(files: list[File], options: TextOptions, wanted: Sequence[Feature
         return FileTable(workers.map(open_part, files), partitions, wanted).source()
 
 
-def is_delta(root: Location) -> bool:
-    kinds = (kind_at(root, name) for name in ("", "_delta_log"))
-    return all(kind == pyarrow.fs.FileType.Directory for kind in kinds)
-
-
 def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source:
     deltalake = require("deltalake", "delta")
     options = {_DELTA_OPTIONS.get(name, name): str(value) for name, value in root.options.items()}
-    if options.get("endpoint_url", "").startswith("http://"):
-        options["allow_http"] = "true"
+    for name in options.keys() & {"timeout", "connect_timeout"}:
+        options[name] = f"{round(1000 * float(options[name]))}ms"
+    if endpoint := options.get("endpoint_url"):
+        url = f"{options.pop('scheme', 'https')}://{endpoint}"
+        options |= {"endpoint_url": url, "allow_http": str(url.startswith("http:"))}
     with root.failing(as_what=" as a Delta table"):
         table = deltalake.DeltaTable(str(root), storage_options=options or None)
     return from_delta(table, wanted, pyarrow.fs.SubTreeFileSystem(root.path, root.filesystem))
@@ -82,7 +81,7 @@ def from_delta(table: Any, wanted: Sequence[Feature] | None, filesystem: Any = N
         dataset = table.to_pyarrow_dataset(filesystem=filesystem)
     except require("deltalake.exceptions", "delta").DeltaError as error:
         raise FrametreeError(
-            f"Cannot read this Delta table: {error} Pass pl.scan_delta(...), a LazyFrame."
+            f"Cannot read this Delta table: {error} Pass DeltaTable(path).scan() as the data."
         ) from None
     # The log gives files in no fixed order, and random folds depend on the order of rows.
     return from_dataset(dataset, wanted, sorted(dataset.get_fragments(), key=lambda f: f.path))
@@ -94,10 +93,8 @@ def from_dataset(
     if fragments is None and dataset._scan_options:  # its fragments know nothing of its filter
         return from_arrow(dataset.scanner().to_reader(), "lazy")
     parts: list[Part] = [
-        FragmentPart(
-            Location(None, getattr(fragment, "path", "the dataset")), fragment, dataset.schema
-        )
-        for fragment in fragments or dataset.get_fragments()
+        FragmentPart(Location(None, getattr(own, "path", "the dataset")), own, dataset.schema)
+        for own in fragments or dataset.get_fragments()
     ]
     parts = parts or [WholePart(Location(None, "the dataset"), empty_table(dataset.schema))]
     return FileTable(parts, [], wanted).source()

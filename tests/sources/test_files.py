@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 import os
 import re
 import sys
@@ -311,3 +312,91 @@ def test_a_column_that_text_cannot_hold_is_named(values, capsys):
     assert main(["predict", "tree.parquet", "data.parquet", "-o", "out.csv"]) == 1
     assert re.search(r"'odd'.*\.parquet", capsys.readouterr().err)
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("marker", ["_spark_metadata/0", "k=1/_committed_12", "k=1/_started_12"])
+def test_files_under_a_log_of_commits_are_refused(marker):
+    write("out/k=1/p.parquet")
+    write(f"out/{marker}")
+    for path in ("out", "out/k=1", "out/*/*.parquet"):
+        with pytest.raises(ft.FrametreeError, match=r"log of commits.*list of paths"):
+            textbook(path)
+    assert textbook([Path("out/k=1/p.parquet").absolute().as_uri()]) == TREE
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_folders_own_key_serves_a_tree_that_needs_it(suffix):
+    for day in (1, 2):
+        write(f"lake/date=2013-02-0{day}/k=a/p.{suffix}", ROWS.with_columns(y=day / 1))
+    tree, top = textbook("lake"), "lake/date=2013-02-02"
+    for path in (top, f"{top}/k=a", f"{top}/*/*", f"{top}/k=a/p.{suffix}"):
+        assert tree.predict(path).collect()["prediction"].to_list() == [2, 2]
+    assert "date" not in passed(top).columns
+    write(f"{top}/k=a/p.{suffix}", ROWS.with_columns(date=datetime.date(2013, 2, 1)))
+    assert tree.predict(top).collect()["prediction"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.json"])
+def test_json_as_python_writes_it(name):
+    values = [1.5, float("nan"), float("inf"), float("-inf")]
+    rows = [{"x": 1, "NaN": 'a "NaN", Infinity \\', "v": value} for value in values]
+    lines = "\n".join(map(json.dumps, rows))
+    Path(name).write_text(lines if name == "rows.jsonl" else "\n" + json.dumps(rows, indent=2))
+    expected = pl.DataFrame(rows).fill_nan(None)
+    assert passed(name).equals(expected)
+    assert textbook(name, "x") == textbook(expected, "x")
+    assert main(["predict", "tree.parquet", name, "-o", "out.parquet"]) == 0
+    assert pl.read_parquet("out.parquet").drop("prediction").equals(expected)
+
+
+def test_the_remedy_for_a_delta_table_with_column_mapping():
+    write("delta/p.parquet", ROWS.rename({"x": "col-1", "y": "col-2"}))
+    fields = [
+        {
+            "name": name,
+            "type": kind,
+            "nullable": True,
+            "metadata": {
+                "delta.columnMapping.id": place,
+                "delta.columnMapping.physicalName": f"col-{place}",
+            },
+        }
+        for place, name, kind in ((1, "x", "long"), (2, "y", "double"))
+    ]
+    size = os.path.getsize("delta/p.parquet")
+    actions = {
+        "protocol": {"minReaderVersion": 2, "minWriterVersion": 5},
+        "metaData": {
+            "id": "1",
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": json.dumps({"type": "struct", "fields": fields}),
+            "partitionColumns": [],
+            "configuration": {"delta.columnMapping.mode": "name"},
+        },
+        "add": {"path": "p.parquet", "size": size, "partitionValues": {}}
+        | {"modificationTime": 0, "dataChange": True},
+    }
+    Path("delta/_delta_log").mkdir()
+    lines = (json.dumps({kind: action}) for kind, action in actions.items())
+    Path(f"delta/_delta_log/{0:020}.json").write_text("\n".join(lines))
+    with pytest.raises(ft.FrametreeError, match=re.escape("Pass DeltaTable(path).scan()")):
+        textbook("delta")
+    if not hasattr(deltalake.DeltaTable, "scan"):
+        pytest.skip("this deltalake cannot read column mapping")
+    assert textbook(deltalake.DeltaTable("delta").scan()) == TREE
+
+
+@pytest.mark.parametrize("ids", ["", ", FIELD_IDS 'auto'"])
+@pytest.mark.parametrize("rows", [0, 300_000])
+def test_duckdbs_own_types_pass_through(rows, ids):
+    odd = f"""to_days(x::INT) + INTERVAL 1 MONTH AS "{"é" * 70}", TIME '10:00' AS t,
+        TIMETZ '12:00:00+00' AS tz, [INTERVAL 2 HOUR, NULL] AS l, {{'s': tz, 'b': t}} AS s"""
+    duckdb.sql(
+        f"COPY (SELECT x, {odd} FROM range({rows}) r(x)) TO 'in.parquet' (FORMAT parquet{ids})"
+    )
+    assert main(["predict", "tree.parquet", "in.parquet", "-o", "out.parquet"]) == 0
+    before = duckdb.sql("FROM 'in.parquet'")
+    after = duckdb.sql("SELECT * EXCLUDE prediction FROM 'out.parquet'")
+    assert after.types == before.types
+    assert (len(after), len(after.except_(before))) == (rows, 0)
+    assert pq.read_table("out.parquet").drop(["prediction"]).equals(pq.read_table("in.parquet"))
