@@ -60,7 +60,7 @@ def _add_lazily(
     for column in columns:
         if not accepts(column, schema[column.source]):  # refuse now, unless it is all missing
             for sample in source.head([column.source], _SAMPLE_ROWS):
-                read(column, sample.to_series())
+                read(column, sample.get_column(column.source))
     added = compute(pl.DataFrame(schema=schema)).schema
     check_nothing_overwritten(added if keep else (), source.stored_schema)
     inputs = [column.source for column in columns]

@@ -52,13 +52,17 @@ def open_trainer(
             yield _in_memory(deque([source.collect(names)]), roles, options, workers, progress)
             return
         _refuse_if_cannot_stream(options)
-        frames = _batches(source, names, budget.shard_rows, progress)
-        held = _read_while_it_fits(frames, budget) if rows is None else deque()
-        if rows is None and sum(frame.height for frame in held) <= budget.rows_in_memory:
-            held.append(select(pl.LazyFrame(schema=source.schema()), names).collect())
-            yield _in_memory(held, roles, options, workers, progress)
-            return
-        batches = itertools.chain(_drain(held), frames)
+        batches: Iterable[pl.DataFrame | DeferredFrame]
+        if source.pieces and rows and not source.files:  # files are read faster in one run
+            batches = _counted(source.deferred(names, budget.shard_rows), rows, progress)
+        else:
+            frames = _batches(source, names, budget.shard_rows, progress)
+            held = _read_while_it_fits(frames, budget) if rows is None else deque()
+            if rows is None and sum(frame.height for frame in held) <= budget.rows_in_memory:
+                held.append(select(pl.LazyFrame(schema=source.schema()), names).collect())
+                yield _in_memory(held, roles, options, workers, progress)
+                return
+            batches = itertools.chain(_drain(held), frames)
         runner = SpillRunner(workers, progress, cleanup.enter_context(spill_file()))
         cleanup.callback(workers.stop)  # no thread may write once the file is closed
         yield Sharded(batches, roles, options, runner, budget, lambda _: sys.maxsize)
@@ -121,6 +125,12 @@ def _batches(
     for frame in source.batches(names, rows):
         progress.advance(frame.height)
         yield frame
+
+
+def _counted(pieces: list[DeferredFrame], rows: int, progress: Progress) -> Iterator[DeferredFrame]:
+    for piece in pieces:
+        progress.advance(rows // len(pieces))
+        yield piece
 
 
 def _read_while_it_fits(batches: Iterator[pl.DataFrame], budget: Budget) -> deque[pl.DataFrame]:

@@ -15,6 +15,7 @@ from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
 from frametree.forks import refuse_if_forked
 from frametree.sources.arrow_input import from_arrow
+from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.pandas_input import from_pandas
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
@@ -59,7 +60,7 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
     if isinstance(data, pl.DataFrame):
         return Source("polars", data)
     if isinstance(data, pl.LazyFrame):
-        return Source("lazy", data)
+        return from_lazy(data)
     names = None if wanted is None else {name_key(column.source) for column in wanted}
     if isinstance(data, pd.DataFrame):
         return from_pandas(data, names)

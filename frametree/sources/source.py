@@ -116,7 +116,8 @@ class Source:
     def head(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         """At most one frame, of the first rows."""
         if self.pieces and not self.files:  # a query in batches would read far ahead
-            return iter([collect_slice(select(self.frame.lazy(), names), 0, rows)])
+            stored = collect_slice(select(self.frame.lazy(), self.stored_names(names)), 0, rows)
+            return iter([self.prepared(stored, names)])
         return itertools.islice(self._frames(names, rows), 1)
 
     def known_rows(self) -> int | None:

@@ -36,7 +36,7 @@ def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) 
             for frame in source.batches([*waiting] or files.schema.names[:1], ROWS_AT_ONCE):
                 add(frame)
             return replace(source, rows=files.rows, notes=files.notes)
-    elif waiting and (files or source.is_held):
+    elif waiting and (files or source.pieces or source.is_held):
         if all(map(add, source.head([*waiting], FIRST_ROWS))):
             frames = source.batches([n for n, s in waiting.items() if s.is_open], ROWS_AT_ONCE)
             all(map(add, _without_first(frames, min(s.rows for s in waiting.values()))))

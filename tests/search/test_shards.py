@@ -20,6 +20,7 @@ from tables import AWKWARD, ROOT, TEXTBOOK, awkward, friedman, messy, penguins, 
 import frametree as ft
 from frametree.search import budget
 from frametree.search.shards import driver
+from frametree.sources.lazy_input import from_lazy
 
 TINY = 30_000  # bytes; shards and finished nodes then have their least size
 
@@ -107,17 +108,17 @@ def test_files_and_one_shot_streams(tmp_path):
     assert textbook(stream, "species", memory_limit=TINY) == expected
 
 
-def test_any_query_streams_each_of_its_rows_once(tmp_path):
-    friedman(3000).write_parquet(tmp_path / "table.parquet")
+def test_only_a_row_by_row_query_is_read_in_slices(tmp_path):
+    friedman(10_000).write_parquet(tmp_path / "table.parquet")
     scan = pl.scan_parquet(tmp_path / "table.parquet")
+    assert from_lazy(scan.with_columns(z=pl.col("x0") * 2)).pieces
     for query in (
-        scan.with_columns(z=pl.col("x0") * 2),
         scan.unique(),
         scan.sort("y"),
-        scan.join(scan.select("y"), "y"),
+        scan.join(scan, "y"),
+        scan.with_columns(pl.col("y").shuffle()),
     ):
-        expected = textbook(query.collect(), max_depth=3)
-        assert textbook(query, max_depth=3, memory_limit=TINY) == expected
+        assert not from_lazy(query).pieces
 
 
 def test_the_source_is_read_once():
