@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -130,15 +130,14 @@ def _parse(spelling: Spelling, values: pl.Series) -> pl.Series:
     plain = values if is_iso else evaluate(values, _plain_form(spelling))
     if kind == "number":
         return _narrowest(plain)
-    found, unit = evaluate(plain, _nanoseconds(kind)), "us"
-    if kind == "time":
-        return found.cast(pl.Int64).cast(pl.Time)
+    found = evaluate(plain, _nanoseconds(kind))
+    is_fine = evaluate(found, (pl.first() % 1000 != 0).any()).item()
+    unit: Literal["ns", "us"] = "ns" if is_fine or kind == "time" else "us"
+    tick, zone = 1 if unit == "ns" else 1000, "UTC" if kind == "instant" else None
+    dtype = {"time": pl.Time(), "duration": pl.Duration(unit)}.get(kind, pl.Datetime(unit, zone))
     if kind == "datetime" and not plain.str.contains(":", literal=True).any():
-        return (found // _DAY).cast(pl.Int32).cast(pl.Date)
-    unit, tick = ("ns", 1) if (found % 1000 != 0).any() else ("us", 1000)
-    zone = "UTC" if kind == "instant" else None
-    dtype = pl.Duration(unit) if kind == "duration" else pl.Datetime(unit, zone)  # type: ignore[arg-type]
-    return (found // tick).cast(pl.Int64, strict=False).cast(dtype)
+        tick, dtype = _DAY, pl.Date()
+    return evaluate(found, (pl.first() // tick).cast(pl.Int64, strict=False).cast(dtype))
 
 
 _plain_form = functools.lru_cache(256)(lambda spelling: plain_form(pl.first(), spelling))
