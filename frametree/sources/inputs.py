@@ -22,7 +22,7 @@ from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
 from frametree.sources.text_columns import for_a_fit, for_a_tree
 from frametree.sources.text_file import TextOptions
-from frametree.text.levels import matching_for, name_key
+from frametree.text.levels import matching_for, matching_for_classes, name_key
 from frametree.text.one_value import BLANKS
 
 Data = Any
@@ -138,8 +138,9 @@ def _tidied(text: pl.Series, has_usual_words: bool) -> pl.Series:
     """Levels stripped, and null for a word that means missing. A fit reads them as the file's."""
     text = text.str.strip_chars(BLANKS).replace("", None)
     distinct = text.drop_nulls().unique()
-    matching = matching_for(distinct, text.has_nulls(), is_declared=False)
-    words = distinct.filter(matching.keys(distinct).is_null())
-    if words.is_empty() or "None" in words:  # which may be the name of a class
+    keys = matching_for(distinct, text.has_nulls(), is_declared=False).keys(distinct)
+    words = distinct.filter(keys.is_null())
+    as_classes = matching_for_classes(distinct.head(100).to_list(), keeps_words=False)
+    if words.is_empty() or as_classes.keys(words).count():  # the column may be the target
         return text
     return text.replace(words, None) if has_usual_words else text.cast(pl.Categorical)

@@ -73,7 +73,7 @@ def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Mat
         return Matching()
     ignores_case = not is_declared and not _are_codes(doubtful, spellings)
     matching = Matching(True, ignores_case, count(ignores_case, True) == count(ignores_case, False))
-    words = {text: key for text in doubtful if (key := matching.key(text)) in matching.missing_keys}
+    words = {t: matching.key(t) for t in doubtful if _LOOSEST.key(t) in _LOOSEST.missing_keys}
     if not is_declared:
         has_gaps |= "" in words.values()
         words = {text: key for text, key in words.items() if key}
@@ -89,7 +89,7 @@ def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Mat
 
 def matching_for_classes(some: list[str], keeps_words: bool) -> Matching:
     """Which words drop a row. None is a likely class, and so is NA among EU and APAC."""
-    are_codes = all(re.fullmatch("(?!YES|NO$)[A-Z]{2,5}", label) for label in some)
+    are_codes = all(re.fullmatch("(?!YES|NO$|TRUE|FALSE)[A-Z]{2,5}", label) for label in some)
     words = {"none", *["na"] * (are_codes and bool(some))}
     words |= {word.lower() for word in MISSING_WORDS if keeps_words}
     return Matching(True, True, level_words=tuple(sorted(words)))

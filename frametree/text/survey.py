@@ -153,6 +153,7 @@ class Survey:
         if not self.fitted and self._is_labels():
             return None
         readers = _agreeing(self._readers, given)
+        readers = [reader for reader in readers if self._are_months(reader)] or readers
         if not readers:
             return self._strays(given)
         spelling = readers[0]
@@ -167,6 +168,13 @@ class Survey:
                 spelling, choice=None if self.is_plain else usual.get(spelling.option)
             )
         return self._doubt(spelling) or Parser(spelling, dtype, self.is_plain)
+
+    def _are_months(self, spelling: Spelling) -> bool:
+        """The first of the month, year after year, is likelier than twelve days of January."""
+        if spelling.kind != "datetime" or not self._disputed:
+            return False
+        days = parse(pl.Series(list(self.sample)), spelling).dt
+        return (days.day() == 1).all() and days.year().n_unique() > 1
 
     def _doubt(self, spelling: Spelling) -> Problem | None:
         years = self._short_years
@@ -247,7 +255,7 @@ class Survey:
             return False
         if len(_units(self.sample)) <= 3:  # as in 5 kg beside 300 g
             has_fractions |= any(_units([stray]) and "." in stray for stray in strays)
-            strays = [stray for stray in strays if not _units([stray])]
+            strays = [stray for stray in strays if not (_units([stray]) or stray.isdigit())]
         amounts = len(parsed) - len(strays)
         are_codes = 2 * sum(bool(_CODE.fullmatch(stray)) for stray in strays) >= max(len(strays), 1)
         if has_fractions:

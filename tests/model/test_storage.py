@@ -270,3 +270,36 @@ def test_saving_keeps_permissions_and_links(tree, tmp_path):
     tree.save(link)
     assert (link.is_symlink(), path.stat().st_mode & 0o777, ft.load(path)) == (True, 0o600, tree)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_model_holds_no_value_of_a_column_that_is_not_an_input():
+    phones = pl.int_range(447_700_900_000, 447_700_900_040, eager=True).shuffle(0)
+    frame = pl.DataFrame({"x": range(40), "phone": phones, "y": np.arange(40) // 20 * 99.0})
+    noisy = frame.with_columns(y=pl.col("y") + pl.col("phone") % 2)
+    grown = ft.fit(noisy, "y", prune=None)
+    for tree in (ft.fit(frame, "y"), grown.prune(leaves=2), ft.fit(frame, "y").refit(frame)):
+        assert tree.inputs == ["x"]
+        assert b"4477009" not in tree.to_arrow().schema.metadata[HEADER]
+
+
+def test_a_column_of_many_levels_keeps_only_those_that_a_split_names():
+    who = np.arange(3000) % 300
+    spelled = [f"é{i}@example.org" if row % 7 else f"É{i}@example.org" for row, i in enumerate(who)]
+    frame = pl.DataFrame({"c": spelled, "y": (who < 3) * 50.0 + (who < 9)})
+    tree = ft.fit(frame, "y", prune=None).prune(leaves=2)
+    table = tree.to_arrow()
+    held = f"{table.to_pydict()}{json.loads(table.schema.metadata[HEADER])}"
+    assert set(re.findall(r"(\d+)@example", held)) == {"0", "1", "2"}
+    assert tree.drift(frame)["unseen_levels"][0] is None
+
+
+def test_a_model_of_format_2_reads_text_as_it_did(tmp_path):
+    tree = ft.load(SAVED / "text_v2.parquet")
+    rows = "plan,fee,day\nmonthly,£9,1/2/2024\n monthly ,9,1/2/2024\nMonthly,£9,1/2/2024\n"
+    (path := tmp_path / "new.csv").write_text(rows + "None,£9,1/2/2024\nNA,£60,1/2/2024\n")
+    assert tree.apply(path).collect()["leaf"].to_list() == [12, 12, 20, 5, 30]  # as 0.2.0 gave
+    frame = pl.DataFrame({"plan": [" monthly ", "monthly", "None", None, "NA"], "fee": 9})
+    frame = frame.with_columns(day=pl.date(2024, 2, 1))
+    assert tree.apply(frame).to_list() == [20, 12, 5, 27, 20]
+    with pytest.raises(ft.FrametreeError, match="no column 'plan'"):
+        tree.apply(frame.rename({"plan": "Plan"}))

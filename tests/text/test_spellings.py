@@ -14,6 +14,8 @@ import frametree as ft
 from frametree.cli import main
 from frametree.search.shards import spill
 from frametree.sources import text_file
+from frametree.text.one_value import rewritten
+from frametree.text.parsing import plain_form
 
 TABLE = penguins().with_columns(pl.col("island").replace("Dream", "Rêve, île"))
 CLEAN = TABLE.write_csv()
@@ -134,7 +136,7 @@ def test_types(tmp_path):
         late,
         utc,
         datetime.time(23, 59, 59, 500_000),
-        None,
+        "NA",
         "A12",
     )
 
@@ -241,6 +243,7 @@ DAY = datetime.datetime(2024, 4, 16)
         ("16 Apr 2024, 14:30", DAY.replace(hour=14, minute=30)),
         ("Tuesday, April 16th, 2024", DAY.date()),
         ("2024年4月16日", DAY.date()),
+        ("Apr-24", DAY.date().replace(day=1)),
         ("Apr 2024", DAY.date().replace(day=1)),
         ("2024-04-16 05:30:00+05:30", DAY.replace(tzinfo=datetime.UTC)),
         ("2024-04-15T20:30-0330", DAY.replace(tzinfo=datetime.UTC)),
@@ -256,6 +259,13 @@ DAY = datetime.datetime(2024, 4, 16)
 )
 def test_local_spellings(text, value, tmp_path):
     assert column(tmp_path, [text, "?", None]) == [value, None, None]
+    tree = textbook(pl.DataFrame({"x": [text, "?"], "y": [1.0, 2.0]}))
+    frame = pl.DataFrame({"x": [text, "?"]})
+    assert frame.select(tree.expr())[:, 0].to_list() == [1, 2]
+    assert [tree.predict({"x": cell}) for cell in frame["x"]] == [1, 2]
+    spelling = tree._model.inputs()[0].spelling
+    plain = rewritten(text if spelling.kind == "number" else text.lower(), spelling.rewrites)
+    assert plain == frame.select(plain_form(pl.first(), spelling))[0, 0]
 
 
 def test_every_measurement_with_a_stray_word_is_named_at_once_in_the_callers_terms(
@@ -283,6 +293,7 @@ def test_every_measurement_with_a_stray_word_is_named_at_once_in_the_callers_ter
 def test_the_order_of_days_and_months(tmp_path):
     assert column(tmp_path, ["1/2/2024"], day_first=True) == [datetime.date(2024, 2, 1)]
     assert column(tmp_path, ["1/2/2024"], day_first=False) == [datetime.date(2024, 1, 2)]
+    assert column(tmp_path, ["12/1/2023", "6/1/2024"])[1] == datetime.date(2024, 6, 1)
     both = ft.read_text(written(tmp_path, "both.csv", "a,b\n1/2/2024,13/2/2024\n"))
     assert both["a"][0] == datetime.date(2024, 2, 1)
     for form, expected in (("{}/{}/2024", 1), ("{1}/{0}/2024", 0)):
@@ -298,7 +309,9 @@ def test_a_missing_word_can_be_a_level(tmp_path):
     def read(content, **options):
         return ft.read_text(written(tmp_path, "data.csv", content), **options)["c"].to_list()
 
-    assert read('c,y\n"NA",1\n"EU",2\nNA,3\n') == ["NA", "EU", None]
+    assert read("c,y\nNA,1\nEU,2\n") == ["NA", "EU"]
+    assert read("c,y\nNA,1\nred,2\n") == [None, "red"]
+    assert read("c,y\nNA,1\nred,2\n,3\n") == ["NA", "red", None]
     assert read("c,y\nNA,1\nEU,2\n,3\n", categories="c") == ["NA", "EU", None]
     assert read("c,y\nNA,1\nEU,2\n-,3\n", null_values=["-"]) == ["NA", "EU", None]
     assert read('c,y\n"NA",1\n"2",2\n') == [None, 2]
@@ -351,7 +364,7 @@ def test_public_files_fit_with_no_option(name, target, rows):
         assert ft.fit(pd.read_csv(path), target, max_depth=4) == tree
 
 
-@pytest.mark.parametrize("odd", ["1.2k", "1.5M", "2 million", "50%", "1h", "$2k"])
+@pytest.mark.parametrize("odd", ["1.5M", "3B", "2 million", "50%", "1h", "$2M"])
 def test_a_unit_on_only_some_numbers_is_refused(odd, tmp_path):
     with pytest.raises(ft.FrametreeError, match=f"row 61 holds '{re.escape(odd)}'"):
         column(tmp_path, [*map(str, range(100, 160)), odd])
@@ -361,7 +374,41 @@ def test_a_zero_needs_no_unit_and_a_price_no_currency(tmp_path):
     assert column(tmp_path, ["0", "$1.99", "5"]) == [0, 1.99, 5]
     assert column(tmp_path, ["0", "1.5%", "0.0"]) == [0, 1.5, 0]
     with pytest.raises(ft.FrametreeError, match="looks like numbers"):
-        column(tmp_path, ["900", "1.2k", "901", "2.2k"])
+        column(tmp_path, ["900", "1.2kg", "901", "2.2kg"])
+
+
+def test_thousands_and_millions(tmp_path):
+    assert column(tmp_path, ["66.5K", "1.2M"]) == [66_500, 1_200_000]
+    assert column(tmp_path, ["$900", "$1.2k", "$0"]) == [900, 1200, 0]
+    assert column(tmp_path, ["€1.5B", "€30M"]) == [1.5e9, 3e7]
+    assert column(tmp_path, ["5K", "10K"]) == ["5K", "10K"]
+
+
+def test_an_accountants_zero_and_stars_for_a_gap(tmp_path):
+    assert column(tmp_path, [" $1,200.00 ", " $-   ", " $(4.50)"]) == [1200, 0, -4.5]
+    assert column(tmp_path, ["-.30", "***"]) == [-0.3, None]
+
+
+def test_a_column_that_is_not_used_decides_nothing(tmp_path):
+    path = written(tmp_path, "fuel.csv", "price,pumps,y\n" + '1.459,"1,2",a\n1.810,2,b\n' * 50)
+    for options in ({"exclude": "pumps"}, {"first_split": "price"}):
+        tree = textbook(path, **options)
+        assert (tree.nodes["threshold"][0], tree.score(path)) == (1.6345, 1)
+    path = written(tmp_path, "days.csv", "a,b,y\n1/2/2024,13/2/2024,1.5\n")
+    with pytest.raises(ft.FrametreeError, match=r"'a'.*two ways"):
+        textbook(path, exclude="b")
+
+
+def test_a_share_is_not_a_percentage(tmp_path):
+    shares = written(tmp_path, "shares.csv", "x,y\n0.2,a\n0.6,b\n")
+    percentages = written(tmp_path, "percentages.csv", "x,y\n20%,a\n60%,b\n")
+    for train, new, cell in ((shares, percentages, "20%"), (percentages, shares, "0.2")):
+        tree, text = textbook(train), pl.DataFrame({"x": [cell]})
+        for rows in (new, text, text.lazy(), {"x": cell}):
+            with pytest.raises(ft.FrametreeError, match=f"'x'.*{cell[-1]}"):
+                tree.predict(rows)
+        with pytest.raises(pl.exceptions.PolarsError):
+            text.select(tree.expr())
 
 
 def test_prediction_keeps_the_decimal_mark_of_training(tmp_path):

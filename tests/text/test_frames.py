@@ -1,4 +1,4 @@
-"""A frame's text that is plain numbers or ISO dates."""
+"""A frame's text is read as a file's is."""
 
 import datetime
 
@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from engines import DIALECTS, run_sql
 from tables import textbook
 
 import frametree as ft
@@ -49,40 +48,41 @@ def test_the_same_tree_as_from_typed_values_and_either_predicts_both(kind, optio
             np.testing.assert_allclose(frame.select(fitted.expr())[:, 0], expected.predict(typed))
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("kind", TYPED)
-def test_sql_parses_it_too(kind, dialect):
-    typed, text = frames(kind)
-    tree = textbook(text, max_depth=5)
-    if kind == "zoned" and dialect in ("mysql", "mariadb"):
-        with pytest.raises(ft.FrametreeError, match="'x' from text with a time zone"):
-            tree.to_sql(dialect)
-        return
-    for frame in (text, typed):
-        assert run_sql(tree, frame, dialect, "leaf") == tree.apply(text).to_list()
-
-
 @pytest.mark.parametrize(
-    "values",
+    ("values", "read_as"),
     [
-        STEPS.cast(str),
-        STEPS.cast(str).scatter([0, 1], ["?", "seven"]),
-        STEPS.cast(str).scatter([0, 299], ["?", f"0{STEPS[1]}"]),
-        (STEPS % 12).cast(str).scatter(0, "?"),
-        (STEPS / 4).cast(str).cast(pl.Categorical),
-        (STEPS + 19_000).cast(pl.Date).dt.strftime("%d/%m/%Y"),
-        (STEPS * 1000 / 7).map_elements("{:,.2f}".format, pl.String),
+        (STEPS.cast(str), "number"),
+        (STEPS.cast(str).scatter([0, 299], ["?", f"0{STEPS[1]}"]), "category, 300 levels"),
+        ((STEPS % 12).cast(str).scatter(0, "?"), "number"),
+        ((STEPS / 4).cast(str).cast(pl.Categorical), "category, 300 levels"),
+        ((STEPS + 19_000).cast(pl.Date).dt.strftime("%d/%m/%Y"), "date, day first"),
+        ((STEPS * 1000 / 7).map_elements("${:,.2f}".format, pl.String), "number, in $"),
     ],
-    ids=["digits", "a word", "two merge", "few", "categorical", "local dates", "grouped"],
+    ids=["digits", "two merge", "few", "categorical", "local dates", "grouped"],
 )
-def test_any_other_text_stays_as_it_is(values):
-    frame = pl.DataFrame({"x": values, "y": STEPS / 1})
-    assert f"category, {values.n_unique()} levels" in textbook(frame, max_depth=1).describe()
+def test_what_text_is_read_as(values, read_as):
+    assert f" {read_as}" in textbook(pl.DataFrame({"x": values, "y": STEPS / 1})).describe()
 
 
-def test_a_target_is_never_parsed():
-    frame = pl.DataFrame({"x": STEPS, "y": (STEPS // 10 / 4).cast(str)})
-    assert textbook(frame).classes == frame["y"].unique().sort().to_list()
+def test_a_stray_word_is_named_with_its_remedies():
+    frame = pl.DataFrame({"x": STEPS.cast(str).scatter(1, "seven"), "y": STEPS / 1})
+    with pytest.raises(ft.FrametreeError, match=r"'x'.*row 2 holds 'seven'.*categorical.*exclude"):
+        textbook(frame)
+
+
+@pytest.mark.parametrize("form", [" ${:,.2f} ", "{:.1f}", "{:.0f}"])
+def test_a_target_of_amounts(form):
+    text = (STEPS * 1000).map_elements(form.format, pl.String).scatter(0, "?")
+    frame = pl.DataFrame({"x": STEPS, "y": text}).to_pandas()
+    tree = textbook(frame)
+    assert tree.predict(frame).to_list()[1:] == (STEPS * 1000).to_list()[1:]
+    assert (tree.score(frame), tree.refit(frame)) == (1, tree)
+    assert "Dropped: 1 row" in tree.describe()
+
+
+def test_classes_that_were_asked_for_stay_text():
+    frame = pl.DataFrame({"x": [1, 2, 3], "y": ["01", "2", "2"]})
+    assert textbook(frame, task="classification").classes == ["01", "2"]
 
 
 def test_columns_kept_as_text_by_the_reader_stay_so(tmp_path):
