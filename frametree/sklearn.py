@@ -110,6 +110,13 @@ class _CART(BaseEstimator):  # type: ignore[misc]
             )
         else:
             frame = pd.concat([frame.reset_index(drop=True), pd.DataFrame(added)], axis=1)
+        if isinstance(values[0], str):  # `classes_` has every spelling, so none may merge
+            is_polars = isinstance(frame, pl.DataFrame)
+            frame = (
+                frame.cast({target: pl.Categorical})
+                if is_polars
+                else frame.astype({target: "category"})
+            )
         self.tree_ = fit(frame, target, weight=weight, **self.get_params() | options)
 
     def _unused_name(self, wanted: object) -> str:

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from warehouses import WAREHOUSES
 
 from frametree.compiled.kernels import always_compiling
@@ -11,6 +11,7 @@ settings.register_profile(
     deadline=None,
     database=None,
     max_examples=40,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure takes minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -99,8 +99,8 @@ def awkward(kind, rows=3000):
         "one value": {"x3": np.where(x < 0.9, 0, x), "x0": np.where(x > 0.1, np.nan, x)},
         "offset": {"x3": 2**60 + (x * 1e4).astype(int), "y": 1e12 + y.round(2)},
         "infinite": {"x3": np.where(x < 0.1, -np.inf, np.where(x > 0.8, np.inf, x - 0.5))},
-        "many classes": {"y": (y * 2).astype(int).astype(str)},
-        "many levels": {"x3": (x * 400).astype(int).astype(str), "x4": np.arange(rows).astype(str)},
+        "many classes": {"y": as_levels((y * 2).astype(int))},
+        "many levels": {"x3": as_levels((x * 400).astype(int)), "x4": as_levels(range(rows))},
         "no gain": {f"x{i}": np.arange(rows) // 2 for i in range(5)} | {"y": np.arange(rows) % 2},
     }[kind]
     return frame.with_columns(**{name: pl.Series(values) for name, values in changes.items()})
@@ -122,3 +122,8 @@ def partition_of(tree, frame):
     """Which rows share a leaf, whatever the leaves are called."""
     leaf = tree.apply(frame)
     return sorted(np.flatnonzero(leaf == node).tolist() for node in leaf.unique())
+
+
+def as_levels(numbers):
+    """Text that no reader takes for numbers."""
+    return "n" + pl.Series(numbers).cast(pl.String)

@@ -125,7 +125,9 @@ def test_a_failure_is_one_line_and_loses_nothing(command, message, capsys):
 @pytest.mark.parametrize("output", ["out.csv", "out.tsv"])
 def test_labels_stay_text_in_a_spreadsheet(output):
     safe, risky = ["-1", "+", "-ve", "a=b", "-1e5"], ["=1+1", "@SUM(A1)", "+A1", "-2+3", " =1"]
-    frame = pl.DataFrame({"x": range(10), "=note": "=2+2", "y": safe + risky})
+    frame = pl.DataFrame(
+        {"x": range(10), "=note": "=2+2", "y": pl.Series(safe + risky, dtype=pl.Categorical)}
+    )
     frame.write_parquet("data.parquet")
     ft.fit(frame, "y", prune=None).save("model.parquet")
     expected = safe + ["'" + label for label in risky]

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from tables import textbook
+from tables import as_levels, textbook
 
 import frametree as ft
 from frametree.extras import require
@@ -45,7 +45,7 @@ def changed(**columns):
         (changed(y=[0, 1, 2, 1e200]), {}, "'y' has values of size 1e.200"),
         (changed(y=[datetime.date(2024, 1, 1)] * 4), {}, "'y' is Date"),
         (TABLE, {"target": "c", "task": "regression"}, "'c' is String"),
-        (pl.DataFrame({"x": 1, "y": np.arange(10**6).astype(str)}), {}, "more than 5,000 classes"),
+        (pl.DataFrame({"x": 1, "y": as_levels(range(10**6))}), {}, "more than 5,000 classes"),
         (changed(w=[1, 1, -1, 1]), {"weight": "w"}, "'w' holds -1"),
         (changed(w=[1, 1, None, 1]), {"weight": "w"}, "'w' holds a null"),
         (changed(w=[1, 1, np.inf, 1]), {"weight": "w"}, "'w' holds inf"),
@@ -97,7 +97,7 @@ def test_fit(data, options, message):
         (lambda tree: tree.predict(TABLE.drop("x")), "no column 'x'.*'c', 'y'"),
         (lambda tree: tree.predict(TABLE.drop("x").to_pandas()), "no column 'x'.*'c', 'y'"),
         (lambda tree: tree.predict(TABLE.drop("x").lazy()), "no column 'x'"),
-        (lambda tree: tree.predict(changed(x=[*"12c4"])), "'x' is String and holds 'c'.*numbers"),
+        (lambda tree: tree.predict(changed(x=[*"12c4"])), "'x'.*row 3 holds 'c'.*numbers"),
         (lambda tree: tree.predict(changed(x=[*"12c4"]).lazy()), "'x' is String"),
         (lambda tree: tree.predict(TABLE.cast({"x": pl.Date})), "'x' is Date"),
         (lambda tree: tree.predict_proba(TABLE), "regression tree"),

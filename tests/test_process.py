@@ -14,7 +14,7 @@ import pytest
 from engines import run_sql
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tables import ROOT, messy, penguins, python, textbook
+from tables import ROOT, as_levels, messy, penguins, python, textbook
 
 import frametree as ft
 
@@ -31,8 +31,8 @@ KINDS = {
     "duration": (HOURS - START, []),
     "integer": (STEPS, [STEPS.cast(pl.Float32), STEPS.cast(pl.Decimal(10, 2))]),
     "wide": (STEPS + 2**60, []),
-    "text": (STEPS.cast(str), [STEPS.cast(str).cast(pl.Categorical)]),
-    "decimal text": ((STEPS / 1).cast(str), [(STEPS / 1).cast(str).cast(pl.Categorical)]),
+    "text": (as_levels(STEPS), [as_levels(STEPS).cast(pl.Categorical)]),
+    "decimal text": ((STEPS / 1).cast(str), [STEPS]),
     "number levels": (pd.Categorical(range(12)), [STEPS, STEPS / 1, STEPS.cast(pl.Decimal(9, 2))]),
     "boolean": (STEPS > 5, [(STEPS > 5).cast(str).cast(pl.Categorical)]),
 }

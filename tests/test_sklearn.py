@@ -67,3 +67,9 @@ def test_a_class_that_is_absent_from_a_fold_or_a_bag():
 def test_one_sample_weight_for_all_rows(kind):
     model = kind().fit(np.arange(10.0)[:, None], [0] * 5 + [1] * 5, sample_weight=2.5)
     assert model.tree_.nodes["weight"][0] == 25
+
+
+def test_every_label_is_a_class_whatever_its_spelling():
+    labels = np.array(["yes", "Yes", "NA", "1"])
+    estimator = CARTClassifier(prune=None).fit(np.arange(4)[:, None], labels)
+    assert estimator.predict(np.arange(4)[:, None]).tolist() == labels.tolist()

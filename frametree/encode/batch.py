@@ -243,12 +243,13 @@ def _whole_span(values: pl.Series, distinct: Array | None) -> tuple[float, float
         pl.Decimal,
     ):
         return None
+    physical = _physical(values) if distinct is None else _physical(values)[distinct]
     step = NANOSECONDS["day"] // tick_nanoseconds(values.dtype) if is_naive else 1
-    numbers = _physical(values).to_numpy()
-    numbers = numbers if distinct is None else numbers[distinct]
-    for some in (numbers[:50], numbers) if is_naive or values.dtype.is_float() else ():
-        if (np.floor(some / step) < some / step).any():
-            return None
+    if is_naive and any((some % step != 0).any() for some in (physical[:50], physical)):
+        return None
+    numbers = physical.to_numpy()
+    if values.dtype.is_float() and any((np.floor(x) < x).any() for x in (numbers[:50], numbers)):
+        return None
     present = numbers[~np.isnan(numbers)] if numbers.dtype.kind == "f" else numbers
     return (float(present.min()), float(present.max())) if len(present) else (np.inf, -np.inf)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -118,7 +117,12 @@ class Source:
         if self.pieces and not self.files:  # a query in batches would read far ahead
             stored = collect_slice(select(self.frame.lazy(), self.stored_names(names)), 0, rows)
             return iter([self.prepared(stored, names)])
-        return itertools.islice(self._frames(names, rows), 1)
+        first: list[pl.DataFrame] = []
+        for frame in self._frames(names, rows):
+            first.append(frame)
+            if sum(map(len, first)) >= rows:
+                break
+        return iter([pl.concat(first).head(rows)] if first else [])
 
     def known_rows(self) -> int | None:
         """The row count, if that needs no pass over the data."""

@@ -37,9 +37,11 @@ def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) 
                 add(frame)
             return replace(source, rows=files.rows, notes=files.notes)
     elif waiting and (files or source.pieces or source.is_held):
-        if all(map(add, source.head([*waiting], FIRST_ROWS))):
+        if any(
+            add(first) and len(first) == FIRST_ROWS for first in source.head([*waiting], FIRST_ROWS)
+        ):
             frames = source.batches([n for n, s in waiting.items() if s.is_open], ROWS_AT_ONCE)
-            all(map(add, _without_first(frames, min(s.rows for s in waiting.values()))))
+            all(map(add, _without_first(frames, FIRST_ROWS)))
     elif waiting:
         frames = source.batches(needed, ROWS_AT_ONCE // 10)
         spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
@@ -68,9 +70,9 @@ def _replayed(spool: "tempfile.SpooledTemporaryFile[bytes]") -> Iterator[pl.Data
 
 def for_a_fit(source: Source, names: Sequence[str], kept: Sequence[str] = ()) -> Source:
     """With the text of these columns read, unless it is to be `kept`. No other has a say."""
-    text = [n for n in names if source.stored_schema[n] == pl.String and n not in kept]
+    text = [name for name in names if source.stored_schema[name] == pl.String]
     source = surveyed(source, [Survey(name) for name in text], names)
-    return _settled(source, {name: source.surveys[name] for name in text}, {})
+    return _settled(source, {name: source.surveys[name] for name in text if name not in kept}, {})
 
 
 def for_a_tree(source: Source, wanted: Sequence[Feature]) -> Source:

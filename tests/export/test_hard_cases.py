@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from engines import EXPORTS, run_export, run_sql, storable
+from tables import as_levels
 
 import frametree as ft
 
@@ -107,7 +108,7 @@ def test_wording_of_missing_values_and_dates():
     ]
     assert "1 row with a missing target" in grow(CASES["missing target"][0]).describe()
     by_day = grow({"t": DAYS, "y": S})
-    assert by_day.rules()["rule"][0] == "(t <= '2024-01-02 12:00:00' or t is null)"
+    assert by_day.rules()["rule"][0] == "(t <= '2024-01-02' or t is null)"
     assert "t up to 2024-01-02:" in str(by_day)
     assert "t up to 2024-01-02:" in str(grow({"t": DAYS.cast(pl.Date), "y": S}))
 
@@ -130,11 +131,7 @@ def test_rare_class():
 def test_many_levels(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, 2, 1000)
-    columns = {
-        "id": (np.arange(1000) % 200).astype(str),
-        "x": x,
-        "y": 0.5 * x + rng.normal(size=1000),
-    }
+    columns = {"id": as_levels(np.arange(1000) % 200), "x": x, "y": 0.5 * x + rng.normal(size=1000)}
     assert ft.fit(pl.DataFrame(columns), "y").nodes["feature"][0] == "x"
     assert grow(columns, category_guard=False, max_depth=1).nodes["feature"][0] == "id"
 

@@ -98,7 +98,7 @@ def test_scores_compare_counts():
     for use in (tree.score, tree.importance):
         with pytest.raises(ft.FrametreeError, match="years"):
             use(new.drop("years"))
-        with pytest.raises(ft.FrametreeError, match="exposure column 'years'"):
+        with pytest.raises(ft.FrametreeError, match=r"'years'.*'long'"):
             use(new.with_columns(years=pl.lit("long")))
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
-from tables import friedman, leaves_of, messy, penguins, splits_of, textbook
+from tables import as_levels, friedman, leaves_of, messy, penguins, splits_of, textbook
 
 import frametree as ft
 from frametree.encode.folds import random_folds
@@ -105,7 +105,7 @@ def test_noise_is_pruned_and_a_clean_signal_is_not():
     rng = np.random.default_rng(0)
     assert ft.fit(friedman(2000).with_columns(y=rng.normal(size=2000)), "y").n_leaves <= 2
     x = rng.integers(0, 150, 1200)
-    clean = pl.DataFrame({"x": x, "y": (x * 7 % 150).astype(str)})
+    clean = pl.DataFrame({"x": x, "y": as_levels(x * 7 % 150)})
     assert ft.fit(clean, "y").score(clean) == 1
 
 
@@ -239,8 +239,8 @@ def test_the_guard_ignores_noise_and_ids_and_uses_real_levels():
     frame, level = friedman(6000), rng.integers(0, 200, 6000)
     frame = frame.with_columns(
         pl.col("y") + rng.normal(0, 3, 200)[level],
-        real=level.astype(str),
-        noise=rng.integers(0, 1000, 6000).astype(str),
+        real=as_levels(level),
+        noise=as_levels(rng.integers(0, 1000, 6000)),
         id=np.char.add("secret-", np.arange(6000).astype(str)),
     )
     train, test = frame[:4000], frame[4000:]
@@ -255,4 +255,4 @@ def test_the_guard_ignores_noise_and_ids_and_uses_real_levels():
 def test_validation_rows_with_none_of_the_classes_are_refused():
     frame = pl.DataFrame({"x": [1, 2], "y": ["Yes", "No"]})
     with pytest.raises(ft.FrametreeError, match="No validation row has one of the tree's classes"):
-        textbook(frame).prune(validation=frame.with_columns(pl.col("y").str.to_lowercase()))
+        textbook(frame).prune(validation=frame.with_columns(pl.col("y").str.head(1)))

@@ -96,10 +96,9 @@ def test_a_stump_and_a_class_never_seen():
     tree, new = fitted(2)
     assert tree.prune(node=0).score(new, "auc") == pytest.approx(0.5)
     other = new.drop("w").with_columns(y=pl.lit("other"))
-    shares = tree.predict_proba(new).to_numpy()
-    assert tree.score(other, "accuracy") == 0
-    assert tree.score(other, "log_loss") == pytest.approx(-np.log(np.finfo(float).eps))
-    assert tree.score(other, "brier") == pytest.approx((1 + np.square(shares).sum(1).mean()) / 2)
+    for metric in ("accuracy", "log_loss", "brier"):
+        with pytest.raises(ft.FrametreeError, match="holds 'other'"):
+            tree.score(other, metric)
 
 
 def test_errors():
@@ -113,7 +112,7 @@ def test_errors():
         (numbers, counts.with_columns(y=-1.0), "deviance", "0 or more"),
         (numbers, counts.with_columns(w=0.0), "mae", "weight 0"),
         (numbers, counts.with_columns(w=-1.0), "mae", "weight column 'w'"),
-        (numbers, counts.with_columns(w=pl.lit("heavy")), "mae", "weight column 'w'"),
+        (numbers, counts.with_columns(w=pl.lit("heavy")), "mae", "'w'.*'heavy'"),
         (numbers, counts.clear(), "mae", "no rows"),
     ]
     for tree, rows, metric, message in cases:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracle import assert_optimal
-from tables import friedman, leaves_of, messy, partition_of, splits_of, textbook
+from tables import as_levels, friedman, leaves_of, messy, partition_of, splits_of, textbook
 
 import frametree as ft
 from frametree.search.criteria import gram, score_test
@@ -28,7 +28,7 @@ def test_one_levels_offset_does_not_blind_the_subset_search():
     level, x = np.arange(160) % 4, np.random.default_rng(0).normal(size=160)
     frame = pl.DataFrame(
         {
-            "g": level.astype(str),
+            "g": as_levels(level),
             "x": x + 1e6 * (level == 0),
             "y": np.array([3, 3, -3, 0])[level] * x,
         }
@@ -40,7 +40,7 @@ def test_one_levels_offset_does_not_blind_the_subset_search():
 @pytest.mark.parametrize("levels", [30, 100])
 def test_many_levels_split_by_their_offsets(levels):
     level, x = np.arange(2000) % levels, np.random.default_rng(0).normal(size=2000)
-    frame = pl.DataFrame({"g": level.astype(str), "x": x, "y": x + 5 * (level % 3 == 0)})
+    frame = pl.DataFrame({"g": as_levels(level), "x": x, "y": x + 5 * (level % 3 == 0)})
     tree = linear(frame)
     assert (tree.n_leaves, tree.score(frame)) == (2, pytest.approx(1))
 

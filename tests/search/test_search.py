@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_optimal, best_gains
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tables import friedman, leaves_of, messy, textbook
+from tables import as_levels, friedman, leaves_of, messy, textbook
 
 from frametree.encode.keys import MISSING, float_keys
 from frametree.search.criteria.base import POSITION, TIED
@@ -50,7 +50,7 @@ def test_a_long_scan_passes_over_no_better_cut(criterion, target, seed):
 ROW = st.tuples(
     st.sampled_from([None, -np.inf, -1.0, -0.0, 0.0, 1e-300, 2.0, np.inf, np.nan]),
     st.sampled_from([None, -(2**63), 0, 2**53, 2**53 + 1, 2**63 - 1]),
-    st.sampled_from([None, "", "a", "b", "c"]),
+    st.sampled_from([None, "a", "b", "c", "d"]),
     st.sampled_from([0.5, 1.0, 3.0]),
     st.sampled_from([0.0, 1.0, 2.0]),
 )
@@ -72,7 +72,7 @@ def test_awkward_values_split_as_brute_force_does(rows, criterion, min_leaf):
 
 @pytest.mark.parametrize(("criterion", "target"), [("gini", 4), ("absolute_error", "number")])
 def test_twelve_levels_are_searched_exhaustively(criterion, target):
-    levels = np.random.default_rng(1).integers(0, 12, 60).astype(str)
+    levels = as_levels(np.random.default_rng(1).integers(0, 12, 60))
     frame = messy(2, 60, target).select("y", level=pl.Series(levels))
     assert_optimal(textbook(frame, criterion=criterion, max_depth=1), frame, criterion, max_depth=1)
 
@@ -85,7 +85,7 @@ def test_a_leaf_limit_that_excludes_the_ordered_cuts_tries_every_subset():
 
 def test_many_levels_and_classes_find_a_planted_grouping():
     level = np.arange(3000) % 60
-    frame = pl.DataFrame({"c": level.astype(str), "y": (level * 7 % 5).astype(str)})
+    frame = pl.DataFrame({"c": as_levels(level), "y": as_levels(level * 7 % 5)})
     tree = textbook(frame)
     assert (tree.n_leaves, tree.score(frame)) == (5, 1.0)
 

@@ -15,7 +15,18 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import AWKWARD, ROOT, TEXTBOOK, awkward, friedman, messy, penguins, python, textbook
+from tables import (
+    AWKWARD,
+    ROOT,
+    TEXTBOOK,
+    as_levels,
+    awkward,
+    friedman,
+    messy,
+    penguins,
+    python,
+    textbook,
+)
 
 import frametree as ft
 from frametree.search import budget
@@ -149,7 +160,7 @@ def test_model_trees_stream_only_when_asked(monkeypatch):
 def test_a_sampled_split_sees_periodic_rows_and_keeps_the_leaf_size():
     frame, options = friedman(1200, 5), {"leaf": "linear", "memory_limit": TINY, "max_depth": 1}
     odd = pl.int_range(1200) % 2
-    periodic = frame.select("x0", g=odd.cast(str), y=pl.col("x0") * (odd - 0.5))
+    periodic = frame.select("x0", g="n" + odd.cast(str), y=pl.col("x0") * (odd - 0.5))
     assert textbook(periodic, **options).score(periodic) == pytest.approx(1)
     for seed in range(6):
         step = friedman(1200, 5, seed).select("x0", y=pl.col("x1") + 50 * (pl.col("x0") > 0.7))
@@ -181,7 +192,7 @@ def test_limits_of_streaming(monkeypatch):
     with pytest.raises(ft.FrametreeError, match="nodes alone"):
         textbook(frame, memory_limit=TINY)
     with pytest.raises(ft.FrametreeError, match=r"'id' has more than \d+ levels"):
-        textbook(frame.with_columns(id=pl.int_range(2000).cast(str)), memory_limit=TINY)
+        textbook(frame.with_columns(id=as_levels(range(2000))), memory_limit=TINY)
     with pytest.raises(ft.FrametreeError, match="'wide' has values too wide"):
         textbook(frame.with_columns(wide=pl.lit(2**100, pl.Int128)), memory_limit=TINY)
 
@@ -260,7 +271,7 @@ def test_memory_limit_bounds_memory(tmp_path):
 @ON_LINUX
 def test_memory_limit_bounds_many_classes(tmp_path):
     path = str(tmp_path / "classes.parquet")
-    friedman(10_000, 5).with_columns(y=(pl.int_range(10_000) % 473).cast(str)).write_parquet(path)
+    friedman(10_000, 5).with_columns(y=as_levels(np.arange(10_000) % 473)).write_parquet(path)
     for limit, options in (("200MB", {}), ("200MB", {"prune": None}), ("1MB", {"prune": None})):
         with pytest.raises(ft.FrametreeError, match="nodes alone"):
             ft.fit(path, "y", memory_limit=limit, min_samples_leaf=1, **options)

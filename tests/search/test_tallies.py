@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy, python
+from tables import AWKWARD, TEXTBOOK, as_levels, awkward, friedman, messy, python
 
 import frametree as ft
 from frametree.encode import codes
@@ -187,8 +187,8 @@ def test_rows_that_were_coded_are_decoded_where_they_must_be(case, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", 1000)
     frame = friedman(90_000, 5).with_columns(pl.col("x4").round(1))
     frame = {
-        "an id": frame.with_columns(id=pl.int_range(90_000).cast(str)),
-        "many classes": frame.with_columns(pl.col("y").cast(int).cast(str)),
+        "an id": frame.with_columns(id=as_levels(range(90_000))),
+        "many classes": frame.with_columns(pl.col("y").cast(int).cast(str) + " class?"),
         "copies": pl.concat([frame[:45_000]] * 2),
     }[case]
     assert ft.fit(frame, "y", max_depth=3) == by_sorting(frame, max_depth=3)
@@ -200,7 +200,10 @@ def test_a_node_with_few_of_very_many_levels(levels):
     level = np.append(np.arange(levels), common)
     is_common = np.arange(len(level)) >= levels
     frame = pl.DataFrame({"part": is_common, "level": level, "y": is_common * (9 + level % 3)})
-    frame = frame.with_columns(pl.col("level").cast(str).str.zfill(5), pl.col("y").cast(float))
+    frame = frame.with_columns(
+        pl.col("level").cast(str).str.pad_start(6, "-").str.replace("-", "n"),
+        pl.col("y").cast(float),
+    )
     stump = by_sorting(frame, max_depth=1, first_split="part", **TEXTBOOK)
     node = stump.apply(frame)[-1]
     with tallying(20):
