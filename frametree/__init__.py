@@ -7,6 +7,6 @@ from frametree.sources.inputs import read_text
 from frametree.tree import Tree, load
 
 __all__ = ["FrametreeError", "Tree", "fit", "load", "read_text", "split_candidates"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 accessors.register()

@@ -22,7 +22,7 @@ _NOTE = re.compile(
 
 
 def named_total(cells: pl.DataFrame, places: list[str], known: Collection[str]) -> pl.DataFrame:
-    """The `row` and `label` of each row with a total's name, and whether that `leads` the row."""
+    """The `row` and `label` of each row with a total's name, and whether it has other `words`."""
     texts = [pl.col(place).str.strip_chars() for place in places]
     first = pl.coalesce(pl.when(text.str.contains(r"\pL")).then(text) for text in texts)
     label = pl.coalesce(
@@ -32,7 +32,9 @@ def named_total(cells: pl.DataFrame, places: list[str], known: Collection[str]) 
     named = cells.filter(pl.any_horizontal(pl.col(places).str.contains("(?i)total")))
     if named.is_empty():
         return pl.DataFrame()
-    named = named.with_columns(label=label, leads=label == first)
+    named = named.with_columns(
+        label=label, words=pl.sum_horizontal(t.str.contains(r"\pL") for t in texts) > 1
+    )
     return named.filter(~pl.col("label").is_in(list(known)))
 
 
@@ -45,9 +47,9 @@ def judge(named: pl.DataFrame, full: list[str], ends: list[int]) -> tuple[list[s
     is_apart = (row.diff() != 1).all()  # a level comes twice running, sooner or later
     has_gap = pl.any_horizontal(False, *(pl.col(p).str.strip_chars() == "" for p in full)).all()
     is_at_end = row.is_in(ends).any()
+    is_firm = pl.col("words").any() & ~pl.col("label").str.contains(f"(?i){_OF_GROUP}").any()
     labels = named.group_by("label", maintain_order=True).agg(
-        sure=is_apart & has_gap | is_once & (pl.col("leads").all() | is_at_end),
-        likely=is_apart & is_at_end,
+        sure=is_apart & has_gap | is_once & (~is_firm | is_at_end), likely=is_apart & is_at_end
     )
     is_total = pl.col("sure") | pl.col("label").str.contains(f"(?i){_SURE}")
     doubtful = labels.filter(~is_total, "likely")

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from frametree.text.one_value import BLANKS, MISSING_WORDS, TRAILING_ZEROS, level_key
+from frametree.text.one_value import BLANKS, FULL_STOP, MISSING_WORDS, TRAILING_ZEROS, level_key
 from frametree.text.parsing import evaluate
 
 _LONGEST_CODE = 3
@@ -23,7 +23,7 @@ class Matching:
     """Values are one level if they have one key. The default is letter for letter."""
 
     trims: bool = False  # outer spaces and Unicode form; and a word for missing is a gap
-    ignores_case: bool = False
+    ignores_case: bool = False  # and a full stop after a word
     ignores_zeros: bool = False  # 10.0 is 10
     level_words: tuple[str, ...] = ()  # the keys of words for missing that are levels here
     gap_key: str | None = None  # of the level that a gap belongs to, since training had none
@@ -44,7 +44,8 @@ class Matching:
         if not self.trims:
             return text
         key = text.str.normalize("NFKC").str.strip_chars(BLANKS)
-        key = key.str.to_uppercase().str.to_lowercase() if self.ignores_case else key
+        if self.ignores_case:
+            key = key.str.to_uppercase().str.to_lowercase().str.replace(FULL_STOP, "${1}")
         key = key.str.replace(TRAILING_ZEROS, "${1}${2}") if self.ignores_zeros else key
         key = key.replace(dict.fromkeys(self.missing_keys))
         return key if self.gap_key is None else key.fill_null(self.gap_key)

@@ -29,6 +29,7 @@ DURATION = (
     r"(?:([+-]?)([0-9]+):([0-9]{2}):([0-9]{2})(?:\.([0-9]{1,9}))?)?$"
 )
 TRAILING_ZEROS = r"^(-?[0-9]+)\.0*$|^(-?[0-9]+\.[0-9]*[1-9])0+$"
+FULL_STOP = r"([a-z]{2})\.$"
 EPOCH, MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
 
 
@@ -36,6 +37,7 @@ def level_key(text: str, ignores_case: bool, ignores_zeros: bool) -> str:
     """What all the spellings of one level have in common."""
     key = unicodedata.normalize("NFKC", text).strip(BLANKS)
     key = key.upper().lower() if ignores_case else key
+    key = re.sub(FULL_STOP, r"\1", key) if ignores_case and key.endswith(".") else key
     return re.sub(TRAILING_ZEROS, r"\1\2", key) if ignores_zeros and "." in key else key
 
 

@@ -276,3 +276,8 @@ def test_last_rows_with_only_a_text_are_data(read):
 
 def test_padded_cells_are_not_prose(read):
     assert read("g,y\na,10\nb, 2\n\nc, 3\n").rows() == [("a", 10), ("b", 2), ("c", 3)]
+
+
+def test_a_firm_called_total_is_data(tmp_path):
+    content = "firm,country,y\nShell,UK,1.5\nTotal,France,2.5\nEni,Italy,3.5\n"
+    assert ft.read_text(written(tmp_path, "firms.csv", content)).height == 3

@@ -114,7 +114,7 @@ def fitted(levels, dtype=pl.String):
 
 def test_a_level_matches_whatever_its_case_spaces_and_unicode_form():
     tree = fitted(["monthly", "two years", "café", "Straße"])
-    assert by_every_route(tree, ["Monthly ", "two\xa0years", "CAFE\u0301", "STRASSE"]) == [
+    assert by_every_route(tree, ["Monthly. ", "two\xa0years", "CAFE\u0301", "STRASSE"]) == [
         0,
         1,
         2,
