@@ -8,6 +8,7 @@ import datetime
 import functools
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -204,6 +205,8 @@ def snowflake(frame, query):
     """On fakesnow, which parses Snowflake's SQL and runs it on DuckDB."""
     from fakesnow.instance import FakeSnow
 
+    # It makes JSON of a VARIANT, and loses the type.
+    query = re.sub(r'TYPEOF\(TO_VARIANT\(("(?:[^"]|"")*")\)\)', r"TYPEOF(\1)", query)
     server = FakeSnow()
     with warnings.catch_warnings(action="ignore", category=UserWarning), server.duck_conn:
         connection = server.connect(database="tests", schema="tests")

@@ -7,6 +7,7 @@ import polars as pl
 
 from frametree.errors import FrametreeError, listing
 from frametree.export.dialects import DIALECTS, Dialect
+from frametree.features.feature import Feature
 from frametree.model import formula as form
 from frametree.model.model import Model
 from frametree.option_checks import check_choice
@@ -23,10 +24,10 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     if printer.ignores_case:
         _check_case(model, printer.name)
     if output == "proba":
-        return printer.as_double(_Writer(model, printer, _probability(model, label)).subtree(0, ""))
+        return printer.as_double(_Writer(model, printer, _probability(model, label)).tree())
     is_leaf = output == "leaf"
     result = form.ByLeaf(model.table["node"]) if is_leaf else model.leaves.formula(model.shape)
-    sql = _Writer(model, printer, result).subtree(0, "")
+    sql = _Writer(model, printer, result).tree()
     return sql if is_leaf or model.header.classes else printer.as_double(sql)
 
 
@@ -51,13 +52,13 @@ class _Writer:
     def __init__(self, model: Model, dialect: Dialect, result: form.Formula) -> None:
         self._model, self._dialect, self._result = model, dialect, result
         self._nesting = model.shape.nesting()
+        self._used: dict[str, Feature] = {}
 
-    def subtree(self, node: int, indent: str) -> str:
-        if node not in self._model.splits:
-            return self._print(self._result, node)
-        *clauses, (_, last) = self._clauses(node, indent + "  ")
-        lines = [f"{indent}  WHEN {' AND '.join(when)} THEN {then}" for when, then in clauses]
-        return "\n".join(["CASE", *lines, f"{indent}  ELSE {last}", f"{indent}END"])
+    def tree(self) -> str:
+        """Null for a row with text that would be misread. Printing finds the columns to check."""
+        clauses = self._clauses(0, "  ")
+        guards = dict.fromkeys(map(self._dialect.unreadable, self._used.values()))
+        return _case([*(([guard], "NULL") for guard in guards if guard), *clauses], "")
 
     def _clauses(self, node: int, indent: str) -> list[tuple[list[str], str]]:
         clauses = []
@@ -68,13 +69,14 @@ class _Writer:
             )
             guard = self._print(form.goes(self._model.splits[node], inner == left), node)
             if self._nesting[inner] < _MOST_NESTING:
-                clauses.append(([guard], self.subtree(inner, indent)))
+                clauses.append(([guard], _case(self._clauses(inner, indent + "  "), indent)))
             else:
                 clauses += [([guard, *when], then) for when, then in self._clauses(inner, indent)]
             node = rest
         return [*clauses, ([], self._print(self._result, node))]
 
-    def _print(self, formula: form.Formula, leaf: int) -> str:
+    def _print(self, formula: form.Formula, leaf: int, if_null: object = None) -> str:
+        """`if_null` is the constant that will stand for a null result, if there is one."""
         dialect, text = self._dialect, functools.partial(self._print, leaf=leaf)
         match formula:
             case form.Constant(value):
@@ -82,18 +84,22 @@ class _Writer:
             case form.ByLeaf(by_node):
                 return dialect.constant(by_node[leaf])
             case form.Number(feature):
-                return dialect.number(feature)
+                return dialect.number(self._use(feature))
             case form.Compare(test, at_most):
+                self._use(test.column)
                 return dialect.comparison(test, "<=" if at_most else ">")
             case form.MemberOf(test, among):
-                return dialect.membership(test, "IN" if among else "NOT IN")
+                self._use(test.column)
+                lists_gaps = None if if_null is None else if_null == among
+                return dialect.membership(test, "IN" if among else "NOT IN", lists_gaps)
             case form.IfPresent(feature, outcome):
-                return dialect.if_present(feature, dialect.constant(outcome))
+                return dialect.if_present(self._use(feature), dialect.constant(outcome))
             case form.Coalesce(parts):
-                # To WHEN, a null is as good as false.
-                *first, last = parts
-                kept = first if isinstance(last, form.Constant) and last.value is False else parts
-                return f"COALESCE({', '.join(map(text, kept))})" if kept[1:] else text(kept[0])
+                *first, before, last = parts
+                if_null = last.value if isinstance(last, form.Constant) else None
+                kept = [*map(text, first), text(before, if_null=if_null)]
+                kept += [] if if_null is False else [text(last)]  # to WHEN, null is as good
+                return f"COALESCE({', '.join(kept)})" if kept[1:] else kept[0]
             case form.IfFinite(number, otherwise):
                 x, largest = text(number), dialect.double(sys.float_info.max)
                 return f"CASE WHEN ABS({x}) <= {largest} THEN {x} ELSE {text(otherwise)} END"
@@ -103,6 +109,16 @@ class _Writer:
             case form.WeightedSum(intercept, terms):
                 used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
                 return " + ".join([text(intercept), *used])
+
+    def _use(self, feature: Feature) -> Feature:
+        self._used[feature.name] = feature
+        return feature
+
+
+def _case(clauses: list[tuple[list[str], str]], indent: str) -> str:
+    *first, (_, last) = clauses
+    lines = [f"{indent}  WHEN {' AND '.join(when)} THEN {then}" for when, then in first]
+    return "\n".join(["CASE", *lines, f"{indent}  ELSE {last}", f"{indent}END"]) if first else last
 
 
 def _check_case(model: Model, dialect: str) -> None:

@@ -134,9 +134,9 @@ KINDS = {
     "time": pl.Series(steps(NOON - 3 * MICRO, MICRO)).dt.time(),
     "duration": pl.Series(steps(-3 * MICRO, MICRO)),
     "long duration": pl.Series(steps(datetime.timedelta(-40), datetime.timedelta(days=9, hours=5))),
-    "text": pl.Series(["it's", '"', "\\", "'); DROP TABLE data; --", "%s ?", "\n", "<b>", "中"]),
-    "alike text": pl.Series(["a", "A", "a ", " a", "á", "", " ", "a\xa0"]),
-    "escapes": pl.Series(["${env:HOME}", "$x", "\\n", "\\'", "\x1b[0m", "\r", "😀", "😁"]),
+    "text": pl.Series(["it's", '"', "\\", "'); DROP TABLE data; --", "%s ?", "a\nb", "<b>", "中"]),
+    "alike text": pl.Series(["a", "A", "a ", " a", "á", "", " ", "a\xa0"], dtype=pl.Categorical),
+    "escapes": pl.Series(["${env:HOME}", "$x", "\\n", "\\'", "\x1b[0m", "a\rb", "😀", "😁"]),
 }
 
 

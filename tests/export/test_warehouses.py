@@ -34,9 +34,11 @@ def test_a_name_that_spark_would_take_for_a_variable_is_refused():
 @pytest.mark.parametrize("dialect", ["mysql", "mariadb"])
 @pytest.mark.parametrize("charset", ["utf8mb4", "latin1"])
 @pytest.mark.parametrize("mode", ["", "NO_BACKSLASH_ESCAPES,ANSI_QUOTES"])
-def test_mysql_under_any_mode_and_character_set(mode, charset, dialect):
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_mysql_under_any_mode_and_character_set(dtype, mode, charset, dialect):
     levels = ["é", "e", "É", "\\", "\\'", "e "]
-    tree = textbook(pl.DataFrame({"c": levels, "y": levels}))
+    labels = ["é", "e", "ü", "\\", "\\'", "e" if dtype == pl.String else "f"]
+    tree = textbook(pl.DataFrame({"c": pl.Series(levels, dtype=dtype), "y": labels}))
     rows = " UNION ALL ".join(
         f"SELECT CONVERT(X'{level.encode('latin1').hex()}' USING latin1) c" for level in levels
     )
@@ -46,7 +48,7 @@ def test_mysql_under_any_mode_and_character_set(mode, charset, dialect):
             connection.set_character_set(charset)
             cursor.execute(f"SET sql_mode = '{mode}'")
             cursor.execute(f"SELECT {tree.to_sql(dialect)} FROM ({rows}) data")
-            assert [label for (label,) in cursor] == levels
+            assert [label for (label,) in cursor] == labels
         finally:
             connection.set_character_set("utf8mb4")
             cursor.execute("SET sql_mode = DEFAULT")
@@ -74,7 +76,7 @@ def test_mysql_has_no_infinite_level_and_takes_no_word_for_zero(dialect):
     tree = textbook(levels.astype({"x": "category"}))
     assert run_sql(tree, pl.DataFrame({"x": [1.0, 2.0]}), dialect) == [0, 1]
     text = pl.DataFrame({"x": [*map(str, range(20)), "?"], "y": [0.0] * 10 + [1.0] * 11})
-    assert run_sql(textbook(text), pl.DataFrame({"x": ["0", "many"]}), dialect) == [0, 1]
+    assert run_sql(textbook(text), pl.DataFrame({"x": ["0", "many"]}), dialect) == [0, None]
 
 
 @pytest.mark.parametrize("dialect", ["clickhouse"])

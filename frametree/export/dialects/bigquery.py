@@ -16,6 +16,10 @@ class BigQuery(Dialect):
     has_durations = False
     text_type, double_type = "STRING", "FLOAT64"
     datetime_type, instant_type = "DATETIME", "TIMESTAMP"
+    whole_type = "BIGNUMERIC"
+    is_text = r"REGEXP_CONTAINS(FORMAT('%T', {}), r'^[\x22\x27]')"  # its literal is in quotes
+    matches = "REGEXP_CONTAINS({}, {})"
+    without_zeros = "RTRIM({}, '0')"
 
     def identifier(self, name: str) -> str:
         return escaping(name, "`")

@@ -16,6 +16,10 @@ class ClickHouse(Dialect):
 
     name = "clickhouse"
     has_durations = False
+    is_lenient = True
+    text_kinds = ("number", "datetime", "instant")
+    is_text, matches = "toTypeName({}) LIKE '%String%'", "match({}, {})"
+    real_day = "toString(toDate32OrNull({}))"
 
     def identifier(self, name: str) -> str:
         return doubling(name.replace("\\", "\\\\"), '"')
@@ -27,16 +31,28 @@ class ClickHouse(Dialect):
         """A bare literal would be a double."""
         return f"toDecimal256('{value:f}', {max(-int(value.as_tuple().exponent), 0)})"
 
-    def _parsed(self, column: Feature, name: str) -> str:
-        text = self._without_missing_words(name)
-        if column.kind == "number":
-            return self._to_double(text)
-        # A true timestamp is shown with no offset, in its own zone.
-        zone = "'UTC'" if column.kind == "datetime" else _stated_zone(name, "timezone()")
-        return f"parseDateTime64BestEffort({text}, 6, {zone})"
+    def _cast(self, value: str, as_type: str) -> str:
+        if as_type == self.datetime_type:  # the time on its own clock, as text would give it
+            return self._cast_text(self._to_text(self._naive(value)), as_type)
+        if as_type == self.instant_type:
+            return f"toDateTime64({value}, 6, 'UTC')"
+        return f"toDecimal256({value}, 0)" if as_type == self.whole_type else self._to_double(value)
+
+    def _cast_text(self, text: str, as_type: str) -> str:
+        if as_type in (self.datetime_type, self.instant_type):
+            return f"parseDateTime64BestEffort({text}, 6, 'UTC')"
+        return self._cast(text, as_type)
+
+    def _is_plain(self, column: Feature, text: str) -> str:
+        """A clock that is not parsed would be read in the session's zone."""
+        is_plain = super()._is_plain(column, text)
+        if column.from_text or not column.raw.is_temporal:
+            return is_plain
+        return f"length({text}) = 10 AND {is_plain}" if column.dates else "false"
 
     def _stripped(self, text: str) -> str:
-        return f"replaceRegexpAll({text}, {self.text(f'^[{BLANKS}]+|[{BLANKS}]+$')}, '')"
+        blank = "".join(rf"\x{{{ord(blank):x}}}" for blank in BLANKS)
+        return f"replaceRegexpAll({text}, {self.text(f'^[{blank}]+|[{blank}]+$')}, '')"
 
     def _to_text(self, value: str) -> str:
         return f"toString({value})"
@@ -82,12 +98,12 @@ class ClickHouse(Dialect):
         seconds = Decimal(cut).scaleb(-9, EXACT)
         return self._exact_seconds(column, self.value(column)), self._decimal(seconds)
 
-    def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
+    def _in(self, value: str, operator: str, literals: Sequence[str]) -> str:
         """Under transform_null_in, a null would be NOT IN every list."""
-        return f"if({value} IS NULL, NULL, {super()._among(value, operator, constants)})"
+        return f"if({value} IS NULL, NULL, {super()._in(value, operator, literals)})"
 
 
-def _stated_zone(value: str, otherwise: str = "serverTimezone()") -> str:
+def _stated_zone(value: str) -> str:
     """The zone that is quoted in the value's type, as in DateTime('UTC')."""
     quoted = f"extract(toTypeName({value}), '\\'(.+)\\'')"
-    return f"if({quoted} = '', {otherwise}, {quoted})"
+    return f"if({quoted} = '', serverTimezone(), {quoted})"

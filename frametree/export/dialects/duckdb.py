@@ -2,11 +2,16 @@
 
 from frametree.export.dialects.standard import Dialect
 from frametree.features.feature import Feature
+from frametree.text.one_value import BLANKS
 
 
 class DuckDB(Dialect):
     name = "duckdb"
     ignores_case = True
+    is_text, matches = "typeof({}) SIMILAR TO 'VARCHAR|ENUM.*'", "regexp_matches({}, {})"
+
+    def _stripped(self, text: str) -> str:
+        return f"TRIM({text}, {' || '.join(f'chr({ord(blank)})' for blank in BLANKS)})"
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         if column.kind == "duration":

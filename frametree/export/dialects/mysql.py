@@ -9,6 +9,7 @@ from frametree.export.dialects.quoting import doubling
 from frametree.export.dialects.standard import Dialect
 from frametree.features.feature import Feature
 from frametree.model.split import Test
+from frametree.text.one_value import BLANKS
 
 _EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
 
@@ -19,6 +20,10 @@ class MySQL(Dialect):
     name = "mysql"
     ignores_case = True
     double_type = "DOUBLE"
+    is_lenient = True
+    text_kinds = ("number", "datetime", "time")
+    is_text, matches = "CHARSET({}) <> 'binary'", "{} REGEXP CONCAT('(?-i)', {})"
+    real_day = "CONVERT(DATE({} + INTERVAL 0 DAY) USING utf8mb4)"
 
     def identifier(self, name: str) -> str:
         return doubling(name, "`")
@@ -39,19 +44,12 @@ class MySQL(Dialect):
         is_naive = column.kind == "datetime"
         return f"({value} + INTERVAL 0 DAY)" if is_naive else value  # null for 0000-00-00
 
-    def _parsed(self, column: Feature, name: str) -> str:
-        if column.kind == "instant":
-            raise FrametreeError(
-                f"The tree reads {column.source!r} from text with a time zone, which mysql "
-                "cannot parse for certain. Fit on the column as datetimes."
-            )
-        text = self._without_missing_words(name)
-        if column.kind == "datetime":
-            return f"CAST({text} AS DATETIME(6))"
-        return self._to_double(f"NULLIF(REGEXP_SUBSTR({text}, '^[-+]?[.0-9].*'), '')")  # not 0
+    def _cast(self, value: str, as_type: str) -> str:
+        precise = {"TIMESTAMP": "DATETIME(6)", "TIME": "TIME(6)"}
+        return super()._cast(value, precise.get(as_type, as_type))
 
     def _stripped(self, text: str) -> str:
-        return f"REGEXP_REPLACE({text}, '^[[:space:]]+|[[:space:]]+$', '')"
+        return f"REGEXP_REPLACE({text}, {self.text(f'^[{BLANKS}]+|[{BLANKS}]+$')}, '')"
 
     def _to_text(self, value: str) -> str:
         return f"CONVERT({value} USING utf8mb4)"
@@ -90,6 +88,6 @@ class MySQL(Dialect):
         held = [constant for constant in constants if constant not in (math.inf, -math.inf)]
         return super()._among(value, operator, held) if held else self.constant(operator != "IN")
 
-    def _label(self, column: Feature) -> str:
+    def _compared(self, text: str) -> str:
         """As bytes, since the usual collations ignore case, accents and trailing spaces."""
-        return f"CAST({super()._label(column)} AS BINARY)"
+        return f"CAST({text} AS BINARY)"

@@ -14,6 +14,8 @@ class Snowflake(Dialect):
     has_durations = False
     double_type = "DOUBLE"
     datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_TZ"
+    is_text, matches = "TYPEOF(TO_VARIANT({})) = 'VARCHAR'", "REGEXP_COUNT({}, {}) > 0"
+    without_zeros = "RTRIM(CAST({} AS TEXT), '0')"
 
     def text(self, text: str) -> str:
         return escaping(text, "'")
@@ -21,10 +23,6 @@ class Snowflake(Dialect):
     def double(self, value: float) -> str:
         """From text, since a literal is a decimal even with an exponent."""
         return self._to_double(f"'{float(value)!r}'")
-
-    def _parsed(self, column: Feature, name: str) -> str:
-        """A true number or timestamp would lose digits on the way to text."""
-        return f"CAST({self._without_missing_words(name, name)} AS {self._type(column)})"
 
     def _without_nan(self, double: str) -> str:
         return f"IFF({double} <= {self.double(math.inf)}, {double}, NULL)"

@@ -6,7 +6,6 @@ from frametree.export.dialects.standard import Dialect
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import DECIMAL_DIGITS, Feature
 from frametree.model.split import Test
-from frametree.text.one_value import BLANKS
 
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
@@ -18,6 +17,10 @@ class Spark(Dialect):
     ignores_case = True
     text_type, double_type = "STRING", "DOUBLE"
     datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"
+    is_lenient = True  # unless in ANSI mode
+    is_text, matches = "TYPEOF({}) RLIKE 'string|char'", "{} RLIKE {}"
+    real_day = "CAST(TRY_CAST({} AS DATE) AS STRING)"
+    trimmed = "BTRIM({}, {})"
 
     def identifier(self, name: str) -> str:
         if "${" in name:
@@ -29,16 +32,6 @@ class Spark(Dialect):
 
     def text(self, text: str) -> str:
         return escaping(text, "'", by_code="$")
-
-    def _parsed(self, column: Feature, name: str) -> str:
-        parsed = super()._parsed(column, name)
-        if column.kind == "instant":  # a true timestamp would lose its offset on the way to text
-            as_it_is = f"TRY_CAST({self._without_missing_words(name, name)} AS TIMESTAMP_LTZ)"
-            return f"COALESCE({as_it_is}, {parsed})"
-        return parsed
-
-    def _stripped(self, text: str) -> str:
-        return f"BTRIM({text}, {self.text(BLANKS)})"
 
     def _without_nan(self, double: str) -> str:
         return f"NANVL({double}, NULL)"
@@ -68,7 +61,7 @@ class Spark(Dialect):
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
         """Beside a decimal of 38 digits the cut would be rounded, so the column takes its scale."""
-        value, cut = self.value(test.column), self._decimal(test.cut)
+        value, cut = self._exact(test.column), self._decimal(test.cut)
         scale = max(DECIMAL_DIGITS - max(test.cut.adjusted() + 1, 0), 0)
         near = f"TRY_CAST({value} AS DECIMAL({DECIMAL_DIGITS}, {scale})) {operator} {cut}"
         return self.if_present(test.column, f"COALESCE({near}, {value} {operator} {cut})")

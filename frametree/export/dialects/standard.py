@@ -1,16 +1,18 @@
 """Standard SQL. Each database states only how it differs."""
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
 from frametree.errors import FrametreeError
+from frametree.export.dialects import plain
 from frametree.export.dialects.quoting import doubling
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import Feature
 from frametree.features.wording import time_text
 from frametree.model.split import Test
-from frametree.text.one_value import BLANKS, MISSING_AMONG_VALUES
+from frametree.text.one_value import BLANKS
 
 # Databases would take these for abbreviations, which have no daylight saving.
 _ZONES_BY_CITY = {
@@ -28,6 +30,15 @@ class Dialect:
     least, greatest = "LEAST", "GREATEST"
     text_type, double_type = "TEXT", "DOUBLE PRECISION"
     datetime_type, instant_type = "TIMESTAMP", "TIMESTAMPTZ"
+    time_type, whole_type = "TIME", "DECIMAL(38, 0)"
+    text_kinds: tuple[str, ...] = ("number", "datetime", "instant", "time")  # read from text
+    is_lenient = False  # a cast makes a value or a null of any text
+
+    # Templates
+    is_text: str
+    matches: str  # whether a pattern is found in a text
+    real_day: str  # where casts are lenient: a day's text again, if the calendar has that day
+    trimmed, without_zeros = "TRIM({}, {})", "TRIM(TRAILING '0' FROM {})"
 
     # Literals
 
@@ -73,26 +84,72 @@ class Dialect:
                 "for them. Fit on the column as a number of seconds."
             )
         name = self.identifier(column.source)
-        return self._parsed(column, name) if column.from_text else name
+        return self._parsed(column) if self._parses(column) else name
 
-    def _parsed(self, column: Feature, name: str) -> str:
-        return f"CAST({self._without_missing_words(name)} AS {self._type(column)})"
+    def _parses(self, column: Feature) -> bool:
+        return column.from_text and column.kind in self.text_kinds and not column.part
 
-    def _without_missing_words(self, name: str, then: str = "") -> str:
-        """The column as stripped text, or else `then`. Null for a word that means missing."""
-        text = self._stripped(self._to_text(name))
-        words = ", ".join(map(self.text, MISSING_AMONG_VALUES))
-        return f"CASE WHEN LOWER({text}) NOT IN ({words}) THEN {then or text} END"
+    def unreadable(self, column: Feature) -> str | None:
+        """The condition that a row holds text which `value` might misread, if there is any."""
+        raw, name = column.raw, self.identifier(column.source)
+        is_cast = self._parses(raw) or raw.is_temporal or (raw.spelling and raw.spelling.choice)
+        if raw.has_text_levels or not (is_cast or self.is_lenient):
+            return None
+        is_text, text = self.is_text.format(name), self._to_text(name)
+        text = f"TRIM({text})" if self._parses(raw) else text
+        if raw.kind not in self.text_kinds:
+            return f"{is_text} AND {name} IS NOT NULL"
+        wrong = f"NOT ({self._is_plain(column, text)})"
+        if self._parses(raw):
+            wrong += f" AND LOWER({text}) NOT IN ({', '.join(map(self.text, plain.GAP_WORDS))})"
+        return f"{is_text} AND {wrong}"
+
+    def _is_plain(self, column: Feature, text: str) -> str:
+        found = self.matches.format(text, self.text(plain.pattern(column)))
+        if not self.is_lenient or column.raw.kind not in ("datetime", "instant"):
+            return found
+        day = f"SUBSTR({text}, 1, 10)"
+        return f"{found} AND COALESCE({self.real_day.format(day)}, '') = {day}"
+
+    def _parsed(self, column: Feature, as_type: str = "") -> str:
+        """For a row that is not `unreadable`. A typed value would lose digits by way of text."""
+        name, as_type = self.identifier(column.source), as_type or self._type(column)
+        text = self._to_text(name)
+        bare = self._bare_number(column, text) if column.kind == "number" else text
+        return (
+            f"CASE WHEN NOT ({self.is_text.format(name)}) THEN {self._cast(name, as_type)} "
+            f"WHEN {self.matches.format(text, self.text('[0-9]'))} "
+            f"THEN {self._cast_text(f'TRIM({bare})', as_type)} END"
+        )
+
+    def _bare_number(self, column: Feature, text: str) -> str:
+        assert column.text_spelling
+        mark, group = plain.marks(column.text_spelling)
+        text = f"REPLACE({self._without_unit(column, text)}, '{group}', '')"
+        return text if mark == "." else f"REPLACE({text}, '{mark}', '.')"
+
+    def _without_unit(self, column: Feature, text: str) -> str:
+        assert column.text_spelling
+        for unit in plain.units(column.text_spelling):
+            text = f"REPLACE({text}, {self.text(unit)}, '')"
+        return text
+
+    def _cast(self, value: str, as_type: str) -> str:
+        return f"CAST({value} AS {as_type})"
+
+    def _cast_text(self, text: str, as_type: str) -> str:
+        return self._cast(text, as_type)
 
     def _stripped(self, text: str) -> str:
-        return f"TRIM({text}, {self.text(BLANKS)})"
+        escaped = ascii(BLANKS).replace(r"\x", r"\u00")  # \x would be a byte
+        return self.trimmed.format(text, escaped)
 
     def _type(self, column: Feature) -> str:
         return {
             "number": self.double_type,
             "datetime": self.datetime_type,
             "instant": self.instant_type,
-            "time": "TIME",
+            "time": self.time_type,
         }[column.kind]
 
     def _to_text(self, value: str) -> str:
@@ -105,7 +162,7 @@ class Dialect:
         """The column as a double in the unit of equations, and null where it is missing."""
         value = self.value(column)
         if not column.is_temporal:
-            return self._without_nan(self._to_double(value))
+            return self._without_nan(value if self._parses(column) else self._to_double(value))
         seconds = self._seconds(column, self._date(value) if column.dates else value)
         return f"({seconds} / 86400)" if column.unit == "day" else seconds
 
@@ -159,6 +216,11 @@ class Dialect:
     # Conditions
 
     def if_present(self, column: Feature, then: str) -> str:
+        if column.has_text_levels and column.matcher.trims:
+            if column.matcher.gap_key is not None:
+                return then
+            is_level = self._among_text(column, "NOT IN", column.matcher.missing_keys)
+            return f"CASE WHEN {is_level} THEN {then} END"
         is_number = column.kind == "number" or column.label_type == "number"
         value = self.number(column) if is_number else self.value(column)
         return f"CASE WHEN {value} IS NOT NULL THEN {then} END"
@@ -175,8 +237,12 @@ class Dialect:
         return self.double(threshold)
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
-        comparison = f"{self.value(test.column)} {operator} {self._decimal(test.cut)}"
+        comparison = f"{self._exact(test.column)} {operator} {self._decimal(test.cut)}"
         return self.if_present(test.column, comparison)
+
+    def _exact(self, column: Feature) -> str:
+        """Of text, only whole numbers are compared exactly."""
+        return self._parsed(column, self.whole_type) if self._parses(column) else self.value(column)
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         """The database holds microseconds, so a cut between two moves down to the earlier."""
@@ -188,15 +254,53 @@ class Dialect:
         value = self._naive(value) if column.kind == "datetime" else value
         return value, f"{self._type(column)} '{text}'"
 
-    def membership(self, test: Test, operator: str) -> str:
-        column = test.column
-        is_text = column.label_type == "text" and not column.part
-        value = self._label(column) if is_text else self.value(column)
-        among = self._among(value, operator, test.level_values)
-        return self.if_present(column, among) if column.label_type == "number" else among
+    def membership(self, test: Test, operator: str, lists_gaps: bool | None = None) -> str:
+        """`lists_gaps` is whether a gap goes with the test's levels, if no later test decides."""
+        column, matcher = test.column, test.column.matcher
+        if not column.has_text_levels:
+            among = self._among(self.value(column), operator, test.level_values)
+            return self.if_present(column, among) if column.label_type == "number" else among
+        keys = set(column.matching(test.levels))
+        gaps = lists_gaps if matcher.gap_key is None else matcher.gap_key in keys
+        listed = [*test.levels, *(alias for alias in matcher.aliases if matcher.key(alias) in keys)]
+        among = self._among_text(column, operator, listed + matcher.missing_keys * bool(gaps))
+        if gaps != lists_gaps:
+            return f"COALESCE({among}, {self.constant(gaps == (operator == 'IN'))})"
+        return self.if_present(column, among) if gaps is None and matcher.trims else among
+
+    def _among_text(self, column: Feature, operator: str, spellings: Sequence[str]) -> str:
+        matcher = column.matcher
+
+        def folded(text: str) -> str:
+            if any("İ" in level for level in (*column.levels, *matcher.aliases)):
+                text = f"REPLACE({text}, {self.text('İ')}, {self.text('İ'.lower())})"  # not i
+            return f"LOWER({text})"
+
+        def literal(text: str) -> str:
+            """Only the database knows what its LOWER makes of other letters."""
+            if not matcher.ignores_case:
+                return self.text(text)
+            return self.text(text.lower()) if text.isascii() else folded(self.text(text))
+
+        text = self._stripped(self._label(column)) if matcher.trims else self._label(column)
+        value = self._compared(folded(text) if matcher.ignores_case else text)
+        keys = dict.fromkeys(map(matcher.key, spellings)) if matcher.ignores_zeros else ()
+        numbers = [key for key in keys if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", key)]
+        among = self._in(value, operator, [*dict.fromkeys(map(literal, [*spellings, *numbers]))])
+        if not numbers:
+            return among
+        stems = [self.text(key if "." in key else key + ".") for key in numbers]
+        with_zeros = self._in(self._compared(self.without_zeros.format(text)), operator, stems)
+        return f"({among} {'OR' if operator == 'IN' else 'AND'} {with_zeros})"
 
     def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
-        return f"{value} {operator} ({', '.join(map(self.constant, constants))})"
+        return self._in(value, operator, [*map(self.constant, constants)])
+
+    def _in(self, value: str, operator: str, literals: Sequence[str]) -> str:
+        return f"{value} {operator} ({', '.join(literals)})"
+
+    def _compared(self, text: str) -> str:
+        return text
 
     def _label(self, column: Feature) -> str:
         return self._to_text(self.value(column))

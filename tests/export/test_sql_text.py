@@ -1,0 +1,191 @@
+"""SQL reads text as `predict` does, or else fails or gives null. It never gives another leaf."""
+
+import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from engines import DIALECTS, run_query, run_sql
+from tables import textbook
+
+import frametree as ft
+
+CUSTOMERS = Path(__file__).parents[2] / "examples" / "customers.csv"
+DATED = ["dates", "datetimes", "zoned"]
+LENIENT = ["sqlite", "mysql", "mariadb", "spark", "clickhouse"]
+STEPS = pl.Series(np.random.default_rng(0).permutation(60))
+MOMENTS = pl.Series(
+    [datetime.datetime(2024, 1, 1) + datetime.timedelta(hours=7 * i) for i in STEPS]
+)
+ZONED = MOMENTS.dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Kolkata")
+AMOUNTS = STEPS * 100.25 - 1500
+
+
+def spelled(form, marks=",."):
+    swap = str.maketrans(",.", marks)
+    return pl.Series([form.format(f"{amount:,.2f}".translate(swap)) for amount in AMOUNTS])
+
+
+# name: (typed, as text)
+COLUMNS = {
+    "amounts": (STEPS / 4, None),
+    "counts": (STEPS, None),
+    "wide": (STEPS + 2**60, None),
+    "dates": ((STEPS + 19_710).cast(pl.Date), None),
+    "datetimes": (MOMENTS, None),
+    "zoned": (ZONED, None),
+    "times": (MOMENTS.dt.time(), None),
+    "dollars": (AMOUNTS, spelled("${}").str.replace("$-", "-$", literal=True)),
+    "euros": (AMOUNTS, spelled("{} €", ".,")),
+    "shares": (AMOUNTS, spelled("{}%")),
+}
+
+
+def frames(kind):
+    typed, text = COLUMNS[kind]
+    text = (typed.cast(pl.String) if text is None else text).clone()
+    both = typed.clone().scatter([3, 4, 5], None), text.scatter([3, 4, 5], ["?", " ", None])
+    return [pl.DataFrame({"x": x, "y": np.sin(STEPS / 8)}) for x in both]
+
+
+def leaf_or_none(tree, value):
+    try:
+        return tree.apply(pl.DataFrame({"x": [value]}))[0]
+    except ft.FrametreeError:
+        return None
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_sql_parses_it_too(kind, dialect):
+    typed, text = frames(kind)
+    tree = textbook(text, max_depth=3)
+    expected = tree.apply(text).to_list()
+    assert run_sql(tree, typed, dialect, "leaf") == expected
+    if (kind, dialect) in [("zoned", "mysql"), ("zoned", "mariadb"), ("times", "clickhouse")]:
+        expected = [
+            leaf if x is None else None for x, leaf in zip(text["x"], expected, strict=True)
+        ]
+    assert run_sql(tree, text, dialect, "leaf") == expected
+
+
+NUMBERS = ["20", "20%", "$20", "1.234", "1,234", "1,2", "0,500", "1.234,5", "1,234.5", "2$0", "1e3"]
+NUMBERS += ["(1,200)", "1.5K", "inf", "-inf", "many", "12 kg", "", "N/A", "#DIV/0!", "-", "1 200"]
+TIMES = ["09/05/2024", "13/01/2024", "today", "", "20240109", "2024"]
+TIMES += ["2024-01-09", "2024-01-09 25:00:00", "2024-01-09 3:00 PM", "Jan 9, 2024", "N/A"]
+TIMES += [
+    f"2024-01-{day}{clock}{zone}"
+    for day in ("04 ", "09T")
+    for clock in ("00:30", "23:30:00", "11:30:00.25")
+    for zone in ("", "Z", "+11", "-1100", "+11:00", " UTC")
+]
+IMPOSSIBLE_DAYS = ["2024-02-30", "2024-13-01", "2023-02-29 10:00:00Z"]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("kind", ["amounts", "dollars", "euros", "shares", *DATED])
+def test_other_text_gives_the_right_leaf_or_null(kind, dialect):
+    tree = textbook(frames(kind)[1], max_depth=4)
+    assert_right_or_null(tree, TIMES if kind in DATED else NUMBERS, dialect)
+
+
+@pytest.mark.parametrize("dialect", LENIENT)
+@pytest.mark.parametrize("kind", ["amounts", *DATED])
+def test_text_in_a_column_that_was_typed(kind, dialect):
+    tree = textbook(frames(kind)[0], max_depth=4)
+    if kind in ("datetimes", "zoned") and dialect == "clickhouse":  # it fails on most other text
+        assert run_sql(tree, frames(kind)[1][6:], dialect) == [None] * 54
+    elif kind == "dates" and dialect == "clickhouse":
+        text = pl.DataFrame({"x": ["2024-01-09", "2024-01-04 00:30"]})
+        assert run_sql(tree, text, dialect, "leaf") == [tree.apply(text)[0], None]
+    else:
+        assert_right_or_null(tree, TIMES if kind in DATED else NUMBERS, dialect)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_day_has_no_hour(dialect):
+    frame = pl.DataFrame({"x": MOMENTS.cast(pl.String), "y": MOMENTS.dt.hour() // 12 * 1.0})
+    new = pl.DataFrame({"x": ["2024-01-09", "2024-01-09 03:00:00", "2024-01-09T15:00:00"]})
+    assert run_sql(textbook(frame, calendar=True), new, dialect) == [None, 0, 1]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
+def test_durations_that_were_text_are_read_only_when_typed(dialect):
+    typed = pl.DataFrame({"x": [datetime.timedelta(days=day, hours=1) for day in range(20)]})
+    text = pl.DataFrame({"x": [f"{day} days 01:00:00" for day in range(20)], "y": np.arange(20.0)})
+    tree = textbook(text)
+    assert run_sql(tree, typed, dialect) == text["y"].to_list()
+    if dialect == "sqlite":
+        assert run_sql(tree, text, dialect) == [None] * 20
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_a_bushy_tree_checks_each_column_once(dialect):
+    x = [f"{x:,},50 €".replace(",", ".", x > 999) for x in range(2048)]
+    frame = pl.DataFrame({"x": x, "y": np.arange(2048.0)})
+    tree = textbook(frame)
+    assert tree.to_sql(dialect).count("'n/a'") == 1
+    assert run_sql(tree, frame[::97], dialect) == frame["y"][::97].to_list()
+
+
+def assert_right_or_null(tree, values, dialect):
+    if dialect == "bigquery":  # it fails on a clock with no seconds
+        values = [value for value in values if not value.endswith("00:30")]
+    is_lenient = dialect in LENIENT  # the others fail on a day that the calendar lacks
+    values = [*values, *IMPOSSIBLE_DAYS * is_lenient, None]
+    found = run_sql(tree, pl.DataFrame({"x": values}), dialect, "leaf")
+    given = {value: leaf for value, leaf in zip(values, found, strict=True) if leaf is not None}
+    assert None in given
+    assert given == {value: leaf_or_none(tree, value) for value in given}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_tree_from_a_file_on_its_typed_table_and_on_its_raw_text(dialect):
+    tree = ft.fit(CUSTOMERS, "churned").prune(leaves=5)
+    typed, raw = ft.read_text(CUSTOMERS)[:80], pl.read_csv(CUSTOMERS, infer_schema=False)[:80]
+    expected = tree.apply(typed).to_list()
+    assert run_sql(tree, typed, dialect, "leaf") == expected
+    assert run_sql(tree, raw.with_columns(typed["signed_up"]), dialect, "leaf") == expected
+    assert run_sql(tree, raw, dialect, "leaf") == [None] * 80  # its dates put the day first
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "mysql", "mariadb"])
+def test_text_is_not_taken_for_false(dialect):
+    tree = textbook(pl.DataFrame({"x": [True, False], "y": [1.0, 0.0]}))
+    assert run_sql(tree, pl.DataFrame({"x": ["true", "false"]}), dialect) == [None, None]
+
+
+# name: (training's spellings, and others that SQL must match)
+LEVELS = {
+    "words": (["Gold", "gold\xa0", "Basic", "x'y"], [" GOLD\t", "basic\r\n", "X'Y"]),
+    "accents": (["Élan", "élan", "E\u0301lan", "Straße", "STRASSE", "İzmir", "Izmir"], ["ÉLAN "]),
+    "codes": (["AA", "Aa", "aa"], [" Aa", "aA"]),
+    "gaps": (["a", "b", "c", None], ["A"]),
+    "a word for the gaps": (["low", "high", "None"], ["NONE"]),
+    "a word and gaps": (["low", "high", "None", None], ["none "]),
+    "numbers": (["10", "20.0", "1.50", "100", "low", "v1"], ["10.00", "20", "1.5", "1", "v1.0"]),
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("name", LEVELS)
+def test_levels(name, dialect):
+    seen, others = LEVELS[name]
+    new = pl.DataFrame({"c": [*seen, *others, "new", "", " ", "N/A", "null", "\\N", None]})
+    new = new.join(pl.DataFrame({"n": [0.0, 99.0, None]}), how="cross")
+    trees = []
+    for step in range(2):
+        rank = np.roll(np.arange(len(seen), dtype=float), step).repeat(3)
+        frame = pl.DataFrame({"c": [c for c in seen for _ in range(3)], "y": rank**2})
+        trees.append(textbook(frame))
+    trees.append(textbook(frame.with_columns(n=rank.clip(1, 3)), missing="surrogate"))
+    for tree in trees:
+        assert tree.n_leaves > 1
+        found = run_query(new, dialect, tree.to_sql(dialect, "leaf"))
+        assert found == tree.apply(new).to_list()
+
+
+def test_words_for_missing_are_listed_only_where_they_change_the_side():
+    frame = pl.DataFrame({"c": ["a", "b", "b"], "y": [0.0, 1.0, 1.0]})
+    assert "n/a" not in textbook(frame).to_sql("postgres")
