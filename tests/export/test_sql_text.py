@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from engines import DIALECTS, run_query, run_sql
 from tables import textbook
+from warehouses import spark_session
 
 import frametree as ft
 
@@ -127,6 +128,17 @@ def test_a_bushy_tree_checks_each_column_once(dialect):
     tree = textbook(frame)
     assert tree.to_sql(dialect).count("'n/a'") == 1
     assert run_sql(tree, frame[::97], dialect) == frame["y"][::97].to_list()
+
+
+@pytest.mark.parametrize("dialect", ["spark"])
+def test_spark_outside_ansi_mode(dialect):
+    spark_session().conf.set("spark.sql.ansi.enabled", "false")
+    try:
+        for kind, values in (("amounts", NUMBERS), ("zoned", TIMES)):
+            for frame in frames(kind):
+                assert_right_or_null(textbook(frame, max_depth=3), values, dialect)
+    finally:
+        spark_session().conf.unset("spark.sql.ansi.enabled")
 
 
 def assert_right_or_null(tree, values, dialect):

@@ -8,8 +8,8 @@ from frametree.text.spelling import Spelling
 
 # So that, once a row has passed the guard, a digit tells a value from a gap.
 GAP_WORDS = [word for word in MISSING_AMONG_VALUES if not re.search("[0-9]", word)]
-_DAY, _MINUTE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "([01][0-9]|2[0-3]):[0-5][0-9]"
-_SECOND = ":[0-5][0-9]([.][0-9]{1,6}0*)?"
+_DAY, _MINUTE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "([01][0-9]|2[0-3])(:[0-5][0-9])"
+_SECOND = "(:[0-5][0-9])([.][0-9]{1,6}0*)?"
 
 
 def marks(spelling: Spelling) -> tuple[str, str]:
@@ -30,9 +30,9 @@ def pattern(column: Feature) -> str:
     if spelling.kind == "time":
         return f"^{_MINUTE}{_SECOND}$"
     if spelling.kind == "instant":
-        return f"^{_DAY}[T ]{_MINUTE}{_SECOND}(Z| UTC|[+-][01][0-9](:?[0-5][0-9])?)$"
+        return f"^{_DAY}(T| ){_MINUTE}{_SECOND}(Z| UTC|[+-][01][0-9](:?[0-5][0-9])?)$"
     if spelling.kind == "datetime":
-        return f"^{_DAY}([T ]{_MINUTE}({_SECOND})?){'?' * (column.part != 'hour')}$"
+        return f"^{_DAY}((T| ){_MINUTE}({_SECOND})?){'?' * (column.part != 'hour')}$"
     mark, group = marks(spelling)
     if not column.from_text:  # A longer whole number would be compared as a double.
         return "^[+-]?[0-9]{1,15}" + "([.][0-9]*)?([eE][+-]?[0-9]+)?" * (mark == ".") + "$"
