@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from frametree.encode.roles import assign_roles, with_own_names
+from frametree.encode.roles import open_for_fit
 from frametree.explain.candidates import candidates
 from frametree.learn.build import build_model, common_levels
 from frametree.learn.plan import grow_and_prune
@@ -33,8 +33,7 @@ def fit(data: Data, options: Options) -> Tree:
     Cross-validated R² 1.000.
     """
     source = open_source(located(data, options.storage_options))
-    options = with_own_names(options, source)
-    source, roles = assign_roles(source, options)
+    source, roles, options = open_for_fit(source, options)
     with (
         Progress(options.progress) as progress,
         open_trainer(source, roles, options, progress) as trainer,

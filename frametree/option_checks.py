@@ -47,6 +47,11 @@ def check_name(name: str, value: object) -> None:
         raise FrametreeError(f"{name} must be one column's name, not a {type(value).__name__}.")
 
 
+def check_name_or_none(name: str, value: object) -> None:
+    if value is not None:
+        check_name(name, value)
+
+
 def check_switch(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise FrametreeError(f"{name} must be True or False, not {value!r}.")

@@ -55,13 +55,18 @@ def _choice(default: str | None, *choices: str | None, **more: Any) -> Any:
 
 
 def _column(about: str, **more: Any) -> Any:
-    return _option(
-        None,
-        about,
-        checks.check_name,
-        str,
-        saved=lambda name: None if name is None else str(name),
-        **more,
+    return _option(None, about, checks.check_name, str, saved=_name, **more)
+
+
+def _name(name: Name | None) -> str | bool | None:
+    return name if name is None or name is False else str(name)
+
+
+def _names(names: Any) -> Any:
+    return (
+        [*map(str, names)]
+        if isinstance(names, Iterable) and not isinstance(names, str)
+        else _name(names)
     )
 
 
@@ -94,6 +99,19 @@ class Options:
     weight: Name | None = _column("a column of row weights", estimators=())
     exposure: Name | None = _column("a column of exposures, for a target of counts", estimators=())
     groups: Name | None = _column("a column whose rows share a fold", estimators=())
+    time: Name | None = _option(
+        "auto",
+        "a date column, whose periods are the folds",
+        checks.check_name_or_none,
+        _number_or_word,
+        saved=_name,
+    )
+    ids: Names | None = _option(
+        "auto", "columns that name a row or a person", flag="columns", saved=_names
+    )
+    count: Name | Literal[False] | None = _option(
+        None, "a column of how many rows each stands for", checks.check_name, str, saved=_name
+    )
     calendar: bool | Literal["auto"] = _option(
         "auto", "split on hours, weekdays, days and months", checks.check_auto_switch, "switch"
     )
@@ -156,8 +174,11 @@ class Options:
                 option.check(name, value)
         self._check_exposure()
         self._check_leaf()
-        if self.groups is not None and self.fold_column:
-            raise FrametreeError("groups= and a fold column both choose the folds. Give one.")
+        for name, column in (("groups", self.groups), ("time", self.time_column)):
+            if column is not None and self.fold_column:
+                raise FrametreeError(f"{name}= and a fold column both choose the folds. Give one.")
+        if isinstance(self.ids, pl.Expr):
+            raise FrametreeError("ids takes names, not a polars selector or expression.")
 
     def saved(self) -> dict[str, Any]:
         forms = ((name, option.saved) for name, option in DEFINITIONS.items())
@@ -193,6 +214,27 @@ class Options:
         return self.shrinkage == "cv" or (self.shrinkage == "auto" and self.prunes_on_folds)
 
     @property
+    def uses_folds(self) -> bool:
+        return self.prunes_on_folds or self.shrinks_on_folds
+
+    @property
+    def time_column(self) -> str | None:
+        return None if self.time in ("auto", None) else str(self.time)
+
+    @property
+    def id_columns(self) -> list[str]:
+        if self.ids is None or (isinstance(self.ids, str) and self.ids == "auto"):
+            return []
+        return [
+            *map(
+                str,
+                self.ids
+                if isinstance(self.ids, Iterable) and not isinstance(self.ids, str)
+                else [self.ids],
+            )
+        ]
+
+    @property
     def given_shrinkage(self) -> float:
         return 0.0 if isinstance(self.shrinkage, str) else float(self.shrinkage)
 
@@ -224,7 +266,7 @@ DEFINITIONS: dict[str, Option] = {
 
 COLUMN_OPTIONS = (
     *("target", "features", "exclude", "weight", "exposure", "groups", "regressors", "folds"),
-    *("monotone", "first_split"),
+    *("monotone", "first_split", "time", "ids", "count"),
 )
 
 

@@ -11,6 +11,7 @@ from frametree import wording
 from frametree.errors import FrametreeError
 from frametree.explain import (
     drift,
+    findings,
     html,
     importance,
     outline,
@@ -323,6 +324,10 @@ class Tree:
         """Each node's rows and error on new data beside those of training, with counts of
         unseen levels and newly missing values. The data need not have the target."""
         return drift.drift(self._model, located(data, storage_options))
+
+    def check(self) -> pl.DataFrame:
+        """What deserves a look: `kind`, `column`, `value` and `message`. Empty if nothing does."""
+        return findings.as_frame(findings.of_the_fit(self._model))
 
     def to_sql(
         self, dialect: str = "duckdb", output: str = "prediction", label: object = None

@@ -69,6 +69,9 @@ def fit(given: Any) -> None:
     source = open_source(_data(given))
     check_replaceable(_output(given, [part.location for part in _files(source).parts]))
     options = {name: getattr(given, name) for name in FIT_FLAGS if name in given}
+    if options.get("ids") in (["none"], ["auto"]):
+        options["ids"] = "auto" if options["ids"] == ["auto"] else None
+    options |= {"count": False} if options.get("count") == "none" else {}
     tree = frametree.fit(source, given.target, **options)
     tree.save(given.output, storage_options=_storage(given))
     stdout.write(tree.describe())

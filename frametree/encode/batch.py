@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from frametree.compiled import Array
-from frametree.encode.folds import group_hashes
+from frametree.encode.folds import value_hashes
 from frametree.encode.keys import MISSING, KeyStore, float_keys, integer_keys, level_keys
 from frametree.encode.roles import Roles, check_amounts
 from frametree.encode.target import TargetProfile, as_numbers, encode_target, without_nan
@@ -21,6 +21,7 @@ from frametree.text.levels import Matching, matching_for, merged
 from frametree.text.parsing import by_distinct
 from frametree.workers import Workers
 
+MAX_FOLDS = 100
 _THREADED_ROWS = 100_000
 _RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
 _LIGHTEST = 1e-130  # the search multiplies two weights, and a smaller product could underflow
@@ -33,7 +34,7 @@ class Block:
     keys: Array  # int64, a row of the array per feature
     target: Array  # float64; class codes for classification
     weight: Array
-    fold: Array  # empty unless the fit cross-validates
+    fold: Array  # a column for each way of making folds; empty unless the fit cross-validates
     regressors: Array  # float64, a column of the array per regressor
 
     def __len__(self) -> int:
@@ -41,6 +42,10 @@ class Block:
 
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array in vars(self).values())
+
+    def is_in(self, fold: int) -> Array:
+        """Each way of making folds numbers its own on from `MAX_FOLDS` times its place."""
+        return np.asarray(self.fold[:, fold // MAX_FOLDS] == fold % MAX_FOLDS)
 
     def keys_of(self, feature: int) -> Array:
         return np.asarray(self.keys[feature])
@@ -99,7 +104,6 @@ class Profile:
     matchers: dict[int, Matching] = field(default_factory=dict)
     level_rows: dict[int, Array] = field(default_factory=dict)
     fold_labels: pl.Series = field(default_factory=pl.Series)
-    group_hashes: Array | None = None  # None if there are too many to list
     # For each regressor's finite values: their weight, mean, least and greatest.
     regressors: Array = field(default_factory=lambda: np.empty((4, 0)))
 
@@ -115,6 +119,8 @@ def encode_batch(
     labels = known_labels(roles.target, frame.get_column(roles.target.name))
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
     weight = read_weights(frame, roles.weight, labelled)
+    if roles.count:
+        weight *= frame.get_column(roles.count).to_numpy()
     if roles.exposure:
         rates, exposure = read_rates(frame, roles.target.name, roles.exposure)
         frame, weight = frame.with_columns(rates.alias(roles.target.name)), weight * exposure
@@ -129,8 +135,11 @@ def encode_batch(
         return values if rows is None else values.gather(rows)
 
     def encode_feature(index: int) -> tuple[pl.Series | None, int, tuple[float, float] | None]:
-        values = values_of(column := roles.features[index])
-        vocabulary = _encode_feature(column, values, keys := kept_in.room_for(index))
+        values, keys = values_of(column := roles.features[index]), kept_in.room_for(index)
+        if column.name in (roles.groups, *roles.ids):
+            keys[:], vocabulary = value_hashes(column, values), None
+        else:
+            vocabulary = _encode_feature(column, values, keys)
         if vocabulary is not None and column.has_text_levels and roles.has_spellings(column):
             count = functools.partial(_level_rows, keys, len(vocabulary))
             if is_whole:
@@ -168,8 +177,6 @@ def encode_batch(
     fold = np.empty(0, np.int32)
     if roles.fold:
         fold, profile.fold_labels = _encode_folds(roles.fold.name, values_of(roles.fold))
-    if roles.groups:
-        fold, profile.group_hashes = group_hashes(roles.groups, values_of(roles.groups))
     regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
     profile.regressors = _profile_regressors(regressors, weight)
     return Block(kept_in.keys, target, weight, fold, regressors), profile

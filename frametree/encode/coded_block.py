@@ -20,9 +20,8 @@ class CodedBlock:
     def __len__(self) -> int:
         return len(self.stored)
 
-    @property
-    def fold(self) -> Array:
-        return self.stored.fold
+    def is_in(self, fold: int) -> Array:
+        return self.stored.is_in(fold)
 
     def decoded(self) -> Block:
         return replace(self.stored, keys=self.slice(0, len(self)).keys)

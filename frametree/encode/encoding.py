@@ -9,8 +9,8 @@ import polars as pl
 
 from frametree.compiled import Array
 from frametree.encode import target as targets
-from frametree.encode.batch import Block, Profile, merge_levels
-from frametree.encode.folds import MOST_LISTED_GROUPS, NO_GROUP, hashed_folds, random_folds
+from frametree.encode.batch import MAX_FOLDS, Block, Profile, merge_levels
+from frametree.encode.folds import random_folds, shuffled
 from frametree.encode.keys import MISSING, level_keys
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile
@@ -20,7 +20,6 @@ from frametree.options import Options, Task
 from frametree.text.levels import Matching, matching_for, merged, with_case_of
 
 Levels = dict[int, tuple[pl.Series, Array | None]]  # by feature, with the rows of each spelling
-MAX_FOLDS = 100
 # Squares and products of these stay well inside float64.
 _TARGET_RANGE = (1e-100, 1e100)
 _WEIGHT_RANGE = (1e-50, 1e50)  # of the heaviest row
@@ -62,10 +61,11 @@ class Encoding:
     directions: Array  # by feature: 1 or -1 where it is monotone, else 0
     pools_rare: Array  # by feature: whether the guard moves its rare levels as one
     fold_labels: pl.Series
-    group_hashes: Array | None
+    units: tuple[tuple[str, str], ...]  # what the folds hold out whole: each kind, and its column
     n_folds: int
     seed: int
     rows: int
+    own_weight: float
     weight: float  # as the search counts it
     weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int
@@ -74,6 +74,26 @@ class Encoding:
     @property
     def n_classes(self) -> int:
         return len(self.classes.labels) if self.classes else 0
+
+    @property
+    def counted_rows(self) -> int:
+        """The rows that the table stands for."""
+        return round(self.own_weight) if self.roles.part > 1 else self.rows
+
+    def only(self, features: Array, regressors: Array | slice = slice(None)) -> "Encoding":
+        """For a block that keeps these of its columns."""
+        own = enumerate(features.tolist())
+        kept = np.arange(len(self.roles.regressors))[regressors].tolist()
+        return replace(
+            self,
+            roles=replace(self.roles, regressors=tuple(self.roles.regressors[j] for j in kept)),
+            features=tuple(self.features[index] for index in features),
+            vocabularies={new: self.vocabularies[i] for new, i in own if i in self.vocabularies},
+            has_float_keys=self.has_float_keys[features],
+            directions=self.directions[features],
+            pools_rare=self.pools_rare[features],
+            regressors=Regressors(*(part[regressors] for part in vars(self.regressors).values())),
+        )
 
 
 def merge_profiles(
@@ -111,6 +131,8 @@ def merge_profiles(
     monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
     classes = None if labels is None else _classes(labels, profiles, roles, options)
     reweighted = classes is not None and ((classes.weights != 1) | (classes.priors != 1)).any()
+    # Small levels that recur are all that a tree on one column has to go by.
+    is_lookup = len(roles.listed) == 1 and 2 * len(vocabularies.get(0, ())) <= rows
     return Encoding(
         roles=roles,
         features=_with_whole_days(
@@ -133,12 +155,13 @@ def merge_profiles(
         classes=classes,
         regressors=_regressors(np.array([profile.regressors for profile in profiles])),
         directions=np.array([monotone.get(column.name, 0) for column in roles.features], np.int64),
-        pools_rare=np.full(len(roles.features), options.category_guard),
+        pools_rare=np.full(len(roles.features), options.category_guard and not is_lookup),
         fold_labels=fold_labels,
-        group_hashes=_groups(profiles, options),
+        units=(),
         n_folds=_count_folds(options, len(fold_labels), rows),
         seed=options.seed,
         rows=rows,
+        own_weight=sum(profile.weight for profile in profiles),
         weight=classes.search_weight if classes else sum(profile.weight for profile in profiles),
         weighted=bool(reweighted) or any(p.weight_range != (1, 1) for p in profiles),
         dropped_target=dropped_target,
@@ -199,14 +222,12 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
     fold = block.fold
     if encoding.roles.fold:
         fold = _places(profile.fold_labels, encoding.fold_labels).astype(np.int32)[fold]
+    elif encoding.n_folds and encoding.roles.count:  # dealing in turn would make all folds alike
+        places = shuffled(np.arange(len(block)) + earlier.sum(), encoding.seed)
+        fold = places % np.uint64(encoding.n_folds)
     elif encoding.n_folds:
         fold = random_folds(classes, earlier, encoding.n_folds, encoding.seed)
-        if encoding.roles.groups:
-            by_group = hashed_folds(
-                block.fold, encoding.group_hashes, encoding.n_folds, encoding.seed
-            )
-            fold = np.where(block.fold == NO_GROUP, fold, by_group)
-    return replace(block, fold=fold)
+    return replace(block, fold=fold.astype(np.int8)[:, None])
 
 
 def _places(values: pl.Series, among: pl.Series) -> Array:
@@ -230,20 +251,6 @@ def _by_class(own: pl.Series | None, labels: pl.Series, amounts: Array | None) -
     if own is None:
         return np.zeros(len(labels))
     return np.bincount(_places(own, labels), amounts, len(labels))
-
-
-def _groups(profiles: Sequence[Profile], options: Options) -> Array | None:
-    parts = [profile.group_hashes for profile in profiles if profile.group_hashes is not None]
-    if (
-        len(parts) < len(profiles)
-        or len(hashes := np.unique(np.concatenate(parts))) > MOST_LISTED_GROUPS
-    ):
-        return None
-    if len(hashes) < 2 and (options.prunes_on_folds or options.shrinks_on_folds):
-        raise FrametreeError(
-            f"groups={options.groups!r} needs two groups or more to make folds of."
-        )
-    return hashes
 
 
 def _complete(
@@ -321,10 +328,10 @@ def _regressors(profiles: Array) -> Regressors:
 
 
 def _count_folds(options: Options, in_column: int, rows: int) -> int:
-    if not (options.prunes_on_folds or options.shrinks_on_folds):
+    if not options.uses_folds:
         return 0
     if isinstance(options.folds, int):
-        return min(options.folds, max(rows, 2))
+        return min(options.folds, max(rows, 2), MAX_FOLDS)
     if not 2 <= in_column <= MAX_FOLDS:
         raise FrametreeError(
             f"The fold column {options.folds!r} has {in_column:,} distinct values, and each is a "

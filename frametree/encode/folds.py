@@ -7,13 +7,12 @@ import pandas as pd
 import polars as pl
 
 from frametree.compiled import Array, helper, kernel, signed, unsigned
+from frametree.encode.keys import MISSING
 from frametree.features.feature import Feature
 from frametree.features.labels import as_labels
 from frametree.features.reading import read
 from frametree.text.levels import Matching
 
-NO_GROUP = -1
-MOST_LISTED_GROUPS = 10_000  # more than this fill the folds evenly by chance
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
@@ -22,9 +21,7 @@ def random_folds(classes: Array, earlier: Array, n_folds: int, seed: int) -> Arr
 
     `earlier` counts each class's rows in the batches before this one.
     """
-    streams = _scramble(
-        np.arange(len(earlier), dtype=np.uint64) + _scramble(np.array([seed % 2**64], np.uint64))
-    )
+    streams = shuffled(np.arange(len(earlier)), seed)
     folds, state = np.empty(len(classes), np.int32), np.zeros((2, len(earlier)), np.int64)
     _deal(classes, streams, int(n_folds), earlier.astype(np.int64), state, folds)
     return folds
@@ -45,29 +42,20 @@ def _deal(
         dealt[own] += 1
 
 
-def group_hashes(column: Feature, groups: pl.Series) -> tuple[Array, Array | None]:
-    """Each row's hash in 31 bits, and the distinct ones if they are few."""
+def value_hashes(column: Feature, values: pl.Series) -> Array:
+    """Keys that only tell values apart, and so need no list of them."""
     # Times are hashed in one unit, since frame libraries choose different ones.
-    groups = read(column, groups) if column.is_temporal else groups
-    labels = as_labels(groups, groups.dtype.is_numeric())
-    if groups.dtype == pl.String:
-        labels = Matching(trims=True, ignores_case=True, ignores_zeros=True).keys(labels)
+    values = read(column, values) if column.is_temporal else values
+    labels = as_labels(values, values.dtype.is_numeric())
+    if values.dtype == pl.String:
+        labels = Matching(trims=True, ignores_zeros=True).keys(labels)
     # The hash of pandas, unlike that of polars, is the same in every release.
-    hashes = (pd.util.hash_array(labels.fill_null("").to_numpy()) >> np.uint64(33)).astype(np.int32)
-    hashes[labels.is_null().to_numpy()] = NO_GROUP
-    distinct = np.unique(hashes[hashes != NO_GROUP])
-    return hashes, distinct if len(distinct) <= MOST_LISTED_GROUPS else None
+    hashes = pd.util.hash_array(labels.fill_null("").to_numpy()) >> np.uint64(2)
+    return np.where(labels.is_null().to_numpy(), MISSING, hashes.astype(np.int64))
 
 
-def hashed_folds(hashes: Array, listed: Array | None, n_folds: int, seed: int) -> Array:
-    """Rows with one hash share a fold. Listed hashes are dealt out in turn, in a random order."""
-
-    def shuffled(values: Array) -> Array:
-        return _scramble(values.astype(np.uint64) + _scramble(np.array([seed % 2**64], np.uint64)))
-
-    if listed is None:
-        return (shuffled(hashes) % np.uint64(n_folds)).astype(np.int32)
-    return (np.searchsorted(np.sort(shuffled(listed)), shuffled(hashes)) % n_folds).astype(np.int32)
+def shuffled(keys: Array, seed: int) -> Array:
+    return _scramble(keys.astype(np.uint64) + _scramble(np.array([seed % 2**64], np.uint64)))
 
 
 def row_hashes(columns: Iterable[Array], rows: int) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
+from frametree.encode.counts import is_group_by, with_rows_repeated
 from frametree.encode.target import MAX_CLASSES
 from frametree.errors import FrametreeError, listing
 from frametree.features.feature import Feature, kind_of
@@ -28,7 +29,10 @@ class Roles:
     weight: str | None
     exposure: str | None
     fold: Feature | None
-    groups: Feature | None
+    count: str | None
+    groups: str | None
+    ids: tuple[str, ...]
+    hidden: tuple[str, ...]  # columns among the features only until the folds have been made
     features: tuple[Feature, ...]  # in name order and then their calendar parts, which settles ties
     regressors: tuple[Feature, ...]
     listed: tuple[str, ...]  # the features in the source's order
@@ -36,6 +40,8 @@ class Roles:
     dtypes: dict[str, pl.DataType]  # of every column that the fit reads, once any text is parsed
     label_dtype: pl.DataType
     notes: tuple[str, ...]
+    took_counts: bool = False  # from weights, unasked
+    part: int = 1  # with counts: the most rows that one stands for
 
     def has_spellings(self, column: Feature) -> bool:
         """Whether several values may be one level. A categorical declares its own."""
@@ -53,12 +59,30 @@ def with_own_names(options: Options, source: Source) -> Options:
 
     def own(given: Any) -> Any:
         if isinstance(given, str):
+            if given == "auto":
+                return given
             return found_names([given], names).get(given, given)
         if isinstance(given, Mapping):
             return {own(name): value for name, value in given.items()}
         return [*map(own, given)] if isinstance(given, Iterable) else given
 
     return replace(options, **{name: own(getattr(options, name)) for name in COLUMN_OPTIONS})
+
+
+def open_for_fit(source: Source, options: Options) -> tuple[Source, Roles, Options]:
+    """With the options as the table settles them: its own names, and weights that are counts."""
+    options = with_own_names(options, source)
+    source, roles = assign_roles(source, options)
+    names = list(roles.dtypes)
+    if options.count is None and roles.weight and not roles.exposure:
+        source, are_counts = is_group_by(source, names, options)
+        if are_counts:
+            options = replace(options, count=roles.weight, weight=None)
+            roles = replace(roles, count=roles.weight, weight=None, took_counts=True)
+    if roles.count:
+        source, part = with_rows_repeated(source, names, options)
+        roles = replace(roles, part=part)
+    return source, roles, options
 
 
 def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
@@ -73,10 +97,16 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         None if name is None else str(name)
         for name in (options.weight, options.exposure, options.groups)
     )
-    reserved = [name for name in (target, weight, exposure, fold, groups) if name is not None]
-    source.require(name for name in reserved if name not in schema)
-    if target in reserved[1:]:
-        raise FrametreeError(f"The target {target!r} cannot also give weights, exposures or folds.")
+    count = None if options.count is None or options.count is False else str(options.count)
+    time, ids = options.time_column, _expand("ids", options.id_columns, schema, source)
+    reserved = [n for n in (target, weight, exposure, count, fold, groups, *ids) if n is not None]
+    source.require(name for name in (*reserved, time) if name is not None and name not in schema)
+    if target in (*reserved[1:], time):
+        raise FrametreeError(
+            f"The target {target!r} cannot also give weights, counts, exposures, ids or folds."
+        )
+    if count is not None and count in (weight, exposure):
+        raise FrametreeError(f"{count!r} cannot be both the count and an amount. Drop one option.")
     if exposure is not None and exposure == weight:
         raise FrametreeError(
             f"{exposure!r} cannot be both the weight and the exposure, which weights each rate "
@@ -96,10 +126,10 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
         chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
     chosen = [name for name in chosen if name not in reserved]
-    read = list(dict.fromkeys([*reserved, *listed, *chosen]))
+    read = list(dict.fromkeys([*reserved, *listed, *chosen, *([] if time is None else [time])]))
     _check_feature_count(len(listed), skipped)
     # These only name things, and a frame's classes come back in the type that they had.
-    labels = [name for name in (fold, groups) if name is not None]
+    labels = [name for name in (fold, groups, *ids) if name is not None]
     labels += [target] * (options.task == "classification" and not is_text_file)
     source = for_a_fit(source, read, labels)
     source.require(read)
@@ -127,11 +157,23 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     _check_constraints(options, features, source)
     if options.uses_calendar:
         features += _calendar_parts(features, dtypes, source, options)
+    if time is not None and kind_of(dtypes[time]) not in ("datetime", "instant"):
+        raise FrametreeError(
+            f"time={time!r} is {dtypes[time]}, not dates. To make a fold of each value, use folds=."
+        )
+    hidden = [name for name in dict.fromkeys([groups, *ids, time]) if name not in (None, *listed)]
+    hidden = hidden if options.uses_folds else []
+    # Only their hashes or days are encoded, so a name needs no levels.
+    units = (describe(str(name)) for name in hidden)
+    features += tuple(c if c.is_temporal else Feature(c.source, "number") for c in units)
     return source, Roles(
         target=_as_target(describe(target), source),
         weight=weight,
         exposure=exposure,
-        groups=describe(groups) if groups is not None else None,
+        count=count,
+        groups=groups,
+        ids=tuple(ids),
+        hidden=tuple(map(str, hidden)),
         fold=describe(fold) if fold is not None else None,
         features=features,
         regressors=regressors,

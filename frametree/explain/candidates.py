@@ -26,7 +26,14 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     _check_covered(options)
     source = open_source(located(data, options.storage_options))
     options = dataclasses.replace(
-        options, features=[column], prune=None, shrinkage=0, calendar=False, groups=None
+        options,
+        features=[column],
+        prune=None,
+        shrinkage=0,
+        calendar=False,
+        groups=None,
+        time=None,
+        ids=None,
     )
     source, roles = assign_roles(source, options := with_own_names(options, source))
     has_text = source.parsers or pl.String in roles.dtypes.values()
@@ -75,6 +82,7 @@ def _check_covered(options: Options) -> None:
         f'criterion="{options.criterion}"': options.criterion not in (None, *_COVERED),
         'missing="surrogate"': options.missing == "surrogate",
         "monotone=": bool(options.monotone),
+        "count=": bool(options.count),
         "exposure=": options.exposure is not None,
     }
     for option in filter(uncovered.get, uncovered):

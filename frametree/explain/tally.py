@@ -73,7 +73,11 @@ def _sums(model: Model, batch: Labelled, centre: float) -> Array:
     """By leaf: rows, weight, squared weight, and each class's weight or the target's two sums."""
     block, weight, nodes = batch.block, batch.weight, model.table.height
     leaf = model.encoder.router.leaves(block.keys)
-    amounts = [block.weight > 0, weight, weight * block.weight]
+    amounts = [
+        batch.counts * (block.weight > 0),
+        weight,
+        weight * block.weight / np.maximum(batch.counts, 1),
+    ]
     if not model.header.classes:
         residual = (block.target - centre) * (weight > 0)
         amounts += [weight * residual, weight * np.square(residual)]

@@ -80,12 +80,25 @@ def build_model(
         "weight": pl.Series(nodes["weight"].copy()),
         "error": pl.Series(nodes["error"].copy()),
     }
+    if encoding.roles.part > 1:  # each row stood for many, and its weight says how many
+        rows = _whole_rows(grown, leaves.own_weights(nodes["weight"]))
+        share_missing = columns["missing_rows"] / columns["rows"].clip(1)
+        columns |= {
+            "rows": rows,
+            "effective_rows": rows,
+            "missing_rows": (share_missing * rows).ceil().clip(0, rows),
+        }
     blank = pl.Series(pa.nulls(len(nodes)))
     schema = table_schema(columns["value"].dtype)
     table = pl.DataFrame(
         [columns.get(n, blank).cast(dtype).alias(n) for n, dtype in schema.items()]
     )
     return Model(table, _header(_used_features(grown), levels, tuning, encoding, options))
+
+
+def _whole_rows(grown: Grown, weight: Array) -> pl.Series:
+    has_rows = grown.shape.is_leaf & (grown.nodes["stop"] > grown.nodes["start"])
+    return pl.Series(grown.shape.sum_up(np.rint(weight) * has_rows))
 
 
 def _header(
@@ -105,6 +118,8 @@ def _header(
     saved = options.saved()
     # What the defaults came to is saved, so that a later default cannot change their meaning.
     saved["calendar"] = options.uses_calendar
+    saved["ids"] = list(roles.ids) or (options.ids and saved["ids"])
+    automatic = {"ids": roles.ids and not options.id_columns, "count": roles.took_counts}
     saved["criterion"] = encoding.criterion
     saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
     return Header(
@@ -129,6 +144,7 @@ def _header(
         dropped_target=encoding.dropped_target,
         dropped_weight=encoding.dropped_weight,
         notes=roles.notes,
+        automatic=tuple(name for name, is_so in automatic.items() if is_so),
     )
 
 

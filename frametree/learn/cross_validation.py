@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.compiled import Array, kernel
-from frametree.encode.batch import Block
+from frametree.encode.batch import MAX_FOLDS, Block
 from frametree.learn.path import Path, weakest_links
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
 from frametree.model.leaves import leaves_for
 from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.options import Options
+from frametree.search.budget import TooManyNodesError
 from frametree.tolerances import RESULT_FLOOR, RESULT_TIE
 
 ENOUGH_HELD_OUT = 100_000
@@ -23,6 +24,7 @@ _ENOUGH_FOR_SIZE = 4_000  # held-out rows
 _WORTHWHILE = 0.998  # a smaller size is slower, so there it must lower the loss to this
 # A smaller tree may lose this share of the least loss, or of its gain over one leaf if less.
 TOLERANCE = 0.015
+_BY_DATES = 0.05  # of the target's variance, which dates must explain to be worth a remark
 _ROWS, _WEIGHT, _WEIGHT_SQUARES = range(3)
 
 
@@ -59,35 +61,64 @@ class Choice:
     cv_error: Array
     cv_se: Array
     folds: int
+    skill_by_dates: tuple[float, float] | None
 
 
 class CrossValidation:
+    """Each kind of unit has its own folds, and a subtree is as good as the worst of them says."""
+
     def __init__(self, trainer: Trainer, options: Options) -> None:
         self._trainer, self._options = trainer, options
         encoding = trainer.encoding
-        self._kind = leaves_for(encoding.task, options.leaf)
-        shape = encoding.n_folds, max(encoding.n_classes, 1)
-        by_class = trainer.total(functools.partial(_census, shape, encoding.weighted))
-        self._census = by_class.sum(axis=2)
-        self.folds = _useful_folds(by_class[_ROWS], may_stop=options.fold_column is None)
         self.strengths = [options.given_shrinkage]
+        ways = (
+            _Folds(trainer, options, place, self.strengths)
+            for place in range(len(encoding.units) or 1)
+        )
+        self._ways = [way for way in ways if way.folds]
         if options.shrinks_on_folds:
-            mean_weight = self._census[_WEIGHT].sum() / encoding.rows
-            self.strengths = [float(strength * mean_weight) for strength in self._kind.strengths]
+            weight = self._ways[0].weight if self._ways else encoding.own_weight
+            strengths = leaves_for(encoding.task, options.leaf).strengths
+            self.strengths[:] = [float(s * (weight / encoding.counted_rows)) for s in strengths]
+
+    @property
+    def has_folds(self) -> bool:
+        return bool(self._ways)
 
     def choose(self, sizes: list[int]) -> Choice:
-        min_leaf, curves = self._choose_size(sizes)
+        chosen = [way.choose_size(sizes) for way in self._ways]
+        min_leaf = max(size for size, _ in chosen)
+        try:
+            return self._choose_at(min_leaf, chosen)
+        except TooManyNodesError:
+            if not (larger := [size for size in sizes if size > min_leaf]):
+                raise
+        return self.choose(larger)
+
+    def _choose_at(self, min_leaf: int, chosen: list[tuple[int, list[_Curve]]]) -> Choice:
+        curves = [
+            own if size == min_leaf else way.curves([min_leaf], way.folds)[0]
+            for way, (size, own) in zip(self._ways, chosen, strict=True)
+        ]
         grown = self._trainer.grow(min_leaf)
-        path = self._path(grown)
+        path = _path(grown, self._options)
         # Each subtree is judged at the geometric middle of the alphas for which it is best.
         middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
-        errors = self._errors(curves, middles)
+        by_way = np.array(
+            [w.errors(own, middles) for w, own in zip(self._ways, curves, strict=True)]
+        )
+        roots = by_way[:, :1, -1:]
+        scaled = (
+            by_way * (roots.max() / np.where(roots > 0, roots, 1)) if len(roots) > 1 else by_way
+        )
+        errors = scaled.max(axis=0)
         last = len(middles) - 1 if self._options.prunes_on_folds else 0
         is_exact = self._is_free_of_noise(path, errors[0])
         strength = 0 if is_exact else _first_least(errors[:, : last + 1].min(axis=1))
         error = errors[strength].copy()
-        se, gain_se = self._standard_errors(curves, middles, strength)
         best = last - _first_least(error[last::-1])
+        worst = int(scaled[:, strength, best].argmax())
+        se, gain_se = self._ways[worst].standard_errors(curves[worst], middles, strength)
         slack = 0.0 if is_exact else _slack(error[best], error[-1])
         if self._options.prune == "1se":
             # A rare class's loss varies mostly with its count, which every subtree shares.
@@ -95,8 +126,31 @@ class CrossValidation:
                 slack, min(se[best], gain_se[best]) if self._trainer.encoding.classes else se[best]
             )
         step = int(np.flatnonzero(error[: last + 1] <= error[best] + slack)[-1])
+        dates = self._skill_by_dates(grown, min_leaf, by_way[:, strength])
+        folds = len(self._ways[worst].folds)
         return Choice(
-            grown, min_leaf, self.strengths[strength], path, step, error, se, len(self.folds)
+            grown, min_leaf, self.strengths[strength], path, step, error, se, folds, dates
+        )
+
+    def _skill_by_dates(
+        self, grown: Grown, min_leaf: int, errors: Array
+    ) -> tuple[float, float] | None:
+        """The skill on random folds and on periods, if dates explain only their own rows."""
+        encoding = self._trainer.encoding
+        if [kind for kind, _ in encoding.units] != ["periods"] or not errors[0, -1]:
+            return None  # with ids too, random folds would gain by those
+        across, splits = 1 - errors[0].min() / errors[0, -1], grown.nodes[~grown.shape.is_leaf]
+        is_dated = np.array([column.source == encoding.units[0][1] for column in encoding.features])
+        by_dates = splits["gain"] @ is_dated[grown.tests["column"][splits["first_test"]]]
+        if across > 0.5 or by_dates < _BY_DATES * grown.nodes["error"][0]:
+            return None
+        random = _Folds(self._trainer, self._options, 1, self.strengths)
+        curves = random.curves([min_leaf], random.largest_folds()[0])[0]
+        within = 1 - _least_loss(curves) / (_root_loss(curves) or np.inf)
+        return (
+            (within, float(across))
+            if within > max(2 * across, across + _BY_DATES, _BY_DATES)
+            else None
         )
 
     def _is_free_of_noise(self, path: Path, held_out: Array) -> bool:
@@ -107,25 +161,56 @@ class CrossValidation:
         is_one_split = leaves == 2 and rows >= 4
         return bool(is_one_split or (3 * leaves <= rows and held_out[0] < held_out[-1] / 2))
 
-    def _choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
-        if self._trainer.encoding.rows <= _ALL_SIZES_UP_TO:
-            found = self._curves(sizes, self.folds)
-            losses = np.array([_least_loss(curves) for curves in found])
-            at_root = sum(curve.sums[0, -1, LOSS] * curve.unit for curve in found[0])
-            best = _first_least(np.maximum(losses, losses.min() + _slack(losses.min(), at_root)))
-            return sizes[best], found[best]
+
+class _Folds:
+    """One way of making folds, and what its held-out rows say."""
+
+    def __init__(
+        self, trainer: Trainer, options: Options, place: int, strengths: list[float]
+    ) -> None:
+        self._trainer, self._options, self._strengths = trainer, options, strengths
+        encoding, self._first = trainer.encoding, place * MAX_FOLDS
+        self._kind = leaves_for(encoding.task, options.leaf)
+        shape = encoding.n_folds, max(encoding.n_classes, 1)
+        by_class = trainer.total(functools.partial(_census, place, shape, encoding.weighted))
+        self._census = by_class.sum(axis=2)
+        self.weight = self._census[_WEIGHT].sum()
+        # Periods differ from each other, so none can stand for the rest.
+        is_periods = place < len(encoding.units) and encoding.units[place][0] == "periods"
+        self.folds = _useful_folds(by_class[_ROWS], not (options.fold_column or is_periods))
+
+    def largest_folds(self) -> tuple[list[int], list[int]]:
+        """Enough for a quick comparison, and the others."""
         rows = self._census[_ROWS]
         folds = sorted(self.folds, key=lambda fold: -rows[fold])
         enough = 1 + int(np.searchsorted(rows[folds].cumsum(), _ENOUGH_FOR_SIZE))
-        size, curves = sizes[0], self._curves(sizes[:1], folds[:enough])[0]
+        return folds[:enough], folds[enough:]
+
+    def choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
+        try:
+            return self._choose_size(sizes)
+        except TooManyNodesError:
+            if len(sizes) == 1:
+                raise
+        return self.choose_size(sizes[:-1])
+
+    def _choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
+        if self._trainer.encoding.rows <= _ALL_SIZES_UP_TO:
+            found = self.curves(sizes, self.folds)
+            losses = np.array([_least_loss(curves) for curves in found])
+            slack = _slack(losses.min(), _root_loss(found[0]))
+            best = _first_least(np.maximum(losses, losses.min() + slack))
+            return sizes[best], found[best]
+        first, others = self.largest_folds()
+        size, curves = sizes[0], self.curves(sizes[:1], first)[0]
         for smaller in sizes[1:]:
-            trial = self._curves([smaller], folds[:enough])[0]
+            trial = self.curves([smaller], first)[0]
             if _least_loss(trial) >= _WORTHWHILE * _least_loss(curves):
                 break
             size, curves = smaller, trial
-        return size, curves + self._curves([size], folds[enough:])[0]
+        return size, curves + self.curves([size], others)[0]
 
-    def _curves(self, sizes: list[int], folds: list[int]) -> list[list[_Curve]]:
+    def curves(self, sizes: list[int], folds: list[int]) -> list[list[_Curve]]:
         jobs = [(size, fold) for size in sizes for fold in folds]
         found = self._trainer.each(lambda job: self._curve(*job), jobs)
         return [found[i * len(folds) : (i + 1) * len(folds)] for i in range(len(sizes))]
@@ -133,32 +218,28 @@ class CrossValidation:
     def _curve(self, min_leaf: int, fold: int) -> _Curve:
         trainer, encoding = self._trainer, self._trainer.encoding
         share = np.delete(self._census[_WEIGHT], fold).sum() / self._census[_WEIGHT].sum()
-        grown = trainer.grow(min_leaf, fold, share)
+        grown = trainer.grow(min_leaf, self._first + fold, share)
         shape, root = grown.shape, grown.nodes[0]
         unit = float(root["error"] / root["weight"]) or 1.0
-        estimates = self._kind.estimate(grown, encoding, self.strengths, self._options)
-        total = functools.partial(trainer.total, fold=fold)
+        estimates = self._kind.estimate(grown, encoding, self._strengths, self._options)
+        total = functools.partial(trainer.total, fold=self._first + fold)
         by_node = self._kind.loss_sums(estimates, shape, grown.router(encoding), unit, total)
-        path, leaves = self._path(grown), np.flatnonzero(shape.is_leaf)
+        path, leaves = _path(grown, self._options), np.flatnonzero(shape.is_leaf)
         sums = np.zeros((len(estimates), len(path.splits) + 1, 4))
         for own, running in zip(by_node, sums, strict=True):
             _sum_while_pruning(shape.right, leaves, path.splits, own, running)
         return _Curve(path.node_alpha[path.splits] / share, sums, unit)
-
-    def _path(self, grown: Grown) -> Path:
-        keep_root = self._options.first_split is not None
-        return weakest_links(grown.shape, grown.nodes["error"], keep_root)
 
     def _scale(self, unit: float) -> float:
         """From a sum over the held-out rows to the whole table's."""
         weight = self._census[_WEIGHT]
         return float(unit * weight.sum() / weight[self.folds].sum())
 
-    def _errors(self, curves: list[_Curve], alpha: Array) -> Array:
+    def errors(self, curves: list[_Curve], alpha: Array) -> Array:
         """The held-out loss, by strength and alpha."""
         return np.asarray(np.maximum(_losses(curves, alpha), 0) * self._scale(curves[0].unit))
 
-    def _standard_errors(
+    def standard_errors(
         self, curves: list[_Curve], alpha: Array, strength: int
     ) -> tuple[Array, Array]:
         """That of the held-out loss, and that of its gain over the root."""
@@ -178,6 +259,10 @@ class CrossValidation:
         return standard_error(loss, cross, squares), gain_se
 
 
+def _path(grown: Grown, options: Options) -> Path:
+    return weakest_links(grown.shape, grown.nodes["error"], options.first_split is not None)
+
+
 @kernel
 def _sum_while_pruning(
     right: Array, leaves: Array, pruned: Array, by_node: Array, running: Array
@@ -192,9 +277,11 @@ def _sum_while_pruning(
             running[step + 1, part] = running[step, part] + change
 
 
-def _census(shape: tuple[int, int], weighted: bool, block: Block) -> Array:
+def _census(place: int, shape: tuple[int, int], weighted: bool, block: Block) -> Array:
     """Rows, weight and squared weight, by fold and class."""
-    cell = block.fold * shape[1] + (block.target.astype(np.int64) if shape[1] > 1 else 0)
+    cell = block.fold[:, place].astype(np.int64) * shape[1] + (
+        block.target.astype(np.int64) if shape[1] > 1 else 0
+    )
     if not weighted:
         return np.array([np.bincount(cell, None, shape[0] * shape[1]).reshape(shape)] * 3, float)
     amounts = (None, block.weight, np.square(block.weight))
@@ -215,6 +302,10 @@ def _useful_folds(rows: Array, may_stop: bool) -> list[int]:
 
 def _slack(least: float, at_root: float) -> float:
     return TOLERANCE * max(min(least, at_root - least), 0)
+
+
+def _root_loss(curves: list[_Curve]) -> float:
+    return float(sum(curve.sums[0, -1, LOSS] * curve.unit for curve in curves))
 
 
 def _least_loss(curves: list[_Curve]) -> float:

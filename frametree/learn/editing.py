@@ -15,7 +15,7 @@ from frametree.learn.refine import by_node
 from frametree.learn.refit import refitted
 from frametree.learn.sample import Encoded, Sample, read_sample
 from frametree.learn.skeleton import skeleton_of, spliced
-from frametree.learn.stumps import at_node, one_feature, stump
+from frametree.learn.stumps import one_feature, stump
 from frametree.model.model import Model
 from frametree.option_checks import check_name
 from frametree.options import Name, Options, options_from
@@ -27,8 +27,8 @@ from frametree.workers import Workers
 
 # One branch cannot differ from the rest in these.
 _OF_THE_WHOLE_TREE = (
-    "target", "task", "weight", "exposure", "leaf", "regressors", "extrapolate", "shrinkage",
-    "class_weight", "costs", "monotone",
+    "target", "task", "weight", "exposure", "count", "leaf", "regressors", "extrapolate",
+    "shrinkage", "class_weight", "costs", "monotone",
 )  # fmt: skip
 _LIMITS_WITH_NO_NONE = ("min_samples_split", "min_weight_fraction_leaf", "min_gain")
 _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "rows_left": pl.Int64}
@@ -42,7 +42,7 @@ def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str
     """`word` gives the left branch of a tree of one split."""
     model.check_node(node)
     sample = read_sample(model, data)
-    rows = at_node(sample.whole(), sample.rows_at(node))
+    rows = sample.whole().take(sample.rows_at(node))
     found: list[tuple[str, str | None, float, int | None]] = []
     for feature, column in enumerate(rows.encoding.features):
         alone = one_feature(rows, feature)
@@ -73,7 +73,7 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
     if name is not None and name not in names:
         raise unknown("feature", name, names)
     reached = sample.rows_at(node)
-    rows = at_node(whole, reached)
+    rows = whole.take(reached)
     if name is not None and at is not None:
         branch = hand_split(rows, sample.frame.filter(reached), names.index(name), at, model.header)
     else:
@@ -98,7 +98,8 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     model.check_node(node)
     changes = _changes(model, node, given)
     asked = options_from(**options_of(model) | changes)
-    fold_columns = tuple(str(n) for n in (asked.fold_column, asked.groups) if n is not None)
+    units = (asked.fold_column, asked.groups, asked.time_column, *asked.id_columns)
+    fold_columns = tuple(str(name) for name in units if name is not None)
     sample = read_sample(model, data, fold_columns)
     whole = sample.whole()
     options = _branch_options(sample, whole, changes)
@@ -110,7 +111,7 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     with Progress(options.progress) as progress, Workers(options.threads) as workers:
         trainer = InMemory(rows.block, rows.encoding, rows.criterion, options, workers, progress)
         grown = grow_and_prune(trainer, options).grown
-    branch = skeleton_of(grown, rows.encoding, model.header)
+    branch = skeleton_of(grown, trainer.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
 
 
@@ -139,6 +140,7 @@ def _branch_options(sample: Sample, whole: Encoded, changes: dict[str, Any]) -> 
         options,
         features=features,
         exclude=None,
+        ids=options.id_columns or None,  # which were found on all the rows
         monotone={name: way for name, way in (options.monotone or {}).items() if name in features},
         # Balanced weights are those of all rows, not of the node's.
         class_weight=dict(enumerate(classes.weights.tolist())) if classes else None,

@@ -12,7 +12,7 @@ _MANY_REGRESSORS = 50
 def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
     """The sizes to choose among on the folds, largest first; or the one size to use."""
     if options.min_samples_leaf is not None:
-        return [options.leaf_rows(encoding.rows)]
+        return [options.leaf_rows(encoding.counted_rows)]
     terms = len(encoding.roles.regressors) + 1
     if options.leaf == "linear":
         # With under four rows to a coefficient, the search fits each side's noise.

@@ -1,5 +1,6 @@
 """Grow a tree, and prune and shrink it as the options ask."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -49,7 +50,7 @@ def grow_and_prune(trainer: Trainer, options: Options) -> Fitted:
 def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
     sizes = leaf_sizes(options, trainer.encoding)
     validation = CrossValidation(trainer, options) if trainer.encoding.n_folds else None
-    if validation is None or not validation.folds:
+    if validation is None or not validation.has_folds:
         strength = validation.strengths[0] if validation else options.given_shrinkage
         return trainer.grow(sizes[-1]), Tuning(sizes[-1], strength)
     choice = validation.choose(sizes)
@@ -58,8 +59,10 @@ def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
         if not (sizes := [size for size in sizes if size < choice.min_leaf]):
             break
         choice = validation.choose(sizes)
+    units = trainer.encoding.units
+    tuning = Tuning(choice.min_leaf, choice.strength, choice.folds, units, choice.skill_by_dates)
     if not options.prunes_on_folds:
-        return choice.grown, Tuning(choice.min_leaf, choice.strength, choice.folds)
+        return choice.grown, tuning
     path = {
         "alpha": choice.path.alpha,
         "leaves": choice.path.leaves,
@@ -68,4 +71,4 @@ def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
         "cv_se": choice.cv_se,
     }
     grown = choice.grown.collapse(choice.path.collapsed(choice.step))
-    return grown, Tuning(choice.min_leaf, choice.strength, choice.folds, pl.DataFrame(path))
+    return grown, replace(tuning, path=pl.DataFrame(path))

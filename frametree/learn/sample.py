@@ -8,6 +8,7 @@ import polars as pl
 
 from frametree.compiled import Array
 from frametree.encode.batch import Block, encode_batch
+from frametree.encode.counts import with_rows_repeated
 from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
 from frametree.encode.roles import Roles, assign_roles
 from frametree.errors import FrametreeError
@@ -50,6 +51,7 @@ class Sample:
     frame: pl.DataFrame  # as given, for routing
     source: Source  # in the tree's kinds of column, with each class as its place
     columns: dict[str, Feature]  # the tree's, with any new spellings of their levels
+    part: int  # the most rows that one stands for
     dropped_target: int
     dropped_weight: int
 
@@ -73,6 +75,8 @@ class Sample:
             prune=None,
             folds=Options.folds,
             groups=None,
+            time=None,
+            ids=None,
             first_split=None,
         )
         return self.encode(options, np.ones(self.frame.height, bool))
@@ -113,17 +117,23 @@ class Sample:
             replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
             for column in roles.features
         )
-        return replace(roles, features=tuple(features))
+        return replace(roles, features=tuple(features), part=self.part)
 
 
 def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
-    wanted = [*columns, header.target, *amount_columns(model, "weight", "exposure")]
+    wanted = [*columns, header.target, *amount_columns(model, "weight", "exposure", "count")]
     source = open_source(data, [*wanted, *(Feature(name, "category") for name in fold_columns)])
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
+    part = 1
+    if header.options["count"]:
+        source.require(names)
+        source, part = with_rows_repeated(source, names, options_from(**options_of(model)))
     frame = source.collect(names)
-    labelled = labelled_in(model, frame, names)
+    labelled = labelled_in(model, frame, [n for n in names if n != header.options["count"]])
+    if header.options["count"]:
+        labelled.block.weight[frame[header.options["count"]].to_numpy()[labelled.is_known] == 0] = 0
     has_weight = labelled.weight > 0
     if not has_weight.any():
         raise FrametreeError(f"There are no rows with some weight and a value for {target!r}.")
@@ -148,7 +158,7 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
         "polars", pl.DataFrame(typed), label_dtypes, offsets=source.offsets, notes=source.notes
     )
     dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
-    return Sample(model, frame, own, spelled, *dropped)
+    return Sample(model, frame, own, spelled, part, *dropped)
 
 
 def _as_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.Series]:

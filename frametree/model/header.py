@@ -21,6 +21,9 @@ class Tuning:
     min_samples_leaf: int
     shrinkage: float = field(compare=False)
     folds: int = 0
+    units: tuple[tuple[str, str], ...] = ()  # that the folds held out whole: a kind and a column
+    # On random folds and on periods, if dates explained these rows and no others.
+    skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.
     is_by_labels: bool = field(default=False, compare=False)
@@ -49,6 +52,7 @@ class Header:
     dropped_weight: int = field(compare=False)
     is_edited: bool = field(compare=False)
     notes: tuple[str, ...] = field(compare=False)  # lines of a text file that were left out
+    automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:
@@ -73,7 +77,7 @@ class Header:
         found = _with_tuples(json.loads(text))
         found["target"] = _column(found["target"], levels)
         found["columns"] = tuple(_column(column, levels) for column in found["columns"])
-        found["tuning"] = Tuning(**found["tuning"], path=path)
+        found["tuning"] = Tuning(**_with_tuples(found["tuning"]), path=path)
         header = cls(**found)
         if header.criterion not in CRITERIA[header.task]:
             raise ValueError(f"unknown criterion {header.criterion!r}")

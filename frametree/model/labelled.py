@@ -8,6 +8,7 @@ import polars as pl
 
 from frametree.compiled import Array
 from frametree.encode.batch import Block, known_labels, read_rates, read_weights
+from frametree.encode.counts import read_counts
 from frametree.errors import FrametreeError, listing
 from frametree.features.feature import Feature
 from frametree.features.reading import read
@@ -25,6 +26,7 @@ class Labelled(NamedTuple):
 
     block: Block  # weighted by the fit's weight column, if the data has it
     exposure: Array  # ones, for a tree that has none
+    counts: Array  # how many rows each stands for, which is in its weight too
     is_known: Array  # for each row of the frame: whether it has a target, and so is in the block
 
     @property
@@ -48,7 +50,7 @@ def open_labelled(
 ) -> tuple[Source, list[str]]:
     """The source, and the columns to read from it."""
     target = model.header.target
-    weight, exposure = (amount_columns(model, role) for role in ("weight", "exposure"))
+    weight, exposure = amount_columns(model, "weight", "count"), amount_columns(model, "exposure")
     source = open_source(data, [*inputs, target, *weight, *exposure])
     needed = inputs
     if needs_target or target.name in source.schema():
@@ -82,20 +84,24 @@ def labelled_in(
     weight = read_weights(
         frame, options["weight"] if options["weight"] in names else None, is_known
     )
+    count = (
+        read_counts(frame, options["count"]) if options["count"] in names else np.ones(len(weight))
+    )
+    weight *= count
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame, inner)
     block = Block(keys, target, weight, np.empty(0, np.int32), regressors)
     return Labelled(
         block if is_known.all() else block.take(np.flatnonzero(is_known)),
         exposure[is_known],
+        count[is_known],
         is_known,
     )
 
 
 def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool = True) -> Labelled:
     source, names = open_labelled(model, data, model.inputs(inner))
-    rows = labelled_in(
-        model, source.collect(names), names if weighted else [], inner, strict=not inner
-    )
+    counted = [name for name in names if weighted or name != model.header.options["weight"]]
+    rows = labelled_in(model, source.collect(names), counted, inner, strict=not inner)
     if not len(rows.block):
         raise FrametreeError(
             f"There are no rows with a value for the target {model.header.target.name!r}."

@@ -20,6 +20,10 @@ _NODE_COPIES = 4  # while the nodes are joined, pruned and named
 _CLASS_COPIES = 6  # of a node's weight for each class: summed, shrunk, and put in the table
 
 
+class TooManyNodesError(FrametreeError):
+    """A larger leaf size may yet fit."""
+
+
 class Budget(NamedTuple):
     limit: int
     threads: int
@@ -53,7 +57,7 @@ class Budget(NamedTuple):
 
     def check_nodes(self, size: int) -> None:
         if _NODE_COPIES * size > max(self.limit, SMALLEST_ALLOWANCE):
-            raise FrametreeError(
+            raise TooManyNodesError(
                 f"The tree's nodes alone would pass the memory limit of {self.limit:,} bytes. "
                 "Raise min_samples_leaf or memory_limit, or set max_depth."
             )

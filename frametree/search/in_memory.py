@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from frametree.compiled import Array
-from frametree.encode.batch import Block
+from frametree.encode.batch import MAX_FOLDS, Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import Grown
@@ -15,11 +16,11 @@ from frametree.progress import Progress
 from frametree.search import strategy
 from frametree.search.budget import check_classes, class_bytes
 from frametree.search.criteria.base import Criterion
-from frametree.search.screening import screen
 from frametree.search.shards.driver import Job
 from frametree.search.state import limits_from
 from frametree.search.sweep.grower import SHARED_WORK, Sweep, expect_trees
 from frametree.search.sweep.sorted_block import SortedBlock, sort_block, unsorted_block
+from frametree.search.units import find_units
 from frametree.workers import A, R, Workers
 
 _LEAF_SIZES = 3  # that the folds usually try
@@ -39,12 +40,16 @@ class InMemory:
     ) -> None:
         cells, alone = len(block) * len(encoding.features), workers.alone()
         pool = workers if cells > _CELLS_PER_CHUNK else alone
-        encoding, copy_folds = screen(
+        encoding, refold = find_units(
             encoding,
+            options,
             lambda measure, combine: measure_in_chunks(block, measure, None, combine, pool),
         )
-        if copy_folds:
-            block = copy_folds(block.decoded() if isinstance(block, CodedBlock) else block)
+        if refold and refold.features is None and isinstance(block, CodedBlock):
+            fold = measure_in_chunks(block, refold.folds, None, lambda *both: np.vstack(both), pool)
+            block = replace(block, stored=replace(block.stored, fold=fold))
+        elif refold:
+            block = refold(block.decoded() if isinstance(block, CodedBlock) else block)
         self.encoding, self.criterion = encoding, criterion
         self._options, self._progress = options, progress
         job = job_for(options, encoding, criterion, 1, 1.0)
@@ -96,7 +101,7 @@ def measure_in_chunks(
     workers: Workers,
 ) -> Array:
     step = max(_CELLS_PER_CHUNK // len(_stored(block).keys), 1000)
-    rows = None if fold is None else np.flatnonzero(block.fold == fold)
+    rows = None if fold is None else np.flatnonzero(block.is_in(fold))
 
     def measure_from(start: int) -> Array:
         stop = start + step
@@ -128,8 +133,8 @@ class _Growth:
         columns = self._shared or self._prepare(job, self._workers.alone())
         # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
         self._shared = None if fold is None else columns
-        kept = None if fold is None else self.block.fold != fold
-        stage = "Growing" if fold is None else f"Fold {fold + 1}"
+        kept = None if fold is None else ~self.block.is_in(fold)
+        stage = "Growing" if fold is None else f"Fold {fold % MAX_FOLDS + 1}"
         self._progress.start(
             stage, len(self.block) if kept is None else int(np.count_nonzero(kept))
         )

@@ -66,12 +66,16 @@ def limits_from(
     """`share` is the part of the training weight that a fold keeps."""
     names = [column.name for column in encoding.features]
     most = encoding.rows + 1
+    min_weight = options.min_weight_fraction_leaf * encoding.weight * share
+    if encoding.roles.part > 1:  # a row stands for many, so only its weight can count them
+        factors = encoding.classes.weights * encoding.classes.priors if encoding.classes else [1]
+        min_weight, min_leaf = max(min_weight, min_leaf * float(max(factors))), 1
     return Limits(
         max_depth=most if options.max_depth is None else min(options.max_depth, most),
         min_leaf=min(min_leaf, most),
         min_split=min(max(options.min_samples_split, 2 * min_leaf), most),
         min_gain=float(options.min_gain * share),
-        min_weight=options.min_weight_fraction_leaf * encoding.weight * share * (1 - SUM_TIE),
+        min_weight=min_weight * (1 - SUM_TIE),
         lowest_value=criterion.lowest_value,
         guard=options.category_guard,
         surrogates=options.missing == "surrogate",

@@ -9,6 +9,8 @@ from frametree.search.state import Groups, Limits
 
 EXHAUSTIVE_LEVELS = 12
 POOLED_BELOW = 5
+_READABLE_LEVELS = 50
+_COST_OF_DOUBLING = 0.05
 
 
 @helper
@@ -47,13 +49,15 @@ def best_subset(
     for group in range(count):
         rows += groups.rows[group]
     is_sure = criterion.order_groups(node, count, groups.scores)
-    discount = 0.0
+    discount, worth = 0.0, 1.0
     if limits.guard and count > 2 and not goal.forced:
         # One imagined row with the node's own error keeps this defined when every level is one row.
         within = max(node.error - criterion.explained(node, count), 0.0) + node.error / rows
         noise = criterion.chance(node) * within / (rows - count + 1)
         discount = noise * (2 / math.pi * (count - 2) + 2 * math.sqrt(count - 2))
-    floor = least_gain(goal.floor + discount, goal.forced, limits, node)
+        # Nobody can read a long list, so it must clearly beat a column of few levels.
+        worth = 1 / (1 + _COST_OF_DOUBLING * math.log2(max(count / _READABLE_LEVELS, 1.0)))
+    floor = least_gain(goal.floor / worth + discount, goal.forced, limits, node)
     best = -math.inf
     if is_sure or count > EXHAUSTIVE_LEVELS:
         _sort_groups(groups.order, groups.scores, count)
@@ -61,7 +65,7 @@ def best_subset(
         is_sure = count > EXHAUSTIVE_LEVELS or unlimited <= max(best + node.tolerance, floor)
     if not is_sure:
         best, _ = _try_subsets(criterion, node, groups, count, rows, limits, goal, True)
-    return best - discount if best > floor else -math.inf
+    return (best - discount) * worth if best > floor else -math.inf
 
 
 @helper

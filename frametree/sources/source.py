@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import itertools
+import pickle
 import re
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 import polars as pl
@@ -17,6 +20,7 @@ from frametree.text.survey import Survey
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 DeferredFrame = Callable[[], pl.DataFrame]
 _COLUMN_GROUPS = 6
+_SPOOL_BYTES = 32 * 10**6
 ROWS_AT_ONCE = 250_000
 NO_SUCH_TYPE = "polars has no type for"
 
@@ -63,6 +67,7 @@ class Source:
     surveys: dict[str, Survey] = field(default_factory=dict)
     parsers: dict[str, Parser] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)  # a tree's name, and the table's own
+    repeat: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # rows that stand for many
     declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
 
     def is_index(self, name: str) -> bool:
@@ -90,12 +95,12 @@ class Source:
 
     def prepared(self, stored: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         """With these columns under the tree's names, and their text parsed."""
-        return _prepared(self.aliases, self.parsers, names, stored)
+        return _prepared(self.aliases, self.parsers, self.repeat, names, stored)
 
     def deferred(self, names: Sequence[str], rows: int) -> list[DeferredFrame]:
         """`pieces`, prepared wherever they are run."""
         assert self.pieces is not None
-        prepare = functools.partial(_prepared, self.aliases, self.parsers, names)
+        prepare = functools.partial(_prepared, self.aliases, self.parsers, self.repeat, names)
         pieces = self.pieces(self.stored_names(names), rows)
         return [functools.partial(_then, piece, prepare) for piece in pieces]
 
@@ -124,9 +129,29 @@ class Source:
                 break
         return iter([pl.concat(first).head(rows)] if first else [])
 
+    def previewed(
+        self, names: Sequence[str], needed: Sequence[str], look: Callable[[pl.DataFrame], bool]
+    ) -> "Source":
+        """Show `look` the rows until it gives False. The source comes back unread.
+
+        One that must be run only once is kept as it is read, with the columns that are `needed`.
+        """
+        if self.files or self.pieces or self.is_held:
+            all(map(look, self.batches(names, ROWS_AT_ONCE)))
+            return self
+        raw = replace(self, parsers={}, aliases={})
+        frames = raw.batches(self.stored_names(needed), ROWS_AT_ONCE // 10)
+        spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+        for frame in frames:
+            pickle.dump(frame, spool)
+            if not look(self.prepared(frame, names)):
+                break
+        empty = pl.DataFrame(schema=self.stored_schema)
+        return replace(self, frame=empty, stream=itertools.chain(_replayed(spool), frames))
+
     def known_rows(self) -> int | None:
         """The row count, if that needs no pass over the data."""
-        if self.files:
+        if self.files or self.repeat:
             return self.rows
         if self.pieces:
             with reading():
@@ -170,17 +195,32 @@ class Source:
             for frame in frames:
                 for some in frame.iter_slices(rows):
                     some = self.prepared(some, names)
-                    yield pl.DataFrame({name: some.get_column(name) for name in names})
+                    yield from pl.DataFrame({n: some.get_column(n) for n in names}).iter_slices(
+                        rows
+                    )
 
 
 def _prepared(
-    aliases: dict[str, str], parsers: dict[str, Parser], names: Sequence[str], frame: pl.DataFrame
+    aliases: dict[str, str],
+    parsers: dict[str, Parser],
+    repeat: Callable[[pl.DataFrame], pl.DataFrame] | None,
+    names: Sequence[str],
+    frame: pl.DataFrame,
 ) -> pl.DataFrame:
     changed = {}
     for name in filter(lambda name: name in aliases or name in parsers, names):
         values = frame.get_column(aliases.get(name, name)).alias(name)
         changed[name] = parsers[name](values) if name in parsers else values
-    return pl.DataFrame(frame.to_dict() | changed) if changed else frame
+    frame = pl.DataFrame(frame.to_dict() | changed) if changed else frame
+    return repeat(frame) if repeat else frame
+
+
+def _replayed(spool: "tempfile.SpooledTemporaryFile[bytes]") -> Iterator[pl.DataFrame]:
+    with spool:
+        end = spool.tell()
+        spool.seek(0)
+        while spool.tell() < end:
+            yield pickle.load(spool)
 
 
 def _then(piece: DeferredFrame, prepare: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:

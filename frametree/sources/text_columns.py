@@ -1,8 +1,5 @@
 """Apply the rule for text to a source: survey its columns, and settle how each is read."""
 
-import itertools
-import pickle
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -16,8 +13,6 @@ from frametree.text.levels import found_names
 from frametree.text.parsing import Parser
 from frametree.text.spelling import Spelling
 from frametree.text.survey import FIRST_ROWS, Problem, Survey
-
-_SPOOL_BYTES = 32 * 10**6
 
 
 def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) -> Source:
@@ -43,14 +38,7 @@ def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) 
             frames = source.batches([n for n, s in waiting.items() if s.is_open], ROWS_AT_ONCE)
             all(map(add, _without_first(frames, FIRST_ROWS)))
     elif waiting:
-        frames = source.batches(needed, ROWS_AT_ONCE // 10)
-        spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
-        for frame in frames:
-            pickle.dump(frame, spool)
-            if not add(frame):
-                break
-        empty = pl.DataFrame(schema=source.stored_schema)
-        return replace(source, frame=empty, stream=itertools.chain(_replayed(spool), frames))
+        return source.previewed([*waiting], needed, add)
     return source
 
 
@@ -58,14 +46,6 @@ def _without_first(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.Dat
     for frame in frames:
         yield frame[rows:]
         rows = max(rows - frame.height, 0)
-
-
-def _replayed(spool: "tempfile.SpooledTemporaryFile[bytes]") -> Iterator[pl.DataFrame]:
-    with spool:
-        end = spool.tell()
-        spool.seek(0)
-        while spool.tell() < end:
-            yield pickle.load(spool)
 
 
 def for_a_fit(source: Source, names: Sequence[str], kept: Sequence[str] = ()) -> Source:

@@ -81,7 +81,7 @@ def binned(block: Block, edges: Array) -> Shard:
 
 def place_at_root(shard: Shard, fold: int | None) -> Placed:
     at = np.arange(len(shard.block), dtype=np.uint32)
-    at = at if fold is None else at[shard.block.fold != fold]
+    at = at if fold is None else at[~shard.block.is_in(fold)]
     return Placed(at, np.array([0, len(at)]))
 
 

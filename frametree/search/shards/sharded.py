@@ -24,10 +24,10 @@ from frametree.search.best_first import keep_best_first
 from frametree.search.budget import Budget, check_classes
 from frametree.search.criteria import criterion_for
 from frametree.search.in_memory import grow_block, job_for, measure_in_chunks, rolled_up
-from frametree.search.screening import screen
 from frametree.search.shards.driver import Driver, Shards
 from frametree.search.shards.passes import Shard, binned
 from frametree.search.shards.runner import Runner
+from frametree.search.units import Refold, find_units
 from frametree.sources.source import DeferredFrame
 from frametree.workers import A, R, Workers
 
@@ -83,10 +83,14 @@ class Sharded:
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
 
-        self.encoding, copy_folds = screen(encoding, lambda how, add: self.total(how, None, add))
-        if copy_folds:
-            handles = runner.keep(_refold, ((handle, copy_folds) for handle in handles))
-            self._shards = self._shards._replace(handles=handles)
+        self.encoding, refold = find_units(
+            encoding, options, lambda how, add: self.total(how, None, add)
+        )
+        if refold:
+            shared_refold = runner.share(refold)
+            handles = runner.keep(_refold, ((handle, shared_refold) for handle in handles))
+            edges = edges if refold.features is None else edges[refold.features]
+            self._shards = self._shards._replace(handles=handles, edges=edges)
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return list(map(job, items))
@@ -156,7 +160,7 @@ def _check_level_room(name: str, levels: int, classes: int, budget: Budget) -> N
     if levels > most:
         raise FrametreeError(
             f"Column {name!r} has more than {most:,} levels, the most that can stream within this "
-            "memory limit. Exclude it if it is an id, or raise memory_limit."
+            "memory limit. If it is an id, name it in ids=, or raise memory_limit."
         )
 
 
@@ -191,8 +195,10 @@ def _settle(
     return binned(block, edges)
 
 
-def _refold(shard: Shard, refold: Callable[[Block], Block]) -> Shard:
-    return shard._replace(block=refold(shard.block))
+def _refold(shard: Shard, refold: Refold) -> Shard:
+    return Shard(
+        refold(shard.block), shard.bins if refold.features is None else shard.bins[refold.features]
+    )
 
 
 def _measure(

@@ -1,0 +1,82 @@
+"""What deserves a look before a tree is trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.explain.importance import by_gain
+from frametree.model.model import Model
+from frametree.wording import name_text, percent_text
+
+_LEAK = 0.95  # of the target's variance; and for numbers, which often have a close relative, 0.98
+_LEAK_DEPTH = 5
+_ROWS_PER_LEAF = 10
+
+
+class Finding(NamedTuple):
+    kind: str
+    column: str | None
+    value: float
+    message: str
+
+
+def as_frame(findings: list[Finding]) -> pl.DataFrame:
+    schema = {"kind": pl.String, "column": pl.String, "value": pl.Float64, "message": pl.String}
+    return pl.DataFrame(findings, schema, orient="row")
+
+
+def of_the_fit(model: Model) -> list[Finding]:
+    return [*_leak(model), *_dates(model)]
+
+
+def _leak(model: Model) -> list[Finding]:
+    header, rows = model.header, model.table["rows"][0]
+    if len(header.features) < 2 or rows < 5 * _ROWS_PER_LEAF:
+        return []
+    column, share = _best_column(model)
+    if not share >= (_LEAK if header.classes else 0.98):
+        return []
+    message = (
+        f"{name_text(column)} alone explains {percent_text(share, 0)} of "
+        f"{name_text(header.target.name)}. If it is known only afterwards, "
+        "leave it out with exclude=."
+    )
+    return [Finding("leak", column, share, message)]
+
+
+def _best_column(model: Model) -> tuple[str, float]:
+    """The share of the variance that the top splits explain, as far as they keep to one column."""
+    shape, weight = model.shape, model.array("weight")
+    if model.header.classes:
+        totals = model.leaves.class_totals()
+        weight = totals.sum(axis=1)
+        spread = weight - np.square(totals).sum(axis=1) / np.where(weight > 0, weight, 1)
+    else:
+        spread = np.nan_to_num(model.array("observed_variance")) * weight
+    if not spread[0]:
+        return "", 0.0
+    if model.leaves.has_equations:
+        column, share = by_gain(model).row(0)
+        return column, share * (1 - model.array("error")[shape.is_leaf].sum() / spread[0])
+    names = model.table["feature"]
+    if names[0] is None:
+        return "", 0.0
+    is_other = (names != names[0]).fill_null(True).to_numpy() | (shape.depth >= _LEAK_DEPTH)
+    kept, top = shape.collapse(is_other)
+    is_sound = top.is_leaf.sum() * _ROWS_PER_LEAF <= model.table["rows"][0]
+    share = 1 - spread[kept[top.is_leaf]].sum() / spread[0]
+    return model.columns[names[0]].source, float(share * is_sound)
+
+
+def _dates(model: Model) -> list[Finding]:
+    tuning = model.header.tuning
+    if tuning.skill_by_dates is None:
+        return []
+    (within, across), column = tuning.skill_by_dates, dict(tuning.units)["periods"]
+    message = (
+        f"Within these dates a tree could explain {within:.0%} of the target, but only "
+        f"{max(across, 0):.0%} in other periods of {name_text(column)}. This tree keeps "
+        "what carries over; time=None describes these dates."
+    )
+    return [Finding("dates", column, within - across, message)]
