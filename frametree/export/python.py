@@ -53,6 +53,8 @@ def _columns(model: Model) -> str:
                 "gap": matcher.gap_key,
                 "takes_numbers": column.reading.takes_numbers,
             }
+        elif column.keeps_point:
+            found |= {"pattern": "", "rewrites": []}
         else:
             spelling = column.text_spelling or Spelling("number")
             own = (f for f in model.encoder.columns if f.source == column.source)

@@ -136,6 +136,12 @@ class Feature:
             return None
         return self.spelling or Spelling(self.kind)
 
+    @property
+    def keeps_point(self) -> bool:
+        """Formats 1 and 2 took 2.500 for a decimal outside a file, whatever training's mark."""
+        has_comma = self.kind == "number" and self.spelling and self.spelling.choice
+        return self.is_legacy and bool(has_comma)
+
     @functools.cached_property
     def _takes_numbers(self) -> bool:
         """Whether a loader could have made numbers of some levels, and lost nothing by it."""

@@ -195,7 +195,7 @@ def _read_source(column: Feature, values: pl.Series) -> pl.Series:
         return parsing.by_distinct(values.cast(pl.String), raw.matcher.keys)
     if conversion is None:
         found = pl.Series("", dtype=_read_type(raw)).extend_constant(None, len(values))
-    elif dtype == pl.String and raw.text_spelling and not raw.from_text:
+    elif dtype == pl.String and raw.text_spelling and not (raw.from_text or raw.keeps_point):
         return _read_source(replace(column, from_text=True), values)
     elif dtype == pl.String or raw.has_levels:
         found = parsing.by_distinct(values, lambda some: parsing.evaluate(some, conversion))

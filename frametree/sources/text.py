@@ -27,7 +27,7 @@ class TextTable(FileTable):
         self.options, self.separator = parts[0].options, parts[0].separator
         self._own = set(parts[0].schema.names)
         for part in parts:
-            part.levels = {level for column in wanted or () for level in column.levels}
+            part.levels = {level.lower() for column in wanted or () for level in column.levels}
             if set(part.schema.names) != self._own:
                 raise FrametreeError(
                     f"{part.location} has other columns than {parts[0].location}: "
@@ -67,13 +67,13 @@ class TextTable(FileTable):
         """As the options say, or as a model of format 1 or 2 read a file's levels."""
         gaps, fitted = self.options.null_values, (self._wanted or {}).get(name)
         is_category = self._wanted is None and name in self._categories
-        if fitted and fitted.is_legacy and fitted.has_text_levels:
-            is_level = text.is_in(fitted.levels).fill_null(False)
-            text = text.zip_with(is_level, text.str.strip_chars(BLANKS))
-            gaps = gaps or tuple(set(MISSING_WORDS) - {"None", *fitted.levels})
-        elif is_category:
-            text = text.str.strip_chars(BLANKS)
-        elif not gaps:
+        is_legacy = fitted and fitted.is_legacy and fitted.has_text_levels
+        if not (is_legacy or is_category or gaps):
             return text
-        is_gap = text.str.strip_chars(BLANKS).is_in(["", *(gaps or ())]).fill_null(False)
+        bare = text.str.strip_chars(BLANKS)
+        if fitted and is_legacy:
+            text = bare = text.zip_with(text.is_in(fitted.levels).fill_null(False), bare)
+            gaps = gaps or tuple(set(MISSING_WORDS) - {"None", *fitted.levels})
+        text = bare if is_category else text
+        is_gap = bare.is_in(["", *(gaps or ())]).fill_null(False)
         return text.set(is_gap, None).cast(pl.Categorical if is_category else pl.String)

@@ -115,7 +115,8 @@ def _settled(source: Source, surveys: dict[str, Survey], fitted: Mapping[str, Fe
         # Dates keep the order of training. Numbers need not, since they show their own mark.
         binding = {option: value for option, value in trained.items() if option == "day_first"}
         # Every loader takes 1.100 between commas for a decimal, and so must we.
-        is_decimal = survey.is_plain and separator == "," and (table or not trained)
+        keeps_point = table or not trained or fitted[name].keeps_point
+        is_decimal = survey.is_plain and separator == "," and keeps_point
         usual = default if is_decimal else default | trained | by_others
         found = survey.decide(binding | given, usual)
         if name in fitted:

@@ -68,7 +68,7 @@ class Cells(Part):
     """Each cell is the text that was written, and an empty one is ""."""
 
     separator = ","
-    levels: Collection[str] = ()  # those of a fitted tree, which never name a total
+    levels: Collection[str] = ()  # a fitted tree's, in lower case, which never name a total
 
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location)

@@ -35,7 +35,7 @@ def named_total(cells: pl.DataFrame, places: list[str], known: Collection[str]) 
     named = named.with_columns(
         label=label, words=pl.sum_horizontal(t.str.contains(r"\pL") for t in texts) > 1
     )
-    return named.filter(~pl.col("label").is_in(list(known)))
+    return named.filter(~pl.col("label").str.to_lowercase().is_in(list(known)))
 
 
 def judge(named: pl.DataFrame, full: list[str], ends: list[int]) -> tuple[list[str], list[str]]:
@@ -75,7 +75,7 @@ def foot(rows: list[list[str]], width: int, known: Collection[str]) -> list[int]
     while len(filled) > 1:
         place, (_, *rest) = filled.popitem()
         label, above = labels.pop(place), labels.values()
-        is_new = label not in known and label not in above
+        is_new = label.lower() not in known and label not in above
         is_words = is_new and bool(label) and not FIGURE.fullmatch(label)
         if place in sums:
             continue

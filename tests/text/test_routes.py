@@ -97,11 +97,11 @@ def test_real_files(name, target):
         assert leaves(ft.fit(fit_route(path), target), score_route(path)) == expected
 
 
-def by_every_route(tree, values):
-    frame = pl.DataFrame({"c": values})
+def by_every_route(tree, values, name="c"):
+    frame = pl.DataFrame({name: values})
     found = tree.predict(frame).to_list()
     assert frame.select(tree.expr())[:, 0].to_list() == found
-    assert [tree.predict({"c": value}) for value in values] == found
+    assert [tree.predict({name: value}) for value in values] == found
     return found
 
 
@@ -230,3 +230,24 @@ def test_one_row_is_read_as_a_frame_is():
         for data in ({"c": cell}, pl.DataFrame({"c": [cell]})):
             with pytest.raises(ft.FrametreeError, match=cell):
                 tree.predict(data)
+
+
+def test_a_model_of_format_2_takes_a_point_for_a_decimal_outside_a_file():
+    tree = ft.load(ROOT / "tests" / "saved" / "comma_v2.parquet")  # fitted on 1,5 2,5 and 2000,5
+    assert by_every_route(tree, ["2.500", "1.250"], "x") == [1, 0]  # as 0.2.0 gave
+    assert by_every_route(tree, ["1.5"], "x") == [0]
+    lazy = tree.predict(pl.LazyFrame({"x": ["2.500", "1.250"]}))
+    assert lazy.collect()["prediction"].to_list() == [1, 0]
+
+
+def test_a_model_of_format_2_keeps_a_padded_level_that_looks_like_a_gap(tmp_path):
+    tree = ft.load(ROOT / "tests" / "saved" / "spaces_v2.parquet")
+    (path := tmp_path / "new.csv").write_text("x,n\n ,1\n NA,1\na,1\n,1\nNA,1\n")
+    assert tree.predict(path).collect()["prediction"].to_list() == [0, 1, 2, 3, 3]  # as 0.2.0 gave
+
+
+@pytest.mark.parametrize("level", ["Total", "Max"])
+def test_a_level_in_another_case_is_not_a_total(level, tmp_path):
+    tree = fitted([level, "Shell", "Esso", None])
+    (path := tmp_path / "new.csv").write_text("c,n\n" + "Shell,1\n" * 12 + f"{level.upper()},1\n")
+    assert tree.predict(path).collect()["prediction"].to_list() == [1] * 12 + [0]
