@@ -28,6 +28,8 @@ bench: $(VENV)/.bench
 	$(BENCH) benchmarks/speed.py
 	$(BENCH) benchmarks/model_trees.py
 	$(BENCH) benchmarks/accuracy.py
+	$(BENCH) benchmarks/honesty.py
+	$(BENCH) benchmarks/routes.py
 
 bench-large: $(VENV)/.bench
 	$(BENCH) benchmarks/large.py

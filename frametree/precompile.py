@@ -23,7 +23,7 @@ def precompile(variants: Iterable[str], surrogates: bool) -> None:
     x, level = rng.normal(size=_ROWS), rng.integers(0, 4, _ROWS)
     # Keys that differ only in their last bits take the sort's second step.
     crowded = np.append(rng.integers(0, 9, _ROWS - 1), 2**62)
-    table = pl.DataFrame({"x": x, "crowded": crowded, "level": level.astype(str)})
+    table = pl.DataFrame({"x": x, "crowded": crowded, "level": np.array([*"abcd"])[level]})
     for variant in variants:
         check_choice("A criterion to compile", variant, VARIANTS)
         options: dict[str, Any] = {"leaf" if variant == "linear" else "criterion": variant}

@@ -124,7 +124,9 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "exposure", "count")]
-    source = open_source(data, [*wanted, *(Feature(name, "category") for name in fold_columns)])
+    source = open_source(
+        data, [*wanted, *(Feature(name, "category") for name in fold_columns)], with_target=True
+    )
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     part = 1
     if header.options["count"]:

@@ -51,7 +51,7 @@ def open_labelled(
     """The source, and the columns to read from it."""
     target = model.header.target
     weight, exposure = amount_columns(model, "weight", "count"), amount_columns(model, "exposure")
-    source = open_source(data, [*inputs, target, *weight, *exposure])
+    source = open_source(data, [*inputs, target, *weight, *exposure], with_target=True)
     needed = inputs
     if needs_target or target.name in source.schema():
         needed = [*inputs, target, *exposure, *(w for w in weight if w.name in source.schema())]

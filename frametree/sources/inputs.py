@@ -20,6 +20,7 @@ from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.pandas_input import from_pandas
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
+from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit, for_a_tree
 from frametree.sources.text_file import TextOptions
 from frametree.text.levels import matching_for, matching_for_classes, name_key
@@ -42,12 +43,16 @@ def located(data: Data, storage_options: StorageOptions) -> Data:
     return data
 
 
-def open_source(data: Data, wanted: Sequence[Feature] | None = None) -> Source:
+def open_source(
+    data: Data, wanted: Sequence[Feature] | None = None, with_target: bool = False
+) -> Source:
     """`wanted` gives a fitted tree's columns, so that no others need converting."""
     refuse_if_forked()
     source = _open(located(data, None), wanted)
     if wanted is not None and source is not data:
         source = for_a_tree(source, wanted)
+        if isinstance(source.files, TextTable) and not with_target:  # a total is never an outcome
+            source.files.parsers = {source.aliases.get(n, n): p for n, p in source.parsers.items()}
     for column in wanted or ():
         if column.source in source.label_dtypes:
             check_label_type(column, source.label_dtypes[column.source])

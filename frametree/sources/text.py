@@ -14,17 +14,24 @@ from frametree.sources.source import Source
 from frametree.sources.text_file import Cells
 from frametree.text.levels import found_names
 from frametree.text.one_value import BLANKS, MISSING_WORDS
+from frametree.text.parsing import Parser, parse, present_values
 
 
 class TextTable(FileTable):
     parts: Sequence[Cells]
     has_decimal_comma = False  # as far as the columns in use show
+    parsers: dict[str, Parser] | None = None  # once they are known, for rows that are scored
 
     def __init__(
         self, parts: Sequence[Cells], partitions: Partitions, wanted: Sequence[Feature] | None
     ) -> None:
         super().__init__(parts, partitions, wanted)
         self.options, self.separator = parts[0].options, parts[0].separator
+        self._levels = {
+            found_names([c.source], self.schema.names).get(c.source, c.source)
+            for c in wanted or ()
+            if c.has_text_levels
+        }
         self._own = set(parts[0].schema.names)
         for part in parts:
             part.levels = {level.lower() for column in wanted or () for level in column.levels}
@@ -59,9 +66,17 @@ class TextTable(FileTable):
         for name in self._own.intersection(names):
             text = converted.columns[name].replace("", None)
             if not as_stored:
-                text = text.clear(len(text)) if is_totals else self._as_told(name, text)
+                text = self._as_told(name, self._readable(name, text) if is_totals else text)
             converted.columns[name] = text
         return converted
+
+    def _readable(self, name: str, text: pl.Series) -> pl.Series:
+        """A row that was taken for a total may be data, so it is scored by what can be read."""
+        if self.parsers is None:
+            return text.clear(len(text))
+        if name not in self.parsers:
+            return text if name in self._levels else text.clear(len(text))
+        return text.set(parse(present_values(text), self.parsers[name].spelling).is_null(), None)
 
     def _as_told(self, name: str, text: pl.Series) -> pl.Series:
         """As the options say, or as a model of format 1 or 2 read a file's levels."""

@@ -9,7 +9,7 @@ import polars as pl
 FIGURE = re.compile(r"[^A-Za-z]*\d([^A-Za-z]|[eETZ])*")
 _SURE = r"^[\s*]*((grand|sub)[ -]?totals?\b|totals?(: *\w| for | \(| - ))"
 _TOTAL = _SURE + r"|^[\s*]*totals?[\s*:]*$"
-_OF_GROUP = r"\w (sub-?)?totals?[\s*:]*$"
+_OF_GROUP = r"^\s*([^\s]+ ){1,3}(sub-?)?totals?[\s*:]*$"
 TOTAL = re.compile(f"(?i){_TOTAL}")
 _STATISTIC = re.compile(
     r"(?i)\W*(?:(sum(me)?|all|average|avg|mean|median|min(imum)?|max(imum)?|count|std|st\.? ?dev)"

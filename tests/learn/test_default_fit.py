@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import log_loss, roc_auc_score
+from tables import as_levels
 
 import frametree as ft
 
@@ -43,13 +44,18 @@ def test_rows_resampled_to_balance_the_classes_are_not_learned_by_heart():
     assert roc_auc_score(fresh["k"], tree.predict_proba(fresh).to_numpy()[:, 1]) > 0.7
 
 
-def test_rows_that_repeat_by_chance_still_teach_a_lookup():
+def test_a_lookup_is_learned_if_its_names_are_not_taken_for_ids():
     rng = np.random.default_rng(2)
     code = rng.integers(300, size=5000)
     table = pl.DataFrame(
-        {"code": code, "name": [f"n{one}" for one in code], "y": rng.normal(size=300)[code]}
+        {
+            "x": rng.random(5000),
+            "name": [f"n{one}" for one in code],
+            "y": rng.normal(size=300)[code],
+        }
     )
-    assert ft.fit(table, "y").score(table) > 0.99
+    assert ft.fit(table, "y").n_leaves == 1
+    assert ft.fit(table, "y", ids=None).score(table) > 0.99
 
 
 def test_two_coarse_columns_still_give_their_cells():
@@ -79,7 +85,7 @@ def test_many_small_levels_with_real_effects_are_learned():
     def draw(rows):
         level = rng.integers(5000, size=rows)
         noise = rng.normal(0, 0.3, rows)
-        return pl.DataFrame({"level": level.astype(str), "y": effects[level] + noise})
+        return pl.DataFrame({"level": as_levels(level), "y": effects[level] + noise})
 
     assert ft.fit(draw(20_000), "y").score(draw(5000)) > 0.8
 
@@ -87,7 +93,7 @@ def test_many_small_levels_with_real_effects_are_learned():
 def test_junk_ids_cost_nothing():
     rng = np.random.default_rng(5)
     table, fresh = (
-        step_table(rng, 4000).with_columns(junk=rng.integers(1000, size=4000).astype(str))
+        step_table(rng, 4000).with_columns(junk=as_levels(rng.integers(1000, size=4000)))
         for _ in range(2)
     )
     assert ft.fit(table, "y").score(fresh) > ft.fit(table, "y", exclude="junk").score(fresh) - 0.005

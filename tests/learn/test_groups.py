@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import frametree as ft
-from frametree.search import trainers
+from frametree.search import units
 
 
 def patients(groups=60, each=8, seed=0):
@@ -23,17 +23,13 @@ def patients(groups=60, each=8, seed=0):
 @pytest.fixture
 def folds_of(monkeypatch):
     """Each row's fold, as the search is given it."""
-    seen, recode = [], trainers.recode
-
-    def watched(*arguments):
-        seen.append(block := recode(*arguments))
-        return block
+    seen, call = [], units.Refold.__call__
+    monkeypatch.setattr(units.Refold, "__call__", lambda *a: seen.append(call(*a)) or seen[-1])
 
     def folds(frame, **options):
         ft.fit(frame, "y", groups="patient", max_depth=1, **options)
-        return seen[-1].fold
+        return seen[-1].fold[:, 0]
 
-    monkeypatch.setattr(trainers, "recode", watched)
     return folds
 
 

@@ -281,3 +281,9 @@ def test_padded_cells_are_not_prose(read):
 def test_a_firm_called_total_is_data(tmp_path):
     content = "firm,country,y\nShell,UK,1.5\nTotal,France,2.5\nEni,Italy,3.5\n"
     assert ft.read_text(written(tmp_path, "firms.csv", content)).height == 3
+
+
+def test_a_row_that_looks_like_a_total_is_scored_by_its_cells(tmp_path):
+    tree = textbook(pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0, 9, 9]}))
+    path = written(tmp_path, "new.csv", "x,c\n1,ok\n4,Total: a waste\n1,ok\nmany,Grand total\n")
+    assert tree.predict(path).collect()["prediction"].to_list() == [0, 9, 0, 0]
