@@ -130,6 +130,7 @@ class Options:
     )
     category_guard: bool = _option(True, "discount chance gains", checks.check_switch, "switch")
     missing: Literal["learn", "surrogate"] = _choice("learn", "learn", "surrogate")
+    label: Any = _option(None, "the focus class", flag=str, **_CLASSIFIER)
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = _option(
         None, "balanced", checks.check_class_weight, str, **_CLASSIFIER
     )

@@ -159,7 +159,7 @@ class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
 
     def _options_for(self, labels: Array, present: list[Any]) -> dict[str, Any]:
         """A fold or a bootstrap sample may lack a class that the options name."""
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"label": None} if len(present) < 2 else {}
         if isinstance(self.class_weight, dict):
             # Called for its check: it refuses a stray name only beside a class that has no weight.
             compute_class_weight(self.class_weight, classes=self.classes_, y=labels)

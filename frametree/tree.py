@@ -262,7 +262,7 @@ class Tree:
 
     def rules(self, label: object = None) -> pl.DataFrame:
         """A row for each leaf: `node`, `rule`, `rows` and `value`. Classes add the `probability`
-        of `label` or the focus class, and a model tree its `equation` and the ranges `held`."""
+        of a `class`, `label` or the focus, and a model tree its `equation` and ranges `held`."""
         return rules.rules(self._model, label)
 
     def segments(
@@ -288,7 +288,8 @@ class Tree:
     ) -> Any:
         """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
 
-        For classification they explain the probability of `label`, by default the last class.
+        For classification they explain the probability of `label`. Of two classes, that can be
+        left out if the fit named one, or one is True, 1 or yes. Of more, it is then the last.
         """
         model = self._model
         return frames.answer(
@@ -331,7 +332,7 @@ class Tree:
         "bigquery" or "snowflake".
 
         `output` may be "leaf", or "proba" for the probability of `label`, which can be left out
-        if the classes are Booleans or 0 and 1.
+        if the fit named one, or one of two classes is True, 1 or yes.
         """
         return sql.to_sql(self._model, dialect, output, label)
 

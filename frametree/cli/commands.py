@@ -162,7 +162,7 @@ def show(given: Any) -> None:
 def sql(given: Any) -> None:
     """Print a saved tree as one SQL expression."""
     tree = _tree(given)
-    stdout.write(tree.to_sql(given.dialect, given.output, _label(tree, given)))
+    stdout.write(tree.to_sql(given.dialect, given.output, given.label))
 
 
 def python(given: Any) -> None:
@@ -184,18 +184,13 @@ def score(given: Any) -> None:
 def segments(given: Any) -> None:
     """Print what the data shows in each leaf, or with no data what training did."""
     tree = _tree(given)
-    found = tree.segments(_data(given) if given.data else None, _label(tree, given))
+    found = tree.segments(_data(given) if given.data else None, given.label)
     if given.format == "json":
         stdout.write_json(found)
     else:
         texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
         safe = texts.map_elements(spreadsheet_text, pl.String)
         stdout.write(found.with_columns(safe).write_csv(), end="")
-
-
-def _label(tree: Tree, given: Any) -> object:
-    """The class that a word on the command line names."""
-    return {str(label): label for label in tree.classes or ()}.get(given.label, given.label)
 
 
 def compile_(given: Any) -> None:

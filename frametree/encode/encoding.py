@@ -110,6 +110,8 @@ def merge_profiles(
     fold_labels = targets.union([profile.fold_labels for profile in profiles])
     monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
     classes = None if labels is None else _classes(labels, profiles, roles, options)
+    if classes and classes.focus == 0:  # the search orders nodes by the last class
+        monotone = {name: -direction for name, direction in monotone.items()}
     reweighted = classes is not None and ((classes.weights != 1) | (classes.priors != 1)).any()
     return Encoding(
         roles=roles,
@@ -296,7 +298,7 @@ def _classes(
         matrix,
         priors,
         float(weight @ (weights * priors)),
-        targets.focus_class(names, weight),
+        targets.focus_class(options, names, weight),
     )
 
 

@@ -1,6 +1,6 @@
 """The target: its task, its classes and their weights and costs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,13 @@ import polars as pl
 from frametree.compiled import Array
 from frametree.errors import FrametreeError, listing
 from frametree.options import CRITERIA, Options, Task
+from frametree.text.one_value import level_key
 from frametree.tolerances import SUM_TIE
 
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
 _ROWS_PER_CODE = 5
+_YES = {"1", "yes", "y", "ja", "oui", "si", "sí", "sim"}
 _MOST_COUNTED = 2**16  # whole numbers below this are tallied in a table, with no sort
 
 
@@ -153,7 +155,8 @@ def check_task(options: Options, task: Task) -> None:
     if task == "classification" and options.leaf == "linear":
         misplaced.append('leaf="linear"')
     if task == "regression":
-        misplaced += [f"{n}=" for n in ("class_weight", "costs") if getattr(options, n) is not None]
+        for_classes = ("label", "class_weight", "costs")
+        misplaced += [f"{n}=" for n in for_classes if getattr(options, n) is not None]
     if misplaced:
         other = "regression" if task == "classification" else "classification"
         raise FrametreeError(
@@ -162,15 +165,52 @@ def check_task(options: Options, task: Task) -> None:
         )
 
 
-def focus_class(classes: Sequence[Any], totals: Array) -> int | None:
-    """Of two classes: True or 1 where those are the labels, else the rarer, else the last."""
+def focus_class(options: Options, classes: Sequence[Any], totals: Array) -> int | None:
+    """The class that is named; or of two, the one that means yes, else the rarer."""
+    if options.label is not None:
+        return class_place(options.label, classes)
+    if (yes := yes_class(classes)) is not None:
+        return yes
+    if options.monotone and len(classes) == 2:
+        raise needs_label("monotone=", classes)
+    return rarer_class(totals)
+
+
+def yes_class(classes: Sequence[Any]) -> int | None:
+    """Of two classes, the one that is True, 1 or a word for yes."""
     if len(classes) != 2:
         return None
-    return (
-        list(classes).index(1)
-        if set(classes) == {0, 1}
-        else int(totals[1] <= totals[0] * (1 + SUM_TIE))
+    keys = [*map(_label_key, classes)]
+    is_yes = [key in _YES or (key == "t" and "f" in keys) for key in keys]
+    return is_yes.index(True) if sum(is_yes) == 1 else None
+
+
+def rarer_class(totals: Array) -> int | None:
+    """Of two classes. The last, on a tie."""
+    return int(totals[1] <= totals[0] * (1 + SUM_TIE)) if len(totals) == 2 else None
+
+
+def needs_label(what: str, classes: Sequence[Any]) -> FrametreeError:
+    return FrametreeError(
+        f"{what} needs label=, one of {listing(classes)}, so that a retrain cannot change which "
+        "class it means."
     )
+
+
+def class_place(label: object, classes: Sequence[Any], loosely: bool = True) -> int:
+    """The class that equals the label, or else the only one that it is a spelling of."""
+    if isinstance(label, Hashable) and label in classes:
+        return classes.index(label)
+    keys: list[Callable[[Any], str]] = [str, lambda x: level_key(str(x), False, False), _label_key]
+    for key in keys if loosely else keys[:1]:
+        if len(fits := [k for k, own in enumerate(classes) if key(own) == key(label)]) == 1:
+            return fits[0]
+    raise FrametreeError(f"There is no class {label!r}. The classes are {listing(classes)}.")
+
+
+def _label_key(label: object) -> str:
+    key = level_key(str(label), True, True)
+    return {"true": "1", "false": "0"}.get(key, key)
 
 
 def class_weights(options: Options, classes: list[Any], totals: Array) -> Array:

@@ -76,7 +76,7 @@ def score_text(model: Model) -> list[str]:
             return [f"cross-validated R² {1 - loss / root:.3f}"]
         return [f"cross-validated loss {loss / root:.0%} of the root's"]
     named = "weighted training" if header.options["weight"] else "training"
-    if header.focus is None:
+    if len(header.classes) != 2:
         return model.leaves.training_text(model.shape, model.array("error"), named)
     others, events = model.leaves.class_totals()[is_leaf].T
     return [

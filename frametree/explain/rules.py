@@ -19,7 +19,8 @@ def rules(model: Model, label: object = None) -> pl.DataFrame:
     leaves = np.flatnonzero(model.shape.is_leaf)
     found = model.table[leaves].select("node", rule=_rule_texts(model), rows="rows", value="value")
     if (shown := model.leaves.shown_classes(label)) is not None:
-        return found.with_columns(probability=model.leaves.shades()[leaves, shown[leaves]])
+        probability = pl.Series("probability", model.leaves.shades()[leaves, shown[leaves]])
+        return found.with_columns(probability, model.classes[shown[leaves]].alias("class"))
     if not model.leaves.has_equations:
         return found
     return found.with_columns(

@@ -23,14 +23,14 @@ def segments(model: Model, data: Data, label: object) -> pl.DataFrame:
     if model.header.criterion == "poisson":
         by_node |= {"events": tally.events, "exposure": tally.weight}
     figures = {name: values[leaves] for name, values in by_node.items()}
-    has_one_class = len(model.classes) == 2 or label is not None
+    has_one_class = model.header.focus is not None or label is not None
     if has_one_class:
         figures |= _scorecard(tally.events[leaves], tally.weight[leaves])
-    rules = plain_rules(model)
+    rules, shown = plain_rules(model), model.leaves.shown_classes(label)
     table = model.table[leaves].select(
         "node",
         pl.Series("segment", [rules[leaf] for leaf in leaves.tolist()]),
-        *([pl.col("value").alias("class")] if len(model.classes) and not has_one_class else []),
+        *([] if shown is None else [model.classes[shown[leaves]].alias("class")]),
         rows=tally.rows[leaves].astype(np.int64),
     )
     return table.hstack(pl.DataFrame(figures, nan_to_null=True))

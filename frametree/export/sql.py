@@ -5,7 +5,7 @@ import sys
 
 import polars as pl
 
-from frametree.errors import FrametreeError, listing
+from frametree.errors import FrametreeError
 from frametree.export.dialects import DIALECTS, Dialect
 from frametree.features.feature import Feature
 from frametree.model import formula as form
@@ -33,14 +33,7 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
 
 def _probability(model: Model, label: object) -> form.Formula:
     shares = list(model.leaves.probabilities_by_name().values())
-    # The rarer class may change with a retrain, which must not flip a score in the warehouse.
-    if label is None and model.classes.to_list() != [0, 1]:
-        raise FrametreeError(
-            f'output="proba" needs label=, one of {listing(model.classes.to_list())}.'
-        )
-    shown = model.leaves.shown_classes(1 if label is None else label)
-    assert shown is not None
-    return form.ByLeaf(pl.Series(shares[shown[0]]))
+    return form.ByLeaf(pl.Series(shares[model.leaves.meant_class(label, 'output="proba"')]))
 
 
 class _Writer:

@@ -121,6 +121,7 @@ def _header(
         class_weights=tuple(classes.weights.tolist()) if classes else (),
         is_balanced=options.class_weight == "balanced",
         focus=classes.focus if classes else None,
+        is_focus_named=options.label is not None,
         is_edited=False,
         costs=classes.costs if classes else (),
         options=saved,

@@ -62,9 +62,10 @@ def hand_split(node: Encoded, frame: pl.DataFrame, feature: int, at: Any, header
     outcomes = {side: _outcome(node, goes_left | (is_missing & side), direction) for side in sides}
     errors = {side: found.error for side, found in outcomes.items() if found.is_in_order}
     if not errors:
+        asked = (node.options.monotone or {})[column.name]
         raise FrametreeError(
             f"Splitting {column.name!r} at {at!r} would break monotone: in this node the target "
-            f"{'falls' if direction > 0 else 'rises'} across that cut. Choose another."
+            f"{'falls' if asked > 0 else 'rises'} across that cut. Choose another."
         )
     least = min(errors.values()) * (1 + GAIN_TIE)
     split["missing_left"] = next(side for side, error in errors.items() if error <= least)

@@ -41,6 +41,7 @@ class Header:
     class_weights: tuple[float, ...] = field(compare=False)
     is_balanced: bool = field(compare=False)  # whether those weights follow from the rows
     focus: int | None = field(compare=False)
+    is_focus_named: bool = field(compare=False)  # by label=
     costs: tuple[tuple[int, int, float], ...]
     options: dict[str, Any]
     tuning: Tuning

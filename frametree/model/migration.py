@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from frametree.encode.target import focus_class
+from frametree.encode.target import rarer_class
 from frametree.model.arrow_columns import matrix_of
 from frametree.model.checksum import type_name, value_bytes
 from frametree.model.figures import Figures
@@ -56,6 +56,7 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
 def from_format_2(header_text: bytes) -> bytes:
     """Names and levels match letter for letter, and a file's text is read as it was."""
     header = json.loads(header_text)
+    header["is_focus_named"] = False
     for column in (header["target"], *header["columns"]):
         choice, unit = column.pop("choice", None), column.pop("affix", "")
         kind = (
@@ -78,7 +79,7 @@ def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:
         label = pl.Series(to_plain(nodes["value"])).replace_strict(classes, range(len(classes)))
         right = weights[np.arange(len(weights)), label.to_numpy()]
         figures["fitted_error"] = np.maximum(weights.sum(axis=1) - right, 0)
-        header["focus"] = focus = focus_class(classes, weights[0])
+        header["focus"] = focus = 1 if classes == [0, 1] else rarer_class(weights[0])
         figures["observed"] = None if focus is None else weights[:, focus] / weights.sum(axis=1)
         return figures
     is_plain = not header["tuning"]["shrinkage"] and not options["monotone"]

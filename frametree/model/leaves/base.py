@@ -137,6 +137,10 @@ class Leaves(ABC):
             raise FrametreeError("label= names a class, and this is a regression tree.")
         return None
 
+    def meant_class(self, label: object, what: str) -> int:
+        """The class for an output that must mean the same after a retrain."""
+        raise FrametreeError("This is a regression tree, so it has no classes.")
+
     def class_totals(self) -> Array:
         """By node and class: the training rows' own weight."""
         raise FrametreeError("This is a regression tree, so it has no classes.")

@@ -13,8 +13,7 @@ from frametree.compiled import Array, kernel
 from frametree.encode.batch import Block
 from frametree.encode.classes import class_codes
 from frametree.encode.encoding import Encoding, own_labels
-from frametree.encode.target import cost_matrix
-from frametree.errors import FrametreeError, listing
+from frametree.encode.target import class_place, cost_matrix, needs_label, yes_class
 from frametree.features.feature import Feature
 from frametree.model.arrow_columns import matrix_of, require, rows_as_lists
 from frametree.model.figures import Figures, Total, effective_rows
@@ -46,9 +45,11 @@ class Shares(Leaves):
     classes: pl.Series
     factors: Array  # by class: what `class_weight` multiplied its rows' weights by
     costs: Array | None
-    focus: int | None  # of two classes, the one whose rate people want
+    focus: int | None  # the class whose rate people want
     weights: Array  # by node and class
     probabilities: Array
+    is_focus_named: bool = False
+    is_legacy: bool = False
 
     @classmethod
     def estimate(
@@ -126,6 +127,8 @@ class Shares(Leaves):
             header.focus,
             matrix_of(table, "class_weights", count),
             matrix_of(table, "probabilities", count),
+            header.is_focus_named,
+            header.target.is_legacy,
         )
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
@@ -162,14 +165,21 @@ class Shares(Leaves):
         return dict(zip(map(str, self.classes), self.probabilities.T, strict=True))
 
     def explained_by_shap(self, label: object) -> Array:
-        return self.probabilities[:, -1 if label is None else self.place_of(label)].copy()
+        takes_last = self.is_legacy or (self.focus is None and len(self.classes) != 2)
+        place = -1 if label is None and takes_last else self.meant_class(label, "shap")
+        return self.probabilities[:, place].copy()
+
+    def meant_class(self, label: object, what: str) -> int:
+        classes = self.classes.to_list()
+        if label is not None:
+            return self.place_of(label)
+        is_yes = classes == [0, 1] if self.is_legacy else yes_class(classes) is not None
+        if self.focus is None or not (is_yes or self.is_focus_named):
+            raise needs_label(what, classes)
+        return self.focus
 
     def place_of(self, label: object) -> int:
-        if label not in (classes := self.classes.to_list()):
-            raise FrametreeError(
-                f"There is no class {label!r}. The classes are {listing(classes)}."
-            )
-        return classes.index(label)
+        return class_place(label, self.classes.to_list(), loosely=not self.is_legacy)
 
     def targets(self, target: Feature, values: pl.Series) -> Array:
         return class_codes(target, values, self.classes)
@@ -202,7 +212,17 @@ class Shares(Leaves):
         pairs = zip(self.classes[:_LISTED_CLASSES], self.observed[0], strict=False)
         listed = ", ".join(f"{label} ({number_text(weight)})" for label, weight in pairs)
         more = len(self.classes) - _LISTED_CLASSES
-        return [f"Classes: {listed}" + (f" and {more:,} more" if more > 0 else "")]
+        lines = [f"Classes: {listed}" + (f" and {more:,} more" if more > 0 else "")]
+        if self.focus is None:
+            return lines
+        classes, why = self.classes.to_list(), "as label= asks"
+        if not self.is_focus_named:
+            other = classes[1 - self.focus]
+            why = "which means yes" if yes_class(classes) == self.focus else "the rarer"
+            why += (
+                f"; label={other if isinstance(other, int | float) else str(other)!r} reverses it"
+            )
+        return [*lines, f"Focus class: {classes[self.focus]}, {why}"]
 
     def shades(self) -> Array:
         return self.probabilities
