@@ -46,9 +46,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
     if model.header.target.name in names:
         known = labelled_in(model, frame, names, strict=False)
         reached = leaf[known.is_known]
-        losses = known.weight * model.leaves.row_errors(
-            reached, known.block, np.arange(len(reached))
-        )
+        losses = known.weight * model.leaves.loss(reached, known.block, np.arange(len(reached)))
         with np.errstate(invalid="ignore"):
             error = totals(losses, reached) / totals(known.weight, reached)
         if model.header.options["weight"] not in (None, *names):
@@ -69,11 +67,11 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
 
 
 def training_errors(model: Model) -> Array:
-    """By node, the mean error in its leaves: the share wrong, or the criterion's loss.
+    """By node, the mean validation loss in its leaves.
 
     Rows count by their own weights, and not by their class's.
     """
-    error = np.where(model.shape.is_leaf, model.array("fitted_error"), 0)
+    error = np.where(model.shape.is_leaf, model.leaves.training_losses(model), 0)
     with np.errstate(invalid="ignore"):
         return np.asarray(
             model.shape.sum_up(error) / model.leaves.own_weights(model.array("weight"))

@@ -69,6 +69,8 @@ def score_text(model: Model) -> list[str]:
     header, path, is_leaf = model.header, model.header.tuning.path, model.shape.is_leaf
     if path is not None and path["cv_error"][-1] > 0 and model.n_leaves in path["leaves"]:
         loss, root = path.filter(leaves=model.n_leaves)["cv_error"][0], path["cv_error"][-1]
+        if path["leaves"][-1] > 1:  # first_split kept the root from being tried alone
+            root = model.leaves.root_loss(model)
         if header.classes and not (header.costs or header.tuning.is_by_labels):
             weight = model.table["weight"][0] * (2 if len(header.classes) == 2 else 1)
             return [f"cross-validated Brier score {loss / weight:.3g}, from {root / weight:.3g}"]

@@ -21,7 +21,7 @@ class Figures(NamedTuple):
     observed: Array  # the mean, or the focus class's rate
     observed_variance: Array
     effective_rows: Array  # (Σw)² / Σw²
-    fitted_error: Array  # the total error of the node's own prediction, as `drift` measures it
+    fitted_error: Array  # the total error of the node's own prediction; for classes, its label
 
 
 def effective_rows(grown: Grown, encoding: Encoding, total: Total) -> Array:

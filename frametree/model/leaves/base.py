@@ -123,9 +123,13 @@ class Leaves(ABC):
     def targets(self, target: Feature, values: pl.Series) -> Array:
         """A target column as `predict` would give it. A class that the tree never saw is -1."""
 
-    def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
-        """The error that `drift` reports."""
-        return self.loss(nodes, block, rows)
+    def training_losses(self, model: "Model") -> Array:
+        """By node, the total validation loss of its training rows, without class weights."""
+        return model.array("fitted_error")
+
+    def root_loss(self, model: "Model") -> float:
+        """The same at the root, with rows weighted as cross-validation weights them."""
+        return float(model.table["error"][0])
 
     def own_weights(self, weight: Array) -> Array:
         """Each node's weight without class weights."""

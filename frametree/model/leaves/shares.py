@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,9 @@ from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.tolerances import CONSISTENT, SUM_TIE
 from frametree.wording import number_text, percent_text
+
+if TYPE_CHECKING:
+    from frametree.model.model import Model
 
 _BRIER_SHARE = 0.1  # beside costs, so that a split which changes only probabilities still counts
 _LISTED_CLASSES = 20
@@ -184,8 +187,11 @@ class Shares(Leaves):
     def targets(self, target: Feature, values: pl.Series) -> Array:
         return class_codes(target, values, self.classes)
 
-    def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
-        return np.asarray(self.label[nodes] != block.target[rows])
+    def training_losses(self, model: "Model") -> Array:
+        return np.asarray((self.observed * self._class_losses()).sum(axis=1))
+
+    def root_loss(self, model: "Model") -> float:
+        return float(self.weights[0] @ self._class_losses()[0])
 
     def own_weights(self, weight: Array) -> Array:
         return np.asarray(self.observed.sum(axis=1))
