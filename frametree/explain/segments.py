@@ -55,16 +55,15 @@ def _interval(model: Model, tally: Tally) -> tuple[Array, Array]:
 
 
 def _scorecard(events: Array, weight: Array) -> dict[str, Array]:
-    """A count of zero is taken as half a row in the logarithm, so that it stays finite."""
+    """A count of zero is taken as half a row, so that the logarithm stays finite."""
     others, half = np.maximum(weight - events, 0), min(0.5, weight[weight > 0].min(initial=1) / 2)
-    of_events, of_others = (amount / (amount.sum() or np.nan) for amount in (events, others))
     floored_events, floored_others = (
         np.where(amount > 0, amount, half) / (amount.sum() or np.nan) for amount in (events, others)
     )
     woe = np.where(weight > 0, np.log(floored_others / floored_events), 0)
     return {
         "events": events,
-        "captured": of_events.cumsum(),
+        "captured": (events / (events.sum() or np.nan)).cumsum(),
         "woe": woe,
-        "iv": (of_others - of_events) * woe,
+        "iv": np.abs((floored_others - floored_events) * woe),
     }
