@@ -134,10 +134,11 @@ class Tree:
     def score(
         self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
     ) -> float:
-        """R² or accuracy, unweighted, over the rows that have a target.
+        """R² or accuracy, unweighted, over the rows that have a target. With an exposure it is
+        "d2", the share of the Poisson deviance explained.
 
         A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
-        "mae" or "deviance"; for classes "accuracy", "auc", "log_loss" or "brier".
+        "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
         return labelled.score(self._model, located(data, storage_options), metric)
 

@@ -13,6 +13,7 @@ from frametree.cli import stdout
 from frametree.compiled import cache
 from frametree.errors import FrametreeError
 from frametree.model.frames import check_nothing_overwritten
+from frametree.model.labelled import default_metric
 from frametree.model.storage import check_replaceable
 from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
@@ -175,7 +176,7 @@ def score(given: Any) -> None:
     tree = _tree(given)
     found = tree.score(_data(given), given.metric)
     if given.format == "json":
-        metric = given.metric or next(iter(tree._model.leaves.metrics))
+        metric = given.metric or default_metric(tree._model)
         stdout.write_json({"metric": metric, "score": found})
     else:
         stdout.write(str(found))

@@ -120,10 +120,16 @@ def measure(model: Model, rows: Labelled, metric: Metric) -> float:
     """With an exposure, counts are compared with the counts that the rates predict."""
     block, leaves = rows.block, model.leaves
     at = model.encoder.router.leaves(block.keys), block.regressors, np.arange(len(block))
+    if metric.takes_rates:
+        return metric.measure(block.target, leaves.predict(*at), rows.weight)
     predicted = leaves.outputs(*at) if metric.takes_shares else leaves.predict(*at) * rows.exposure
     return metric.measure(block.target * rows.exposure, predicted, block.weight)
 
 
+def default_metric(model: Model) -> str:
+    return "d2" if model.header.options["exposure"] else next(iter(model.leaves.metrics))
+
+
 def score(model: Model, data: Data, name: str | None) -> float:
-    metric = metric_named(model, next(iter(model.leaves.metrics)) if name is None else name)
+    metric = metric_named(model, default_metric(model) if name is None else name)
     return measure(model, read_to_measure(model, data, weighted=name is not None), metric)

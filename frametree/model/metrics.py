@@ -30,6 +30,7 @@ class Metric(NamedTuple):
     measure: Callable[[Array, Array, Array], float]
     is_loss: bool
     takes_shares: bool = False  # a row of probabilities for each row, in place of the predictions
+    takes_rates: bool = False  # weighted by their exposures, in place of the counts
 
 
 def _mean(values: Array, weight: Array) -> float:
@@ -61,6 +62,13 @@ def _mean_deviance(target: Array, predicted: Array, weight: Array) -> float:
     if target.min() < 0 or predicted.min() < 0:
         raise FrametreeError("The Poisson deviance needs targets and predictions of 0 or more.")
     return _mean(_deviance(target, predicted), weight)
+
+
+def _deviance_explained(target: Array, predicted: Array, weight: Array) -> float:
+    left = _mean_deviance(target, predicted, weight)
+    if np.ptp(target[weight > 0]) == 0:
+        return float(left == 0)
+    return 1 - left / _mean_deviance(target, np.full(len(target), _mean(target, weight)), weight)
 
 
 def _share_of_truth(target: Array, shares: Array) -> Array:
@@ -96,12 +104,13 @@ def _auc(target: Array, shares: Array, weight: Array) -> float:
     return areas[-1] if shares.shape[1] == 2 else float(np.mean(areas))
 
 
-# The first of each is what `score` gives by default.
+# The first of each is what `score` gives by default, but for a tree with an exposure.
 FOR_NUMBERS = {
     "r2": Metric(_r2, is_loss=False),
     "rmse": Metric(_rmse, is_loss=True),
     "mae": Metric(lambda y, found, w: _mean(np.abs(y - found), w), is_loss=True),
     "deviance": Metric(_mean_deviance, is_loss=True),
+    "d2": Metric(_deviance_explained, is_loss=False, takes_rates=True),
 }
 FOR_CLASSES = {
     "accuracy": Metric(lambda y, found, w: _mean(y == found, w), is_loss=False),
