@@ -1,5 +1,6 @@
 """Upper confidence bounds on each node's loss, for pruning without held-out rows."""
 
+import math
 from statistics import NormalDist
 
 import numpy as np
@@ -45,12 +46,29 @@ def error_bound(shape: Shape, rows: Array, error: Array, terms: Array, confidenc
 
     A node with no degree of freedom left shows nothing, and takes its parent's bound.
     """
-    freedom = np.maximum(rows - terms, 1)
-    spread = 2 / (9 * freedom)  # Wilson and Hilferty's approximation
-    cube_root = 1 - spread + NormalDist().inv_cdf(confidence) * np.sqrt(spread)
-    per_row = error / (freedom * np.maximum(cube_root, 0.01) ** 3)
+    freedoms, place = np.unique(np.maximum(rows - terms, 1), return_inverse=True)
+    per_row = error / np.array([chi_squared(f, confidence) for f in freedoms.tolist()])[place]
     _inherit(shape.parent, rows <= terms, per_row)
     return np.asarray(per_row * (rows + terms))
+
+
+def chi_squared(freedom: float, share: float) -> float:
+    """The quantile, up to the median, by Newton's method on the series of the gamma function.
+
+    The log of the share is concave in log x, so the steps converge from anywhere.
+
+    >>> round(chi_squared(1, 0.05), 6)
+    0.003932
+    """
+    a = freedom / 2
+    divisors, log_x = a + np.arange(1, 30 + 9 * math.sqrt(a)), math.log(a)
+    for _ in range(50):
+        series = 1 + np.cumprod((x := math.exp(log_x)) / divisors).sum()
+        excess = a * log_x - x - math.lgamma(a + 1) + math.log(series) - math.log(share)
+        log_x -= (step := excess * series / a)
+        if abs(step) < 1e-9:
+            break
+    return max(2 * math.exp(log_x), 1e-150)  # it is divided by
 
 
 @kernel
