@@ -21,7 +21,8 @@ def float_cuts(lower: Array, upper: Array) -> Array:
     array([0.3, 2.5, 3. ])
     """
     with np.errstate(all="ignore"):
-        middle, slack = lower / 2 + upper / 2, (upper / 2 - lower / 2) * 2e-6
+        low, high = _as_written(np.array([lower, upper], np.float64))
+        middle, slack = low / 2 + high / 2, (upper / 2 - lower / 2) * 2e-6
         digits = -np.floor(np.log10(1.99 * slack))
         digits = np.where(np.abs(middle) < WIDE / 10, np.maximum(digits, 1), digits)
         power = 10.0 ** np.abs(digits)
@@ -30,6 +31,19 @@ def float_cuts(lower: Array, upper: Array) -> Array:
         )
         cut = np.where(np.abs(short - middle) <= slack, short, middle)
         return np.where((lower <= cut) & (cut < upper), cut, lower) + 0.0
+
+
+def _as_written(pairs: Array) -> Array:
+    """Two Float32s as the short decimals that they stand for, if they do."""
+    singles = pairs.astype(np.float32)
+    is_single = (singles == pairs).all(axis=0) & (pairs != np.rint(pairs))
+    values = written = pairs[is_single]
+    for digits in (7, 6):
+        power = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(values))))
+        short = np.rint(values * power) / power
+        written = np.where(short.astype(np.float32) == values, short, written)
+    pairs[is_single] = written
+    return pairs
 
 
 def cut_keys(tests: Array, encoding: Encoding) -> Array:
