@@ -24,11 +24,20 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     if printer.ignores_case:
         _check_case(model, printer.name)
     if output == "proba":
-        return printer.as_double(_Writer(model, printer, _probability(model, label)).tree())
-    is_leaf = output == "leaf"
-    result = form.ByLeaf(model.table["node"]) if is_leaf else model.leaves.formula(model.shape)
+        result = _probability(model, label)
+    elif output == "leaf":
+        result = form.ByLeaf(model.table["node"])
+    else:
+        result = model.leaves.formula(model.shape)
     sql = _Writer(model, printer, result).tree()
-    return sql if is_leaf or model.header.classes else printer.as_double(sql)
+    if output == "proba" or (output == "prediction" and not model.header.classes):
+        sql = printer.as_double(sql)
+    if (size := len(sql.encode())) > printer.longest_query:
+        raise FrametreeError(
+            f"This tree's SQL has {size:,} bytes, and {printer.name} takes a query of "
+            f"{printer.longest_query:,}. Make the tree smaller with prune(leaves=)."
+        )
+    return sql
 
 
 def _probability(model: Model, label: object) -> form.Formula:
@@ -101,7 +110,14 @@ class _Writer:
                 return f"{dialect.least}({raised}, {text(high)})"
             case form.WeightedSum(intercept, terms):
                 used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
-                return " + ".join([text(intercept), *used])
+                return self._sum([text(intercept), *used])
+
+    def _sum(self, terms: list[str]) -> str:
+        """In the order of `predict`, or in halves where that is too deep for the engine."""
+        if len(terms) <= self._dialect.longest_sum:
+            return " + ".join(terms)
+        half = len(terms) // 2
+        return f"({self._sum(terms[:half])}) + ({self._sum(terms[half:])})"
 
     def _use(self, feature: Feature) -> Feature:
         self._used[feature.name] = feature

@@ -13,6 +13,7 @@ _FINEST = Decimal("1e-38")  # of a BIGNUMERIC
 class BigQuery(Dialect):
     name = "bigquery"
     ignores_case = True
+    longest_query = 1_000_000
     has_durations = False
     text_type, double_type = "STRING", "FLOAT64"
     datetime_type, instant_type = "DATETIME", "TIMESTAMP"

@@ -15,6 +15,7 @@ class Spark(Dialect):
 
     name = "spark"
     ignores_case = True
+    longest_sum = 12  # its analyser recurses down a chain of +, in some versions twice a step
     text_type, double_type = "STRING", "DOUBLE"
     datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"
     is_lenient = True  # unless in ANSI mode

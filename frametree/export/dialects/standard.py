@@ -27,6 +27,7 @@ class Dialect:
     name: str
     ignores_case = False
     has_durations = True
+    longest_sum = longest_query = math.inf  # in terms, and in bytes
     least, greatest = "LEAST", "GREATEST"
     text_type, double_type = "TEXT", "DOUBLE PRECISION"
     datetime_type, instant_type = "TIMESTAMP", "TIMESTAMPTZ"
