@@ -6,6 +6,8 @@ from collections.abc import Hashable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import polars as pl
+
 from frametree.errors import FrametreeError, listing
 
 _BYTES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
@@ -43,6 +45,11 @@ def check_size(name: str, value: Any) -> None:
 
 
 def check_name(name: str, value: object) -> None:
+    if isinstance(value, pl.Expr):
+        raise FrametreeError(
+            f"{name} must be one column's name, not an expression. Add the column to the table "
+            "with with_columns, and give its name."
+        )
     if value is None or not isinstance(value, Hashable):
         raise FrametreeError(f"{name} must be one column's name, not a {type(value).__name__}.")
 

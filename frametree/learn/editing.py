@@ -1,6 +1,6 @@
 """Steer a fitted tree. An edit finds a branch, splices it in, and refits the whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -71,7 +71,7 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
     whole = sample.whole(calendar=name is not None and name not in model.header.features)
     names = [feature.name for feature in whole.encoding.features]
     if name is not None and name not in names:
-        raise unknown("feature", name, names)
+        raise _not_a_feature(name, names)
     reached = sample.rows_at(node)
     rows = at_node(whole, reached)
     if name is not None and at is not None:
@@ -81,6 +81,13 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
     if branch.n_leaves == 1:
         raise _no_split(model, node, name)
     return refitted(spliced(model, node, branch), sample)
+
+
+def _not_a_feature(name: str, features: Iterable[str]) -> FrametreeError:
+    return FrametreeError(
+        f"{unknown('feature', name, features)} An edit reads only the columns that the fit had. "
+        "To use another, fit again with it among the features."
+    )
 
 
 def _no_split(model: Model, node: int, column: str | None) -> FrametreeError:
@@ -100,6 +107,10 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     asked = options_from(**options_of(model) | changes)
     fold_columns = tuple(str(n) for n in (asked.fold_column, asked.groups) if n is not None)
     sample = read_sample(model, data, fold_columns)
+    for option in ("features", "exclude", "first_split"):
+        for name in _names_in(changes.get(option)):
+            if name not in sample.frame.columns:
+                raise _not_a_feature(name, model.header.features)
     whole = sample.whole()
     options = _branch_options(sample, whole, changes)
     reached = sample.rows_at(node)
@@ -112,6 +123,14 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
         grown = grow_and_prune(trainer, options).grown
     branch = skeleton_of(grown, rows.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
+
+
+def _names_in(given: Any) -> list[str]:
+    if isinstance(given, pl.Expr):
+        return given.meta.root_names()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [name for one in given for name in _names_in(one)]
+    return [] if given is None else [str(given)]
 
 
 def _changes(model: Model, node: int, given: dict[str, Any]) -> dict[str, Any]:

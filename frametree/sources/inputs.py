@@ -78,6 +78,12 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
         }
     if isinstance(data, Mapping):
         return replace(from_pandas(_as_pandas(data), names), flavour="polars")
+    if hasattr(data, "columns"):  # another library's frame, whose type may be called DataFrame too
+        way = "Call its compute()" if hasattr(data, "compute") else "Convert it to pandas or Arrow"
+        raise FrametreeError(
+            f"Cannot read a {type(data).__module__.partition('.')[0]} {type(data).__name__} as a "
+            f"table. {way}, or write it to Parquet and pass the path."
+        )
     raise FrametreeError(
         f"Cannot read a {type(data).__name__} as a table. Pass a pandas or polars frame, an Arrow "
         "table, stream or dataset, a dict of lists, a list of dicts, or paths."
