@@ -10,7 +10,8 @@ print(tree.describe(), tree, sep="\n\n")
 
 print("\nWho leaves, with 95% intervals:")
 for leaf in tree.segments().iter_rows(named=True):
-    print("{observed:4.0%} ({low:3.0%} to {high:3.0%}) of {rows:3}: {segment}".format(**leaf))
+    line = "{observed:4.0%} ({low:3.0%} to {high:3.0%}) of {rows:3}: {segment}".format(**leaf)
+    print(line.replace("≤", "<="))  # which a Windows code page lacks
 
 print("\nThe chance of leaving, for PostgreSQL:")
 print(tree.to_sql("postgres", output="proba", label="yes"))
