@@ -38,13 +38,21 @@ class Condition:
             never,
         )
 
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The levels that it lets through or else stops, in their order if they have one."""
+        levels = self.only or self.never
+        if self.column.kind == "ordered":
+            return tuple(filter(set(levels).__contains__, self.column.levels))
+        return levels
+
     def text(self) -> str:
         name = self.column.text
         if self.only == ():
             return f"{name} is null" if self.missing else "false"
         parts = [f"{name} > {self.above.cut_text}"] if self.above else []
         parts += [f"{name} <= {self.at_most.cut_text}"] if self.at_most else []
-        if levels := self.only or self.never:
+        if levels := self.named:
             labels = ", ".join(label_text(self.column, level) for level in levels)
             if len(levels) == 1:
                 parts.append(f"{name} {'=' if self.only else '!='} {labels}")

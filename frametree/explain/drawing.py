@@ -11,7 +11,7 @@ import numpy as np
 
 from frametree.explain.captions import caption, shorten, width_of
 from frametree.explain.outline import shown_splits
-from frametree.explain.remarks import leaf_columns, rated_class
+from frametree.explain.remarks import deciding_text, leaf_columns, rated_class
 from frametree.explain.tally import training_tally
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
@@ -87,7 +87,7 @@ class _Painter:
         self._model, self._drawing, self._shades = model, Drawing(), model.leaves.shades()
         self._training, self._rated = training_tally(model, label), rated_class(model, label)
         self._columns = leaf_columns(model, self._training, data, label)
-        self._first_class = None
+        self._label, self._first_class = label, None
         if (shown := model.leaves.shown_classes(label)) is not None and self._rated is not None:
             totals = model.leaves.class_totals()
             self._shades = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
@@ -182,7 +182,9 @@ class _Painter:
         terms = self._model.leaves.terms(node, _DIGITS)
         if not self._model.leaves.has_equations:
             is_long = not self._colours and re.fullmatch(r"-?\d{5,}", terms[0])
-            return [shorten(f"{int(terms[0]):,}" if is_long else terms[0], 14)]
+            why = self._rated and deciding_text(self._model, node, self._label)
+            value = shorten(f"{int(terms[0]):,}" if is_long else terms[0], 14)
+            return [value, shorten(why, 22)] if why else [value]
         terms = [shorten(term.replace(" * ", " × "), _EQUATION_EMS) for term in terms]
         lines = [terms[0]]
         for index, term in enumerate(terms[1:], 1):
@@ -220,7 +222,8 @@ class _Painter:
             for index, line in enumerate(lines):
                 baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
                 tip = printable(leaves.text(node, _DIGITS))
-                drawing.labels.append(Label(left + 8, baseline, line, bold=not is_linear, tip=tip))
+                is_bold = not (is_linear or index)
+                drawing.labels.append(Label(left + 8, baseline, line, bold=is_bold, tip=tip))
             self._gauge(node, bar, y)
             text = f"{node}" + (f" ({self._below[node]:,} leaves)" if self._below[node] > 1 else "")
             for edge, cell in zip(edges, self._columns.values(), strict=True):

@@ -9,6 +9,7 @@ from frametree.explain.conditions import condition_of
 from frametree.explain.plain import branch_text
 from frametree.explain.remarks import (
     amount_text,
+    deciding_text,
     lift_text,
     prediction_note,
     rated_class,
@@ -90,7 +91,8 @@ def outline(model: Model, max_leaves: int | None, label: object = None) -> str:
             ]
         elif shape.is_leaf[node] and is_rated:
             line += f" ({percent_text(share[node])} of rows, lift {lift_text(lift[node])})"
-            line += f" → {model.leaves.value_text(node, 6)}"
+            why = deciding_text(model, node, label)
+            line += f" → {model.leaves.value_text(node, 6)}" + f" ({why})" * bool(why)
         elif shape.is_leaf[node]:
             line += f" → {model.leaves.text(node)}"
         else:

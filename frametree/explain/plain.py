@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from frametree.explain.conditions import Condition, condition_of, levels_reaching, shown_condition
+from frametree.explain.tally import Novelty
 from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
 from frametree.model.split import Test
@@ -54,8 +55,10 @@ def _level_words(
     own: Condition, reaching: Condition, listed: Callable[[Sequence[str]], str]
 ) -> str:
     if reaching.only is None:  # the model lacks rare levels, so it can list only the named
-        if named := own.only or own.never:
-            return f"is {'' if own.only else 'not '}{listed(named)}"
+        if named := own.named:
+            return (
+                f"is {listed(named)}" if own.only else f"is not {listed(named)}" + "," * own.missing
+            )
         return "" if own.only == () else "is present"
     possible, taken = reaching.only, (reaching & own).only or ()
     others = (reaching & Condition(own.column, False, never=taken)).only
@@ -104,25 +107,31 @@ def branch_text(model: Model, node: int) -> str:
     return f"{own.column.name} {words(own, reaching)}"
 
 
-def plain_rules(model: Model) -> dict[int, str]:
-    """By leaf. Surrogates are left out, and so are missing values where training had none."""
-    rules: dict[int, str] = {}
+def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = None) -> list[str]:
+    """Surrogates are left out, and so is whatever neither training nor the new rows had."""
+    rules = dict.fromkeys(nodes, "")
     waiting: list[dict[str, Condition]] = [{}]
-    for node in range(model.table.height):
+    for node in range(max(rules) + 1):
         path = waiting.pop()
-        if not (split := model.splits.get(node)):
-            parts = [_part(model, condition, len(path) == 1) for condition in path.values()]
+        if node in rules:
+            parts = [_part(model, own, len(path) == 1, node, novelty) for own in path.values()]
             rules[node] = " and ".join(parts) or "all rows"
-            continue
-        test = split.tests[0]
-        name, has_gaps = test.column.name, test.column.missing > 0 and len(split.tests) == 1
-        for left in (False, True):
-            own = condition_of(test, left, has_gaps and split.missing_left == left)
-            waiting.append({**path, name: path[name] & own if name in path else own})
-    return rules
+        if split := model.splits.get(node):
+            test = split.tests[0]
+            name, has_gaps = test.column.name, test.column.missing > 0 and len(split.tests) == 1
+            for left in (False, True):
+                own = condition_of(test, left, has_gaps and split.missing_left == left)
+                waiting.append({**path, name: path[name] & own if name in path else own})
+    return list(rules.values())
 
 
-def _part(model: Model, condition: Condition, is_alone: bool) -> str:
-    column = condition.column
-    text = f"{column.name} {words(condition, levels_reaching(model, 0, column))}"
+def _part(model: Model, own: Condition, is_alone: bool, node: int, novelty: Novelty | None) -> str:
+    column, reaching = own.column, levels_reaching(model, 0, own.column)
+    if novelty:
+        has_gaps, is_unseen, has_fractions = novelty.found[column.name][node].tolist()
+        if is_unseen or has_fractions:
+            span = None if has_fractions else (-math.inf, math.inf)
+            column, reaching = dataclasses.replace(column, whole_span=span), Condition(column, True)
+        own = dataclasses.replace(own, column=column, missing=own.missing or has_gaps)
+    text = f"{column.name} {words(own, reaching)}"
     return f"({text})" if text.endswith(("or missing", "or None")) and not is_alone else text

@@ -39,7 +39,8 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
         x, y = (np.append(0, a[leaves].cumsum() / a[0]) for a in (tally.weight, tally.events))
         ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
     amount = "exposure" if model.header.options["exposure"] else "rows"
-    target = model.header.target.name + (f" = {rated}" if rated else "")
+    target, shown = model.header.target.name, model.leaves.shown_classes(label)
+    target += "" if shown is None else f" = {model.classes[int(shown[0])]}"
     ax.set_xlabel(f"share of {amount}, from the highest segment down")
     ax.set_ylabel(f"share of {shorten(target, 25)} captured", **plain_text())
     for side in (ax.xaxis, ax.yaxis):

@@ -9,6 +9,7 @@ from frametree.explain.tally import Tally, tally_of
 from frametree.model.metrics import area_under_curve
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
+from frametree.tolerances import SUM_TIE
 from frametree.wording import number_text, percent_text, printable
 
 
@@ -23,11 +24,24 @@ def lift_text(lift: float) -> str:
 
 
 def rated_class(model: Model, label: object) -> str | None:
-    """The class whose rate every node shows, if there is one."""
+    """The class whose rate every node shows, if there is one, as it reads after that rate."""
     shown = model.leaves.shown_classes(label)
     if shown is None or (label is None and model.header.focus is None):
         return None
-    return str(model.classes[int(shown[0])])
+    rated, target = model.classes[int(shown[0])], model.header.target.name
+    if not isinstance(rated, bool) and any(map(str.isalpha, str(rated))):
+        return str(rated)
+    return target if rated == 1 and model.classes.to_list() == [0, 1] else f"{target} = {rated}"
+
+
+def deciding_text(model: Model, node: int, label: object) -> str:
+    """The figure behind a label that is not the commonest class of the node's rows."""
+    totals, shares = model.leaves.class_totals()[node], model.leaves.shades()[node]
+    chosen, shown = int(model.leaves.decide(shares[None])[0]), model.leaves.shown_classes(label)
+    if shown is None or totals[chosen] >= totals.max() * (1 - SUM_TIE):
+        return ""
+    cost = ", by costs" * bool(model.header.costs)
+    return f"predicted {percent_text(shares[shown[node]])} {rated_class(model, label)}{cost}"
 
 
 def leaf_columns(
@@ -45,7 +59,8 @@ def leaf_columns(
     observed_text = percent_text if has_classes else amount_text
     columns = {}
     if has_classes:
-        heading = "right" if rated is None else f"% {printable(rated[:12])}"
+        short = f"{rated[:9]}…{rated[-6:]}" if rated and len(rated) > 16 else rated
+        heading = "right" if short is None else f"% {printable(short)}"
         columns[heading] = cells(training.observed, percent_text)
     elif data is not None:
         columns["observed"] = cells(training.observed, amount_text)
@@ -87,7 +102,9 @@ def score_text(model: Model) -> list[str]:
 
 
 def prediction_note(model: Model) -> list[str]:
-    """Why the rates that are shown are not the predictions, where they are not."""
+    """Why the rates or equations that are shown are not the predictions, where they are not."""
+    if model.leaves.held_text(0):
+        return ["Inputs and results are held within each leaf's ranges, which rules() lists."]
     header, causes = model.header, []
     if len(set(header.class_weights)) > 1:
         causes.append("class-weighted")

@@ -6,14 +6,15 @@ import polars as pl
 from frametree.compiled import Array
 from frametree.explain import intervals
 from frametree.explain.plain import plain_rules
-from frametree.explain.tally import Tally, tally_of, training_tally
+from frametree.explain.tally import Novelty, Tally, tally_of, training_tally
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
 
 
 def segments(model: Model, data: Data, label: object) -> pl.DataFrame:
     training = training_tally(model, label)
-    tally = training if data is None else tally_of(model, data, label)
+    novelty = None if data is None else Novelty(model)
+    tally = training if data is None else tally_of(model, data, label, novelty)
     predicted, leaves = ranked_leaves(model, label)
     low, high = _interval(model, tally)
     by_node = {"share": tally.share, "prediction": predicted, "observed": tally.observed}
@@ -26,10 +27,10 @@ def segments(model: Model, data: Data, label: object) -> pl.DataFrame:
     has_one_class = model.header.focus is not None or label is not None
     if has_one_class:
         figures |= _scorecard(tally.events[leaves], tally.weight[leaves])
-    rules, shown = plain_rules(model), model.leaves.shown_classes(label)
+    shown = model.leaves.shown_classes(label)
     table = model.table[leaves].select(
         "node",
-        pl.Series("segment", [rules[leaf] for leaf in leaves.tolist()]),
+        pl.Series("segment", plain_rules(model, leaves.tolist(), novelty)),
         *([] if shown is None else [model.classes[shown[leaves]].alias("class")]),
         rows=tally.rows[leaves].astype(np.int64),
     )

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from frametree.compiled import Array
+from frametree.encode.keys import MISSING
 from frametree.errors import FrametreeError
+from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import Labelled, labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
@@ -36,6 +39,31 @@ class Tally(NamedTuple):
         return np.asarray(np.nan_to_num(self.observed) * self.weight)
 
 
+class Novelty:
+    """What new rows hold that words chosen for the training rows may not cover."""
+
+    def __init__(self, model: Model) -> None:
+        self._encoder = model.encoder
+        # By feature and leaf: gaps, unseen levels or values beyond the span, and fractions.
+        self.found = {
+            column.name: np.zeros((model.table.height, 3), bool) for column in model.encoder.columns
+        }
+
+    def add(self, frame: pl.DataFrame, batch: Labelled) -> None:
+        leaf = self._encoder.router.leaves(batch.block.keys)
+        for column, keys in zip(self._encoder.columns, batch.block.keys, strict=True):
+            values = read(column, frame.get_column(column.source)).filter(batch.is_known)
+            found = self.found[column.name]
+            found[leaf[keys == MISSING], 0] = True
+            if column.has_levels and not column.part:
+                is_seen = values.is_in(column.matching(column.levels)).fill_null(True)
+                found[leaf[~is_seen.to_numpy()], 1] = True
+            elif column.kind == "number" and (span := column.whole_span):
+                numbers = as_regressor(column, values).to_numpy()
+                found[leaf[(numbers < span[0]) | (numbers > span[1])], 1] = True
+                found[leaf[numbers > np.floor(numbers)], 2] = True
+
+
 def training_tally(model: Model, label: object = None) -> Tally:
     shown, options = model.leaves.shown_classes(label), model.header.options
     rows, effective = model.array("rows"), model.array("effective_rows")
@@ -48,13 +76,19 @@ def training_tally(model: Model, label: object = None) -> Tally:
     return Tally(rows, weight, effective, mean, model.array("observed_variance"), overall)
 
 
-def tally_of(model: Model, data: Data, label: object = None) -> Tally:
+def tally_of(
+    model: Model, data: Data, label: object = None, novelty: Novelty | None = None
+) -> Tally:
     shown = model.leaves.shown_classes(label)
     source, names = open_labelled(model, data, model.inputs())
     # Sums about the root's value keep their digits when the target is far from zero.
     centre = model.array("value")[0] if shown is None else 0.0
-    batches = (labelled_in(model, frame, names) for frame in source.batches(names, _BATCH_ROWS))
-    by_leaf = sum(_sums(model, batch, centre) for batch in batches)
+    by_leaf: Array | int = 0
+    for frame in source.batches(names, _BATCH_ROWS):
+        batch = labelled_in(model, frame, names)
+        by_leaf = by_leaf + _sums(model, batch, centre)
+        if novelty:
+            novelty.add(frame, batch)
     if not np.any(by_leaf):
         raise FrametreeError(
             f"There are no rows with a value for the target {model.header.target.name!r}."
