@@ -381,7 +381,7 @@ class Tree:
         if kind == "pruning":
             return plot.plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":
-            return plot_fit.plot_fit(self._model, data, columns, ax)
+            return plot_fit.plot_fit(self._model, data, columns, label, ax)
         measure = "share of the gain" if data is None else "loss added when shuffled"
         return plot.plot_importance(self.importance(data), measure, ax)
 

@@ -10,7 +10,7 @@ from frametree.model.walk import ORDERED
 
 
 def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame) -> Array:
-    """Values, or for classification the classes' positions, at each row of the grid.
+    """The leaves' outputs, a value or the classes' probabilities, at each row of the grid.
 
     A split on another column sends both ways, by its training weights. In an equation, another
     column takes its mean over those of `rows` that reach the leaf.
@@ -40,7 +40,7 @@ def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame)
             )
             sides = zip(children, (at[left], at[~left]), strict=True)
             waiting += [(child, part, share) for child, part in sides if len(part)]
-    return leaves.decide(total)
+    return total
 
 
 def _goes_left(test: np.void, levels: Array, keys: Array, at: Array) -> Array:

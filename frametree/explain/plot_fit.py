@@ -14,6 +14,7 @@ from frametree.explain.dependence import averaged_over_the_rest
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.importance import by_gain
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
+from frametree.explain.remarks import rated_class
 from frametree.extras import require
 from frametree.features.feature import Feature
 from frametree.features.reading import as_regressor, read
@@ -33,7 +34,9 @@ class _Axis(NamedTuple):
     points_at: Array
 
 
-def plot_fit(model: Model, data: Data, wanted: Name | Sequence[Name] | None, ax: Any) -> Any:
+def plot_fit(
+    model: Model, data: Data, wanted: Name | Sequence[Name] | None, label: object, ax: Any
+) -> Any:
     if data is None:
         raise FrametreeError('plot(kind="fit") draws over rows with a target. Pass data=.')
     columns, target = _chosen(model, wanted), model.header.target
@@ -50,10 +53,14 @@ def plot_fit(model: Model, data: Data, wanted: Name | Sequence[Name] | None, ax:
     places = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
-    predicted = averaged_over_the_rest(model, pl.DataFrame(grid), frame)
+    outputs = averaged_over_the_rest(model, pl.DataFrame(grid), frame)
+    predicted, shown = model.leaves.decide(outputs), model.leaves.shown_classes(label)
+    rated = rated_class(model, label)
+    if rated is not None and shown is not None:  # a rare class may be nobody's label
+        predicted, truth = outputs[:, shown[0]], truth == shown[0]
 
     ax, plain = axes(ax), plain_text()
-    (_draw_line if len(along) == 1 else _draw_map)(model, ax, along, predicted, truth)
+    (_draw_line if len(along) == 1 else _draw_map)(model, ax, along, predicted, truth, rated)
     for axis, side in zip(along, (ax.xaxis, ax.yaxis), strict=False):
         seconds = " (seconds)" * (axis.column.is_temporal and axis.column.unit == "s")
         side.set_label_text(shorten(axis.column.name, 35) + seconds, **plain)
@@ -97,14 +104,20 @@ def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
     return _Axis(column, grid, grid_at, points_at)
 
 
-def _target_text(model: Model) -> str:
+def _target_text(model: Model, rated: str | None) -> str:
+    if rated is not None:
+        return f"probability of {shorten(rated, 20)}"
     name, exposure = model.header.target.name, model.header.options["exposure"]
     return shorten(f"{name} / {exposure}" if exposure else name, 25)
 
 
-def _draw_line(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array) -> None:
+def _draw_line(
+    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, rated: str | None
+) -> None:
     (axis,), plain = along, plain_text()
-    if model.header.classes:
+    if rated is not None:
+        truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
+    elif model.header.classes:
         truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
         ax.set_yticks(
             range(len(model.classes)), [shorten(str(c), 12) for c in model.classes], **plain
@@ -114,11 +127,27 @@ def _draw_line(model: Model, ax: Any, along: list[_Axis], predicted: Array, trut
         ax.hlines(predicted, axis.grid_at - 0.4, axis.grid_at + 0.4, color=PALETTE[1], lw=2)
     else:
         ax.plot(axis.grid_at, predicted, color=PALETTE[1], lw=2)
-    ax.set_ylabel(_target_text(model), **plain)
+    ax.set_ylabel(_target_text(model, rated), **plain)
 
 
-def _draw_map(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array) -> None:
+def _draw_map(
+    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, rated: str | None
+) -> None:
     x, y = along
+    surface = predicted.reshape(len(x.grid), -1).T
+    if rated is not None:
+        scale = {"cmap": "Oranges", "vmin": 0, "vmax": min(1.4 * surface.max(), 1) or 1}
+        mesh = ax.pcolormesh(
+            x.grid_at, y.grid_at, surface, shading="nearest", rasterized=True, **scale
+        )
+        ax.figure.colorbar(mesh, ax=ax).set_label(_target_text(model, rated), **plain_text())
+        for rows, colour, size in ((~truth, OTHER, 4), (truth, "black", 10)):
+            ax.scatter(x.points_at[rows], y.points_at[rows], s=size, color=colour, linewidths=0)
+        legend = ax.legend(
+            ax.collections[-2:], ["others", "-"], fontsize="small", loc="upper right"
+        )
+        legend.get_texts()[1].set(text=shorten(rated, 20), **plain_text())
+        return
     colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
     if model.header.classes:
         own, count = class_colours(model), len(model.classes)
@@ -126,7 +155,6 @@ def _draw_map(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth
         colours = {"cmap": require("matplotlib.colors", "plot").ListedColormap(listed)}
         colours |= {"vmin": -1.5, "vmax": count - 0.5}
         class_legend(model, ax, fontsize="small")
-    surface = predicted.reshape(len(x.grid), -1).T
     alpha = 0.3 if model.header.classes else None
     ax.pcolormesh(
         x.grid_at, y.grid_at, surface, alpha=alpha, shading="nearest", rasterized=True, **colours
@@ -135,4 +163,4 @@ def _draw_map(model: Model, ax: Any, along: list[_Axis], predicted: Array, truth
         x.points_at, y.points_at, c=truth, s=14, edgecolors="white", linewidths=0.3, **colours
     )
     if not model.header.classes:
-        ax.figure.colorbar(points, ax=ax).set_label(_target_text(model), **plain_text())
+        ax.figure.colorbar(points, ax=ax).set_label(_target_text(model, rated), **plain_text())
