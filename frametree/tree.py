@@ -255,11 +255,11 @@ class Tree:
         """How the tree was fitted, how each column was read, and what was dropped or skipped."""
         return outline.describe(self._model)
 
-    def to_text(self, max_leaves: int | None = None, *, label: object = None) -> str:
-        """The outline that `print` shows, with every node unless `max_leaves` is given."""
+    def to_text(self, max_leaves: int | None = None, *, label: object = None, node: int = 0) -> str:
+        """The outline that `print` shows, from `node` down: all of it, or `max_leaves`."""
         if max_leaves is not None:
             check_count("max_leaves", max_leaves, 1)
-        return outline.Text(outline.outline(self._model, max_leaves, label))
+        return outline.Text(outline.outline(self._model, max_leaves, label, node))
 
     def rules(self, label: object = None) -> pl.DataFrame:
         """A row for each leaf: `node`, `rule`, `rows` and `value`. Classes add the `probability`
@@ -345,14 +345,19 @@ class Tree:
         return python.to_python(self._model)
 
     def to_html(
-        self, max_leaves: int = _DRAWN_LEAVES, *, data: Data = None, label: object = None
+        self,
+        max_leaves: int = _DRAWN_LEAVES,
+        *,
+        data: Data = None,
+        label: object = None,
+        node: int = 0,
     ) -> str:
         """The self-contained picture that a notebook shows. A larger tree shows its top.
 
-        With `data`, its figures stand beside those of training.
+        With `data`, its figures stand beside those of training. `node` shows that subtree.
         """
         check_count("max_leaves", max_leaves, 1)
-        return html.to_html(self._model, max_leaves, data, label)
+        return html.to_html(self._model, max_leaves, data, label, node)
 
     def plot(
         self,
@@ -368,12 +373,17 @@ class Tree:
         """Draw with matplotlib, and return the Axes.
 
         "fit" draws over `data`, along one or two `columns`. "importance" shuffles `data` if given.
-        "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`.
+        "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`,
+        and "tree" its subtree.
         """
         check_choice("kind", kind, ("tree", "pruning", "importance", "fit", "gains", "split"))
         check_count("max_leaves", max_leaves, 1)
+        if node != 0 and kind not in ("tree", "split"):
+            raise FrametreeError(
+                f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
+            )
         if kind == "tree":
-            return plot.plot_tree(self._model, max_leaves, data, label, ax)
+            return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
         if kind == "gains":
             return plot_segments.plot_gains(self._model, data, label, ax)
         if kind == "split":

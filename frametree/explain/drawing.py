@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.explain.captions import caption, shorten, width_of
-from frametree.explain.outline import shown_splits
+from frametree.explain.outline import shown_nodes, shown_splits, top_note
+from frametree.explain.plain import plain_rules
 from frametree.explain.remarks import deciding_text, leaf_columns, rated_class
 from frametree.explain.tally import training_tally
 from frametree.model.model import Model
@@ -62,7 +63,8 @@ class Drawing:
     height: float = 0
     ribbons: list[Ribbon] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
-    hidden_leaves: int = 0
+    rule: str = ""  # of the first node, if that is not the root
+    notes: list[str] = field(default_factory=list)
 
     def bar(
         self, x: float, y: float, width: float, height: float, colour: str, opacity: float = 1
@@ -78,12 +80,15 @@ def class_colours(model: Model) -> dict[int, str]:
     return dict(zip(sorted(heaviest.tolist()), PALETTE, strict=False))
 
 
-def draw(model: Model, max_leaves: int, data: Data = None, label: object = None) -> Drawing:
-    return _Painter(model, max_leaves, data, label).paint()
+def draw(
+    model: Model, max_leaves: int, data: Data = None, label: object = None, node: int = 0
+) -> Drawing:
+    model.check_node(node)
+    return _Painter(model, max_leaves, data, label, int(node)).paint()
 
 
 class _Painter:
-    def __init__(self, model: Model, max_leaves: int, data: Data, label: object) -> None:
+    def __init__(self, model: Model, max_leaves: int, data: Data, label: object, root: int) -> None:
         self._model, self._drawing, self._shades = model, Drawing(), model.leaves.shades()
         self._training, self._rated = training_tally(model, label), rated_class(model, label)
         self._columns = leaf_columns(model, self._training, data, label)
@@ -92,26 +97,29 @@ class _Painter:
             totals = model.leaves.class_totals()
             self._shades = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
             self._first_class = int(shown[0])
-        shape = model.shape
-        self._open = shown_splits(model, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
-        self._nodes = shape.collapse(~self._open)[0].tolist()
+        shape, self._root = model.shape, root
+        self._open = shown_splits(model, root, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
+        self._nodes = shown_nodes(model, root, self._open)
         self._ends = [node for node in self._nodes if not self._open[node]]
         self._rows, self._below = model.array("rows"), shape.sum_up(shape.is_leaf).astype(int)
-        self._thickness = np.maximum(_TRUNK * self._rows / self._rows[0], _THINNEST)
+        self._thickness = np.maximum(_TRUNK * self._rows / (self._rows[root] or 1), _THINNEST)
         self._colours = class_colours(model)
         self._lines = {node: self._prediction_lines(node) for node in self._ends}
         self._y: dict[int, float] = {}
-        self._x = {0: 14.0 if self._rated is None else 54.0}  # where each node's ribbon ends
+        self._x = {root: 14.0 if self._rated is None else 54.0}  # where each node's ribbon ends
 
     def paint(self) -> Drawing:
         self._place_vertically()
-        self._flow(0, 0, self._y[0] - self._thickness[0] / 2, 0)
+        model, root = self._model, self._root
+        self._flow(root, 0, self._y[root] - self._thickness[root] / 2, 0)
         for node in self._nodes:
             if self._open[node]:
                 self._branch(node)
                 self._rate(node)
         self._table(max(self._x.values()) + 6)
-        self._drawing.hidden_leaves = int(self._below[self._ends].sum()) - len(self._ends)
+        self._drawing.notes = top_note(model, root, self._open)
+        if root:
+            self._drawing.rule = printable(f"Node {root}: {plain_rules(model, [root])[0]}")
         return self._drawing
 
     def _children(self, node: int) -> tuple[int, int]:

@@ -16,13 +16,12 @@ from frametree.wording import printable
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 
 
-def to_html(model: Model, max_leaves: int, data: Data, label: object) -> str:
-    drawing = draw(model, max_leaves, data, label)
+def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int) -> str:
+    drawing = draw(model, max_leaves, data, label, node)
     picture = _svg(drawing, printable(headline(model)))
     notes = ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
-    notes = prediction_note(model) + notes
-    if drawing.hidden_leaves:
-        notes.insert(0, f"The top of {model.n_leaves:,} leaves is shown.")
+    notes = drawing.notes + prediction_note(model) + notes
+    rule = f"<div><b>{escape(drawing.rule)}</b></div>" if drawing.rule else ""
     if model.n_leaves > 1:
         by = (
             "surrogate splits"
@@ -34,7 +33,7 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object) -> str:
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
         f'<div style="font-size:15px">{model.leaves.title} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
-        f'<div style="opacity:.75">{escape(summary(model))}</div>{_legend(model)}'
+        f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}{_legend(model)}'
         f'<div style="overflow-x:auto;margin:6px 0">{picture}</div>'
         f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div></div>'
     )

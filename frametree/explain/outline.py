@@ -6,7 +6,7 @@ import numpy as np
 
 from frametree.compiled import Array
 from frametree.explain.conditions import condition_of
-from frametree.explain.plain import branch_text
+from frametree.explain.plain import branch_text, plain_rules
 from frametree.explain.remarks import (
     amount_text,
     deciding_text,
@@ -39,20 +39,40 @@ class Text(str):
     __repr__ = __str__
 
 
-def shown_splits(model: Model, leaves: int | None, depth: float = np.inf) -> Array:
-    """The splits to show within a budget of leaves: those with the most to gain below them."""
-    shape = model.shape
-    if leaves is None or model.n_leaves <= leaves:
-        return ~shape.is_leaf
+def shown_splits(model: Model, root: int, leaves: int | None, depth: float = np.inf) -> Array:
+    """The splits to show from a node down, within a budget: those with most to gain below them."""
+    shape, end = model.shape, model.shape.subtree_end(root)
+    shown, frontier = np.zeros(model.table.height, bool), [(0.0, root)]
+    if leaves is None or end - root < 2 * leaves:
+        shown[root:end] = ~shape.is_leaf[root:end]
+        return shown
     worth = shape.sum_up(shape.step_gains(model.array("error")))
-    shown, frontier = np.zeros(len(worth), bool), [(0.0, 0)]
     while frontier and (leaves := leaves - 1):
         node = heapq.heappop(frontier)[1]
         shown[node] = True
         for child in (node + 1, int(shape.right[node])):
-            if not shape.is_leaf[child] and shape.depth[child] < depth:
+            if not shape.is_leaf[child] and shape.depth[child] - shape.depth[root] < depth:
                 heapq.heappush(frontier, (-worth[child], child))
     return shown
+
+
+def shown_nodes(model: Model, root: int, shown: Array) -> list[int]:
+    return [root, *(np.flatnonzero(shown[model.shape.parent[1:]]) + 1).tolist()]
+
+
+def top_note(model: Model, root: int, shown: Array) -> list[str]:
+    """What the leaves that are shown are worth, if there are others, and how to keep just them."""
+    shape, end = model.shape, model.shape.subtree_end(root)
+    cut = [n for n in shown_nodes(model, root, shown) if not (shown[n] or shape.is_leaf[n])]
+    if not cut:
+        return []
+    gains = np.maximum(shape.step_gains(model.array("error")), 0)
+    share = percent_text(min(gains[shown].sum() / (gains[root:end].sum() or np.inf), 1), 0)
+    return [
+        f"The top is shown: {shown.sum() + 1:,} of {(end - root + 1) // 2:,} leaves, with {share} "
+        f"of the gain{f' below node {root}' if root else ''}.",
+        f"tree.prune(node={cut}) cuts it to these.",
+    ]
 
 
 def size_text(model: Model) -> str:
@@ -66,16 +86,17 @@ def headline(model: Model) -> str:
     return f"{model.leaves.title} for {name_text(model.header.target.name)}: {size_text(model)}"
 
 
-def outline(model: Model, max_leaves: int | None, label: object = None) -> str:
+def outline(model: Model, max_leaves: int | None, label: object = None, root: int = 0) -> str:
+    model.check_node(root)
     shape, rows = model.shape, model.array("rows")
-    shown = shown_splits(model, max_leaves)
+    shown = shown_splits(model, root, max_leaves)
     below = shape.sum_up(shape.is_leaf)
     tally, rated = training_tally(model, label), rated_class(model, label)
     share, lift, events = tally.share, tally.lift, tally.events
-    lines, waiting = [headline(model)], [(0, "", "")]
+    lines, waiting = [headline(model)], [(root, "", "")]
     while waiting:
         node, lead, indent = waiting.pop()
-        condition = branch_text(model, node) if node else "all rows"
+        condition = plain_rules(model, [root])[0] if node == root else branch_text(model, node)
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
         is_rated = rated is not None and rows[node] > 0
         if is_rated:
@@ -101,8 +122,8 @@ def outline(model: Model, max_leaves: int | None, label: object = None) -> str:
     scores = [f"{text[0].upper()}{text[1:]}." for text in score_text(model)]
     if remarks := scores + prediction_note(model):
         lines.append(" ".join(remarks))
-    if shown.sum() < model.n_leaves - 1:
-        lines.append("The top is shown. tree.to_text() gives every node.")
+    if top := top_note(model, root, shown):
+        lines += [f"{top[0]} tree.to_text() gives every node.", top[1]]
     return "\n".join(map(printable, lines))
 
 

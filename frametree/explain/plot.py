@@ -1,5 +1,6 @@
 """matplotlib pictures of the tree, its pruning curve and its importances."""
 
+import textwrap
 from typing import Any
 
 import polars as pl
@@ -47,13 +48,12 @@ def class_legend(model: Model, ax: Any, **placement: Any) -> None:
         text.set(text=label, **plain_text())
 
 
-def plot_tree(model: Model, max_leaves: int, data: Data, label: object, ax: Any) -> Any:
-    drawing, plain = draw(model, max_leaves, data, label), plain_text()
-    width, top, bottom = (
-        max(drawing.width, 640),
-        -52 - 16 * len(prediction_note(model)),
-        drawing.height + 26 * bool(model.header.classes),
-    )
+def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: int, ax: Any) -> Any:
+    drawing, plain = draw(model, max_leaves, data, label, node), plain_text()
+    width, bottom = max(drawing.width, 640), drawing.height + 26 * bool(model.header.classes)
+    notes = [*prediction_note(model), *drawing.notes, drawing.rule]
+    notes = [line for note in notes for line in textwrap.wrap(note, int(width / (0.55 * FONT)))]
+    top = -52 - 16 * len(notes)
     if ax is None:
         figure = require("matplotlib.pyplot", "plot").figure(
             figsize=((width + 20) / 96, (bottom - top) / 96)
@@ -71,7 +71,7 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, ax: Any)
         ax.text(label.x, label.y, label.text, size=size, **style, **plain)
     title = f"{model.leaves.title} for {shorten(model.header.target.name, 30)}"
     ax.text(0, top + 22, title, size=1.3 * size, **plain)
-    for index, line in enumerate([summary(model), *prediction_note(model)]):
+    for index, line in enumerate([summary(model), *notes]):
         ax.text(0, top + 40 + 16 * index, line, size=size, alpha=0.7, **plain)
     if model.header.classes:
         class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
