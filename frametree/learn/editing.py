@@ -109,7 +109,7 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     sample = read_sample(model, data, fold_columns)
     for option in ("features", "exclude", "first_split"):
         for name in _names_in(changes.get(option)):
-            if name not in sample.frame.columns:
+            if name not in sample.source.schema():
                 raise _not_a_feature(name, model.header.features)
     whole = sample.whole()
     options = _branch_options(sample, whole, changes)
