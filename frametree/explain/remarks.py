@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import polars as pl
 
 from frametree.compiled import Array
 from frametree.explain.tally import Tally, tally_of
@@ -79,13 +80,22 @@ def leaf_columns(
     return columns
 
 
+def _root_loss(model: Model, path: pl.DataFrame) -> float:
+    """With first_split no fold tries the root alone, so its loss is that of training, if known."""
+    if path["leaves"][-1] == 1:
+        return float(path["cv_error"][-1])
+    return (
+        0
+        if model.header.classes and model.header.tuning.is_by_labels
+        else model.leaves.root_loss(model)
+    )
+
+
 def score_text(model: Model) -> list[str]:
     """The cross-validated score where the fit measured this tree's, and else one on training."""
     header, path, is_leaf = model.header, model.header.tuning.path, model.shape.is_leaf
-    if path is not None and path["cv_error"][-1] > 0 and model.n_leaves in path["leaves"]:
-        loss, root = path.filter(leaves=model.n_leaves)["cv_error"][0], path["cv_error"][-1]
-        if path["leaves"][-1] > 1:  # first_split kept the root from being tried alone
-            root = model.leaves.root_loss(model)
+    if path is not None and model.n_leaves in path["leaves"] and (root := _root_loss(model, path)):
+        loss = path.filter(leaves=model.n_leaves)["cv_error"][0]
         if header.classes and not (header.costs or header.tuning.is_by_labels):
             weight = model.table["weight"][0] * (2 if len(header.classes) == 2 else 1)
             return [f"cross-validated Brier score {loss / weight:.3g}, from {root / weight:.3g}"]
