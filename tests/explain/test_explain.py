@@ -118,7 +118,7 @@ def test_drift():
     assert report["newly_missing"].to_list() == [1, 0, 1, 0, 0]
     assert textbook(train).drift(new.drop("y"))["error"].null_count() == 5
     tree = ft.fit(penguins(), "species")
-    assert tree.drift(penguins())["error"][0] == pytest.approx(1 - tree.score(penguins()))
+    assert tree.drift(penguins())["error"][0] == pytest.approx(tree.score(penguins(), "brier"))
 
 
 @pytest.mark.parametrize(
@@ -165,8 +165,8 @@ def test_the_picture_words_its_conditions():
 def test_a_large_tree_shows_its_top():
     tree = textbook(friedman(5000))
     assert len(tree.to_html()) < 60_000
-    assert "The top of 5,000 leaves" in tree.to_html()
-    assert str(tree).count("\n") == 201
+    assert "The top is shown: 24 of 5,000 leaves" in tree.to_html()
+    assert str(tree).count("\n") == 202
     assert tree.to_text().count("─ [") == tree.nodes.height - 1
 
 

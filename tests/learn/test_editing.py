@@ -100,7 +100,7 @@ def test_an_empty_node_predicts_as_its_parent(case):
     assert part.drift(frame).height == part.nodes.height
     assert "nan%" not in part.to_text() + part.to_html()
     if case != "equations":
-        assert np.isfinite(part.shap(frame).to_numpy()).all()
+        assert np.isfinite(part.shap(frame, part.classes and part.classes[-1]).to_numpy()).all()
 
 
 @pytest.mark.parametrize("missing", ["learn", "surrogate"])

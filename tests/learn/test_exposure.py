@@ -90,7 +90,7 @@ def test_rows_with_no_exposure_or_no_target_are_left_out():
 def test_scores_compare_counts():
     tree, new = ft.fit(policies(), "y", exposure="years"), policies(seed=1)
     counts = tree.predict(new) * new["years"]
-    assert tree.score(new) == pytest.approx(metrics.r2_score(new["y"], counts))
+    assert tree.score(new, "r2") == pytest.approx(metrics.r2_score(new["y"], counts))
     assert tree.score(new, "mae") == pytest.approx(metrics.mean_absolute_error(new["y"], counts))
     assert tree.score(new, "deviance") == pytest.approx(
         metrics.mean_poisson_deviance(new["y"], counts)

@@ -108,7 +108,15 @@ def test_surrogates_route_training_rows_as_prediction_does(seed):
         ("number", {"prune": None, "missing": "surrogate"}),
         ("number", {"prune": None, "criterion": "absolute_error"}),
         ("count", {"prune": None, "criterion": "poisson"}),
-        (2, {"prune": None, "shrinkage": 5, "costs": {("class 0", "class 1"): 3}}),
+        (
+            2,
+            {
+                "prune": None,
+                "shrinkage": 5,
+                "label": "class 1",
+                "costs": {("class 0", "class 1"): 3},
+            },
+        ),
     ],
 )
 def test_monotone_over_the_whole_tree(target, options, seed):
