@@ -63,7 +63,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--proba", action="store_true", help="add a column for each class instead")
     score = command(commands.score, "model", "data")
-    score.add_argument("--metric", help="such as auc or rmse; by default accuracy or r2")
+    score.add_argument("--metric", help="such as auc or rmse; by default accuracy, r2 or d2")
     score.add_argument("--format", choices=("text", "json"), default="text")
     segments = command(commands.segments, "model", "data")
     segments.add_argument("--label", help="the class whose rate is shown")
