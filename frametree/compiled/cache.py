@@ -16,16 +16,6 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGE = Path(__file__).parents[1]
-# A file with one of these holds compiled code, or a type or a constant that such code reads.
-_MARKS = (
-    b"@kernel",
-    b"@helper",
-    b"@inline",
-    b"@compiled_methods",
-    b"Criterion",
-    b"numba",
-    b"EPSILON",
-)
 _DIGEST_BYTES = 32
 
 
@@ -39,9 +29,8 @@ def folders() -> list[Path]:
 
 @functools.cache
 def _build() -> str:
-    """Changes with any source that compiled code comes from, and with what compiles it."""
-    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
-    parts = [source for source in sources if any(mark in source for mark in _MARKS)]
+    """Changes with every source file, since compiled code may read a constant from any."""
+    parts = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
     parts.append(f"{sys.version} {importlib.metadata.version('numba')}".encode())
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 

@@ -9,6 +9,7 @@ import pytest
 from tables import ROOT, messy, penguins, python
 
 import frametree as ft
+from frametree.compiled import cache
 
 PENGUINS = repr(str(ROOT / "examples" / "penguins.parquet"))
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}
@@ -16,6 +17,16 @@ TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 
 def cached(folder):
     return sorted(file.name.partition("-")[0] for file in folder.rglob("*.nbc"))
+
+
+def test_any_source_file_renews_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+    (tmp_path / "leaves").mkdir()
+    builds = set()
+    for value in (1, 2, 2):
+        (tmp_path / "leaves" / "ridge.py").write_text(f"MEAN = {value}")
+        builds.add(cache._build.__wrapped__())
+    assert len(builds) == 2
 
 
 def test_the_demo_and_a_few_predictions_compile_nothing(tmp_path):
