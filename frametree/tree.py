@@ -135,10 +135,11 @@ class Tree:
     def score(
         self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
     ) -> float:
-        """R² or accuracy, unweighted, over the rows that have a target.
+        """R² or accuracy, unweighted, over the rows that have a target. With an exposure it is
+        "d2", the share of the Poisson deviance explained.
 
         A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
-        "mae" or "deviance"; for classes "accuracy", "auc", "log_loss" or "brier".
+        "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
         return labelled.score(self._model, located(data, storage_options), metric)
 
@@ -255,15 +256,15 @@ class Tree:
         """How the tree was fitted, how each column was read, and what was dropped or skipped."""
         return outline.describe(self._model)
 
-    def to_text(self, max_leaves: int | None = None, *, label: object = None) -> str:
-        """The outline that `print` shows, with every node unless `max_leaves` is given."""
+    def to_text(self, max_leaves: int | None = None, *, label: object = None, node: int = 0) -> str:
+        """The outline that `print` shows, from `node` down: all of it, or `max_leaves`."""
         if max_leaves is not None:
             check_count("max_leaves", max_leaves, 1)
-        return outline.Text(outline.outline(self._model, max_leaves, label))
+        return outline.Text(outline.outline(self._model, max_leaves, label, node))
 
     def rules(self, label: object = None) -> pl.DataFrame:
         """A row for each leaf: `node`, `rule`, `rows` and `value`. Classes add the `probability`
-        of `label` or the focus class, and a model tree its `equation` and the ranges `held`."""
+        of a `class`, `label` or the focus, and a model tree its `equation` and ranges `held`."""
         return rules.rules(self._model, label)
 
     def segments(
@@ -289,7 +290,8 @@ class Tree:
     ) -> Any:
         """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
 
-        For classification they explain the probability of `label`, by default the last class.
+        For classification they explain the probability of `label`. Of two classes, that can be
+        left out if the fit named one, or one is True, 1 or yes. Of more, it is then the last.
         """
         model = self._model
         return frames.answer(
@@ -336,7 +338,7 @@ class Tree:
         "bigquery" or "snowflake".
 
         `output` may be "leaf", or "proba" for the probability of `label`, which can be left out
-        if the classes are Booleans or 0 and 1.
+        if the fit named one, or one of two classes is True, 1 or yes.
         """
         return sql.to_sql(self._model, dialect, output, label)
 
@@ -348,14 +350,19 @@ class Tree:
         return python.to_python(self._model)
 
     def to_html(
-        self, max_leaves: int = _DRAWN_LEAVES, *, data: Data = None, label: object = None
+        self,
+        max_leaves: int = _DRAWN_LEAVES,
+        *,
+        data: Data = None,
+        label: object = None,
+        node: int = 0,
     ) -> str:
         """The self-contained picture that a notebook shows. A larger tree shows its top.
 
-        With `data`, its figures stand beside those of training.
+        With `data`, its figures stand beside those of training. `node` shows that subtree.
         """
         check_count("max_leaves", max_leaves, 1)
-        return html.to_html(self._model, max_leaves, data, label)
+        return html.to_html(self._model, max_leaves, data, label, node)
 
     def plot(
         self,
@@ -371,12 +378,17 @@ class Tree:
         """Draw with matplotlib, and return the Axes.
 
         "fit" draws over `data`, along one or two `columns`. "importance" shuffles `data` if given.
-        "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`.
+        "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`,
+        and "tree" its subtree.
         """
         check_choice("kind", kind, ("tree", "pruning", "importance", "fit", "gains", "split"))
         check_count("max_leaves", max_leaves, 1)
+        if node != 0 and kind not in ("tree", "split"):
+            raise FrametreeError(
+                f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
+            )
         if kind == "tree":
-            return plot.plot_tree(self._model, max_leaves, data, label, ax)
+            return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
         if kind == "gains":
             return plot_segments.plot_gains(self._model, data, label, ax)
         if kind == "split":
@@ -384,7 +396,7 @@ class Tree:
         if kind == "pruning":
             return plot.plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":
-            return plot_fit.plot_fit(self._model, data, columns, ax)
+            return plot_fit.plot_fit(self._model, data, columns, label, ax)
         measure = "share of the gain" if data is None else "loss added when shuffled"
         return plot.plot_importance(self.importance(data), measure, ax)
 

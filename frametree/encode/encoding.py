@@ -130,6 +130,8 @@ def merge_profiles(
     fold_labels = targets.union([profile.fold_labels for profile in profiles])
     monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
     classes = None if labels is None else _classes(labels, profiles, roles, options)
+    if classes and classes.focus == 0:  # the search orders nodes by the last class
+        monotone = {name: -direction for name, direction in monotone.items()}
     reweighted = classes is not None and ((classes.weights != 1) | (classes.priors != 1)).any()
     # Small levels that recur are all that a tree on one column has to go by.
     is_lookup = len(roles.listed) == 1 and 2 * len(vocabularies.get(0, ())) <= rows
@@ -303,7 +305,7 @@ def _classes(
         matrix,
         priors,
         float(weight @ (weights * priors)),
-        targets.focus_class(names, weight),
+        targets.focus_class(options, names, weight),
     )
 
 

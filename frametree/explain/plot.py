@@ -1,15 +1,18 @@
 """matplotlib pictures of the tree, its pruning curve and its importances."""
 
+import textwrap
 from typing import Any
 
 import polars as pl
 
 from frametree.explain.captions import shorten, summary
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, class_colours, draw
+from frametree.explain.findings import of_the_fit
 from frametree.explain.remarks import prediction_note
 from frametree.extras import require
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
+from frametree.wording import printable
 
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
 _MOST_BARS = 20
@@ -47,13 +50,17 @@ def class_legend(model: Model, ax: Any, **placement: Any) -> None:
         text.set(text=label, **plain_text())
 
 
-def plot_tree(model: Model, max_leaves: int, data: Data, label: object, ax: Any) -> Any:
-    drawing, plain = draw(model, max_leaves, data, label), plain_text()
-    width, top, bottom = (
-        max(drawing.width, 640),
-        -52 - 16 * len(prediction_note(model)),
-        drawing.height + 26 * bool(model.header.classes),
-    )
+def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: int, ax: Any) -> Any:
+    drawing, plain = draw(model, max_leaves, data, label, node), plain_text()
+    width = max(drawing.width, 640)
+
+    def wrapped(texts: list[str]) -> list[str]:
+        return [line for text in texts for line in textwrap.wrap(text, int(width / (0.55 * FONT)))]
+
+    notes = wrapped([summary(model), *prediction_note(model), *drawing.notes, drawing.rule])
+    checks = wrapped([printable(f"Check: {finding.message}") for finding in of_the_fit(model)])
+    bottom = drawing.height + 16 * len(checks) + 26 * bool(model.header.classes)
+    top = -36 - 16 * len(notes)
     if ax is None:
         figure = require("matplotlib.pyplot", "plot").figure(
             figsize=((width + 20) / 96, (bottom - top) / 96)
@@ -71,8 +78,10 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, ax: Any)
         ax.text(label.x, label.y, label.text, size=size, **style, **plain)
     title = f"{model.leaves.title} for {shorten(model.header.target.name, 30)}"
     ax.text(0, top + 22, title, size=1.3 * size, **plain)
-    for index, line in enumerate([summary(model), *prediction_note(model)]):
+    for index, line in enumerate(notes):
         ax.text(0, top + 40 + 16 * index, line, size=size, alpha=0.7, **plain)
+    for index, line in enumerate(checks):
+        ax.text(0, drawing.height + 12 + 16 * index, line, size=size, **plain)
     if model.header.classes:
         class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
     return ax

@@ -6,14 +6,15 @@ import polars as pl
 from frametree.compiled import Array
 from frametree.explain import intervals
 from frametree.explain.plain import plain_rules
-from frametree.explain.tally import Tally, tally_of, training_tally
+from frametree.explain.tally import Novelty, Tally, tally_of, training_tally
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
 
 
 def segments(model: Model, data: Data, label: object) -> pl.DataFrame:
     training = training_tally(model, label)
-    tally = training if data is None else tally_of(model, data, label)
+    novelty = None if data is None else Novelty(model)
+    tally = training if data is None else tally_of(model, data, label, novelty)
     predicted, leaves = ranked_leaves(model, label)
     low, high = _interval(model, tally)
     by_node = {"share": tally.share, "prediction": predicted, "observed": tally.observed}
@@ -23,14 +24,14 @@ def segments(model: Model, data: Data, label: object) -> pl.DataFrame:
     if model.header.criterion == "poisson":
         by_node |= {"events": tally.events, "exposure": tally.weight}
     figures = {name: values[leaves] for name, values in by_node.items()}
-    has_one_class = len(model.classes) == 2 or label is not None
+    has_one_class = model.header.focus is not None or label is not None
     if has_one_class:
         figures |= _scorecard(tally.events[leaves], tally.weight[leaves])
-    rules = plain_rules(model)
+    shown = model.leaves.shown_classes(label)
     table = model.table[leaves].select(
         "node",
-        pl.Series("segment", [rules[leaf] for leaf in leaves.tolist()]),
-        *([pl.col("value").alias("class")] if len(model.classes) and not has_one_class else []),
+        pl.Series("segment", plain_rules(model, leaves.tolist(), novelty)),
+        *([] if shown is None else [model.classes[shown[leaves]].alias("class")]),
         rows=tally.rows[leaves].astype(np.int64),
     )
     return table.hstack(pl.DataFrame(figures, nan_to_null=True))
@@ -55,16 +56,15 @@ def _interval(model: Model, tally: Tally) -> tuple[Array, Array]:
 
 
 def _scorecard(events: Array, weight: Array) -> dict[str, Array]:
-    """A count of zero is taken as half a row in the logarithm, so that it stays finite."""
+    """A count of zero is taken as half a row, so that the logarithm stays finite."""
     others, half = np.maximum(weight - events, 0), min(0.5, weight[weight > 0].min(initial=1) / 2)
-    of_events, of_others = (amount / (amount.sum() or np.nan) for amount in (events, others))
     floored_events, floored_others = (
         np.where(amount > 0, amount, half) / (amount.sum() or np.nan) for amount in (events, others)
     )
     woe = np.where(weight > 0, np.log(floored_others / floored_events), 0)
     return {
         "events": events,
-        "captured": of_events.cumsum(),
+        "captured": (events / (events.sum() or np.nan)).cumsum(),
         "woe": woe,
-        "iv": (of_others - of_events) * woe,
+        "iv": np.abs((floored_others - floored_events) * woe),
     }

@@ -1,6 +1,6 @@
 """Steer a fitted tree. An edit finds a branch, splices it in, and refits the whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,7 @@ from frametree.workers import Workers
 # One branch cannot differ from the rest in these.
 _OF_THE_WHOLE_TREE = (
     "target", "task", "weight", "exposure", "count", "leaf", "regressors", "extrapolate",
-    "shrinkage", "class_weight", "costs", "monotone",
+    "shrinkage", "label", "class_weight", "costs", "monotone",
 )  # fmt: skip
 _LIMITS_WITH_NO_NONE = ("min_samples_split", "min_weight_fraction_leaf", "min_gain")
 _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "rows_left": pl.Int64}
@@ -71,7 +71,7 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
     whole = sample.whole(calendar=name is not None and name not in model.header.features)
     names = [feature.name for feature in whole.encoding.features]
     if name is not None and name not in names:
-        raise unknown("feature", name, names)
+        raise _not_a_feature(name, names)
     reached = sample.rows_at(node)
     rows = whole.take(reached)
     if name is not None and at is not None:
@@ -81,6 +81,13 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
     if branch.n_leaves == 1:
         raise _no_split(model, node, name)
     return refitted(spliced(model, node, branch), sample)
+
+
+def _not_a_feature(name: str, features: Iterable[str]) -> FrametreeError:
+    return FrametreeError(
+        f"{unknown('feature', name, features)} An edit reads only the columns that the fit had. "
+        "To use another, fit again with it among the features."
+    )
 
 
 def _no_split(model: Model, node: int, column: str | None) -> FrametreeError:
@@ -101,6 +108,10 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     units = (asked.fold_column, asked.groups, asked.time_column, *asked.id_columns)
     fold_columns = tuple(str(name) for name in units if name is not None)
     sample = read_sample(model, data, fold_columns)
+    for option in ("features", "exclude", "first_split"):
+        for name in _names_in(changes.get(option)):
+            if name not in sample.source.schema():
+                raise _not_a_feature(name, model.header.features)
     whole = sample.whole()
     options = _branch_options(sample, whole, changes)
     reached = sample.rows_at(node)
@@ -113,6 +124,14 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
         grown = grow_and_prune(trainer, options).grown
     branch = skeleton_of(grown, trainer.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
+
+
+def _names_in(given: Any) -> list[str]:
+    if isinstance(given, pl.Expr):
+        return given.meta.root_names()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [name for one in given for name in _names_in(one)]
+    return [] if given is None else [str(given)]
 
 
 def _changes(model: Model, node: int, given: dict[str, Any]) -> dict[str, Any]:

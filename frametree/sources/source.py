@@ -167,6 +167,7 @@ class Source:
             if self.stream is not None or self.files:
                 names = list(dict.fromkeys(names)) or self.schema().names()[:1]
                 empty = select(pl.LazyFrame(schema=self.schema()), names).collect()
+                empty = self.repeat(empty) if self.repeat else empty
                 return pl.concat([empty, *self._frames(names, ROWS_AT_ONCE)])
             if isinstance(self.frame, pl.DataFrame):
                 return self.prepared(self.frame, names)

@@ -123,9 +123,13 @@ class Leaves(ABC):
     def targets(self, target: Feature, values: pl.Series) -> Array:
         """A target column as `predict` would give it. A class that the tree never saw is -1."""
 
-    def row_errors(self, nodes: Array, block: Block, rows: Array) -> Array:
-        """The error that `drift` reports."""
-        return self.loss(nodes, block, rows)
+    def training_losses(self, model: "Model") -> Array:
+        """By node, the total validation loss of its training rows, without class weights."""
+        return model.array("fitted_error")
+
+    def root_loss(self, model: "Model") -> float:
+        """The same at the root, with rows weighted as cross-validation weights them."""
+        return float(model.table["error"][0])
 
     def own_weights(self, weight: Array) -> Array:
         """Each node's weight without class weights."""
@@ -136,6 +140,10 @@ class Leaves(ABC):
         if label is not None:
             raise FrametreeError("label= names a class, and this is a regression tree.")
         return None
+
+    def meant_class(self, label: object, what: str) -> int:
+        """The class for an output that must mean the same after a retrain."""
+        raise FrametreeError("This is a regression tree, so it has no classes.")
 
     def class_totals(self) -> Array:
         """By node and class: the training rows' own weight."""
