@@ -198,7 +198,7 @@ def _choice_lines(model: Model) -> list[str]:
         lines.append(f"Folds: consecutive periods of {name_text(units['periods'])}{undo}")
     if "copies" in units:
         lines.append(
-            "Folds: identical rows look like copies, and are held out together; a fold column overrides that"
+            "Folds: identical rows are held out together, as copies; a fold column overrides that"
         )
     if isinstance(options["ids"], list):
         grouping = [name_text(name) for kind, name in header.tuning.units if kind == "id"]

@@ -64,7 +64,7 @@ def test_a_rare_rule_in_identical_rows(flights):
 
 def test_a_long_list_must_clearly_beat_a_short_one(flights):
     table = flights.select("tailnum", "carrier", "origin", "hour", "month", "y")
-    tree = ft.fit(table, "y", max_depth=5, min_samples_leaf=50).prune(leaves=10)
+    tree = ft.fit(table, "y").prune(leaves=10)
     assert "carrier" in tree.inputs
     assert "tailnum" not in tree.inputs
 
