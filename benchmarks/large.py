@@ -21,7 +21,7 @@ from common import TEXTBOOK, friedman, in_new_process, race, show, watch_memory
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import frametree as ft
-from frametree.compiled.kernels import always_compiling
+from frametree.runtime.compiled.kernels import always_compiling
 
 DEPTH_10 = {"max_depth": 10, "min_samples_leaf": 5, **TEXTBOOK}
 MEMORY_CAP = 8 * 10**9

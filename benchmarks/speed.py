@@ -21,8 +21,8 @@ from common import TEXTBOOK, friedman, in_new_process, race, show, watch_memory
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import frametree as ft
-from frametree.compiled.kernels import always_compiling
 from frametree.precompile import precompile
+from frametree.runtime.compiled.kernels import always_compiling
 
 DEPTH_10 = {"max_depth": 10, "min_samples_leaf": 5}
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.parquet"

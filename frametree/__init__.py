@@ -1,8 +1,8 @@
 """CART decision trees for pandas and polars. Importing this adds `.cart` to their frames."""
 
 from frametree import accessors
-from frametree.errors import FrametreeError
 from frametree.fitting import fit, split_candidates
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import read_text
 from frametree.tree import Tree, load
 

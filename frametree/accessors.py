@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import polars as pl
 
-from frametree.errors import FrametreeError
 from frametree.fitting import fit
 from frametree.options import Options, takes_options
+from frametree.runtime.errors import FrametreeError
 from frametree.tree import Tree
 
 

@@ -9,7 +9,7 @@ from frametree.explain.candidates import candidates
 from frametree.learn.build import build_model, common_levels
 from frametree.learn.plan import grow_and_prune
 from frametree.options import Name, Options, options_from, takes_options
-from frametree.progress import Progress
+from frametree.runtime.progress import Progress
 from frametree.search.trainers import open_trainer
 from frametree.sources.inputs import Data, located, open_source
 from frametree.tree import Tree

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.compiled.kernels import always_compiling
 from frametree.fitting import fit
-from frametree.option_checks import check_choice
 from frametree.options import CRITERIA
+from frametree.options.checks import check_choice
+from frametree.runtime.compiled.kernels import always_compiling
 from frametree.search.criteria import criterion_for
 from frametree.search.strategy import ALWAYS_CODED_FROM
 

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError
-from frametree.extras import require
 from frametree.fitting import fit
-from frametree.forks import refuse_if_forked
 from frametree.options import DEFINITIONS, Options, Task
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError, require
+from frametree.runtime.forks import refuse_if_forked
 from frametree.tree import Tree
 
 require("sklearn", "sklearn")

@@ -7,8 +7,7 @@ from typing import IO, Any, Literal
 import polars as pl
 import pyarrow as pa
 
-from frametree import wording
-from frametree.errors import FrametreeError
+from frametree.edit import editing, node_rows, own_options, pruning
 from frametree.explain import (
     drift,
     findings,
@@ -25,12 +24,13 @@ from frametree.explain import (
 from frametree.explain.plain import branch_text
 from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
-from frametree.forks import refuse_if_forked
-from frametree.learn import editing, node_rows, own_options, refine
 from frametree.model import compare, frames, labelled, predict, storage
 from frametree.model.model import Model
-from frametree.option_checks import check_choice, check_count
 from frametree.options import Name, Task
+from frametree.options.checks import check_choice, check_count
+from frametree.runtime import wording
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.inputs import Data, located
 from frametree.sources.locations import PathLike, StorageOptions
 
@@ -90,7 +90,7 @@ class Tree:
     @property
     def pruning_path(self) -> pl.DataFrame:
         """The weakest-link subtrees: `alpha`, `leaves`, `error`, and `cv_error` and `cv_se`."""
-        return refine.pruning_path(self._model)
+        return pruning.pruning_path(self._model)
 
     def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
@@ -176,11 +176,11 @@ class Tree:
         node: make this node a leaf, or each of a list of nodes.
         """
         ways: list[tuple[Any, Any]] = [
-            (refine.by_alpha, alpha),
-            (refine.by_leaves, leaves),
-            (refine.by_validation, located(validation, storage_options)),
-            (refine.by_confidence, confidence),
-            (refine.by_node, node),
+            (pruning.by_alpha, alpha),
+            (pruning.by_leaves, leaves),
+            (pruning.by_validation, located(validation, storage_options)),
+            (pruning.by_confidence, confidence),
+            (pruning.by_node, node),
         ]
         given = [(way, value) for way, value in ways if value is not None]
         if len(given) != 1:

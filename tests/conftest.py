@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from warehouses import WAREHOUSES
 
-from frametree.compiled.kernels import always_compiling
+from frametree.runtime.compiled.kernels import always_compiling
 
 # Seeded, and with no deadline, since the first call of a kernel compiles it.
 settings.register_profile(

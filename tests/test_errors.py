@@ -10,7 +10,7 @@ import pytest
 from tables import as_levels, textbook
 
 import frametree as ft
-from frametree.extras import require
+from frametree.runtime.errors import require
 
 TABLE = pl.DataFrame({"x": [1, 2, 3, 4], "c": [*"aabc"], "y": [0.0, 0.0, 1.0, 1.0]})
 

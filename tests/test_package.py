@@ -10,7 +10,7 @@ import pytest
 from tables import ROOT, friedman, python
 
 import frametree as ft
-from frametree import progress
+from frametree.runtime import progress
 
 LAYERS = [
     {"__main__"},
@@ -88,7 +88,7 @@ STUCK = """
 import os, signal, threading, time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 from tables import friedman, textbook
-from frametree.search.sweep import steps
+from frametree.search import steps
 
 released = threading.Event()
 

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from frametree.cli.parser import make_parser
-from frametree.errors import FrametreeError
-from frametree.wording import printable
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.wording import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

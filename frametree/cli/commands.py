@@ -10,13 +10,13 @@ import pyarrow as pa
 
 import frametree
 from frametree.cli import stdout
-from frametree.compiled import cache
-from frametree.errors import FrametreeError
 from frametree.model.frames import check_nothing_overwritten
 from frametree.model.labelled import default_metric
 from frametree.model.storage import check_replaceable
 from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
+from frametree.runtime.compiled import cache
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import compression_of, format_suffix, open_stream
 from frametree.sources.inputs import open_source

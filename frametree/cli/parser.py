@@ -8,7 +8,7 @@ import frametree
 from frametree.cli import commands
 from frametree.export.dialects import DIALECTS
 from frametree.precompile import VARIANTS
-from frametree.wording import printable
+from frametree.runtime.wording import printable
 
 
 class _Parser(argparse.ArgumentParser):

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from frametree.wording import printable
+from frametree.runtime.wording import printable
 
 
 def write(text: str, end: str = "\n") -> None:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.folds import value_hashes
 from frametree.encode.keys import MISSING, KeyStore, float_keys, integer_keys, level_keys
 from frametree.encode.roles import Roles, check_amounts
 from frametree.encode.target import TargetProfile, as_numbers, encode_target, without_nan
-from frametree.errors import FrametreeError
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
 from frametree.text.levels import Matching, matching_for, merged
 from frametree.text.parsing import by_distinct
-from frametree.workers import Workers
 
 MAX_FOLDS = 100
 _THREADED_ROWS = 100_000

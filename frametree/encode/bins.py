@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from frametree.compiled import Array, kernel, unsigned
-from frametree.compiled.vectors import count_below
 from frametree.encode.keys import MISSING
+from frametree.runtime.compiled import Array, kernel, unsigned
+from frametree.runtime.compiled.vectors import count_below
 
 N_BINS = 256
 MISSING_BIN = N_BINS - 1

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.keys import level_keys
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import as_labels
 from frametree.features.reading import read
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 from frametree.text.parsing import by_distinct
 
 

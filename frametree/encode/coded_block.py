@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.codes import Codes, decode
+from frametree.runtime.compiled import Array
 
 _Rows = Array | slice
 

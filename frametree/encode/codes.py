@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, inline, kernel, passed_whole, signed, unsigned
 from frametree.encode.bins import SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
 from frametree.encode.keys import MISSING, KeyStore
-from frametree.workers import Workers
+from frametree.runtime.compiled import Array, inline, kernel, passed_whole, signed, unsigned
+from frametree.runtime.workers import Workers
 
 NO_KEYS = -1
 MOST_VALUES = 4096  # a column with more is searched faster in wider bins

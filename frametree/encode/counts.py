@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError
 from frametree.options import Options
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.source import Source
 
 _MOST_JUDGED = 1_000_000  # rows of a table that is taken for a GROUP BY unasked

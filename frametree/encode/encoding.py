@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode import target as targets
 from frametree.encode.batch import MAX_FOLDS, Block, Profile, merge_levels
 from frametree.encode.folds import random_folds, shuffled
 from frametree.encode.keys import MISSING, level_keys
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.options import Options, Task
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 from frametree.text.levels import Matching, matching_for, merged, with_case_of
 
 Levels = dict[int, tuple[pl.Series, Array | None]]  # by feature, with the rows of each spelling

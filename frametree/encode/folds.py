@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from frametree.compiled import Array, helper, kernel, signed, unsigned
 from frametree.encode.keys import MISSING
 from frametree.features.feature import Feature
 from frametree.features.labels import as_labels
 from frametree.features.reading import read
+from frametree.runtime.compiled import Array, helper, kernel, signed, unsigned
 from frametree.text.levels import Matching
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio

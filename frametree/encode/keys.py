@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array, kernel
+from frametree.runtime.compiled import Array, kernel
 
 MISSING = 2**63 - 1
 UNSEEN = -1

@@ -10,10 +10,10 @@ import polars.selectors as cs
 
 from frametree.encode.counts import is_group_by, with_rows_repeated
 from frametree.encode.target import MAX_CLASSES
-from frametree.errors import FrametreeError, listing
 from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.options import COLUMN_OPTIONS, Names, Options
+from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.source import Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError, listing
 from frametree.options import CRITERIA, Options, Task
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError, listing
+from frametree.runtime.tolerances import SUM_TIE
 from frametree.text.one_value import level_key
-from frametree.tolerances import SUM_TIE
 
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts

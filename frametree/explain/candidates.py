@@ -8,15 +8,15 @@ import polars as pl
 from frametree.encode.batch import encode_batch
 from frametree.encode.encoding import Encoding, merge_profiles
 from frametree.encode.roles import assign_roles, with_own_names
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, col
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read_lazily
 from frametree.model.cuts import WIDE
 from frametree.options import Name, Options
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
 from frametree.sources.inputs import Data, located, open_source
 from frametree.sources.source import Source
-from frametree.workers import Workers
 
 _EVERY_SUBSET_UP_TO = 12
 _COVERED = ("squared_error", "poisson", "gini", "entropy")

@@ -13,7 +13,7 @@ from frametree.explain.plain import level_text, words
 from frametree.explain.remarks import score_text
 from frametree.model.model import Model
 from frametree.model.split import Test
-from frametree.wording import either, number_text, printable
+from frametree.runtime.wording import either, number_text, printable
 
 _LISTED_WIDTH = 13  # ems
 

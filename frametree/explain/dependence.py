@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids, regressors_of
 from frametree.model.walk import ORDERED
+from frametree.runtime.compiled import Array
 
 
 def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame) -> Array:

@@ -15,8 +15,8 @@ from frametree.explain.plain import plain_rules
 from frametree.explain.remarks import deciding_text, leaf_columns, rated_class
 from frametree.explain.tally import training_tally
 from frametree.model.model import Model
+from frametree.runtime.wording import percent_text, printable
 from frametree.sources.inputs import Data
-from frametree.wording import percent_text, printable
 
 FONT = 12
 # Mid tones, which hold on a light page and on a dark one.

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.keys import MISSING
-from frametree.errors import FrametreeError
 from frametree.features.reading import read
 from frametree.model.arrow_columns import null_where
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from frametree.explain.importance import by_gain
 from frametree.model.model import Model
-from frametree.wording import name_text, percent_text
+from frametree.runtime.wording import name_text, percent_text
 
 _LEAK = 0.95  # of the target's variance; and for numbers, which often have a close relative, 0.98
 _LEAK_DEPTH = 5

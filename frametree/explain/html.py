@@ -11,8 +11,8 @@ from frametree.explain.findings import of_the_fit
 from frametree.explain.outline import headline
 from frametree.explain.remarks import prediction_note
 from frametree.model.model import Model
+from frametree.runtime.wording import printable
 from frametree.sources.inputs import Data
-from frametree.wording import printable
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from frametree.model.labelled import measure, metric_named, read_to_measure
 from frametree.model.model import Model
-from frametree.option_checks import check_count
+from frametree.options.checks import check_count
 from frametree.sources.inputs import Data
 
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from frametree.compiled import Array
+from frametree.runtime.compiled import Array
 
 _Z = 1.959963984540054
 

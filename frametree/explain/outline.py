@@ -4,7 +4,6 @@ import heapq
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.explain.conditions import condition_of
 from frametree.explain.findings import of_the_fit
 from frametree.explain.plain import branch_text, plain_rules
@@ -19,7 +18,8 @@ from frametree.explain.remarks import (
 from frametree.explain.tally import training_tally
 from frametree.features.feature import Feature
 from frametree.model.model import Model
-from frametree.wording import (
+from frametree.runtime.compiled import Array
+from frametree.runtime.wording import (
     count_text,
     for_stdout,
     name_text,

@@ -9,7 +9,7 @@ from frametree.explain.tally import Novelty
 from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
 from frametree.model.split import Test
-from frametree.wording import either
+from frametree.runtime.wording import either
 
 _LISTED_LEVELS = 10
 

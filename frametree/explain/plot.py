@@ -9,10 +9,10 @@ from frametree.explain.captions import shorten, summary
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, class_colours, draw
 from frametree.explain.findings import of_the_fit
 from frametree.explain.remarks import prediction_note
-from frametree.extras import require
 from frametree.model.model import Model
+from frametree.runtime.errors import require
+from frametree.runtime.wording import printable
 from frametree.sources.inputs import Data
-from frametree.wording import printable
 
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
 _MOST_BARS = 20

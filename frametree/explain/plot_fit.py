@@ -6,21 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.target import without_nan
-from frametree.errors import FrametreeError, unknown
 from frametree.explain.captions import shorten
 from frametree.explain.dependence import averaged_over_the_rest
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.importance import by_gain
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
 from frametree.explain.remarks import rated_class
-from frametree.extras import require
 from frametree.features.feature import Feature
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.options import Name
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError, require, unknown
 from frametree.sources.inputs import Data
 
 _MOST_POINTS = 3000

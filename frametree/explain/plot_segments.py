@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError
 from frametree.explain.captions import caption, shorten
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
@@ -16,6 +14,8 @@ from frametree.explain.tally import tally_of, training_tally
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data
 
 _MOST_LEVELS = 20

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.explain.tally import Tally, tally_of
 from frametree.model.metrics import area_under_curve
 from frametree.model.model import Model
+from frametree.runtime.compiled import Array
+from frametree.runtime.tolerances import SUM_TIE
+from frametree.runtime.wording import name_text, number_text, percent_text, printable
 from frametree.sources.inputs import Data
-from frametree.tolerances import SUM_TIE
-from frametree.wording import name_text, number_text, percent_text, printable
 
 
 def amount_text(amount: float) -> str:

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.explain import intervals
 from frametree.explain.plain import plain_rules
 from frametree.explain.tally import Novelty, Tally, tally_of, training_tally
 from frametree.model.model import Model
+from frametree.runtime.compiled import Array
 from frametree.sources.inputs import Data
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array, kernel_taking
-from frametree.errors import FrametreeError
 from frametree.model.model import Model
 from frametree.model.walk import Router, goes_left
-from frametree.workers import Workers
+from frametree.runtime.compiled import Array, kernel_taking
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
 
 _STEPS_PER_CALL = 20_000_000
 _EMPTY_SHARE = 1e-150  # stands for a node with no rows, whose share is divided by

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.keys import MISSING
-from frametree.errors import FrametreeError
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import Labelled, labelled_in, open_labelled
 from frametree.model.model import Model
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data
 
 _BATCH_ROWS = 250_000

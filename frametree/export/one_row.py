@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from frametree.errors import FrametreeError
 from frametree.export.python import to_python
 from frametree.model.model import Model
+from frametree.runtime.errors import FrametreeError
 
 _MODULES: weakref.WeakKeyDictionary[Model, dict[str, Any]] = weakref.WeakKeyDictionary()
 

@@ -4,12 +4,12 @@ import itertools
 
 import polars as pl
 
-from frametree.errors import FrametreeError
 from frametree.export.polars_printer import Printer
 from frametree.export.polars_walk import steps_down
 from frametree.model import formula as form
 from frametree.model.model import Model
-from frametree.option_checks import check_choice
+from frametree.options.checks import check_choice
+from frametree.runtime.errors import FrametreeError
 
 MAX_DEPTH = 500
 # Nested cases are quickest for a small tree. But every row meets every split, and polars' plan

@@ -5,12 +5,12 @@ import sys
 
 import polars as pl
 
-from frametree.errors import FrametreeError
 from frametree.export.dialects import DIALECTS, Dialect
 from frametree.features.feature import Feature
 from frametree.model import formula as form
 from frametree.model.model import Model
-from frametree.option_checks import check_choice
+from frametree.options.checks import check_choice
+from frametree.runtime.errors import FrametreeError
 
 _MOST_NESTING = 8  # SQLite's parser stops at about 18, and conditions and callers need some
 

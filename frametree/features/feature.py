@@ -11,9 +11,9 @@ import polars.selectors as cs
 
 from frametree.features.calendar import LEVELS, PARTS, zone_name
 from frametree.features.labels import LabelType, NumberLevels, canonical_numbers
+from frametree.runtime.wording import name_text
 from frametree.text.levels import Matching
 from frametree.text.spelling import Spelling
-from frametree.wording import name_text
 
 Kind = Literal["number", "datetime", "instant", "time", "duration", "category", "ordered"]
 

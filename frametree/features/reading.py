@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import polars as pl
 import polars.selectors as cs
 
-from frametree.errors import FrametreeError
 from frametree.features.calendar import part_of
 from frametree.features.feature import KIND_WORDS, NANOSECONDS, Feature, Reading, col
 from frametree.features.labels import (
@@ -19,6 +18,7 @@ from frametree.features.labels import (
     canonical_number,
     label_type_of,
 )
+from frametree.runtime.errors import FrametreeError
 from frametree.text import parsing
 from frametree.text.one_value import ISO
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from frametree.features.feature import NANOSECONDS, Feature
-from frametree.wording import either
+from frametree.runtime.wording import either
 
 
 def label_text(column: Feature, label: str) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding, own_labels
 from frametree.encode.keys import MISSING
@@ -22,6 +21,7 @@ from frametree.model.model import Model
 from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
 from frametree.model.walk import is_heavier
 from frametree.options import Options
+from frametree.runtime.compiled import Array
 
 _COMMON_ROWS = 5
 _MOST_COMMON_LEVELS = 10_000

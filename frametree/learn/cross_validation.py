@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
 from frametree.encode.batch import MAX_FOLDS, Block
 from frametree.learn.path import Path, weakest_links
 from frametree.learn.trainer import Trainer
@@ -14,8 +13,9 @@ from frametree.model.grown import Grown
 from frametree.model.leaves import leaves_for
 from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.options import Options
+from frametree.runtime.compiled import Array, kernel
+from frametree.runtime.tolerances import RESULT_FLOOR, RESULT_TIE
 from frametree.search.budget import TooManyNodesError
-from frametree.tolerances import RESULT_FLOOR, RESULT_TIE
 
 ENOUGH_HELD_OUT = 100_000
 ENOUGH_OF_A_CLASS = 1_000

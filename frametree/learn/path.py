@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, helper, kernel
 from frametree.model.shape import Shape
-from frametree.tolerances import ALPHA_TIE
+from frametree.runtime.compiled import Array, helper, kernel
+from frametree.runtime.tolerances import ALPHA_TIE, SUM_TIE
 
 
 class Path(NamedTuple):
@@ -84,3 +84,19 @@ def _meld(alpha: Array, first: Array, second: Array, a: int, b: int) -> int:
         last, a = a, second[a]
         second[last] = first[last]
     return top
+
+
+def no_worse_as_leaves(shape: Shape, loss: Array) -> Array:
+    """Bottom up, the nodes whose own loss is no more than that of the best tree below them."""
+    collapsed = np.zeros(len(loss), bool)
+    _collapse_upward(shape.right, np.array(loss, np.float64), collapsed)
+    return collapsed
+
+
+@kernel
+def _collapse_upward(right: Array, best: Array, collapsed: Array) -> None:
+    for node in range(len(right) - 1, -1, -1):
+        if right[node] >= 0:
+            below = best[node + 1] + best[right[node]]
+            collapsed[node] = best[node] <= below * (1 + SUM_TIE)
+            best[node] = min(best[node], below)

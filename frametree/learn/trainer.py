@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import Grown
-from frametree.workers import A, R
+from frametree.runtime.compiled import Array
+from frametree.runtime.workers import A, R
 
 
 class Trainer(Protocol):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from frametree.compiled import Array
+from frametree.runtime.compiled import Array
 
 
 def require(holds: object, column: str, problem: str) -> None:

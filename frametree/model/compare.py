@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.model.model import Model
-from frametree.tolerances import RESULT_FLOOR, RESULT_TIE
+from frametree.runtime.compiled import Array
+from frametree.runtime.tolerances import RESULT_FLOOR, RESULT_TIE
 
 _EXACT_COLUMNS = ("left", "rows", "missing_left", "missing_rows")
 

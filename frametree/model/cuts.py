@@ -5,10 +5,10 @@ from decimal import Context, Decimal
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.encoding import Encoding
 from frametree.encode.keys import MISSING, float_keys, key_floats
 from frametree.features.feature import DECIMAL_DIGITS, NANOSECONDS, tick_nanoseconds
+from frametree.runtime.compiled import Array
 
 WIDE = 2**52  # from here on, a float cannot hold a half
 EXACT = Context(prec=1200)  # enough for the decimal expansion of any float

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import Grown
 from frametree.model.walk import Router
+from frametree.runtime.compiled import Array
 
 Total = Callable[..., Array]
 

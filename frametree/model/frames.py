@@ -10,9 +10,9 @@ import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature, col
 from frametree.features.reading import accepts, read
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.file_table import FileTable
 from frametree.sources.inputs import Data, open_source
 from frametree.sources.locations import OneFile

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.encoding import Encoding
 from frametree.model.cuts import cut_keys
 from frametree.model.shape import Shape, shape_from
 from frametree.model.walk import Router, make_router
+from frametree.runtime.compiled import Array
 
 # A node owns the rows from start to stop in the order of the leaves. Nested ranges are all
 # the structure that there is, so nodes can be grown in any order and anywhere.

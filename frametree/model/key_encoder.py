@@ -7,7 +7,6 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.keys import MISSING, UNSEEN, float_keys, level_keys
 from frametree.features.feature import Feature
 from frametree.features.reading import read, whole_numbers
@@ -16,6 +15,7 @@ from frametree.model.cuts import EXACT, float_at_most
 from frametree.model.shape import Shape
 from frametree.model.split import exact_cut
 from frametree.model.walk import ORDERED, TEST, make_router
+from frametree.runtime.compiled import Array
 
 INT128_MAX = 2**127 - 1
 _Encode = Callable[[pl.Series, Array], object]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block, known_labels, read_rates, read_weights
 from frametree.encode.counts import read_counts
-from frametree.errors import FrametreeError, listing
 from frametree.features.feature import Feature
 from frametree.features.reading import read
 from frametree.model.metrics import Metric
 from frametree.model.model import Model
 from frametree.model.predict import regressors_of
-from frametree.option_checks import check_choice
+from frametree.options.checks import check_choice
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.inputs import Data, open_source
 from frametree.sources.source import Source
 from frametree.text.parsing import present_values

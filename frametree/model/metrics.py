@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError
-from frametree.tolerances import EPSILON
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.tolerances import EPSILON
 
 
 def _deviance(target: Array, mean: Array) -> Array:

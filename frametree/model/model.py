@@ -7,8 +7,6 @@ from numbers import Integral
 
 import polars as pl
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.model.arrow_columns import flattened
 from frametree.model.header import Header
@@ -17,6 +15,8 @@ from frametree.model.leaves import Leaves, leaves_for
 from frametree.model.shape import Shape
 from frametree.model.split import Split, splits_from
 from frametree.model.table import SPLIT_COLUMNS, shape_of, structure_columns, tests_of
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 
 
 @dataclass(frozen=True, eq=False)

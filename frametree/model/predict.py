@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.batch import regressor_matrix
 from frametree.model.model import Model
-from frametree.workers import Workers
+from frametree.runtime.compiled import Array
+from frametree.runtime.workers import Workers
 
 _ROWS_PER_BATCH = 30_000
 

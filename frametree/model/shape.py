@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, kernel, signed
-from frametree.tolerances import CONSISTENT
+from frametree.runtime.compiled import Array, kernel, signed
+from frametree.runtime.tolerances import CONSISTENT
 
 
 class Shape(NamedTuple):

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileType
 
-from frametree.errors import FrametreeError
-from frametree.forks import refuse_if_forked
 from frametree.model import migration
 from frametree.model.checks import check_model
 from frametree.model.checksum import checksum, value_bytes
 from frametree.model.header import Header
 from frametree.model.model import Model
 from frametree.model.table import table_schema, tree_columns_of, with_tree_columns
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.locations import Location, PathLike, StorageOptions, locate, replacing
 
 FORMAT_VERSION = 3

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, helper, inline, kernel_taking, signed, unsigned
 from frametree.encode.keys import MISSING
 from frametree.model.shape import Shape
-from frametree.tolerances import SUM_TIE
+from frametree.runtime.compiled import Array, helper, inline, kernel_taking, signed, unsigned
+from frametree.runtime.tolerances import SUM_TIE
 
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
 ORDERED = -1

@@ -9,7 +9,7 @@ import psutil
 
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import Roles
-from frametree.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError
 
 _FREE_SHARE = 0.5
 _MOST_ROWS_IN_MEMORY = 2**31 - 1

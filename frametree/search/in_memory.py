@@ -6,22 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import MAX_FOLDS, Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import Grown
 from frametree.options import Options
-from frametree.progress import Progress
+from frametree.runtime.compiled import Array
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import A, R, Workers
 from frametree.search import strategy
 from frametree.search.budget import check_classes, class_bytes
 from frametree.search.criteria.base import Criterion
-from frametree.search.shards.driver import Job
-from frametree.search.state import limits_from
-from frametree.search.sweep.grower import SHARED_WORK, Sweep, expect_trees
-from frametree.search.sweep.sorted_block import SortedBlock, sort_block, unsorted_block
+from frametree.search.grower import SHARED_WORK, Sweep, expect_trees
+from frametree.search.sorted_block import SortedBlock, sort_block, unsorted_block
+from frametree.search.state import Job, limits_from
 from frametree.search.units import find_units
-from frametree.workers import A, R, Workers
 
 _LEAF_SIZES = 3  # that the folds usually try
 _QUICK_WORK = 16_000

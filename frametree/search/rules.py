@@ -2,8 +2,8 @@
 
 import math
 
-from frametree.compiled import Array, helper, inline
 from frametree.model.walk import is_heavier
+from frametree.runtime.compiled import Array, helper, inline
 from frametree.search.criteria.base import Goal, Node
 from frametree.search.state import Limits
 

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, inline, passed_whole
 from frametree.encode.batch import Block
 from frametree.encode.codes import Codes
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import TEST
 from frametree.options import Options
+from frametree.runtime.compiled import Array, inline, passed_whole
+from frametree.runtime.tolerances import SUM_TIE
 from frametree.search.criteria.base import Criterion, Rows
-from frametree.tolerances import SUM_TIE
 
 MAX_SURROGATES = 5
 NODES, TESTS, LEVELS, WAITING = range(4)
@@ -58,6 +58,17 @@ class Limits(NamedTuple):
     guard: bool
     surrogates: bool
     first_column: int  # or -1
+
+
+class Job(NamedTuple):
+    """A tree, or a subtree, to grow."""
+
+    encoding: Encoding
+    criterion: type[Criterion]
+    limits: Limits
+    max_leaves: int | None
+    memory_limit: int | None
+    depth: int = 0
 
 
 def limits_from(

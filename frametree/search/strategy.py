@@ -6,10 +6,10 @@ from frametree.encode.batch import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import coarsened, codes_of, has_few_values
 from frametree.encode.encoding import Encoding
+from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import Criterion
 from frametree.search.criteria.sums import SumCriterion
-from frametree.search.sweep.tally_stack import tally_width
-from frametree.workers import Workers
+from frametree.search.tallied.tally_stack import tally_width
 
 CODED_FROM = 4000  # rows, unless many columns have many values
 ALWAYS_CODED_FROM = 250_000

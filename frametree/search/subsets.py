@@ -2,7 +2,7 @@
 
 import math
 
-from frametree.compiled import Array, helper, signed
+from frametree.runtime.compiled import Array, helper, signed
 from frametree.search.criteria.base import TIED, Criterion, Goal, Node, allows
 from frametree.search.rules import least_gain
 from frametree.search.state import Groups, Limits

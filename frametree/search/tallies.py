@@ -5,13 +5,13 @@ A tally is the rows' count and squared deviations, their weight, and then their 
 
 import math
 
-from frametree.compiled import Array, helper, inline, unsigned
-from frametree.compiled.vectors import LANES, add_lanes, aligned_zeros
+from frametree.runtime.compiled import Array, helper, inline, unsigned
+from frametree.runtime.compiled.vectors import LANES, add_lanes, aligned_zeros
+from frametree.runtime.tolerances import BOUND_SLACK
 from frametree.search.criteria.base import Goal, Node
 from frametree.search.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
 from frametree.search.state import Groups, Limits
 from frametree.search.subsets import best_subset, group_levels
-from frametree.tolerances import BOUND_SLACK
 
 _ROWS_AT_ONCE = 256
 _SLOT, _SLOT_AMOUNT = LANES, LANES + 1

@@ -15,9 +15,10 @@ from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import Coder
 from frametree.encode.encoding import merge_profiles, recode
 from frametree.encode.roles import Roles
-from frametree.errors import FrametreeError
 from frametree.options import Options
-from frametree.progress import Progress
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import Workers
 from frametree.search import strategy
 from frametree.search.budget import SMALLEST_ALLOWANCE, Budget, budget_for, default_limit
 from frametree.search.criteria import criterion_for
@@ -26,7 +27,6 @@ from frametree.search.shards.cluster import ClusterRunner
 from frametree.search.shards.sharded import Sharded
 from frametree.search.shards.spill import SpillRunner, spill_file
 from frametree.sources.source import DeferredFrame, Source, select
-from frametree.workers import Workers
 
 _SHIPPED_BYTES = 4 * 10**6  # in one task, when rows must go out from this process
 

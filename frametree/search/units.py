@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import row_hashes, shuffled
 from frametree.encode.keys import MISSING
-from frametree.errors import FrametreeError
 from frametree.features.feature import NANOSECONDS, tick_nanoseconds
 from frametree.options import Options
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 
 Total = Callable[[Callable[[Block], Any], Callable[[Any, Any], Any]], Any]
 

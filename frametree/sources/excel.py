@@ -9,8 +9,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from frametree.errors import FrametreeError
-from frametree.extras import require
+from frametree.runtime.errors import FrametreeError, require
 from frametree.sources.files import open_stream
 from frametree.sources.locations import Location
 from frametree.sources.text_file import HEAD_ROWS, Cells, TextOptions

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
 from frametree.sources.arrow_input import index_columns, pandas_notes
 from frametree.sources.parts import Part, Span

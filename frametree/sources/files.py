@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from pyarrow.fs import FileSelector, FileType
 
-from frametree.errors import FrametreeError, listing
+from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.locations import Location
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}

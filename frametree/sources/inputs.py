@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow.dataset as ds
 from pandas.api.types import is_list_like
 
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
-from frametree.forks import refuse_if_forked
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.arrow_input import from_arrow
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions

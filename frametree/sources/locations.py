@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.fs
 
-from frametree.errors import FrametreeError, listing
+from frametree.runtime.errors import FrametreeError, listing
 
 StorageOptions = Mapping[str, Any] | None
 PathLike = str | os.PathLike[str]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from frametree.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.files import File, open_stream
 from frametree.sources.locations import Location
 

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow.dataset as ds
 import pyarrow.fs
 
-from frametree.errors import FrametreeError
-from frametree.extras import require
 from frametree.features.feature import Feature
+from frametree.runtime.errors import FrametreeError, require
+from frametree.runtime.workers import Workers
 from frametree.sources.arrow_input import from_arrow
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
@@ -20,7 +20,6 @@ from frametree.sources.schemas import empty_table
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
 from frametree.sources.text_file import TextFile, TextOptions
-from frametree.workers import Workers
 
 # deltalake's names for the options that pyarrow spells otherwise.
 _DELTA_OPTIONS = {

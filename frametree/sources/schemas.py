@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 import pyarrow as pa
 
-from frametree.errors import FrametreeError, listing
+from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.arrays import from_array
 from frametree.sources.parts import Part
 from frametree.sources.source import ROWS_AT_ONCE, check_unique

@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol
 import polars as pl
 import pyarrow as pa
 
-from frametree.errors import FrametreeError, unknown
+from frametree.runtime.errors import FrametreeError, unknown
 from frametree.text.parsing import Parser
 from frametree.text.survey import Survey
 

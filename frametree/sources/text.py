@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import polars as pl
 import pyarrow as pa
 
-from frametree.errors import FrametreeError, listing, unknown
 from frametree.features.feature import Feature
+from frametree.runtime.errors import FrametreeError, listing, unknown
 from frametree.sources.arrays import Converted
 from frametree.sources.file_table import FileTable, Partitions
 from frametree.sources.source import Source

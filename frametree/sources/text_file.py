@@ -19,14 +19,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from frametree.errors import FrametreeError, listing
+from frametree.runtime.errors import FrametreeError, listing
+from frametree.runtime.wording import count_text
 from frametree.sources import totals
 from frametree.sources.files import open_stream
 from frametree.sources.locations import Location
 from frametree.sources.parts import Part, Span
 from frametree.sources.totals import FIGURE
 from frametree.text.one_value import MISSING_AMONG_VALUES
-from frametree.wording import count_text
 
 HEAD_ROWS = 200
 _FOOT_ROWS = 500

@@ -10,14 +10,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from frametree.errors import FrametreeError, listing
+from frametree.runtime.errors import FrametreeError, listing
+from frametree.runtime.wording import either
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import COMPRESSIONS, compression_of, format_of, format_suffix
 from frametree.sources.parts import IpcPart, JsonLinesPart, ParquetPart
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE
 from frametree.sources.text import TextTable
-from frametree.wording import either
 
 # A sign alone, or before a number or plain words. A1 is a cell, and brackets call a function.
 _HARMLESS_SIGN = re.compile(r"[+-]+|[+-][\d.,]+(e[+-]?\d+)?%?|[+-](?!.*[a-z]\d)[\w .,%]*", re.I)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from frametree.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError
 from frametree.text.one_value import BLANKS, DURATION, ISO, MISSING_AMONG_VALUES
 from frametree.text.spelling import Spelling
 

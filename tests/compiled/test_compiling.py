@@ -9,7 +9,7 @@ import pytest
 from tables import ROOT, messy, penguins, python
 
 import frametree as ft
-from frametree.compiled import cache
+from frametree.runtime.compiled import cache
 
 PENGUINS = repr(str(ROOT / "examples" / "penguins.parquet"))
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}

@@ -7,7 +7,7 @@ import pytest
 from frametree.encode.roles import assign_roles
 from frametree.model.leaves import leaves_for
 from frametree.options import Options
-from frametree.progress import Progress
+from frametree.runtime.progress import Progress
 from frametree.search.trainers import open_trainer
 from frametree.sources.inputs import open_source
 

@@ -11,7 +11,7 @@ from tables import as_levels, friedman, leaves_of, messy, textbook
 
 from frametree.encode.keys import MISSING, float_keys
 from frametree.search.criteria.base import POSITION, TIED
-from frametree.search.sweep.sorting import sort_column
+from frametree.search.sorted.sorting import sort_column
 
 CASES = [
     ("squared_error", "number"),

@@ -13,9 +13,8 @@ import frametree as ft
 from frametree.encode import codes
 from frametree.encode.keys import MISSING, float_keys
 from frametree.learn.cross_validation import CrossValidation
-from frametree.search import in_memory, strategy
-from frametree.search.sweep import grower
-from frametree.workers import Workers
+from frametree.runtime.workers import Workers
+from frametree.search import grower, in_memory, strategy
 
 
 @contextlib.contextmanager

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 
-from frametree.errors import FrametreeError
 from frametree.export.dialects.quoting import doubling
 from frametree.export.dialects.standard import Dialect
 from frametree.features.feature import Feature
 from frametree.model.split import Test
+from frametree.runtime.errors import FrametreeError
 from frametree.text.one_value import BLANKS
 
 _EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"

@@ -2,7 +2,7 @@
 
 import re
 
-from frametree.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError
 
 
 def doubling(text: str, quote: str) -> str:

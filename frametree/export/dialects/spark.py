@@ -1,11 +1,11 @@
 """Spark SQL, and so Databricks."""
 
-from frametree.errors import FrametreeError
 from frametree.export.dialects.quoting import doubling, escaping
 from frametree.export.dialects.standard import Dialect
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import DECIMAL_DIGITS, Feature
 from frametree.model.split import Test
+from frametree.runtime.errors import FrametreeError
 
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 

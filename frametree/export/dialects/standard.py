@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from frametree.errors import FrametreeError
 from frametree.export.dialects import plain
 from frametree.export.dialects.quoting import doubling
 from frametree.features.calendar import fixed_offset
 from frametree.features.feature import Feature
 from frametree.features.wording import time_text
 from frametree.model.split import Test
+from frametree.runtime.errors import FrametreeError
 from frametree.text.one_value import BLANKS
 
 # Databases would take these for abbreviations, which have no daylight saving.

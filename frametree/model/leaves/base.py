@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.model.figures import Figures, Total
 from frametree.model.formula import Formula
@@ -22,6 +20,8 @@ from frametree.model.metrics import Metric
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.options import Options
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 
 if TYPE_CHECKING:
     from frametree.model.model import Model

@@ -9,7 +9,6 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.target import as_numbers
@@ -27,7 +26,8 @@ from frametree.model.metrics import FOR_NUMBERS, LOSSES
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.options import Options
-from frametree.wording import lost_digits, number_text
+from frametree.runtime.compiled import Array
+from frametree.runtime.wording import lost_digits, number_text
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array, kernel_taking
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.model import formula as form
 from frametree.model.arrow_columns import (
@@ -31,8 +29,10 @@ from frametree.model.leaves.ridge import HIGH, LOW, MEAN, ridge_slopes
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.options import Options
-from frametree.tolerances import CONSISTENT, SUM_TIE
-from frametree.wording import lost_digits, name_text, number_text
+from frametree.runtime.compiled import Array, kernel_taking
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.tolerances import CONSISTENT, SUM_TIE
+from frametree.runtime.wording import lost_digits, name_text, number_text
 
 if TYPE_CHECKING:
     from frametree.model.model import Model

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
 from frametree.encode.batch import Block
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
+from frametree.runtime.compiled import Array, kernel
 
 LOSS, CROSS, SQUARES, WITH_ROOT = range(4)
 Loss = Callable[[Array, Block, Array], Array]

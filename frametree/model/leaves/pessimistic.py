@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
 from frametree.model.shape import Shape
+from frametree.runtime.compiled import Array, kernel
 
 
 def error_rate_bound(errors: Array, rows: Array, confidence: float) -> Array:

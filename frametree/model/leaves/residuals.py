@@ -7,11 +7,11 @@ With d = (target - centre) / scale, they are the sums of w·d^k up to k = 2, and
 
 import numpy as np
 
-from frametree.compiled import Array, inline, kernel
 from frametree.encode.batch import Block
 from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
+from frametree.runtime.compiled import Array, inline, kernel
 
 _BY_SQUARE = 3  # where the moments that are weighted by w² begin
 _MOMENTS = 8

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.model.grown import Grown
-from frametree.tolerances import COLLINEAR
+from frametree.runtime.compiled import Array
+from frametree.runtime.tolerances import COLLINEAR
 
 MEAN, LOW, HIGH, WEIGHT = -4, -3, -2, -1
 _NO_SPREAD = 1e-150  # the inverse of a smaller one would overflow when squared

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from frametree.compiled import Array, kernel
 from frametree.encode.batch import Block
 from frametree.encode.classes import class_codes
 from frametree.encode.encoding import Encoding, own_labels
@@ -28,8 +27,9 @@ from frametree.model.metrics import FOR_CLASSES
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.options import Options
-from frametree.tolerances import CONSISTENT, SUM_TIE
-from frametree.wording import number_text, percent_text
+from frametree.runtime.compiled import Array, kernel
+from frametree.runtime.tolerances import CONSISTENT, SUM_TIE
+from frametree.runtime.wording import number_text, percent_text
 
 if TYPE_CHECKING:
     from frametree.model.model import Model

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frametree.compiled import Array, kernel
 from frametree.encode.encoding import Encoding
 from frametree.encode.keys import MISSING
 from frametree.model.grown import Grown
+from frametree.runtime.compiled import Array, kernel
 
 
 def shrink(grown: Grown, values: Array, strengths: Sequence[float]) -> Array:

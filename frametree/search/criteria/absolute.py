@@ -4,9 +4,10 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline, signed, unsigned
 from frametree.encode.batch import Block
 from frametree.model.walk import LEFT, RIGHT
+from frametree.runtime.compiled import Array, compiled_methods, helper, inline, signed, unsigned
+from frametree.runtime.tolerances import EPSILON, HALF_WEIGHT_TIE
 from frametree.search.criteria.base import (
     POSITION,
     Node,
@@ -25,7 +26,6 @@ from frametree.search.criteria.two_sided import (
     note_fit,
     sides_of,
 )
-from frametree.tolerances import EPSILON, HALF_WEIGHT_TIE
 
 _WEIGHT, _AMOUNT, _RANK = range(3)
 _ERROR, _FIRST_MEMBER = range(2)

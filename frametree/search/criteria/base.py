@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline, passed_whole, signed
 from frametree.encode.batch import Block
 from frametree.model.shape import Shape
-from frametree.tolerances import GAIN_TIE, WIDEST_GAIN_TIE
+from frametree.runtime.compiled import Array, compiled_methods, helper, inline, passed_whole, signed
+from frametree.runtime.tolerances import GAIN_TIE, WIDEST_GAIN_TIE
 
 # An entry of a sorted column is a row's position, plus TIED if its key equals the one before.
 TIED = 1 << 31

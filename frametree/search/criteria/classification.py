@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline, kernel_taking, unsigned
 from frametree.model.shape import Shape
+from frametree.runtime.compiled import (
+    Array,
+    compiled_methods,
+    helper,
+    inline,
+    kernel_taking,
+    unsigned,
+)
+from frametree.runtime.tolerances import EPSILON
 from frametree.search.criteria.base import POSITION, Node, Rows, in_units, tolerance, unit_for
 from frametree.search.criteria.sums import SUMS, SumCriterion, log_term
-from frametree.tolerances import EPSILON
 
 _BITS = 1 / math.log(2)
 _POWER_ITERATIONS = 12

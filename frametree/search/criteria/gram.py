@@ -4,9 +4,9 @@ A matrix covers a constant, the regressors and the target, in that order. Its ro
 to whole vectors, and only the vectors that reach the upper triangle are kept up.
 """
 
-from frametree.compiled import Array, helper, inline, kernel_taking, unsigned
-from frametree.compiled.vectors import LANES, add_multiples
-from frametree.tolerances import COLLINEAR
+from frametree.runtime.compiled import Array, helper, inline, kernel_taking, unsigned
+from frametree.runtime.compiled.vectors import LANES, add_multiples
+from frametree.runtime.tolerances import COLLINEAR
 
 BATCH = 4
 

@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, signed
 from frametree.encode.batch import Block
 from frametree.model.leaves.ridge import MEAN, WEIGHT
 from frametree.model.shape import Shape
+from frametree.runtime.compiled import Array, compiled_methods, signed
+from frametree.runtime.tolerances import ELIMINATION_NOISE, EPSILON, EQUATION_TIE_FACTOR
 from frametree.search.criteria import gram, moments, score_test
 from frametree.search.criteria.base import (
     EVERY_COLUMN,
@@ -21,7 +22,6 @@ from frametree.search.criteria.base import (
     tolerance,
 )
 from frametree.search.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
-from frametree.tolerances import ELIMINATION_NOISE, EPSILON, EQUATION_TIE_FACTOR
 
 EXACT_BUDGET = 6_000_000  # rows * (regressors + 2)³ in a node
 _SHORTLIST = 16

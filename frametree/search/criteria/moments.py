@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from frametree.compiled import Array, kernel_taking
 from frametree.model.leaves.ridge import HIGH, LOW, MEAN, WEIGHT
 from frametree.model.shape import Shape
+from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search.criteria.base import Rows
 
 

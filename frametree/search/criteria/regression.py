@@ -5,10 +5,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline, kernel, signed, unsigned
+from frametree.runtime.compiled import (
+    Array,
+    compiled_methods,
+    helper,
+    inline,
+    kernel,
+    signed,
+    unsigned,
+)
+from frametree.runtime.tolerances import BOUND_SLACK, EPSILON, GAIN_TIE
 from frametree.search.criteria.base import POSITION, Node, Rows, in_units, tolerance, unit_for
 from frametree.search.criteria.sums import COUNT, SQUARES, STRIDE, SUMS, SumCriterion, log_term
-from frametree.tolerances import BOUND_SLACK, EPSILON, GAIN_TIE
 
 _WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
 _AMOUNT = SUMS + 1

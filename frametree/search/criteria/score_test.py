@@ -7,8 +7,8 @@ cost rows * regressors, where a fit costs rows * regressors².
 
 import math
 
-from frametree.compiled import Array, helper, inline
-from frametree.compiled.vectors import LANES, add_multiples
+from frametree.runtime.compiled import Array, helper, inline
+from frametree.runtime.compiled.vectors import LANES, add_multiples
 from frametree.search.criteria import gram
 from frametree.search.criteria.base import POSITION, Rows
 

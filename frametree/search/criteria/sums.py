@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, inline, signed, unsigned
+from frametree.runtime.compiled import Array, compiled_methods, inline, signed, unsigned
+from frametree.runtime.tolerances import EPSILON, SCAN_SLACK
 from frametree.search.criteria.base import (
     POSITION,
     TIED,
@@ -17,7 +18,6 @@ from frametree.search.criteria.base import (
     Sides,
     allows,
 )
-from frametree.tolerances import EPSILON, SCAN_SLACK
 
 STRIDE = 32  # entries that a scan may pass over at once
 # A tally of rows is their count and squared deviations, and then the sums.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array, compiled_methods, helper, inline, signed
 from frametree.model.walk import LEFT, RIGHT
+from frametree.runtime.compiled import Array, compiled_methods, helper, inline, signed
 from frametree.search.criteria.base import TIED, Criterion, Cut, Goal, Node, Sides, allows
 
 _NARROWING = 8

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from frametree.compiled import Array, kernel_taking
 from frametree.encode.bins import MISSING_BIN
 from frametree.encode.keys import MISSING
+from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search.criteria.base import Node, allows
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.search.rules import goal_for
-from frametree.search.shards.passes import RANGE, Tally
+from frametree.search.shards.passes import RANGE, CellSums
 from frametree.search.state import Limits
 from frametree.search.tallies import most_gain
 
@@ -85,7 +85,7 @@ class Brackets:
         ranges["shift"], ranges["first"] = shift, sizes.cumsum() - sizes
         return chosen, ranges, int(sizes.sum())
 
-    def divide(self, chosen: Array, tally: Tally) -> None:
+    def divide(self, chosen: Array, tally: CellSums) -> None:
         used = tally.sums[:, COUNT] > 0
         low = np.append(np.delete(self.low, chosen), -tally.extremes[used, 1])
         order = np.argsort(low)

@@ -6,11 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from frametree.errors import FrametreeError
-from frametree.extras import require
-from frametree.progress import Progress
+from frametree.runtime.errors import FrametreeError, require
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import R, Workers
 from frametree.search.shards.runner import Calls, Handle, Runner, Task
-from frametree.workers import R, Workers
 
 _FAN_IN = 8
 _UNKNOWN_MEMORY = 4 * 10**9

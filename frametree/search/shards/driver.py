@@ -9,36 +9,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block, concatenate
 from frametree.encode.encoding import Encoding
 from frametree.model.cuts import cut_keys
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
 from frametree.model.walk import TEST
-from frametree.progress import Progress
-from frametree.search.criteria.base import Criterion, Node
+from frametree.runtime.compiled import Array
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import Workers
+from frametree.search.criteria.base import Node
 from frametree.search.criteria.sums import SumCriterion
 from frametree.search.shards import leaf_rows, passes
 from frametree.search.shards.node_search import NodeSearch
 from frametree.search.shards.passes import Method, Request
 from frametree.search.shards.runner import Calls, Handle, Runner
-from frametree.search.state import Limits
-from frametree.workers import Workers
+from frametree.search.state import Job, Limits
 
 _SAMPLE_ROWS = 200_000
 _MOST_SHARING = 8  # large nodes that share the same shards, on a cluster
 _NUMBERS_PER_NODE = 50_000  # the least room that is worth giving a node in one pass
-
-
-class Job(NamedTuple):
-    """A tree, or a subtree, to grow."""
-
-    encoding: Encoding
-    criterion: type[Criterion]
-    limits: Limits
-    max_leaves: int | None
-    memory_limit: int | None
-    depth: int = 0
 
 
 class Shards(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from frametree.compiled import Array
 from frametree.encode.batch import Block, concatenate
+from frametree.runtime.compiled import Array
 from frametree.search.shards.passes import Placed, Shard, binned
 
 

@@ -5,17 +5,17 @@ from collections import deque
 
 import numpy as np
 
-from frametree.compiled import Array, kernel_taking
 from frametree.encode.bins import MISSING_BIN, N_BINS
 from frametree.encode.encoding import Encoding
 from frametree.encode.keys import MISSING
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import ORDERED, TEST
+from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search import rules
 from frametree.search.criteria.base import Node
 from frametree.search.criteria.sums import COUNT, SUMS
 from frametree.search.shards.brackets import Brackets, first_ranges
-from frametree.search.shards.passes import RANGE, Method, Request, Tally
+from frametree.search.shards.passes import RANGE, CellSums, Method, Request
 from frametree.search.state import Limits, allocate_groups
 from frametree.search.tallies import best_subset_of_tallies
 
@@ -52,7 +52,7 @@ class NodeSearch:
         cells = numbers // (SUMS + 3 + self._node.n_sums)
         return self._first_looks(cells) if self._unseen else self._closer_looks(cells)
 
-    def receive(self, request: Request, tally: Tally) -> None:
+    def receive(self, request: Request, tally: CellSums) -> None:
         if request.ranges is None:
             by_column = tally.sums.reshape(len(request.columns), N_BINS, -1)
             for column, sums in zip(request.columns.tolist(), by_column, strict=True):

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from frametree.compiled import Array, kernel, signed, unsigned
-from frametree.compiled.vectors import aligned_zeros
 from frametree.encode.batch import Block
 from frametree.encode.bins import N_BINS, bin_keys
 from frametree.encode.keys import MISSING
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
+from frametree.runtime.compiled import Array, kernel, signed, unsigned
+from frametree.runtime.compiled.vectors import aligned_zeros
 from frametree.search.criteria.base import Criterion, Node, Rows
 from frametree.search.criteria.sums import SUMS, SumCriterion
 from frametree.search.tallies import add_note, allocate_notes, note_row
@@ -56,7 +56,7 @@ class Method(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Tally one leaf: some columns by bin, or one column in ranges of keys."""
+    """CellSums one leaf: some columns by bin, or one column in ranges of keys."""
 
     leaf: int
     node: Node
@@ -67,7 +67,7 @@ class Request(NamedTuple):
     first_range: Array | None = None  # by bin; its ranges end where the next bin's begin
 
 
-class Tally(NamedTuple):
+class CellSums(NamedTuple):
     sums: Array
     extremes: Array  # by cell: the greatest key, and the negative of the least
 
@@ -113,7 +113,9 @@ def add_measures(
     return first[0] + second[0], criterion.merge(first[1], second[1])
 
 
-def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]) -> list[Tally]:
+def tally(
+    shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]
+) -> list[CellSums]:
     criterion = method.for_tallies(method.rows(shard.block, placed.at))
     work, tallies = allocate_notes(), []
     for leaf, node, class_slots, columns, cells, ranges, first_range in requests:
@@ -136,13 +138,13 @@ def tally(shard: Shard, placed: Placed, method: Method, requests: Sequence[Reque
                 extremes,
                 work[0],
             )
-        tallies.append(Tally(sums, extremes))
+        tallies.append(CellSums(sums, extremes))
     return tallies
 
 
-def add_tallies(first: list[Tally], second: list[Tally]) -> list[Tally]:
+def add_tallies(first: list[CellSums], second: list[CellSums]) -> list[CellSums]:
     pairs = zip(first, second, strict=True)
-    return [Tally(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
+    return [CellSums(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
 
 
 @kernel

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from frametree.progress import Progress
-from frametree.workers import R, Workers
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import R, Workers
 
 Handle = Any
 """A kept result. Passed as an argument to a task, it arrives as the result itself."""

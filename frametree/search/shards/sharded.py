@@ -9,17 +9,18 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from frametree.compiled import Array
 from frametree.encode import bins
 from frametree.encode.batch import Block, Profile, encode_batch
 from frametree.encode.encoding import Encoding, Levels, class_rows, merge_profiles, recode
 from frametree.encode.keys import MISSING
 from frametree.encode.roles import Roles
 from frametree.encode.target import union
-from frametree.errors import FrametreeError
 from frametree.features.feature import Feature
 from frametree.model.grown import Grown
 from frametree.options import Options, Task
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import A, R, Workers
 from frametree.search.best_first import keep_best_first
 from frametree.search.budget import Budget, check_classes
 from frametree.search.criteria import criterion_for
@@ -29,7 +30,6 @@ from frametree.search.shards.passes import Shard, binned
 from frametree.search.shards.runner import Runner
 from frametree.search.units import Refold, find_units
 from frametree.sources.source import DeferredFrame
-from frametree.workers import A, R, Workers
 
 
 class _Encoded(NamedTuple):

@@ -16,11 +16,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from frametree.compiled import Array
-from frametree.errors import FrametreeError
-from frametree.progress import Progress
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import Workers
 from frametree.search.shards.runner import Handle, Runner
-from frametree.workers import Workers
 
 _SMALL_BYTES = 4096
 

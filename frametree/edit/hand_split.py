@@ -1,0 +1,148 @@
+"""Complete a split that the user chose: where missing values go, and its surrogates."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.edit.given_cut import given_test
+from frametree.edit.node_statistics import measure_nodes
+from frametree.edit.sample import Encoded
+from frametree.edit.skeleton import skeleton, skeleton_of, with_levels
+from frametree.encode.keys import MISSING, float_keys
+from frametree.features.feature import Feature
+from frametree.model.grown import Grown
+from frametree.model.header import Header
+from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
+from frametree.model.shape import shape_from
+from frametree.model.table import SPLIT_COLUMNS
+from frametree.model.walk import is_heavier
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.tolerances import GAIN_TIE, SUM_TIE
+from frametree.runtime.workers import Workers
+from frametree.search.in_memory import grow_block, job_for
+
+_STUMP = shape_from(np.array([True, False, False]), np.array([0, 1, 1]))
+_LEFT, _RIGHT = 1, 2
+
+
+class _Outcome(NamedTuple):
+    error: float
+    is_in_order: bool
+
+
+def hand_split(node: Encoded, frame: pl.DataFrame, feature: int, at: Any, header: Header) -> Model:
+    """The skeleton of one split. `frame` holds the same rows as `node`."""
+    column, direction = with_levels(node.encoding, feature), node.encoding.directions[feature]
+    column = column.read_as(header.by_name[column.source])
+    split = given_test(column, node.encoding.roles.dtype_of(column), at)
+    if direction and (levels := split.get("levels")) and levels != [*column.levels[: len(levels)]]:
+        raise FrametreeError(
+            f"{column.name!r} is monotone, so at must list its lowest levels, with no gap."
+        )
+    is_missing = node.block.keys[feature] == MISSING
+    goes_left = leaf_ids(_stump(split, [column], header), frame) == _LEFT
+    goes_right = ~goes_left & ~is_missing
+    if not goes_left.any() or not goes_right.any():
+        raise FrametreeError(
+            f"at={at!r} sends none of the node's values of {column.name!r} to the "
+            f"{'right' if goes_left.any() else 'left'}. A split needs rows on both sides."
+        )
+    weight, columns = node.block.weight, [column]
+    sides = [bool(is_heavier(weight[goes_left].sum(), weight[goes_right].sum()))]
+    if node.options.missing == "surrogate":
+        split["surrogates"], stand_ins = _surrogates(node, feature, goes_left, header)
+        columns += stand_ins
+        # The search too judges the order on the rows that have a value.
+        present = ~is_missing
+        node, goes_left, is_missing = node.take(present), goes_left[present], is_missing[present]
+    elif is_missing.any():
+        sides = [False, True]
+    outcomes = {side: _outcome(node, goes_left | (is_missing & side), direction) for side in sides}
+    errors = {side: found.error for side, found in outcomes.items() if found.is_in_order}
+    if not errors:
+        asked = (node.options.monotone or {})[column.name]
+        raise FrametreeError(
+            f"Splitting {column.name!r} at {at!r} would break monotone: in this node the target "
+            f"{'falls' if asked > 0 else 'rises'} across that cut. Choose another."
+        )
+    least = min(errors.values()) * (1 + GAIN_TIE)
+    split["missing_left"] = next(side for side, error in errors.items() if error <= least)
+    return _stump(split, columns, header)
+
+
+def _stump(split: dict[str, Any], columns: list[Feature], header: Header) -> Model:
+    splits = {n: pl.Series([own, None, None], dtype=SPLIT_COLUMNS[n]) for n, own in split.items()}
+    return skeleton(_STUMP, splits, columns, header)
+
+
+def _outcome(node: Encoded, goes_left: Array, direction: int) -> _Outcome:
+    nodes, summary, _ = measure_nodes(node, _STUMP, np.where(goes_left, _LEFT, _RIGHT))
+    value = summary[:, -1] / nodes["weight"] if node.encoding.classes else nodes["value"]
+    is_in_order = direction * (value[_RIGHT] - value[_LEFT]) >= -SUM_TIE * abs(value[0])
+    return _Outcome(float(nodes["error"][1:].sum()), bool(is_in_order))
+
+
+def _surrogates(
+    node: Encoded, feature: int, goes_left: Array, header: Header
+) -> tuple[list[dict[str, Any]] | None, list[Feature]]:
+    """The split's surrogates as the node table holds them, and the columns that they use.
+
+    The search finds surrogates only for a split that it has made. They depend on nothing but each
+    row's side, so it is given a table on which it must part the rows in the same way.
+    """
+    name, sides = node.encoding.features[feature].name, _with_sides(node, feature, goes_left)
+    found = skeleton_of(stump(sides, name), sides.encoding, header)
+    others = [column for column in found.columns.values() if column.name != name]
+    return found.table["surrogates"].to_list()[0], others
+
+
+def _with_sides(node: Encoded, feature: int, goes_left: Array) -> Encoded:
+    """The rows with their side, 0 or 1, as both this feature and the target, and no size limit."""
+    block, encoding, _ = node
+    side, keys = (~goes_left).astype(np.float64), block.keys.copy()
+    keys[feature] = np.where(keys[feature] == MISSING, MISSING, float_keys(side))
+    is_own = np.arange(len(keys)) == feature
+    features = list(encoding.features)
+    features[feature] = replace(features[feature], kind="number")
+    encoding = replace(
+        encoding,
+        features=tuple(features),
+        has_float_keys=encoding.has_float_keys | is_own,
+        directions=encoding.directions * ~is_own,
+        criterion="squared_error",
+        classes=None,
+    )
+    options = replace(
+        node.options,
+        leaf="constant",
+        regressors=None,
+        extrapolate=False,
+        min_samples_leaf=1,
+        min_weight_fraction_leaf=0.0,
+    )
+    return Encoded(replace(block, keys=keys, target=side), encoding, options)
+
+
+def stump(node: Encoded, forced: str | None = None) -> Grown:
+    """A split was asked for, so of the limits only those on a leaf's size hold."""
+    options = replace(
+        node.options,
+        max_depth=1,
+        max_leaf_nodes=None,
+        min_samples_split=2,
+        min_gain=0.0,
+        first_split=forced,
+    )
+    min_leaf = options.leaf_rows(node.encoding.counted_rows)
+    job = job_for(options, node.encoding, node.criterion, min_leaf, 1.0)
+    with Workers(options.threads) as workers:
+        return grow_block(node.block, job, workers)
+
+
+def one_feature(node: Encoded, feature: int) -> Encoded:
+    block = replace(node.block, keys=node.block.keys[feature : feature + 1])
+    return Encoded(block, node.encoding.only(np.array([feature])), node.options)

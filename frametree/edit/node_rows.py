@@ -1,0 +1,42 @@
+"""The rows that reach a node."""
+
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from frametree.model import frames
+from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
+from frametree.runtime.compiled import Array
+from frametree.sources.inputs import Data, open_source
+
+_REACHES = "__frametree_reaches_node__"
+
+
+def reaches(model: Model, frame: pl.DataFrame, node: int) -> Array:
+    leaf = leaf_ids(model, frame)
+    return (node <= leaf) & (leaf < model.shape.subtree_end(node))
+
+
+def rows_at(model: Model, data: Data, node: int) -> Any:
+    model.check_node(node)
+    inputs = model.split_inputs
+    source = open_source(data, inputs)
+
+    def mark(frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({_REACHES: reaches(model, frame, node)})
+
+    if source.flavour == "lazy":
+        return frames.answer(source, inputs, mark, "series").filter(_REACHES).drop(_REACHES)
+    source.require(names := [column.source for column in inputs])
+    if source.flavour == "pandas" or isinstance(data, pa.Table | pa.RecordBatch):
+        # Filtered as it came, so that every column keeps its type.
+        kept = reaches(model, source.collect(names), node)
+        return data.loc[kept] if source.flavour == "pandas" else data.filter(pa.array(kept))
+    whole = open_source(data) if source.flavour == "polars" else source  # a dict was read in part
+    frame = whole.collect(whole.stored_schema.names())
+    frame = frame.filter(reaches(model, source.prepared(frame, names), node))
+    if source.flavour == "arrow":
+        return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return frame

@@ -1,0 +1,126 @@
+"""Take every count and estimate of a tree from rows, and leave its splits as they are."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from frametree.edit.node_statistics import measure_nodes
+from frametree.edit.sample import Sample
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.encode.keys import MISSING
+from frametree.features.feature import Feature
+from frametree.learn.build import build_model, common_levels
+from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
+from frametree.model.figures import Total
+from frametree.model.grown import Grown
+from frametree.model.leaves import leaves_for
+from frametree.model.model import Model
+from frametree.model.shape import Shape
+from frametree.model.table import SPLIT_COLUMNS
+from frametree.model.walk import TEST
+from frametree.runtime.compiled import Array
+
+
+def refitted(skeleton: Model, sample: Sample) -> Model:
+    header, shape = sample.model.header, skeleton.shape
+    has_parts = any(skeleton.columns[name].part for name in skeleton.split_features)
+    block, encoding, options = encoded = sample.whole(calendar=has_parts)
+    router, keys = skeleton.encoder.router, skeleton.encoder.keys(sample.frame)
+    nodes, summary, order = measure_nodes(encoded, shape, router.leaves(keys).astype(np.int64))
+    counts = np.bincount(skeleton.tests["node"].to_numpy(), minlength=len(nodes))
+    nodes["first_test"], nodes["n_tests"] = counts.cumsum() - counts, counts
+    tests = _tests(skeleton, encoding)
+
+    # An empty node borrows an ancestor's statistics, so that no estimate divides by zero.
+    stand_in = _nearest_with_rows(shape, nodes)
+    for name in ("weight", "value", "error"):
+        nodes[name] = nodes[name][stand_in]
+    grown = Grown(shape, nodes, tests, np.empty(0, np.int64), summary[stand_in], router)
+    total = _total_over(replace(block, keys=keys))
+    kind = leaves_for(header.task, header.leaf)
+    (leaves,) = kind.estimate(grown, encoding, [header.tuning.shrinkage], options)
+    leaves = leaves.completed(grown, encoding, total)
+    figures = leaves.figures(grown, encoding, total)
+
+    splits = skeleton.table.select(*SPLIT_COLUMNS).to_dict()
+    splits["missing_rows"] = _missing_rows(grown, block, order)
+    tuning = replace(header.tuning, path=None)
+    levels = common_levels(grown, encoding, _total_over(block))
+    built = build_model(grown, leaves, figures, tuning, levels, encoding, options, splits)
+    header = replace(
+        header,
+        columns=tuple(
+            _column(column, skeleton, sample, encoding) for column in built.header.columns
+        ),
+        fill=built.header.fill,
+        class_weights=built.header.class_weights,
+        tuning=tuning,
+        dropped_target=sample.dropped_target,
+        dropped_weight=sample.dropped_weight,
+        is_edited=True,
+        notes=built.header.notes,
+    )
+    estimates = ["value", *kind.table_columns]
+    table = _with_empty_nodes(built.table, estimates, stand_in, len(header.classes))
+    return Model(table, header).trimmed()
+
+
+def _total_over(block: Block) -> Total:
+    return lambda measure, combine=None: measure(block)
+
+
+def _tests(skeleton: Model, encoding: Encoding) -> Array:
+    """All that an estimate asks of a test: its column, and whether it is "missing or not"."""
+    places = {column.name: place for place, column in enumerate(encoding.features)}
+    tests = np.zeros(skeleton.tests.height, TEST)
+    tests["column"] = [places[name] for name in skeleton.tests["feature"]]
+    found = skeleton.tests.select("feature", "threshold", pl.col("levels").list.len())
+    for test, (name, threshold, listed) in zip(tests, found.iter_rows(), strict=True):
+        if threshold == np.inf or listed in (0, len(skeleton.columns[name].levels)):
+            test["above"] = MISSING
+    return tests
+
+
+def _nearest_with_rows(shape: Shape, nodes: Array) -> Array:
+    nearest = np.arange(len(nodes))
+    for node in np.flatnonzero(nodes["start"] == nodes["stop"]):  # a parent comes first
+        nearest[node] = nearest[shape.parent[node]]
+    return nearest
+
+
+def _missing_rows(grown: Grown, block: Block, order: Array) -> pl.Series:
+    counts = np.zeros(len(grown.nodes), np.int64)
+    for index in np.flatnonzero(~grown.shape.is_leaf):
+        node = grown.nodes[index]
+        keys = block.keys[grown.tests["column"][node["first_test"]]]
+        counts[index] = np.count_nonzero(keys[order[node["start"] : node["stop"]]] == MISSING)
+    return null_where(grown.shape.is_leaf, counts)
+
+
+def _column(found: Feature, skeleton: Model, sample: Sample, encoding: Encoding) -> Feature:
+    """It is spelled as before, and a level that a split names counts even if no row has it."""
+    found = found.read_as(sample.columns[found.source])
+    if found.kind != "category" or found.name not in skeleton.split_features:
+        return found
+    seen = encoding.vocabularies[[column.name for column in encoding.features].index(found.name)]
+    return replace(found, n_levels=len({*seen, *skeleton.named_levels(found.name)}))
+
+
+def _with_empty_nodes(
+    table: pl.DataFrame, estimates: list[str], stand_in: Array, classes: int
+) -> pl.DataFrame:
+    """They predict exactly as their stand-ins do, and count nothing."""
+    has_rows = pl.col("rows") > 0
+    amounts = pl.col("weight", "error", "effective_rows", "fitted_error")
+    table = table.with_columns(
+        *(table[name].gather(stand_in) for name in estimates),
+        pl.when(has_rows).then(amounts).otherwise(0.0),
+        pl.when(has_rows).then(pl.col("observed", "observed_variance")),
+    )
+    if not classes:
+        return table
+    weights = flattened(table["class_weights"]).to_numpy().reshape(-1, classes)
+    weights = weights * (table["rows"] > 0).to_numpy()[:, None]
+    return table.with_columns(class_weights=rows_as_lists(weights))

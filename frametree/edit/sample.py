@@ -1,0 +1,203 @@
+"""The rows that an edit works from, read as the tree reads them and encoded as a fit would."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.edit.node_rows import reaches
+from frametree.edit.own_options import options_of
+from frametree.encode.batch import Block, encode_batch
+from frametree.encode.counts import with_rows_repeated
+from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
+from frametree.encode.roles import Roles, assign_roles
+from frametree.features.feature import NANOSECONDS, Feature, kind_of
+from frametree.features.labels import label_type_of
+from frametree.features.reading import read, wrong_kind
+from frametree.model.labelled import amount_columns, labelled_in
+from frametree.model.model import Model
+from frametree.options import Options, options_from
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
+from frametree.search.criteria import criterion_for
+from frametree.search.criteria.base import Criterion
+from frametree.sources.inputs import Data, open_source
+from frametree.sources.source import Source
+from frametree.text.levels import merged
+
+_LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
+
+
+class Encoded(NamedTuple):
+    block: Block
+    encoding: Encoding
+    options: Options
+
+    @property
+    def criterion(self) -> type[Criterion]:
+        return criterion_for(self.encoding.criterion, self.options.leaf)
+
+    def take(self, rows: Array) -> "Encoded":
+        return self._replace(block=self.block.take(np.flatnonzero(rows)))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Only rows that count: those with a target and some weight."""
+
+    model: Model
+    frame: pl.DataFrame  # as given, for routing
+    source: Source  # in the tree's kinds of column, with each class as its place
+    columns: dict[str, Feature]  # the tree's, with any new spellings of their levels
+    part: int  # the most rows that one stands for
+    dropped_target: int
+    dropped_weight: int
+
+    def rows_at(self, node: int) -> Array:
+        rows = reaches(self.model, self.frame, node)
+        if not rows.any():
+            raise FrametreeError(f"No row of the data that has a target reaches node {node}.")
+        return rows
+
+    def options(self, **changes: Any) -> Options:
+        places = range(len(self.model.header.classes))
+        return options_from(**options_of(self.model, places) | changes)
+
+    def whole(self, calendar: bool = False) -> Encoded:
+        """All rows, with the leaf size and shrinkage that the fit chose, and so with no folds."""
+        header = self.model.header
+        options = self.options(
+            calendar=calendar or header.options["calendar"],
+            min_samples_leaf=header.tuning.min_samples_leaf,
+            shrinkage=header.tuning.shrinkage,
+            prune=None,
+            folds=Options.folds,
+            groups=None,
+            time=None,
+            ids=None,
+            first_split=None,
+        )
+        return self.encode(options, np.ones(self.frame.height, bool))
+
+    def encode(
+        self, options: Options, rows: Array, regressors: Regressors | None = None
+    ) -> Encoded:
+        """`regressors` are those of all rows, since a tree fills gaps alike in every node."""
+        header = self.model.header
+        source = replace(self.source, frame=self.source.frame.filter(rows))
+        roles = self._as_in_the_tree(assign_roles(source, options)[1])
+        with Workers(options.threads) as workers:
+            block, profile = encode_batch(source.collect([]), roles, header.task, workers)
+        if count := len(header.classes):  # a class that these rows lack keeps its place
+            places = source.collect([]).get_column(header.target.name).to_numpy()
+            block.target[:] = places
+            profile.target = replace(
+                profile.target,
+                labels=pl.Series(range(count)),
+                rows=np.bincount(places, minlength=count),
+                weight=np.bincount(places, block.weight, count),
+            )
+        encoding = merge_profiles([profile], roles, options)
+        encoding = replace(encoding, regressors=regressors or encoding.regressors)
+        block = recode(block, profile, encoding, np.zeros(max(count, 1), np.int64))
+        if encoding.classes:
+            labels = self.model.classes.cast(self.model.table["value"].dtype)
+            encoding = replace(
+                encoding,
+                classes=replace(encoding.classes, labels=labels, focus=header.focus),
+                roles=replace(roles, label_dtype=labels.dtype),
+            )
+        return Encoded(block, encoding, options)
+
+    def _as_in_the_tree(self, roles: Roles) -> Roles:
+        zones = {column.source: column.zone for column in self.model.header.columns if column.part}
+        features = (
+            replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
+            for column in roles.features
+        )
+        return replace(roles, features=tuple(features), part=self.part)
+
+
+def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
+    header, target = model.header, model.header.target.name
+    columns = [column for column in model.columns.values() if not column.part]
+    wanted = [*columns, header.target, *amount_columns(model, "weight", "exposure", "count")]
+    source = open_source(
+        data, [*wanted, *(Feature(name, "category") for name in fold_columns)], with_target=True
+    )
+    names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
+    part = 1
+    if header.options["count"]:
+        source.require(names)
+        source, part = with_rows_repeated(source, names, options_from(**options_of(model)))
+    frame = source.collect(names)
+    labelled = labelled_in(model, frame, [n for n in names if n != header.options["count"]])
+    if header.options["count"]:
+        labelled.block.weight[frame[header.options["count"]].to_numpy()[labelled.is_known] == 0] = 0
+    has_weight = labelled.weight > 0
+    if not has_weight.any():
+        raise FrametreeError(f"There are no rows with some weight and a value for {target!r}.")
+    frame = frame[np.flatnonzero(labelled.is_known)[has_weight]]
+    typed = {name: frame.get_column(name) for name in names}
+    label_dtypes, spelled = dict(source.label_dtypes), {}
+    for column in columns:
+        values = typed[column.source]
+        if column.kind == "category" and column.has_text_levels:
+            column, typed[column.source] = _as_levels(column, values)
+        else:
+            given = label_dtypes.get(column.source, values.dtype)
+            typed[column.source] = _in_own_kind(column, values, given)
+        label_dtypes[column.source], spelled[column.source] = (
+            _LABEL_DTYPES[column.label_type],
+            column,
+        )
+    if not header.options["exposure"]:
+        found = labelled.block.target[has_weight]
+        typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
+    own = Source(
+        "polars", pl.DataFrame(typed), label_dtypes, offsets=source.offsets, notes=source.notes
+    )
+    dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
+    return Sample(model, frame, own, spelled, part, *dropped)
+
+
+def _as_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.Series]:
+    """A categorical of the levels as the tree shows them, which a fit takes as they are."""
+    read(column, values.unique())  # which refuses values of another kind
+    text = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).alias("")
+    counts = text.value_counts()
+    matcher, shown = merged(column.matcher, counts[""], counts["count"].to_numpy, column.levels)
+    levels = text.replace_strict(counts[""], shown, return_dtype=pl.String)
+    return replace(column, matcher=matcher), levels.cast(pl.Categorical)
+
+
+def _in_own_kind(column: Feature, values: pl.Series, label_dtype: pl.DataType) -> pl.Series:
+    """Whatever `predict` accepts for a column, in a type that a fit takes for the same kind."""
+    dtype = values.dtype
+    is_alike = kind_of(dtype) == column.kind and (dtype == pl.Date) == column.dates
+    if column.has_levels:
+        is_alike &= label_type_of(label_dtype) == column.label_type
+    if is_alike and (column.kind != "ordered" or set(column.levels) <= set(dtype.categories)):  # type: ignore[attr-defined]
+        return values
+    found = read(column, values)
+    if column.kind == "ordered":
+        by_key = {key: level for level in column.levels for key in column.matching([level])}
+        if not set(found.drop_nulls().unique()) <= set(by_key):
+            raise wrong_kind(column, dtype)
+        return found.replace_strict(by_key, return_dtype=pl.String).cast(pl.Enum(column.levels))
+    if column.has_levels:
+        return found.cast(pl.Categorical)
+    return _as_times(column, found) if column.is_temporal else found
+
+
+def _as_times(column: Feature, nanoseconds: pl.Series) -> pl.Series:
+    if column.dates:
+        return (nanoseconds // NANOSECONDS["day"]).cast(pl.Int32).cast(pl.Date)
+    if column.kind == "time":
+        return nanoseconds.cast(pl.Int64).cast(pl.Time)
+    ticks = (nanoseconds // NANOSECONDS["us"]).cast(pl.Int64)
+    if column.kind == "duration":
+        return ticks.cast(pl.Duration("us"))
+    return ticks.cast(pl.Datetime("us", "UTC" if column.kind == "instant" else None))

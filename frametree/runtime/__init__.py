@@ -1,0 +1,1 @@
+"""What every layer shares: errors, threads, progress, tolerances and compiled code."""

@@ -1,0 +1,82 @@
+"""Compiled kernels on disk. The cache only saves time, so no failure here stops anything.
+
+numba's own cache ignores a read-only folder, raises on a damaged file, and misses a change to a
+callee in another file.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parents[2]
+_DIGEST_BYTES = 32
+
+
+def folders() -> list[Path]:
+    """Each is read, and the first that can be is written."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen, "frametree")]
+    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [_PACKAGE / "__pycache__", Path(own, "frametree")]
+
+
+@functools.cache
+def _build() -> str:
+    """Changes with every source file, since compiled code may read a constant from any."""
+    parts = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
+    parts.append(f"{sys.version} {importlib.metadata.version('numba')}".encode())
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+
+def _stem(function: Callable[..., Any], variant: str) -> str:
+    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{variant}-{_build()}"
+
+
+def _name(function: Callable[..., Any], variant: str, key: str) -> str:
+    return f"{_stem(function, variant)}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.nbc"
+
+
+def holds(function: Callable[..., Any], variant: str) -> bool:
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            if any(folder.glob(f"{_stem(function, variant)}-*.nbc")):
+                return True
+    return False
+
+
+def read(function: Callable[..., Any], variant: str, key: str) -> bytes | None:
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            stored = (folder / _name(function, variant, key)).read_bytes()
+            if hashlib.sha256(content := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+                return content
+    return None
+
+
+def write(function: Callable[..., Any], variant: str, key: str, content: bytes) -> None:
+    for folder in folders():
+        draft = folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.replace(folder / _name(function, variant, key))
+            return
+        except OSError:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def writable_folder() -> Path | None:
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None

@@ -1,0 +1,83 @@
+"""Run a kernel as plain Python until compiling it, or loading it, would have been cheaper."""
+
+import contextlib
+import functools
+import importlib
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from frametree.runtime.compiled import cache
+
+# These wait here so that numba, which is slow to import, is needed only once something compiles.
+HELPERS: list[tuple[Callable[..., Any], bool]] = []
+METHODS: list[tuple[type, tuple[str, ...], bool]] = []
+
+_STEP_SECONDS = 1e-6  # in plain Python
+_LOAD_SECONDS = 0.03  # from the disk cache
+_START_SECONDS = 0.8  # to import numba and set it up
+SMALL_KERNEL_SECONDS = 0.05  # to compile
+_NEVER = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+
+
+def _items(*arguments: Any) -> float:
+    return sum(_items(*a) if isinstance(a, tuple) else getattr(a, "size", 0) for a in arguments)
+
+
+class Kernel:
+    """Each type of first argument, such as each criterion, is a variant that compiles apart."""
+
+    always_compiles = False
+    _numba_is_needed = False
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        steps: Callable[..., float] = _items,
+        compile_seconds: float = SMALL_KERNEL_SECONDS,
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._steps, self._compile_seconds = function, steps, compile_seconds
+        self._seconds_in_python: dict[type, float] = defaultdict(float)
+        self._is_cached = functools.cache(functools.partial(cache.holds, function))
+        self._compiled: set[type] = set()
+
+    def __call__(self, *arguments: Any) -> Any:
+        variant = type(arguments[0])
+        if variant not in self._compiled:
+            self.weigh(variant, self._steps(*arguments))
+        if variant in self._compiled:
+            return self._dispatcher(*arguments)
+        start = time.thread_time()
+        try:
+            with np.errstate(all="ignore"):
+                return self._function(*arguments)
+        finally:
+            self._seconds_in_python[variant] += time.thread_time() - start
+
+    def weigh(self, variant: type, steps: float) -> None:
+        seconds = self._seconds_in_python[variant] + steps * _STEP_SECONDS
+        cost = self._compile_seconds + _START_SECONDS * (not Kernel._numba_is_needed)
+        pays = self.always_compiles or seconds > cost
+        if not _NEVER and (pays or (seconds > _LOAD_SECONDS and self._is_cached(variant.__name__))):
+            self._compiled.add(variant)
+            Kernel._numba_is_needed = True
+
+    @functools.cached_property
+    def _dispatcher(self) -> Any:
+        return importlib.import_module("frametree.runtime.compiled.jit").dispatcher_for(
+            self._function
+        )
+
+
+@contextlib.contextmanager
+def always_compiling() -> Iterator[None]:
+    before, Kernel.always_compiles = Kernel.always_compiles, True
+    try:
+        yield
+    finally:
+        Kernel.always_compiles = before

@@ -1,0 +1,56 @@
+"""Record a chosen cut as a test, and give each row of the node its side."""
+
+from typing import Any
+
+from frametree.encode.codes import key_at
+from frametree.model.walk import LEFT, ORDERED, RIGHT, UNDECIDED, side_by_test
+from frametree.runtime.compiled import Array, helper
+from frametree.search.criteria.base import Node, Rows
+from frametree.search.sorted.columns import key_of
+from frametree.search.state import LEVELS, TESTS, Groups, Output, Table
+
+
+@helper
+def new_test(output: Output, column: int) -> Any:
+    """The next free test. It is kept only if the caller counts it."""
+    test = output.tests[output.counts[TESTS]]
+    test["column"], test["n_levels"], test["passes_left"] = column, ORDERED, True
+    test["cut"] = test["above"] = test["first_level"] = 0
+    test["agreement"] = 1.0
+    return test
+
+
+@helper
+def write_levels(
+    test: Any, output: Output, table: Table, rows: Rows, entries: Array, groups: Groups, left: bool
+) -> int:
+    """List one side's levels, among these observed entries. Returns how many levels they have."""
+    test["first_level"], test["n_levels"], test["passes_left"] = output.counts[LEVELS], 0, left
+    level = 0
+    while groups.level_start[level] < len(entries):
+        key = key_of(table, rows, test["column"], entries[groups.level_start[level]])
+        if groups.is_left[groups.level_group[level]] == left:
+            output.levels[test["first_level"] + test["n_levels"]] = key
+            test["n_levels"] += 1
+        level += 1
+    return level
+
+
+@helper
+def apply_test(
+    test: Any, levels: Array, table: Table, rows: Rows, node: Node, first: bool
+) -> tuple[float, float, float]:
+    """Decide the rows that no earlier test has. Returns the left, right and undecided weight."""
+    left = right = undecided = 0.0
+    for position in range(node.start, node.stop):
+        row = rows.at[position]
+        if first or table.sides[position] == UNDECIDED:
+            table.sides[position] = side_by_test(
+                test, levels, key_at(table.codes, table.keys, test["column"], row)
+            )
+        side = table.sides[position]
+        weight = rows.weight[row] if rows.weighted else 1.0
+        left += weight * (side == LEFT)
+        right += weight * (side == RIGHT)
+        undecided += weight * (side == UNDECIDED)
+    return left, right, undecided

@@ -1,0 +1,94 @@
+"""The work that the main tree and every fold share: each column sorted, or else coded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from frametree.encode.batch import Block
+from frametree.encode.coded_block import CodedBlock
+from frametree.encode.codes import Codes, no_codes
+from frametree.encode.encoding import Encoding
+from frametree.encode.keys import float_keys
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
+from frametree.search.criteria.base import TIED, Criterion
+from frametree.search.sorted.sorting import sort_column
+from frametree.search.subsets import EXHAUSTIVE_LEVELS, POOLED_BELOW
+
+MAX_LEVEL_SUMS = 200_000_000
+_THREADED_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class SortedBlock:
+    block: Block
+    codes: Codes
+    fewest_tallied: int  # the rows from which a node is searched by tallies
+    encoding: Encoding
+    criterion: type[Criterion]
+    entries: Array
+    is_category: Array
+    has_missing: Array
+    has_ties: Array
+    max_levels: int
+    max_groups: int
+
+
+def unsorted_block(
+    coded: CodedBlock, fewest_tallied: int, encoding: Encoding, criterion: type[Criterion]
+) -> SortedBlock:
+    is_category = np.array([column.kind == "category" for column in encoding.features])
+    levels = int(np.diff(coded.codes.first_bin)[is_category].max(initial=1))
+    entries, unknown = np.empty((len(is_category), 0), np.uint32), np.ones_like(is_category)
+    return SortedBlock(
+        coded.stored, coded.codes, fewest_tallied, encoding, criterion, entries, is_category,
+        unknown, unknown, levels, levels,
+    )  # fmt: skip
+
+
+def sort_block(
+    block: Block, encoding: Encoding, criterion: type[Criterion], workers: Workers
+) -> SortedBlock:
+    columns = [*block.keys, *([float_keys(block.target)] if criterion.sorts_target else [])]
+    entries = np.empty((len(columns), len(block)), np.uint32)
+
+    def sort(index: int) -> tuple[bool, bool]:
+        return sort_column(columns[index], entries[index])
+
+    pool = workers if len(block) >= _THREADED_ROWS else workers.alone()
+    has_missing, has_ties = map(np.array, zip(*pool.map(sort, range(len(columns))), strict=True))
+    is_category = np.array([column.kind == "category" for column in encoding.features])
+    max_levels = max_groups = 1
+    for index in np.flatnonzero(is_category).tolist():
+        rows = np.diff(np.flatnonzero(entries[index] < TIED), append=len(block))
+        groups = (
+            max(EXHAUSTIVE_LEVELS, (rows >= POOLED_BELOW).sum() + 1)
+            if encoding.pools_rare[index]
+            else len(rows)
+        )
+        check_level_count(encoding, index, groups)
+        max_levels, max_groups = max(max_levels, len(rows)), max(max_groups, int(groups))
+    return SortedBlock(
+        block,
+        no_codes(len(block.keys)),
+        len(block) + 1,
+        encoding,
+        criterion,
+        entries,
+        is_category,
+        has_missing,
+        has_ties,
+        max_levels,
+        max_groups,
+    )
+
+
+def check_level_count(encoding: Encoding, feature: int, levels: int) -> None:
+    sums = max(encoding.n_classes, (len(encoding.roles.regressors) + 2) ** 2)
+    if levels * sums > MAX_LEVEL_SUMS:
+        raise FrametreeError(
+            f"Column {encoding.features[feature].name!r} has {levels:,} levels, and with this many "
+            f"classes or regressors the limit is {MAX_LEVEL_SUMS // sums:,}. "
+            "Exclude it or merge levels."
+        )

@@ -1,0 +1,180 @@
+"""The steps that split a node, and the loop that takes a subtree through them.
+
+Where the rows have codes, a large node is searched by the tallies of its bins, and a small one is
+sorted. Otherwise every node has entries from the start.
+"""
+
+from typing import Any
+
+from frametree.runtime.compiled import helper, inline, kernel_taking
+from frametree.search.criteria.base import Criterion, Node
+from frametree.search.sorted.columns import is_shortlisting
+from frametree.search.sorted.nodes import is_forced, may_split, next_record
+from frametree.search.sorted.shortlist import shortlist_columns
+from frametree.search.sorted.steps import partition_entries, search_entries, settle_entries
+from frametree.search.state import (
+    LEVELS,
+    MAX_SURROGATES,
+    NODES,
+    TESTS,
+    WAITING,
+    Limits,
+    Output,
+    Scratch,
+    Table,
+    in_window,
+)
+from frametree.search.tallied.chains import CHAIN_DEPTH, describe_by_tally
+from frametree.search.tallied.sorting_codes import sort_window
+from frametree.search.tallied.steps import (
+    partition_tallies,
+    search_edges,
+    search_insides,
+    settle_tallies,
+)
+from frametree.search.tallied.tally_stack import TallyStack, in_tally_units, take_tally
+
+OPEN, SEARCH, SEARCH_INSIDES, SETTLE, PARTITION = 1, 2, 4, 8, 16
+EVERY_STEP = OPEN | SEARCH | SEARCH_INSIDES | SETTLE | PARTITION
+
+
+@kernel_taking(lambda *_: 0, compile_seconds=5)  # the growers announce their work
+def run_steps(
+    criterion: Criterion,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    output: Output,
+    stack: TallyStack | None,
+    surrogates: bool | None,
+    steps: int,
+    node: Node,
+    columns: tuple[int, int],
+    budget: int,
+) -> tuple[Any, ...]:
+    """Take waiting nodes through `steps` until `budget` rows are done or the output is full.
+
+    Threads that share one node call this a step at a time, each with its own columns; one
+    entry point compiles faster than five. `stack` or `surrogates` is None to leave their code out.
+    Returns the fields of the last node.
+    """
+    while True:
+        if steps & OPEN:
+            node = _open(criterion, table, limits, scratch, output, stack)
+        record, rows = output.nodes[output.counts[NODES] - 1], node.stop - node.start
+        if may_split(record["depth"], rows, limits) and node.error > 0:
+            if stack is not None and rows >= stack.fewest_rows:
+                _by_tallies(
+                    criterion, node, record, table, limits, scratch, output, stack, steps, columns
+                )
+            else:
+                _by_entries(
+                    criterion,
+                    node,
+                    record,
+                    table,
+                    limits,
+                    scratch,
+                    output,
+                    surrogates,
+                    steps,
+                    columns,
+                )
+        budget -= rows
+        if budget <= 0 or not output.counts[WAITING] or _is_full(output, table):
+            return node[:]
+
+
+@helper
+def _open(
+    criterion: Any,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    output: Output,
+    stack: TallyStack | None,
+) -> Node:
+    """Describe the next node, and ready it for the search that suits its size."""
+    record = next_record(output)
+    start, stop = record["start"], record["stop"]
+    if stack is None:
+        entries = table.entries[-1, in_window(table, start, stop)]
+        node: Node = criterion.prepare(start, stop, entries)
+    elif not may_split(record["depth"], stop - start, limits):
+        node = criterion.describe(start, stop)
+    elif stop - start < stack.fewest_rows:
+        node = criterion.prepare(start, stop, table.entries[-1, :0])  # sums need no entries
+        if node.error > 0 and not table.window[0] <= start < table.window[1]:
+            sort_window(table, criterion.rows.at, scratch.bins, start, stop)
+    else:
+        if take_tally(stack, start, stop) and record["depth"] > CHAIN_DEPTH:
+            node = describe_by_tally(criterion, table.codes, scratch.bins, stack, start, stop)
+        else:
+            node = criterion.describe(start, stop)
+        _record_figures(record, node)  # before its value gives way to an ancestor's
+        return in_tally_units(criterion, stack, node)
+    _record_figures(record, node)
+    return node
+
+
+@inline
+def _record_figures(record: Any, node: Node) -> None:
+    record["weight"], record["value"], record["error"] = node.weight, node.value, node.error
+
+
+@inline
+def _by_tallies(
+    criterion: Any,
+    node: Node,
+    record: Any,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    output: Output,
+    stack: TallyStack,
+    steps: int,
+    columns: tuple[int, int],
+) -> None:
+    if steps & SEARCH:
+        search_edges(criterion, node, record, table, limits, scratch, stack, columns)
+    if steps & SEARCH_INSIDES:
+        search_insides(criterion, node, record, table, limits, scratch, stack, columns)
+    if steps & SETTLE:
+        settle_tallies(criterion, node, record, table, limits, scratch, output, stack)
+    if steps & PARTITION and record["n_tests"]:
+        partition_tallies(criterion, node, table, scratch, output, stack, columns)
+
+
+@inline
+def _by_entries(
+    criterion: Criterion,
+    node: Node,
+    record: Any,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    output: Output,
+    surrogates: bool | None,
+    steps: int,
+    columns: tuple[int, int],
+) -> None:
+    if steps & OPEN and is_shortlisting(criterion, node, table, is_forced(record, limits)):
+        shortlist_columns(criterion, node, table, limits, scratch)
+    if steps & (SEARCH | SETTLE):
+        criterion.focus(node, table.entries[0, in_window(table, node.start, node.stop)])
+    if steps & SEARCH:
+        search_entries(criterion, node, record, table, limits, scratch, columns)
+    if steps & SETTLE:
+        settle_entries(criterion, node, record, table, limits, scratch, output, surrogates)
+    if steps & PARTITION and record["n_tests"]:
+        partition_entries(node, record, table, limits, scratch, output, columns)
+
+
+@inline
+def _is_full(output: Output, table: Table) -> bool:
+    tests = 1 + MAX_SURROGATES
+    return bool(
+        output.counts[NODES] == len(output.nodes)
+        or output.counts[TESTS] + tests >= len(output.tests)
+        or output.counts[LEVELS] + tests * table.max_levels > len(output.levels)
+    )

@@ -1,1 +1,0 @@
-"""The search on sorted columns in memory. docs/algorithms.md describes it."""

@@ -1,0 +1,1 @@
+"""Search a large node by the tallies of its bins. docs/algorithms.md describes them."""

@@ -1,0 +1,310 @@
+"""The best cut of a column, from the tallies of its bins.
+
+Runs of bins whose bound cannot reach the best gain are passed over. Only where a wide bin is left
+are its rows fetched and sorted. docs/algorithms.md derives the bounds.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.encode.codes import Codes, code_at, key_at
+from frametree.encode.keys import MISSING
+from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
+from frametree.search.criteria.base import POSITION, TIED, Goal, Node, allows
+from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.search.rules import goal_for, least_gain
+from frametree.search.state import BinScratch, Limits, Scratch, Table
+from frametree.search.tallied.sorting_codes import item_for, sort_items
+from frametree.search.tallied.tally_stack import ORDERED_BY, SLOT, TallyStack, accumulate_bins
+from frametree.search.tallies import allocate_notes, best_subset_of_tallies, most_gain
+
+# How far a search goes: the edges of the bins, their insides too, or to the first cut that wins.
+EDGES, INSIDES, FIRST_WINNER = range(3)
+# The rows of `BinScratch.tallies`. After a search they describe the cut that it found.
+LEFT_OF_CUT, OF_MISSING, _EARLIER, _INSIDE = range(4)
+_FIRST_TRIES = 10
+_FLAT_SHARE = 0.25  # with more places live, the edges gain little, and the ends may gain most
+_FEW_BINS = 8  # their edges are tried as fast as they are bounded
+
+
+class BinCut(NamedTuple):
+    gain: float
+    place: int  # that holds the greatest key on the left
+    key: int
+    above: int
+    missing_left: bool
+
+
+def allocate_bin_scratch(codes: Codes, classes: int) -> BinScratch:
+    bins, width = int(np.diff(codes.first_bin).max(initial=0)), SUMS + 1 + max(classes, 1)
+    bin_at, live = np.empty((2, bins + 1), np.int64)
+    return BinScratch(
+        notes=allocate_notes(),
+        before=np.zeros((bins + 2, width), np.int64),
+        bin_at=bin_at,
+        live=live,
+        marks=np.empty(bins, np.uint8),
+        tallies=np.empty((4, width + 8), np.int64),
+        items=np.empty(2 * len(codes.by_row), np.int64),
+        digit_counts=np.empty(256, np.int64),
+    )
+
+
+@helper
+def search_bins(
+    criterion: SumCriterion,
+    node: Node,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    stack: TallyStack,
+    columns: tuple[int, int],
+    floor: float,
+    forced: bool,
+    reach: int,
+) -> tuple[BinCut, int]:
+    """Put each column's best gain in `scratch.gains`, or -inf if it cannot tie with the best.
+
+    Returns the last column's cut, and how many places hold its observed keys.
+    """
+    codes, bins = table.codes, scratch.bins
+    found, places = BinCut(-math.inf, 0, 0, 0, False), 0
+    for column in range(columns[0], columns[1]):
+        if reach == INSIDES and not stack.live_share[column]:
+            continue
+        sums = stack.sums[stack.state[SLOT], codes.first_bin[column] : codes.first_bin[column + 1]]
+        used = accumulate_bins(node, sums, bins)
+        places = used - (bins.bin_at[used - 1] == len(sums) - 1)
+        for k in range(SUMS + 1 + node.n_sums):
+            bins.tallies[OF_MISSING, k] = bins.before[used, k] - bins.before[places, k]
+        before, live_share = bins.before[: used + 1], 0.0
+        least = floor if table.is_category[column] else least_gain(floor, forced, limits, node)
+        goal = goal_for(node, limits, least, forced, reach == FIRST_WINNER, signed(0))
+        if table.is_category[column]:
+            gain = best_subset_of_tallies(
+                criterion, node, scratch.groups, before, limits, goal, table.pools_rare[column]
+            )
+            found = BinCut(gain, 0, 0, 0, False)
+        else:
+            found, live_share = _search_cuts(
+                criterion, node, table, limits, scratch, stack, column, before, places, goal, reach
+            )
+        scratch.gains[column], stack.live_share[column] = found.gain, live_share
+        floor = max(floor, found.gain - node.tolerance)
+    return found, places
+
+
+@inline
+def _search_cuts(
+    criterion: SumCriterion,
+    node: Node,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    stack: TallyStack,
+    column: int,
+    before: Array,
+    places: int,
+    goal: Goal,
+    reach: int,
+) -> tuple[BinCut, float]:
+    """Also returns the share of the places that may hide a better cut."""
+    bins, floor = scratch.bins, goal.floor
+    opens = reach != EDGES and table.codes.shifts[column] > 0
+    for k in range(node.n_sums + 1):
+        criterion.total[k] = before[-1, SUMS + k]
+    # A few places are tried first, so that their best gain rules most others out.
+    tries = _FIRST_TRIES if reach == EDGES and places > 2 * _FIRST_TRIES else 0
+    for index in range(tries):
+        bins.live[index] = (places - 2) * index // (tries - 1)
+    if reach == INSIDES and stack.live_share[column] > _FLAT_SHARE:
+        bins.live[0], bins.live[1], tries = 0, places - 1, min(places, 2)
+    while True:
+        if reach == FIRST_WINNER:  # with the next place, for the key above the cut
+            first, last = stack.contenders[column, 0], stack.contenders[column, 1]
+            count = min(last + 2, places) - first
+            for index in range(count):
+                bins.live[index] = first + index
+        else:
+            count = tries or _list_live(criterion, node, limits, bins, before, places, floor, opens)
+        best = _try_places(
+            criterion, node, table, limits, scratch, stack, column, count, goal, floor, opens
+        )
+        if not tries:
+            return best, count / max(places, 1) if table.codes.shifts[column] else 0.0
+        floor, tries = max(floor, best.gain - node.tolerance), 0
+
+
+@inline
+def _try_places(
+    criterion: SumCriterion,
+    node: Node,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    stack: TallyStack,
+    column: int,
+    count: int,
+    goal: Goal,
+    floor: float,
+    opens: bool,
+) -> BinCut:
+    """The cut after each of the first live places, and if it `opens` those inside a wide one."""
+    bins, codes, first_bin = scratch.bins, table.codes, table.codes.first_bin[column]
+    before, left, missing = bins.before, bins.tallies[LEFT_OF_CUT], bins.tallies[OF_MISSING]
+    is_ordered, live = stack.state[ORDERED_BY] == column, bins.live[:count]
+    opened = (
+        _sort_wide_bins(criterion, node, table, scratch, column, live, is_ordered) if opens else 0
+    )
+    best, entries, done = BinCut(-math.inf, 0, 0, MISSING, False), scratch.spare[:opened], 0
+    for index in range(count):
+        place, is_first = live[index], True
+        is_opened = opens and codes.is_wide[first_bin + bins.bin_at[place]]
+        while is_first or left[COUNT] < before[place + 1, COUNT]:
+            key = codes.values[first_bin + bins.bin_at[place]]
+            if is_opened and goal.final:
+                key = key_at(codes, table.keys, column, criterion.rows.at[entries[done] & POSITION])
+            if goal.final and best.gain > -math.inf:
+                return BinCut(best.gain, best.place, best.key, key, best.missing_left)
+            if is_first:
+                _copy(node, before[place if is_opened else place + 1], left)
+            if is_opened:
+                done = _add_run(criterion, node, stack.class_slots, entries, done, left)
+            gain, missing_left = _gain_of(criterion, node, limits, goal, left, missing, floor)
+            if gain > floor:
+                if gain > best.gain + node.tolerance:
+                    stack.contenders[column, 0] = place
+                stack.contenders[column, 1] = place
+                best, floor = BinCut(gain, place, key, MISSING, missing_left), gain
+            is_first = False
+    return best
+
+
+@inline
+def _copy(node: Node, tally: Array, copy: Array) -> None:
+    for k in range(SUMS + 1 + node.n_sums):
+        copy[k] = tally[k]
+
+
+@inline
+def _add_run(
+    criterion: SumCriterion, node: Node, class_slots: Array, entries: Array, start: int, left: Array
+) -> int:
+    """Move the rows of the next key to the left. Returns where the key after it starts."""
+    stop = start
+    while stop == start or (stop < len(entries) and entries[stop] >= TIED):
+        row = criterion.rows.at[entries[stop] & POSITION]
+        _, weight, k, amount = criterion.contribution(node, class_slots, row)
+        left[COUNT] += 1
+        left[SUMS] += weight
+        left[SUMS + k] += amount
+        stop += 1
+    return stop
+
+
+@inline
+def _gain_of(
+    criterion: SumCriterion,
+    node: Node,
+    limits: Limits,
+    goal: Goal,
+    left: Array,
+    missing: Array,
+    floor: float,
+) -> tuple[float, bool]:
+    """Above the floor or else -inf, and whether missing values go left. On a tie they go right."""
+    best, is_left = -math.inf, False
+    for missing_left in range(2 if missing[COUNT] else 1):
+        rows = left[COUNT] + missing_left * missing[COUNT]
+        if min(rows, node.stop - node.start - rows) >= limits.min_leaf:
+            for k in range(node.n_sums + 1):
+                criterion.left[k] = left[SUMS + k] + missing_left * missing[SUMS + k]
+            sides = criterion.sides(node)
+            if sides.gain > max(floor, best + goal.margin) and allows(goal, sides):
+                best, is_left = sides.gain, missing_left == 1
+    return best, is_left
+
+
+@helper
+def _list_live(
+    criterion: SumCriterion,
+    node: Node,
+    limits: Limits,
+    bins: BinScratch,
+    before: Array,
+    places: int,
+    floor: float,
+    singly: bool,
+) -> int:
+    """List the places that may beat the floor. A run is halved if it may, and doubled if not."""
+    missing, earlier, inside = (
+        bins.tallies[OF_MISSING],
+        bins.tallies[_EARLIER],
+        bins.tallies[_INSIDE],
+    )
+    count = start = 0
+    span, most_rows = places, node.stop - node.start - limits.min_leaf
+    while start < places:
+        stop, may_win = min(start + span, places), False
+        for missing_left in range(2 if missing[COUNT] else 1):
+            for k in range(SUMS + 1 + node.n_sums):
+                earlier[k] = before[start, k] + missing_left * missing[k]
+                inside[k] = before[stop, k] - before[start, k]
+            if earlier[COUNT] + inside[COUNT] >= limits.min_leaf and earlier[COUNT] < most_rows:
+                may_win = may_win or most_gain(criterion, node, earlier, inside, before[-1]) > floor
+        if not may_win:
+            start, span = stop, 2 * span
+        elif stop - start > (1 if singly else _FEW_BINS):
+            span = (stop - start + 1) // 2
+        else:
+            for place in range(start, stop):
+                bins.live[count] = place
+                count += 1
+            start = stop
+    return count
+
+
+@helper
+def _sort_wide_bins(
+    criterion: SumCriterion,
+    node: Node,
+    table: Table,
+    scratch: Scratch,
+    column: int,
+    live: Array,
+    is_ordered: bool,
+) -> int:
+    """Sort the rows in those of these places that are wide into `spare`. Returns how many."""
+    bins, codes, at = scratch.bins, table.codes, criterion.rows.at
+    is_wide, marks = (
+        codes.is_wide[codes.first_bin[column] : codes.first_bin[column + 1]],
+        bins.marks,
+    )
+    wanted = 0
+    for index in range(len(marks) if len(live) else 0):
+        marks[index] = 0
+    for index in range(len(live)):
+        place = live[index]
+        if is_wide[bins.bin_at[place]]:
+            marks[bins.bin_at[place]] = 1
+            wanted += bins.before[place + 1, COUNT] - bins.before[place, COUNT]
+    items, shift = bins.items, codes.shifts[column] & 15
+    count, position = 0, node.start
+    for index in range(len(live) if is_ordered else 0):
+        place = live[index]
+        if marks[bins.bin_at[place]]:
+            for rank in range(bins.before[place, COUNT], bins.before[place + 1, COUNT]):
+                position = node.start + rank
+                items[count] = item_for(code_at(codes, column, at[position]), position)
+                count += 1
+    while count < wanted:
+        code = code_at(codes, column, at[unsigned(position)])
+        if marks[unsigned(code >> shift)]:
+            items[unsigned(count)] = item_for(code, position)
+            count += 1
+        position += 1
+    if wanted:
+        sort_items(table, at, bins, column, scratch.spare[:wanted])
+    return wanted

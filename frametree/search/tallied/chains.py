@@ -1,0 +1,72 @@
+"""In a chain each split takes a few rows off one end, so no step may read all of a node's rows.
+
+Far down a tree, a large node is therefore described by its tally. And its rows are put in the
+order of the column that splits it, so that a bin's rows, and each child's, lie together already.
+"""
+
+from frametree.encode.codes import Codes, code_at
+from frametree.runtime.compiled import helper, inline
+from frametree.runtime.tolerances import GAIN_TIE
+from frametree.search.criteria.base import POSITION, Node, node_without_units
+from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.search.state import BinScratch, Scratch, Table
+from frametree.search.tallied.sorting_codes import item_for, sort_items
+from frametree.search.tallied.tally_stack import (
+    ORDERED_BY,
+    SLOT,
+    TallyStack,
+    accumulate_bins,
+    in_held_units,
+)
+
+CHAIN_DEPTH = 48  # no balanced tree has large nodes this far down
+
+
+@inline
+def is_time_to_order(depth: int) -> bool:
+    """Seldom, since the splits might take turns between two columns."""
+    return depth > 0 and depth % CHAIN_DEPTH == 0
+
+
+@inline
+def describe_by_tally(
+    criterion: SumCriterion,
+    codes: Codes,
+    bins: BinScratch,
+    stack: TallyStack,
+    start: int,
+    stop: int,
+) -> Node:
+    units = in_held_units(stack, node_without_units(start, stop, 0.0, 0.0, 0.0, 0.0))
+    places = accumulate_bins(units, stack.sums[stack.state[SLOT], : codes.first_bin[1]], bins)
+    whole = bins.before[places]
+    if criterion.rows.weighted:
+        least = whole[SUMS]  # of the weights that the node will report
+        for k in range(units.n_sums if len(stack.class_slots) else 0):
+            least = min(least, whole[SUMS + 1 + k])
+        if least * GAIN_TIE < whole[COUNT]:  # each row's was rounded
+            return criterion.describe(start, stop)
+    return criterion.describe_tally(units, whole)
+
+
+@helper
+def order_rows(
+    criterion: SumCriterion,
+    node: Node,
+    table: Table,
+    scratch: Scratch,
+    stack: TallyStack,
+    column: int,
+) -> None:
+    if table.is_category[column] or stack.state[ORDERED_BY] == column:
+        return
+    at, entries = criterion.rows.at, scratch.spare[: node.stop - node.start]
+    for i in range(len(entries)):
+        position = node.start + i
+        scratch.bins.items[i] = item_for(code_at(table.codes, column, at[position]), position)
+    sort_items(table, at, scratch.bins, column, entries)
+    for i in range(len(entries)):
+        entries[i] = at[entries[i] & POSITION]
+    for i in range(len(entries)):
+        at[node.start + i] = entries[i]
+    stack.state[ORDERED_BY] = column

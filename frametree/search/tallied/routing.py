@@ -1,0 +1,118 @@
+"""Record a split that was found by tallies, and divide the node's rows by their codes."""
+
+from typing import Any
+
+from frametree.encode.codes import code_at
+from frametree.model.walk import LEFT, RIGHT, UNDECIDED
+from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
+from frametree.search.criteria.base import Node, Rows
+from frametree.search.criteria.sums import COUNT, SUMS
+from frametree.search.rules import settle_sides
+from frametree.search.sorted.routing import new_test
+from frametree.search.state import LEVELS, TESTS, BinScratch, Groups, Output, Scratch, Table
+from frametree.search.tallied.bin_search import LEFT_OF_CUT, OF_MISSING, BinCut
+from frametree.search.tallied.tally_stack import ORDERED_BY, TallyStack
+
+
+@helper
+def route_by_bins(
+    rows: Rows,
+    node: Node,
+    record: Any,
+    table: Table,
+    scratch: Scratch,
+    stack: TallyStack,
+    output: Output,
+    column: int,
+    found: BinCut,
+    places: int,
+) -> int:
+    """Right after the search that found the cut. Returns the right child's first position."""
+    bins, codes, test = scratch.bins, table.codes, new_test(output, column)
+    first_bin, missing_bin = codes.first_bin[column], codes.first_bin[column + 1] - 1
+    left, missing = bins.tallies[LEFT_OF_CUT], bins.tallies[OF_MISSING]
+    missing_left = found.missing_left
+    if table.is_category[column]:
+        missing_left = _mark_subset(node, bins, scratch.groups, places)
+    else:
+        _mark_cut(bins, codes.is_wide[first_bin:], found.place, places)
+        test["cut"], test["above"] = found.key, found.above
+    left_weight = _own_weight(rows, stack.class_slots, left)
+    right_weight = _own_weight(rows, stack.class_slots, bins.before[places]) - left_weight
+    missing_weight = _own_weight(rows, stack.class_slots, missing)
+    record["missing_left"], lists_left = settle_sides(
+        left_weight, right_weight, missing_weight, missing[COUNT] > 0, missing_left
+    )
+    record["missing_rows"], record["n_tests"] = missing[COUNT], 1
+    bins.marks[missing_bin - first_bin] = LEFT if record["missing_left"] else RIGHT
+    if table.is_category[column]:
+        _write_levels(test, output, bins, codes.values[first_bin:], places, lists_left)
+    output.counts[TESTS] += 1
+    if stack.state[ORDERED_BY] == column and not (missing[COUNT] and record["missing_left"]):
+        return int(node.start + left[COUNT])
+    at = rows.at[node.start : node.stop]
+    return node.start + _divide(table, at, scratch.spare, bins.marks, column, found.key)
+
+
+@inline
+def _mark_cut(bins: BinScratch, is_wide: Array, last_left: int, places: int) -> None:
+    """Give each bin its side. A wide one that holds the cut leaves it to the keys."""
+    for place in range(places):
+        bins.marks[bins.bin_at[place]] = LEFT if place <= last_left else RIGHT
+    if is_wide[bins.bin_at[last_left]]:
+        bins.marks[bins.bin_at[last_left]] = UNDECIDED
+
+
+@inline
+def _mark_subset(node: Node, bins: BinScratch, groups: Groups, places: int) -> bool:
+    """Give each level's bin its side, and tally the left. True if missing values go left."""
+    left = bins.tallies[LEFT_OF_CUT]
+    for k in range(len(left)):
+        left[k] = 0
+    for place in range(places):
+        is_left = groups.is_left[groups.level_group[place]]
+        bins.marks[bins.bin_at[place]] = LEFT if is_left else RIGHT
+        for k in range(SUMS + 1 + node.n_sums):
+            left[k] += (bins.before[place + 1, k] - bins.before[place, k]) * is_left
+    # Where the search saw missing values, they were the level after the observed ones.
+    return bool(bins.tallies[OF_MISSING, COUNT] > 0 and groups.is_left[groups.level_group[places]])
+
+
+@inline
+def _write_levels(
+    test: Any, output: Output, bins: BinScratch, levels: Array, places: int, lists_left: bool
+) -> None:
+    test["first_level"], test["passes_left"] = output.counts[LEVELS], lists_left
+    for place in range(places):
+        if (bins.marks[bins.bin_at[place]] == LEFT) == lists_left:
+            output.levels[output.counts[LEVELS]] = levels[bins.bin_at[place]]
+            output.counts[LEVELS] += 1
+    test["n_levels"] = output.counts[LEVELS] - test["first_level"]
+
+
+@inline
+def _own_weight(rows: Rows, class_slots: Array, tally: Array) -> float:
+    """In units. With costs a class's sum is in altered weight, and sides go by the rows' own."""
+    weight, slot = 0.0, 0
+    for k in range(len(class_slots)):
+        if class_slots[k] > slot:
+            slot = class_slots[k]
+            weight += tally[SUMS + slot] / rows.priors[k]
+    return weight if len(class_slots) else float(tally[SUMS])
+
+
+@inline
+def _divide(table: Table, at: Array, spare: Array, sides: Array, column: int, cut: int) -> int:
+    """Each row is written to both sides and only one side advances, so there is no branch."""
+    codes, shift, right = table.codes, table.codes.shifts[column] & 15, 0
+    for i in range(len(at)):
+        row = at[i]
+        side = signed(sides[unsigned(code_at(codes, column, row) >> shift)])
+        if side == UNDECIDED:
+            side = signed(table.keys[table.codes.key_rows[column], row] <= cut)
+        at[unsigned(i - right)] = spare[unsigned(right)] = row
+        right += 1 - side
+    tail = at[len(at) - right :]
+    for i in range(right):
+        tail[i] = spare[i]
+    return len(at) - right

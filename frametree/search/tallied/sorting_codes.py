@@ -1,0 +1,117 @@
+"""Sort some of a node's rows by their codes, with no call back to Python."""
+
+from frametree.encode.codes import NO_KEYS, key_at
+from frametree.encode.keys import MISSING
+from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
+from frametree.runtime.compiled.vectors import prefetch
+from frametree.search.criteria.base import POSITION, TIED
+from frametree.search.state import BinScratch, Table
+
+_FEW = 24  # rows, which are sorted by insertion
+_CODE_SHIFT = 32
+
+
+@inline
+def item_for(code: int, position: int) -> int:
+    return signed(code) << _CODE_SHIFT | position
+
+
+@helper
+def sort_window(table: Table, at: Array, scratch: BinScratch, start: int, stop: int) -> None:
+    """Give a small node entries, from which it and all its descendants are searched."""
+    table.window[0], table.window[1] = start, stop
+    items, rows, by_row = scratch.items, at[start:stop], table.codes.by_row
+    for i in range(len(rows)):
+        prefetch(by_row[rows[i]])
+    for column in range(len(table.entries)):
+        for i in range(len(rows)):
+            items[i] = item_for(by_row[rows[i], column], start + i)
+        entries = table.entries[column, : len(rows)]
+        table.has_ties[column] = sort_items(table, at, scratch, column, entries)
+        last = key_at(table.codes, table.keys, column, at[entries[-1] & POSITION])
+        table.has_missing[column] = last == MISSING
+
+
+@helper
+def sort_items(table: Table, at: Array, scratch: BinScratch, column: int, entries: Array) -> bool:
+    """Turn the first items, which come in the order of their positions, into entries.
+
+    True if some are tied.
+    """
+    items, spare = scratch.items[: len(entries)], scratch.items[len(entries) : 2 * len(entries)]
+    if len(items) <= _FEW:
+        _insert(items)
+    else:
+        for shift in range(_CODE_SHIFT, _CODE_SHIFT + 16, 8):
+            if _sort_by_digit(items, spare, scratch.digit_counts, shift):
+                items, spare = spare, items
+    previous, ties = signed(-1), 0
+    for i in range(len(items)):
+        code = items[i] >> _CODE_SHIFT
+        tied = TIED * (code == previous)
+        entries[i], previous = items[i] & POSITION | tied, code
+        ties |= tied
+    if ties and table.codes.key_rows[column] != NO_KEYS:
+        return _order_runs(table.keys[table.codes.key_rows[column]], at, entries, spare)
+    return ties != 0
+
+
+@inline
+def _insert(items: Array) -> None:
+    for i in range(1, len(items)):
+        item, j = items[i], signed(i)
+        while j > 0 and items[unsigned(j - 1)] > item:
+            items[unsigned(j)] = items[unsigned(j - 1)]
+            j -= 1
+        items[unsigned(j)] = item
+
+
+@inline
+def _sort_by_digit(items: Array, found: Array, counts: Array, shift: int) -> bool:
+    """One pass of a radix sort. False if the items share the digit, and stay as they are."""
+    varying = 0
+    for i in range(len(items)):
+        varying |= items[i] ^ items[0]
+    if not varying >> shift & 255:
+        return False
+    for digit in range(256):
+        counts[digit] = 0
+    for i in range(len(items)):
+        counts[items[i] >> shift & 255] += 1
+    total = 0
+    for digit in range(256):
+        counts[digit], total = total, total + counts[digit]
+    for i in range(len(items)):
+        digit = items[i] >> shift & 255
+        found[unsigned(counts[digit])] = items[i]
+        counts[digit] += 1
+    return True
+
+
+@inline
+def _order_runs(keys: Array, at: Array, entries: Array, own: Array) -> bool:
+    """Order each run of one code by its keys, with a Shell sort. True if some keys are tied."""
+    start, has_ties = 0, False
+    for stop in range(1, len(entries) + 1):
+        if stop < len(entries) and entries[unsigned(stop)] >= TIED:
+            continue
+        run, start = entries[start:stop], stop
+        if len(run) == 1:
+            continue
+        gap = 1
+        for i in range(len(run)):
+            run[i] &= POSITION
+            own[i] = keys[at[run[i]]]
+            gap = len(run) if i and own[i] < own[i - 1] else gap
+        while gap > 1:
+            gap = max(gap * 5 // 11, 1)
+            for i in range(gap, len(run)):
+                key, entry, j = own[i], run[i], signed(i)
+                while j >= gap and own[j - gap] > key:
+                    own[j], run[j] = own[j - gap], run[j - gap]
+                    j -= gap
+                own[j], run[j] = key, entry
+        for i in range(1, len(run)):
+            run[i] |= TIED * (own[i] == own[i - 1])
+            has_ties |= own[i] == own[i - 1]
+    return has_ties

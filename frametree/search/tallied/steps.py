@@ -1,0 +1,113 @@
+"""The steps that split a node by the tallies of its bins."""
+
+import math
+from typing import Any
+
+from frametree.runtime.compiled import inline, signed
+from frametree.search.criteria.base import Node
+from frametree.search.rules import first_of_the_best, opening_floor
+from frametree.search.sorted.nodes import (
+    add_children,
+    columns_to_search,
+    is_forced,
+    may_split,
+    smaller_child,
+)
+from frametree.search.state import WAITING, Limits, Output, Scratch, Table
+from frametree.search.tallied.bin_search import EDGES, FIRST_WINNER, INSIDES, search_bins
+from frametree.search.tallied.chains import is_time_to_order, order_rows
+from frametree.search.tallied.routing import route_by_bins
+from frametree.search.tallied.tally_stack import (
+    IS_STALE,
+    TallyStack,
+    reserve_slot,
+    tally_children,
+    tally_node,
+)
+
+
+@inline
+def search_edges(
+    criterion: Any,
+    node: Node,
+    record: Any,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    stack: TallyStack,
+    columns: tuple[int, int],
+) -> None:
+    if stack.state[IS_STALE]:
+        tally_node(criterion, node, table.codes, stack, scratch.bins.notes, columns)
+    forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
+    floor, reach = opening_floor(node, forced), signed(EDGES)
+    search_bins(criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach)
+
+
+@inline
+def search_insides(
+    criterion: Any,
+    node: Node,
+    record: Any,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    stack: TallyStack,
+    columns: tuple[int, int],
+) -> None:
+    """After every column's edges, whose best gain keeps most wide bins closed."""
+    forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
+    floor = max(first_of_the_best(scratch.gains, node.tolerance)[1], opening_floor(node, forced))
+    reach = signed(INSIDES)
+    search_bins(criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach)
+
+
+@inline
+def settle_tallies(
+    criterion: Any,
+    node: Node,
+    record: Any,
+    table: Table,
+    limits: Limits,
+    scratch: Scratch,
+    output: Output,
+    stack: TallyStack,
+) -> None:
+    """Take the first column, and its lowest cut, whose gain is the best within rounding."""
+    column, floor = first_of_the_best(scratch.gains, node.tolerance)
+    if column < 0:
+        return
+    if is_time_to_order(record["depth"]):
+        order_rows(criterion, node, table, scratch, stack, column)
+    forced, wanted = is_forced(record, limits), (column, column + 1)
+    floor, reach = max(floor, opening_floor(node, forced)), signed(FIRST_WINNER)
+    found, places = search_bins(
+        criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach
+    )
+    if found.gain == -math.inf:
+        return
+    record["gain"] = found.gain
+    middle = route_by_bins(
+        criterion.rows, node, record, table, scratch, stack, output, column, found, places
+    )
+    add_children(record, output, middle)
+    for place in range(output.counts[WAITING] - 2, output.counts[WAITING]):
+        child = output.waiting[place]
+        rows = child["stop"] - child["start"]
+        if rows >= stack.fewest_rows and may_split(child["depth"], rows, limits):
+            reserve_slot(stack, node, child["start"], child["stop"])
+
+
+@inline
+def partition_tallies(
+    criterion: Any,
+    node: Node,
+    table: Table,
+    scratch: Scratch,
+    output: Output,
+    stack: TallyStack,
+    columns: tuple[int, int],
+) -> None:
+    smaller = smaller_child(output)
+    at = criterion.rows.at[smaller["start"] : smaller["stop"]]
+    tally_children(criterion, node, table.codes, stack, scratch.bins.notes, columns, at)

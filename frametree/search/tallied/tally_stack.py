@@ -1,0 +1,228 @@
+"""The tallies of a large node's bins. Only its smaller child is tallied from rows.
+
+The larger child's tally is what is left of its parent's. The smaller is grown first, so the
+tallies that wait form a stack no higher than the logarithm of the rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.encode.codes import Codes
+from frametree.runtime.compiled import Array, helper, inline, passed_whole, signed, unsigned
+from frametree.runtime.compiled.vectors import LANES, aligned_empty, prefetch
+from frametree.runtime.tolerances import INHERITED_ROWS
+from frametree.search.criteria.base import Node
+from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.search.state import BinScratch
+from frametree.search.tallies import add_note, note_row
+
+# The node that a tally belongs to, and the units of the ancestor that it was first taken in.
+OWNER = np.dtype(
+    [
+        *((name, "i8") for name in ("start", "stop", "n_sums", "ordered_by")),
+        *(
+            (name, "f8")
+            for name in ("value", "centre", "weight_unit", "amount_unit", "square_unit")
+        ),
+    ]
+)
+HEIGHT, SLOT, IS_STALE, ORDERED_BY = range(4)
+NO_COLUMN = -1
+_COLUMNS_AT_ONCE = 24  # whose bins stay in the cache together
+_COARSER = 4  # times a node's own units are always fine enough
+
+
+class NodeTally(NamedTuple):
+    """One waiting node's, outside any stack."""
+
+    sums: Array
+    owner: Array
+
+
+@passed_whole
+class TallyStack(NamedTuple):
+    sums: Array  # by slot, bin and item
+    owners: Array  # by slot
+    # The slots in use. Then for the open node: its slot, whether it must be tallied afresh, and
+    # the column that its rows are in the order of.
+    state: Array
+    class_slots: Array  # the open node's
+    live_share: Array  # by column: of its bins, those in which a cut could win
+    contenders: Array  # by column: the first and last places whose cuts could tie with its best
+    fewest_rows: int  # a smaller node is sorted
+
+    def tally_of(self, node: Array) -> NodeTally | None:
+        for slot, owner in enumerate(self.owners[: self.state[HEIGHT]]):
+            if (owner["start"], owner["stop"]) == (node["start"], node["stop"]):
+                return NodeTally(self.sums[slot].copy(), owner)
+        return None
+
+
+def tally_width(classes: int) -> int:
+    """The second of two classes has what the first leaves of the weight."""
+    return SUMS + 1 + classes if classes > 2 else LANES
+
+
+def allocate_stack(
+    codes: Codes, classes: int, fewest_rows: int, slots: int, first: NodeTally | None
+) -> TallyStack:
+    sums = aligned_empty(slots, len(codes.values), tally_width(classes))
+    owners, state = np.empty(slots, OWNER), np.zeros(4, np.int64)
+    if first is not None:
+        sums[0], owners[0], state[HEIGHT] = first.sums, first.owner, 1
+    class_slots, live_share = np.empty(classes, np.int64), np.empty(len(codes.shifts))
+    contenders = np.empty((len(codes.shifts), 2), np.int64)
+    return TallyStack(sums, owners, state, class_slots, live_share, contenders, fewest_rows)
+
+
+@helper
+def take_tally(stack: TallyStack, start: int, stop: int) -> bool:
+    """Open a node in the slot that holds its tally. If none does, in a free one."""
+    state, owner = stack.state, stack.owners[max(stack.state[HEIGHT] - 1, 0)]
+    is_held = bool(state[HEIGHT] > 0 and owner["start"] == start and owner["stop"] == stop)
+    state[SLOT] = state[HEIGHT] = state[HEIGHT] - is_held
+    state[IS_STALE], state[ORDERED_BY] = not is_held, owner["ordered_by"] if is_held else NO_COLUMN
+    return is_held
+
+
+@helper
+def in_held_units(stack: TallyStack, node: Node) -> Node:
+    owner = stack.owners[stack.state[SLOT]]
+    return Node(
+        start=node.start, stop=node.stop, weight=node.weight, value=owner["value"],
+        error=node.error, tolerance=node.tolerance, centre=owner["centre"],
+        weight_unit=owner["weight_unit"], amount_unit=owner["amount_unit"],
+        square_unit=owner["square_unit"], n_sums=owner["n_sums"],
+    )  # fmt: skip
+
+
+@helper
+def in_tally_units(criterion: SumCriterion, stack: TallyStack, node: Node) -> Node:
+    """The open node keeps its tally, and so an ancestor's units, unless those are too coarse."""
+    for k in range(len(stack.class_slots)):
+        stack.class_slots[k] = criterion.class_slots[k]
+    if not stack.state[IS_STALE]:
+        held = in_held_units(stack, node)
+        coarser = max(held.weight_unit / node.weight_unit, held.amount_unit / node.amount_unit)
+        is_fine = coarser <= max(_COARSER, INHERITED_ROWS / (node.stop - node.start))
+        if is_fine and held.n_sums == node.n_sums:
+            return held
+    stack.state[IS_STALE] = True
+    return node
+
+
+@helper
+def reserve_slot(stack: TallyStack, node: Node, start: int, stop: int) -> None:
+    """Give a child of this node the next slot."""
+    owner = stack.owners[stack.state[HEIGHT]]
+    stack.state[HEIGHT] += 1
+    owner["start"], owner["stop"], owner["n_sums"] = start, stop, node.n_sums
+    owner["ordered_by"] = stack.state[ORDERED_BY]
+    owner["value"], owner["centre"] = node.value, node.centre
+    owner["square_unit"] = node.square_unit
+    owner["weight_unit"], owner["amount_unit"] = node.weight_unit, node.amount_unit
+
+
+@inline
+def tally_node(
+    criterion: SumCriterion,
+    node: Node,
+    codes: Codes,
+    stack: TallyStack,
+    notes: Array,
+    columns: tuple[int, int],
+) -> None:
+    """Fill the open node's slot from its rows."""
+    own, at = stack.sums[stack.state[SLOT]], criterion.rows.at[node.start : node.stop]
+    _clear(own[_bins_of(codes, columns)].reshape(-1))
+    _add_rows(criterion, node, codes, stack, notes, columns, own, at, signed(1))
+
+
+@inline
+def tally_children(
+    criterion: SumCriterion,
+    node: Node,
+    codes: Codes,
+    stack: TallyStack,
+    notes: Array,
+    columns: tuple[int, int],
+    smaller_rows: Array,
+) -> None:
+    """Fill the slots that were reserved: none, the larger child's, or both children's."""
+    slot = stack.state[SLOT]
+    reserved, larger = stack.state[HEIGHT] - slot, stack.sums[slot]
+    if reserved == 1:
+        _add_rows(criterion, node, codes, stack, notes, columns, larger, smaller_rows, signed(-1))
+    elif reserved == 2:
+        smaller, bins = stack.sums[slot + 1], _bins_of(codes, columns)
+        taken, kept = smaller[bins].reshape(-1), larger[bins].reshape(-1)
+        _clear(taken)
+        _add_rows(criterion, node, codes, stack, notes, columns, smaller, smaller_rows, signed(1))
+        for i in range(len(kept)):
+            kept[i] -= taken[i]
+
+
+@inline
+def _bins_of(codes: Codes, columns: tuple[int, int]) -> slice:
+    return slice(codes.first_bin[columns[0]], codes.first_bin[columns[1]])
+
+
+@inline
+def _clear(items: Array) -> None:
+    for i in range(len(items)):
+        items[i] = 0
+
+
+@helper
+def _add_rows(
+    criterion: SumCriterion,
+    node: Node,
+    codes: Codes,
+    stack: TallyStack,
+    notes: Array,
+    columns: tuple[int, int],
+    sums: Array,
+    at: Array,
+    sign: int,
+) -> None:
+    for start in range(0, len(at), len(notes)):
+        rows = at[start : start + len(notes)]
+        for i in range(len(rows)):
+            prefetch(codes.by_row[rows[i], columns[0] : columns[1]])
+            note_row(notes[i], criterion, node, stack.class_slots, rows[i], sign)
+        for column in range(columns[0], columns[1], _COLUMNS_AT_ONCE):
+            _add_notes(sums, codes, rows, notes, column, min(column + _COLUMNS_AT_ONCE, columns[1]))
+
+
+@inline
+def _add_notes(sums: Array, codes: Codes, rows: Array, notes: Array, first: int, last: int) -> None:
+    # Row by row, since neighbouring rows often share a bin, and each would wait for the last.
+    first_bin, shifts = codes.first_bin[first:last], codes.shifts[first:last]
+    for i in range(len(rows)):
+        own, note = codes.by_row[rows[i], first:last], notes[i]
+        for column in range(len(own)):
+            add_note(
+                sums[unsigned(first_bin[column] + (own[column] >> (shifts[column] & 15)))], note
+            )
+
+
+@helper
+def accumulate_bins(node: Node, sums: Array, bins: BinScratch) -> int:
+    """Fill `before` and `bin_at`, with no branch on whether a bin is empty. Returns the places."""
+    before, bin_at = bins.before, bins.bin_at
+    used = rows = squares = weight = amount = 0
+    for index in range(len(sums)):
+        own, after = sums[index], before[unsigned(used + 1)]
+        rows, squares = rows + own[0], squares + own[1]
+        weight, amount = weight + own[2], amount + own[3]
+        bin_at[unsigned(used)] = index
+        used += own[COUNT] > 0
+        after[0], after[1], after[2], after[3] = rows, squares, weight, amount
+    for k in range(LANES, SUMS + 1 + node.n_sums):
+        for place in range(used):
+            if k < sums.shape[1]:
+                before[place + 1, k] = before[place, k] + sums[unsigned(bin_at[place]), k]
+            else:
+                before[place + 1, k] = before[place + 1, SUMS] - before[place + 1, SUMS + 1]
+    return used
