@@ -6,8 +6,9 @@ import polars as pl
 
 from frametree.encode.roles import open_for_fit
 from frametree.explain.candidates import candidates
-from frametree.learn.build import build_model, common_levels
+from frametree.learn.build import build_model, common_levels, estimated_columns, split_columns
 from frametree.learn.plan import grow_and_prune
+from frametree.model.figures import routed
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.runtime.progress import Progress
 from frametree.search.trainers import open_trainer
@@ -30,7 +31,7 @@ def fit(data: Data, options: Options) -> Tree:
     [0] all rows: 4 rows
     ├─ [1] area ≤ 65: 2 rows → 500
     └─ [2] area > 65: 2 rows → 900
-    Cross-validated R² 1.000.
+    Cross-validated R² 1.000 on random folds.
     """
     source = open_source(located(data, options.storage_options))
     source, roles, options = open_for_fit(source, options)
@@ -38,10 +39,13 @@ def fit(data: Data, options: Options) -> Tree:
         Progress(options.progress) as progress,
         open_trainer(source, roles, options, progress) as trainer,
     ):
-        fitted, encoding = grow_and_prune(trainer, options), trainer.encoding
-        levels = common_levels(fitted.grown, encoding, trainer.total)
-    del trainer  # and with it the rows, before the node table takes its room
-    return Tree(build_model(*fitted, levels, encoding, options).trimmed())
+        (grown, tuning), encoding = grow_and_prune(trainer, options), trainer.encoding
+        by_leaves = routed(trainer.total, grown.router(encoding))
+        named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
+        levels = common_levels(grown, encoding, trainer.total)
+    del trainer, by_leaves  # and with them the rows, before the node table takes its room
+    named |= split_columns(grown, encoding)
+    return Tree(build_model(grown, named, tuning, levels, encoding, options).trimmed())
 
 
 def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:

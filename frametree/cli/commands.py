@@ -11,7 +11,6 @@ import pyarrow as pa
 import frametree
 from frametree.cli import stdout
 from frametree.model.frames import check_nothing_overwritten
-from frametree.model.labelled import default_metric
 from frametree.model.storage import check_replaceable
 from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
@@ -179,7 +178,7 @@ def score(given: Any) -> None:
     tree = _tree(given)
     found = tree.score(_data(given), given.metric)
     if given.format == "json":
-        metric = given.metric or default_metric(tree._model)
+        metric = given.metric or tree._model.kind.default_metric
         stdout.write_json({"metric": metric, "score": found})
     else:
         stdout.write(str(found))

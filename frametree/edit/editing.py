@@ -120,7 +120,7 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     rows = sample.encode(options, reached, whole.encoding.regressors)
     with Progress(options.progress) as progress, Workers(options.threads) as workers:
         trainer = InMemory(rows.block, rows.encoding, rows.criterion, options, workers, progress)
-        grown = grow_and_prune(trainer, options).grown
+        grown, _ = grow_and_prune(trainer, options)
     branch = skeleton_of(grown, trainer.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
 

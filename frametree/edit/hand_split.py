@@ -10,8 +10,8 @@ from frametree.edit.given_cut import given_test
 from frametree.edit.node_statistics import measure_nodes
 from frametree.edit.sample import Encoded
 from frametree.edit.skeleton import skeleton, skeleton_of, with_levels
-from frametree.encode.keys import MISSING, float_keys
 from frametree.features.feature import Feature
+from frametree.features.keys import MISSING, float_keys
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.model import Model

@@ -54,9 +54,9 @@ def by_leaves(model: Model, leaves: int) -> Model:
 def by_validation(model: Model, data: Data) -> Model:
     header = model.header
     block = read_labelled(model, data).as_in_the_fit(model)
-    if header.classes and block.target.max() < 0:
+    if len(model.kind.labels) and block.target.max() < 0:
         raise FrametreeError(
-            f"No validation row has one of the tree's classes, {listing(model.classes)}. "
+            f"No validation row has one of the tree's classes, {listing(model.kind.labels)}. "
             f"Check the labels in {header.target.name!r}."
         )
     (sums,) = sums_along_paths(model.shape, model.encoder.router, [model.leaves.loss], 1.0, block)

@@ -1,5 +1,6 @@
 """Take every count and estimate of a tree from rows, and leave its splits as they are."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +10,13 @@ from frametree.edit.node_statistics import measure_nodes
 from frametree.edit.sample import Sample
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.encode.keys import MISSING
 from frametree.features.feature import Feature
-from frametree.learn.build import build_model, common_levels
+from frametree.features.keys import MISSING
+from frametree.learn.build import build_model, common_levels, estimated_columns
 from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
-from frametree.model.figures import Total
 from frametree.model.grown import Grown
-from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
 from frametree.model.shape import Shape
 from frametree.model.table import SPLIT_COLUMNS
 from frametree.model.walk import TEST
@@ -27,8 +27,8 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     header, shape = sample.model.header, skeleton.shape
     has_parts = any(skeleton.columns[name].part for name in skeleton.split_features)
     block, encoding, options = encoded = sample.whole(calendar=has_parts)
-    router, keys = skeleton.encoder.router, skeleton.encoder.keys(sample.frame)
-    nodes, summary, order = measure_nodes(encoded, shape, router.leaves(keys).astype(np.int64))
+    leaf = leaf_ids(skeleton, sample.frame)
+    nodes, summary, order = measure_nodes(encoded, shape, leaf)
     counts = np.bincount(skeleton.tests["node"].to_numpy(), minlength=len(nodes))
     nodes["first_test"], nodes["n_tests"] = counts.cumsum() - counts, counts
     tests = _tests(skeleton, encoding)
@@ -37,18 +37,17 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     stand_in = _nearest_with_rows(shape, nodes)
     for name in ("weight", "value", "error"):
         nodes[name] = nodes[name][stand_in]
-    grown = Grown(shape, nodes, tests, np.empty(0, np.int64), summary[stand_in], router)
-    total = _total_over(replace(block, keys=keys))
-    kind = leaves_for(header.task, header.leaf)
-    (leaves,) = kind.estimate(grown, encoding, [header.tuning.shrinkage], options)
-    leaves = leaves.completed(grown, encoding, total)
-    figures = leaves.figures(grown, encoding, total)
+    grown = Grown(shape, nodes, tests, np.empty(0, np.int64), summary[stand_in])
 
-    splits = skeleton.table.select(*SPLIT_COLUMNS).to_dict()
-    splits["missing_rows"] = _missing_rows(grown, block, order)
+    def by_leaves(measure: Callable[[Array, Block], Array], combine: object = None) -> Array:
+        return measure(leaf, block)
+
+    named = estimated_columns(grown, encoding, header.tuning.shrinkage, options, by_leaves)
+    named |= skeleton.table.select(*SPLIT_COLUMNS).to_dict()
+    named["missing_rows"] = _missing_rows(grown, block, order)
     tuning = replace(header.tuning, path=None)
-    levels = common_levels(grown, encoding, _total_over(block))
-    built = build_model(grown, leaves, figures, tuning, levels, encoding, options, splits)
+    levels = common_levels(grown, encoding, lambda measure: measure(block))
+    built = build_model(grown, named, tuning, levels, encoding, options)
     header = replace(
         header,
         columns=tuple(
@@ -62,13 +61,9 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
         is_edited=True,
         notes=built.header.notes,
     )
-    estimates = ["value", *kind.table_columns]
+    estimates = ["value", *built.leaves.table_columns]
     table = _with_empty_nodes(built.table, estimates, stand_in, len(header.classes))
     return Model(table, header).trimmed()
-
-
-def _total_over(block: Block) -> Total:
-    return lambda measure, combine=None: measure(block)
 
 
 def _tests(skeleton: Model, encoding: Encoding) -> Array:

@@ -62,8 +62,7 @@ class Sample:
         return rows
 
     def options(self, **changes: Any) -> Options:
-        places = range(len(self.model.header.classes))
-        return options_from(**options_of(self.model, places) | changes)
+        return options_from(**options_of(self.model, by_place=True) | changes)
 
     def whole(self, calendar: bool = False) -> Encoded:
         """All rows, with the leaf size and shrinkage that the fit chose, and so with no folds."""
@@ -103,7 +102,7 @@ class Sample:
         encoding = replace(encoding, regressors=regressors or encoding.regressors)
         block = recode(block, profile, encoding, np.zeros(max(count, 1), np.int64))
         if encoding.classes:
-            labels = self.model.classes.cast(self.model.table["value"].dtype)
+            labels = self.model.kind.labels.cast(self.model.table["value"].dtype)
             encoding = replace(
                 encoding,
                 classes=replace(encoding.classes, labels=labels, focus=header.focus),
@@ -123,7 +122,8 @@ class Sample:
 def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
-    wanted = [*columns, header.target, *amount_columns(model, "weight", "exposure", "count")]
+    wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
+    wanted += model.kind.further
     source = open_source(
         data, [*wanted, *(Feature(name, "category") for name in fold_columns)], with_target=True
     )
@@ -153,7 +153,7 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
             _LABEL_DTYPES[column.label_type],
             column,
         )
-    if not header.options["exposure"]:
+    if not model.kind.further:
         found = labelled.block.target[has_weight]
         typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
     own = Source(

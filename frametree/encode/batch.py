@@ -8,18 +8,18 @@ import numpy as np
 import polars as pl
 
 from frametree.encode.folds import value_hashes
-from frametree.encode.keys import MISSING, KeyStore, float_keys, integer_keys, level_keys
-from frametree.encode.roles import Roles, check_amounts
-from frametree.encode.target import TargetProfile, as_numbers, encode_target, without_nan
+from frametree.encode.roles import Roles
+from frametree.encode.target import TargetProfile, encode_target
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
+from frametree.features.keys import MISSING, KeyStore, float_keys, integer_keys, level_keys
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers
+from frametree.targets.amounts import read_weights
 from frametree.text.levels import Matching, matching_for, merged
-from frametree.text.parsing import by_distinct
 
 MAX_FOLDS = 100
 _THREADED_ROWS = 100_000
@@ -36,6 +36,7 @@ class Block:
     weight: Array
     fold: Array  # a column for each way of making folds; empty unless the fit cross-validates
     regressors: Array  # float64, a column of the array per regressor
+    recorded: Array = field(default_factory=lambda: np.empty(0))  # see `Recoded`; often empty
 
     def __len__(self) -> int:
         return len(self.target)
@@ -58,6 +59,7 @@ class Block:
             self.weight[rows],
             self.fold[rows],
             self.regressors[rows],
+            self.recorded[rows],
         )
 
     def take(self, rows: Array) -> "Block":
@@ -67,6 +69,7 @@ class Block:
             self.weight[rows],
             self.fold[rows] if len(self.fold) else self.fold,
             self.regressors.take(rows, axis=0),
+            self.recorded[rows] if len(self.recorded) else self.recorded,
         )
 
 
@@ -116,17 +119,18 @@ def encode_batch(
     store: KeyStore | None = None,
     is_whole: bool = True,
 ) -> tuple[Block, Profile]:
-    labels = known_labels(roles.target, frame.get_column(roles.target.name))
+    labels = roles.kind.known(frame)
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
     weight = read_weights(frame, roles.weight, labelled)
     if roles.count:
         weight *= frame.get_column(roles.count).to_numpy()
-    if roles.exposure:
-        rates, exposure = read_rates(frame, roles.target.name, roles.exposure)
-        frame, weight = frame.with_columns(rates.alias(roles.target.name)), weight * exposure
+    recoded, exposure, recorded = roles.kind.recode(frame, labels, weight)
+    weight = weight if exposure is None else weight * exposure
     kept = labelled & (weight > 0)
     rows = None if kept.all() else np.flatnonzero(kept)
-    weight = weight if rows is None else weight[rows]
+    if rows is not None:
+        weight, recoded = weight[rows], recoded.gather(rows)
+        recorded = recorded[rows] if len(recorded) else recorded
     np.maximum(weight, _LIGHTEST, out=weight)
 
     def values_of(column: Feature) -> pl.Series:
@@ -154,7 +158,7 @@ def encode_batch(
         distinct = kept_in.keep(index, levels)
         return vocabulary, missing, _whole_span(values, distinct)
 
-    target, target_profile = encode_target(roles.target.name, values_of(roles.target), weight, task)
+    target, target_profile = encode_target(roles.target.name, recoded, weight, task)
     matchers: dict[int, Matching] = {}
     level_rows: dict[int, Array] = {}
     kept_in = store or KeyStore()
@@ -179,14 +183,7 @@ def encode_batch(
         fold, profile.fold_labels = _encode_folds(roles.fold.name, values_of(roles.fold))
     regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
     profile.regressors = _profile_regressors(regressors, weight)
-    return Block(kept_in.keys, target, weight, fold, regressors), profile
-
-
-def known_labels(target: Feature, values: pl.Series) -> pl.Series:
-    """Null wherever the target is missing."""
-    if values.dtype != pl.String or not (target.has_text_levels and target.matcher.trims):
-        return without_nan(values)
-    return values.alias("").set(by_distinct(values, target.matcher.keys).is_null(), None)
+    return Block(kept_in.keys, target, weight, fold, regressors, recorded), profile
 
 
 def _level_rows(keys: Array, levels: int) -> Array:
@@ -206,39 +203,6 @@ def respell(keys: Array, spellings: pl.Series, shown: pl.Series) -> pl.Series:
     levels = shown.drop_nulls().unique().sort()
     keys[:] = np.append(level_keys(shown, pl.Enum(levels)), MISSING)[np.minimum(keys, len(shown))]
     return levels
-
-
-def read_weights(
-    frame: pl.DataFrame, name: str | None, labelled: Array, role: str = "weight"
-) -> Array:
-    if name is None:
-        return np.ones(frame.height)
-    values = frame.get_column(name).alias("")
-    check_amounts(role, name, values.dtype)
-    weight = values.cast(pl.Float64).to_numpy(writable=True)
-    bad = labelled & ~(np.isfinite(weight) & (weight >= 0))
-    if bad.any():
-        value = weight[bad][0]
-        raise FrametreeError(
-            f"The {role} column {name!r} holds {'a null' if np.isnan(value) else value}. "
-            "It must be finite and not negative; 0 drops a row."
-        )
-    return weight
-
-
-def read_rates(frame: pl.DataFrame, counts: str, exposures: str) -> tuple[pl.Series, Array]:
-    """Each row's count over its exposure, and the exposure, which is then its weight."""
-    count = as_numbers(counts, without_nan(frame.get_column(counts)))
-    exposure = read_weights(frame, exposures, ~np.isnan(count), "exposure")
-    if (count < 0).any():
-        raise FrametreeError(
-            f"exposure= needs counts, and {counts!r} holds the negative value {np.nanmin(count):g}."
-        )
-    if ((exposure == 0) & (count > 0)).any():
-        raise FrametreeError(
-            f"Some rows have events in {counts!r} but 0 in {exposures!r}. Mend or drop them."
-        )
-    return pl.Series(count / np.where(exposure > 0, exposure, 1), nan_to_null=True), exposure
 
 
 def _whole_span(values: pl.Series, distinct: Array | None) -> tuple[float, float] | None:

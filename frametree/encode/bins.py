@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, kernel, unsigned
 from frametree.runtime.compiled.vectors import count_below
 

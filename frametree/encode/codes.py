@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.bins import SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
-from frametree.encode.keys import MISSING, KeyStore
+from frametree.features.keys import MISSING, KeyStore
 from frametree.runtime.compiled import Array, inline, kernel, passed_whole, signed, unsigned
 from frametree.runtime.workers import Workers
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,16 @@ import polars as pl
 from frametree.encode import target as targets
 from frametree.encode.batch import MAX_FOLDS, Block, Profile, merge_levels
 from frametree.encode.folds import random_folds, shuffled
-from frametree.encode.keys import MISSING, level_keys
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile
 from frametree.features.feature import Feature
+from frametree.features.keys import MISSING, level_keys
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
+from frametree.targets import Target
+from frametree.targets.classes import Classes
+from frametree.targets.labels import cost_matrix
 from frametree.text.levels import Matching, matching_for, merged, with_case_of
 
 Levels = dict[int, tuple[pl.Series, Array | None]]  # by feature, with the rows of each spelling
@@ -26,11 +30,10 @@ _WEIGHT_RANGE = (1e-50, 1e50)  # of the heaviest row
 
 
 @dataclass(frozen=True)
-class Classes:
+class ClassWeights:
     labels: pl.Series
     weights: Array
     costs: tuple[tuple[int, int, float], ...]
-    cost_matrix: Array | None
     priors: Array
     search_weight: float
     focus: int | None
@@ -56,7 +59,7 @@ class Encoding:
     task: Task
     criterion: str
     target_centre: float  # the middle of its range, from which sums lose no digits to an offset
-    classes: Classes | None
+    classes: ClassWeights | None
     regressors: Regressors
     directions: Array  # by feature: 1 or -1 where it is monotone, else 0
     pools_rare: Array  # by feature: whether the guard moves its rare levels as one
@@ -74,6 +77,17 @@ class Encoding:
     @property
     def n_classes(self) -> int:
         return len(self.classes.labels) if self.classes else 0
+
+    @cached_property
+    def kind(self) -> Target:
+        kind, classes = self.roles.kind, self.classes
+        options = {**kind.options, "criterion": self.criterion}
+        if classes is None:
+            return replace(kind, options=options)
+        labels = own_labels(classes.labels, self.roles.label_dtype)
+        return Classes(
+            kind.column, options, {}, labels, classes.weights, classes.costs, classes.focus
+        )
 
     @property
     def counted_rows(self) -> int:
@@ -185,7 +199,9 @@ def _with_labels_merged(roles: Roles, profiles: list[Profile]) -> tuple[Roles, l
         assert own.labels is not None
         return replace(own, labels=own.labels.replace_strict(spellings, shown))
 
-    return replace(roles, target=target), [replace(p, target=respelled(p.target)) for p in profiles]
+    return replace(roles, kind=replace(roles.kind, column=target)), [
+        replace(p, target=respelled(p.target)) for p in profiles
+    ]
 
 
 def class_rows(profile: Profile, encoding: Encoding) -> Array:
@@ -285,7 +301,7 @@ def _with_whole_days(columns: Iterable[Feature]) -> tuple[Feature, ...]:
 
 def _classes(
     labels: pl.Series, profiles: Sequence[Profile], roles: Roles, options: Options
-) -> Classes:
+) -> ClassWeights:
     if options.monotone and len(labels) > 2:
         raise FrametreeError(
             f"monotone= needs regression or two classes, and the target has {len(labels)}."
@@ -295,14 +311,13 @@ def _classes(
     weight = np.sum([_by_class(p.target.labels, labels, p.target.weight) for p in profiles], axis=0)
     names = own_labels(labels, roles.label_dtype).to_list()
     costs = targets.cost_entries(options, names)
-    matrix = targets.cost_matrix(costs, len(names))
+    matrix = cost_matrix(costs, len(names))
     weights = targets.class_weights(options, names, weight)
     priors = targets.altered_priors(matrix, names)
-    return Classes(
+    return ClassWeights(
         labels,
         weights,
         costs,
-        matrix,
         priors,
         float(weight @ (weights * priors)),
         targets.focus_class(options, names, weight),

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from frametree.encode.keys import MISSING
 from frametree.features.feature import Feature
+from frametree.features.keys import MISSING
 from frametree.features.labels import as_labels
 from frametree.features.reading import read
 from frametree.runtime.compiled import Array, helper, kernel, signed, unsigned

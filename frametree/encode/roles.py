@@ -17,6 +17,8 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.source import Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit
+from frametree.targets import Target, target_for
+from frametree.targets.amounts import check_amounts
 from frametree.text.levels import found_names, matching_for_classes, name_key
 
 MAX_COLUMNS = 100_000
@@ -25,9 +27,8 @@ MAX_REGRESSORS = 500
 
 @dataclass(frozen=True)
 class Roles:
-    target: Feature
+    kind: Target  # for classes, only as far as reading goes
     weight: str | None
-    exposure: str | None
     fold: Feature | None
     count: str | None
     groups: str | None
@@ -42,6 +43,10 @@ class Roles:
     notes: tuple[str, ...]
     took_counts: bool = False  # from weights, unasked
     part: int = 1  # with counts: the most rows that one stands for
+
+    @property
+    def target(self) -> Feature:
+        return self.kind.column
 
     def has_spellings(self, column: Feature) -> bool:
         """Whether several values may be one level. A categorical declares its own."""
@@ -74,7 +79,7 @@ def open_for_fit(source: Source, options: Options) -> tuple[Source, Roles, Optio
     options = with_own_names(options, source)
     source, roles = assign_roles(source, options)
     names = list(roles.dtypes)
-    if options.count is None and roles.weight and not roles.exposure:
+    if options.count is None and roles.weight and not roles.kind.further:
         source, are_counts = is_group_by(source, names, options)
         if are_counts:
             options = replace(options, count=roles.weight, weight=None)
@@ -167,9 +172,8 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     units = (describe(str(name)) for name in hidden)
     features += tuple(c if c.is_temporal else Feature(c.source, "number") for c in units)
     return source, Roles(
-        target=_as_target(describe(target), source),
+        kind=target_for(_as_target(describe(target), source), options.saved(), {}),
         weight=weight,
-        exposure=exposure,
         count=count,
         groups=groups,
         ids=tuple(ids),
@@ -188,11 +192,6 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
 def _by_name(name: str) -> tuple[str, str]:
     """Ties are settled alike whether or not a loader has stripped the names."""
     return name.strip(), name
-
-
-def check_amounts(role: str, name: str, dtype: pl.DataType) -> None:
-    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-        raise FrametreeError(f"The {role} column {name!r} is {dtype}, not numbers.")
 
 
 def _calendar_parts(

@@ -1,6 +1,6 @@
 """The target: its task, its classes and their weights and costs."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,12 @@ import polars as pl
 from frametree.options import CRITERIA, Options, Task
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
-from frametree.runtime.tolerances import SUM_TIE
-from frametree.text.one_value import level_key
+from frametree.targets.amounts import as_numbers
+from frametree.targets.labels import class_place, needs_label, rarer_class, yes_class
 
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
 _ROWS_PER_CODE = 5
-_YES = {"1", "yes", "y", "ja", "oui", "si", "sí", "sim"}
 _MOST_COUNTED = 2**16  # whole numbers below this are tallied in a table, with no sort
 
 
@@ -29,26 +28,6 @@ class TargetProfile:
     labels: pl.Series | None = None
     rows: Array | None = None
     weight: Array | None = None
-
-
-def without_nan(values: pl.Series) -> pl.Series:
-    values = values.alias("")
-    has_nan = values.dtype.is_float() and np.isnan(values.to_numpy()).any()
-    return values.fill_nan(None) if has_nan else values
-
-
-def as_numbers(name: str, values: pl.Series) -> Array:
-    if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
-        raise FrametreeError(
-            f"The target {name!r} is {values.dtype}, and regression needs numbers. "
-            'Convert it, or fit with task="classification".'
-        )
-    numbers = values.cast(pl.Float64).to_numpy(writable=True)
-    if np.isinf(numbers).any():
-        raise FrametreeError(
-            f"The target {name!r} holds an infinite value. Drop those rows or make them null."
-        )
-    return numbers
 
 
 def encode_target(
@@ -176,43 +155,6 @@ def focus_class(options: Options, classes: Sequence[Any], totals: Array) -> int 
     return rarer_class(totals)
 
 
-def yes_class(classes: Sequence[Any]) -> int | None:
-    """Of two classes, the one that is True, 1 or a word for yes."""
-    if len(classes) != 2:
-        return None
-    keys = [*map(_label_key, classes)]
-    is_yes = [key in _YES or (key == "t" and "f" in keys) for key in keys]
-    return is_yes.index(True) if sum(is_yes) == 1 else None
-
-
-def rarer_class(totals: Array) -> int | None:
-    """Of two classes. The last, on a tie."""
-    return int(totals[1] <= totals[0] * (1 + SUM_TIE)) if len(totals) == 2 else None
-
-
-def needs_label(what: str, classes: Sequence[Any]) -> FrametreeError:
-    return FrametreeError(
-        f"{what} needs label=, one of {listing(classes)}, so that a retrain cannot change which "
-        "class it means."
-    )
-
-
-def class_place(label: object, classes: Sequence[Any], loosely: bool = True) -> int:
-    """The class that equals the label, or else the only one that it is a spelling of."""
-    if isinstance(label, Hashable) and label in classes:
-        return classes.index(label)
-    keys: list[Callable[[Any], str]] = [str, lambda x: level_key(str(x), False, False), _label_key]
-    for key in keys if loosely else keys[:1]:
-        if len(fits := [k for k, own in enumerate(classes) if key(own) == key(label)]) == 1:
-            return fits[0]
-    raise FrametreeError(f"There is no class {label!r}. The classes are {listing(classes)}.")
-
-
-def _label_key(label: object) -> str:
-    key = level_key(str(label), True, True)
-    return {"true": "1", "false": "0"}.get(key, key)
-
-
 def class_weights(options: Options, classes: list[Any], totals: Array) -> Array:
     if options.class_weight == "balanced":
         even = totals.sum() / np.count_nonzero(totals)
@@ -238,15 +180,6 @@ def cost_entries(options: Options, classes: list[Any]) -> tuple[tuple[int, int, 
         places = (_class_index("costs", label, classes) for label in (true, predicted))
         entries.append((next(places), next(places), float(cost)))
     return tuple(sorted(entries))
-
-
-def cost_matrix(entries: Sequence[tuple[int, int, float]], n_classes: int) -> Array | None:
-    if not entries:
-        return None
-    matrix = 1 - np.eye(n_classes)
-    for true, predicted, cost in entries:
-        matrix[true, predicted] = cost
-    return matrix
 
 
 def altered_priors(costs: Array | None, classes: list[Any]) -> Array:

@@ -1,7 +1,6 @@
 """The words in a picture: short, rounded, and measured so that they fit."""
 
 import functools
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from frametree.explain.plain import level_text, words
 from frametree.explain.remarks import score_text
 from frametree.model.model import Model
 from frametree.model.split import Test
-from frametree.runtime.wording import either, number_text, printable
+from frametree.runtime.wording import either, number_text, shorten, width_of
 
 _LISTED_WIDTH = 13  # ems
 
@@ -22,34 +21,6 @@ class Caption(NamedTuple):
     name: str
     condition: str
     full: str
-
-
-def width_of(text: str) -> float:
-    """In ems, and generous, since the reader's font is unknown."""
-    return sum(map(_width_of_letter, text))
-
-
-def _width_of_letter(letter: str) -> float:
-    if unicodedata.east_asian_width(letter) in "WF" or letter in "mwMW%@≤…":
-        return 1.0
-    return 0.36 if letter in "iljtfr.,:;'()| " else 0.74 if letter.isupper() else 0.63
-
-
-def shorten(text: str, ems: float) -> str:
-    """Cut from the middle, since long names tend to differ at their ends."""
-    text = printable(text)
-    keep = min(len(text), int(3 * ems))
-    while width_of(short := _ends(text, keep)) > ems:
-        keep -= 1
-    return short
-
-
-def _ends(text: str, keep: int) -> str:
-    return (
-        text
-        if keep == len(text)
-        else text[: keep - keep // 3] + "…" + text[len(text) - keep // 3 :]
-    )
 
 
 def caption(model: Model, node: int) -> Caption:

@@ -21,7 +21,7 @@ def averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame)
     unknown = [j for j, column in model.regressors().items() if column.name in others]
     seen, seen_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
     leaves, weight, router = model.leaves, model.array("weight"), model.encoder.router
-    total = np.zeros((grid.height, max(len(model.classes), 1)))
+    total = np.zeros((grid.height, max(len(model.kind.labels), 1)))
     waiting = [(0, np.arange(grid.height), 1.0)]
     while waiting:
         node, at, share = waiting.pop()

@@ -3,19 +3,18 @@
 Rows flow from left to right in ribbons as wide as their share, into a table of the leaves.
 """
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from frametree.explain.captions import caption, shorten, width_of
+from frametree.explain.captions import caption
+from frametree.explain.observing import in_training
 from frametree.explain.outline import shown_nodes, shown_splits, top_note
 from frametree.explain.plain import plain_rules
-from frametree.explain.remarks import deciding_text, leaf_columns, rated_class
-from frametree.explain.tally import training_tally
+from frametree.explain.remarks import leaf_columns
 from frametree.model.model import Model
-from frametree.runtime.wording import percent_text, printable
+from frametree.runtime.wording import PICTURE_DIGITS, percent_text, printable, shorten, width_of
 from frametree.sources.inputs import Data
 
 FONT = 12
@@ -24,9 +23,7 @@ PALETTE = ("#3f8ed0", "#e8913a", "#3fae84", "#c96ab1", "#d6b92e", "#8778dc", "#d
 OTHER = "#8f959c"
 SCALE = ("#3f8ed0", "#a9adb3", "#e8763a")
 _MOST_DEPTH = 7
-_DIGITS = 4
 _TRUNK, _THINNEST, _LINE, _BEND, _BAR, _GAP = 34, 1.2, 14, 34, 96, 18
-_EQUATION_EMS, _EQUATION_LINES = 27, 3
 
 
 class Ribbon(NamedTuple):
@@ -80,6 +77,15 @@ def class_colours(model: Model) -> dict[int, str]:
     return dict(zip(sorted(heaviest.tolist()), PALETTE, strict=False))
 
 
+def legend(model: Model) -> list[tuple[str, str]]:
+    """The name and the colour of each stripe, if ribbons have stripes."""
+    labels = model.kind.labels
+    entries = [(shorten(str(labels[k]), 20), colour) for k, colour in class_colours(model).items()]
+    return entries + [(f"{len(labels) - len(entries):,} more", OTHER)] * (
+        len(labels) > len(entries)
+    )
+
+
 def draw(
     model: Model, max_leaves: int, data: Data = None, label: object = None, node: int = 0
 ) -> Drawing:
@@ -89,14 +95,11 @@ def draw(
 
 class _Painter:
     def __init__(self, model: Model, max_leaves: int, data: Data, label: object, root: int) -> None:
-        self._model, self._drawing, self._shades = model, Drawing(), model.leaves.shades()
-        self._training, self._rated = training_tally(model, label), rated_class(model, label)
+        self._model, self._drawing = model, Drawing()
+        self._shades = model.kind.mix(model.table, model.leaves.averages(), label)
+        self._training, self._rated = in_training(model, label), model.kind.rated(label)
         self._columns = leaf_columns(model, self._training, data, label)
-        self._label, self._first_class = label, None
-        if (shown := model.leaves.shown_classes(label)) is not None and self._rated is not None:
-            totals = model.leaves.class_totals()
-            self._shades = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
-            self._first_class = int(shown[0])
+        self._first_class = model.kind.followed(label)
         shape, self._root = model.shape, root
         self._open = shown_splits(model, root, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
         self._nodes = shown_nodes(model, root, self._open)
@@ -104,7 +107,7 @@ class _Painter:
         self._rows, self._below = model.array("rows"), shape.sum_up(shape.is_leaf).astype(int)
         self._thickness = np.maximum(_TRUNK * self._rows / (self._rows[root] or 1), _THINNEST)
         self._colours = class_colours(model)
-        self._lines = {node: self._prediction_lines(node) for node in self._ends}
+        self._lines = {node: model.leaves.picture_lines(node, label) for node in self._ends}
         self._y: dict[int, float] = {}
         self._x = {root: 14.0 if self._rated is None else 54.0}  # where each node's ribbon ends
 
@@ -158,7 +161,7 @@ class _Painter:
         if self._rated is not None:
             y, text = (
                 self._y[node] + self._thickness[node] / 2,
-                percent_text(self._training.observed[node]),
+                percent_text(self._training.mean[node]),
             )
             self._drawing.labels.append(
                 Label(self._x[node] - 6, y + _LINE - 1, text, ends_at_x=True)
@@ -175,7 +178,7 @@ class _Painter:
 
     def _standing(self, node: int) -> float:
         """From 0 for the least value shown to 1 for the greatest."""
-        values, own = self._shades[self._nodes], self._shades[node]
+        values, own = self._shades[self._nodes, 0], self._shades[node, 0]
         return float((own - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
 
     def _flow(self, node: int, x: float, top: float, bend_x: float) -> None:
@@ -186,30 +189,10 @@ class _Painter:
             self._drawing.ribbons.append(ribbon)
             top, end_top = top + thickness, end_top + thickness
 
-    def _prediction_lines(self, node: int) -> list[str]:
-        terms = self._model.leaves.terms(node, _DIGITS)
-        if not self._model.leaves.has_equations:
-            is_long = not self._colours and re.fullmatch(r"-?\d{5,}", terms[0])
-            why = self._rated and deciding_text(self._model, node, self._label)
-            value = shorten(f"{int(terms[0]):,}" if is_long else terms[0], 14)
-            return [value, shorten(why, 22)] if why else [value]
-        terms = [shorten(term.replace(" * ", " × "), _EQUATION_EMS) for term in terms]
-        lines = [terms[0]]
-        for index, term in enumerate(terms[1:], 1):
-            if width_of(f"{lines[-1]} {term}") <= _EQUATION_EMS:
-                lines[-1] += f" {term}"
-            elif len(lines) < _EQUATION_LINES:
-                lines.append(term)
-            else:
-                lines[-1] += f" + {len(terms) - index} more"
-                break
-        return lines
-
     def _table(self, left: float) -> None:
         drawing, leaves = self._drawing, self._model.leaves
-        is_linear, has_classes = leaves.has_equations, bool(self._colours)
         title = shorten(self._model.header.target.name, 14)
-        texts = [title, *(line for lines in self._lines.values() for line in lines)]
+        texts = [title, *(line for lines in self._lines.values() for line, _ in lines)]
         bar = left + 8 + FONT * max(map(width_of, texts)) + _GAP
         edges, edge = [], bar + _BAR
         for heading, cell in self._columns.items():
@@ -217,20 +200,18 @@ class _Painter:
             edges.append(edge)
             drawing.labels.append(Label(edge, _LINE, heading, muted=True, ends_at_x=True))
         note = edge + _GAP
-        scale = "class mix" if has_classes else "mean, low to high" if is_linear else "low to high"
         drawing.labels += [
             Label(left + 8, _LINE, title, muted=True),
-            Label(bar, _LINE, scale, muted=True),
+            Label(bar, _LINE, leaves.gauge_title(), muted=True),
             Label(note, _LINE, "node", muted=True),
         ]
         drawing.bar(left + 8, _LINE + 7, note + 32 - left - 8, 1, OTHER, 0.5)
         for node in self._ends:
             y, lines = self._y[node], self._lines[node]
             drawing.bar(self._x[node], y, left - self._x[node], 1, OTHER, 0.35)
-            for index, line in enumerate(lines):
+            for index, (line, is_bold) in enumerate(lines):
                 baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
-                tip = printable(leaves.text(node, _DIGITS))
-                is_bold = not (is_linear or index)
+                tip = printable(leaves.text(node, PICTURE_DIGITS))
                 drawing.labels.append(Label(left + 8, baseline, line, bold=is_bold, tip=tip))
             self._gauge(node, bar, y)
             text = f"{node}" + (f" ({self._below[node]:,} leaves)" if self._below[node] > 1 else "")

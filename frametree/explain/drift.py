@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.features.reading import read
 from frametree.model.arrow_columns import null_where
 from frametree.model.labelled import labelled_in, open_labelled
@@ -71,8 +71,6 @@ def training_errors(model: Model) -> Array:
 
     Rows count by their own weights, and not by their class's.
     """
-    error = np.where(model.shape.is_leaf, model.leaves.training_losses(model), 0)
+    error = np.where(model.shape.is_leaf, model.leaves.training_losses(model.table), 0)
     with np.errstate(invalid="ignore"):
-        return np.asarray(
-            model.shape.sum_up(error) / model.leaves.own_weights(model.array("weight"))
-        )
+        return np.asarray(model.shape.sum_up(error) / model.kind.own_weights(model.table))

@@ -1,24 +1,14 @@
 """What deserves a look before a tree is trusted."""
 
-from typing import NamedTuple
-
-import numpy as np
 import polars as pl
 
 from frametree.explain.importance import by_gain
 from frametree.model.model import Model
 from frametree.runtime.wording import name_text, percent_text
+from frametree.targets.base import Finding
 
-_LEAK = 0.95  # of the target's variance; and for numbers, which often have a close relative, 0.98
 _LEAK_DEPTH = 5
 _ROWS_PER_LEAF = 10
-
-
-class Finding(NamedTuple):
-    kind: str
-    column: str | None
-    value: float
-    message: str
 
 
 def as_frame(findings: list[Finding]) -> pl.DataFrame:
@@ -27,7 +17,7 @@ def as_frame(findings: list[Finding]) -> pl.DataFrame:
 
 
 def of_the_fit(model: Model) -> list[Finding]:
-    return [*_leak(model), *_dates(model)]
+    return [*_leak(model), *_dates(model), *model.kind.findings()]
 
 
 def _leak(model: Model) -> list[Finding]:
@@ -35,7 +25,7 @@ def _leak(model: Model) -> list[Finding]:
     if len(header.features) < 2 or rows < 5 * _ROWS_PER_LEAF:
         return []
     column, share = _best_column(model)
-    if not share >= (_LEAK if header.classes else 0.98):
+    if not share >= model.kind.leak_share:
         return []
     message = (
         f"{name_text(column)} alone explains {percent_text(share, 0)} of "
@@ -47,18 +37,13 @@ def _leak(model: Model) -> list[Finding]:
 
 def _best_column(model: Model) -> tuple[str, float]:
     """The share of the variance that the top splits explain, as far as they keep to one column."""
-    shape, weight = model.shape, model.array("weight")
-    if model.header.classes:
-        totals = model.leaves.class_totals()
-        weight = totals.sum(axis=1)
-        spread = weight - np.square(totals).sum(axis=1) / np.where(weight > 0, weight, 1)
-    else:
-        spread = np.nan_to_num(model.array("observed_variance")) * weight
+    shape, spread = model.shape, model.kind.spread(model.table)
     if not spread[0]:
         return "", 0.0
-    if model.leaves.has_equations:
+    if model.regressors():
         column, share = by_gain(model).row(0)
-        return column, share * (1 - model.array("error")[shape.is_leaf].sum() / spread[0])
+        left = model.leaves.training_losses(model.table)[shape.is_leaf].sum()
+        return column, share * (1 - left / spread[0])
     names = model.table["feature"]
     if names[0] is None:
         return "", 0.0

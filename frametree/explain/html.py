@@ -5,13 +5,13 @@ Text takes the colour of the page around it, so one picture serves light and dar
 
 from html import escape
 
-from frametree.explain.captions import shorten, summary
-from frametree.explain.drawing import FONT, OTHER, Drawing, Label, Ribbon, class_colours, draw
+from frametree.explain.captions import summary
+from frametree.explain.drawing import FONT, Drawing, Label, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
 from frametree.explain.outline import headline
-from frametree.explain.remarks import prediction_note
+from frametree.explain.remarks import prediction_note, title
 from frametree.model.model import Model
-from frametree.runtime.wording import printable
+from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
@@ -35,7 +35,7 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
         notes.append(f"Unless marked, missing values follow {by}.")
     return (
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
-        f'<div style="font-size:15px">{model.leaves.title} for '
+        f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}{_legend(model)}'
         f'<div style="overflow-x:auto;margin:6px 0">{picture}</div>'
@@ -44,17 +44,12 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
 
 
 def _legend(model: Model) -> str:
-    if not model.header.classes:
-        return ""
-    entries = [(shorten(str(model.classes[k]), 20), c) for k, c in class_colours(model).items()]
-    if others := len(model.classes) - len(entries):
-        entries.append((f"{others:,} more", OTHER))
     keys = (
         f'<span style="white-space:nowrap;margin-right:12px"><span style="color:{colour}">■</span> '
         f"{escape(label)}</span> "
-        for label, colour in entries
+        for label, colour in legend(model)
     )
-    return f"<div>{''.join(keys)}</div>"
+    return f"<div>{text}</div>" if (text := "".join(keys)) else ""
 
 
 def _svg(drawing: Drawing, description: str) -> str:

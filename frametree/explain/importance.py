@@ -10,7 +10,7 @@ from frametree.sources.inputs import Data
 
 
 def by_gain(model: Model) -> pl.DataFrame:
-    gains, found = model.leaves.importances(model)
+    gains, found = model.leaves.importances(model.table, model.shape)
     by_feature = model.table.select("feature", gain=gains).drop_nulls().group_by("feature").sum()
     for name, gain in sorted(by_feature.iter_rows()):
         source = model.columns[name].source

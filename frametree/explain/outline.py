@@ -6,16 +6,9 @@ import numpy as np
 
 from frametree.explain.conditions import condition_of
 from frametree.explain.findings import of_the_fit
+from frametree.explain.observing import in_training
 from frametree.explain.plain import branch_text, plain_rules
-from frametree.explain.remarks import (
-    amount_text,
-    deciding_text,
-    lift_text,
-    prediction_note,
-    rated_class,
-    score_text,
-)
-from frametree.explain.tally import training_tally
+from frametree.explain.remarks import prediction_note, score_text, title
 from frametree.features.feature import Feature
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
@@ -84,7 +77,7 @@ def size_text(model: Model) -> str:
 
 
 def headline(model: Model) -> str:
-    return f"{model.leaves.title} for {name_text(model.header.target.name)}: {size_text(model)}"
+    return f"{title(model)} for {name_text(model.header.target.name)}: {size_text(model)}"
 
 
 def outline(model: Model, max_leaves: int | None, label: object = None, root: int = 0) -> str:
@@ -92,31 +85,20 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
     shape, rows = model.shape, model.array("rows")
     shown = shown_splits(model, root, max_leaves)
     below = shape.sum_up(shape.is_leaf)
-    tally, rated = training_tally(model, label), rated_class(model, label)
-    share, lift, events = tally.share, tally.lift, tally.events
+    seen = in_training(model, label)
     lines, waiting = [headline(model)], [(root, "", "")]
     while waiting:
         node, lead, indent = waiting.pop()
         condition = plain_rules(model, [root])[0] if node == root else branch_text(model, node)
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
-        is_rated = rated is not None and rows[node] > 0
-        if is_rated:
-            line += f", {percent_text(tally.observed[node])} {rated}"
-        elif model.header.criterion == "poisson":
-            line += (
-                f", events {amount_text(events[node])}, exposure {amount_text(tally.weight[node])}"
-            )
+        line += model.kind.node_text(seen, node, label, bool(shape.is_leaf[node]))
         if shown[node]:
             waiting += [
                 (int(shape.right[node]), indent + "└─ ", indent + "   "),
                 (node + 1, indent + "├─ ", indent + "│  "),
             ]
-        elif shape.is_leaf[node] and is_rated:
-            line += f" ({percent_text(share[node])} of rows, lift {lift_text(lift[node])})"
-            why = deciding_text(model, node, label)
-            line += f" → {model.leaves.value_text(node, 6)}" + f" ({why})" * bool(why)
         elif shape.is_leaf[node]:
-            line += f" → {model.leaves.text(node)}"
+            line += f" → {model.leaves.outline_text(node, label)}"
         else:
             line += f" … {below[node]:,.0f} leaves"
         lines.append(line)
@@ -180,7 +162,7 @@ def _fit_lines(model: Model) -> list[str]:
         f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
     ]
     lines += ["Edited: by split, grow or refit, after the fit"] * header.is_edited
-    lines += _choice_lines(model) + model.leaves.description()
+    lines += _choice_lines(model) + model.kind.description(model.table)
     dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
     lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]
     lines += [f"Skipped: {note}" for note in header.notes]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from frametree.explain.conditions import Condition, condition_of, levels_reaching, shown_condition
-from frametree.explain.tally import Novelty
+from frametree.explain.observing import Novelty
 from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
 from frametree.model.split import Test

@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from frametree.explain.captions import shorten, summary
-from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, class_colours, draw
+from frametree.explain.captions import summary
+from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
-from frametree.explain.remarks import prediction_note
+from frametree.explain.remarks import prediction_note, title
 from frametree.model.model import Model
 from frametree.runtime.errors import require
-from frametree.runtime.wording import printable
+from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
 
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
@@ -42,11 +42,11 @@ def show_dates(side: Any) -> None:
 
 
 def class_legend(model: Model, ax: Any, **placement: Any) -> None:
-    patch, colours = require("matplotlib.patches", "plot").Patch, class_colours(model)
-    entries = [(shorten(str(model.classes[k]), 20), colour) for k, colour in colours.items()]
-    entries += [("other", OTHER)] * (len(model.classes) > len(entries))
-    legend = ax.legend([patch(color=c) for _, c in entries], ["-"] * len(entries), **placement)
-    for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
+    if not (entries := legend(model)):
+        return
+    patch = require("matplotlib.patches", "plot").Patch
+    drawn = ax.legend([patch(color=c) for _, c in entries], ["-"] * len(entries), **placement)
+    for text, (label, _) in zip(drawn.get_texts(), entries, strict=True):
         text.set(text=label, **plain_text())
 
 
@@ -59,7 +59,7 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
 
     notes = wrapped([summary(model), *prediction_note(model), *drawing.notes, drawing.rule])
     checks = wrapped([printable(f"Check: {finding.message}") for finding in of_the_fit(model)])
-    bottom = drawing.height + 16 * len(checks) + 26 * bool(model.header.classes)
+    bottom = drawing.height + 16 * len(checks) + 26 * bool(legend(model))
     top = -36 - 16 * len(notes)
     if ax is None:
         figure = require("matplotlib.pyplot", "plot").figure(
@@ -76,14 +76,13 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
     for label in drawing.labels:
         style = {"ha": "right" if label.ends_at_x else "left", "alpha": 0.7 if label.muted else 1}
         ax.text(label.x, label.y, label.text, size=size, **style, **plain)
-    title = f"{model.leaves.title} for {shorten(model.header.target.name, 30)}"
-    ax.text(0, top + 22, title, size=1.3 * size, **plain)
+    heading = f"{title(model)} for {shorten(model.header.target.name, 30)}"
+    ax.text(0, top + 22, heading, size=1.3 * size, **plain)
     for index, line in enumerate(notes):
         ax.text(0, top + 40 + 16 * index, line, size=size, alpha=0.7, **plain)
     for index, line in enumerate(checks):
         ax.text(0, drawing.height + 12 + 16 * index, line, size=size, **plain)
-    if model.header.classes:
-        class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
+    class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
     return ax
 
 
@@ -108,8 +107,7 @@ def plot_pruning(model: Model, frame: pl.DataFrame, ax: Any) -> Any:
         ax.errorbar(
             leaves, path["cv_error"], **bars, color=PALETTE[0], label="cross-validated, ± 1 s.e."
         )
-    # A classifier's held-out loss is in other units than its impurity.
-    if not model.header.classes or "cv_error" not in path:
+    if model.kind.is_judged_as_grown or "cv_error" not in path:
         ax.plot(leaves, path["error"], color=OTHER, label="training")
     ax.axvline(model.n_leaves, color=PALETTE[1], ls="--", label=f"this tree: {model.n_leaves:,}")
     ax.set(xscale="log", xlabel="leaves", ylabel="total loss", ylim=(0, None))

@@ -6,13 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from frametree.encode.target import without_nan
-from frametree.explain.captions import shorten
 from frametree.explain.dependence import averaged_over_the_rest
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.importance import by_gain
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
-from frametree.explain.remarks import rated_class
 from frametree.features.feature import Feature
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import labelled_in, open_labelled
@@ -20,7 +17,9 @@ from frametree.model.model import Model
 from frametree.options import Name
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, require, unknown
+from frametree.runtime.wording import shorten
 from frametree.sources.inputs import Data
+from frametree.targets.amounts import without_nan
 
 _MOST_POINTS = 3000
 _MOST_LEVELS = 30
@@ -41,7 +40,7 @@ def plot_fit(
     columns, target = _chosen(model, wanted), model.header.target
     source, names = open_labelled(model, data, [*model.inputs(), *columns])
     frame = source.collect(names)
-    frame = frame.filter(without_nan(frame.get_column(target.name)).is_not_null())
+    frame = frame.filter(model.kind.known(frame).is_not_null())
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
@@ -53,13 +52,13 @@ def plot_fit(
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
     outputs = averaged_over_the_rest(model, pl.DataFrame(grid), frame)
-    predicted, shown = model.leaves.decide(outputs), model.leaves.shown_classes(label)
-    rated = rated_class(model, label)
-    if rated is not None and shown is not None:  # a rare class may be nobody's label
-        predicted, truth = outputs[:, shown[0]], truth == shown[0]
+    predicted, followed = model.kind.decide(outputs), model.kind.followed(label)
+    rated = model.kind.rated(label)
+    if rated is not None:  # a rare class may be nobody's label
+        predicted, truth = outputs[:, followed], truth == followed
 
     ax, plain = axes(ax), plain_text()
-    (_draw_line if len(along) == 1 else _draw_map)(model, ax, along, predicted, truth, rated)
+    (_draw_line if len(along) == 1 else _draw_map)(model, ax, along, predicted, truth, label)
     for axis, side in zip(along, (ax.xaxis, ax.yaxis), strict=False):
         seconds = " (seconds)" * (axis.column.is_temporal and axis.column.unit == "s")
         side.set_label_text(shorten(axis.column.name, 35) + seconds, **plain)
@@ -103,35 +102,30 @@ def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
     return _Axis(column, grid, grid_at, points_at)
 
 
-def _target_text(model: Model, rated: str | None) -> str:
-    if rated is not None:
-        return f"probability of {shorten(rated, 20)}"
-    name, exposure = model.header.target.name, model.header.options["exposure"]
-    return shorten(f"{name} / {exposure}" if exposure else name, 25)
-
-
 def _draw_line(
-    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, rated: str | None
+    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
 ) -> None:
+    rated, quantity = model.kind.rated(label), shorten(model.kind.quantity(label), 30)
     (axis,), plain = along, plain_text()
     if rated is not None:
         truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
-    elif model.header.classes:
+    elif class_colours(model):
         truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
         ax.set_yticks(
-            range(len(model.classes)), [shorten(str(c), 12) for c in model.classes], **plain
+            range(len(model.kind.labels)), [shorten(str(c), 12) for c in model.kind.labels], **plain
         )
     ax.scatter(axis.points_at, truth, s=9, color=OTHER, alpha=0.55, linewidths=0)
     if axis.column.has_levels:
         ax.hlines(predicted, axis.grid_at - 0.4, axis.grid_at + 0.4, color=PALETTE[1], lw=2)
     else:
         ax.plot(axis.grid_at, predicted, color=PALETTE[1], lw=2)
-    ax.set_ylabel(_target_text(model, rated), **plain)
+    ax.set_ylabel(quantity, **plain)
 
 
 def _draw_map(
-    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, rated: str | None
+    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
 ) -> None:
+    rated, quantity = model.kind.rated(label), shorten(model.kind.quantity(label), 30)
     x, y = along
     surface = predicted.reshape(len(x.grid), -1).T
     if rated is not None:
@@ -139,7 +133,7 @@ def _draw_map(
         mesh = ax.pcolormesh(
             x.grid_at, y.grid_at, surface, shading="nearest", rasterized=True, **scale
         )
-        ax.figure.colorbar(mesh, ax=ax).set_label(_target_text(model, rated), **plain_text())
+        ax.figure.colorbar(mesh, ax=ax).set_label(quantity, **plain_text())
         for rows, colour, size in ((~truth, OTHER, 4), (truth, "black", 10)):
             ax.scatter(x.points_at[rows], y.points_at[rows], s=size, color=colour, linewidths=0)
         legend = ax.legend(
@@ -148,18 +142,18 @@ def _draw_map(
         legend.get_texts()[1].set(text=shorten(rated, 20), **plain_text())
         return
     colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
-    if model.header.classes:
-        own, count = class_colours(model), len(model.classes)
+    if class_colours(model):
+        own, count = class_colours(model), len(model.kind.labels)
         listed = [own.get(k, OTHER) for k in range(-1, count)]
         colours = {"cmap": require("matplotlib.colors", "plot").ListedColormap(listed)}
         colours |= {"vmin": -1.5, "vmax": count - 0.5}
         class_legend(model, ax, fontsize="small")
-    alpha = 0.3 if model.header.classes else None
+    alpha = 0.3 if class_colours(model) else None
     ax.pcolormesh(
         x.grid_at, y.grid_at, surface, alpha=alpha, shading="nearest", rasterized=True, **colours
     )
     points = ax.scatter(
         x.points_at, y.points_at, c=truth, s=14, edgecolors="white", linewidths=0.3, **colours
     )
-    if not model.header.classes:
-        ax.figure.colorbar(points, ax=ax).set_label(_target_text(model, rated), **plain_text())
+    if not class_colours(model):
+        ax.figure.colorbar(points, ax=ax).set_label(quantity, **plain_text())

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.explain.captions import caption, shorten
+from frametree.explain.captions import caption
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
+from frametree.explain.observing import in_training, observed_in
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
-from frametree.explain.remarks import rated_class
 from frametree.explain.segments import ranked_leaves
-from frametree.explain.tally import tally_of, training_tally
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.wording import shorten
 from frametree.sources.inputs import Data
 
 _MOST_LEVELS = 20
@@ -24,25 +24,19 @@ _BINS = 40
 
 
 def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
-    rated = rated_class(model, label)
-    if model.header.classes and rated is None:
-        raise FrametreeError('plot("gains") follows one class. Name it with label=.')
-    tallies = {"training": training_tally(model, label)}
+    found = {"training": in_training(model, label)}
     if data is not None:
-        tallies["held out"] = tally_of(model, data, label)
+        found["held out"] = observed_in(model, data, label)
     leaves = ranked_leaves(model, label)[1]
-    if any(t.events[leaves].min() < 0 or not t.events[0] > 0 for t in tallies.values()):
-        raise FrametreeError('plot("gains") needs some events, or a target that is not negative.')
+    curves = {name: model.kind.gains(seen, leaves, label) for name, seen in found.items()}
     ax = axes(ax, (5.2, 4.4))
-    ax.plot([0, 1], [0, 1], color=OTHER, ls=":", label="at random")
-    for (name, tally), colour in zip(tallies.items(), PALETTE, strict=False):
-        x, y = (np.append(0, a[leaves].cumsum() / a[0]) for a in (tally.weight, tally.events))
+    ax.plot([0, 1], [0, curves["training"][1][-1]], color=OTHER, ls=":", label="at random")
+    for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
+        x, y = (np.append(0, sums) for sums in curve)
         ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
-    amount = "exposure" if model.header.options["exposure"] else "rows"
-    target, shown = model.header.target.name, model.leaves.shown_classes(label)
-    target += "" if shown is None else f" = {model.classes[int(shown[0])]}"
+    amount, gained = model.kind.gains_axes(label)
     ax.set_xlabel(f"share of {amount}, from the highest segment down")
-    ax.set_ylabel(f"share of {shorten(target, 25)} captured", **plain_text())
+    ax.set_ylabel(shorten(gained, 38), **plain_text())
     for side in (ax.xaxis, ax.yaxis):
         side.set_major_formatter("{x:.0%}")
     ax.legend(frameon=False, loc="lower right")
@@ -77,7 +71,7 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
             edges = np.arange(places.min() - 0.5, places.max() + 1)
         if column.is_temporal and column.unit == "day":
             show_dates(ax.xaxis)
-    if model.header.classes:
+    if class_colours(model):
         _stack_classes(model, ax, places, target, rows.weight[kept], edges)
     else:
         rng = np.random.default_rng(0)
@@ -111,7 +105,7 @@ def _stack_classes(
 ) -> None:
     colours, bottom = class_colours(model), np.zeros(len(edges) - 1)
     # The class in focus lies on the axis, where its bars can be compared.
-    order = sorted(colours, key=lambda place: place != model.header.focus)
+    order = sorted(colours, key=lambda place: place != model.kind.followed(None))
     stripes = [(target == place, colours[place]) for place in order]
     for is_member, colour in [*stripes, (~np.isin(target, order), OTHER)]:
         heights = np.histogram(places[is_member], edges, weights=weight[is_member])[0]

@@ -18,17 +18,7 @@ _Path = dict[Feature | int, Condition | str]
 def rules(model: Model, label: object = None) -> pl.DataFrame:
     leaves = np.flatnonzero(model.shape.is_leaf)
     found = model.table[leaves].select("node", rule=_rule_texts(model), rows="rows", value="value")
-    if (shown := model.leaves.shown_classes(label)) is not None:
-        probability = pl.Series("probability", model.leaves.shades()[leaves, shown[leaves]])
-        return found.with_columns(probability, model.classes[shown[leaves]].alias("class"))
-    if not model.leaves.has_equations:
-        return found
-    return found.with_columns(
-        equation=pl.Series([model.leaves.text(leaf) for leaf in leaves.tolist()]),
-        held=pl.Series(
-            [model.leaves.held_text(leaf) or None for leaf in leaves.tolist()], dtype=pl.String
-        ),
-    )
+    return found.with_columns(model.leaves.rule_columns(leaves, label))
 
 
 def _rule_texts(model: Model) -> pl.Series:

@@ -24,8 +24,8 @@ def answer(model: Model, function: str, row: Mapping[Any, Any]) -> Any:
         module: dict[str, Any] = {}
         exec(to_python(model), module)  # our own source, which holds the tree's text as literals
         _MODULES[model] = module
-    if function == "predict_proba" and not model.header.classes:
-        model.leaves.probabilities_by_name()  # which refuses
+    if function == "predict_proba":
+        model.kind.class_names()  # which refuses if there are none
     plain = {str(k): v.item() if isinstance(v, np.number | np.bool_) else v for k, v in row.items()}
     try:
         return _MODULES[model][function](plain)

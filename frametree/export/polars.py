@@ -43,9 +43,10 @@ def expression(model: Model, output: str) -> pl.Expr:
     is_small = model.n_leaves <= MAX_NESTED_LEAVES
     stages = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
     if output == "proba":
-        shares = model.leaves.probabilities_by_name().items()
-        fields = (printer.print(form.ByLeaf(pl.Series(own))).alias(name) for name, own in shares)
-        stages.append(pl.struct(fields))
+        shares = zip(
+            model.kind.class_names(), model.leaves.output_formulas(model.shape), strict=True
+        )
+        stages.append(pl.struct(printer.print(share).alias(name) for name, share in shares))
     elif output == "prediction":
         stages.append(printer.print(model.leaves.formula(model.shape)))
     return printer.evaluate(*stages).alias(output)

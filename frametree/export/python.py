@@ -23,14 +23,14 @@ _LEVEL_READERS = {"text": "_text_level", "boolean": "_boolean_level", "number": 
 
 
 def to_python(model: Model) -> str:
-    parts = [_DOCSTRING + "\n" + _readers(), _columns(model), _apply(model), _predict(model)]
-    if model.header.classes:
-        shares = model.leaves.shades()
-        by_leaf = {leaf: repr(shares[leaf].tolist()) for leaf in _leaves(model)}
-        parts += [
-            f"CLASSES = {model.classes.to_list()!r}\n{_table('_PROBABILITIES', by_leaf)}",
-            "def predict_proba(row):\n    return dict(zip(CLASSES, _PROBABILITIES[apply(row)]))",
-        ]
+    parts = [_DOCSTRING + "\n" + _readers(), _columns(model), _apply(model)]
+    parts.append(_function(model, "predict", "_PREDICTIONS", [model.leaves.formula(model.shape)]))
+    if classes := model.kind.labels.to_list():
+        shares = model.leaves.output_formulas(model.shape)
+        parts.append(
+            f"CLASSES = {classes!r}\n"
+            + _function(model, "predict_proba", "_PROBABILITIES", shares, "dict(zip(CLASSES, {}))")
+        )
     return "\n\n\n".join(parts) + "\n"
 
 
@@ -89,14 +89,19 @@ def _apply(model: Model) -> str:
     return "\n".join(["def apply(row):", '    """The row\'s leaf."""', *printer.reads(), *body])
 
 
-def _predict(model: Model) -> str:
-    printer, formula = _Printer(model), model.leaves.formula(model.shape)
-    by_leaf = {leaf: printer.print(formula, leaf) for leaf in _leaves(model)}
+def _function(
+    model: Model, name: str, table: str, formulas: list[form.Formula], of_list: str = ""
+) -> str:
+    """It gives its one formula's value, or what `of_list` makes of them all."""
+    printer = _Printer(model)
+    texts = {leaf: ", ".join(printer.print(f, leaf) for f in formulas) for leaf in _leaves(model)}
+    by_leaf = {leaf: f"[{text}]" for leaf, text in texts.items()} if of_list else texts
     call = ""
     if inputs := ", ".join(printer.variables.values()):
         by_leaf, call = {k: f"lambda {inputs}: {v}" for k, v in by_leaf.items()}, f"({inputs})"
-    body = [*printer.reads(), f"    return _PREDICTIONS[apply(row)]{call}"]
-    return "\n".join([_table("_PREDICTIONS", by_leaf), "", "", "def predict(row):", *body])
+    result = (of_list or "{}").format(f"{table}[apply(row)]{call}")
+    body = [*printer.reads(), f"    return {result}"]
+    return "\n".join([_table(table, by_leaf), "", "", f"def {name}(row):", *body])
 
 
 class _Printer:

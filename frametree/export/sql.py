@@ -3,8 +3,6 @@
 import functools
 import sys
 
-import polars as pl
-
 from frametree.export.dialects import DIALECTS, Dialect
 from frametree.features.feature import Feature
 from frametree.model import formula as form
@@ -30,7 +28,7 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     else:
         result = model.leaves.formula(model.shape)
     sql = _Writer(model, printer, result).tree()
-    if output == "proba" or (output == "prediction" and not model.header.classes):
+    if output == "proba" or (output == "prediction" and model.kind.labels.is_empty()):
         sql = printer.as_double(sql)
     if (size := len(sql.encode())) > printer.longest_query:
         raise FrametreeError(
@@ -41,8 +39,8 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
 
 
 def _probability(model: Model, label: object) -> form.Formula:
-    shares = list(model.leaves.probabilities_by_name().values())
-    return form.ByLeaf(pl.Series(shares[model.leaves.meant_class(label, 'output="proba"')]))
+    model.kind.class_names()  # which refuses if there are none
+    return model.leaves.output_formulas(model.shape)[model.kind.meant(label, 'output="proba"')]
 
 
 class _Writer:

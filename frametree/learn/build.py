@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding, own_labels
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.model.arrow_columns import as_lists, null_where
 from frametree.model.cuts import float_thresholds, whole_thresholds
-from frametree.model.figures import Figures
+from frametree.model.figures import ByLeaves, effective_rows
 from frametree.model.grown import Grown
 from frametree.model.header import Header, Tuning, to_plain
-from frametree.model.leaves import Leaves
+from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
 from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
 from frametree.model.walk import is_heavier
@@ -59,29 +59,38 @@ def _used_features(grown: Grown) -> set[int]:
     return set(np.flatnonzero(np.bincount(grown.tests["column"][_test_rows(grown)[1]])).tolist())
 
 
+def estimated_columns(
+    grown: Grown, encoding: Encoding, strength: float, options: Options, by_leaves: ByLeaves
+) -> dict[str, pl.Series]:
+    """The columns of the node table that hold estimates and figures."""
+    kind = leaves_for(encoding.task, options.leaf)
+    (leaves,) = kind.estimate(grown, encoding, [strength], options)
+    leaves = leaves.completed(grown, by_leaves)
+    figures = leaves.figures(grown, by_leaves)
+    figures["effective_rows"] = effective_rows(grown, encoding, by_leaves)
+    named = {name: pl.Series(own, nan_to_null=True) for name, own in figures.items()}
+    return leaves.to_columns(encoding) | named
+
+
 def build_model(
     grown: Grown,
-    leaves: Leaves,
-    figures: Figures,
+    named: dict[str, pl.Series],
     tuning: Tuning,
     levels: dict[int, tuple[str, ...]],
     encoding: Encoding,
     options: Options,
-    splits: dict[str, pl.Series] | None = None,
 ) -> Model:
-    """`splits` are the split columns of a tree whose splits have their names already."""
+    """`named` has the columns of the splits, the estimates and the figures."""
     nodes = grown.nodes
     columns = {
         **structure_columns(grown.shape),
-        **(split_columns(grown, encoding) if splits is None else splits),
-        **leaves.to_columns(encoding),
-        **{name: pl.Series(own, nan_to_null=True) for name, own in figures._asdict().items()},
+        **named,
         "rows": pl.Series(nodes["stop"] - nodes["start"]),
         "weight": pl.Series(nodes["weight"].copy()),
         "error": pl.Series(nodes["error"].copy()),
     }
     if encoding.roles.part > 1:  # each row stood for many, and its weight says how many
-        rows = _whole_rows(grown, leaves.own_weights(nodes["weight"]))
+        rows = _whole_rows(grown, encoding.kind.own_weights(pl.DataFrame(columns)))
         share_missing = columns["missing_rows"] / columns["rows"].clip(1)
         columns |= {
             "rows": rows,
@@ -89,7 +98,7 @@ def build_model(
             "missing_rows": (share_missing * rows).ceil().clip(0, rows),
         }
     blank = pl.Series(pa.nulls(len(nodes)))
-    schema = table_schema(columns["value"].dtype)
+    schema = table_schema(columns["value"].dtype, encoding.kind)
     table = pl.DataFrame(
         [columns.get(n, blank).cast(dtype).alias(n) for n, dtype in schema.items()]
     )
@@ -145,6 +154,7 @@ def _header(
         dropped_target=encoding.dropped_target,
         dropped_weight=encoding.dropped_weight,
         notes=roles.notes,
+        settled=dict(roles.kind.settled),
         automatic=tuple(name for name, is_so in automatic.items() if is_so),
     )
 

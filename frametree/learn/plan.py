@@ -1,7 +1,6 @@
 """Grow a tree, and prune and shrink it as the options ask."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import polars as pl
 
@@ -9,24 +8,16 @@ from frametree.encode.encoding import Encoding
 from frametree.learn.cross_validation import CrossValidation
 from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.trainer import Trainer
-from frametree.model.figures import Figures
 from frametree.model.grown import Grown
 from frametree.model.header import Tuning
-from frametree.model.leaves import Leaves, leaves_for
+from frametree.model.leaves import leaves_for
 from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
 
 _CONFIDENCE = 0.25  # C4.5's
 
 
-class Fitted(NamedTuple):
-    grown: Grown
-    leaves: Leaves
-    figures: Figures
-    tuning: Tuning
-
-
-def grow_and_prune(trainer: Trainer, options: Options) -> Fitted:
+def grow_and_prune(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
     encoding = trainer.encoding
     grown, tuning = _grow(trainer, options)
     if options.first_split is not None and len(grown.nodes) == 1:
@@ -34,17 +25,15 @@ def grow_and_prune(trainer: Trainer, options: Options) -> Fitted:
             f"first_split={options.first_split!r} cannot split the root. The column and the target "
             "must both vary, and the size limits and constraints must allow a cut."
         )
-    kind = leaves_for(encoding.task, options.leaf)
-    (leaves,) = kind.estimate(grown, encoding, [tuning.shrinkage], options)
     if options.prune == "pessimistic":
+        kind = leaves_for(encoding.task, options.leaf)
+        (leaves,) = kind.estimate(grown, encoding, [tuning.shrinkage], options)
         rows, error = grown.nodes["stop"] - grown.nodes["start"], grown.nodes["error"]
         bound = leaves.loss_bound(grown.shape, rows, error, _CONFIDENCE)
         collapsed = no_worse_as_leaves(grown.shape, bound)
         collapsed[0] &= options.first_split is None
         grown = grown.collapse(collapsed)
-        (leaves,) = kind.estimate(grown, encoding, [tuning.shrinkage], options)
-    leaves = leaves.completed(grown, encoding, trainer.total)
-    return Fitted(grown, leaves, leaves.figures(grown, encoding, trainer.total), tuning)
+    return grown, tuning
 
 
 def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:

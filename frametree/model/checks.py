@@ -11,7 +11,7 @@ import polars as pl
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.model.arrow_columns import flattened, numbers_of, require
 from frametree.model.cuts import float_at_most
-from frametree.model.figures import Figures
+from frametree.model.figures import FIGURES
 from frametree.model.model import Model
 from frametree.model.shape import open_branches
 from frametree.model.table import SPLIT_COLUMNS, structure_columns
@@ -105,7 +105,7 @@ def _check_totals(model: Model) -> None:
 
 
 def _check_figures(model: Model) -> None:
-    for name in Figures._fields:
+    for name in FIGURES:
         figure = model.table[name].drop_nulls()
         is_valid = figure.is_finite().all() and (name == "observed" or (figure >= 0).all())
         require(is_valid, name, "is negative or not finite")

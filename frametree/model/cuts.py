@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from frametree.encode.encoding import Encoding
-from frametree.encode.keys import MISSING, float_keys, key_floats
 from frametree.features.feature import DECIMAL_DIGITS, NANOSECONDS, tick_nanoseconds
+from frametree.features.keys import MISSING, float_keys, key_floats
 from frametree.runtime.compiled import Array
 
 WIDE = 2**52  # from here on, a float cannot hold a half

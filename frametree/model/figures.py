@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,28 +11,41 @@ from frametree.model.grown import Grown
 from frametree.model.walk import Router
 from frametree.runtime.compiled import Array
 
+# Each combines a measure over all blocks: a measure of the block, or of its rows' leaves and it.
 Total = Callable[..., Array]
+ByLeaves = Callable[..., Array]
+
+# Columns that every node table has. NaN stands for null, and no class weight counts in them.
+FIGURES = (
+    "observed",  # the mean, or the focus class's rate
+    "observed_variance",
+    "effective_rows",  # (Σw)² / Σw²
+    "fitted_error",  # the total error of the node's own prediction; for classes, its label
+)
 
 
-class Figures(NamedTuple):
-    """Columns of the node table. NaN stands for null. No class weight counts in them."""
+def routed(total: Total, router: Router) -> ByLeaves:
+    def by_leaves(measure: Callable[[Array, Block], Array], combine: object = np.add) -> Array:
+        return total(functools.partial(_measure_at_leaves, router, measure), combine=combine)
 
-    observed: Array  # the mean, or the focus class's rate
-    observed_variance: Array
-    effective_rows: Array  # (Σw)² / Σw²
-    fitted_error: Array  # the total error of the node's own prediction; for classes, its label
+    return by_leaves
 
 
-def effective_rows(grown: Grown, encoding: Encoding, total: Total) -> Array:
+def _measure_at_leaves(
+    router: Router, measure: Callable[[Array, Block], Array], block: Block
+) -> Array:
+    return measure(router.leaves(block.keys), block)
+
+
+def effective_rows(grown: Grown, encoding: Encoding, by_leaves: ByLeaves) -> Array:
     if encoding.roles.weight is None:
         return np.asarray(grown.nodes["stop"] - grown.nodes["start"], np.float64)
     factors = encoding.classes.weights if encoding.classes else None
-    sums = grown.shape.sum_up(total(functools.partial(_weights, grown.router(encoding), factors)))
+    sums = grown.shape.sum_up(by_leaves(functools.partial(_weights, len(grown.nodes), factors)))
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(np.square(sums[:, 0]) / sums[:, 1])
 
 
-def _weights(router: Router, factors: Array | None, block: Block) -> Array:
+def _weights(nodes: int, factors: Array | None, leaf: Array, block: Block) -> Array:
     weight = block.weight if factors is None else block.weight / factors[block.target.astype(int)]
-    leaf = router.leaves(block.keys)
-    return np.column_stack([np.bincount(leaf, w, len(router.steps)) for w in (weight, weight**2)])
+    return np.column_stack([np.bincount(leaf, w, nodes) for w in (weight, weight**2)])

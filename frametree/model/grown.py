@@ -47,8 +47,6 @@ class Grown:
     tests: Array
     levels: Array
     summary: Array  # by node: what the criterion needs beyond `value`, such as class weights
-    # A refit's splits have their names already. They route on the keys of the fitted tree.
-    fitted_router: Router | None = None
 
     def collapse(self, collapsed: Array) -> "Grown":
         kept, shape = self.shape.collapse(collapsed)
@@ -57,8 +55,6 @@ class Grown:
         return Grown(shape, nodes, self.tests, self.levels, self.summary.take(kept, axis=0))
 
     def router(self, encoding: Encoding) -> Router:
-        if self.fitted_router is not None:
-            return self.fitted_router
         tests = self.tests.copy()
         tests["cut"] = cut_keys(tests, encoding)
         return make_router(self.shape, self.nodes, tests, self.levels)

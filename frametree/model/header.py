@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from frametree.features.feature import KIND_WORDS, Feature
 from frametree.options import CRITERIA, Task
+from frametree.targets import Target, target_for
+from frametree.targets.classes import Classes
 from frametree.text.levels import Matching
 from frametree.text.spelling import Spelling
 
@@ -55,12 +58,30 @@ class Header:
     notes: tuple[str, ...] = field(compare=False)  # lines of a text file that were left out
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
 
+    settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
+
     @cached_property
     def by_name(self) -> dict[str, Feature]:
         return {column.name: column for column in self.columns}
 
-    def labels(self, stored: pl.DataType) -> pl.Series:
-        """The classes in the type that predictions have, given that of the `value` column."""
+    def kind(self, stored: pl.DataType) -> Target:
+        """Given the type of the `value` column."""
+        if self.task == "regression":
+            return target_for(self.target, self.options, self.settled)
+        return Classes(
+            self.target,
+            self.options,
+            self.settled,
+            classes=self._labels(stored),
+            factors=np.array(self.class_weights, np.float64).reshape(len(self.classes)),
+            listed_costs=self.costs,
+            focus=self.focus,
+            is_focus_named=self.is_focus_named,
+            is_balanced=self.is_balanced,
+            is_by_labels=self.tuning.is_by_labels,
+        )
+
+    def _labels(self, stored: pl.DataType) -> pl.Series:
         labels = pl.Series(self.classes, dtype=stored if stored.is_integer() else None).cast(stored)
         if self.categorical_target and stored == pl.String:
             is_ordered = self.target.kind == "ordered"

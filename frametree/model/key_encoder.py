@@ -7,8 +7,8 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from frametree.encode.keys import MISSING, UNSEEN, float_keys, level_keys
 from frametree.features.feature import Feature
+from frametree.features.keys import MISSING, UNSEEN, float_keys, level_keys
 from frametree.features.reading import read, whole_numbers
 from frametree.model.arrow_columns import flattened
 from frametree.model.cuts import EXACT, float_at_most

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from frametree.encode.target import rarer_class
 from frametree.model.arrow_columns import matrix_of
 from frametree.model.checksum import type_name, value_bytes
-from frametree.model.figures import Figures
+from frametree.model.figures import FIGURES
 from frametree.model.header import to_plain
 from frametree.model.table import with_tree_columns
+from frametree.targets.labels import rarer_class
 
 
 def format_1_value_bytes(values: pa.Array) -> Iterator[bytes]:
@@ -72,7 +72,7 @@ def from_format_2(header_text: bytes) -> bytes:
 def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:
     """Those that follow exactly from what format 1 held. The others are null until a refit."""
     options, criterion = header["options"], header["criterion"]
-    figures: dict[str, Any] = dict.fromkeys(Figures._fields)
+    figures: dict[str, Any] = dict.fromkeys(FIGURES)
     if options["weight"] is None:
         figures["effective_rows"] = pl.col("rows")
     if classes := header["classes"]:

@@ -17,6 +17,7 @@ from frametree.model.split import Split, splits_from
 from frametree.model.table import SPLIT_COLUMNS, shape_of, structure_columns, tests_of
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
+from frametree.targets import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,19 +74,23 @@ class Model:
         return KeyEncoder(self.table, self.tests, self.shape, self.columns)
 
     @cached_property
-    def classes(self) -> pl.Series:
-        """In the type that predictions have."""
-        return self.header.labels(self.table["value"].dtype)
+    def kind(self) -> Target:
+        return self.header.kind(self.table["value"].dtype)
 
     @cached_property
     def categories(self) -> list[str]:
         """The levels that predictions declare in pandas, if they are an unordered categorical."""
-        is_unordered = self.classes.dtype == pl.Categorical
-        return list(self.header.target.levels or self.classes) if is_unordered else []
+        is_unordered = self.kind.labels.dtype == pl.Categorical
+        return list(self.header.target.levels or self.kind.labels) if is_unordered else []
 
     @cached_property
     def leaves(self) -> Leaves:
-        return leaves_for(self.header.task, self.header.leaf).from_table(self.table, self.header)
+        leaves = leaves_for(self.header.task, self.header.leaf)
+        return leaves.from_table(self.table, self.header, self.kind)
+
+    def shown(self, label: object) -> Array:
+        """By node, the output whose figure is shown."""
+        return self.kind.shown(self.leaves.averages(), label)
 
     def regressors(self, inner: bool = False) -> dict[int, Feature]:
         """By position, the regressors that some leaf uses; or, with `inner`, some node."""

@@ -1,5 +1,8 @@
 """Predictions for a polars frame, by the compiled walk."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
@@ -11,17 +14,19 @@ from frametree.runtime.workers import Workers
 _ROWS_PER_BATCH = 30_000
 
 
-def leaf_ids(model: Model, frame: pl.DataFrame) -> Array:
-    encoder = model.encoder
-
-    def walk(start: int) -> Array:
-        return encoder.router.leaves(encoder.keys(frame.slice(start, _ROWS_PER_BATCH)))
-
+def in_batches(compute: Callable[[pl.DataFrame], Array], frame: pl.DataFrame) -> Array:
     if frame.height <= _ROWS_PER_BATCH:
-        return walk(0).astype(np.int64)
+        return compute(frame)
     with Workers() as workers:
-        parts = workers.map(walk, range(0, frame.height, _ROWS_PER_BATCH))
-    return np.concatenate(parts, dtype=np.int64)
+        return np.concatenate(workers.map(compute, frame.iter_slices(_ROWS_PER_BATCH)))
+
+
+def _walk(model: Model, frame: pl.DataFrame) -> Array:
+    return model.encoder.router.leaves(model.encoder.keys(frame))
+
+
+def leaf_ids(model: Model, frame: pl.DataFrame) -> Array:
+    return in_batches(functools.partial(_walk, model), frame).astype(np.int64)
 
 
 def regressors_of(model: Model, frame: pl.DataFrame, inner: bool = False) -> Array:
@@ -33,9 +38,8 @@ def regressors_of(model: Model, frame: pl.DataFrame, inner: bool = False) -> Arr
 
 
 def predictions(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    rows = np.arange(frame.height if model.header.regressors else 0)
-    found = model.leaves.predict(leaf_ids(model, frame), regressors_of(model, frame), rows)
-    return model.leaves.as_series(found).to_frame("prediction")
+    found = _at_leaves(model.leaves.predict, model, frame)
+    return model.kind.as_series(found).to_frame("prediction")
 
 
 def leaves(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
@@ -43,5 +47,15 @@ def leaves(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def probabilities(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    by_name, leaf = model.leaves.probabilities_by_name(), leaf_ids(model, frame)
-    return pl.DataFrame({name: by_node[leaf] for name, by_node in by_name.items()})
+    names = model.kind.class_names()
+    return pl.DataFrame(_at_leaves(model.leaves.outputs, model, frame), names, orient="row")
+
+
+def _at_leaves(
+    compute: Callable[[Array, Array, Array], Array], model: Model, frame: pl.DataFrame
+) -> Array:
+    def of_batch(batch: pl.DataFrame) -> Array:
+        rows = np.arange(batch.height if model.header.regressors else 0)
+        return compute(_walk(model, batch), regressors_of(model, batch), rows)
+
+    return in_batches(of_batch, frame)

@@ -73,7 +73,7 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
         if version in (b"1", b"2"):
             header_text = migration.from_format_2(header_text)
         header = Header.from_json(header_text, *tree_columns_of(nodes))
-        schema = table_schema(nodes["value"].dtype)
+        schema = table_schema(value := nodes["value"].dtype, header.kind(value))
         nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()
         model = Model(nodes, header)
         check_model(model)

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from frametree.model.arrow_columns import null_where
-from frametree.model.figures import Figures
+from frametree.model.figures import FIGURES
 from frametree.model.leaves import KINDS
 from frametree.model.shape import Shape, shape_from
+from frametree.targets import Target
 
 TEST_COLUMNS: dict[str, pl.DataType] = {
     "feature": pl.String(),
@@ -32,15 +33,15 @@ TREE_COLUMNS = {
 }
 
 
-def table_schema(value: pl.DataType) -> dict[str, pl.DataType]:
+def table_schema(value: pl.DataType, target: Target) -> dict[str, pl.DataType]:
     structure = dict.fromkeys(("node", "parent", "left", "right", "depth"), pl.Int64())
     estimates = {"rows": pl.Int64(), "weight": pl.Float64(), "value": value, "error": pl.Float64()}
-    estimates |= dict.fromkeys(Figures._fields, pl.Float64())
+    estimates |= dict.fromkeys(FIGURES, pl.Float64())
     for kind in KINDS:
         estimates |= kind.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]
-    schema = {**structure, **SPLIT_COLUMNS, **estimates}
+    schema = {**structure, **SPLIT_COLUMNS, **estimates, **target.figure_columns}
     return {name: schema[name] for name in front} | schema
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.model.shape import Shape
 from frametree.runtime.compiled import Array, helper, inline, kernel_taking, signed, unsigned
 from frametree.runtime.tolerances import SUM_TIE

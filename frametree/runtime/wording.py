@@ -3,8 +3,10 @@
 import math
 import re
 import sys
+import unicodedata
 from collections.abc import Sequence
 
+PICTURE_DIGITS = 4
 _WORDS = frozenset({"and", "or", "not", "in", "is", "null", "true", "false"})
 _ASCII = str.maketrans({"├": "|", "└": "`", "│": "|", "─": "-", "→": "->", "…": "...", "≤": "<="})
 
@@ -70,3 +72,41 @@ def either(levels: Sequence[str], more: int = 0) -> str:
     """
     *first, last = [*levels, f"{more:,} more"] if more else levels
     return f"{', '.join(first)} or {last}" if first else last
+
+
+def amount_text(amount: float) -> str:
+    if math.isnan(amount):
+        return "-"
+    return f"{amount:,.0f}" if abs(amount) >= 1000 else number_text(amount, 4)
+
+
+def lift_text(lift: float) -> str:
+    return "-" if math.isnan(lift) else f"{lift:.2f}"
+
+
+def width_of(text: str) -> float:
+    """In ems, and generous, since the reader's font is unknown."""
+    return sum(map(_width_of_letter, text))
+
+
+def _width_of_letter(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF" or letter in "mwMW%@≤…":
+        return 1.0
+    return 0.36 if letter in "iljtfr.,:;'()| " else 0.74 if letter.isupper() else 0.63
+
+
+def shorten(text: str, ems: float) -> str:
+    """Cut from the middle, since long names tend to differ at their ends."""
+    text = printable(text)
+    keep = min(len(text), int(3 * ems))
+    while width_of(short := _ends(text, keep)) > ems:
+        keep -= 1
+    return short
+
+
+def _ends(text: str, keep: int) -> str:
+    return (
+        text
+        if keep == len(text)
+        else text[: keep - keep // 3] + "…" + text[len(text) - keep // 3 :]
+    )

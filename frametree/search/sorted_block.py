@@ -8,7 +8,7 @@ from frametree.encode.batch import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import Codes, no_codes
 from frametree.encode.encoding import Encoding
-from frametree.encode.keys import float_keys
+from frametree.features.keys import float_keys
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers

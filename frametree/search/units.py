@@ -14,8 +14,8 @@ import numpy as np
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import row_hashes, shuffled
-from frametree.encode.keys import MISSING
 from frametree.features.feature import NANOSECONDS, tick_nanoseconds
+from frametree.features.keys import MISSING
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -66,7 +66,9 @@ class Refold(NamedTuple):
     def __call__(self, block: Block) -> Block:
         keys = block.keys if self.features is None else block.keys[self.features]
         regressors = np.ascontiguousarray(block.regressors[:, self.regressors])
-        return Block(keys, block.target, block.weight, self.folds(block), regressors)
+        return Block(
+            keys, block.target, block.weight, self.folds(block), regressors, block.recorded
+        )
 
 
 def find_units(

@@ -116,7 +116,7 @@ def test_compile_fills_a_cache_that_is_used_though_read_only(tmp_path):
 
 KEYS = """
 import numpy as np
-from frametree.encode.keys import float_keys
+from frametree.features.keys import float_keys
 print(float_keys(np.zeros(10**6))[0])
 """
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import frametree as ft
-from frametree.explain import tally
+from frametree.explain import observing as tally
 
 matplotlib.use("agg")
 

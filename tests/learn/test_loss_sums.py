@@ -15,12 +15,12 @@ from frametree.sources.inputs import open_source
 def row_loss(leaves, node, target):
     if not hasattr(leaves, "probabilities"):
         error = target - leaves.value[node]
-        return abs(error) if leaves.criterion == "absolute_error" else error**2
+        return abs(error) if leaves.kind.options["criterion"] == "absolute_error" else error**2
     shares = leaves.probabilities[node]
     brier = np.square(shares - (np.arange(len(shares)) == target)).sum()
-    if leaves.costs is None:
+    if leaves.kind.costs is None:
         return brier
-    return leaves.costs[int(target), leaves.label[node]] + 0.1 * brier
+    return leaves.kind.costs[int(target), leaves.label[node]] + 0.1 * brier
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from oracle import assert_optimal, best_gains
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tables import as_levels, friedman, leaves_of, messy, textbook
 
-from frametree.encode.keys import MISSING, float_keys
+from frametree.features.keys import MISSING, float_keys
 from frametree.search.criteria.base import POSITION, TIED
 from frametree.search.sorted.sorting import sort_column
 

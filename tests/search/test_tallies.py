@@ -11,7 +11,7 @@ from tables import AWKWARD, TEXTBOOK, as_levels, awkward, friedman, messy, pytho
 
 import frametree as ft
 from frametree.encode import codes
-from frametree.encode.keys import MISSING, float_keys
+from frametree.features.keys import MISSING, float_keys
 from frametree.learn.cross_validation import CrossValidation
 from frametree.runtime.workers import Workers
 from frametree.search import grower, in_memory, strategy

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -11,30 +11,26 @@ import polars as pl
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
-from frametree.model.figures import Figures, Total
+from frametree.model.figures import ByLeaves, Total
 from frametree.model.formula import Formula
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.leaves.losses import sums_along_paths
-from frametree.model.metrics import Metric
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.runtime.compiled import Array
-from frametree.runtime.errors import FrametreeError
-
-if TYPE_CHECKING:
-    from frametree.model.model import Model
+from frametree.targets import Target
 
 
 class Leaves(ABC):
     """Every node's prediction. Arrays are by node, and a class is its place among the classes."""
 
-    title: ClassVar[str]
+    title: ClassVar = "tree"
     table_columns: ClassVar[dict[str, pl.DataType]] = {}  # beyond `value`
     strengths: ClassVar[tuple[float, ...]] = (0, 1, 3, 10, 30, 100, 300)  # of shrinkage, in rows
-    metrics: ClassVar[dict[str, Metric]]
-    has_equations: ClassVar = False  # which take more room in a rule or a picture than a value
+
+    kind: Target
 
     # Fitting
 
@@ -45,16 +41,17 @@ class Leaves(ABC):
     ) -> list[Self]:
         """The predictions at each strength of shrinkage."""
 
-    def completed(self, grown: Grown, encoding: Encoding, total: Total) -> Self:
-        """With whatever needs a last pass over the rows, which `Trainer.total` makes."""
+    def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
+        """With whatever needs a last pass over the rows."""
         return self
 
     @abstractmethod
-    def figures(self, grown: Grown, encoding: Encoding, total: Total) -> Figures: ...
+    def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
+        """Those of `FIGURES` that it knows."""
 
-    @abstractmethod
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
         """The validation loss of each of these rows at the matching node."""
+        return self.kind.loss(self.outputs(nodes, block.regressors, rows), block.target[rows])
 
     @classmethod
     def loss_sums(
@@ -75,7 +72,7 @@ class Leaves(ABC):
 
     @classmethod
     @abstractmethod
-    def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
+    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
         """Raises ValueError unless the columns are complete."""
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:  # noqa: B027
@@ -92,94 +89,77 @@ class Leaves(ABC):
         return {}
 
     @abstractmethod
-    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        """A row of numbers for each of the rows, which may be averaged before `decide`."""
+    def averages(self) -> Array:
+        """Each node's outputs, were they the same for all its rows."""
 
-    @abstractmethod
-    def decide(self, outputs: Array) -> Array: ...
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        """A row of numbers for each of the rows, which the target then decides by."""
+        return np.asarray(self.averages()[nodes])
 
     def predict(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        return self.decide(self.outputs(nodes, regressors, rows))
+        return self.kind.decide(self.outputs(nodes, regressors, rows))
 
     @abstractmethod
-    def as_series(self, predicted: Array) -> pl.Series:
-        """In the type that users get."""
+    def formula(self, shape: Shape) -> Formula:
+        """That of the prediction."""
 
-    @abstractmethod
-    def formula(self, shape: Shape) -> Formula: ...
+    def output_formulas(self, shape: Shape) -> list[Formula]:
+        return [self.formula(shape)]
 
-    def probabilities_by_name(self) -> dict[str, Array]:
-        raise FrametreeError(
-            "This is a regression tree, so it has no class probabilities. Use predict, or fit "
-            'with task="classification".'
-        )
-
-    @abstractmethod
-    def explained_by_shap(self, label: object) -> Array: ...
+    def explained_by_shap(self, label: object) -> Array:
+        return self.averages()[:, self.kind.meant(label, "shap")].copy()
 
     # Judging
 
-    @abstractmethod
-    def targets(self, target: Feature, values: pl.Series) -> Array:
-        """A target column as `predict` would give it. A class that the tree never saw is -1."""
-
-    def training_losses(self, model: "Model") -> Array:
+    def training_losses(self, table: pl.DataFrame) -> Array:
         """By node, the total validation loss of its training rows, without class weights."""
-        return model.array("fitted_error")
+        return table["fitted_error"].to_numpy()
 
-    def root_loss(self, model: "Model") -> float:
+    def root_loss(self, table: pl.DataFrame) -> float:
         """The same at the root, with rows weighted as cross-validation weights them."""
-        return float(model.table["error"][0])
-
-    def own_weights(self, weight: Array) -> Array:
-        """Each node's weight without class weights."""
-        return weight
-
-    def shown_classes(self, label: object) -> Array | None:
-        """By node, the class whose rate is shown: the named, the focus or else the predicted."""
-        if label is not None:
-            raise FrametreeError("label= names a class, and this is a regression tree.")
-        return None
-
-    def meant_class(self, label: object, what: str) -> int:
-        """The class for an output that must mean the same after a retrain."""
-        raise FrametreeError("This is a regression tree, so it has no classes.")
-
-    def class_totals(self) -> Array:
-        """By node and class: the training rows' own weight."""
-        raise FrametreeError("This is a regression tree, so it has no classes.")
+        return float(table["error"][0])
 
     def is_held(self, nodes: Array, regressors: Array) -> Array:
         """Whether each row's inputs or result were held within its node's range."""
         return np.zeros(len(nodes), bool)
 
-    def importances(self, model: "Model") -> tuple[Array, dict[str, float]]:
+    def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
         """What each split gains, and what each regressor adds to that."""
-        return np.maximum(model.shape.step_gains(model.array("error")), 0), {}
+        return np.maximum(shape.step_gains(table["error"].to_numpy()), 0), {}
 
     # Wording
 
     @abstractmethod
-    def value_text(self, node: int, digits: int) -> str: ...
+    def text(self, node: int, digits: int = 6) -> str: ...
 
-    def terms(self, node: int, digits: int) -> list[str]:
-        """The whole prediction, in parts between which a line may break."""
-        return [self.value_text(node, digits)]
-
-    def text(self, node: int, digits: int = 6) -> str:
-        return " ".join(self.terms(node, digits))
+    def outline_text(self, node: int, label: object) -> str:
+        return self.text(node)
 
     @abstractmethod
-    def training_text(self, shape: Shape, error: Array, training: str) -> list[str]:
+    def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
+        """Each line, and whether it is bold."""
+
+    def gauge_title(self) -> str:
+        return "low to high"
+
+    def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
+        """What `rules` gives beyond each leaf's value."""
+        self.kind.followed(label)
+        return []
+
+    def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
+        """From the held-out loss of the tree and of its root."""
+        return self.kind.score_text(loss, root, table["weight"][0])
+
+    @abstractmethod
+    def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         """How well the tree fits its own rows, where there is something to say."""
 
     def held_text(self, node: int) -> str:
         """The ranges that inputs and result are held within, if they are."""
         return ""
 
-    def description(self) -> list[str]:
-        return []
-
-    @abstractmethod
-    def shades(self) -> Array:
-        """What a picture colours each node by: a value, or a row of class shares."""
+    def notes(self, is_shrunk: bool) -> list[str]:
+        """Why the figures that are shown are not the predictions, where they are not."""
+        causes = [*self.kind.adjustments(), *["shrunk toward the nodes above"] * is_shrunk]
+        return [f"Predictions are {' and '.join(causes)}."] if causes else []

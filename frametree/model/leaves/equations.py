@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
@@ -20,23 +20,30 @@ from frametree.model.arrow_columns import (
     require,
     rows_as_lists,
 )
-from frametree.model.figures import Figures, Total, effective_rows
+from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
 from frametree.model.header import Header
+from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.pessimistic import error_bound
 from frametree.model.leaves.ridge import HIGH, LOW, MEAN, ridge_slopes
 from frametree.model.shape import Shape
-from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.tolerances import CONSISTENT, SUM_TIE
-from frametree.runtime.wording import lost_digits, name_text, number_text
+from frametree.runtime.wording import (
+    PICTURE_DIGITS,
+    lost_digits,
+    name_text,
+    number_text,
+    shorten,
+    width_of,
+)
+from frametree.targets import Target
+from frametree.targets.numbers import Numbers
 
-if TYPE_CHECKING:
-    from frametree.model.model import Model
-
+_LINE_EMS, _MOST_LINES = 27, 3
 _MARGIN = 0.1  # of a node's range, on each side
 
 
@@ -57,9 +64,8 @@ class Coefficients(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Equations(Constants):
-    title: ClassVar = "Regression model tree"
-    has_equations: ClassVar = True
+class Equations(Leaves):
+    title: ClassVar = "model tree"
     table_columns: ClassVar = {
         "intercept": pl.Float64(),
         "coefficients": pl.List(pl.Struct({"column": pl.String, "value": pl.Float64})),
@@ -69,6 +75,8 @@ class Equations(Constants):
         "output_high": pl.Float64(),
     }
 
+    kind: Target
+    means: Leaves  # each node's, as a leaf with no equation holds them
     regressors: tuple[Feature, ...]
     own: Coefficients
 
@@ -81,57 +89,56 @@ class Equations(Constants):
         low, high = moments[:, LOW] - margin, moments[:, HIGH] + margin
         ranges = low[:, :-1].copy(), high[:, :-1].copy(), low[:, -1].copy(), high[:, -1].copy()
         fill, found = encoding.regressors.fill / encoding.regressors.scale, []
+        means = Constants(cast(Numbers, encoding.kind), mean[:, -1].copy())
         for slopes in ridge_slopes(grown, strengths).swapaxes(0, 1):
             intercept = mean[:, -1] - (slopes * mean[:, :-1]).sum(axis=1)
             own = Coefficients(intercept, slopes.copy(), *ranges, fill, options.extrapolate)
-            found.append(
-                cls(mean[:, -1].copy(), encoding.criterion, encoding.roles.regressors, own)
-            )
+            found.append(cls(means.kind, means, encoding.roles.regressors, own))
         return found
 
-    def completed(self, grown: Grown, encoding: Encoding, total: Total) -> Self:
+    def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """Widen the output ranges, so that they change no training row's fit."""
         free = replace(self, own=self.own._replace(extrapolate=True))
-        measure = functools.partial(free._extremes, grown.shape, grown.router(encoding))
-        greatest, negative_least = total(measure, combine=np.maximum)
+        measure = functools.partial(free._extremes, grown.shape)
+        greatest, negative_least = by_leaves(measure, combine=np.maximum)
         high = np.maximum(self.own.output_high, greatest)
         low = np.minimum(self.own.output_low, -negative_least)
         return replace(self, own=self.own._replace(output_low=low, output_high=high))
 
-    def figures(self, grown: Grown, encoding: Encoding, total: Total) -> Figures:
+    def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
         weight, products = grown.nodes["weight"], grown.summary[:, :MEAN]
         signed = np.column_stack([-self.own.slopes, np.ones(len(weight))])
         fitted = np.maximum(
             np.einsum("ni,nij,nj->n", signed, products, signed), grown.nodes["error"]
         )
-        return Figures(
-            self.value, products[:, -1, -1] / weight, effective_rows(grown, encoding, total), fitted
-        )
+        return {
+            "observed": self.averages()[:, 0],
+            "observed_variance": products[:, -1, -1] / weight,
+            "fitted_error": fitted,
+        }
 
-    def importances(self, model: "Model") -> tuple[Array, dict[str, float]]:
+    def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
         """A split gains by parting two means or equations. A leaf's equation explains the rest.
 
         Its regressors share that by the square of how far each moves it over the leaf's range.
         """
-        shape, weight, own = model.shape, model.array("weight"), self.own
-        by_means = -shape.step_gains(weight * np.square(self.value - self.value[0]))
+        weight, value, own = table["weight"].to_numpy(), self.averages()[:, 0], self.own
+        by_means = -shape.step_gains(weight * np.square(value - value[0]))
         swings = np.square(own.slopes * own.high - own.slopes * own.low)[shape.is_leaf]
-        explained = (weight * model.array("observed_variance") - model.array("fitted_error"))[
-            shape.is_leaf
-        ]
+        explained = table["weight"] * table["observed_variance"] - table["fitted_error"]
+        within = explained.to_numpy()[shape.is_leaf]
         # Format 1 held no variance, so there each regressor is taken to be evenly spread.
         if_even = weight[shape.is_leaf] * swings.sum(axis=1) / (12 * (1 + 2 * _MARGIN) ** 2)
-        explained = np.maximum(np.where(np.isnan(explained), if_even, explained), 0)
+        within = np.maximum(np.where(np.isnan(within), if_even, within), 0)
         shares = swings / np.maximum(swings.sum(axis=1, keepdims=True), 1e-300)
         names = (regressor.name for regressor in self.regressors)
-        return np.maximum(super().importances(model)[0], by_means), dict(
-            zip(names, explained @ shares, strict=True)
-        )
+        gains = np.maximum(super().importances(table, shape)[0], by_means)
+        return gains, dict(zip(names, within @ shares, strict=True))
 
-    def _extremes(self, shape: Shape, router: Router, block: Block) -> Array:
-        rows, nodes = shape.ancestry(router.leaves(block.keys))
+    def _extremes(self, shape: Shape, leaf: Array, block: Block) -> Array:
+        rows, nodes = shape.ancestry(leaf)
         fitted = self.predict(nodes, block.regressors, rows)
-        extremes = np.full((2, len(self.value)), -np.inf)
+        extremes = np.full((2, len(shape.right)), -np.inf)
         np.maximum.at(extremes[0], nodes, fitted)
         np.maximum.at(extremes[1], nodes, -fitted)
         return extremes
@@ -147,7 +154,7 @@ class Equations(Constants):
         terms = names.gather(np.tile(np.arange(width), height)).to_frame("column")
         terms = terms.with_columns(value=(own.slopes / scale).ravel() + 0.0)
         limit = np.finfo(float).max / np.maximum(scale, 1)
-        return super().to_columns(encoding) | {
+        return self.means.to_columns(encoding) | {
             "intercept": pl.Series(own.intercept),
             "coefficients": as_lists(terms.to_struct(), np.full(height, width)),
             "input_low": rows_as_lists(own.low.clip(-limit, limit) * scale),
@@ -157,7 +164,7 @@ class Equations(Constants):
         }
 
     @classmethod
-    def from_table(cls, table: pl.DataFrame, header: Header) -> Self:
+    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
         width = len(header.regressors)
         own = Coefficients(
             intercept=numbers_of(table, "intercept"),
@@ -170,7 +177,7 @@ class Equations(Constants):
             extrapolate=bool(header.options["extrapolate"]),
         )
         regressors = tuple(header.by_name[name] for name in header.regressors)
-        return cls(numbers_of(table, "value"), header.criterion, regressors, own)
+        return cls(kind, Constants.from_table(table, header, kind), regressors, own)
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
         own, names = self.own, flattened(table["coefficients"]).field("column").to_pylist()
@@ -183,13 +190,16 @@ class Equations(Constants):
         """By what they do over each node's range."""
         own = self.own
         middle = own.intercept + (own.slopes * (own.low / 2 + own.high / 2)).sum(axis=1)
-        outputs = [self.value, own.output_low, own.output_high, middle]
+        outputs = [*self.averages().T, own.output_low, own.output_high, middle]
         swing = own.slopes * (own.high - own.low)
         return [*own.low.T, *own.high.T, np.column_stack([*outputs, swing])]
 
     def regressors_at(self, nodes: Array) -> dict[int, Feature]:
         used = np.flatnonzero(self.own.slopes[nodes].any(axis=0))
         return {place: self.regressors[place] for place in used.tolist()}
+
+    def averages(self) -> Array:
+        return self.means.averages()
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
         result = np.empty(len(nodes))
@@ -217,7 +227,7 @@ class Equations(Constants):
             "shap needs constant leaves. For a model tree, use explain() or importance(data)."
         )
 
-    def terms(self, node: int, digits: int) -> list[str]:
+    def _parts(self, node: int, digits: int) -> list[str]:
         """The intercept, then the terms from the one that moves the prediction most."""
         own = self.own
         slopes, span = own.slopes[node], own.output_high[node] - own.output_low[node]
@@ -228,6 +238,33 @@ class Equations(Constants):
             sign, size = "-" if slopes[j] < 0 else "+", number_text(abs(slopes[j]), digits)
             terms.append(f"{sign} {size} * {_input_text(self.regressors[j])}")
         return terms
+
+    def text(self, node: int, digits: int = 6) -> str:
+        return " ".join(self._parts(node, digits))
+
+    def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
+        parts = self._parts(node, PICTURE_DIGITS)
+        first, *terms = (shorten(part.replace(" * ", " × "), _LINE_EMS) for part in parts)
+        lines = [first]
+        for index, term in enumerate(terms):
+            if width_of(f"{lines[-1]} {term}") <= _LINE_EMS:
+                lines[-1] += f" {term}"
+            elif len(lines) < _MOST_LINES:
+                lines.append(term)
+            else:
+                lines[-1] += f" + {len(terms) - index} more"
+                break
+        return [(line, False) for line in lines]
+
+    def gauge_title(self) -> str:
+        return "mean, low to high"
+
+    def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
+        return [
+            *self.means.rule_columns(leaves, label),
+            pl.Series("equation", [self.text(leaf) for leaf in leaves.tolist()]),
+            pl.Series("held", [self.held_text(n) or None for n in leaves.tolist()], pl.String),
+        ]
 
     def held_text(self, node: int) -> str:
         own = self.own
@@ -251,8 +288,16 @@ class Equations(Constants):
         held = total.clip(own.output_low[nodes], own.output_high[nodes])
         return np.asarray(is_outside.any(axis=1) | ~np.isclose(total, held, CONSISTENT, 0))
 
-    def _left_text(self, share: float, training: str) -> str:
-        return f"{share:.0%} of one equation's {training} error"
+    def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
+        return f"loss {loss / root:.0%} of the root's,"
+
+    def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
+        left, root = table["error"].filter(shape.is_leaf).sum(), table["error"][0]
+        return [f"{left / root:.0%} of one equation's {training} error"] if root else []
+
+    def notes(self, is_shrunk: bool) -> list[str]:
+        held = "Inputs and results are held within each leaf's ranges, which rules() lists."
+        return [] if self.own.extrapolate else [held]
 
 
 def _range_text(name: str, low: float, high: float) -> str:

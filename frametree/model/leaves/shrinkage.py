@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from frametree.encode.encoding import Encoding
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.model.grown import Grown
 from frametree.runtime.compiled import Array, kernel
 

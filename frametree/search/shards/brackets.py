@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from frametree.encode.bins import MISSING_BIN
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search.criteria.base import Node, allows
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion

@@ -7,7 +7,7 @@ import numpy as np
 
 from frametree.encode.bins import MISSING_BIN, N_BINS
 from frametree.encode.encoding import Encoding
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import ORDERED, TEST
 from frametree.runtime.compiled import Array, kernel_taking

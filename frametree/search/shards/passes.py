@@ -7,7 +7,7 @@ import numpy as np
 
 from frametree.encode.batch import Block
 from frametree.encode.bins import N_BINS, bin_keys
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
 from frametree.runtime.compiled import Array, kernel, signed, unsigned

@@ -12,10 +12,10 @@ import pyarrow as pa
 from frametree.encode import bins
 from frametree.encode.batch import Block, Profile, encode_batch
 from frametree.encode.encoding import Encoding, Levels, class_rows, merge_profiles, recode
-from frametree.encode.keys import MISSING
 from frametree.encode.roles import Roles
 from frametree.encode.target import union
 from frametree.features.feature import Feature
+from frametree.features.keys import MISSING
 from frametree.model.grown import Grown
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array

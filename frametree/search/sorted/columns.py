@@ -3,7 +3,7 @@
 import math
 
 from frametree.encode.codes import key_at
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, helper, inline
 from frametree.search.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows
 from frametree.search.rules import goal_for, least_gain

@@ -5,7 +5,7 @@ docs/algorithms.md describes the entries and their tie bits.
 
 import numpy as np
 
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, kernel, signed, unsigned
 from frametree.search.criteria.base import TIED
 

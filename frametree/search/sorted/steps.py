@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED
 from frametree.runtime.compiled import flag, helper, inline
 from frametree.search.criteria.base import Criterion, Node

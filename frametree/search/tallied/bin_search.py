@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.codes import Codes, code_at, key_at
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
 from frametree.search.criteria.base import POSITION, TIED, Goal, Node, allows
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion

@@ -1,7 +1,7 @@
 """Sort some of a node's rows by their codes, with no call back to Python."""
 
 from frametree.encode.codes import NO_KEYS, key_at
-from frametree.encode.keys import MISSING
+from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
 from frametree.runtime.compiled.vectors import prefetch
 from frametree.search.criteria.base import POSITION, TIED

@@ -1,0 +1,64 @@
+"""What some rows show at each node: the training rows, or new ones in a single pass."""
+
+import numpy as np
+import polars as pl
+
+from frametree.features.keys import MISSING
+from frametree.features.reading import as_regressor, read
+from frametree.model.labelled import Labelled, labelled_in, open_labelled
+from frametree.model.model import Model
+from frametree.runtime.errors import FrametreeError
+from frametree.sources.inputs import Data
+from frametree.targets.base import Observed
+
+_BATCH_ROWS = 250_000
+
+
+class Novelty:
+    """What new rows hold that words chosen for the training rows may not cover."""
+
+    def __init__(self, model: Model) -> None:
+        self._encoder = model.encoder
+        # By feature and leaf: gaps, unseen levels or values beyond the span, and fractions.
+        self.found = {
+            column.name: np.zeros((model.table.height, 3), bool) for column in model.encoder.columns
+        }
+
+    def add(self, frame: pl.DataFrame, batch: Labelled) -> None:
+        leaf = self._encoder.router.leaves(batch.block.keys)
+        for column, keys in zip(self._encoder.columns, batch.block.keys, strict=True):
+            values = read(column, frame.get_column(column.source)).filter(batch.is_known)
+            found = self.found[column.name]
+            found[leaf[keys == MISSING], 0] = True
+            if column.has_levels and not column.part:
+                is_seen = values.is_in(column.matching(column.levels)).fill_null(True)
+                found[leaf[~is_seen.to_numpy()], 1] = True
+            elif column.kind == "number" and (span := column.whole_span):
+                numbers = as_regressor(column, values).to_numpy()
+                found[leaf[(numbers < span[0]) | (numbers > span[1])], 1] = True
+                found[leaf[numbers > np.floor(numbers)], 2] = True
+
+
+def in_training(model: Model, label: object = None) -> Observed:
+    return model.kind.in_training(model.table, model.shown(label))
+
+
+def observed_in(
+    model: Model, data: Data, label: object = None, novelty: Novelty | None = None
+) -> Observed:
+    kind, shown, summary = model.kind, model.shown(label), None
+    source, names = open_labelled(model, data, model.inputs())
+    # Sums about the root's value keep their digits when the target is far from zero.
+    centre = model.leaves.averages()[0, 0]
+    for frame in source.batches(names, _BATCH_ROWS):
+        batch = labelled_in(model, frame, names)
+        leaf = model.encoder.router.leaves(batch.block.keys)
+        own = kind.summarise(leaf, model.table.height, batch.outcomes, centre)
+        summary = own if summary is None else kind.combine(summary, own)
+        if novelty:
+            novelty.add(frame, batch)
+    if summary is None or not summary.any():
+        raise FrametreeError(
+            f"There are no rows with a value for the target {model.header.target.name!r}."
+        )
+    return kind.observe(model.shape, summary, shown, centre)
