@@ -1,6 +1,7 @@
 """The package as a whole: its layers, and the places where it must run."""
 
 import ast
+import graphlib
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,37 +20,69 @@ LAYERS = [
     {"accessors", "sklearn"},
     {"fitting"},
     {"tree"},
-    {"learn", "explain", "export"},
+    {"edit", "explain", "export"},
+    {"learn"},
     {"search"},
     {"model"},
     {"encode"},
+    {"targets"},
     {"sources"},
     {"features"},
     {"text"},
     {"options"},
-    {"option_checks", "compiled", "extras", "forks", "progress", "workers"},
-    {"errors", "tolerances", "wording"},
+    {"runtime"},
 ]
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "frametree").rglob("*.py")
+}
 
 
-def test_imports_point_down():
+def imported_by(path):
+    """With those that are only for the type checker."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else node.module for name in names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_down_and_make_no_circle():
     height = {name: index for index, layer in enumerate(LAYERS) for name in layer}
-    for path in (ROOT / "frametree").rglob("*.py"):
-        own = path.relative_to(ROOT / "frametree").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom | ast.Import):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for parts in (f"{prefix}{alias.name}.__init__".split(".") for alias in node.names):
-                    if parts[0] == "frametree" and parts[1] != own:
-                        assert height[parts[1]] > height[own], f"{path} imports {parts[1]}"
+    graph = {name: set(imported_by(path)) & FILES.keys() for name, path in FILES.items()}
+    graphlib.TopologicalSorter(graph).prepare()
+    for name, others in graph.items():
+        own, *layers = (f"{module}.__init__".split(".")[1] for module in (name, *others))
+        assert all(layer == own or height[layer] > height[own] for layer in layers), name
 
 
-def test_only_the_leaves_ask_which_kind_they_are():
-    asking = re.compile(
-        r"\b(Constants|Shares|Equations)\b|(header|options)\.leaf [!=]= .constant|ndim == 3"
-    )
-    files = [p for p in (ROOT / "frametree").rglob("*.py") if p.parent.name != "leaves"]
-    assert [path.name for path in files if asking.search(path.read_text("utf-8"))] == []
+ASKING = re.compile(
+    r"\b(Constants|Shares|Equations|Scorecards|Numbers|Counts|Classes|Survival|Effects)\b[,.)(\n]"
+    r"|header\.(classes|task|leaf|focus|costs)\b|criterion (==|!=|in) "
+    r"|\[.(exposure|event|treatment).\]"
+)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "if model.header.classes:",
+        'header.criterion == "poisson"',
+        'options["exposure"]',
+        "isinstance(model.kind, Survival)",
+        'header.leaf == "linear"',
+    ],
+)
+def test_the_pattern_sees_a_question(line):
+    assert ASKING.search(line)
+
+
+def test_no_explanation_or_export_asks_which_kind_of_target_or_leaf_it_has():
+    files = [path for path in FILES.values() if {"explain", "export"} & set(path.parts)]
+    # candidates.py works out each criterion's gain afresh, as a check on the search.
+    asking = [path.name for path in files if ASKING.search(path.read_text("utf-8"))]
+    assert asking == ["candidates.py"]
 
 
 FIT = "import frametree as ft, polars as pl; "

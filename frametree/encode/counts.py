@@ -12,6 +12,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.source import Source
 
+_FIRST_ROWS = 100
 _MOST_JUDGED = 1_000_000  # rows of a table that is taken for a GROUP BY unasked
 _PARTS = 500_000  # past this many rows, each part of a row stands for several
 _MOST_WEIGHTED = 50_000_000
@@ -38,17 +39,18 @@ def is_group_by(source: Source, names: list[str], options: Options) -> tuple[Sou
     """Whether the weights are plainly counts. `names` are the columns that the fit reads."""
     weight, target, seen = str(options.weight), str(options.target), list[pl.DataFrame]()
 
+    def is_whole(frame: pl.DataFrame) -> bool:
+        amounts = frame.get_column(weight).alias("").cast(pl.Float64)
+        return not amounts.has_nulls() and ((amounts == amounts.round()) & (amounts >= 0)).all()
+
     def look(frame: pl.DataFrame) -> bool:
         seen.append(frame)
-        amounts = frame.get_column(weight).alias("").cast(pl.Float64)
-        if (
-            sum(map(len, seen)) > _MOST_JUDGED
-            or (amounts != amounts.round()).any()
-            or amounts.has_nulls()
-        ):
+        if sum(map(len, seen)) > _MOST_JUDGED or not is_whole(frame):
             seen.clear()
         return bool(seen)
 
+    if source.files and not all(map(is_whole, source.head([weight], _FIRST_ROWS))):
+        return source, False
     if options.client is None or (source.known_rows() or 0) <= _MOST_JUDGED:
         source = source.previewed(names, names, look)
     if not seen:
@@ -57,9 +59,7 @@ def is_group_by(source: Source, names: list[str], options: Options) -> tuple[Sou
     amounts = rows.drop_in_place(weight).alias("")
     features = pl.DataFrame([values for values in rows if values.name != target]).hash_rows()
     is_plain = 2 * (features.unique_counts() > 1).sum() > features.n_unique()
-    return source, is_plain and rows.hash_rows().is_unique().all() and (amounts > 1).any() and (
-        amounts >= 0
-    ).all()
+    return source, is_plain and rows.hash_rows().is_unique().all() and (amounts > 1).any()
 
 
 def with_rows_repeated(source: Source, names: list[str], options: Options) -> tuple[Source, int]:

@@ -112,8 +112,14 @@ def to_plain(labels: pl.Series) -> tuple[Any, ...]:
 
 
 def _small_fields(value: Any) -> dict[str, Any]:
-    names = (entry.name for entry in dataclasses.fields(value))
-    return {name: getattr(value, name) for name in names if name not in ("levels", "path")}
+    """A column leaves out what it has by default, since a table may have thousands."""
+    is_brief = isinstance(value, Feature | Matching)
+    return {
+        entry.name: own
+        for entry in dataclasses.fields(value)
+        if entry.name not in ("levels", "path")
+        and ((own := getattr(value, entry.name)) != entry.default or not is_brief)
+    }
 
 
 def _tuples(value: Any) -> Any:
@@ -124,14 +130,14 @@ def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
     if found["kind"] not in KIND_WORDS:
         raise ValueError(f"unknown kind of column {found['kind']!r}")
     feature = Feature(**_with_tuples(found))
-    spelling = found["spelling"] and Spelling(**found["spelling"])
+    spelling = found.get("spelling") and Spelling(**found["spelling"])
     if spelling and spelling.kind != feature.raw.kind:
         raise ValueError(f"column {feature.name!r} is spelled as another kind")
     return dataclasses.replace(
         feature,
         levels=tuple(levels.get(feature.name, ())),
         spelling=spelling,
-        matcher=Matching(**_with_tuples(found["matcher"])),
+        matcher=Matching(**_with_tuples(found.get("matcher", {}))),
     )
 
 

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.encode.folds import row_hashes, shuffled
-from frametree.features.feature import NANOSECONDS, tick_nanoseconds
-from frametree.features.keys import MISSING
+from frametree.encode.folds import row_hashes, shuffled, value_hashes
+from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
+from frametree.features.keys import MISSING, key_floats
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -106,6 +107,16 @@ def _keys_of(feature: int, step: int, block: Block) -> Array:
     return keys if step == 1 else np.where(keys == MISSING, MISSING, keys // step)
 
 
+def _hashes_of(
+    feature: int, column: Feature, is_float: bool, by_level: Array | None, block: Block
+) -> Array:
+    keys = block.keys_of(feature)
+    if by_level is not None:
+        return np.asarray(by_level[np.minimum(keys, len(by_level) - 1)])
+    hashes = value_hashes(column, pl.Series(key_floats(keys) if is_float else keys))
+    return np.where(keys == MISSING, MISSING, hashes)
+
+
 def _counted(total: Total, key: Callable[[Block], Array], share: float = 1) -> tuple[Array, Array]:
     """The distinct keys and the rows of each: of all, or of a share chosen by their hashes."""
     keys, rows = _summed(total(functools.partial(_count, key, share), _add_counts))
@@ -153,7 +164,14 @@ def _ids(encoding: Encoding, options: Options, total: Total) -> list[int]:
 
 def _groups(encoding: Encoding, feature: int, kind: str, total: Total) -> Unit:
     """A few groups are dealt out in turn, in a random order."""
-    key, name = functools.partial(_keys_of, feature, 1), encoding.features[feature].name
+    column, roles = encoding.features[feature], encoding.roles
+    key, name = functools.partial(_keys_of, feature, 1), column.name
+    if name not in roles.hidden:  # an id that was found gives the folds that it would if named
+        levels = encoding.vocabularies.get(feature)
+        hashes = None if levels is None else np.append(value_hashes(column, levels), MISSING)
+        key = functools.partial(
+            _hashes_of, feature, column, encoding.has_float_keys[feature], hashes
+        )
     if _shares_of_rows(encoding, feature, total)[0] > _LISTED_GROUPS:
         return Unit(kind, name, key)
     keys, _ = _counted(total, key)
@@ -241,7 +259,8 @@ def _copies(encoding: Encoding, total: Total) -> list[Unit]:
         keys[first], keys[own][alike == rows[np.searchsorted(keys[first], keys[own])]]
     )
     by_chance, multiple = np.square(labels / len(own)).sum(), int(np.gcd.reduce(alike))
-    if is_pure[rows > 1].mean() < (1 + by_chance) / 2 and multiple == 1:
+    is_lookup = len(features) == 1  # whose values recur as any column's do
+    if multiple == 1 and (is_lookup or is_pure[rows > 1].mean() < (1 + by_chance) / 2):
         return []
     # Nature repeats rows of coarse columns, in every class alike.
     is_fine = any(2 * len(np.unique(column[first])) > len(first) for column in features)

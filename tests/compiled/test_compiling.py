@@ -46,7 +46,7 @@ CASES = [
     ("number", {}),
     ("number", {"criterion": "absolute_error", "prune": None}),
     ("count", {"criterion": "poisson", "prune": None}),
-    (2, {"criterion": "gini", "monotone": {"smooth": 1}, "prune": None}),
+    (2, {"criterion": "gini", "monotone": {"smooth": 1}, "label": "class 1", "prune": None}),
     (4, {"criterion": "entropy", "class_weight": "balanced", "folds": 2}),
     (3, {"missing": "surrogate", "prune": None}),
     ("number", {"leaf": "linear", "regressors": ["smooth", "day"], "max_depth": 2, "folds": 2}),
