@@ -39,11 +39,11 @@ def fit(data: Data, options: Options) -> Tree:
         Progress(options.progress) as progress,
         open_trainer(source, roles, options, progress) as trainer,
     ):
-        (grown, tuning), encoding = grow_and_prune(trainer, options), trainer.encoding
-        by_leaves = routed(trainer.total, grown.router(encoding))
+        grown, tuning, encoding, total = grow_and_prune(trainer, options)
+        by_leaves = routed(total, grown.router(encoding))
         named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
-        levels = common_levels(grown, encoding, trainer.total)
-    del trainer, by_leaves  # and with them the rows, before the node table takes its room
+        levels = common_levels(grown, encoding, total)
+    del trainer, total, by_leaves  # and with them the rows, before the node table takes its room
     named |= split_columns(grown, encoding)
     return Tree(build_model(grown, named, tuning, levels, encoding, options).trimmed())
 

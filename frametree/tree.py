@@ -20,6 +20,7 @@ from frametree.explain import (
     rules,
     segments,
     shap,
+    terms,
 )
 from frametree.explain.plain import branch_text
 from frametree.export import one_row, python, sql
@@ -301,6 +302,16 @@ class Tree:
             "frame alone",
         )
 
+    def terms(self, node: int | None = None) -> pl.DataFrame:
+        """Each leaf's equation, or one node's: `node`, `column`, `term` and `coefficient`."""
+        return terms.terms(self._model, node)
+
+    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+        """For equations: a column for each input, `baseline` and `clamp`, which sum to the
+        prediction, or to its log-odds or logarithm. A typical row's inputs add nothing."""
+        model, data = self._model, located(data, storage_options)
+        return frames.answer(data, model.inputs(), terms.Contributions(model), "frame alone")
+
     def importance(
         self,
         data: Data = None,
@@ -366,7 +377,7 @@ class Tree:
 
     def plot(
         self,
-        kind: Literal["tree", "pruning", "importance", "fit", "gains", "split"] = "tree",
+        kind: Literal["tree", "pruning", "importance", "fit", "gains", "split", "terms"] = "tree",
         data: Data = None,
         columns: Name | Sequence[Name] | None = None,
         *,
@@ -381,7 +392,9 @@ class Tree:
         "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`,
         and "tree" its subtree.
         """
-        check_choice("kind", kind, ("tree", "pruning", "importance", "fit", "gains", "split"))
+        check_choice(
+            "kind", kind, ("tree", "pruning", "importance", "fit", "gains", "split", "terms")
+        )
         check_count("max_leaves", max_leaves, 1)
         if node != 0 and kind not in ("tree", "split"):
             raise FrametreeError(
@@ -393,6 +406,8 @@ class Tree:
             return plot_segments.plot_gains(self._model, data, label, ax)
         if kind == "split":
             return plot_segments.plot_split(self._model, data, node, ax)
+        if kind == "terms":
+            return terms.plot_terms(self._model, columns, ax)
         if kind == "pruning":
             return plot.plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":

@@ -27,7 +27,7 @@ from frametree.sources.inputs import Data
 # One branch cannot differ from the rest in these.
 _OF_THE_WHOLE_TREE = (
     "target", "task", "weight", "exposure", "count", "leaf", "regressors", "extrapolate",
-    "shrinkage", "label", "class_weight", "costs", "monotone",
+    "max_terms", "shrinkage", "label", "class_weight", "costs", "monotone",
 )  # fmt: skip
 _LIMITS_WITH_NO_NONE = ("min_samples_split", "min_weight_fraction_leaf", "min_gain")
 _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "rows_left": pl.Int64}
@@ -41,7 +41,7 @@ def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str
     """`word` gives the left branch of a tree of one split."""
     model.check_node(node)
     sample = read_sample(model, data)
-    rows = sample.whole().take(sample.rows_at(node))
+    rows = sample.whole().for_the_search(model.header.tuning.least_gain).take(sample.rows_at(node))
     found: list[tuple[str, str | None, float, int | None]] = []
     for feature, column in enumerate(rows.encoding.features):
         alone = one_feature(rows, feature)
@@ -72,7 +72,11 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
     if name is not None and name not in names:
         raise _not_a_feature(name, names)
     reached = sample.rows_at(node)
-    rows = whole.take(reached)
+    rows = whole.for_the_search(model.header.tuning.least_gain).take(reached)
+    if model.header.leaf == "scorecard" and name in model.header.options["monotone"]:
+        raise FrametreeError(
+            f"{name!r} is monotone, and equations on two sides of a cut could cross."
+        )
     if name is not None and at is not None:
         branch = hand_split(rows, sample.frame.filter(reached), names.index(name), at, model.header)
     else:
@@ -120,8 +124,8 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     rows = sample.encode(options, reached, whole.encoding.regressors)
     with Progress(options.progress) as progress, Workers(options.threads) as workers:
         trainer = InMemory(rows.block, rows.encoding, rows.criterion, options, workers, progress)
-        grown, _ = grow_and_prune(trainer, options)
-    branch = skeleton_of(grown, trainer.encoding, model.header)
+        fitted = grow_and_prune(trainer, options)
+    branch = skeleton_of(fitted.grown, fitted.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
 
 

@@ -13,6 +13,7 @@ from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
 from frametree.learn.build import build_model, common_levels, estimated_columns
+from frametree.learn.scorecard.trainer import Scorecard
 from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
 from frametree.model.grown import Grown
 from frametree.model.model import Model
@@ -21,6 +22,7 @@ from frametree.model.shape import Shape
 from frametree.model.table import SPLIT_COLUMNS
 from frametree.model.walk import TEST
 from frametree.runtime.compiled import Array
+from frametree.runtime.workers import Workers
 
 
 def refitted(skeleton: Model, sample: Sample) -> Model:
@@ -39,6 +41,11 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
         nodes[name] = nodes[name][stand_in]
     grown = Grown(shape, nodes, tests, np.empty(0, np.int64), summary[stand_in])
 
+    if header.leaf == "scorecard":
+        with Workers(options.threads) as workers:
+            card = Scorecard(block, encoding, options, workers, header.tuning.least_gain)
+            grown, encoding = card.without_unused_terms(card.with_equations(grown, leaf))
+
     def by_leaves(measure: Callable[[Array, Block], Array], combine: object = None) -> Array:
         return measure(leaf, block)
 
@@ -53,6 +60,8 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
         columns=tuple(
             _column(column, skeleton, sample, encoding) for column in built.header.columns
         ),
+        regressors=built.header.regressors,
+        flags=built.header.flags,
         fill=built.header.fill,
         class_weights=built.header.class_weights,
         tuning=tuning,
@@ -108,7 +117,7 @@ def _with_empty_nodes(
 ) -> pl.DataFrame:
     """They predict exactly as their stand-ins do, and count nothing."""
     has_rows = pl.col("rows") > 0
-    amounts = pl.col("weight", "error", "effective_rows", "fitted_error")
+    amounts = pl.col("weight", "effective_rows", "^(fitted_|mean_)?error$")
     table = table.with_columns(
         *(table[name].gather(stand_in) for name in estimates),
         pl.when(has_rows).then(amounts).otherwise(0.0),

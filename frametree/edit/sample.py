@@ -15,6 +15,7 @@ from frametree.encode.roles import Roles, assign_roles
 from frametree.features.feature import NANOSECONDS, Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.features.reading import read, wrong_kind
+from frametree.learn.scorecard.trainer import Scorecard
 from frametree.model.labelled import amount_columns, labelled_in
 from frametree.model.model import Model
 from frametree.options import Options, options_from
@@ -38,6 +39,15 @@ class Encoded(NamedTuple):
     @property
     def criterion(self) -> type[Criterion]:
         return criterion_for(self.encoding.criterion, self.options.leaf)
+
+    def for_the_search(self, least_gain: float | None) -> "Encoded":
+        """A scorecard's splits are those of a model tree on its residuals."""
+        if self.options.leaf != "scorecard":
+            return self
+        with Workers(self.options.threads) as workers:
+            block, encoding = Scorecard(*self, workers, least_gain).working
+        linear: dict[str, Any] = {"criterion": None, "exposure": None, "monotone": None}
+        return Encoded(block, encoding, replace(self.options, leaf="linear", **linear))
 
     def take(self, rows: Array) -> "Encoded":
         return self._replace(block=self.block.take(np.flatnonzero(rows)))

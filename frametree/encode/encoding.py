@@ -15,6 +15,7 @@ from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, level_keys
+from frametree.features.terms import Flag
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -73,6 +74,7 @@ class Encoding:
     weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int
     dropped_weight: int
+    flags: tuple[Flag, ...] = ()  # by regressor, once a scorecard has made them of its terms
 
     @property
     def n_classes(self) -> int:
@@ -106,6 +108,7 @@ class Encoding:
             has_float_keys=self.has_float_keys[features],
             directions=self.directions[features],
             pools_rare=self.pools_rare[features],
+            flags=self.flags and tuple(self.flags[j] for j in kept),
             regressors=Regressors(*(part[regressors] for part in vars(self.regressors).values())),
         )
 
@@ -305,6 +308,11 @@ def _classes(
     if options.monotone and len(labels) > 2:
         raise FrametreeError(
             f"monotone= needs regression or two classes, and the target has {len(labels)}."
+        )
+    if options.leaf == "scorecard" and len(labels) != 2:
+        raise FrametreeError(
+            f'leaf="scorecard" takes numbers, counts or two classes, and the target has '
+            f"{len(labels)}. Make it one class or the rest, or drop the option."
         )
     if labels.dtype == pl.String and roles.label_dtype.is_numeric():  # they sort as numbers do
         labels = labels.gather(own_labels(labels, roles.label_dtype).arg_sort())

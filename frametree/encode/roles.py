@@ -42,6 +42,7 @@ class Roles:
     label_dtype: pl.DataType
     notes: tuple[str, ...]
     took_counts: bool = False  # from weights, unasked
+    idle_regressors: int = 0  # that the fit dropped
     part: int = 1  # with counts: the most rows that one stands for
 
     @property

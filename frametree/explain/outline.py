@@ -86,19 +86,21 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
     shown = shown_splits(model, root, max_leaves)
     below = shape.sum_up(shape.is_leaf)
     seen = in_training(model, label)
-    lines, waiting = [headline(model)], [(root, "", "")]
+    lines, waiting = [headline(model), *model.leaves.shared_lines(root)], [(root, "", "")]
     while waiting:
         node, lead, indent = waiting.pop()
         condition = plain_rules(model, [root])[0] if node == root else branch_text(model, node)
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
         line += model.kind.node_text(seen, node, label, bool(shape.is_leaf[node]))
+        step = model.leaves.step_text(node, root if node == root else shape.parent[node])
+        line += f" → {step}" * bool(step and node != root)
         if shown[node]:
             waiting += [
                 (int(shape.right[node]), indent + "└─ ", indent + "   "),
                 (node + 1, indent + "├─ ", indent + "│  "),
             ]
         elif shape.is_leaf[node]:
-            line += f" → {model.leaves.outline_text(node, label)}"
+            line += "" if step else f" → {model.leaves.outline_text(node, label)}"
         else:
             line += f" … {below[node]:,.0f} leaves"
         lines.append(line)
@@ -150,6 +152,7 @@ def _fit_lines(model: Model) -> list[str]:
         "groups",
         "max_depth",
         "max_leaf_nodes",
+        "max_terms",
         "min_gain",
         "first_split",
         "monotone",
@@ -188,6 +191,11 @@ def _choice_lines(model: Model) -> list[str]:
         undo = "; ids=None makes them features" * ("ids" in header.automatic)
         lines.append(
             f"Ids: {', '.join(map(name_text, options['ids']))} (never split on{held}){undo}"
+        )
+    if "regressors" in header.automatic:
+        kept = ", ".join(map(name_text, header.regressors))
+        lines.append(
+            f"Regressors: {kept}, since the others earned too little; regressors= keeps any"
         )
     if "count" in header.automatic:
         lines.append(

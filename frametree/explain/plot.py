@@ -58,6 +58,7 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
         return [line for text in texts for line in textwrap.wrap(text, int(width / (0.55 * FONT)))]
 
     notes = wrapped([summary(model), *prediction_note(model), *drawing.notes, drawing.rule])
+    notes += wrapped([*map(printable, model.leaves.shared_lines(0))])
     checks = wrapped([printable(f"Check: {finding.message}") for finding in of_the_fit(model)])
     bottom = drawing.height + 16 * len(checks) + 26 * bool(legend(model))
     top = -36 - 16 * len(notes)

@@ -56,6 +56,8 @@ class Printer:
                 return pl.lit(value)
             case form.ByLeaf(by_node):
                 values = by_node.gather(self._leaves)
+                if values.dtype == pl.Float64 and values.n_unique() == 1:
+                    return pl.lit(values[0], pl.Float64)
                 return FOUND.replace_strict(self._leaves, values, return_dtype=values.dtype)
             case form.Number(feature):
                 return as_regressor(feature, self._field(feature))
@@ -77,6 +79,20 @@ class Printer:
             case form.WeightedSum(intercept, terms):
                 products = (self.print(slope) * self.print(x) for slope, x in terms)
                 return sum(products, self.print(intercept))
+            case form.Negative(number):
+                return -self.print(number)
+            case form.Exp(number):
+                return self.print(number).exp()
+            case form.Logistic(number):
+                return 1 / (1 + (-self.print(number)).exp())
+            case form.Exceeds(number, cut):
+                return self.print(number) > cut
+            case form.Choice(condition, then, otherwise):
+                return (
+                    pl.when(self.print(condition))
+                    .then(self.print(then))
+                    .otherwise(self.print(otherwise))
+                )
 
     def _field(self, feature: Feature, way: str = "read") -> pl.Expr:
         if (feature, way) not in self._fields:

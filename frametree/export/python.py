@@ -57,7 +57,8 @@ def _columns(model: Model) -> str:
             found |= {"pattern": "", "rewrites": []}
         else:
             spelling = column.text_spelling or Spelling("number")
-            own = (f for f in model.encoder.columns if f.source == column.source)
+            used = [*model.encoder.columns, *model.regressors().values()]
+            own = (f for f in used if f.source == column.source)
             found["needs_clock"] = any(feature.reading.needs_clock for feature in own)
             found["rewrites"] = spelling.rewrites
             found |= {} if column.is_temporal else {"pattern": spelling.pattern}
@@ -164,6 +165,16 @@ class _Printer:
             case form.WeightedSum(intercept, terms):
                 used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
                 return " + ".join([text(intercept), *used])
+            case form.Negative(number):
+                return f"-{text(number)}"
+            case form.Exp(number):
+                return f"math.exp({text(number)})"
+            case form.Logistic(number):
+                return f"1 / (1 + math.exp(-{text(number)}))"
+            case form.Exceeds(number, cut):
+                return f"{text(number)} > {cut!r}"
+            case form.Choice(condition, then, otherwise):
+                return f"({text(then)} if {text(condition)} else {text(otherwise)})"
 
     def _unless_missing(self, part: form.Formula, present: str, missing: str) -> str:
         name = self._variable(_column_of(part))

@@ -1,6 +1,7 @@
 """Copied into each module that `to_python` writes, below `text/one_value.py`."""
 
 import datetime
+import math  # noqa: F401
 import re
 from collections.abc import Mapping
 from decimal import Decimal

@@ -109,6 +109,16 @@ class _Writer:
             case form.WeightedSum(intercept, terms):
                 used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
                 return self._sum([text(intercept), *used])
+            case form.Negative(number):
+                return f"(-{text(number)})"
+            case form.Exp(number):
+                return f"EXP({text(number)})"
+            case form.Logistic(number):
+                return f"(1 / (1 + EXP(-{text(number)})))"
+            case form.Exceeds(number, cut):
+                return f"{text(number)} > {dialect.double(cut)}"
+            case form.Choice(condition, then, otherwise):
+                return f"CASE WHEN {text(condition)} THEN {text(then)} ELSE {text(otherwise)} END"
 
     def _sum(self, terms: list[str]) -> str:
         """In the order of `predict`, or in halves where that is too deep for the engine."""

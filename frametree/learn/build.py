@@ -30,11 +30,16 @@ _MOST_COMMON_LEVELS = 10_000
 def common_levels(
     grown: Grown, encoding: Encoding, total: Callable[[Callable[[Block], Array]], Array]
 ) -> dict[int, tuple[str, ...]]:
-    """For each category that the tree splits on, the levels that recur.
+    """For each category that the tree uses, the levels that recur.
 
     The others may be ids or free text, and a model holds them only where a split names them.
     """
-    used = sorted(i for i in _used_features(grown) if encoding.features[i].kind == "category")
+    split, in_terms = _used_features(grown), {column.name for column in encoding.roles.regressors}
+    used = [
+        index
+        for index, column in enumerate(encoding.features)
+        if column.kind == "category" and (index in split or column.name in in_terms)
+    ]
     if not used:
         return {}
     sizes = [encoding.features[index].n_levels for index in used]
@@ -98,7 +103,9 @@ def build_model(
             "missing_rows": (share_missing * rows).ceil().clip(0, rows),
         }
     blank = pl.Series(pa.nulls(len(nodes)))
-    schema = table_schema(columns["value"].dtype, encoding.kind)
+    schema = table_schema(
+        columns["value"].dtype, encoding.kind, leaves_for(encoding.task, options.leaf)
+    )
     table = pl.DataFrame(
         [columns.get(n, blank).cast(dtype).alias(n) for n, dtype in schema.items()]
     )
@@ -129,6 +136,7 @@ def _header(
     saved["calendar"] = options.uses_calendar
     saved["ids"] = list(roles.ids) or (options.ids and saved["ids"])
     automatic = {"ids": roles.ids and not options.id_columns, "count": roles.took_counts}
+    automatic["regressors"] = bool(roles.idle_regressors) and options.regressors is None
     saved["criterion"] = encoding.criterion
     saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
     return Header(
@@ -154,6 +162,7 @@ def _header(
         dropped_target=encoding.dropped_target,
         dropped_weight=encoding.dropped_weight,
         notes=roles.notes,
+        flags=encoding.flags,
         settled=dict(roles.kind.settled),
         automatic=tuple(name for name, is_so in automatic.items() if is_so),
     )

@@ -120,6 +120,8 @@ class CrossValidation:
         worst = int(scaled[:, strength, best].argmax())
         se, gain_se = self._ways[worst].standard_errors(curves[worst], middles, strength)
         slack = 0.0 if is_exact else _slack(error[best], error[-1])
+        leaves = leaves_for(self._trainer.encoding.task, self._options.leaf)
+        slack = max(slack, leaves.least_slack * error[best])
         if self._options.prune == "1se":
             # A rare class's loss varies mostly with its count, which every subtree shares.
             slack = max(

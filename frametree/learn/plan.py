@@ -1,23 +1,79 @@
 """Grow a tree, and prune and shrink it as the options ask."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from frametree.encode.encoding import Encoding
+from frametree.encode.roles import MAX_REGRESSORS
 from frametree.learn.cross_validation import CrossValidation
 from frametree.learn.path import no_worse_as_leaves
-from frametree.learn.trainer import Trainer
+from frametree.learn.scorecard.trainer import Scorecard, over_all_rows
+from frametree.learn.screening import worthwhile
+from frametree.learn.trainer import Holder, Trainer, hold_out_units, sample_of
+from frametree.model.figures import Total, routed
 from frametree.model.grown import Grown
 from frametree.model.header import Tuning
 from frametree.model.leaves import leaves_for
 from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
+from frametree.search.units import Refold
 
+_MOST_SCORED_ROWS, _FEWEST_SCORED_ROWS = 300_000, 10_000  # that a scorecard is fitted on
+_SCORED_ROW_BYTES = 3000
+_PILOT_LEAVES = 20
 _CONFIDENCE = 0.25  # C4.5's
 
 
-def grow_and_prune(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
+class Fitted(NamedTuple):
+    grown: Grown
+    tuning: Tuning
+    encoding: Encoding
+    total: Total  # over all the rows
+
+
+def grow_and_prune(trainer: Holder, options: Options) -> Fitted:
+    hold_out_units(trainer, options)
+    if options.leaf == "scorecard":
+        return _fit_scorecard(trainer, options)
+    if options.leaf == "linear":
+        _drop_idle_regressors(trainer, options)
+    return Fitted(*_pruned(trainer, options), trainer.encoding, trainer.total)
+
+
+def _fit_scorecard(trainer: Holder, options: Options) -> Fitted:
+    encoding, most = trainer.encoding, _MOST_SCORED_ROWS
+    if options.memory_bytes:
+        row_bytes = 40 * len(encoding.features) + _SCORED_ROW_BYTES
+        most = min(max(options.memory_bytes // row_bytes, _FEWEST_SCORED_ROWS), most)
+    with Workers(options.threads) as workers:
+        card = Scorecard(block := sample_of(trainer, most), encoding, options, workers)
+        grown, tuning = _pruned(card, options)
+    grown, encoding = card.without_unused_terms(grown)
+    if len(block) < encoding.rows:
+        grown = over_all_rows(grown, encoding, routed(trainer.total, grown.router(encoding)))
+    return Fitted(grown, replace(tuning, least_gain=card.least_gain), encoding, trainer.total)
+
+
+def _drop_idle_regressors(trainer: Holder, options: Options) -> None:
+    encoding = trainer.encoding
+    count, most = len(encoding.roles.regressors), options.max_terms or MAX_REGRESSORS
+    drops_noise = options.prunes_on_folds and options.regressors is None
+    if count < 2 or not (drops_noise or count > most):
+        return
+    size = max(leaf_sizes(options, encoding)[-1], encoding.counted_rows // _PILOT_LEAVES)
+    kept = worthwhile(trainer.grow(size), most, drops_noise)
+    if len(kept) == count:
+        return
+    encoding = encoding.only(np.arange(len(encoding.features)), kept)
+    encoding = replace(encoding, roles=replace(encoding.roles, idle_regressors=count - len(kept)))
+    trainer.refold(Refold((), encoding.n_folds, encoding.seed, None, kept), encoding)
+
+
+def _pruned(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
     encoding = trainer.encoding
     grown, tuning = _grow(trainer, options)
     if options.first_split is not None and len(grown.nodes) == 1:
@@ -74,6 +130,8 @@ def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
     if options.min_samples_leaf is not None:
         return [options.leaf_rows(encoding.counted_rows)]
     terms = len(encoding.roles.regressors) + 1
+    if options.leaf == "scorecard":
+        return [max(30, min(encoding.rows, _MOST_SCORED_ROWS) // _MOST_EQUATIONS)]
     if options.leaf == "linear":
         # With under four rows to a coefficient, the search fits each side's noise.
         least = max(4 * terms, 10, encoding.rows // _MOST_EQUATIONS)

@@ -68,9 +68,32 @@ class WeightedSum(NamedTuple):
     terms: tuple[tuple[ByLeaf, "Formula"], ...]
 
 
+class Negative(NamedTuple):
+    value: "Formula"
+
+
+class Exp(NamedTuple):
+    value: "Formula"
+
+
+class Logistic(NamedTuple):
+    value: "Formula"
+
+
+class Exceeds(NamedTuple):
+    value: "Formula"
+    cut: float
+
+
+class Choice(NamedTuple):
+    condition: "Formula"
+    then: "Formula"
+    otherwise: "Formula"
+
+
 Formula = (
     Constant | ByLeaf | Number | Compare | MemberOf | IfPresent | Coalesce | IfFinite | Clamp
-    | WeightedSum
+    | WeightedSum | Negative | Exp | Logistic | Exceeds | Choice
 )  # fmt: skip
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from frametree.features.feature import KIND_WORDS, Feature
+from frametree.features.terms import Flag
 from frametree.options import CRITERIA, Task
 from frametree.targets import Target, target_for
 from frametree.targets.classes import Classes
@@ -27,6 +28,7 @@ class Tuning:
     units: tuple[tuple[str, str], ...] = ()  # that the folds held out whole: a kind and a column
     # On random folds and on periods, if dates explained these rows and no others.
     skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
+    least_gain: float | None = field(default=None, compare=False)  # of a scorecard's shared terms
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.
     is_by_labels: bool = field(default=False, compare=False)
@@ -58,6 +60,7 @@ class Header:
     notes: tuple[str, ...] = field(compare=False)  # lines of a text file that were left out
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
 
+    flags: tuple[Flag, ...] = ()  # by regressor, for a scorecard
     settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
 
     @cached_property

@@ -52,9 +52,11 @@ class Model:
         return columns
 
     def named_levels(self, feature: str) -> set[str]:
-        """Those that some split or surrogate lists."""
+        """Those that some split, surrogate or flag lists."""
         lists = self.tests.filter(self.tests["feature"] == feature)["levels"]
-        return set(flattened(lists).to_pylist())
+        flags = zip(self.header.regressors, self.header.flags, strict=False)
+        flagged = (level for name, flag in flags if name == feature for level in flag or ())
+        return {*flattened(lists).to_pylist(), *flagged}
 
     @cached_property
     def split_features(self) -> set[str]:
@@ -137,6 +139,6 @@ class Model:
                 named = self.named_levels(column.name)
                 levels = tuple(x for x in column.levels if column.lists_its_levels or x in named)
                 column = dataclasses.replace(column.with_levels({*levels, *named}), levels=levels)
-            if column.name in inputs or not column.part:
+            if column.name in (*inputs, *self.header.regressors) or not column.part:
                 columns.append(column)
         return Model(self.table, dataclasses.replace(self.header, columns=tuple(columns)))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import regressor_matrix
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import Workers
@@ -30,11 +29,7 @@ def leaf_ids(model: Model, frame: pl.DataFrame) -> Array:
 
 
 def regressors_of(model: Model, frame: pl.DataFrame, inner: bool = False) -> Array:
-    used = model.regressors(inner)
-    matrix = np.zeros((frame.height, len(model.header.regressors)))
-    columns = [(column, frame.get_column(column.source)) for column in used.values()]
-    matrix[:, list(used)] = regressor_matrix(columns, frame.height)
-    return matrix
+    return model.leaves.regressor_values(frame, list(model.regressors(inner)))
 
 
 def predictions(model: Model, frame: pl.DataFrame) -> pl.DataFrame:

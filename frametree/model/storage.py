@@ -13,6 +13,7 @@ from frametree.model import migration
 from frametree.model.checks import check_model
 from frametree.model.checksum import checksum, value_bytes
 from frametree.model.header import Header
+from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
 from frametree.model.table import table_schema, tree_columns_of, with_tree_columns
 from frametree.runtime.errors import FrametreeError
@@ -73,7 +74,8 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
         if version in (b"1", b"2"):
             header_text = migration.from_format_2(header_text)
         header = Header.from_json(header_text, *tree_columns_of(nodes))
-        schema = table_schema(value := nodes["value"].dtype, header.kind(value))
+        value, leaves = nodes["value"].dtype, leaves_for(header.task, header.leaf)
+        schema = table_schema(value, header.kind(value), leaves)
         nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()
         model = Model(nodes, header)
         check_model(model)

@@ -7,7 +7,7 @@ import polars as pl
 
 from frametree.model.arrow_columns import null_where
 from frametree.model.figures import FIGURES
-from frametree.model.leaves import KINDS
+from frametree.model.leaves import KINDS, Leaves
 from frametree.model.shape import Shape, shape_from
 from frametree.targets import Target
 
@@ -33,7 +33,9 @@ TREE_COLUMNS = {
 }
 
 
-def table_schema(value: pl.DataType, target: Target) -> dict[str, pl.DataType]:
+def table_schema(
+    value: pl.DataType, target: Target, leaves: type[Leaves]
+) -> dict[str, pl.DataType]:
     structure = dict.fromkeys(("node", "parent", "left", "right", "depth"), pl.Int64())
     estimates = {"rows": pl.Int64(), "weight": pl.Float64(), "value": value, "error": pl.Float64()}
     estimates |= dict.fromkeys(FIGURES, pl.Float64())
@@ -41,7 +43,13 @@ def table_schema(value: pl.DataType, target: Target) -> dict[str, pl.DataType]:
         estimates |= kind.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]
-    schema = {**structure, **SPLIT_COLUMNS, **estimates, **target.figure_columns}
+    schema = {
+        **structure,
+        **SPLIT_COLUMNS,
+        **estimates,
+        **target.figure_columns,
+        **leaves.figure_columns,
+    }
     return {name: schema[name] for name in front} | schema
 
 

@@ -116,9 +116,10 @@ class Options:
         "auto", "split on hours, weekdays, days and months", checks.check_auto_switch, "switch"
     )
     task: Task | None = _choice(None, *CRITERIA, **_FIT_ONLY)
-    leaf: Literal["constant", "linear"] = _choice(
-        "constant", "constant", "linear", **_NOT_SAVED, **_REGRESSOR
+    leaf: Literal["constant", "linear", "scorecard"] = _choice(
+        "constant", "constant", "linear", "scorecard", **_NOT_SAVED
     )
+    max_terms: int | None = _count(None, "the most terms in a leaf's equation", 1)
     regressors: Names | None = _option(
         None, "for linear leaves", flag="columns", **_NOT_SAVED, **_REGRESSOR
     )
@@ -193,9 +194,13 @@ class Options:
             object.__setattr__(self, "task", "regression")
 
     def _check_leaf(self) -> None:
-        if self.leaf == "constant":
+        if self.leaf == "constant" and self.max_terms is not None:
+            raise FrametreeError('max_terms= needs leaf="scorecard" or "linear".')
+        if self.leaf != "linear":
             if self.regressors is not None or self.extrapolate:
                 raise FrametreeError('regressors= and extrapolate= need leaf="linear".')
+            if self.leaf == "scorecard" and self.criterion == "absolute_error":
+                raise FrametreeError('leaf="scorecard" cannot use criterion="absolute_error".')
         elif self.criterion not in (None, "squared_error"):
             raise FrametreeError(
                 f'leaf="linear" fits least squares, so it cannot use criterion={self.criterion!r}.'
@@ -203,7 +208,7 @@ class Options:
         elif self.monotone:
             raise FrametreeError(
                 'monotone= cannot be combined with leaf="linear": neighbouring equations can '
-                "cross. Use constant leaves."
+                "cross. Use constant or scorecard leaves."
             )
 
     @property

@@ -20,7 +20,7 @@ from frametree.search.criteria.base import Criterion
 from frametree.search.grower import SHARED_WORK, Sweep, expect_trees
 from frametree.search.sorted_block import SortedBlock, sort_block, unsorted_block
 from frametree.search.state import Job, limits_from
-from frametree.search.units import find_units
+from frametree.search.units import Refold
 
 _LEAF_SIZES = 3  # that the folds usually try
 _QUICK_WORK = 16_000
@@ -37,25 +37,17 @@ class InMemory:
         workers: Workers,
         progress: Progress,
     ) -> None:
-        cells, alone = len(block) * len(encoding.features), workers.alone()
-        pool = workers if cells > _CELLS_PER_CHUNK else alone
-        encoding, refold = find_units(
-            encoding,
-            options,
-            lambda measure, combine: measure_in_chunks(block, measure, None, combine, pool),
-        )
-        if refold and refold.features is None and isinstance(block, CodedBlock):
-            fold = measure_in_chunks(block, refold.folds, None, lambda *both: np.vstack(both), pool)
-            block = replace(block, stored=replace(block.stored, fold=fold))
-        elif refold:
-            block = refold(block.decoded() if isinstance(block, CodedBlock) else block)
-        self.encoding, self.criterion = encoding, criterion
-        self._options, self._progress = options, progress
-        job = job_for(options, encoding, criterion, 1, 1.0)
-        work = cells * criterion.cost(_stored(block))
-        trees = 1 + encoding.n_folds * (1 if options.min_samples_leaf else _LEAF_SIZES)
-        expect_trees(trees, len(block), work // len(block), criterion)
-        self._growth = _Growth(block, job, workers, progress)
+        self.criterion, self._options = criterion, options
+        self._workers, self._progress = workers, progress
+        self._hold(block, encoding)
+
+    def _hold(self, block: Block | CodedBlock, encoding: Encoding) -> None:
+        self._block, self.encoding = block, encoding
+        self._growth: _Growth | None = None
+        criterion, options, workers = self.criterion, self._options, self._workers
+        alone = workers.alone()
+        work = len(block) * len(encoding.features) * criterion.cost(_stored(block))
+        self._work_per_row = work // len(block)
         # A large table gives each tree every thread, and a smaller one gives each thread whole
         # trees, unless they are so quick that the threads would only queue for the GIL.
         is_shared = work >= SHARED_WORK
@@ -64,12 +56,33 @@ class InMemory:
         has_room = most <= (options.memory_bytes or most)
         self._across = workers if work >= _QUICK_WORK and has_room and not is_shared else alone
 
+    def _started(self) -> "_Growth":
+        """Not before the first tree, since a recoding may want only the rows."""
+        if self._growth is None:
+            options, encoding = self._options, self.encoding
+            trees = 1 + encoding.n_folds * (1 if options.min_samples_leaf else _LEAF_SIZES)
+            expect_trees(trees, len(self._block), self._work_per_row, self.criterion)
+            job = job_for(options, encoding, self.criterion, 1, 1.0)
+            self._growth = _Growth(self._block, job, self._workers, self._progress)
+            self._block = self._growth.block
+        return self._growth
+
+    def refold(self, refold: Refold, encoding: Encoding) -> None:
+        block = self._block
+        if refold.features is None and isinstance(block, CodedBlock):
+            fold = self.total(refold.folds, None, lambda *both: np.vstack(both))
+            block = replace(block, stored=replace(block.stored, fold=fold))
+        else:
+            block = refold(block.decoded() if isinstance(block, CodedBlock) else block)
+        self._hold(block, encoding)
+
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
+        self._started()
         return self._across.map(job, items)
 
     def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
         job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
-        return rolled_up(self._growth.grow(job, fold), self.criterion)
+        return rolled_up(self._started().grow(job, fold), self.criterion)
 
     def total(
         self,
@@ -77,7 +90,7 @@ class InMemory:
         fold: int | None = None,
         combine: Callable[[Array, Array], Array] = np.add,
     ) -> Array:
-        return measure_in_chunks(self._growth.block, measure, fold, combine, self._within)
+        return measure_in_chunks(self._block, measure, fold, combine, self._within)
 
 
 def job_for(

@@ -47,7 +47,7 @@ def open_trainer(
         progress.start("Reading", rows)
         fits = rows is not None and rows <= budget.rows_in_memory
         # What cannot stream exactly never streams unasked.
-        inexact = options.leaf == "linear" or _cannot_stream(options)
+        inexact = options.leaf != "constant" or _cannot_stream(options)
         if fits or (inexact and options.memory_limit is None):
             yield _in_memory(deque([source.collect(names)]), roles, options, workers, progress)
             return

@@ -12,6 +12,7 @@ from frametree.features.feature import Feature
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets.amounts import known_labels
+from frametree.targets.links import IDENTITY, Link
 from frametree.targets.metrics import Metric
 
 Cells = dict[str, Callable[[int], str]]  # by heading, a function that gives a node's cell
@@ -152,6 +153,22 @@ class Target(ABC):
         """Each node's output that is followed, or else that which it predicts."""
         place = self.followed(label)
         return self.decide(outputs) if place is None else np.full(len(outputs), place)
+
+    # Equations
+
+    @property
+    def link(self) -> Link:
+        return IDENTITY
+
+    def response(self, target: Array) -> Array:
+        """What an equation gives the mean of."""
+        return target
+
+    def outputs_at(self, score: Array) -> Array:
+        return self.link.mean(score)[:, None]
+
+    def score_name(self) -> str:
+        return self.quantity(None)
 
     # Judging
 

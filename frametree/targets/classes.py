@@ -24,6 +24,7 @@ from frametree.targets.base import (
     sizes_by_leaf,
 )
 from frametree.targets.labels import class_codes, class_place, cost_matrix, needs_label, yes_class
+from frametree.targets.links import LOGIT, Link
 from frametree.targets.metrics import FOR_CLASSES
 
 _BRIER_SHARE = 0.1  # beside costs, so that a split which changes only probabilities still counts
@@ -109,6 +110,19 @@ class Classes(Target):
         if place is None or not (is_yes or self.is_focus_named or label is not None):
             raise needs_label(what, classes)
         return place
+
+    @property
+    def link(self) -> Link:
+        return LOGIT
+
+    def response(self, target: Array) -> Array:
+        return np.asarray(target == self.focus, np.float64)
+
+    def outputs_at(self, score: Array) -> Array:
+        return LOGIT.mean(score[:, None] * ([-1, 1] if self.focus else [1, -1]))
+
+    def score_name(self) -> str:
+        return f"log-odds of {self.rated(None)}"
 
     def losses_by_class(self, outputs: Array) -> Array:
         """The Brier score, or with costs the label's. Both are proper.

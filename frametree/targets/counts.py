@@ -13,6 +13,7 @@ from frametree.runtime.wording import amount_text
 from frametree.targets import intervals
 from frametree.targets.amounts import as_numbers, read_weights
 from frametree.targets.base import Cells, Observed, Outcomes, Recoded, cell
+from frametree.targets.links import LOG, Link
 from frametree.targets.metrics import Metric
 from frametree.targets.numbers import Numbers
 
@@ -43,6 +44,13 @@ class Counts(Numbers):
             )
         rates = count / np.where(exposure > 0, exposure, 1)
         return Recoded(pl.Series(rates, nan_to_null=True), exposure)
+
+    @property
+    def link(self) -> Link:
+        return LOG
+
+    def score_name(self) -> str:
+        return f"log of {self.quantity(None)}"
 
     @property
     def default_metric(self) -> str:

@@ -11,6 +11,7 @@ import pytest
 from engines import DIALECTS, EXPORTS, run_export, run_sql, storable
 from hypothesis import example, given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 from tables import friedman, leaves_of, messy, textbook
 
 import frametree as ft
@@ -21,6 +22,8 @@ TREES = {
     "linear": ("number", {"leaf": "linear", "min_samples_leaf": 12}),
     "extrapolating": ("number", {"leaf": "linear", "min_samples_leaf": 12, "extrapolate": True}),
     "surrogates": ("number", {"missing": "surrogate"}),
+    "scorecard": ("number", {"leaf": "scorecard"}),
+    "class scorecard": (2, {"leaf": "scorecard"}),
 }
 
 
@@ -41,7 +44,7 @@ def probes(tree, seed):
 
 def fitted(name, seed):
     target, options = TREES[name]
-    tree = textbook(messy(seed, 120, target), **options)
+    tree = textbook(messy(seed, 1500 if "scorecard" in name else 120, target), **options)
     return tree, probes(tree, seed)
 
 
@@ -60,7 +63,9 @@ def test_expressions_and_rules(name, seed):
     assert frame.select(tree.expr("leaf"))["leaf"].equals(leaf)
     assert_same(frame.select(tree.expr())["prediction"], tree.predict(frame))
     if tree.classes:
-        assert frame.select(tree.expr("proba")).unnest("proba").equals(tree.predict_proba(frame))
+        shares = frame.select(tree.expr("proba")).unnest("proba")
+        rounding = 1e-12 * ("scorecard" in name)  # polars and numpy each have their own exp
+        assert_frame_equal(shares, tree.predict_proba(frame), rel_tol=rounding, abs_tol=0)
     with duckdb.connect() as connection:
         connection.register("data", frame.fill_nan(None).to_arrow())
         for node, rule in tree.rules().select("node", "rule").iter_rows():

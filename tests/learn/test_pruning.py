@@ -244,9 +244,10 @@ def test_the_guard_ignores_noise_and_ids_and_uses_real_levels():
         id=np.char.add("secret-", np.arange(6000).astype(str)),
     )
     train, test = frame[:4000], frame[4000:]
-    tree, clean = ft.fit(train, "y"), ft.fit(train, "y", exclude=["noise", "id"])
+    tree = ft.fit(train, "y", ids=None)
+    clean = ft.fit(train, "y", ids=None, exclude=["noise", "id"])
     shares = dict(tree.importance().iter_rows())
-    assert "id" not in shares
+    assert shares["id"] == 0
     assert shares["real"] > 0.1 > 0.01 > shares["noise"]
     assert tree.score(test) > clean.score(test) - 0.01
     assert "secret" not in f"{tree.to_arrow().schema.metadata}{tree.nodes.rows()}"

@@ -30,6 +30,9 @@ class Leaves(ABC):
     table_columns: ClassVar[dict[str, pl.DataType]] = {}  # beyond `value`
     strengths: ClassVar[tuple[float, ...]] = (0, 1, 3, 10, 30, 100, 300)  # of shrinkage, in rows
 
+    figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that only its node tables have
+    least_slack: ClassVar = 0.0  # the share of the held-out loss that a smaller tree may always add
+
     kind: Target
 
     # Fitting
@@ -88,6 +91,10 @@ class Leaves(ABC):
         """By position, the regressors that these nodes use."""
         return {}
 
+    def regressor_values(self, frame: pl.DataFrame, places: Sequence[int]) -> Array:
+        """A column for every regressor, of which only those at these places are read."""
+        return np.empty((frame.height, 0))
+
     @abstractmethod
     def averages(self) -> Array:
         """Each node's outputs, were they the same for all its rows."""
@@ -131,6 +138,14 @@ class Leaves(ABC):
 
     @abstractmethod
     def text(self, node: int, digits: int = 6) -> str: ...
+
+    def shared_lines(self, node: int) -> list[str]:
+        """What all the leaves below a node have in common."""
+        return []
+
+    def step_text(self, node: int, parent: int) -> str:
+        """What a node changes, where that is how a leaf is best read."""
+        return ""
 
     def outline_text(self, node: int, label: object) -> str:
         return self.text(node)

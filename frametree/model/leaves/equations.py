@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self, cast
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.batch import Block, regressor_matrix
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.model import formula as form
@@ -61,6 +61,15 @@ class Coefficients(NamedTuple):
     output_high: Array
     fill: Array
     extrapolate: bool
+
+
+class Piece(NamedTuple):
+    """A part of an equation, as people read it."""
+
+    column: Feature | None
+    term: str
+    coefficient: float
+    span: float = 0.0  # of the range that a slope holds over
 
 
 @dataclass(frozen=True)
@@ -165,6 +174,12 @@ class Equations(Leaves):
 
     @classmethod
     def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
+        return cls(kind, Constants.from_table(table, header, kind), *cls._terms_from(table, header))
+
+    @staticmethod
+    def _terms_from(
+        table: pl.DataFrame, header: Header
+    ) -> tuple[tuple[Feature, ...], Coefficients]:
         width = len(header.regressors)
         own = Coefficients(
             intercept=numbers_of(table, "intercept"),
@@ -176,8 +191,7 @@ class Equations(Leaves):
             fill=np.array(header.fill, np.float64).reshape(width),
             extrapolate=bool(header.options["extrapolate"]),
         )
-        regressors = tuple(header.by_name[name] for name in header.regressors)
-        return cls(kind, Constants.from_table(table, header, kind), regressors, own)
+        return tuple(header.by_name[name] for name in header.regressors), own
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
         own, names = self.own, flattened(table["coefficients"]).field("column").to_pylist()
@@ -201,31 +215,51 @@ class Equations(Leaves):
     def averages(self) -> Array:
         return self.means.averages()
 
-    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+    def regressor_values(self, frame: pl.DataFrame, places: Sequence[int]) -> Array:
+        matrix = np.zeros((frame.height, len(self.regressors)))
+        columns = [(own := self.regressors[j], frame.get_column(own.source)) for j in places]
+        matrix[:, places] = regressor_matrix(columns, frame.height)
+        return matrix
+
+    def scores(self, nodes: Array, regressors: Array, rows: Array) -> Array:
         result = np.empty(len(nodes))
         _evaluate(self.own, nodes.astype(np.int64, copy=False), regressors, rows, result)
-        return result[:, None]
+        return result
+
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        return self.scores(nodes, regressors, rows)[:, None]
+
+    def _input(self, place: int) -> form.Formula:
+        own, x = self.own, form.Number(self.regressors[place])
+        filled = form.Coalesce((x, form.Constant(float(own.fill[place]))))
+        held = form.Clamp(filled, _by_leaf(own.low[:, place]), _by_leaf(own.high[:, place]))
+        return form.IfFinite(x, held) if own.extrapolate else held
 
     def formula(self, shape: Shape) -> form.Formula:
-        own, terms = self.own, []
-
-        def by_leaf(values: Array) -> form.ByLeaf:
-            return form.ByLeaf(pl.Series(values))
-
-        for j, regressor in self.regressors_at(shape.is_leaf).items():
-            x = form.Number(regressor)
-            filled = form.Coalesce((x, form.Constant(float(own.fill[j]))))
-            held = form.Clamp(filled, by_leaf(own.low[:, j]), by_leaf(own.high[:, j]))
-            used: form.Formula = form.IfFinite(x, held) if own.extrapolate else held
-            terms.append((by_leaf(own.slopes[:, j]), used))
-        total = form.WeightedSum(by_leaf(own.intercept), tuple(terms))
-        held = form.Clamp(total, by_leaf(own.output_low), by_leaf(own.output_high))
+        own, used = self.own, self.regressors_at(shape.is_leaf)
+        terms = tuple((_by_leaf(own.slopes[:, j]), self._input(j)) for j in used)
+        total = form.WeightedSum(_by_leaf(own.intercept), terms)
+        held = form.Clamp(total, _by_leaf(own.output_low), _by_leaf(own.output_high))
         return total if own.extrapolate else held
 
     def explained_by_shap(self, label: object) -> Array:
         raise FrametreeError(
-            "shap needs constant leaves. For a model tree, use explain() or importance(data)."
+            "shap needs constant leaves. For equations, use contributions() or importance(data)."
         )
+
+    def pieces(self, node: int) -> list[Piece]:
+        slopes, used = self.own.slopes[node], self.regressors_at(np.array([node]))
+        terms = [Piece(own, f"times {_input_text(own)}", slopes[j]) for j, own in used.items()]
+        return [Piece(None, "baseline", self.own.intercept[node]), *terms]
+
+    def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
+        """For each column, the ends of its ranges or its levels, and what it adds at each."""
+        ends = np.array([self.own.low[node], self.own.high[node]])
+        added = (ends - self.own.fill) * self.own.slopes[node]
+        return {
+            own: (ends[:, j], added[:, j])
+            for j, own in self.regressors_at(np.array([node])).items()
+        }
 
     def _parts(self, node: int, digits: int) -> list[str]:
         """The intercept, then the terms from the one that moves the prediction most."""
@@ -298,6 +332,10 @@ class Equations(Leaves):
     def notes(self, is_shrunk: bool) -> list[str]:
         held = "Inputs and results are held within each leaf's ranges, which rules() lists."
         return [] if self.own.extrapolate else [held]
+
+
+def _by_leaf(values: Array) -> form.ByLeaf:
+    return form.ByLeaf(pl.Series(values))
 
 
 def _range_text(name: str, low: float, high: float) -> str:

@@ -28,7 +28,7 @@ from frametree.search.in_memory import grow_block, job_for, measure_in_chunks, r
 from frametree.search.shards.driver import Driver, Shards
 from frametree.search.shards.passes import Shard, binned
 from frametree.search.shards.runner import Runner
-from frametree.search.units import Refold, find_units
+from frametree.search.units import Refold
 from frametree.sources.source import DeferredFrame
 
 
@@ -83,14 +83,11 @@ class Sharded:
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
 
-        self.encoding, refold = find_units(
-            encoding, options, lambda how, add: self.total(how, None, add)
-        )
-        if refold:
-            shared_refold = runner.share(refold)
-            handles = runner.keep(_refold, ((handle, shared_refold) for handle in handles))
-            edges = edges if refold.features is None else edges[refold.features]
-            self._shards = self._shards._replace(handles=handles, edges=edges)
+    def refold(self, refold: Refold, encoding: Encoding) -> None:
+        shared, edges = self._runner.share(refold), self._shards.edges
+        handles = self._runner.keep(_refold, ((h, shared) for h in self._shards.handles))
+        edges = edges if refold.features is None else edges[refold.features]
+        self.encoding, self._shards = encoding, self._shards._replace(handles=handles, edges=edges)
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return list(map(job, items))

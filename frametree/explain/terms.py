@@ -1,0 +1,154 @@
+"""A tree's equations as a table of terms, as each row's contributions, and as curves."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.explain.drawing import OTHER, PALETTE
+from frametree.explain.plain import plain_rules
+from frametree.explain.plot import plain_text, show_dates
+from frametree.model.leaves import equations_of
+from frametree.model.model import Model
+from frametree.model.predict import in_batches, leaf_ids, regressors_of
+from frametree.options import Name
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError, require, unknown
+from frametree.runtime.wording import shorten
+
+_TERMS = {"node": pl.Int64, "column": pl.String, "term": pl.String, "coefficient": pl.Float64}
+_OWN_COLUMNS = ("baseline", "clamp")
+_MOST_PANELS = 12
+
+
+def terms(model: Model, node: int | None) -> pl.DataFrame:
+    equations = equations_of(model.leaves, "terms()")
+    if node is not None:
+        model.check_node(node)
+    nodes = np.flatnonzero(model.shape.is_leaf).tolist() if node is None else [int(node)]
+    rows = [
+        (own, column and column.name, "per unit " * bool(span) + term, float(coefficient))
+        for own in nodes
+        for column, term, coefficient, span in equations.pieces(own)
+    ]
+    return pl.DataFrame(rows, _TERMS, orient="row")
+
+
+class Contributions:
+    """Against a typical row. What a branch adds for such a row goes to the column of its split."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._equations = model, equations_of(model.leaves, "contributions()")
+        self._names = [column.source for column in model.inputs()]
+        for name in set(_OWN_COLUMNS) & set(self._names):
+            raise FrametreeError(
+                f"contributions adds a column {name!r}, which is an input. Rename it."
+            )
+        own, shape = self._equations.own, model.shape
+        self._typical = own.fill.clip(own.low, own.high)
+        typical = own.intercept + (own.slopes * self._typical).sum(axis=1)
+        steps = np.zeros((len(typical), len(self._names)))
+        for node, split in model.splits.items():
+            place, children = (
+                self._names.index(split.tests[0].column.source),
+                [node + 1, shape.right[node]],
+            )
+            steps[children, place] = typical[children] - typical[node]
+        self._baseline, self._by_path = typical[0], shape.sum_down(steps)
+
+    def _of_batch(self, frame: pl.DataFrame) -> Array:
+        model, own = self._model, self._equations.own
+        leaf, regressors = leaf_ids(model, frame), regressors_of(model, frame)
+        found, total = self._by_path[leaf], own.intercept[leaf]
+        for place, column in model.regressors().items():
+            x, slope = regressors[:, place], own.slopes[leaf, place]
+            held = np.where(np.isnan(x), own.fill[place], x).clip(
+                own.low[leaf, place], own.high[leaf, place]
+            )
+            held = np.where(np.isfinite(x), x, held) if own.extrapolate else held
+            found[:, self._names.index(column.source)] += slope * (
+                held - self._typical[leaf, place]
+            )
+            total += slope * held
+        clamp = total.clip(own.output_low[leaf], own.output_high[leaf]) - total
+        return np.column_stack(
+            [found, np.full(len(leaf), self._baseline), clamp * (not own.extrapolate)]
+        )
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame(
+            in_batches(self._of_batch, frame), [*self._names, *_OWN_COLUMNS], orient="row"
+        )
+
+
+def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> Any:
+    """A panel for each column, with the shared curve and that of each segment which changes it."""
+    equations, leaves = (
+        equations_of(model.leaves, 'plot("terms")'),
+        np.flatnonzero(model.shape.is_leaf),
+    )
+    largest = leaves[np.argsort(-model.array("rows")[leaves], kind="stable")][
+        : len(PALETTE)
+    ].tolist()
+    by_node = {node: equations.curves(node) for node in dict.fromkeys([0, *largest])}
+    reach = {
+        c: max(np.ptp(own[c][1]) for own in by_node.values() if c in own)
+        for found in by_node.values()
+        for c in found
+    }
+    columns = sorted(reach, key=lambda column: -reach[column])
+    if wanted is not None:
+        by_name = {column.name: column for column in columns}
+        names = [str(name) for name in ([wanted] if isinstance(wanted, str | int) else wanted)]
+        for name in set(names) - by_name.keys():
+            raise unknown("column with a term called", name, by_name)
+        columns = [by_name[name] for name in names]
+    if not (columns := columns[: 1 if ax else _MOST_PANELS]):
+        raise FrametreeError("This tree's equations have no terms to draw.")
+    panels = [ax] if ax else _panels(len(columns))
+    colours, lines, plain = dict(zip(largest, PALETTE, strict=False)) | {0: OTHER}, {}, plain_text()
+    for panel, column in zip(panels, columns, strict=True):
+        shared = by_node[0].get(column)
+        for node, own in by_node.items():
+            if column not in own or (node and shared and np.allclose(own[column][1], shared[1])):
+                continue
+            (x, y), style = own[column], {"color": colours[node], "lw": 1.5 if node else 3}
+            if is_levels := x.dtype.kind == "U":
+                turned = {"rotation": 45, "ha": "right"} if len(x) > 3 else {}
+                panel.set_xticks(
+                    range(len(x)), [shorten(level, 9) for level in x], **turned, **plain
+                )
+                style |= {"marker": "o", "ls": "", "ms": 4 if node else 8}
+            (lines[node],) = panel.plot(range(len(x)) if is_levels else x, y, **style)
+        if column.is_temporal and column.unit == "day" and not is_levels:
+            show_dates(panel.xaxis)
+        panel.set_xlabel(shorten(column.name, 20), **plain)
+    panels[0].set_ylabel(f"added to {shorten(model.kind.score_name(), 20)}", **plain)
+    nodes = sorted(lines)
+    where = {} if ax else {"loc": "outside lower left"}
+    legend = (ax or panels[0].figure).legend(
+        [lines[n] for n in nodes], ["-"] * len(nodes), frameon=False, **where
+    )
+    for text, node, rule in zip(legend.get_texts(), nodes, plain_rules(model, nodes), strict=True):
+        text.set(text=shorten(f"[{node}] {rule}", 55), **plain)
+    return panels[0]
+
+
+def _panels(count: int) -> list[Any]:
+    across = min(count, 3)
+    down = math.ceil(count / across)
+    figure, grid = require("matplotlib.pyplot", "plot").subplots(
+        down,
+        across,
+        figsize=(max(3.1 * across, 6.4), 2.3 * down + 1.4),
+        sharey=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    for spare in grid.flat[count:]:
+        spare.remove()
+    for panel in figure.axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return list(figure.axes)

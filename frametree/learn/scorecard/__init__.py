@@ -1,0 +1,1 @@
+"""Fit a scorecard. docs/scorecards.md has the method."""

@@ -1,0 +1,105 @@
+"""Choose an equation's terms from their weighted products, and fit it by Newton's method."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.runtime.compiled import Array
+from frametree.targets.links import IDENTITY, Link
+
+_BEND = 1.5  # a further term in one line must gain this many times as much, or lines would zigzag
+_TIE = 1e-7
+_NOISE_FLOOR = 1e-12  # of the response's squares, which is all that a perfect fit leaves
+_MOST_STEPS, _MOST_HALVINGS = 25, 12
+_CONVERGED = 1e-5  # of the deviance
+WIDEST_SCORE = 30.0  # on either side of the average, for a link that is not the identity
+
+
+class Rules(NamedTuple):
+    """By term. Term 0 is the constant, which is always kept."""
+
+    ridge: Array
+    line: Array  # the same for all terms of one broken line
+    side: Array  # a line with terms from one end only has no more ranges than terms
+    sign: Array  # that its coefficient must have, or 0
+
+    def take(self, terms: Array) -> "Rules":
+        return Rules(*(part[terms] for part in self))
+
+    def clashing(self, chosen: Sequence[int] | Array) -> Array:
+        sides = np.zeros(self.line.max() + 2, int)
+        np.add.at(sides, self.line[chosen], self.side[chosen])
+        return np.asarray(sides[self.line] * self.side < 0)
+
+
+def stepwise(
+    gram: Array, rules: Rules, noise: float, least_gains: Sequence[float], most: int
+) -> Iterator[tuple[Array, Array]]:
+    """The terms and their coefficients at each least gain, which is in units of the noise.
+
+    The response is last in `gram`. The noise is `noise` times the error that is left.
+    """
+    products, sums, squares = gram[:-1, :-1], gram[-1, :-1], gram[-1, -1]
+    own_squares, chosen = products.diagonal() + rules.ridge, [0]
+    is_open, gains = np.ones(len(sums), bool), np.empty(0)
+    is_open[0] = False
+    for least in least_gains:
+        while True:
+            if not len(gains):
+                at = np.array(chosen)
+                across = products[at]
+                inverse = np.linalg.inv(across[:, at] + np.diag(rules.ridge[at]))
+                found = inverse @ sums[at]
+                unit = noise * max(squares - found @ sums[at], _NOISE_FLOOR * squares) or np.inf
+                in_line = np.bincount(rules.line[at] + 1, minlength=rules.line.max() + 2)[
+                    rules.line + 1
+                ]
+                losses = np.square(found) / inverse.diagonal() / unit
+                losses[in_line[at] > 1] /= _BEND
+                losses[found * rules.sign[at] < 0] = -1
+                losses[0] = np.inf
+                pull = sums - found @ across
+                room = own_squares - np.einsum("ij,ij->j", inverse @ across, across)
+                gains = np.square(pull) / np.maximum(room, rules.ridge / 2) / unit
+                gains[in_line > 0] /= _BEND
+                gains *= is_open & (pull * rules.sign >= 0) & ~rules.clashing(at)
+            worst = int(np.argmax(losses <= losses.min() + _TIE * abs(losses.min())))
+            if losses[worst] < least * (1 - _TIE) or len(chosen) > most + 1:
+                is_full = len(chosen) > most + 1
+                if is_full and worst == len(chosen) - 1:  # no exchange helps
+                    is_open[:] = False
+                chosen.pop(worst)  # and it stays closed, so that the search ends
+            elif gains.max() > least:
+                chosen.append(best := int(np.argmax(gains >= gains.max() * (1 - _TIE))))
+                is_open[best] = False
+            else:
+                break
+            gains = np.empty(0)
+        yield at, found
+
+
+def newton(
+    link: Link, terms: Array, response: Array, weight: Array, offset: Array, ridge: Array
+) -> Array:
+    """The coefficients of least deviance. Steps halve, since for a rare class they overshoot."""
+    found, score = np.zeros(len(terms)), offset
+    loss = np.inf if link is IDENTITY else weight @ link.deviance(response, score)
+    for _ in range(_MOST_STEPS):
+        mean = link.mean(score)
+        pull = terms @ (weight * (response - mean)) - ridge * found
+        curvature = (terms * (weight * link.variance(mean))) @ terms.T + np.diag(ridge)
+        step = np.linalg.solve(curvature, pull)
+        if link is IDENTITY or step @ pull <= _CONVERGED * loss:
+            return np.asarray(found + step * (link is IDENTITY or np.abs(step).max() < 1))
+        change = step @ terms
+        for _ in range(_MOST_HALVINGS):
+            with np.errstate(all="ignore"):
+                tried = weight @ link.deviance(response, score + change)
+            if (tried := tried + ridge @ np.square(found + step)) < loss:
+                break
+            step, change = step / 2, change / 2
+        else:
+            break
+        found, score, loss = found + step, score + change, tried
+    return found

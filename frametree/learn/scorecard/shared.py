@@ -1,0 +1,143 @@
+"""The equation that all of a scorecard's leaves share, and the terms that they may change."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.encode.batch import MAX_FOLDS, Block
+from frametree.encode.bins import sample_keys
+from frametree.encode.encoding import Encoding
+from frametree.learn.scorecard.offer import LARGE, Offer
+from frametree.learn.scorecard.selection import Rules, newton, stepwise
+from frametree.runtime.compiled import Array
+from frametree.targets.links import IDENTITY
+
+# Gains are in units of one row's noise, and ridges in rows.
+_LEAST_GAINS = (1000, 200, 60, 25, 12, 7, 4.5, 3)  # of a term, for the folds to choose from
+_USUAL_GAIN = 4.5
+RIDGE, _FLAG_VARIANCE = 3.0, 2.0
+_SHARED, _SPARE = 0.8, 8  # the share of a leaf's terms, and how many more it may choose among
+_FLATTEST = 0.05  # of the mean curvature, so that no row's working residual is huge
+
+
+class _Equation(NamedTuple):
+    terms: Array  # among those of the offer
+    coefficients: Array
+
+
+class Shared:
+    """`pool` has the terms of the offer that are still wanted, and `values` theirs by row."""
+
+    def __init__(
+        self, block: Block, encoding: Encoding, most: int | None, least_gain: float | None
+    ) -> None:
+        self._block = block
+        self.link, self.response = encoding.kind.link, encoding.kind.response(block.target)
+        growth = math.sqrt(len(block) / LARGE)
+        self.most = most or (24 if growth <= 1 else min(round(40 * growth), 100))
+        self.offer = Offer(block, encoding, self.response)
+        self.mean = float(np.average(self.response, weights=block.weight))
+        self.start = np.full(len(block), self.link.score(self.mean))
+        self._by_fold = self._choose(encoding, least_gain)
+
+    def working(self, score: Array) -> tuple[Array, Array]:
+        """The residuals and weights of a least-squares problem that is like the fit near here."""
+        mean = self.link.mean(score)
+        variance = self.link.variance(mean)
+        variance = np.maximum(variance, _FLATTEST * variance.mean() or 1.0)
+        return (self.response - mean) / variance, self._block.weight * variance
+
+    def _choose(self, encoding: Encoding, least_gain: float | None) -> dict[int | None, _Equation]:
+        """For all rows, and for those outside each fold."""
+        block, offer, everything = self._block, self.offer, np.arange(len(self._block))
+        score, most = self.start, math.ceil(_SHARED * self.most)
+        for rows in [sample_keys(everything, LARGE)] * (self.link is not IDENTITY):
+            residual, weight = self.working(score)
+            gram = offer.of_all_terms(offer.gram(rows, weight, residual))
+            noise = _noise(weight[rows], residual[rows]) / (gram[-1, -1] or 1)
+            ((terms, _),) = stepwise(gram, self._rules_for(gram, len(rows)), noise, [12], most)
+            values = offer.values(terms.tolist(), len(block))
+            ridge = self._rules_for(gram, len(rows)).ridge[terms]
+            some = values[:, rows], self.response[rows], block.weight[rows], score[rows]
+            score = score + newton(self.link, *some, ridge) @ values
+        residual, weight = self.working(score)
+        response = score - self.start + residual
+
+        ways = range((len(encoding.units) or 1) * bool(encoding.n_folds))
+        folds = [[way * MAX_FOLDS + k for k in range(encoding.n_folds)] for way in ways]
+        members = {k: np.flatnonzero(block.is_in(k)) for way in folds for k in way}
+        grams = {k: offer.gram(rows, weight, response) for k, rows in members.items()}
+        parts = (
+            [grams[k] for k in folds[0]] if folds else [offer.gram(everything, weight, response)]
+        )
+        gram = offer.of_all_terms(functools.reduce(np.add, parts))
+        self.rules = rules = self._rules_for(gram, len(block))
+        noise = _noise(weight, residual) / (weight @ np.square(residual) or 1)
+
+        paths, losses = {}, {}
+        for fold, own in grams.items():
+            if 0 < len(members[fold]) < len(block):
+                held, share = offer.of_all_terms(own), 1 - len(members[fold]) / len(block)
+                paths[fold] = list(stepwise(gram - held, rules, noise / share, _LEAST_GAINS, most))
+                losses[fold] = [held[-1, -1], *(_error(held, *step) for step in paths[fold])]
+        if least_gain is None:
+            by_way = [np.sum([losses[k] for k in way if k in losses], axis=0) for way in folds]
+            least_gain = _best_gain([own for own in by_way if np.any(own)], noise)
+        self.least_gain, step = least_gain, _LEAST_GAINS.index(least_gain)
+        *_, (terms, found) = stepwise(gram, rules, noise, _LEAST_GAINS[: step + 1], most)
+        self.noise = noise * max(_error(gram, terms, found), 1e-12 * gram[-1, -1])
+
+        # A node may also take up a term that was nearly chosen, or any whole line.
+        ((spare, _),) = stepwise(gram, rules, noise, [1], self.most + _SPARE)
+        lines = np.flatnonzero((offer.side == 0) & ~offer.is_flag)[: self.most]
+        changing = np.unique(np.concatenate([terms, spare, lines]))
+        shared: dict[int | None, _Equation] = {
+            k: _Equation(*path[step]) for k, path in paths.items()
+        }
+        self.pool = np.unique(np.concatenate([changing, *(own.terms for own in shared.values())]))
+        self.may_change = np.isin(self.pool, changing) & (offer.sign[self.pool] == 0)
+        self.values = offer.values(self.pool.tolist(), len(block))
+        return shared | {None: _Equation(terms, found)}
+
+    def _rules_for(self, gram: Array, rows: int) -> Rules:
+        offer, weight = self.offer, gram[0, 0]
+        variance = np.maximum(
+            gram.diagonal()[:-1] / weight - np.square(gram[0, :-1] / weight), 1e-6
+        )
+        variance[offer.is_flag] = _FLAG_VARIANCE
+        variance[0] = 1e-9
+        return Rules(RIDGE * variance * weight / rows, offer.line, offer.side, offer.sign)
+
+    def coefficients(
+        self, fold: int | None, values: Array, response: Array, weight: Array
+    ) -> Array:
+        """The coefficients of all the pool's terms."""
+        terms = self._by_fold.get(fold, self._by_fold[None]).terms
+        start, found = self.start[: len(weight)], np.zeros(len(self.pool))
+        while True:
+            at = np.searchsorted(self.pool, terms)
+            own = newton(self.link, values[at], response, weight, start, self.rules.ridge[terms])
+            if (is_right := own * self.rules.sign[terms] >= 0).all():
+                found[at] = own
+                return found
+            terms = terms[is_right]
+
+
+def _noise(weight: Array, residual: Array) -> float:
+    """What a term gains by chance."""
+    return float(np.square(weight * residual).sum() / weight.sum())
+
+
+def _error(gram: Array, terms: Array, found: Array) -> float:
+    return float(gram[-1, -1] + found @ (gram[terms][:, terms] @ found - 2 * gram[-1, terms]))
+
+
+def _best_gain(by_way: list[Array], noise: float) -> float:
+    """The greatest that does nearly as well as the best, on the worst kind of folds."""
+    if not by_way:
+        return _USUAL_GAIN
+    losses = np.max([own[1:] / own[0] for own in by_way], axis=0)
+    slack = noise * abs(losses.min()) + 0.002 * max(min(losses.min(), 1 - losses.min()), 0)
+    return float(_LEAST_GAINS[int(np.argmax(losses <= losses.min() + slack))])

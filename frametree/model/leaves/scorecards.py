@@ -1,0 +1,299 @@
+"""A sum of broken lines and flags in each leaf. Most of it is shared by all the leaves."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from frametree.encode.encoding import Encoding
+from frametree.features.feature import Feature
+from frametree.features.terms import Flag, flag_text, knot_text, term_values
+from frametree.model import formula as form
+from frametree.model.arrow_columns import require
+from frametree.model.figures import ByLeaves
+from frametree.model.grown import Grown
+from frametree.model.header import Header
+from frametree.model.leaves.constants import Constants
+from frametree.model.leaves.equations import Coefficients, Equations, Piece
+from frametree.model.leaves.shares import Shares
+from frametree.model.shape import Shape
+from frametree.model.split import Test
+from frametree.options import Options
+from frametree.runtime.compiled import Array
+from frametree.runtime.tolerances import RESULT_TIE, SUM_TIE
+from frametree.runtime.wording import number_text, shorten
+from frametree.targets import Target
+from frametree.targets.classes import Classes
+from frametree.targets.links import IDENTITY
+from frametree.targets.numbers import Numbers
+
+
+@dataclass(frozen=True)
+class Scorecards(Equations):
+    """A regressor is a term, so a column may be several, each with its own range."""
+
+    title: ClassVar = "scorecard"
+    strengths: ClassVar = (0,)  # each change is shrunk by its own evidence
+    least_slack: ClassVar = 0.002
+    table_columns: ClassVar = Equations.table_columns | Shares.table_columns
+    figure_columns: ClassVar = {"mean_error": pl.Float64()}  # the loss of the node's mean alone
+
+    flags: tuple[Flag, ...] = ()
+
+    @classmethod
+    def estimate(
+        cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
+    ) -> list[Self]:
+        """The summary has each node's two losses, range of scores, intercept and slopes."""
+        kind, mean, terms = encoding.kind, grown.nodes["value"].copy(), encoding.regressors
+        if isinstance(kind, Classes):
+            shares = np.column_stack([1 - mean, mean] if kind.focus else [mean, 1 - mean])
+            means: Shares | Constants = Shares(
+                kind, shares * grown.nodes["weight"][:, None], shares
+            )
+        else:
+            assert isinstance(kind, Numbers)
+            means = Constants(kind, mean)
+        least, greatest, intercept = grown.summary[:, 2:5].T.copy()
+        low, high = (np.tile(ends, (len(mean), 1)) for ends in (terms.low, terms.high))
+        slopes = grown.summary[:, 5:].copy()
+        own = Coefficients(intercept, slopes, low, high, least, greatest, terms.fill, False)
+        return [cls(kind, means, encoding.roles.regressors, own, encoding.flags)]
+
+    def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
+        return self
+
+    def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
+        nodes, (fitted, by_mean) = grown.nodes.copy(), grown.summary[:, :2].T.copy()
+        nodes["error"] = by_mean
+        figures = self.means.figures(replace(grown, nodes=nodes), by_leaves)
+        return figures | {"fitted_error": fitted, "mean_error": by_mean}
+
+    @classmethod
+    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
+        means = (Shares if header.classes else Constants).from_table(table, header, kind)
+        own = cls(kind, means, *cls._terms_from(table, header), header.flags)
+        require(len(header.flags) == len(header.regressors), "coefficients", "lacks some terms")
+        return own
+
+    def check(self, table: pl.DataFrame, shape: Shape) -> None:
+        super().check(table, shape)
+        self.means.check(table, shape)
+        for column, flag in zip(self.regressors, self.flags, strict=True):
+            is_valid = flag == () or column.has_levels == (flag is not None)
+            require(is_valid, "coefficients", f"has a term that does not suit {column.name!r}")
+
+    def regressor_values(self, frame: pl.DataFrame, places: Sequence[int]) -> Array:
+        matrix = np.zeros((len(self.regressors), frame.height))
+        for column in dict.fromkeys(self.regressors[place] for place in places):
+            own = [place for place in places if self.regressors[place].name == column.name]
+            flags = [self.flags[place] for place in own]
+            for place, values in zip(
+                own, term_values(column, flags, frame[column.source]), strict=True
+            ):
+                matrix[place] = values
+        return matrix.T.copy()
+
+    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        return self.kind.outputs_at(self.scores(nodes, regressors, rows))
+
+    def _input(self, place: int) -> form.Formula:
+        column, flag = self.regressors[place], self.flags[place]
+        if flag is None:
+            return super()._input(place)
+        among = form.MemberOf(Test(column, math.nan, None, flag, True, 1.0), True)
+        raised = form.Coalesce(
+            (among if flag else form.IfPresent(column, False), form.Constant(not flag))
+        )
+        return form.Choice(raised, form.Constant(1.0), form.Constant(0.0))
+
+    def formula(self, shape: Shape) -> form.Formula:
+        kind, score = self.kind, super().formula(shape)
+        if not isinstance(kind, Classes):
+            return score if kind.link is IDENTITY else form.Exp(score)
+        costs = 1 - np.eye(2) if kind.costs is None else kind.costs / kind.costs.max()
+        # As `decide` does, a tie goes to the first class.
+        cut = math.log((costs[0, 1] + SUM_TIE) / (costs[1, 0] - SUM_TIE))
+        first, last = (form.ByLeaf(kind.as_series(np.full(len(shape.right), k))) for k in (0, 1))
+        is_last = form.Exceeds(score if kind.focus else form.Negative(score), cut)
+        return form.Choice(is_last, last, first)
+
+    def output_formulas(self, shape: Shape) -> list[form.Formula]:
+        if not isinstance(self.kind, Classes):
+            return super().output_formulas(shape)
+        score = super().formula(shape)
+        both: list[form.Formula] = [form.Logistic(form.Negative(score)), form.Logistic(score)]
+        return both if self.kind.focus else both[::-1]
+
+    def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
+        """The columns share what the root's equation gains by how far their curves spread."""
+        spreads: dict[str, float] = {}
+        for place in self.regressors_at(np.array([0])):
+            name, share = self.regressors[place].source, self.own.fill[place]
+            swing = self.own.slopes[0, place] * (self.own.high - self.own.low)[0, place]
+            spread = 1 / 12 if self.flags[place] is None else share * (1 - share)
+            is_line = self.flags[place] is None
+            before = spreads.get(name, 0.0)
+            spreads[name] = (
+                (before + swing * spread**0.5)
+                if is_line
+                else math.hypot(before, swing * spread**0.5)
+            )
+        fitted = self.training_losses(table)
+        gain = max(self._constant_loss(table) - fitted[0], 0) / (
+            sum(s * s for s in spreads.values()) or 1
+        )
+        return np.maximum(shape.step_gains(fitted), 0), {
+            n: gain * s * s for n, s in spreads.items()
+        }
+
+    def root_loss(self, table: pl.DataFrame) -> float:
+        return float(table["mean_error"][0])
+
+    def _constant_loss(self, table: pl.DataFrame) -> float:
+        """As `root_loss`, without class weights."""
+        if isinstance(self.means, Shares):
+            return float(self.means.training_losses(table)[0])
+        return self.root_loss(table)
+
+    def is_held(self, nodes: Array, regressors: Array) -> Array:
+        """A line that levels off is no sign of new values, so only the sum counts."""
+        score = self.scores(nodes, regressors, np.arange(len(nodes)))
+        return np.asarray(
+            (score <= self.own.output_low[nodes]) | (score >= self.own.output_high[nodes])
+        )
+
+    # Wording
+
+    def pieces(self, node: int) -> list[Piece]:
+        return self._pieces(self.own.intercept[node], self.own.slopes[node])
+
+    def _pieces(self, intercept: float, slopes: Array) -> list[Piece]:
+        """Each line starts at 0, and rises by a slope over each range."""
+        low, high, fill = self.own.low[0], self.own.high[0], self.own.fill
+        found = [Piece(None, "baseline", intercept + slopes @ low)]
+        for column in sorted(self._curves(slopes), key=lambda c: -np.ptp(self.curve(slopes, c)[1])):
+            own = [j for j in np.flatnonzero(slopes) if self.regressors[j].name == column.name]
+            lines = [j for j in own if self.flags[j] is None]
+            knots = np.unique([low[lines], high[lines]])
+            for start, stop in itertools.pairwise(knots.tolist()):
+                if slope := slopes[lines] @ ((low[lines] <= start) & (high[lines] >= stop)):
+                    ends = f"from {knot_text(column, start)} to {knot_text(column, stop)}"
+                    is_switch = column.whole_span == (0, 1)
+                    found.append(
+                        Piece(column, "is 1", slope)
+                        if is_switch
+                        else Piece(column, ends, slope, stop - start)
+                    )
+            at_median = slopes[lines] @ (fill.clip(low, high) - low)[lines]
+            for j in own:
+                if (flag := self.flags[j]) is not None:
+                    found.append(
+                        Piece(column, f"is {flag_text(column, flag)}", slopes[j] + at_median)
+                    )
+        return found
+
+    def _curves(self, slopes: Array) -> list[Feature]:
+        return list(
+            {self.regressors[j].name: self.regressors[j] for j in np.flatnonzero(slopes)}.values()
+        )
+
+    def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
+        slopes = self.own.slopes[node]
+        return {column: self.curve(slopes, column) for column in self._curves(slopes)}
+
+    def curve(self, slopes: Array, column: Feature) -> tuple[Array, Array]:
+        """The knots or the levels, and what the column adds at each."""
+        own = [j for j, regressor in enumerate(self.regressors) if regressor.name == column.name]
+        lines = [j for j in own if self.flags[j] is None]
+        if lines:
+            low, high = self.own.low[0, lines], self.own.high[0, lines]
+            knots = np.unique([low, high])
+            return knots, (knots[:, None].clip(low, high) - low) @ slopes[lines]
+        flags = [self.flags[j] or ("missing",) for j in own]
+        named = [level for flag in flags for level in flag]
+        levels = list(
+            dict.fromkeys([*(column.levels if column.kind == "ordered" else ["others"]), *named])
+        )
+        return np.array(levels), np.array(
+            [[level in f for f in flags] for level in levels]
+        ) @ slopes[own]
+
+    def _parts(self, node: int, digits: int) -> list[str]:
+        baseline, *pieces = self.pieces(node)
+        return [_rounded(baseline.coefficient, False), *(_phrase(piece, True) for piece in pieces)]
+
+    def _changes(self, node: int, since: int = 0) -> list[str]:
+        intercept, slopes = self.own.intercept, self.own.slopes
+        offset, *pieces = self._pieces(
+            intercept[node] - intercept[since], slopes[node] - slopes[since]
+        )
+        if not pieces and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
+            return ["no change"]
+        return [_rounded(offset.coefficient), *(_phrase(piece, True) for piece in pieces)]
+
+    def step_text(self, node: int, parent: int) -> str:
+        return "; ".join(self._changes(node, parent))
+
+    def text(self, node: int, digits: int = 6) -> str:
+        return "; ".join(self._parts(node, digits))
+
+    def outline_text(self, node: int, label: object) -> str:
+        return "; ".join(self._changes(node))
+
+    def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
+        offset, *changes = self._changes(node)
+        more = [f"and {len(changes) - 2} more"] * (len(changes) > 3)
+        shown = changes[:2] + more if more else changes
+        return [(offset, True), *((shorten(change, 27), False) for change in shown)]
+
+    def gauge_title(self) -> str:
+        return "class mix" if isinstance(self.means, Shares) else super().gauge_title()
+
+    def shared_lines(self, node: int) -> list[str]:
+        baseline, *pieces = self.pieces(node)
+        start = f"{self.kind.score_name()} = {_rounded(baseline.coefficient, False)}"
+        lines = [f"Shared equation: {start}" + ", plus" * bool(pieces)]
+        by_column = itertools.groupby(pieces, lambda piece: piece.column and piece.column.name)
+        return lines + [
+            f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}"
+            for name, own in by_column
+        ]
+
+    def held_text(self, node: int) -> str:
+        return ""
+
+    def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
+        return self.kind.score_text(loss, self.root_loss(table) or root, table["weight"][0])
+
+    def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
+        loss, root = self.training_losses(table)[shape.is_leaf].sum(), self._constant_loss(table)
+        score = self.kind.score_text(loss, root or 1, self.kind.own_weights(table)[0])
+        return [f"{training} {score.removesuffix(',')}"] if root else []
+
+    def notes(self, is_shrunk: bool) -> list[str]:
+        how = "A row's changes add to the shared equation. Lines are level beyond their ends."
+        return [how, *self.means.notes(False)]
+
+
+def _rounded(amount: float, signed: bool = True) -> str:
+    rounded = float(f"{amount:.2e}")
+    text = f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e15 else number_text(rounded, 3)
+    return "+" * (signed and rounded >= 0) + text
+
+
+def _phrase(piece: Piece, with_name: bool) -> str:
+    """A slope is given for a round step that suits its range."""
+    assert piece.column is not None
+    name = f"{piece.column.name} " * with_name
+    if not piece.span:
+        return f"{_rounded(piece.coefficient)} if {name + piece.term if name else piece.term[3:]}"
+    step = 10.0 ** math.floor(math.log10(piece.span / 2))
+    step = max(step, 1) if piece.column.whole_span or piece.column.is_temporal else step
+    unit = ("day" if piece.column.unit == "day" else "second") * piece.column.is_temporal
+    per = (unit or "unit") if step == 1 else f"{step:,.12g}" + f" {unit}s" * bool(unit)
+    return f"{name}{_rounded(piece.coefficient * step)} per {per} {piece.term}"
