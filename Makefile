@@ -28,6 +28,9 @@ bench: $(VENV)/.bench
 	$(BENCH) benchmarks/speed.py
 	$(BENCH) benchmarks/model_trees.py
 	$(BENCH) benchmarks/accuracy.py
+	$(BENCH) benchmarks/scorecards.py
+	$(BENCH) benchmarks/survival.py
+	$(BENCH) benchmarks/effects.py
 	$(BENCH) benchmarks/honesty.py
 	$(BENCH) benchmarks/routes.py
 

@@ -20,6 +20,7 @@ from frametree.explain import (
     rules,
     segments,
     shap,
+    survival,
     terms,
 )
 from frametree.explain.plain import branch_text
@@ -269,13 +270,24 @@ class Tree:
         return rules.rules(self._model, label)
 
     def segments(
-        self, data: Data = None, label: object = None, *, storage_options: StorageOptions = None
+        self,
+        data: Data = None,
+        label: object = None,
+        *,
+        at: Any = None,
+        storage_options: StorageOptions = None,
     ) -> pl.DataFrame:
         """A row for each leaf, highest first, with its rule in plain words and what its rows show.
 
         The rows are those of training, or of `data`. Only held-out rows give honest intervals.
+        `at` gives the times at which a survival tree shows the share surviving.
         """
-        return segments.segments(self._model, located(data, storage_options), label)
+        return segments.segments(self._model, located(data, storage_options), label, at)
+
+    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any:
+        """Each row's chance of outlasting each time in `at`, and its `median`, from its leaf."""
+        model, data = self._model, located(data, storage_options)
+        return frames.answer(data, model.inputs(), survival.survival(model, at), "frame")
 
     def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
@@ -377,7 +389,9 @@ class Tree:
 
     def plot(
         self,
-        kind: Literal["tree", "pruning", "importance", "fit", "gains", "split", "terms"] = "tree",
+        kind: Literal[
+            "tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"
+        ] = "tree",
         data: Data = None,
         columns: Name | Sequence[Name] | None = None,
         *,
@@ -393,7 +407,9 @@ class Tree:
         and "tree" its subtree.
         """
         check_choice(
-            "kind", kind, ("tree", "pruning", "importance", "fit", "gains", "split", "terms")
+            "kind",
+            kind,
+            ("tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"),
         )
         check_count("max_leaves", max_leaves, 1)
         if node != 0 and kind not in ("tree", "split"):
@@ -408,6 +424,8 @@ class Tree:
             return plot_segments.plot_split(self._model, data, node, ax)
         if kind == "terms":
             return terms.plot_terms(self._model, columns, ax)
+        if kind == "survival":
+            return survival.plot_survival(self._model, data, ax)
         if kind == "pruning":
             return plot.plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":

@@ -187,7 +187,7 @@ def score(given: Any) -> None:
 def segments(given: Any) -> None:
     """Print what the data shows in each leaf, or with no data what training did."""
     tree = _tree(given)
-    found = tree.segments(_data(given) if given.data else None, given.label)
+    found = tree.segments(_data(given) if given.data else None, given.label, at=given.at)
     if given.format == "json":
         stdout.write_json(found)
     else:

@@ -67,6 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
     score.add_argument("--format", choices=("text", "json"), default="text")
     segments = command(commands.segments, "model", "data")
     segments.add_argument("--label", help="the class whose rate is shown")
+    segments.add_argument("--at", nargs="+", type=float, metavar="TIME", help="for survival")
     segments.add_argument("--format", choices=("csv", "json"), default="csv")
     for reader in (fit, predict, score, segments):
         text = reader.add_argument_group("text files")

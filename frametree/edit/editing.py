@@ -27,7 +27,8 @@ from frametree.sources.inputs import Data
 # One branch cannot differ from the rest in these.
 _OF_THE_WHOLE_TREE = (
     "target", "task", "weight", "exposure", "count", "leaf", "regressors", "extrapolate",
-    "max_terms", "shrinkage", "label", "class_weight", "costs", "monotone",
+    "event", "treatment", "control", "max_terms", "shrinkage",
+    "label", "class_weight", "costs", "monotone",
 )  # fmt: skip
 _LIMITS_WITH_NO_NONE = ("min_samples_split", "min_weight_fraction_leaf", "min_gain")
 _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "rows_left": pl.Int64}

@@ -15,6 +15,7 @@ from frametree.encode.roles import Roles, assign_roles
 from frametree.features.feature import NANOSECONDS, Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.features.reading import read, wrong_kind
+from frametree.learn.adjusting import adjusted
 from frametree.learn.scorecard.trainer import Scorecard
 from frametree.model.labelled import amount_columns, labelled_in
 from frametree.model.model import Model
@@ -46,7 +47,12 @@ class Encoded(NamedTuple):
             return self
         with Workers(self.options.threads) as workers:
             block, encoding = Scorecard(*self, workers, least_gain).working
-        linear: dict[str, Any] = {"criterion": None, "exposure": None, "monotone": None}
+        linear: dict[str, Any] = {
+            "criterion": None,
+            "exposure": None,
+            "event": None,
+            "monotone": None,
+        }
         return Encoded(block, encoding, replace(self.options, leaf="linear", **linear))
 
     def take(self, rows: Array) -> "Encoded":
@@ -88,7 +94,9 @@ class Sample:
             ids=None,
             first_split=None,
         )
-        return self.encode(options, np.ones(self.frame.height, bool))
+        block, encoding, _ = self.encode(options, np.ones(self.frame.height, bool))
+        with Workers(options.threads) as workers:
+            return Encoded(*adjusted(block, encoding, workers), options)
 
     def encode(
         self, options: Options, rows: Array, regressors: Regressors | None = None
@@ -126,7 +134,8 @@ class Sample:
             replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
             for column in roles.features
         )
-        return replace(roles, features=tuple(features), part=self.part)
+        kind = replace(roles.kind, settled=self.model.header.settled)
+        return replace(roles, kind=kind, features=tuple(features), part=self.part)
 
 
 def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:

@@ -73,11 +73,13 @@ def with_rows_repeated(source: Source, names: list[str], options: Options) -> tu
     source = source.previewed([name], names, look)
     counts = np.concatenate([np.empty(0), *seen])
     part = math.ceil(counts.sum() / max(_PARTS, 4 * len(counts))) or 1
-    if options.weight is not None or options.exposure is not None:
+    if any(
+        n is not None for n in (options.weight, options.exposure, options.event, options.treatment)
+    ):
         part = 1  # the weights could not then tell how many rows a node has
         if counts.sum() > _MOST_WEIGHTED:
             raise FrametreeError(
-                f"count= can stand for {_MOST_WEIGHTED:,} rows beside weight= or exposure=, and "
+                f"count= can stand for {_MOST_WEIGHTED:,} rows beside these options, and "
                 f"{name!r} adds up to {counts.sum():,.0f}. Sum the rows, and drop count=."
             )
     rows = int(np.maximum(np.ceil(counts / part), 1).sum())

@@ -190,7 +190,7 @@ def merge_profiles(
 
 def _with_labels_merged(roles: Roles, profiles: list[Profile]) -> tuple[Roles, list[Profile]]:
     """Each batch's labels as the spellings that the classes show."""
-    if not roles.target.matcher.trims:
+    if not roles.target.matcher.trims or profiles[0].target.labels is None:
         return roles, profiles
     spellings = targets.union([p.target.labels for p in profiles if p.target.labels is not None])
     rows = sum(_by_class(p.target.labels, spellings, p.target.rows) for p in profiles)

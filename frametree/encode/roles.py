@@ -105,11 +105,14 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     )
     count = None if options.count is None or options.count is False else str(options.count)
     time, ids = options.time_column, _expand("ids", options.id_columns, schema, source)
+    paired = [str(name) for name in (options.event, options.treatment) if name is not None]
     reserved = [n for n in (target, weight, exposure, count, fold, groups, *ids) if n is not None]
+    reserved += paired
     source.require(name for name in (*reserved, time) if name is not None and name not in schema)
     if target in (*reserved[1:], time):
         raise FrametreeError(
-            f"The target {target!r} cannot also give weights, counts, exposures, ids or folds."
+            f"The target {target!r} cannot also give "
+            "weights, counts, exposures, events, arms, ids or folds."
         )
     if count is not None and count in (weight, exposure):
         raise FrametreeError(f"{count!r} cannot be both the count and an amount. Drop one option.")
@@ -135,7 +138,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     read = list(dict.fromkeys([*reserved, *listed, *chosen, *([] if time is None else [time])]))
     _check_feature_count(len(listed), skipped)
     # These only name things, and a frame's classes come back in the type that they had.
-    labels = [name for name in (fold, groups, *ids) if name is not None]
+    labels = [name for name in (fold, groups, *ids, *paired) if name is not None]
     labels += [target] * (options.task == "classification" and not is_text_file)
     source = for_a_fit(source, read, labels)
     source.require(read)
@@ -173,7 +176,9 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     units = (describe(str(name)) for name in hidden)
     features += tuple(c if c.is_temporal else Feature(c.source, "number") for c in units)
     return source, Roles(
-        kind=target_for(_as_target(describe(target), source), options.saved(), {}),
+        kind=target_for(
+            _as_target(describe(target), source), options.saved() | {"label": options.label}, {}
+        ),
         weight=weight,
         count=count,
         groups=groups,

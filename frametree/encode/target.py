@@ -134,7 +134,7 @@ def check_task(options: Options, task: Task) -> None:
     if task == "classification" and options.leaf == "linear":
         misplaced.append('leaf="linear"')
     if task == "regression":
-        for_classes = ("label", "class_weight", "costs")
+        for_classes = ["label"] * (options.treatment is None) + ["class_weight", "costs"]
         misplaced += [f"{n}=" for n in for_classes if getattr(options, n) is not None]
     if misplaced:
         other = "regression" if task == "classification" else "classification"

@@ -78,12 +78,14 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
 
 def _check_covered(options: Options) -> None:
     uncovered = {
-        'leaf="linear"': options.leaf == "linear",
+        f'leaf="{options.leaf}"': options.leaf != "constant",
         f'criterion="{options.criterion}"': options.criterion not in (None, *_COVERED),
         'missing="surrogate"': options.missing == "surrogate",
         "monotone=": bool(options.monotone),
         "count=": bool(options.count),
         "exposure=": options.exposure is not None,
+        "event=": options.event is not None,
+        "treatment=": options.treatment is not None,
     }
     for option in filter(uncovered.get, uncovered):
         raise FrametreeError(

@@ -37,7 +37,8 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
         f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
-        f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}{_shared(model)}{_legend(model)}'
+        f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}'
+        f"{_shared(model)}{_legend(model)}"
         f'<div style="overflow-x:auto;margin:6px 0">{picture}</div>'
         f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{checks}</div>'
     )

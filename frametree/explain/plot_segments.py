@@ -37,7 +37,7 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
     amount, gained = model.kind.gains_axes(label)
     ax.set_xlabel(f"share of {amount}, from the highest segment down")
     ax.set_ylabel(shorten(gained, 38), **plain_text())
-    for side in (ax.xaxis, ax.yaxis):
+    for side in (ax.xaxis, ax.yaxis)[: 1 + gained.startswith("share")]:
         side.set_major_formatter("{x:.0%}")
     ax.legend(frameon=False, loc="lower right")
     return ax

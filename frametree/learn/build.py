@@ -22,6 +22,7 @@ from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
 from frametree.model.walk import is_heavier
 from frametree.options import Options
 from frametree.runtime.compiled import Array
+from frametree.targets.base import Outcomes, Target
 
 _COMMON_ROWS = 5
 _MOST_COMMON_LEVELS = 10_000
@@ -68,13 +69,37 @@ def estimated_columns(
     grown: Grown, encoding: Encoding, strength: float, options: Options, by_leaves: ByLeaves
 ) -> dict[str, pl.Series]:
     """The columns of the node table that hold estimates and figures."""
-    kind = leaves_for(encoding.task, options.leaf)
-    (leaves,) = kind.estimate(grown, encoding, [strength], options)
+    kind, own = encoding.kind, {}
+    if kind.figure_columns:
+        summary = by_leaves(functools.partial(_summary, kind, len(grown.nodes)), kind.combine)
+        seen = kind.observe(grown.shape, summary, np.zeros(len(grown.nodes), int), 0.0)
+        own = kind.stored(seen)
+        if (estimates := kind.estimates(seen)) is not None:
+            grown = _with_values(grown, estimates)
+    (leaves,) = leaves_for(encoding.task, options.leaf).estimate(
+        grown, encoding, [strength], options
+    )
     leaves = leaves.completed(grown, by_leaves)
     figures = leaves.figures(grown, by_leaves)
     figures["effective_rows"] = effective_rows(grown, encoding, by_leaves)
-    named = {name: pl.Series(own, nan_to_null=True) for name, own in figures.items()}
-    return leaves.to_columns(encoding) | named
+    named = {name: pl.Series(values, nan_to_null=True) for name, values in figures.items()}
+    return leaves.to_columns(encoding) | named | own
+
+
+def _summary(kind: Target, nodes: int, leaf: Array, block: Block) -> Array:
+    ones = np.ones(len(block))
+    return kind.summarise(
+        leaf, nodes, Outcomes(block.target, block.weight, ones, ones, block.recorded), 0.0
+    )
+
+
+def _with_values(grown: Grown, values: Array) -> Grown:
+    """A node that has none takes its parent's."""
+    nodes = grown.nodes.copy()
+    nodes["value"] = np.nan_to_num(values)
+    for node in np.flatnonzero(np.isnan(values[1:])) + 1:
+        nodes["value"][node] = nodes["value"][grown.shape.parent[node]]
+    return dataclasses.replace(grown, nodes=nodes)
 
 
 def build_model(

@@ -8,6 +8,7 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import MAX_REGRESSORS
+from frametree.learn.adjusting import Adjusted
 from frametree.learn.cross_validation import CrossValidation
 from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.scorecard.trainer import Scorecard, over_all_rows
@@ -39,6 +40,8 @@ def grow_and_prune(trainer: Holder, options: Options) -> Fitted:
     hold_out_units(trainer, options)
     if options.leaf == "scorecard":
         return _fit_scorecard(trainer, options)
+    if trainer.encoding.kind.is_adjusted:
+        return _fit_adjusted(trainer, options)
     if options.leaf == "linear":
         _drop_idle_regressors(trainer, options)
     return Fitted(*_pruned(trainer, options), trainer.encoding, trainer.total)
@@ -58,6 +61,18 @@ def _fit_scorecard(trainer: Holder, options: Options) -> Fitted:
     return Fitted(grown, replace(tuning, least_gain=card.least_gain), encoding, trainer.total)
 
 
+def _fit_adjusted(trainer: Holder, options: Options) -> Fitted:
+    with Workers(options.threads) as workers:
+        own = Adjusted(
+            sample_of(trainer, trainer.encoding.rows), trainer.encoding, options, workers
+        )
+        sizes = (
+            None if options.min_samples_leaf else own.encoding.kind.leaf_sizes(own.rows.recorded)
+        )
+        grown, tuning = _pruned(own, options, sizes)
+    return Fitted(grown, tuning, own.encoding, lambda measure, combine=None: measure(own.rows))
+
+
 def _drop_idle_regressors(trainer: Holder, options: Options) -> None:
     encoding = trainer.encoding
     count, most = len(encoding.roles.regressors), options.max_terms or MAX_REGRESSORS
@@ -73,9 +88,11 @@ def _drop_idle_regressors(trainer: Holder, options: Options) -> None:
     trainer.refold(Refold((), encoding.n_folds, encoding.seed, None, kept), encoding)
 
 
-def _pruned(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
+def _pruned(
+    trainer: Trainer, options: Options, sizes: list[int] | None = None
+) -> tuple[Grown, Tuning]:
     encoding = trainer.encoding
-    grown, tuning = _grow(trainer, options)
+    grown, tuning = _grow(trainer, options, sizes or leaf_sizes(options, encoding))
     if options.first_split is not None and len(grown.nodes) == 1:
         raise FrametreeError(
             f"first_split={options.first_split!r} cannot split the root. The column and the target "
@@ -92,8 +109,7 @@ def _pruned(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
     return grown, tuning
 
 
-def _grow(trainer: Trainer, options: Options) -> tuple[Grown, Tuning]:
-    sizes = leaf_sizes(options, trainer.encoding)
+def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, Tuning]:
     validation = CrossValidation(trainer, options) if trainer.encoding.n_folds else None
     if validation is None or not validation.has_folds:
         strength = validation.strengths[0] if validation else options.given_shrinkage
@@ -148,4 +164,5 @@ def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
         return [1]
     wide = max(encoding.n_classes / _CLASSES_PER_STEP, 1)
     smallest = int(encoding.rows * wide // _ROWS_PER_STEP)
+    smallest = max(smallest, min(encoding.kind.fewest_rows, encoding.rows // 10))
     return sorted({max(size, smallest) for size in sizes}, reverse=True)

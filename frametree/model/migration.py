@@ -56,7 +56,8 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
 def from_format_2(header_text: bytes) -> bytes:
     """Names and levels match letter for letter, and a file's text is read as it was."""
     header = json.loads(header_text)
-    header["options"] |= {"time": None, "ids": None, "count": False, "max_terms": None}
+    header["options"] |= {"time": None, "ids": None, "count": False}
+    header["options"] |= dict.fromkeys(("max_terms", "event", "treatment", "control"))
     header["is_focus_named"] = False
     for column in (header["target"], *header["columns"]):
         choice, unit = column.pop("choice", None), column.pop("affix", "")

@@ -26,6 +26,11 @@ CRITERIA: dict[Task, tuple[str, ...]] = {
     "regression": ("squared_error", "absolute_error", "poisson"),
     "classification": ("gini", "entropy"),
 }
+_RECODED_FOR = {  # what each is for, its criterion and its kinds of leaf
+    "exposure": ("counts", "poisson", ("constant", "scorecard")),
+    "event": ("times", "poisson", ("constant", "scorecard")),
+    "treatment": ("effects", "squared_error", ("constant",)),
+}
 
 
 class Option(NamedTuple):
@@ -98,6 +103,15 @@ class Options:
     exclude: Names | None = _option(None, "columns to leave out", flag="columns", **_FIT_ONLY)
     weight: Name | None = _column("a column of row weights", estimators=())
     exposure: Name | None = _column("a column of exposures, for a target of counts", estimators=())
+    event: Name | None = _column("a column of whether the timed event happened", estimators=())
+    treatment: Name | None = _column("a column of two arms, whose effect is wanted", estimators=())
+    control: Any = _option(
+        None,
+        "the arm to compare with",
+        flag=str,
+        saved=lambda arm: arm if arm is None else str(arm),
+        estimators=(),
+    )
     groups: Name | None = _column("a column whose rows share a fold", estimators=())
     time: Name | None = _option(
         "auto",
@@ -174,7 +188,7 @@ class Options:
                 object.__setattr__(self, name, value := value.item())
             if option.check and value is not getattr(Options, name):
                 option.check(name, value)
-        self._check_exposure()
+        self._check_recoding()
         self._check_leaf()
         for name, column in (("groups", self.groups), ("time", self.time_column)):
             if column is not None and self.fold_column:
@@ -186,11 +200,24 @@ class Options:
         forms = ((name, option.saved) for name, option in DEFINITIONS.items())
         return {name: form(getattr(self, name)) for name, form in forms if form}
 
-    def _check_exposure(self) -> None:
-        if self.exposure is not None:
-            if self.criterion not in (None, "poisson") or self.task == "classification":
-                raise FrametreeError('exposure= is for counts, with criterion="poisson".')
-            object.__setattr__(self, "criterion", "poisson")
+    def _check_recoding(self) -> None:
+        """Each of these recodes the target for one criterion of regression."""
+        given = [name for name in _RECODED_FOR if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise FrametreeError(f"{given[0]}= and {given[1]}= cannot be combined. Give one.")
+        if self.control is not None and self.treatment is None:
+            raise FrametreeError("control= names an arm, so it needs treatment=.")
+        for name in given:
+            what, criterion, leaves = _RECODED_FOR[name]
+            is_classes = self.task == "classification" and name != "treatment"
+            if self.criterion not in (None, criterion) or is_classes:
+                raise FrametreeError(f'{name}= is for {what}, with criterion="{criterion}".')
+            if self.leaf not in leaves:
+                raise FrametreeError(f'{name}= cannot be combined with leaf="{self.leaf}".')
+            for other in ("class_weight", "costs"):
+                if getattr(self, other) is not None:
+                    raise FrametreeError(f"{name}= cannot be combined with {other}=.")
+            object.__setattr__(self, "criterion", criterion)
             object.__setattr__(self, "task", "regression")
 
     def _check_leaf(self) -> None:
@@ -272,7 +299,7 @@ DEFINITIONS: dict[str, Option] = {
 
 COLUMN_OPTIONS = (
     *("target", "features", "exclude", "weight", "exposure", "groups", "regressors", "folds"),
-    *("monotone", "first_split", "time", "ids", "count"),
+    *("monotone", "first_split", "time", "ids", "count", "event", "treatment"),
 )
 
 

@@ -63,6 +63,7 @@ def open_trainer(
                 yield _in_memory(held, roles, options, workers, progress)
                 return
             batches = itertools.chain(_drain(held), frames)
+        _refuse_past_memory(roles, "Raise memory_limit, or fit on a sample")
         runner = SpillRunner(workers, progress, cleanup.enter_context(spill_file()))
         cleanup.callback(workers.stop)  # no thread may write once the file is closed
         yield Sharded(batches, roles, options, runner, budget, lambda _: sys.maxsize)
@@ -85,7 +86,10 @@ def _in_memory(
         if is_large and strategy.can_tally(kind, surrogates, bool(options.monotone))
         else None
     )
-    block, profile = encode_batch(pl.concat(_drain(frames)), roles, options.task, workers, coder)
+    frame = pl.concat(_drain(frames))
+    roles = replace(roles, kind=roles.kind.settle(frame))
+    block, profile = encode_batch(frame, roles, options.task, workers, coder)
+    del frame
     encoding = merge_profiles([profile], roles, options)
     block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
     criterion = criterion_for(encoding.criterion, options.leaf)
@@ -101,6 +105,7 @@ def _on_cluster(
     source: Source, roles: Roles, options: Options, workers: Workers, progress: Progress
 ) -> Sharded:
     _refuse_if_cannot_stream(options)
+    _refuse_past_memory(roles, "Drop client")
     runner = ClusterRunner(options.client, workers, progress)
     limit = options.memory_bytes or runner.memory_per_slot // 2
     budget, names = budget_for(roles, limit, 1), list(roles.dtypes)
@@ -163,3 +168,8 @@ def _refuse_if_cannot_stream(options: Options) -> None:
         raise FrametreeError(
             f"{option} cannot stream: it needs all rows in memory. Drop it, or drop {cause}."
         )
+
+
+def _refuse_past_memory(roles: Roles, remedy: str) -> None:
+    if option := roles.kind.cannot_stream():
+        raise FrametreeError(f"{option} cannot stream: it needs all rows in memory. {remedy}.")

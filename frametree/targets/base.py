@@ -16,6 +16,9 @@ from frametree.targets.links import IDENTITY, Link
 from frametree.targets.metrics import Metric
 
 Cells = dict[str, Callable[[int], str]]  # by heading, a function that gives a node's cell
+# From values and weights: each row's prediction by a tree that never saw it, the column that
+# matters most to such trees, and the share of the variance that they explain.
+CrossFit = Callable[[Array, Array], tuple[Array, str, float]]
 
 
 class Subtrees(Protocol):
@@ -84,6 +87,9 @@ class Target(ABC):
     is_judged_as_grown: ClassVar = True  # whether held-out loss and training error are alike
     # The share that one column may explain without remark. Numbers often have a close relative.
     leak_share: ClassVar = 0.98
+    least_evidence: ClassVar = 0.0  # the standard errors by which a tree must beat its root
+    fewest_rows: ClassVar = 1  # in a leaf whose size is automatic
+    is_adjusted: ClassVar = False  # whether its recoding needs `adjusted`
     figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that it adds to the node table
 
     column: Feature
@@ -106,6 +112,22 @@ class Target(ABC):
 
     def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
         return Recoded(known)
+
+    def cannot_stream(self) -> str | None:
+        """The option that needs all the rows in memory, if one does."""
+        return None
+
+    def adjusted(self, recorded: Array, cross_fit: CrossFit) -> tuple[Self, Array, Array, Array]:
+        """Itself, and the rows' targets, weights and records, given what the features predict."""
+        raise NotImplementedError
+
+    def leaf_sizes(self, recorded: Array) -> list[int]:
+        """For adjusted rows, largest first."""
+        raise NotImplementedError
+
+    def is_too_thin(self, recorded: Array, rows_by_node: Callable[[Array], Array]) -> Array:
+        """Whether each node has too few of some adjusted rows for its figure to be known."""
+        raise NotImplementedError
 
     def parsed(self, text: pl.Series) -> pl.Series:
         """A target that training did not hold as text."""
@@ -202,6 +224,20 @@ class Target(ABC):
 
     @abstractmethod
     def in_training(self, table: pl.DataFrame, shown: Array) -> Observed: ...
+
+    def stored(self, seen: Observed) -> dict[str, pl.Series]:
+        """The node table's columns for the training rows, where it has columns of its own."""
+        usual = {"observed": seen.mean, "observed_variance": seen.variance}
+        figures = {name: pl.Series(own, nan_to_null=True) for name, own in usual.items()}
+        return {**figures, "effective_rows": pl.Series(np.nan_to_num(seen.effective)), **seen.own}
+
+    def estimates(self, seen: Observed) -> Array | None:
+        """Each node's value before shrinkage, if the criterion's will not do."""
+        return None
+
+    def curve(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
+        """Steps of time and the share surviving, if it has them."""
+        return []
 
     def own_weights(self, table: pl.DataFrame) -> Array:
         """Each node's weight without class weights."""

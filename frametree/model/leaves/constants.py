@@ -112,7 +112,7 @@ class Constants(Leaves):
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
         text = self.text(node, PICTURE_DIGITS)
-        return [(shorten(f"{int(text):,}" if re.fullmatch(r"-?\d{5,}", text) else text, 14), True)]
+        return [(shorten(f"{int(text):,}" if re.fullmatch(r"-?\d{5,}", text) else text, 16), True)]
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         if not (error := table["error"].to_numpy())[0]:

@@ -1,0 +1,73 @@
+"""A survival tree's curves: for each row, and drawn."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.explain.drawing import OTHER, PALETTE
+from frametree.explain.observing import in_training, observed_in
+from frametree.explain.plain import plain_rules
+from frametree.explain.plot import axes, plain_text
+from frametree.explain.segments import ranked_leaves
+from frametree.model.frames import Compute
+from frametree.model.model import Model
+from frametree.model.predict import leaf_ids, predictions
+from frametree.runtime.wording import shorten
+from frametree.sources.inputs import Data
+from frametree.targets import survival_of
+
+
+def survival(model: Model, at: Any) -> Compute:
+    """An equation bends its leaf's curve by the row's hazard beside the leaf's."""
+    by_node = survival_of(model.kind, "survival()").surviving(model.table["curve"], at)
+    medians, hazards = model.table["median"], model.leaves.averages()[:, 0]
+    nearest = np.arange(model.table.height)
+    for node in np.flatnonzero(model.array("rows") == 0):  # after a refit; a parent comes first
+        nearest[node] = nearest[model.shape.parent[node]]
+
+    def compute(frame: pl.DataFrame) -> pl.DataFrame:
+        leaf = nearest[leaf_ids(model, frame)]
+        if not model.regressors():
+            return pl.DataFrame(
+                {n: own[leaf] for n, own in by_node.items()} | {"median": medians[leaf]}
+            )
+        power = predictions(model, frame).to_series().to_numpy() / np.maximum(hazards[leaf], 1e-300)
+        median = np.full(len(leaf), np.nan)
+        for node in np.unique(leaf).tolist():
+            times, left = np.array(model.kind.curve(model.table, node)).T
+            rows = leaf == node
+            median[rows] = np.append(times, np.nan)[
+                np.searchsorted(-left, -(0.5 ** (1 / power[rows])))
+            ]
+        shares = {name: own[leaf] ** power for name, own in by_node.items()}
+        return pl.DataFrame(shares | {"median": median}, nan_to_null=True)
+
+    return compute
+
+
+def plot_survival(model: Model, data: Data, ax: Any) -> Any:
+    """The largest segments, from the highest hazard down."""
+    kind, leaves = survival_of(model.kind, 'plot("survival")'), ranked_leaves(model, None)[1]
+    seen = in_training(model) if data is None else observed_in(model, data)
+    largest = leaves[
+        np.sort(np.argsort(-seen.rows[leaves], kind="stable")[: len(PALETTE)])
+    ].tolist()
+    nodes, curves = list(dict.fromkeys([0, *largest])), pl.DataFrame(dict(seen.own))
+    ax, plain = axes(ax, (7, 4 + 0.22 * len(nodes))), plain_text()
+    for node, colour in zip(nodes, (OTHER, *PALETTE), strict=False):
+        ax.step(
+            *np.array(kind.curve(curves, node)).T,
+            where="post",
+            color=colour,
+            ls="-" if node else "--",
+        )
+    where = {"loc": "upper left", "bbox_to_anchor": (0, -0.16), "fontsize": "small"}
+    legend = ax.legend(ax.lines[-len(nodes) :], ["-"] * len(nodes), frameon=False, **where)
+    for text, node, rule in zip(legend.get_texts(), nodes, plain_rules(model, nodes), strict=True):
+        text.set(text=shorten(f"[{node}] {rule}", 48), **plain)
+    unit = f" ({kind.settled['unit']})" * bool(kind.settled["unit"])
+    ax.set_xlabel(shorten(kind.column.name, 30) + unit, **plain)
+    ax.set(ylabel="surviving", ylim=(0, 1.02), xlim=(0, None))
+    ax.yaxis.set_major_formatter("{x:.0%}")
+    return ax

@@ -1,0 +1,96 @@
+"""A target whose recoding takes away what the features predict, by trees that never saw the row."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.encode.folds import random_folds
+from frametree.model.grown import Grown
+from frametree.model.leaves.shrinkage import shrink
+from frametree.options import Options
+from frametree.runtime.compiled import Array
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import Workers
+from frametree.search.criteria import criterion_for
+from frametree.search.in_memory import InMemory
+
+_FOLDS = 5
+_STRENGTHS = (0, 30, 100, 300, 1000, 3000, 10_000, 30_000)  # of shrinkage, in rows
+_LEAF_ROWS, _MOST_LEAVES = 25, 1000
+_LEAST_GAIN = 8  # in units of one row's variance, for a split and for the trees over a constant
+
+
+def adjusted(block: Block, encoding: Encoding, workers: Workers) -> tuple[Block, Encoding]:
+    if not encoding.kind.is_adjusted:
+        return block, encoding
+    fold = block.fold
+    if not encoding.units or encoding.units[0][0] not in ("groups", "id"):
+        classes, earlier = np.zeros(len(block), np.int16), np.zeros(1, np.int64)
+        fold = random_folds(classes, earlier, _FOLDS, encoding.seed).astype(np.int8)[:, None]
+    cross_fit = functools.partial(_cross_fit, replace(block, fold=fold), encoding, workers)
+    kind, target, weight, recorded = encoding.roles.kind.adjusted(block.recorded, cross_fit)
+    encoding = replace(
+        encoding,
+        roles=replace(encoding.roles, kind=kind),
+        target_centre=float(np.average(target, weights=weight)),
+        weighted=True,
+    )
+    return replace(block, target=target, weight=weight, recorded=recorded), encoding
+
+
+def _cross_fit(
+    block: Block, encoding: Encoding, workers: Workers, values: Array, weight: Array
+) -> tuple[Array, str, float]:
+    mean = np.average(values, weights=weight)
+    by_mean, constant = weight @ np.square(values - mean), np.full(len(block), mean)
+    folds, least = np.unique(block.fold[:, 0]).tolist(), _LEAST_GAIN * by_mean / len(block)
+    if len(folds) < 2 or not by_mean:
+        return constant, "", 0.0
+    block = replace(block, target=values - mean, weight=np.ascontiguousarray(weight))
+    plain = replace(encoding, directions=0 * encoding.directions, target_centre=0.0, weighted=True)
+    options, criterion = Options("", min_gain=least / 2), criterion_for("squared_error", "constant")
+    trainer = InMemory(block, plain, criterion, options, workers, Progress())
+    min_leaf, strengths = (
+        max(_LEAF_ROWS, len(block) // _MOST_LEAVES),
+        weight.mean() * np.array(_STRENGTHS),
+    )
+    predicted, gains = np.empty((len(strengths), len(block))), np.zeros(len(encoding.features))
+    for fold, grown in zip(
+        folds, trainer.each(lambda k: trainer.grow(min_leaf, k), folds), strict=True
+    ):
+        rows = np.flatnonzero(block.is_in(fold))
+        leaf = grown.router(plain).leaves(block.keys[:, rows])
+        predicted[:, rows] = shrink(grown, grown.nodes["value"][:, None], strengths.tolist())[
+            :, leaf, 0
+        ]
+        splits = grown.nodes[~grown.shape.is_leaf]
+        np.add.at(gains, grown.tests["column"][splits["first_test"]], splits["gain"])
+    losses = np.square(predicted - block.target) @ weight
+    if by_mean - losses.min() < least:
+        return constant, "", 0.0
+    column = encoding.features[int(gains.argmax())].source
+    return mean + predicted[losses.argmin()], column, float(1 - losses.min() / by_mean)
+
+
+class Adjusted(InMemory):
+    """Its trees have no split that leaves a side too thin."""
+
+    def __init__(
+        self, block: Block, encoding: Encoding, options: Options, workers: Workers
+    ) -> None:
+        self.rows, encoding = adjusted(block, encoding, workers)
+        criterion = criterion_for(encoding.criterion, options.leaf)
+        super().__init__(self.rows, encoding, criterion, options, workers, Progress())
+
+    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
+        grown = super().grow(min_leaf, fold, share)
+        shape, leaf = grown.shape, grown.router(self.encoding).leaves(self.rows.keys)
+        is_kept = 1 if fold is None else ~self.rows.is_in(fold)
+        is_thin = self.encoding.kind.is_too_thin(
+            self.rows.recorded,
+            lambda rows: shape.sum_up(np.bincount(leaf, rows * is_kept, len(shape.right))),
+        )
+        return grown.collapse(np.isin(np.arange(len(is_thin)), shape.parent[is_thin]))

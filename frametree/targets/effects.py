@@ -1,0 +1,292 @@
+"""What one arm of an experiment adds to a number, or to a class's share, beside the other arm.
+
+Take r and a as the target and the arm, each less what the features predict of it. The effect is the
+slope of r on a, so it is the mean of r / a when rows are weighted by a².
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError, listing
+from frametree.runtime.wording import amount_text, name_text, number_text, percent_text
+from frametree.targets.amounts import as_numbers, known_labels
+from frametree.targets.base import Cells, CrossFit, Finding, Observed, Recoded, cell, ratio
+from frametree.targets.labels import NO, class_place, label_key, rarer_class, yes_class
+from frametree.targets.metrics import Metric
+from frametree.targets.recorded import Recorded, keys_of, known_where, too_many
+from frametree.text.parsing import present_values
+
+_CONTROLS = {*NO, "f", "control"}
+_ARM_ROWS, _ARM_EVENTS = 40, 5  # that the rarer arm should have in a leaf
+_FEWEST_IN_AN_ARM = 10
+_LEAST_CHANCE = 0.02  # of either arm, as the features predict it
+_ASSIGNED = 0.01  # of the arm's variance, which the features may predict without remark
+
+
+def _qini_curve(treated: Array, treated_sum: Array, control: Array, control_sum: Array) -> Array:
+    """What the treated rows so far gained over as many controls, for each treated row in all."""
+    gained = treated_sum.cumsum() - treated.cumsum() * ratio(control_sum.cumsum(), control.cumsum())
+    return np.asarray(np.nan_to_num(gained) / treated.sum())
+
+
+def _qini(recorded: Array, effect: Array, weight: Array) -> float:
+    """The area between the Qini curve and the straight line to its end."""
+    _, outcome, arm, *_ = recorded.T
+    if not 0 < weight @ arm < weight.sum():
+        raise FrametreeError("The Qini score needs rows of both arms.")
+    rank = np.unique(-effect, return_inverse=True)[1]
+    sums = [np.bincount(rank, weight * a * y) for a in (arm, 1 - arm) for y in (1, outcome)]
+    curve, shares = np.append(0, _qini_curve(*sums)), (sums[0] + sums[2]) / weight.sum()
+    return float(shares @ (curve[1:] + curve[:-1]) / 2 - curve[-1] / 2)
+
+
+@dataclass(frozen=True)
+class Effects(Recorded):
+    """A recorded row is its weight, outcome and arm, and then r and a."""
+
+    title: ClassVar = "Effect"
+    role: ClassVar = "treatment"
+    metrics: ClassVar = {"qini": Metric(_qini, is_loss=False)}
+    figure_columns: ClassVar = dict.fromkeys(
+        ("own_weight", "treated", "control"), pl.Float64()
+    ) | dict.fromkeys(("treated_rows", "control_rows"), pl.Int64())
+    least_evidence: ClassVar = 1.0
+    is_adjusted: ClassVar = True
+
+    def settle(self, frame: pl.DataFrame) -> Self:
+        name, asked = self.options["treatment"], self.options["control"]
+        arms = _two_of(frame.get_column(name), f"The treatment column {name!r}")
+        controls = [
+            key for key in arms if key in (_CONTROLS if asked is None else [label_key(asked)])
+        ]
+        if len(controls) != 1:
+            raise FrametreeError(
+                f"Say which arm to compare with: control= must be one of {listing(arms.values())}."
+            )
+        control = arms.pop(controls[0])
+        settled = {"arms": [control, *arms.values()], "classes": self._classes(frame)}
+        found = replace(self, settled=settled)
+        known = found.known(frame)
+        arm = found._arm(frame).filter(known.is_not_null())
+        if arm.n_unique() < 2:
+            raise FrametreeError(f"Only one arm of {name!r} has rows with a target.")
+        return found
+
+    def _classes(self, frame: pl.DataFrame) -> list[str] | None:
+        """The other class and the focus, unless the target is a number."""
+        values, label = self._values(frame), self.options.get("label")
+        if (
+            values.dtype.is_numeric()
+            and label is None
+            and not set(values.drop_nulls().unique()[:3]) <= {0, 1}
+        ):
+            return None
+        keys, _ = keys_of(
+            values, what := f"With treatment=, a target of classes, {self.column.name!r},"
+        )
+        classes = list(_two_of(values, what).values())
+        if label is None:
+            focus = yes_class(classes)
+            focus = (
+                rarer_class(np.array([(keys == label_key(c)).sum() for c in classes]))
+                if focus is None
+                else focus
+            )
+        else:
+            focus = class_place(label, classes)
+        return classes if focus else classes[::-1]
+
+    def _values(self, frame: pl.DataFrame) -> pl.Series:
+        return known_labels(self.column, frame.get_column(self.column.name))
+
+    def _arm(self, frame: pl.DataFrame) -> pl.Series:
+        name = self.options["treatment"]
+        return _place_among(
+            self.settled["arms"], frame.get_column(name), f"The treatment column {name!r}"
+        )
+
+    def known(self, frame: pl.DataFrame) -> pl.Series:
+        values, name = self._values(frame), self.column.name
+        if classes := self.settled["classes"]:
+            values = _place_among(classes, values, f"The target {name!r}")
+        return known_where(pl.Series(as_numbers(name, values)), self._arm(frame))
+
+    def fit_options(self, by_place: bool) -> dict[str, Any]:
+        classes = self.settled["classes"]
+        return super().fit_options(by_place) | {"label": classes and classes[1]}
+
+    def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
+        weight = np.where(known.is_not_null().to_numpy(), weight, 0)
+        outcome, arm = (values.fill_null(0).to_numpy() for values in (known, self._arm(frame)))
+        mean, chance = (weight @ values / (weight.sum() or 1) for values in (outcome, arm))
+        gap = arm - np.clip(chance, 1e-6, 1 - 1e-6)
+        values = pl.Series((outcome - mean) / gap).set(known.is_null(), None)
+        recorded = np.column_stack([weight, outcome, arm, outcome, arm])
+        return Recoded(values, _exposure(weight, gap), recorded)
+
+    def adjusted(self, recorded: Array, cross_fit: CrossFit) -> tuple[Self, Array, Array, Array]:
+        weight, outcome, arm = recorded.T[:3]
+        share = np.average(arm, weights=weight).clip(1e-6, 1 - 1e-6)
+        chance, column, skill = cross_fit(arm, weight)
+        gap = arm - chance.clip(
+            min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
+        )
+        residual = outcome - cross_fit(outcome, weight)[0]
+        assigned = [column, skill] if skill > _ASSIGNED else None
+        kind = replace(self, settled={**self.settled, "assigned": assigned})
+        recorded = np.column_stack([weight, outcome, arm, residual, gap])
+        return kind, residual / gap, weight * _exposure(weight, gap), recorded
+
+    def leaf_sizes(self, recorded: Array) -> list[int]:
+        _, outcome, arm = recorded.T[:3].mean(axis=1)
+        rarer = min(outcome, 1 - outcome) if self.settled["classes"] else 1
+        rows = max(_ARM_ROWS, _ARM_EVENTS / max(rarer, 1e-9)) / max(min(arm, 1 - arm), 1e-9)
+        return [math.ceil(5 * rows), math.ceil(rows)]
+
+    def is_too_thin(self, recorded: Array, rows_by_node: Callable[[Array], Array]) -> Array:
+        arm = recorded[:, 2]
+        return np.asarray(np.minimum(rows_by_node(arm), rows_by_node(1 - arm)) < _FEWEST_IN_AN_ARM)
+
+    def _figures(
+        self, runs: list[slice], counts: Array, *recorded: Array
+    ) -> tuple[Array, Array, Array, dict[str, pl.Series]]:
+        figures = np.array(
+            [self._of_rows(counts[run], *(a[run] for a in recorded)) for run in runs]
+        )
+        effective, effect, error, *own = figures.T
+        names = ("treated", "control", "treated_rows", "control_rows")
+        columns = {
+            name: pl.Series(values, nan_to_null=True).cast(self.figure_columns[name])
+            for name, values in zip(names, own, strict=True)
+        }
+        # So that the interval is that of a mean of as many rows as the smaller arm has.
+        return effective, effect, error * np.maximum(effective - 1, 0), columns
+
+    def _of_rows(
+        self, counts: Array, weight: Array, outcome: Array, arm: Array, residual: Array, gap: Array
+    ) -> list[float]:
+        """The smaller arm's rows, the effect, its squared error, and each arm's mean and rows."""
+        arms = arm, 1 - arm
+        means = [ratio(weight * own @ outcome, weight @ own) for own in arms]
+        rows = [float(counts @ own) for own in arms]
+        if not min(rows):
+            return [0, np.nan, np.nan, *map(float, means), *rows]
+        residual, gap = (a - weight @ a / weight.sum() for a in (residual, gap))
+        effect = weight * gap @ residual / (spread := weight * gap @ gap)
+        error = (np.square(weight * gap * (residual - effect * gap)) / counts).sum() / spread**2
+        error *= min(rows) / max(min(rows) - 1, 1)
+        if self.settled["classes"]:  # an arm with no event is still in doubt
+            error += sum(1 / (own + 2) ** 2 for own in rows)
+        return [min(rows), effect, error, *map(float, means), *rows]
+
+    def estimates(self, seen: Observed) -> Array:
+        return seen.mean
+
+    def findings(self) -> list[Finding]:
+        if not (assigned := self.settled.get("assigned")):
+            return []
+        column, skill = assigned
+        message = (
+            f"The features, {name_text(column)} above all, predict {percent_text(skill, 0)} of "
+            f"{name_text(self.options['treatment'])}. The arms were not dealt out at random, so "
+            "their differences may not be causes."
+        )
+        return [Finding("assignment", column, skill, message)]
+
+    def segment_figures(
+        self, seen: Observed, leaves: Array, label: object, at: Any
+    ) -> dict[str, Array]:
+        super().segment_figures(seen, leaves, label, at)  # which refuses at=
+        names = ("treated", "control", "treated_rows", "control_rows")
+        return {name: seen.own[name][leaves].to_numpy() for name in names}
+
+    def gains(self, seen: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
+        own = {
+            n: np.nan_to_num(a) for n, a in self.segment_figures(seen, leaves, label, None).items()
+        }
+        sums = [own[f"{arm}_rows"] * y for arm in ("treated", "control") for y in (1, own[arm])]
+        return seen.share[leaves].cumsum(), _qini_curve(*sums)
+
+    def _level_text(self, level: float) -> str:
+        return (percent_text if self.settled["classes"] else amount_text)(level)
+
+    def _size_text(self, effect: float) -> str:
+        if self.settled["classes"] and not np.isnan(effect):
+            return f"{100 * effect:.1f}" if abs(effect) >= 0.001 else number_text(100 * effect, 1)
+        return amount_text(effect if abs(effect) >= 1000 else float(f"{effect:.2e}"))
+
+    def value_text(self, value: float, digits: int) -> str:
+        text = "+" * bool(value >= 0) + self._size_text(value)
+        return text + " points" * bool(self.settled["classes"] and not np.isnan(value))
+
+    def _interval_text(self, seen: Observed, node: int) -> str:
+        own = seen._replace(
+            **{n: getattr(seen, n)[node] for n in ("mean", "variance", "effective")}
+        )
+        return " to ".join(self._size_text(float(end)) for end in self.interval(own))
+
+    def node_text(self, seen: Observed, node: int, label: object, is_leaf: bool) -> str:
+        if np.isnan(seen.mean[node]):
+            return ", not of both arms" * bool(seen.rows[node])
+        treated, control = (self._level_text(seen.own[arm][node]) for arm in ("treated", "control"))
+        effect, interval = self.value_text(seen.mean[node], 3), self._interval_text(seen, node)
+        return f", treated {treated}, control {control}: {effect} ({interval})"
+
+    def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:
+        cells = {
+            n: cell(training.own[n].to_numpy(), self._level_text) for n in ("treated", "control")
+        }
+        cells["95% interval"] = lambda node: self._interval_text(training, node)
+        return cells | (
+            {} if held_out is None else {"held out": cell(held_out.mean, self._size_text)}
+        )
+
+    def score_text(self, loss: float, root: float, weight: float) -> str:
+        spread = self.value_text(math.sqrt(max(root - loss, 0) / weight), 3)[1:]
+        return f"spread of the effect between segments {spread},"
+
+    def training_text(self, share: float, training: str) -> list[str]:
+        return []
+
+    def quantity(self, label: object) -> str:
+        return f"effect on {self.column.name}"
+
+    def gains_axes(self, label: object) -> tuple[str, str]:
+        return "rows", f"{self.column.name} gained for each treated row"
+
+    def description(self, table: pl.DataFrame) -> list[str]:
+        (control, treated), classes = self.settled["arms"], self.settled["classes"]
+        lines = [
+            f"Effect: {self.options['treatment']} {treated} less {control}; "
+            f"control={treated!r} reverses it"
+        ]
+        return lines + (
+            [f"Focus class: {classes[1]}; label={classes[0]!r} reverses it"] if classes else []
+        )
+
+
+def _exposure(weight: Array, gap: Array) -> Array:
+    return np.asarray(np.square(gap) * (weight.sum() or 1) / (weight @ np.square(gap) or 1))
+
+
+def _two_of(values: pl.Series, what: str) -> dict[str, str]:
+    if len(spelled := keys_of(values, what)[1]) != 2:
+        raise too_many(what, sorted(spelled.values()))
+    return dict(sorted(spelled.items()))
+
+
+def _place_among(two: list[str], values: pl.Series, what: str) -> pl.Series:
+    keys, spelled = keys_of(values, what)
+    places = {label_key(own): float(place) for place, own in enumerate(two)}
+    strays = pl.Series([own for key, own in spelled.items() if key not in places], dtype=pl.String)
+    if len(strays := present_values(strays).drop_nulls()):
+        raise FrametreeError(
+            f"{what} holds {listing(strays)}, and the tree knows only {listing(two)}."
+        )
+    return keys.replace_strict(places, default=None, return_dtype=pl.Float64)

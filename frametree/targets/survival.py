@@ -1,0 +1,285 @@
+"""The time until an event, or until watching stopped.
+
+With the Nelson-Aalen cumulative hazard at its time as its exposure, a row's event is a count.
+"""
+
+import datetime
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from frametree.features.feature import NANOSECONDS
+from frametree.features.reading import read
+from frametree.runtime.compiled import Array, kernel_taking
+from frametree.runtime.errors import FrametreeError, listing
+from frametree.runtime.tolerances import SUM_TIE
+from frametree.runtime.wording import amount_text, number_text, percent_text
+from frametree.targets import intervals
+from frametree.targets.base import Cells, Observed, Recoded, cell, ratio
+from frametree.targets.labels import NO, YES
+from frametree.targets.links import LOG, Link
+from frametree.targets.metrics import Metric
+from frametree.targets.recorded import Recorded, keys_of, known_where
+from frametree.text.parsing import present_values
+
+_SECONDS = {"days": 86_400, "hours": 3_600, "seconds": 1}
+_MOST_STEPS = 1000  # of a saved curve
+_BEFORE_ANY = 1e-3  # of the first event's hazard, for a row that left before it
+_CURVE = pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64}))
+
+
+def _concordance(recorded: Array, hazard: Array, weight: Array) -> float:
+    """Harrell's. At one time, an event comes before the end of watching."""
+    _, time, event = recorded.T
+    order, rank = np.lexsort((event, -time)), np.unique(hazard, return_inverse=True)[1]
+    sums = np.zeros((2, rank.max() + 2))
+    right, pairs = _count_pairs(time[order], event[order], rank[order] + 1, weight[order], sums)
+    if not pairs:
+        raise FrametreeError("Concordance needs an event, and a row that was watched for longer.")
+    return right / pairs
+
+
+@kernel_taking(lambda time, *_: 20 * len(time))
+def _count_pairs(
+    time: Array, event: Array, rank: Array, weight: Array, sums: Array
+) -> tuple[float, float]:
+    """From the last time back. `sums` has the later rows' weight by rank, and its Fenwick tree."""
+    right = pairs = later = 0.0
+    added = 0
+    for row in range(len(time)):
+        while event[row] and (time[added] > time[row] or not event[added]):
+            later += weight[added]
+            sums[0, rank[added]] += weight[added]
+            place = rank[added]
+            while place < sums.shape[1]:
+                sums[1, place] += weight[added]
+                place += place & -place
+            added += 1
+        if event[row]:
+            lower, place = sums[0, rank[row]] / 2, rank[row] - 1
+            while place:
+                lower += sums[1, place]
+                place -= place & -place
+            right, pairs = right + weight[row] * lower, pairs + weight[row] * later
+    return right, pairs
+
+
+@dataclass(frozen=True)
+class Survival(Recorded):
+    title: ClassVar = "Survival"
+    role: ClassVar = "event"
+    fewest_rows: ClassVar = 20  # for a curve that is worth reading
+    metrics: ClassVar = {"concordance": Metric(_concordance, is_loss=False)}
+    figure_columns: ClassVar = dict.fromkeys(("own_weight", "events", "median"), pl.Float64()) | {
+        "curve": _CURVE
+    }
+
+    def settle(self, frame: pl.DataFrame) -> Self:
+        if self.column.kind not in ("number", "duration"):
+            raise FrametreeError(
+                f"With event=, the target {self.column.name!r} must be a number or a duration. "
+                "For dates, subtract the start from the end."
+            )
+        time = self.known(frame)
+        if not self._events(frame).filter(time.is_not_null()).any():
+            raise FrametreeError(f"No row with a time has an event in {self.options['event']!r}.")
+        unit, longest = None, time.to_numpy()[time.is_not_null().to_numpy()].max()
+        if self.column.kind == "duration":
+            unit = next((name for name, size in _SECONDS.items() if longest >= 2 * size), "seconds")
+        usual = float(np.nanmedian(time.to_numpy()) or longest or 1) / _SECONDS.get(unit or "", 1)
+        step = 10.0 ** math.floor(math.log10(usual))
+        return replace(self, settled={"unit": unit, "round_time": round(usual // step * step, 12)})
+
+    def _events(self, frame: pl.DataFrame) -> pl.Series:
+        name = self.options["event"]
+        keys, spelled = keys_of(frame.get_column(name), f"The event column {name!r}")
+        meanings = dict.fromkeys([*YES, "t"], True) | dict.fromkeys([*NO, "f"], False)
+        strays = pl.Series(
+            [spelled[key] for key in spelled if key not in meanings], dtype=pl.String
+        )
+        if len(strays := present_values(strays).drop_nulls()):
+            raise FrametreeError(
+                f"The event column {name!r} holds {listing(strays)}. It must be Boolean, 0 or 1, "
+                "or yes or no: whether the event happened."
+            )
+        return keys.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
+
+    def parsed(self, text: pl.Series) -> pl.Series:
+        return text
+
+    def known(self, frame: pl.DataFrame) -> pl.Series:
+        time = read(self.column, frame.get_column(self.column.name)).cast(pl.Float64)
+        if self.column.kind == "duration":
+            time /= NANOSECONDS["s"] * _SECONDS.get(self.settled.get("unit", ""), 1)
+        time = known_where(time, self._events(frame))
+        if len(wrong := time.filter((time < 0) | time.is_infinite())):
+            raise FrametreeError(
+                f"The time {self.column.name!r} holds {wrong[0]:g}. It must be finite and not "
+                "negative."
+            )
+        return time
+
+    def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
+        weight = np.where(known.is_not_null().to_numpy(), weight, 0)
+        time = known.fill_null(0).to_numpy()
+        event = self._events(frame).fill_null(False).to_numpy().astype(np.float64)
+        exposure = _cumulative_hazards(weight, time, event)
+        rates = pl.Series(event / exposure).set(known.is_null(), None)
+        return Recoded(rates, exposure, np.column_stack([weight, time, event]))
+
+    @property
+    def link(self) -> Link:
+        return LOG
+
+    def _figures(
+        self, runs: list[slice], counts: Array, *recorded: Array
+    ) -> tuple[Array, Array, Array, dict[str, pl.Series]]:
+        weight, time, event = recorded
+        exposure = weight * _cumulative_hazards(weight, time, event)
+        amounts = weight * event, exposure, exposure * weight / counts.clip(1)
+        events, expected, squares = np.array([[a[run].sum() for run in runs] for a in amounts])
+        curves = [_kaplan_meier(weight[run], time[run], event[run]) for run in runs]
+        medians = [(times[left <= 0.5 + SUM_TIE].tolist() or [None])[0] for times, left in curves]
+        own = {"events": pl.Series(events), "median": pl.Series(medians, dtype=pl.Float64)}
+        effective, hazard = ratio(np.square(expected), squares), ratio(events, expected)
+        return effective, hazard, hazard * np.nan, own | {"curve": _as_series(curves)}
+
+    def stored(self, seen: Observed) -> dict[str, pl.Series]:
+        """A long curve keeps a step for each thousandth that it falls."""
+
+        def thinned(times: Array, left: Array) -> tuple[Array, Array]:
+            is_kept = np.diff(np.ceil(left * _MOST_STEPS), prepend=_MOST_STEPS) != 0
+            is_kept[-1:] = True
+            return (times[is_kept], left[is_kept]) if len(times) > _MOST_STEPS else (times, left)
+
+        curves = _as_series([thinned(*curve) for curve in _curves_of(seen.own["curve"])])
+        return super().stored(seen) | {"curve": curves}
+
+    def curve(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
+        ((times, left),) = _curves_of(table["curve"][node : node + 1])
+        return [(0.0, 1.0), *zip(times.tolist(), left.tolist(), strict=True)]
+
+    def surviving(self, curves: pl.Series, at: Any) -> dict[str, Array]:
+        """By the name of each time, the share of each curve's rows that outlast it."""
+        given = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+        times = [self._time(one) for one in given]
+        found = [
+            np.append(1, left)[np.searchsorted(steps, times, side="right")]
+            if len(steps)
+            else np.full(len(times), np.nan)
+            for steps, left in _curves_of(curves)
+        ]
+        names = (f"survival_{number_text(time)}" for time in times)
+        return dict(zip(names, np.array(found).T, strict=True))
+
+    def _time(self, given: Any) -> float:
+        unit, time = self.settled["unit"], given
+        if unit and isinstance(given, datetime.timedelta):
+            time = given.total_seconds() / _SECONDS[unit]
+        if isinstance(time, bool) or not isinstance(time, Real) or not 0 <= float(time) < math.inf:
+            what = f"durations or numbers of {unit}" if unit else "numbers"
+            raise FrametreeError(f"at must be {what}, 0 or more, not {given!r}.")
+        return float(time)
+
+    def _at_round_time(self, curves: pl.Series) -> Array:
+        return self.surviving(curves, self.settled["round_time"]).popitem()[1]
+
+    def interval(self, seen: Observed) -> tuple[Array, Array]:
+        return intervals.for_rate(seen.mean, seen.effective)
+
+    def segment_figures(
+        self, seen: Observed, leaves: Array, label: object, at: Any
+    ) -> dict[str, Array]:
+        own = {name: seen.own[name][leaves].to_numpy() for name in ("events", "median")}
+        at = self.settled["round_time"] if at is None else at
+        return own | self.surviving(seen.own["curve"][leaves], at)
+
+    def gains(self, seen: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
+        mean = np.nan_to_num(ratio(seen.own["events"].to_numpy(), seen.weight))
+        return super().gains(seen._replace(mean=mean), leaves, label)
+
+    def time_text(self, time: float) -> str:
+        return f"{amount_text(time)} {self.settled['unit'] or ''}".rstrip()
+
+    def node_text(self, seen: Observed, node: int, label: object, is_leaf: bool) -> str:
+        if not seen.rows[node]:
+            return ""
+        median, left = (
+            seen.own["median"][node],
+            self._at_round_time(seen.own["curve"][node : node + 1]),
+        )
+        return (
+            f", events {amount_text(seen.own['events'][node])}, median "
+            f"{'not reached' if median is None else self.time_text(median)}, "
+            f"{percent_text(left[0])} surviving at {self.time_text(self.settled['round_time'])}"
+        )
+
+    def value_text(self, value: float, digits: int) -> str:
+        return f"hazard {number_text(value, 3)} × average"
+
+    def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:
+        def left(seen: Observed) -> Any:
+            return lambda n: percent_text(self._at_round_time(seen.own["curve"][n : n + 1])[0])
+
+        cells = {
+            "median": cell(training.own["median"].to_numpy(), amount_text),
+            f"at {self.time_text(self.settled['round_time'])}": left(training),
+        }
+        cells |= {} if held_out is None else {"held out": left(held_out)}
+        return cells | {"events": cell(training.own["events"].to_numpy(), amount_text)}
+
+    def score_text(self, loss: float, root: float, weight: float) -> str:
+        return f"deviance {loss / root:.0%} of one hazard's,"
+
+    def score_name(self) -> str:
+        return "log of the hazard"
+
+    def quantity(self, label: object) -> str:
+        return "hazard, relative to all rows"
+
+    def gains_axes(self, label: object) -> tuple[str, str]:
+        return "rows", "share of events captured"
+
+    def description(self, table: pl.DataFrame) -> list[str]:
+        unit = f"; times are in {self.settled['unit']}" * bool(self.settled["unit"])
+        return [f"Events: {amount_text(table['events'][0])} in {self.options['event']}{unit}"]
+
+
+def _hazards(weight: Array, time: Array, event: Array) -> tuple[Array, Array, Array]:
+    """The distinct times, each row's place among them, and the share at risk that ends at each."""
+    times, place = np.unique(time, return_inverse=True)
+    at_risk = np.bincount(place, weight)[::-1].cumsum()[::-1]
+    return times, place, np.bincount(place, weight * event) / np.where(at_risk > 0, at_risk, 1)
+
+
+def _cumulative_hazards(weight: Array, time: Array, event: Array) -> Array:
+    _, place, hazards = _hazards(weight, time, event)
+    total = hazards.cumsum()
+    return np.asarray(np.maximum(total, _BEFORE_ANY * total[total > 0].min(initial=1))[place])
+
+
+def _kaplan_meier(weight: Array, time: Array, event: Array) -> tuple[Array, Array]:
+    """The times of events and the last time of all, and the share that is left after each."""
+    times, _, hazards = _hazards(weight, time, event)
+    is_step = hazards > 0
+    is_step[-1:] = True
+    return times[is_step], np.cumprod(np.maximum(1 - hazards[is_step], 0))
+
+
+def _as_series(curves: list[tuple[Array, Array]]) -> pl.Series:
+    offsets = np.cumsum([0, *(len(times) for times, _ in curves)])
+    steps = pa.StructArray.from_arrays(
+        [*map(np.concatenate, zip(*curves, strict=True))], ["time", "survival"]
+    )
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, steps))
+
+
+def _curves_of(curves: pl.Series) -> list[tuple[Array, Array]]:
+    ends, steps = curves.list.len().cum_sum().to_numpy()[:-1], curves.rechunk().to_arrow().flatten()
+    return list(zip(*(np.split(part.to_numpy(), ends) for part in steps.flatten()), strict=True))

@@ -1,0 +1,195 @@
+"""Survival trees against SciPy's Kaplan-Meier curve and a count of every pair."""
+
+import datetime
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+from engines import DIALECTS, run_export
+from scipy import stats
+
+import frametree as ft
+from frametree.cli import main
+
+
+def customers(rows=1500, seed=0):
+    """Whole months, so with ties and zeros."""
+    rng = np.random.default_rng(seed)
+    plan, fee = rng.choice(["monthly", "yearly"], rows), rng.uniform(0, 100, rows)
+    hazard = np.where(plan == "monthly", 0.05 * (1 + 2 * (fee > 60)), 0.01)
+    lasts, watched = np.floor(rng.exponential(1 / hazard)), rng.integers(0, 48, rows)
+    return pl.DataFrame(
+        {"plan": plan, "fee": fee, "tenure": np.minimum(lasts, watched), "left": lasts <= watched}
+    )
+
+
+def fit(table, **options):
+    return ft.fit(table, "tenure", **{"event": "left"} | options)
+
+
+@pytest.fixture(scope="module", params=["constant", "scorecard"])
+def tree(request):
+    return fit(customers(), leaf=request.param)
+
+
+def kaplan_meier(rows):
+    return stats.ecdf(stats.CensoredData.right_censored(rows["tenure"], ~rows["left"])).sf
+
+
+def test_it_finds_the_segments_and_their_hazards():
+    tree = fit(table := customers(6000), shrinkage=0)
+    assert tree.features == ["plan", "fee"]
+    assert tree.nodes["value"][0] == pytest.approx(1, abs=1e-3)
+    assert tree.n_leaves == 3
+    time, event = table["tenure"].to_numpy(), table["left"].to_numpy()
+    hazard = np.cumsum([event[time == t].sum() / (time >= t).sum() for t in range(48)])
+    for node, found in tree.segments().select("node", "prediction").iter_rows():
+        rows = tree.rows(table, node)
+        assert found == pytest.approx(rows["left"].sum() / hazard[rows["tenure"].cast(int)].sum())
+    assert "median not reached" in str(tree)
+    assert "× average" in str(tree)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_each_segment_has_the_kaplan_meier_curve_of_its_rows(tree, seed):
+    table, times = customers(seed=seed), [0, 5.5, 12, 24]
+    segments = tree.segments(table if seed else None, at=times)
+    for segment in segments.iter_rows(named=True):
+        curve = kaplan_meier(rows := tree.rows(table, segment["node"]))
+        found = [segment[f"survival_{time}"] for time in times]
+        np.testing.assert_allclose(found, curve.evaluate(times))
+        halved = curve.quantiles[curve.probabilities <= 0.5]
+        assert segment["median"] == (halved[0] if len(halved) else None)
+        assert (segment["rows"], segment["events"]) == (rows.height, rows["left"].sum())
+        assert segment["low"] < segment["observed"] < segment["high"]
+
+
+def test_survival_by_row(tree):
+    table = customers(4000, 2)
+    found = tree.survival(table, [12])
+    hazard = np.where(
+        table["plan"] == "monthly", 0.05 * (1 + 2 * (table["fee"] > 60).to_numpy()), 0.01
+    )
+    assert np.abs(found["survival_12"].to_numpy() - np.exp(-13 * hazard)).mean() < 0.04
+    assert ((found["median"].fill_null(99) <= 12) == (found["survival_12"] <= 0.5)).all()
+
+
+def test_a_long_curve_is_saved_to_within_a_thousandth():
+    rng = np.random.default_rng(0)
+    table = customers(20_000).with_columns(pl.col("tenure") + rng.random(20_000))
+    tree, times = fit(table, max_depth=0), np.arange(0, 48, 0.5)
+    assert tree.nodes["curve"].list.len().max() <= 1001
+    found = tree.survival(table.head(1), times).drop("median").row(0)
+    np.testing.assert_allclose(found, kaplan_meier(table).evaluate(times), atol=1e-3)
+
+
+def test_concordance_counts_every_pair(tree):
+    table = customers(300, 3)
+    time, event, hazard = (
+        table["tenure"].to_numpy(),
+        table["left"].to_numpy(),
+        tree.predict(table).to_numpy(),
+    )
+    is_pair = event[:, None] & ((time[:, None] < time) | ((time[:, None] == time) & ~event))
+    credit = (hazard[:, None] > hazard) + (hazard[:, None] == hazard) / 2
+    assert tree.score(table) == pytest.approx(credit[is_pair].mean())
+
+
+def test_weights_and_counts_are_repeated_rows():
+    table = customers(600).with_columns(n=pl.int_range(600) % 3)
+    options = {"prune": None, "max_depth": 2, "min_weight_fraction_leaf": 0.1}
+    repeated = fit(table[np.repeat(np.arange(600), table["n"])].drop("n"), **options)
+    figures = pl.col("share", "prediction", "observed", "events", "median", "survival_9")
+    for role in ("weight", "count"):
+        tree = fit(table, **{role: "n"}, **options)
+        for data in (None, table):
+            found, expected = (
+                t.select(figures) for t in (tree.segments(data, at=9), repeated.segments(at=9))
+            )
+            np.testing.assert_allclose(found.to_numpy(), expected.to_numpy(), 1e-6)
+
+
+def test_durations_words_and_files_give_the_same_tree(tmp_path):
+    table = customers()
+    expected = fit(table).predict(table)
+    lasting = table.with_columns(tenure=pl.duration(days=pl.col("tenure").cast(int)))
+    tree = fit(lasting.to_pandas())
+    np.testing.assert_allclose(tree.predict(table), expected)
+    by_duration = tree.segments(lasting, at=datetime.timedelta(days=12))
+    assert by_duration.drop("train_observed").equals(tree.segments(at=12))
+    assert " days" in str(tree)
+    words = table.with_columns(left=pl.when("left").then(pl.lit("Yes ")).otherwise(pl.lit("no")))
+    words.write_csv(path := tmp_path / "customers.csv")
+    for same in (words, path, table.cast({"left": pl.Float64})):
+        np.testing.assert_allclose(fit(same).predict(table), expected)
+        assert fit(same).score(same) == fit(table).score(table)
+    model = str(tmp_path / "tree.parquet")
+    assert not main(["fit", str(path), "--target", "tenure", "--event", "left", "-o", model])
+    assert not main(["segments", model, str(path), "--at", "12", "24"])
+    assert ft.load(model) == fit(path)
+
+
+@pytest.mark.parametrize("route", ["python", *DIALECTS])
+def test_exports(tree, route):
+    table = customers(200, 4)
+    np.testing.assert_allclose(run_export(tree, table, route), tree.predict(table), 1e-9)
+
+
+def test_it_saves_edits_and_draws(tree):
+    import matplotlib.pyplot as plt
+
+    table, new = customers(), customers(seed=5)
+    tree.save(saved := io.BytesIO())
+    assert ft.load(saved.getvalue()).segments(at=7).equals(tree.segments(at=7))
+    assert ft.fit(table, **tree.options) == tree
+    np.testing.assert_allclose(tree.refit(table).predict(new), tree.predict(new), 1e-6)
+    cut = tree.prune(leaves=1).split(table, 0, "fee", at=50)
+    dear = kaplan_meier(table.filter(pl.col("fee") > 50)).evaluate(6)
+    assert cut.segments(at=6).filter(node=2)["survival_6"][0] == pytest.approx(dear)
+    assert "plan" in cut.grow(table, 1).inputs
+    assert tree.prune(validation=new).score(new) > 0.7
+    assert (
+        cut.refit(table.filter(pl.col("fee") < 40)).survival(new, 6)["survival_6"].null_count() == 0
+    )
+    assert tree.importance(new)["feature"][0] == "plan"
+    assert tree.drift(new)["rows"][0] == new.height
+    assert "held out" in tree.to_html(data=new)
+    assert len(cut.plot("survival", new).lines) == 3
+    for kind in ("tree", "gains", "pruning", "fit"):
+        tree.plot(kind, new)
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (
+            {"tenure": pl.col("tenure") - 1},
+            {},
+            "'tenure' holds -1. It must be finite and not negative",
+        ),
+        ({"left": False}, {}, "No row with a time has an event in 'left'"),
+        ({"left": pl.col("left") + 1}, {}, "holds '2'. It must be Boolean"),
+        ({"tenure": pl.date(2024, 1, 1)}, {}, "must be a number or a duration"),
+        ({}, {"leaf": "linear"}, 'event= cannot be combined with leaf="linear"'),
+        ({}, {"exposure": "fee"}, "exposure= and event= cannot be combined"),
+        ({}, {"criterion": "gini"}, "event= is for times"),
+        ({}, {"event": "tenure"}, "cannot also give"),
+        ({}, {"memory_limit": "20KB"}, "event= cannot stream"),
+    ],
+)
+def test_refusals(change, options, cause):
+    with pytest.raises(ft.FrametreeError, match=cause):
+        fit(customers().with_columns(**change), **options)
+
+
+def test_other_trees_have_no_curves():
+    tree = ft.fit(table := customers(), "fee", max_depth=1)
+    for ask in (
+        lambda: tree.survival(table, 1),
+        lambda: tree.segments(at=1),
+        lambda: tree.plot("survival"),
+    ):
+        with pytest.raises(ft.FrametreeError, match="event="):
+            ask()
