@@ -1,6 +1,7 @@
 """A target whose recoding takes away what the features predict, by trees that never saw the row."""
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import random_folds
+from frametree.learn.path import no_worse_as_leaves
 from frametree.model.grown import Grown
 from frametree.model.leaves.shrinkage import shrink
 from frametree.options import Options
@@ -20,6 +22,7 @@ from frametree.search.in_memory import InMemory
 _FOLDS = 5
 _STRENGTHS = (0, 30, 100, 300, 1000, 3000, 10_000, 30_000)  # of shrinkage, in rows
 _LEAF_ROWS, _MOST_LEAVES = 25, 1000
+_CHANCE_ODDS = 200  # a column's cuts are like 10 tests, and 1 in 20 may pass
 _LEAST_GAIN = 8  # in units of one row's variance, for a split and for the trees over a constant
 
 
@@ -76,7 +79,7 @@ def _cross_fit(
 
 
 class Adjusted(InMemory):
-    """Its trees have no split that leaves a side too thin."""
+    """Its trees have no split that leaves a side too thin, or that chance could give."""
 
     def __init__(
         self, block: Block, encoding: Encoding, options: Options, workers: Workers
@@ -93,4 +96,15 @@ class Adjusted(InMemory):
             self.rows.recorded,
             lambda rows: shape.sum_up(np.bincount(leaf, rows * is_kept, len(shape.right))),
         )
-        return grown.collapse(np.isin(np.arange(len(is_thin)), shape.parent[is_thin]))
+        grown = grown.collapse(np.isin(np.arange(len(is_thin)), shape.parent[is_thin]))
+        return self._beyond_chance(grown) if self._options.prunes_on_folds else grown
+
+    def _beyond_chance(self, grown: Grown) -> Grown:
+        """The best of many cuts gains something by chance, and its leaves' intervals then miss."""
+        shape, error = grown.shape, grown.nodes["error"]
+        noise = error / (grown.nodes["stop"] - grown.nodes["start"])
+        penalty = 2 * math.log(_CHANCE_ODDS * len(self.encoding.features)) * noise
+        carried = np.zeros(len(error))  # each child takes half of the penalties above it
+        for level in shape.by_depth()[1:]:
+            carried[level] = (carried + penalty)[shape.parent[level]] / 2
+        return grown.collapse(no_worse_as_leaves(shape, error + carried))
