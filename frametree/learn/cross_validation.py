@@ -19,11 +19,14 @@ from frametree.search.budget import TooManyNodesError
 
 ENOUGH_HELD_OUT = 100_000
 ENOUGH_OF_A_CLASS = 1_000
-_ALL_SIZES_UP_TO = 20_000  # rows; beyond, the largest folds pick the leaf size
+_LARGE_FROM = 5_000  # rows; then the largest folds pick the leaf size, and trees stop early
 _ENOUGH_FOR_SIZE = 4_000  # held-out rows
 _WORTHWHILE = 0.998  # a smaller size is slower, so there it must lower the loss to this
 # A smaller tree may lose this share of the least loss, or of its gain over one leaf if less.
 TOLERANCE = 0.015
+# A node is not split if its whole error is under this share of the alpha that earlier folds
+# would choose, and under the error of so many held-out rows.
+_OF_ALPHA, _OF_ROWS = 0.25, 4
 _BY_DATES = 0.05  # of the target's variance, which dates must explain to be worth a remark
 _ROWS, _WEIGHT, _WEIGHT_SQUARES = range(3)
 
@@ -34,6 +37,7 @@ class _Curve(NamedTuple):
     alpha: Array
     sums: Array  # by strength, step and kind of sum
     unit: float
+    is_exact: bool  # few leaves left no error
 
     def steps_at(self, alpha: Array) -> Array:
         return np.searchsorted(self.alpha, alpha, side="right")
@@ -100,7 +104,8 @@ class CrossValidation:
             own if size == min_leaf else way.curves([min_leaf], way.folds)[0]
             for way, (size, own) in zip(self._ways, chosen, strict=True)
         ]
-        grown = self._trainer.grow(min_leaf)
+        least_error = min(way.least_error(own) for way, own in zip(self._ways, curves, strict=True))
+        grown = self._trainer.grow(min_leaf, least_error=least_error)
         path = _path(grown, self._options)
         # Each subtree is judged at the geometric middle of the alphas for which it is best.
         middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
@@ -157,9 +162,9 @@ class CrossValidation:
         """Whether few leaves leave no error, and are no accident: there is nothing to smooth."""
         if self.strengths[0] or not self._options.shrinks_on_folds or path.error[0]:
             return False
-        leaves, rows = path.leaves[0], self._trainer.encoding.rows
-        is_one_split = leaves == 2 and rows >= 4
-        return bool(is_one_split or (3 * leaves <= rows and held_out[0] < held_out[-1] / 2))
+        rows = self._trainer.encoding.rows
+        is_one_split = path.leaves[0] == 2 and rows >= 4
+        return bool(is_one_split or (_is_exact(path, rows) and held_out[0] < held_out[-1] / 2))
 
 
 class _Folds:
@@ -195,30 +200,49 @@ class _Folds:
         return self.choose_size(sizes[:-1])
 
     def _choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
-        if self._trainer.encoding.rows <= _ALL_SIZES_UP_TO:
+        if self._trainer.encoding.rows < _LARGE_FROM:
             found = self.curves(sizes, self.folds)
             losses = np.array([_least_loss(curves) for curves in found])
             slack = _slack(losses.min(), _root_loss(found[0]))
             best = _first_least(np.maximum(losses, losses.min() + slack))
             return sizes[best], found[best]
         first, others = self.largest_folds()
-        size, curves = sizes[0], self.curves(sizes[:1], first)[0]
+        size, curves, stopped_at = sizes[0], self.curves(sizes[:1], first)[0], 0.0
         for smaller in sizes[1:]:
-            trial = self.curves([smaller], first)[0]
+            least_error = self.least_error(curves) / 2  # smaller leaves favour a lower alpha
+            trial = self.curves([smaller], first, least_error)[0]
             if _least_loss(trial) >= _WORTHWHILE * _least_loss(curves):
                 break
-            size, curves = smaller, trial
-        return size, curves + self.curves([size], others)[0]
+            size, curves, stopped_at = smaller, trial, least_error
+        if stopped_at > 2 * self.least_error(curves):  # too early, as these trees show
+            curves = self.curves([size], first)[0]
+        return size, curves + self.curves([size], others, self.least_error(curves))[0]
 
-    def curves(self, sizes: list[int], folds: list[int]) -> list[list[_Curve]]:
+    def least_error(self, curves: list[_Curve]) -> float:
+        """The error under which a node's splits would all be pruned, by a wide margin."""
+        options, encoding = self._options, self._trainer.encoding
+        # Under a budget of leaves, a split that is not made would leave room for another.
+        may_stop = options.prunes_on_folds and not options.max_leaf_nodes
+        if encoding.rows < _LARGE_FROM or not may_stop or any(c.is_exact for c in curves):
+            return 0.0
+        alpha = _alphas(curves)
+        losses = _losses(curves, alpha).min(axis=0)
+        least, at_root = max(losses.min(), 0), losses[alpha.argmax()]
+        chosen = alpha[losses <= least + _slack(least, at_root)].max(initial=0)
+        of_row = least / (at_root or np.inf) * curves[0].unit * self.weight / encoding.counted_rows
+        return float(min(_OF_ALPHA * chosen, _OF_ROWS * of_row))
+
+    def curves(
+        self, sizes: list[int], folds: list[int], least_error: float = 0.0
+    ) -> list[list[_Curve]]:
         jobs = [(size, fold) for size in sizes for fold in folds]
-        found = self._trainer.each(lambda job: self._curve(*job), jobs)
+        found = self._trainer.each(lambda job: self._curve(*job, least_error), jobs)
         return [found[i * len(folds) : (i + 1) * len(folds)] for i in range(len(sizes))]
 
-    def _curve(self, min_leaf: int, fold: int) -> _Curve:
+    def _curve(self, min_leaf: int, fold: int, least_error: float) -> _Curve:
         trainer, encoding = self._trainer, self._trainer.encoding
         share = np.delete(self._census[_WEIGHT], fold).sum() / self._census[_WEIGHT].sum()
-        grown = trainer.grow(min_leaf, self._first + fold, share)
+        grown = trainer.grow(min_leaf, self._first + fold, share, least_error=least_error * share)
         shape, root = grown.shape, grown.nodes[0]
         unit = float(root["error"] / root["weight"]) or 1.0
         estimates = self._kind.estimate(grown, encoding, self._strengths, self._options)
@@ -228,7 +252,9 @@ class _Folds:
         sums = np.zeros((len(estimates), len(path.splits) + 1, 4))
         for own, running in zip(by_node, sums, strict=True):
             _sum_while_pruning(shape.right, leaves, path.splits, own, running)
-        return _Curve(path.node_alpha[path.splits] / share, sums, unit)
+        return _Curve(
+            path.node_alpha[path.splits] / share, sums, unit, _is_exact(path, encoding.rows)
+        )
 
     def _scale(self, unit: float) -> float:
         """From a sum over the held-out rows to the whole table's."""
@@ -261,6 +287,10 @@ class _Folds:
 
 def _path(grown: Grown, options: Options) -> Path:
     return weakest_links(grown.shape, grown.nodes["error"], options.first_split is not None)
+
+
+def _is_exact(path: Path, rows: int) -> bool:
+    return bool(not path.error[0] and 3 * path.leaves[0] <= rows)
 
 
 @kernel
@@ -308,9 +338,13 @@ def _root_loss(curves: list[_Curve]) -> float:
     return float(sum(curve.sums[0, -1, LOSS] * curve.unit for curve in curves))
 
 
+def _alphas(curves: list[_Curve]) -> Array:
+    """One just past each step."""
+    return np.concatenate([[0.0], *(curve.alpha * (1 + RESULT_TIE) for curve in curves)])
+
+
 def _least_loss(curves: list[_Curve]) -> float:
-    alpha = np.concatenate([[0.0], *(curve.alpha for curve in curves)]) * (1 + RESULT_TIE)
-    return float(_losses(curves, alpha).min() * curves[0].unit)
+    return float(_losses(curves, _alphas(curves)).min() * curves[0].unit)
 
 
 def _losses(curves: list[_Curve], alpha: Array) -> Array:

@@ -15,8 +15,13 @@ from frametree.runtime.workers import A, R
 class Trainer(Protocol):
     encoding: Encoding
 
-    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
-        """Grow on the rows outside a fold, which hold `share` of the weight; or on all."""
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
+        """Grow on the rows outside a fold, which hold `share` of the weight; or on all.
+
+        A node with no more than `least_error` is sure to be pruned, so it need not be split.
+        """
 
     def total(
         self,

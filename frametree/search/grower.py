@@ -1,27 +1,27 @@
 """Grow a tree from rows in memory. Threads take columns at the top, and subtrees below."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from frametree.encode.codes import coarsened
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
-from frametree.runtime.compiled import Array, expect
+from frametree.runtime.compiled import Array
 from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
-from frametree.search import steps
-from frametree.search.best_first import split_best_first
-from frametree.search.criteria.base import Criterion
+from frametree.search import steps, strategy
+from frametree.search.best_first import keep_best_first, split_best_first
 from frametree.search.sorted_block import SortedBlock
 from frametree.search.state import Limits, Output, allocate_output
 from frametree.search.step_runner import StepRunner, Task
 from frametree.search.tallied.tally_stack import NodeTally
 
 # Work is counted in cells times the criterion's cost.
-SHARED_WORK = 300_000  # below this, threads cost more than they save
 _EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
+_WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
 _NODES_PER_CALL = 20_000
 _HELD_TALLY = 8  # times the fewest rows that are tallied
 _STEPS_PER_CELL = 4  # at each level
@@ -56,7 +56,7 @@ class Sweep:
         self._kind, self._limits, self._workers, self._progress = kind, limits, workers, progress
         self._fewest_tallied = columns.fewest_tallied
         self._row_work = len(block.keys) * kind.cost(block)
-        if len(block) * self._row_work < SHARED_WORK:
+        if len(block) * self._row_work < strategy.SHARED_WORK:
             self._workers = workers.alone()
         self._runner = StepRunner(columns, limits, self._workers, copies_entries=kept is not None)
         self._height = len(block)
@@ -65,15 +65,21 @@ class Sweep:
 
     def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
         """Inner nodes' summaries are left for the criterion to roll up."""
-        expect_trees(1, self._height, self._row_work, self._kind)
+        self._runner.kernel.weigh(self._kind, steps_for_tree(self._height, self._row_work))
         root = _Waiting(np.zeros(1, NODE))
         root.nodes["stop"], root.nodes["depth"] = self._height, depth
-        pieces = self._grow_all(root) if max_leaves is None else self._grow_best(root, max_leaves)
+        # Best first, each split is a call from Python. Many cost more than the whole tree.
+        whole = self._row_work * self._height * (self._height // self._limits.min_leaf).bit_length()
+        is_few = max_leaves and max_leaves * _WORK_PER_SPLIT < whole
+        pieces = (
+            self._grow_best(root, max_leaves) if max_leaves and is_few else self._grow_all(root)
+        )
         nodes, tests, levels = join(pieces)
-        check_count(len(nodes))  # before their summaries take any room
         order, shape = preorder(nodes)
-        nodes = nodes.take(order)
-        return Grown(shape, nodes, tests, levels, self._kind.summarise(self._runner.rows, nodes))
+        grown = Grown(shape, nodes.take(order), tests, levels, np.empty((len(nodes), 0)))
+        grown = keep_best_first(grown, max_leaves) if max_leaves and not is_few else grown
+        check_count(len(grown.nodes))  # before their summaries take any room
+        return replace(grown, summary=self._kind.summarise(self._runner.rows, grown.nodes))
 
     def _grow_all(self, root: _Waiting) -> list[Piece]:
         pieces: list[Piece] = []
@@ -101,7 +107,7 @@ class Sweep:
     def _is_large(self, node: _Waiting) -> bool:
         """Too large for one call, or to leave the other threads enough to do."""
         threads, work = max(self._workers.threads, 2), node.rows * self._row_work
-        crowds_out = work > SHARED_WORK and 3 * threads * node.rows > self._height
+        crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._height
         return crowds_out or work > _WORK_PER_CALL
 
     def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:
@@ -147,7 +153,7 @@ class Sweep:
         """Split one node, on all threads if it is large."""
         output = allocate_output(waiting.nodes, 1, self._runner.table.max_levels)
         task = Task(*self._runner.arrays_for(self._runner.table.codes, waiting.tally, 2), output)
-        if alone or (work := waiting.rows * self._row_work) <= SHARED_WORK:
+        if alone or (work := waiting.rows * self._row_work) <= strategy.SHARED_WORK:
             self._runner.run(task, steps.EVERY_STEP)
             children = self._children(task)
             return _Split(self._report(output), lambda: children)
@@ -189,6 +195,5 @@ class Sweep:
         return piece
 
 
-def expect_trees(trees: int, rows: int, row_work: int, criterion: type[Criterion]) -> None:
-    steps_a_tree = _STEPS_PER_CELL * rows * row_work * rows.bit_length()
-    expect(steps.run_steps, criterion, trees * steps_a_tree)
+def steps_for_tree(rows: int, row_work: int) -> int:
+    return _STEPS_PER_CELL * rows * row_work * rows.bit_length()

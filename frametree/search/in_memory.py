@@ -17,9 +17,10 @@ from frametree.runtime.workers import A, R, Workers
 from frametree.search import strategy
 from frametree.search.budget import check_classes, class_bytes
 from frametree.search.criteria.base import Criterion
-from frametree.search.grower import SHARED_WORK, Sweep, expect_trees
+from frametree.search.grower import Sweep, steps_for_tree
 from frametree.search.sorted_block import SortedBlock, sort_block, unsorted_block
 from frametree.search.state import Job, limits_from
+from frametree.search.step_runner import sorting_kernel
 from frametree.search.units import find_units
 
 _LEAF_SIZES = 3  # that the folds usually try
@@ -54,11 +55,12 @@ class InMemory:
         job = job_for(options, encoding, criterion, 1, 1.0)
         work = cells * criterion.cost(_stored(block))
         trees = 1 + encoding.n_folds * (1 if options.min_samples_leaf else _LEAF_SIZES)
-        expect_trees(trees, len(block), work // len(block), criterion)
+        steps = trees * steps_for_tree(len(block), work // len(block))
+        sorting_kernel(criterion, job.limits).weigh(criterion, steps)
         self._growth = _Growth(block, job, workers, progress)
         # A large table gives each tree every thread, and a smaller one gives each thread whole
         # trees, unless they are so quick that the threads would only queue for the GIL.
-        is_shared = work >= SHARED_WORK
+        is_shared = work >= strategy.SHARED_WORK
         self._within = workers if is_shared else alone
         most = workers.threads * 2 * len(block) * class_bytes(encoding)  # with a leaf for each row
         has_room = most <= (options.memory_bytes or most)
@@ -67,8 +69,10 @@ class InMemory:
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._across.map(job, items)
 
-    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
-        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
+        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share, least_error)
         return rolled_up(self._growth.grow(job, fold), self.criterion)
 
     def total(
@@ -81,9 +85,15 @@ class InMemory:
 
 
 def job_for(
-    options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
+    options: Options,
+    encoding: Encoding,
+    criterion: type[Criterion],
+    min_leaf: int,
+    share: float,
+    least_error: float = 0.0,
 ) -> Job:
     limits = limits_from(options, encoding, criterion, min_leaf, share)
+    limits = limits._replace(least_error=float(least_error))
     return Job(encoding, criterion, limits, options.max_leaf_nodes, options.memory_bytes)
 
 
@@ -122,12 +132,19 @@ class _Growth:
         self, block: Block | CodedBlock, job: Job, workers: Workers, progress: Progress
     ) -> None:
         self._workers, self._progress = workers, progress
-        if strategy.can_tally(job.criterion, job.limits.surrogates, any(job.encoding.directions)):
-            block = strategy.in_fastest_form(block, job.encoding, workers)
-        self.block = block
-        self._shared: SortedBlock | None = self._prepare(job, workers)
+        self.block, directions = block, job.encoding.directions
+        self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, any(directions))
+        self._shared: SortedBlock | None = None
+        self._choose_form(job, workers)
+        self._shared = self._prepare(job, workers)
+
+    def _choose_form(self, job: Job, workers: Workers) -> None:
+        if self._may_tally and strategy.is_worth_compiling(job.criterion, job.encoding.rows):
+            self._may_tally, self._shared = False, None
+            self.block = strategy.in_fastest_form(self.block, job.encoding, workers)
 
     def grow(self, job: Job, fold: int | None) -> Grown:
+        self._choose_form(job, self._workers.alone())
         # A fold may be running on the pool, which would then wait for itself.
         columns = self._shared or self._prepare(job, self._workers.alone())
         # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
@@ -139,14 +156,18 @@ class _Growth:
         )
         sweep = Sweep(columns, job.limits, self._workers, self._progress, kept)
         check = functools.partial(check_classes, job.encoding, job.memory_limit)
-        return sweep.grow(job.max_leaves, job.depth, check)
+        grown = sweep.grow(job.max_leaves, job.depth, check)
+        if self._may_tally:
+            rows = int((grown.nodes["stop"] - grown.nodes["start"]).sum())
+            strategy.cells_scanned[job.criterion] += rows * len(job.encoding.features)
+        return grown
 
     def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
-        if isinstance(self.block, CodedBlock):
-            fewest = strategy.fewest_tallied(self.block, job.encoding)
-            return unsorted_block(self.block, fewest, job.encoding, job.criterion)
+        if isinstance(block := self.block, CodedBlock):
+            fewest = strategy.fewest_tallied(block, job.encoding)
+            return unsorted_block(block, fewest, job.encoding, job.criterion)
         self._progress.start("Sorting")
-        return sort_block(self.block, job.encoding, job.criterion, workers)
+        return sort_block(block, job.encoding, job.criterion, workers)
 
 
 def _stored(block: Block | CodedBlock) -> Block:

@@ -58,6 +58,7 @@ class Limits(NamedTuple):
     guard: bool
     surrogates: bool
     first_column: int  # or -1
+    least_error: float = 0.0  # a node with no more is not split
 
 
 class Job(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from frametree.encode.codes import Codes
 from frametree.runtime.compiled import Array
+from frametree.runtime.compiled.kernels import Kernel
 from frametree.runtime.workers import Workers
 from frametree.search import steps
 from frametree.search.criteria.base import Criterion, Node, node_without_units
@@ -37,6 +38,13 @@ class Task(NamedTuple):
     output: Output
 
 
+def sorting_kernel(criterion: type[Criterion], limits: Limits) -> Kernel:
+    """Once the kernel with tallies is compiled, it serves sorted rows too, with an empty stack."""
+    could_serve = issubclass(criterion, SumCriterion) and not limits.surrogates
+    is_ready = could_serve and steps.WITH_TALLIES.is_ready(criterion)
+    return steps.WITH_TALLIES if is_ready else steps.WITHOUT_TALLIES
+
+
 class StepRunner:
     """It reorders the sorted entries, unless `copies_entries`."""
 
@@ -44,9 +52,10 @@ class StepRunner:
         self, columns: SortedBlock, limits: Limits, workers: Workers, copies_entries: bool
     ) -> None:
         block, encoding, kind = columns.block, columns.encoding, columns.criterion
-        self._kind, self._limits, self._workers = kind, limits, workers
+        self._limits, self._workers = limits, workers
         self._fewest_tallied = columns.fewest_tallied
         self._is_coded = bool(columns.codes.by_row.size)
+        self.kernel = steps.WITH_TALLIES if self._is_coded else sorting_kernel(kind, limits)
         self.rows = rows_of(block, encoding, np.arange(len(block), dtype=np.uint32))
         self.table = Table(
             block.keys,
@@ -75,9 +84,8 @@ class StepRunner:
     ) -> tuple[Table, TallyStack | None]:
         """With codes, each task has a stack of tallies and room to sort one small node."""
         table, classes = self.table._replace(codes=codes), len(self.rows.priors)
-        if not issubclass(self._kind, SumCriterion) or self._limits.surrogates:
+        if self.kernel is steps.WITHOUT_TALLIES:
             return table, None
-        # Sorted rows get an empty stack, so that one compiled kernel serves tables of every size.
         stack = allocate_stack(codes, classes, self._fewest_tallied, slots, tally)
         if not self._is_coded:
             return table, stack
@@ -100,7 +108,7 @@ class StepRunner:
         budget: int = 0,
     ) -> Node:
         with self._workspace() as (criterion, scratch):
-            fields = steps.run_steps(
+            fields = self.kernel(
                 criterion,
                 task.table,
                 self._limits,

@@ -6,7 +6,8 @@ sorted. Otherwise every node has entries from the start.
 
 from typing import Any
 
-from frametree.runtime.compiled import helper, inline, kernel_taking
+from frametree.runtime.compiled import helper, inline
+from frametree.runtime.compiled.kernels import Kernel
 from frametree.search.criteria.base import Criterion, Node
 from frametree.search.sorted.columns import is_shortlisting
 from frametree.search.sorted.nodes import is_forced, may_split, next_record
@@ -38,7 +39,6 @@ OPEN, SEARCH, SEARCH_INSIDES, SETTLE, PARTITION = 1, 2, 4, 8, 16
 EVERY_STEP = OPEN | SEARCH | SEARCH_INSIDES | SETTLE | PARTITION
 
 
-@kernel_taking(lambda *_: 0, compile_seconds=5)  # the growers announce their work
 def run_steps(
     criterion: Criterion,
     table: Table,
@@ -62,7 +62,7 @@ def run_steps(
         if steps & OPEN:
             node = _open(criterion, table, limits, scratch, output, stack)
         record, rows = output.nodes[output.counts[NODES] - 1], node.stop - node.start
-        if may_split(record["depth"], rows, limits) and node.error > 0:
+        if may_split(record["depth"], rows, limits) and node.error > limits.least_error:
             if stack is not None and rows >= stack.fewest_rows:
                 _by_tallies(
                     criterion, node, record, table, limits, scratch, output, stack, steps, columns
@@ -85,6 +85,11 @@ def run_steps(
             return node[:]
 
 
+# The growers announce their work. With no stack there is half as much to compile.
+WITHOUT_TALLIES = Kernel(run_steps, lambda *_: 0, compile_seconds=4)
+WITH_TALLIES = Kernel(run_steps, lambda *_: 0, compile_seconds=4, edition="_with_tallies")
+
+
 @helper
 def _open(
     criterion: Any,
@@ -104,7 +109,7 @@ def _open(
         node = criterion.describe(start, stop)
     elif stop - start < stack.fewest_rows:
         node = criterion.prepare(start, stop, table.entries[-1, :0])  # sums need no entries
-        if node.error > 0 and not table.window[0] <= start < table.window[1]:
+        if node.error > limits.least_error and not table.window[0] <= start < table.window[1]:
             sort_window(table, criterion.rows.at, scratch.bins, start, stop)
     else:
         if take_tally(stack, start, stop) and record["depth"] > CHAIN_DEPTH:

@@ -1,6 +1,7 @@
 """Whether rows in memory are coded and tallied, or sorted. Either way the tree is the same."""
 
 import math
+from collections import Counter
 
 from frametree.encode.batch import Block
 from frametree.encode.coded_block import CodedBlock
@@ -9,9 +10,13 @@ from frametree.encode.encoding import Encoding
 from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import Criterion
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.steps import WITH_TALLIES
 from frametree.search.tallied.tally_stack import tally_width
 
-CODED_FROM = 4000  # rows, unless many columns have many values
+# For tests: every table is tallied down to nodes of so many rows, or with 0 none is.
+FORCED: int | None = None
+SHARED_WORK = 300_000  # cells times the criterion's cost; below, threads cost more than they save
+_CODED_FROM = 4000  # rows, unless many columns have many values
 ALWAYS_CODED_FROM = 250_000
 # The heaviest row over the lightest. Past this, rounding in the bounds and in inherited units can
 # decide a split, and the tree would depend on the threads.
@@ -24,10 +29,19 @@ _CACHED_ITEMS, _UNCACHED_COST = 500_000, 4
 _TALLIED_LEVELS = 4  # with fewer levels of large nodes, tallies would take more room than they save
 _MOST_CLASSES = 20
 _SUBTREES = 8  # about as many as a tree is grown in
+_WORTH_COMPILING_ROWS = 100_000
+_WORTH_COMPILING_CELLS = 10**9  # to scan them takes about as long as to compile the tallies
+cells_scanned: Counter[type[Criterion]] = Counter()  # in this process, for want of the tallies
 
 
 def can_tally(criterion: type[Criterion], surrogates: bool, monotone: bool) -> bool:
-    return issubclass(criterion, SumCriterion) and not (surrogates or monotone)
+    return issubclass(criterion, SumCriterion) and not (surrogates or monotone or FORCED == 0)
+
+
+def is_worth_compiling(criterion: type[Criterion], rows: int) -> bool:
+    """Tallies double the first wait, and save one fit of a modest table a fraction of a second."""
+    is_long = rows > _WORTH_COMPILING_ROWS or cells_scanned[criterion] > _WORTH_COMPILING_CELLS
+    return bool(is_long or FORCED or WITH_TALLIES.is_ready(criterion))
 
 
 def in_fastest_form(
@@ -36,19 +50,24 @@ def in_fastest_form(
     """For a search that `can_tally`."""
     if isinstance(block, CodedBlock):
         is_suited = _tallies_pay(block, encoding) and _has_like_weights(block.stored, encoding)
-        return block if is_suited else block.decoded()
-    if len(block) < CODED_FROM or not _has_like_weights(block, encoding):
+        return block if is_suited or FORCED else block.decoded()
+    if not (FORCED or _is_worth_coding(block, encoding)):
         return block
-    if len(block) < ALWAYS_CODED_FROM:
-        tried = block.keys[:: math.ceil(len(block.keys) / _COLUMNS_TRIED)]
-        wide = len(tried) - sum(map(has_few_values, tried))
-        if wide > max(len(tried) / 2, _FEW_WIDE_COLUMNS):
-            return block
     levels = [
         column.n_levels if column.kind == "category" else None for column in encoding.features
     ]
     coded = CodedBlock(block, codes_of(block.keys, levels, workers))
-    return coded if _tallies_pay(coded, encoding) else block
+    return coded if FORCED or _tallies_pay(coded, encoding) else block
+
+
+def _is_worth_coding(block: Block, encoding: Encoding) -> bool:
+    if len(block) < _CODED_FROM or not _has_like_weights(block, encoding):
+        return False
+    if len(block) >= ALWAYS_CODED_FROM:
+        return True
+    tried = block.keys[:: math.ceil(len(block.keys) / _COLUMNS_TRIED)]
+    wide = len(tried) - sum(map(has_few_values, tried))
+    return wide <= max(len(tried) / 2, _FEW_WIDE_COLUMNS)
 
 
 def fewest_tallied(block: CodedBlock, encoding: Encoding) -> int:
@@ -57,7 +76,7 @@ def fewest_tallied(block: CodedBlock, encoding: Encoding) -> int:
     bins = len(coarsened(codes, len(block) // _SUBTREES)[1] if codes.shifts.any() else codes.values)
     items = bins * tally_width(encoding.n_classes)
     per_item = _TALLY_ROWS_PER_ITEM * (1 if items <= _CACHED_ITEMS else _UNCACHED_COST)
-    return _TALLY_ROWS + math.ceil(per_item * items / len(encoding.features))
+    return FORCED or _TALLY_ROWS + math.ceil(per_item * items / len(encoding.features))
 
 
 def _has_like_weights(block: Block, encoding: Encoding) -> bool:

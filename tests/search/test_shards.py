@@ -15,18 +15,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import (
-    AWKWARD,
-    ROOT,
-    TEXTBOOK,
-    as_levels,
-    awkward,
-    friedman,
-    messy,
-    penguins,
-    python,
-    textbook,
-)
+from tables import ROOT, as_levels, friedman, messy, penguins, python, textbook
 
 import frametree as ft
 from frametree.search import budget
@@ -51,12 +40,6 @@ def leave_little_memory(monkeypatch):
     monkeypatch.setattr("frametree.search.trainers.SMALLEST_ALLOWANCE", TINY)
 
 
-@pytest.mark.parametrize("kind", AWKWARD)
-def test_streaming_gives_the_same_tree(kind):
-    frame, options = awkward(kind), {"prune": None, "max_depth": 6}
-    assert ft.fit(frame, "y", memory_limit=10 * TINY, **options) == ft.fit(frame, "y", **options)
-
-
 @given(
     seed=st.integers(0, 1000),
     case=st.sampled_from(
@@ -75,28 +58,6 @@ def test_any_shard_boundaries(seed, case, weighted, guard, min_leaf, shard_rows)
         patch.setattr(budget.Budget, "shard_rows", shard_rows)
         patch.setattr(budget.Budget, "node_rows", 4)
         assert textbook(frame, memory_limit=TINY, **options) == textbook(frame, **options)
-
-
-@pytest.mark.parametrize(
-    ("target", "options"),
-    [
-        ("number", {}),
-        ("number", {"prune": "1se", "shrinkage": "cv", "min_samples_leaf": 5}),
-        ("number", {"folds": "part", "min_samples_leaf": 5}),
-        ("number", {"min_weight_fraction_leaf": 0.08, **TEXTBOOK}),
-        ("number", {"max_leaf_nodes": 14, **TEXTBOOK}),
-        ("number", {"min_gain": 15.0, "first_split": "day", **TEXTBOOK}),
-        (3, {"min_samples_leaf": 5, "class_weight": "balanced"}),
-        (3, {"prune": "pessimistic", "costs": {("class 0", "class 1"): 5}, "first_split": "flag"}),
-    ],
-)
-def test_options_stream(target, options):
-    frame = messy(0, 800, target, weighted=True).with_columns(part=pl.int_range(800) // 300)
-    frame = frame.sort("level")
-    streamed = ft.fit(frame.lazy(), "y", weight="w", memory_limit=TINY, **options)
-    expected = ft.fit(frame, "y", weight="w", **options)
-    assert streamed == expected
-    np.testing.assert_allclose(streamed.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
 
 
 def test_task_and_dropped_rows_are_judged_on_all_shards():

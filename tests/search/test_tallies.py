@@ -1,52 +1,19 @@
 """The search by tallies gives the tree that sorted columns give."""
 
-import contextlib
-
 import numpy as np
 import polars as pl
 import pytest
+from growers import by_sorting, searching, tallying
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import AWKWARD, TEXTBOOK, as_levels, awkward, friedman, messy, python
+from tables import TEXTBOOK, as_levels, friedman, messy, python
 
 import frametree as ft
 from frametree.encode import codes
 from frametree.encode.keys import MISSING, float_keys
 from frametree.learn.cross_validation import CrossValidation
 from frametree.runtime.workers import Workers
-from frametree.search import grower, in_memory, strategy
-
-
-@contextlib.contextmanager
-def tallying(fewest_rows, most_values=codes.MOST_VALUES):
-    """Fails unless some tree is searched by tallies."""
-    blocks, unsorted = [], in_memory.unsorted_block
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(in_memory, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))
-        patch.setattr(codes, "MOST_VALUES", most_values)
-        if fewest_rows:
-            patch.setattr(strategy, "ALWAYS_CODED_FROM", 1)
-            patch.setattr(strategy, "CODED_FROM", 1)
-            patch.setattr(strategy, "fewest_tallied", lambda *_: fewest_rows)
-            patch.setattr(strategy, "_tallies_pay", lambda *_: True)
-            patch.setattr(strategy, "WIDEST_WEIGHT_RATIO", np.inf)
-        yield patch
-    assert blocks
-
-
-def by_sorting(frame, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strategy, "can_tally", lambda *_: False)
-        return ft.fit(frame, "y", **options)
-
-
-@pytest.mark.parametrize("kind", AWKWARD)
-@pytest.mark.parametrize(("fewest_rows", "most_values"), [(2, 1), (2, 4096), (100, 20)])
-def test_awkward_tables(kind, fewest_rows, most_values):
-    frame, options = awkward(kind), {"prune": None, "max_depth": 8}
-    with tallying(fewest_rows, most_values):
-        found = ft.fit(frame, "y", **options)
-    assert found == by_sorting(frame, **options)
+from frametree.search import in_memory, strategy
 
 
 @given(
@@ -67,31 +34,6 @@ def test_any_criterion_and_column(seed, case, weighted, guard, min_leaf, fewest_
     with tallying(fewest_rows, most_values):
         found = ft.fit(frame, "y", **options)
     assert found == by_sorting(frame, **options)
-
-
-@pytest.mark.parametrize("is_shared", [False, True])
-@pytest.mark.parametrize(
-    ("target", "options"),
-    [
-        ("number", {}),
-        ("number", {"min_weight_fraction_leaf": 0.08, **TEXTBOOK}),
-        ("number", {"max_leaf_nodes": 40}),
-        ("number", {"min_gain": 15.0, "first_split": "day", **TEXTBOOK}),
-        (2, {"costs": {("class 0", "class 1"): 5}, "first_split": "nan", "prune": None}),
-        (3, {"min_samples_leaf": 5, "class_weight": "balanced"}),
-    ],
-)
-def test_options_on_one_thread_and_with_nodes_shared_among_three(target, options, is_shared):
-    frame = messy(0, 1500, target, weighted=True)
-    expected = by_sorting(frame, weight="w", **options)
-    with tallying(30, 10) as patch:
-        if is_shared:
-            patch.setattr(codes, "CACHED_BYTES", 0)
-            patch.setattr(grower, "SHARED_WORK", 0)
-            patch.setattr(in_memory, "SHARED_WORK", 0)
-        found = ft.fit(frame, "y", weight="w", threads=3 if is_shared else 1, **options)
-    assert found == expected
-    np.testing.assert_allclose(found.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("target", ["number", "classes"])
@@ -146,7 +88,9 @@ def test_a_trainer_grows_the_same_tree_twice(coded_from, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", coded_from)
     frame, grow = friedman(8000, 5), in_memory.InMemory.grow
     expected = ft.fit(frame, "y", min_samples_leaf=5)
-    monkeypatch.setattr(in_memory.InMemory, "grow", lambda s, *a: grow(s, 9) and grow(s, *a))
+    monkeypatch.setattr(
+        in_memory.InMemory, "grow", lambda s, *a, **k: grow(s, 9) and grow(s, *a, **k)
+    )
     assert ft.fit(frame, "y", min_samples_leaf=5) == expected
 
 
@@ -207,8 +151,7 @@ def test_a_node_with_few_of_very_many_levels(levels):
     node = stump.apply(frame)[-1]
     with tallying(20):
         found = stump.split(frame, node, "level")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strategy, "can_tally", lambda *_: False)
+    with searching(0):
         assert found == stump.split(frame, node, "level")
 
 
@@ -241,7 +184,6 @@ def test_a_chain_that_ends_in_light_rows(criterion, light):
 @pytest.mark.parametrize("coded_from", [1, 10**9])
 def test_weights_far_apart(criterion, target, light, coded_from, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", coded_from)
-    monkeypatch.setattr(strategy, "CODED_FROM", 1)
     monkeypatch.setattr(strategy, "fewest_tallied", lambda *_: 300)
     for seed in range(3):
         weights = np.random.default_rng(seed).choice([1, light], 5000, p=[0.002, 0.998])

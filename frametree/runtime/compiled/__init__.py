@@ -40,11 +40,6 @@ def kernel_taking(
     return decorate
 
 
-def expect(function: Any, variant: type, steps: float) -> None:
-    """Tell a kernel of the work ahead of it, so that it compiles now and not half way."""
-    function.weigh(variant, steps)
-
-
 def helper(function: F) -> F:
     """A function that compiled code may call."""
     HELPERS.append((function, False))
@@ -71,5 +66,5 @@ def compiled_methods(*names: str, inlined: bool = False) -> Callable[[T], T]:
 
 
 def passed_whole(tuple_type: T) -> T:
-    """For a large named tuple that only Python makes. Code that passes it on compiles faster."""
+    """For a large named tuple that only Python makes. Compiled code passes it by reference."""
     return compiled_methods()(tuple_type)

@@ -11,9 +11,7 @@ import importlib.metadata
 import os
 import sys
 import uuid
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 _PACKAGE = Path(__file__).parents[2]
 _DIGEST_BYTES = 32
@@ -35,38 +33,38 @@ def _build() -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 
 
-def _stem(function: Callable[..., Any], variant: str) -> str:
-    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{variant}-{_build()}"
+def _stem(kernel: str, variant: str) -> str:
+    return f"{kernel}-{variant}-{_build()}"
 
 
-def _name(function: Callable[..., Any], variant: str, key: str) -> str:
-    return f"{_stem(function, variant)}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.nbc"
+def _name(kernel: str, variant: str, key: str) -> str:
+    return f"{_stem(kernel, variant)}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.nbc"
 
 
-def holds(function: Callable[..., Any], variant: str) -> bool:
+def holds(kernel: str, variant: str) -> bool:
     for folder in folders():
         with contextlib.suppress(OSError):
-            if any(folder.glob(f"{_stem(function, variant)}-*.nbc")):
+            if any(folder.glob(f"{_stem(kernel, variant)}-*.nbc")):
                 return True
     return False
 
 
-def read(function: Callable[..., Any], variant: str, key: str) -> bytes | None:
+def read(kernel: str, variant: str, key: str) -> bytes | None:
     for folder in folders():
         with contextlib.suppress(OSError):
-            stored = (folder / _name(function, variant, key)).read_bytes()
+            stored = (folder / _name(kernel, variant, key)).read_bytes()
             if hashlib.sha256(content := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
                 return content
     return None
 
 
-def write(function: Callable[..., Any], variant: str, key: str, content: bytes) -> None:
+def write(kernel: str, variant: str, key: str, content: bytes) -> None:
     for folder in folders():
         draft = folder / f"{uuid.uuid4().hex}.tmp"
         try:
             folder.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(hashlib.sha256(content).digest() + content)
-            draft.replace(folder / _name(function, variant, key))
+            draft.replace(folder / _name(kernel, variant, key))
             return
         except OSError:
             with contextlib.suppress(OSError):

@@ -5,50 +5,119 @@ import gc
 import pickle
 import sys
 import threading
+import zlib
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numba
-from numba.core import caching, codegen, compiler, event, serialize, types
-from numba.extending import models, overload_method, register_jitable, register_model, typeof_impl
+from numba.core import caching, cgutils, codegen, compiler, event, serialize, types
+from numba.core.types.containers import Tuple
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    models,
+    overload_method,
+    register_jitable,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from frametree.runtime.compiled import cache, intrinsics
 from frametree.runtime.compiled.kernels import HELPERS, METHODS
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# These look for Python that no kernel uses, such as closures and array expressions.
+_IDLE_PASSES = ("WithLifting", "InlineClosureLikes", "NopythonRewrites", "RewriteDynamicRaises")
+# Not numba's option: it compiles a helper again for each set of options that its callers have.
+_INLINED: set[Callable[..., Any]] = set()
 _REGISTERING = threading.Lock()
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """numba optimises and emits each helper with all its callees, at every level of nesting.
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A kernel's code. It is linked and optimised once, as a whole."""
 
-    Only the kernel's copy ever runs, so leaving that work to the kernel halves the first fit.
-    """
+    is_inlined = False
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if self.is_inlined and not function.is_declaration:
+                function.attributes.add("alwaysinline")
+            elif function.name.startswith("_ZN7cpython"):  # long, and it only unpacks arguments
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+            # No write reaches a tuple's fields, so a loop need read them only once.
+            for argument in function.args:
+                if getattr(argument.type, "is_reference", False):
+                    size = argument.type.pointee.get_abi_size(self._codegen.target_data)
+                    argument.add_attribute("noalias")
+                    argument.attributes.dereferenceable = size
+        super().add_ir_module(module)
+
+    def finalize(self) -> None:
+        # The linker drops a function that nothing has called yet, so callers must come first.
+        self._linking_libraries = [*_callees_first(self, {})][::-1]
+        super().finalize()
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        pass
+        """Without numba's first round, which serves to prune reference counts."""
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
-    def _finalize_specific(self) -> None:
+
+class _HelperLibrary(_Library):
+    """numba would link, optimise and emit each helper, though only the kernel's copy ever runs."""
+
+    def finalize(self) -> None:
         self._finalized = True
-        self._get_module_for_linking()
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        super()._finalize_specific()
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda *_: None)  # only Python objects need one
 
 
-class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
+def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
+    for callee in library._linking_libraries if isinstance(library, _Library) else ():
+        if callee not in found:
+            _callees_first(callee, found)[callee] = None
+    return found
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    library = _Library
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0].__name__ not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        library.enable_object_caching()
+        library.is_inlined, self.state.library = function in _INLINED, library
         return super().compile_extra(function)
+
+
+class _HelperCompiler(_Compiler):
+    library = _HelperLibrary
 
 
 _HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": _HelperCompiler}
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (content := cache.read(*self._entry(signature, context))) is None:
@@ -60,66 +129,87 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         entry = self._entry(signature, compiled.target_context)
         cache.write(*entry, serialize.dumps(compiled._reduce()))
 
-    def _entry(self, signature: Any, context: Any) -> tuple[Callable[..., Any], str, str]:
+    def _entry(self, signature: Any, context: Any) -> tuple[str, str, str]:
         first = signature[0]
         variant = first.instance_class.__name__ if hasattr(first, "instance_class") else "ndarray"
         settings = context.codegen().magic_tuple(), numba.config.BOUNDSCHECK, int(numba.config.OPT)
-        return self._function, variant, f"{signature} {settings}"
+        return self._name, variant, f"{signature} {settings}"
 
 
-def dispatcher_for(function: Callable[..., Any]) -> Any:
+def dispatcher_for(function: Callable[..., Any], name: str) -> Any:
     with _REGISTERING:
         while HELPERS:
             helper, inlined = HELPERS.pop()
-            register_jitable(forceinline=inlined, **_HELPER_OPTIONS)(helper)
+            register_jitable(**_HELPER_OPTIONS)(helper)
+            _INLINED.update([helper] * inlined)
         while METHODS:
             _register_methods(*METHODS.pop())
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _DiskCache(function)
+    dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
+    dispatcher._cache = _DiskCache(name)
     return dispatcher
 
 
-class _TupleWithMethods(types.NamedTuple):  # type: ignore[misc, name-defined]
-    """A type of its own, so that these methods appear on nobody else's named tuples."""
+class _ByReference(types.Type):
+    """A named tuple that Python made, as a pointer to its fields.
+
+    numba would copy hundreds of words at every call, which is slow to compile and to run.
+    """
+
+    def __init__(self, value: Any, context: Any) -> None:
+        self.instance_class = type(value)
+        self.members = {n: typeof_impl(getattr(value, n), context) for n in value._fields}
+        # A member that is itself such a tuple lies within this one.
+        self.contents = Tuple([getattr(m, "contents", m) for m in self.members.values()])
+        super().__init__(f"{type(value).__module__}.{type(value).__name__}({self.contents})")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return f"{self.instance_class.__name__}{zlib.crc32(self.name.encode())}", ()
 
 
-class _LargeTuple(types.NamedTuple):  # type: ignore[misc, name-defined]
-    pass
+@register_model(_ByReference)
+class _ReferenceModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _ByReference) -> None:
+        super().__init__(manager, kind, manager[kind.contents].get_value_type().as_pointer())
+        self.be_type.is_reference = True
 
 
-@register_model(_LargeTuple)
-@register_model(_TupleWithMethods)
-class _PassedWhole(models.TupleModel):  # type: ignore[misc]
-    """numba would take a tuple of arrays apart into hundreds of arguments at every call."""
-
-    def get_argument_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-    def from_argument(self, builder: Any, value: Any) -> Any:
-        return value
+@unbox(_ByReference)  # type: ignore[untyped-decorator]
+def _unbox(kind: _ByReference, value: Any, unboxer: Any) -> Any:
+    native = unboxer.unbox(kind.contents, value)
+    pointer = cgutils.alloca_once_value(unboxer.builder, native.value)
+    return NativeValue(pointer, native.is_error, native.cleanup)
 
 
-def _type_of(kind: Any, value: Any, context: Any) -> Any:
-    return kind([typeof_impl(item, context) for item in value], type(value))
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _ByReference
+
+    def generic_resolve(self, kind: _ByReference, name: str) -> Any:
+        return kind.members.get(name)
+
+
+@lower_getattr_generic(_ByReference)  # type: ignore[untyped-decorator]
+def _field(context: Any, builder: Any, kind: _ByReference, value: Any, name: str) -> Any:
+    pointer = cgutils.gep_inbounds(builder, value, 0, list(kind.members).index(name))
+    return pointer if isinstance(kind.members[name], _ByReference) else builder.load(pointer)
 
 
 def _register_methods(base: type, names: tuple[str, ...], inlined: bool) -> None:
-    typeof_impl.register(base)(
-        functools.partial(_type_of, _TupleWithMethods if names else _LargeTuple)
-    )
+    typeof_impl.register(base)(lambda value, context: _ByReference(value, context))
     for name in names:
-        options = {**_HELPER_OPTIONS, "forceinline": inlined}
-        overload_method(_TupleWithMethods, name, jit_options=options)(_resolver(base, name))
+        resolver = _resolver(base, name, inlined)
+        overload_method(_ByReference, name, jit_options=_HELPER_OPTIONS)(resolver)
 
 
-def _resolver(base: type, name: str) -> Callable[..., Any]:
+def _resolver(base: type, name: str, inlined: bool) -> Callable[..., Any]:
     @functools.wraps(getattr(base, name))
     def resolve(self: Any, *_: Any) -> Any:
-        owner = self.instance_class
-        return getattr(owner, name) if issubclass(owner, base) else None
+        if not issubclass(self.instance_class, base):
+            return None
+        method = getattr(self.instance_class, name)
+        _INLINED.update([method] * inlined)
+        return method
 
     return resolve
 

@@ -39,11 +39,13 @@ class Kernel:
         function: Callable[..., Any],
         steps: Callable[..., float] = _items,
         compile_seconds: float = SMALL_KERNEL_SECONDS,
+        edition: str = "",
     ) -> None:
         functools.update_wrapper(self, function)
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}{edition}"
         self._function, self._steps, self._compile_seconds = function, steps, compile_seconds
         self._seconds_in_python: dict[type, float] = defaultdict(float)
-        self._is_cached = functools.cache(functools.partial(cache.holds, function))
+        self._is_cached = functools.cache(functools.partial(cache.holds, self._name))
         self._compiled: set[type] = set()
 
     def __call__(self, *arguments: Any) -> Any:
@@ -60,6 +62,7 @@ class Kernel:
             self._seconds_in_python[variant] += time.thread_time() - start
 
     def weigh(self, variant: type, steps: float) -> None:
+        """Hear of the work ahead, so as to compile now and not half way."""
         seconds = self._seconds_in_python[variant] + steps * _STEP_SECONDS
         cost = self._compile_seconds + _START_SECONDS * (not Kernel._numba_is_needed)
         pays = self.always_compiles or seconds > cost
@@ -67,11 +70,15 @@ class Kernel:
             self._compiled.add(variant)
             Kernel._numba_is_needed = True
 
+    def is_ready(self, variant: type) -> bool:
+        """Whether to use it adds no wait for compiling."""
+        is_settled = _NEVER or self.always_compiles or variant in self._compiled
+        return is_settled or self._is_cached(variant.__name__)
+
     @functools.cached_property
     def _dispatcher(self) -> Any:
-        return importlib.import_module("frametree.runtime.compiled.jit").dispatcher_for(
-            self._function
-        )
+        jit = importlib.import_module("frametree.runtime.compiled.jit")
+        return jit.dispatcher_for(self._function, self._name)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from frametree.model.walk import LEFT, RIGHT
-from frametree.runtime.compiled import Array, compiled_methods, helper, inline, signed
+from frametree.runtime.compiled import Array, compiled_methods, helper, inline, passed_whole, signed
 from frametree.search.criteria.base import TIED, Criterion, Cut, Goal, Node, Sides, allows
 
 _NARROWING = 8
@@ -19,6 +19,7 @@ _ERROR, _VALUE, _WEIGHT = range(3)
 Fit = tuple[float, float, float]
 
 
+@passed_whole
 class Cuts(NamedTuple):
     state: Array
     fits: Array  # by cut and side: what `fit_side` gave

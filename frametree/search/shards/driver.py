@@ -102,7 +102,11 @@ class Driver:
         limits, budget = self._job.limits, self._job.max_leaves
         in_budget = budget is None or leaf.depth - self._job.depth < budget - 1
         in_limits = leaf.depth < limits.max_depth and leaf.rows >= limits.min_split
-        return in_budget and in_limits and (leaf.node.error > 0 or not self._is_large(leaf))
+        return (
+            in_budget
+            and in_limits
+            and (leaf.node.error > limits.least_error or not self._is_large(leaf))
+        )
 
     def _calls(self, *arguments: Any) -> Iterator[tuple[Any, ...]]:
         return (
@@ -298,5 +302,6 @@ def _limits_for_sample(limits: Limits, leaf: _Leaf, stride: int) -> Limits:
         min_leaf=min_leaf,
         min_split=2 * min_leaf,
         min_gain=limits.min_gain / stride,
+        least_error=0.0,
         min_weight=row_weight * with_margin(limits.min_weight / row_weight),
     )

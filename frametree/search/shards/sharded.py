@@ -95,8 +95,10 @@ class Sharded:
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return list(map(job, items))
 
-    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
-        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
+        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share, least_error)
         grown = Driver(self._shards, job, fold, self._runner.progress).grow()
         check_classes(self.encoding, job.memory_limit, len(grown.nodes))
         grown = rolled_up(grown, self.criterion)

@@ -1,0 +1,33 @@
+"""Make a fit search in a given way."""
+
+import contextlib
+
+import pytest
+
+import frametree as ft
+from frametree.encode import codes
+from frametree.search import in_memory, strategy
+
+
+@contextlib.contextmanager
+def searching(fewest_tallied):
+    """Nodes of so many rows are tallied. With 0 none is, and with None the table decides."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strategy, "FORCED", fewest_tallied)
+        yield patch
+
+
+@contextlib.contextmanager
+def tallying(fewest_rows, most_values=codes.MOST_VALUES):
+    """Fails unless some tree is searched by tallies."""
+    blocks, unsorted = [], in_memory.unsorted_block
+    with searching(fewest_rows) as patch:
+        patch.setattr(in_memory, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))
+        patch.setattr(codes, "MOST_VALUES", most_values)
+        yield patch
+    assert blocks
+
+
+def by_sorting(frame, **options):
+    with searching(0):
+        return ft.fit(frame, "y", **options)

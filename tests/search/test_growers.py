@@ -1,0 +1,145 @@
+"""Every grower gives the tree that sorted columns give on one thread."""
+
+import functools
+
+import numpy as np
+import polars as pl
+import pytest
+from growers import by_sorting, searching, tallying
+from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy
+
+import frametree as ft
+from frametree.encode import codes
+from frametree.learn import cross_validation
+from frametree.runtime.compiled.kernels import Kernel
+from frametree.search import grower, strategy
+
+
+def tallied(fewest_rows, most_values, frame, **options):
+    with tallying(fewest_rows, most_values):
+        return ft.fit(frame, "y", threads=1, **options)
+
+
+def shared_among_three(fewest_rows, frame, **options):
+    with tallying(fewest_rows, 10) if fewest_rows else searching(0) as patch:
+        patch.setattr(codes, "CACHED_BYTES", 0)
+        patch.setattr(strategy, "SHARED_WORK", 0)
+        return ft.fit(frame, "y", threads=3, **options)
+
+
+def streamed(frame, **options):
+    return ft.fit(
+        frame.lazy(), "y", memory_limit=30_000 if len(frame) < 1000 else 300_000, **options
+    )
+
+
+def interpreted(fewest_rows, frame, **options):
+    """As a small fit runs, whatever has been compiled by now."""
+
+    def call(kernel, *arguments):
+        with np.errstate(all="ignore"):
+            return kernel.__wrapped__(*arguments)
+
+    with searching(fewest_rows) as patch:
+        patch.setattr(Kernel, "__call__", call)
+        patch.setattr(Kernel, "is_ready", lambda *_: False)
+        return ft.fit(frame, "y", threads=1, **options)
+
+
+GROWERS = {
+    "tallied to the leaves, in wide bins": functools.partial(tallied, 2, 1),
+    "tallied to the leaves, by value": functools.partial(tallied, 2, 4096),
+    "tallied at the top": functools.partial(tallied, 100, 20),
+    "tallied to small nodes": functools.partial(tallied, 30, 10),
+    "tallied on three threads": functools.partial(shared_among_three, 30),
+    "sorted on three threads": functools.partial(shared_among_three, 0),
+    "streamed": streamed,
+    "sorted in plain Python": functools.partial(interpreted, 0),
+    "tallied in plain Python": functools.partial(interpreted, 30),
+}
+OPTIONS = {
+    "default": ("number", {}),
+    "1se": ("number", {"prune": "1se", "shrinkage": "cv", "min_samples_leaf": 5}),
+    "given folds": ("number", {"folds": "part", "min_samples_leaf": 5}),
+    "least weight": ("number", {"min_weight_fraction_leaf": 0.08, **TEXTBOOK}),
+    "few leaves": ("number", {"max_leaf_nodes": 14, **TEXTBOOK}),
+    "few leaves on folds": ("number", {"max_leaf_nodes": 40}),
+    "least gain": ("number", {"min_gain": 15.0, "first_split": "day", **TEXTBOOK}),
+    "counts": ("count", {"criterion": "poisson", "prune": None}),
+    "costs": (2, {"costs": {("class 0", "class 1"): 5}, "first_split": "nan", "prune": None}),
+    "balanced": (3, {"min_samples_leaf": 5, "class_weight": "balanced"}),
+    "pessimistic": (
+        3,
+        {"prune": "pessimistic", "costs": {("class 0", "class 1"): 5}, "first_split": "flag"},
+    ),
+}
+
+
+@functools.cache
+def case(name, rows):
+    """The table, the options and the expected tree."""
+    if name in AWKWARD:
+        frame, options = awkward(name, 2 * rows), {"prune": None, "max_depth": 8}
+    else:
+        target, options = OPTIONS[name]
+        frame = messy(0, rows, target, weighted=True)
+        frame = frame.with_columns(part=pl.int_range(rows) * 8 // (3 * rows)).sort("level")
+        options = {"weight": "w", **options}
+    return frame, options, by_sorting(frame, threads=1, **options)
+
+
+def assert_same(found, expected):
+    assert found == expected
+    np.testing.assert_allclose(found.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("how", GROWERS)
+@pytest.mark.parametrize("name", [*AWKWARD, *OPTIONS])
+def test_every_grower_gives_the_same_tree(name, how):
+    rows = 50 if "Python" in how else 800 if how == "streamed" and name in OPTIONS else 1500
+    frame, options, expected = case(name, rows)
+    assert_same(GROWERS[how](frame, **options), expected)
+
+
+@pytest.mark.parametrize("how", ["tallied at the top", "sorted on three threads", "streamed"])
+@pytest.mark.parametrize("target", ["number", 2])
+def test_trees_that_stop_early_are_the_same_too(target, how):
+    frame = messy(0, 6000, target)
+    assert_same(GROWERS[how](frame), by_sorting(frame))
+
+
+def two_scales():
+    """A step that is far too small to see until the large one has been made."""
+    frame = friedman(6000, 5)
+    noise = np.random.default_rng(1).normal(0, 1e-6, 6000)
+    return frame.with_columns(y=(pl.col("x0") > 0.5) * 1e3 + (pl.col("x1") > 0.5) * 1e-3 + noise)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        friedman(8000, 5),
+        friedman(8000, 5, noise=0),
+        friedman(8000, 5).with_columns((pl.col("y") / 4).exp()),
+        two_scales().with_columns(pl.col("x0").round(1)).with_columns(x0=pl.col("y") > 1),
+        two_scales().with_columns(pl.col("y").round(3)),
+    ],
+    ids=["noisy", "smooth", "skewed", "two scales", "two scales with no noise"],
+)
+def test_stopping_early_costs_no_accuracy(frame, monkeypatch):
+    early = ft.fit(frame, "y").pruning_path
+    monkeypatch.setattr(cross_validation, "_OF_ALPHA", 0)
+    whole = ft.fit(frame, "y").pruning_path
+    assert early["leaves"][0] <= whole["leaves"][0]
+    assert early["cv_error"].min() == pytest.approx(whole["cv_error"].min(), rel=0.005)
+
+
+@pytest.mark.parametrize("target", ["number", 3])
+def test_best_first_is_the_top_of_the_whole_tree(target, monkeypatch):
+    frame, trees = messy(0, 1500, target), []
+    for work in (0, np.inf):
+        monkeypatch.setattr(grower, "_WORK_PER_SPLIT", work)
+        trees += [by_sorting(frame, max_leaf_nodes=40), tallied(30, 10, frame, max_leaf_nodes=40)]
+        trees += [shared_among_three(rows, frame, max_leaf_nodes=40) for rows in (0, 30)]
+    for tree in trees:
+        assert_same(tree, trees[0])
