@@ -192,6 +192,66 @@ def whole_fits():
     show("Whole fits", rows)
 
 
+def boost(table):
+    target, task, *_ = booster_target(table)
+    options = {"objective": {"number": "l2", "two": "binary"}[task], "verbose": -1}
+    return lightgbm.train(options, lightgbm.Dataset(table.drop(columns="y"), target), 100)
+
+
+def default_fits():
+    names = "wa_churn", "lending_club", "taxi", "deliveries", "diamonds", "flights"
+    found = {name: tables.load(name) for name in names} | {"late or not": late_or_not()}
+    precompile(["squared_error", "entropy"], surrogates=False)
+    rows = [
+        duel(
+            f"{name}, {len(table):,} rows",
+            partial(ft.fit, table, "y"),
+            "LightGBM, 100 rounds",
+            partial(boost, table),
+        )
+        for name, table in found.items()
+    ]
+    for job, table, options in (
+        ("max_leaf_nodes=200, diamonds", found["diamonds"], {"max_leaf_nodes": 200}),
+        ("absolute_error, 150,000 x 20", friedman(150_000), {"criterion": "absolute_error"}),
+    ):
+        default = partial(ft.fit, table, "y")
+        rows.append(duel(job, partial(default, **options), "the default", default, 3))
+    show("The default fit", rows)
+
+
+def first_fits():
+    """Each process starts with an empty cache, and fits a second criterion after its first."""
+    script = """
+import time; start = time.perf_counter(); import pandas, polars, numba
+times = [time.perf_counter() - start]
+import frametree as ft, tables
+table = tables.load("flights").sample({}, random_state=0)
+for frame in (table, table.assign(y=table["y"] > 15)):
+    start = time.perf_counter(); ft.fit(frame, "y"); times.append(time.perf_counter() - start)
+print(*times)
+"""
+    rows = []
+    for size in (7000, 100_000, 300_000):
+        with tempfile.TemporaryDirectory() as cache:
+            imports, first, second = map(float, in_python(script.format(size), cache).split())
+        rows.append(
+            {
+                "rows of the flights": f"{size:,}",
+                "seconds": f"{first:.3g}",
+                "x the imports": f"{first / imports:.3g}",
+                "a second criterion": f"{second:.3g}",
+            }
+        )
+    show("A first fit", rows)
+
+
+def in_python(script, cache):
+    command, env = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": cache}
+    folder = Path(__file__).parent
+    return subprocess.run(command, env=env, cwd=folder, capture_output=True, check=True).stdout
+
+
 def daily_cycle(rows):
     hours = pd.date_range("2020-01-01", periods=rows, freq="h")
     noise = np.random.default_rng(0).normal(size=rows)
@@ -311,12 +371,7 @@ def startup():
     )
 
     def run(cache, script=script):
-        command, env = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": cache}
-        return float(
-            subprocess.run(
-                command, env=env, cwd=Path(__file__).parent, capture_output=True, check=True
-            ).stdout
-        )
+        return float(in_python(script, cache))
 
     large = "import frametree as ft; from common import *; table = friedman(300_000); "
     large += "start = time.perf_counter(); ft.fit(table, 'y', max_depth=10, **TEXTBOOK); "
@@ -348,6 +403,7 @@ def startup():
 
 if __name__ == "__main__":
     every = peers, whole_fits, chain, predict, one_row, scaling, criteria, pure_polars, startup
+    every += default_fits, first_fits
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))

@@ -10,14 +10,15 @@ import polars as pl
 def error_of(criterion, y, w, x=None):
     """The total training loss of one leaf."""
     if criterion in ("gini", "entropy"):
-        shares = np.array([w[y == label].sum() for label in set(y)]) / w.sum()
+        shares = np.bincount(y, w) / w.sum()
+        shares = shares[shares > 0]
         impurity = 1 - shares @ shares if criterion == "gini" else -shares @ np.log2(shares)
         return w.sum() * impurity
-    mean = np.average(y, weights=w)
+    mean = w @ y / w.sum()
     if criterion == "squared_error":
         return w @ (y - mean) ** 2
     if criterion == "absolute_error":
-        return min(w @ np.abs(y - centre) for centre in y)
+        return (np.abs(y - y[:, None]) @ w).min()
     if criterion == "poisson":
         if mean == 0:
             return math.inf
@@ -46,6 +47,8 @@ def partitions(column):
 def best_gains(frame, features, criterion, min_leaf=1, regressors=()):
     """The error of the rows as one leaf, and for each feature the most that a split removes."""
     y = frame["y"].to_numpy()
+    if criterion in ("gini", "entropy"):
+        y = np.unique(y, return_inverse=True)[1]
     w = frame["w"].to_numpy().astype(float) if "w" in frame.columns else np.ones(len(y))
     x = frame.select(regressors).to_numpy().astype(float) if regressors else np.zeros((len(y), 0))
     whole = error_of(criterion, y, w, x)

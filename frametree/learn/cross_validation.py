@@ -220,10 +220,8 @@ class _Folds:
 
     def least_error(self, curves: list[_Curve]) -> float:
         """The error under which a node's splits would all be pruned, by a wide margin."""
-        options, encoding = self._options, self._trainer.encoding
-        # Under a budget of leaves, a split that is not made would leave room for another.
-        may_stop = options.prunes_on_folds and not options.max_leaf_nodes
-        if encoding.rows < _LARGE_FROM or not may_stop or any(c.is_exact for c in curves):
+        encoding, is_exact = self._trainer.encoding, any(curve.is_exact for curve in curves)
+        if encoding.rows < _LARGE_FROM or is_exact or not self._options.prunes_on_folds:
             return 0.0
         alpha = _alphas(curves)
         losses = _losses(curves, alpha).min(axis=0)

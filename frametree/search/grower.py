@@ -70,14 +70,12 @@ class Sweep:
         root.nodes["stop"], root.nodes["depth"] = self._height, depth
         # Best first, each split is a call from Python. Many cost more than the whole tree.
         whole = self._row_work * self._height * (self._height // self._limits.min_leaf).bit_length()
-        is_few = max_leaves and max_leaves * _WORK_PER_SPLIT < whole
-        pieces = (
-            self._grow_best(root, max_leaves) if max_leaves and is_few else self._grow_all(root)
-        )
+        few = max_leaves if max_leaves and max_leaves * _WORK_PER_SPLIT < whole else None
+        pieces = self._grow_best(root, few) if few else self._grow_all(root)
         nodes, tests, levels = join(pieces)
         order, shape = preorder(nodes)
         grown = Grown(shape, nodes.take(order), tests, levels, np.empty((len(nodes), 0)))
-        grown = keep_best_first(grown, max_leaves) if max_leaves and not is_few else grown
+        grown = keep_best_first(grown, max_leaves) if max_leaves and not few else grown
         check_count(len(grown.nodes))  # before their summaries take any room
         return replace(grown, summary=self._kind.summarise(self._runner.rows, grown.nodes))
 

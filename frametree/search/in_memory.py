@@ -72,7 +72,8 @@ class InMemory:
     def grow(
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
-        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share, least_error)
+        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+        job = job._replace(limits=job.limits._replace(least_error=least_error))
         return rolled_up(self._growth.grow(job, fold), self.criterion)
 
     def total(
@@ -85,15 +86,9 @@ class InMemory:
 
 
 def job_for(
-    options: Options,
-    encoding: Encoding,
-    criterion: type[Criterion],
-    min_leaf: int,
-    share: float,
-    least_error: float = 0.0,
+    options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
 ) -> Job:
     limits = limits_from(options, encoding, criterion, min_leaf, share)
-    limits = limits._replace(least_error=float(least_error))
     return Job(encoding, criterion, limits, options.max_leaf_nodes, options.memory_bytes)
 
 
@@ -134,9 +129,8 @@ class _Growth:
         self._workers, self._progress = workers, progress
         self.block, directions = block, job.encoding.directions
         self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, any(directions))
-        self._shared: SortedBlock | None = None
         self._choose_form(job, workers)
-        self._shared = self._prepare(job, workers)
+        self._shared: SortedBlock | None = self._prepare(job, workers)
 
     def _choose_form(self, job: Job, workers: Workers) -> None:
         if self._may_tally and strategy.is_worth_compiling(job.criterion, job.encoding.rows):
@@ -144,7 +138,7 @@ class _Growth:
             self.block = strategy.in_fastest_form(self.block, job.encoding, workers)
 
     def grow(self, job: Job, fold: int | None) -> Grown:
-        self._choose_form(job, self._workers.alone())
+        self._choose_form(job, self._workers.alone())  # a chain can make tallies pay in mid-fit
         # A fold may be running on the pool, which would then wait for itself.
         columns = self._shared or self._prepare(job, self._workers.alone())
         # A tree on all rows reorders the sort in place, so the next tree must sort afresh.

@@ -91,6 +91,7 @@ print(1 < fits < 500, growers())
 """
     done = python(code, NUMBA_CACHE_DIR=str(tmp_path), **TESTS)
     assert (done.stdout, done.stderr.count("compiling once")) == ("True 1\n", 1)
+    assert "steps.run_steps_with_tallies" not in cached(tmp_path)
 
 
 LARGE = """
@@ -140,19 +141,3 @@ def test_a_full_or_absent_cache_disk_stops_nothing(tmp_path):
     )
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
     assert python(KEYS, NUMBA_CACHE_DIR=os.path.join(os.devnull, "cache")).stdout == "0\n"
-
-
-def test_tallies_compile_only_once_they_would_have_paid(tmp_path):
-    code = f"""
-import pathlib, frametree as ft
-from tables import messy
-from frametree.search import strategy
-def fit():
-    tree = ft.fit(messy(0, 20_000), "y")
-    print(len(list(pathlib.Path({str(tmp_path)!r}).rglob("*with_tallies*"))))
-    return tree
-first = fit()
-strategy._WORTH_COMPILING_CELLS = 1.5 * sum(strategy.cells_scanned.values())
-assert fit() == first
-"""
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path), **TESTS).stdout == "0\n1\n"

@@ -28,9 +28,8 @@ def shared_among_three(fewest_rows, frame, **options):
 
 
 def streamed(frame, **options):
-    return ft.fit(
-        frame.lazy(), "y", memory_limit=30_000 if len(frame) < 1000 else 300_000, **options
-    )
+    limit = 30_000 if len(frame) < 1000 else 100 * len(frame)
+    return ft.fit(frame.lazy(), "y", memory_limit=limit, **options)
 
 
 def interpreted(fewest_rows, frame, **options):
@@ -102,10 +101,10 @@ def test_every_grower_gives_the_same_tree(name, how):
 
 
 @pytest.mark.parametrize("how", ["tallied at the top", "sorted on three threads", "streamed"])
-@pytest.mark.parametrize("target", ["number", 2])
-def test_trees_that_stop_early_are_the_same_too(target, how):
-    frame = messy(0, 6000, target)
-    assert_same(GROWERS[how](frame), by_sorting(frame))
+@pytest.mark.parametrize(("target", "leaves"), [("number", None), (2, None), ("number", 150)])
+def test_trees_that_stop_early_are_the_same_too(target, leaves, how):
+    frame, options = messy(0, 6000, target), {"max_leaf_nodes": leaves, "folds": 3}
+    assert_same(GROWERS[how](frame, **options), by_sorting(frame, **options))
 
 
 def two_scales():
@@ -121,7 +120,7 @@ def two_scales():
         friedman(8000, 5),
         friedman(8000, 5, noise=0),
         friedman(8000, 5).with_columns((pl.col("y") / 4).exp()),
-        two_scales().with_columns(pl.col("x0").round(1)).with_columns(x0=pl.col("y") > 1),
+        two_scales().with_columns(x0=pl.col("y") > 1),
         two_scales().with_columns(pl.col("y").round(3)),
     ],
     ids=["noisy", "smooth", "skewed", "two scales", "two scales with no noise"],

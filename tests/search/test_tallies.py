@@ -1,5 +1,7 @@
 """The search by tallies gives the tree that sorted columns give."""
 
+import collections
+
 import numpy as np
 import polars as pl
 import pytest
@@ -13,7 +15,7 @@ from frametree.encode import codes
 from frametree.encode.keys import MISSING, float_keys
 from frametree.learn.cross_validation import CrossValidation
 from frametree.runtime.workers import Workers
-from frametree.search import in_memory, strategy
+from frametree.search import in_memory, steps, strategy
 
 
 @given(
@@ -76,11 +78,24 @@ def test_chains(criterion, most_values, has_gaps):
 
 def test_a_chain_does_not_stay_in_plain_python(tmp_path):
     code = """
-import sys, numpy as np, frametree as ft
+import numpy as np, frametree as ft
+from frametree.search import steps
+steps.WITHOUT_TALLIES._dispatcher = lambda *_: exit(print("compiling"))
 ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
-print("numba" in sys.modules)
 """
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "True\n"
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "compiling\n"
+
+
+def test_tallies_are_compiled_only_once_they_would_have_paid(monkeypatch):
+    frame, scanned = messy(0, 20_000), collections.Counter()
+    monkeypatch.setattr(steps.WITH_TALLIES, "is_ready", lambda _: False)
+    monkeypatch.setattr(strategy, "cells_scanned", scanned)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(steps.WITH_TALLIES, "_dispatcher", None)
+        expected = ft.fit(frame, "y")
+    monkeypatch.setattr(strategy, "_WORTH_COMPILING_CELLS", 1.5 * scanned.total())
+    with tallying(None):
+        assert ft.fit(frame, "y") == expected
 
 
 @pytest.mark.parametrize("coded_from", [1000, 10**9])

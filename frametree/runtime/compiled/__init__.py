@@ -66,5 +66,5 @@ def compiled_methods(*names: str, inlined: bool = False) -> Callable[[T], T]:
 
 
 def passed_whole(tuple_type: T) -> T:
-    """For a large named tuple that only Python makes. Compiled code passes it by reference."""
+    """For a large named tuple that only Python makes. Compiled code reads it only by name."""
     return compiled_methods()(tuple_type)

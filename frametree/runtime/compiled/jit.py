@@ -11,20 +11,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numba
+from numba import extending
 from numba.core import caching, cgutils, codegen, compiler, event, serialize, types
 from numba.core.types.containers import Tuple
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    lower_getattr_generic,
-    models,
-    overload_method,
-    register_jitable,
-    register_model,
-    typeof_impl,
-    unbox,
-)
 
 from frametree.runtime.compiled import cache, intrinsics
 from frametree.runtime.compiled.kernels import HELPERS, METHODS
@@ -140,7 +130,7 @@ def dispatcher_for(function: Callable[..., Any], name: str) -> Any:
     with _REGISTERING:
         while HELPERS:
             helper, inlined = HELPERS.pop()
-            register_jitable(**_HELPER_OPTIONS)(helper)
+            extending.register_jitable(**_HELPER_OPTIONS)(helper)
             _INLINED.update([helper] * inlined)
         while METHODS:
             _register_methods(*METHODS.pop())
@@ -157,7 +147,7 @@ class _ByReference(types.Type):
 
     def __init__(self, value: Any, context: Any) -> None:
         self.instance_class = type(value)
-        self.members = {n: typeof_impl(getattr(value, n), context) for n in value._fields}
+        self.members = {n: extending.typeof_impl(getattr(value, n), context) for n in value._fields}
         # A member that is itself such a tuple lies within this one.
         self.contents = Tuple([getattr(m, "contents", m) for m in self.members.values()])
         super().__init__(f"{type(value).__module__}.{type(value).__name__}({self.contents})")
@@ -167,21 +157,21 @@ class _ByReference(types.Type):
         return f"{self.instance_class.__name__}{zlib.crc32(self.name.encode())}", ()
 
 
-@register_model(_ByReference)
-class _ReferenceModel(models.PrimitiveModel):  # type: ignore[misc]
+@extending.register_model(_ByReference)
+class _ReferenceModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _ByReference) -> None:
         super().__init__(manager, kind, manager[kind.contents].get_value_type().as_pointer())
         self.be_type.is_reference = True
 
 
-@unbox(_ByReference)  # type: ignore[untyped-decorator]
+@extending.unbox(_ByReference)  # type: ignore[untyped-decorator]
 def _unbox(kind: _ByReference, value: Any, unboxer: Any) -> Any:
     native = unboxer.unbox(kind.contents, value)
     pointer = cgutils.alloca_once_value(unboxer.builder, native.value)
-    return NativeValue(pointer, native.is_error, native.cleanup)
+    return extending.NativeValue(pointer, native.is_error, native.cleanup)
 
 
-@infer_getattr
+@extending.infer_getattr
 class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = _ByReference
 
@@ -189,17 +179,17 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
         return kind.members.get(name)
 
 
-@lower_getattr_generic(_ByReference)  # type: ignore[untyped-decorator]
+@extending.lower_getattr_generic(_ByReference)  # type: ignore[untyped-decorator]
 def _field(context: Any, builder: Any, kind: _ByReference, value: Any, name: str) -> Any:
     pointer = cgutils.gep_inbounds(builder, value, 0, list(kind.members).index(name))
     return pointer if isinstance(kind.members[name], _ByReference) else builder.load(pointer)
 
 
 def _register_methods(base: type, names: tuple[str, ...], inlined: bool) -> None:
-    typeof_impl.register(base)(lambda value, context: _ByReference(value, context))
+    extending.typeof_impl.register(base)(lambda value, context: _ByReference(value, context))
     for name in names:
         resolver = _resolver(base, name, inlined)
-        overload_method(_ByReference, name, jit_options=_HELPER_OPTIONS)(resolver)
+        extending.overload_method(_ByReference, name, jit_options=_HELPER_OPTIONS)(resolver)
 
 
 def _resolver(base: type, name: str, inlined: bool) -> Callable[..., Any]:

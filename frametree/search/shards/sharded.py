@@ -98,7 +98,8 @@ class Sharded:
     def grow(
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
-        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share, least_error)
+        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+        job = job._replace(limits=job.limits._replace(least_error=least_error))
         grown = Driver(self._shards, job, fold, self._runner.progress).grow()
         check_classes(self.encoding, job.memory_limit, len(grown.nodes))
         grown = rolled_up(grown, self.criterion)
