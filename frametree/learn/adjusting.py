@@ -88,8 +88,10 @@ class Adjusted(InMemory):
         criterion = criterion_for(encoding.criterion, options.leaf)
         super().__init__(self.rows, encoding, criterion, options, workers, Progress())
 
-    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
-        grown = super().grow(min_leaf, fold, share)
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
+        grown = super().grow(min_leaf, fold, share, least_error)
         shape, leaf = grown.shape, grown.router(self.encoding).leaves(self.rows.keys)
         is_kept = 1 if fold is None else ~self.rows.is_in(fold)
         is_thin = self.encoding.kind.is_too_thin(

@@ -17,9 +17,10 @@ from frametree.runtime.workers import A, R, Workers
 from frametree.search import strategy
 from frametree.search.budget import check_classes, class_bytes
 from frametree.search.criteria.base import Criterion
-from frametree.search.grower import SHARED_WORK, Sweep, expect_trees
+from frametree.search.grower import Sweep, steps_for_tree
 from frametree.search.sorted_block import SortedBlock, sort_block, unsorted_block
 from frametree.search.state import Job, limits_from
+from frametree.search.step_runner import sorting_kernel
 from frametree.search.units import Refold
 
 _LEAF_SIZES = 3  # that the folds usually try
@@ -50,7 +51,7 @@ class InMemory:
         self._work_per_row = work // len(block)
         # A large table gives each tree every thread, and a smaller one gives each thread whole
         # trees, unless they are so quick that the threads would only queue for the GIL.
-        is_shared = work >= SHARED_WORK
+        is_shared = work >= strategy.SHARED_WORK
         self._within = workers if is_shared else alone
         most = workers.threads * 2 * len(block) * class_bytes(encoding)  # with a leaf for each row
         has_room = most <= (options.memory_bytes or most)
@@ -61,8 +62,9 @@ class InMemory:
         if self._growth is None:
             options, encoding = self._options, self.encoding
             trees = 1 + encoding.n_folds * (1 if options.min_samples_leaf else _LEAF_SIZES)
-            expect_trees(trees, len(self._block), self._work_per_row, self.criterion)
             job = job_for(options, encoding, self.criterion, 1, 1.0)
+            steps = trees * steps_for_tree(len(self._block), self._work_per_row)
+            sorting_kernel(self.criterion, job.limits).weigh(self.criterion, steps)
             self._growth = _Growth(self._block, job, self._workers, self._progress)
             self._block = self._growth.block
         return self._growth
@@ -80,8 +82,11 @@ class InMemory:
         self._started()
         return self._across.map(job, items)
 
-    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
         job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
+        job = job._replace(limits=job.limits._replace(least_error=least_error))
         return rolled_up(self._started().grow(job, fold), self.criterion)
 
     def total(
@@ -135,12 +140,18 @@ class _Growth:
         self, block: Block | CodedBlock, job: Job, workers: Workers, progress: Progress
     ) -> None:
         self._workers, self._progress = workers, progress
-        if strategy.can_tally(job.criterion, job.limits.surrogates, any(job.encoding.directions)):
-            block = strategy.in_fastest_form(block, job.encoding, workers)
-        self.block = block
+        self.block, directions = block, job.encoding.directions
+        self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, any(directions))
+        self._choose_form(job, workers)
         self._shared: SortedBlock | None = self._prepare(job, workers)
 
+    def _choose_form(self, job: Job, workers: Workers) -> None:
+        if self._may_tally and strategy.is_worth_compiling(job.criterion, job.encoding.rows):
+            self._may_tally, self._shared = False, None
+            self.block = strategy.in_fastest_form(self.block, job.encoding, workers)
+
     def grow(self, job: Job, fold: int | None) -> Grown:
+        self._choose_form(job, self._workers.alone())  # a chain can make tallies pay in mid-fit
         # A fold may be running on the pool, which would then wait for itself.
         columns = self._shared or self._prepare(job, self._workers.alone())
         # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
@@ -152,14 +163,18 @@ class _Growth:
         )
         sweep = Sweep(columns, job.limits, self._workers, self._progress, kept)
         check = functools.partial(check_classes, job.encoding, job.memory_limit)
-        return sweep.grow(job.max_leaves, job.depth, check)
+        grown = sweep.grow(job.max_leaves, job.depth, check)
+        if self._may_tally:
+            rows = int((grown.nodes["stop"] - grown.nodes["start"]).sum())
+            strategy.cells_scanned[job.criterion] += rows * len(job.encoding.features)
+        return grown
 
     def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
-        if isinstance(self.block, CodedBlock):
-            fewest = strategy.fewest_tallied(self.block, job.encoding)
-            return unsorted_block(self.block, fewest, job.encoding, job.criterion)
+        if isinstance(block := self.block, CodedBlock):
+            fewest = strategy.fewest_tallied(block, job.encoding)
+            return unsorted_block(block, fewest, job.encoding, job.criterion)
         self._progress.start("Sorting")
-        return sort_block(self.block, job.encoding, job.criterion, workers)
+        return sort_block(block, job.encoding, job.criterion, workers)
 
 
 def _stored(block: Block | CodedBlock) -> Block:

@@ -111,7 +111,9 @@ class Scorecard:
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._search.each(job, items)
 
-    def grow(self, min_leaf: int, fold: int | None = None, share: float = 1.0) -> Grown:
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
         grown = self._search.grow(min_leaf, fold, share)
         return self.with_equations(
             grown, grown.router(self.encoding).leaves(self._block.keys), fold
