@@ -26,7 +26,7 @@ from frametree.explain import (
 from frametree.explain.plain import branch_text
 from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
-from frametree.model import compare, frames, labelled, predict, storage
+from frametree.model import compare, frames, intervals, labelled, predict, storage
 from frametree.model.model import Model
 from frametree.options import Name, Task
 from frametree.options.checks import check_choice, check_count
@@ -144,6 +144,17 @@ class Tree:
         "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
         return labelled.score(self._model, located(data, storage_options), metric)
+
+    def interval(
+        self, data: Data, level: float = 0.9, *, storage_options: StorageOptions = None
+    ) -> Any:
+        """`low` and `high`, between which this share of new rows will have their own target."""
+        intervals.check_level(model := self._model, level)
+        inputs, compute = (
+            [*model.inputs(), *model.kind.further],
+            partial(intervals.intervals, model, level),
+        )
+        return frames.answer(located(data, storage_options), inputs, compute, "frame")
 
     def expr(self, output: Literal["prediction", "leaf", "proba"] = "prediction") -> pl.Expr:
         """The tree as a native polars expression, named as its `output`.

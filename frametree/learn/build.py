@@ -73,7 +73,7 @@ def estimated_columns(
     if kind.figure_columns:
         summary = by_leaves(functools.partial(_summary, kind, len(grown.nodes)), kind.combine)
         seen = kind.observe(grown.shape, summary, np.zeros(len(grown.nodes), int), 0.0)
-        own = kind.stored(seen)
+        own = kind.stored(seen, grown.shape.parent)
         if (estimates := kind.estimates(seen)) is not None:
             grown = _with_values(grown, estimates)
     (leaves,) = leaves_for(encoding.task, options.leaf).estimate(

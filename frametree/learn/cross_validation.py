@@ -9,7 +9,9 @@ import numpy as np
 from frametree.encode.batch import MAX_FOLDS, Block
 from frametree.learn.path import Path, weakest_links
 from frametree.learn.trainer import Trainer
+from frametree.model.figures import routed
 from frametree.model.grown import Grown
+from frametree.model.intervals import count_residuals, mean_errors, quantiles_of
 from frametree.model.leaves import leaves_for
 from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.options import Options
@@ -38,6 +40,8 @@ class _Curve(NamedTuple):
     sums: Array  # by strength, step and kind of sum
     unit: float
     is_exact: bool  # few leaves left no error
+    fold: int
+    tree: tuple[Grown, Array] | None  # and each node's alpha, if its residuals will be wanted
 
     def steps_at(self, alpha: Array) -> Array:
         return np.searchsorted(self.alpha, alpha, side="right")
@@ -66,6 +70,7 @@ class Choice:
     cv_se: Array
     folds: int
     skill_by_dates: tuple[float, float] | None
+    residuals: tuple[float, ...]
 
 
 class CrossValidation:
@@ -140,9 +145,9 @@ class CrossValidation:
         step = int(np.flatnonzero(error[: last + 1] <= error[best] + slack)[-1])
         dates = self._skill_by_dates(grown, min_leaf, by_way[:, strength])
         folds = len(self._ways[worst].folds)
-        return Choice(
-            grown, min_leaf, self.strengths[strength], path, step, error, se, folds, dates
-        )
+        shrinkage = self.strengths[strength]
+        residuals = self._ways[worst].residuals(curves[worst], middles[step], shrinkage)
+        return Choice(grown, min_leaf, shrinkage, path, step, error, se, folds, dates, residuals)
 
     def _skill_by_dates(
         self, grown: Grown, min_leaf: int, errors: Array
@@ -257,9 +262,25 @@ class _Folds:
         sums = np.zeros((len(estimates), len(path.splits) + 1, 4))
         for own, running in zip(by_node, sums, strict=True):
             _sum_while_pruning(shape.right, leaves, path.splits, own, running)
-        return _Curve(
-            path.node_alpha[path.splits] / share, sums, unit, _is_exact(path, encoding.rows)
-        )
+        alpha, is_exact = path.node_alpha / share, _is_exact(path, encoding.rows)
+        tree = (grown, alpha) if encoding.kind.has_intervals else None
+        return _Curve(alpha[path.splits], sums, unit, is_exact, self._first + fold, tree)
+
+    def residuals(self, curves: list[_Curve], alpha: float, strength: float) -> tuple[float, ...]:
+        """Their quantiles, with each fold's tree pruned and shrunk as the chosen one is."""
+        encoding, counts = self._trainer.encoding, []
+        for fold, tree in ((curve.fold, curve.tree) for curve in curves if curve.tree):
+            grown = tree[0].collapse((tree[1] <= alpha) & (tree[1] < np.inf))
+            (leaves,) = self._kind.estimate(grown, encoding, [strength], self._options)
+            nodes = grown.nodes
+            errors = mean_errors(
+                grown.shape, nodes["stop"] - nodes["start"], nodes["weight"], nodes["error"]
+            )
+            by_leaves = routed(
+                functools.partial(self._trainer.total, fold=fold), grown.router(encoding)
+            )
+            counts.append(by_leaves(functools.partial(count_residuals, leaves, errors)))
+        return quantiles_of(np.sum(counts, axis=0)) if counts else ()
 
     def _scale(self, unit: float) -> float:
         """From a sum over the held-out rows to the whole table's."""

@@ -121,7 +121,14 @@ def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, 
             break
         choice = validation.choose(sizes)
     units = trainer.encoding.units
-    tuning = Tuning(choice.min_leaf, choice.strength, choice.folds, units, choice.skill_by_dates)
+    tuning = Tuning(
+        choice.min_leaf,
+        choice.strength,
+        choice.folds,
+        units,
+        choice.skill_by_dates,
+        choice.residuals,
+    )
     if not options.prunes_on_folds:
         return choice.grown, tuning
     path = {

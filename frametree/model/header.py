@@ -28,6 +28,7 @@ class Tuning:
     units: tuple[tuple[str, str], ...] = ()  # that the folds held out whole: a kind and a column
     # On random folds and on periods, if dates explained these rows and no others.
     skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
+    residuals: tuple[float, ...] = field(default=(), compare=False)  # held-out quantiles
     least_gain: float | None = field(default=None, compare=False)  # of a scorecard's shared terms
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.

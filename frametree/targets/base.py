@@ -89,6 +89,8 @@ class Target(ABC):
     leak_share: ClassVar = 0.98
     least_evidence: ClassVar = 0.0  # the standard errors by which a tree must beat its root
     fewest_rows: ClassVar = 1  # in a leaf whose size is automatic
+    has_intervals: ClassVar = False  # for a row's own target
+    least_value: ClassVar = -np.inf
     is_adjusted: ClassVar = False  # whether its recoding needs `adjusted`
     figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that it adds to the node table
 
@@ -206,6 +208,10 @@ class Target(ABC):
         predicted = outputs if metric.takes_shares else self.decide(outputs)
         return metric.measure(rows.target, predicted, rows.weight)
 
+    def noise(self, mean_error: Array, predicted: Array, exposure: Array | int) -> Array:
+        """How far a row's target strays, in a leaf with this training error for each row."""
+        return mean_error if self.options["criterion"] == "absolute_error" else np.sqrt(mean_error)
+
     def findings(self) -> list[Finding]:
         return []
 
@@ -225,7 +231,7 @@ class Target(ABC):
     @abstractmethod
     def in_training(self, table: pl.DataFrame, shown: Array) -> Observed: ...
 
-    def stored(self, seen: Observed) -> dict[str, pl.Series]:
+    def stored(self, seen: Observed, parent: Array) -> dict[str, pl.Series]:
         """The node table's columns for the training rows, where it has columns of its own."""
         usual = {"observed": seen.mean, "observed_variance": seen.variance}
         figures = {name: pl.Series(own, nan_to_null=True) for name, own in usual.items()}

@@ -1,7 +1,7 @@
 """A target of counts, each with an exposure or without."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,8 @@ from frametree.targets.numbers import Numbers
 @dataclass(frozen=True)
 class Counts(Numbers):
     """A row's count over its exposure is its target, and the exposure is its weight."""
+
+    least_value: ClassVar = 0.0
 
     @property
     def further(self) -> list[Feature]:
@@ -43,7 +45,7 @@ class Counts(Numbers):
                 f"Some rows have events in {counts!r} but 0 in {exposures!r}. Mend or drop them."
             )
         rates = count / np.where(exposure > 0, exposure, 1)
-        return Recoded(pl.Series(rates, nan_to_null=True), exposure)
+        return Recoded(pl.Series(rates, nan_to_null=True), exposure, exposure)
 
     @property
     def link(self) -> Link:
@@ -62,6 +64,9 @@ class Counts(Numbers):
             return metric.measure(rows.target, outputs[:, 0], rows.weight * rows.exposure)
         counts, predicted = rows.target * rows.exposure, outputs[:, 0] * rows.exposure
         return metric.measure(counts, predicted, rows.weight)
+
+    def noise(self, mean_error: Array, predicted: Array, exposure: Array | int) -> Array:
+        return np.asarray(np.sqrt(predicted * (1 if self.further else mean_error) / exposure))
 
     def in_training(self, table: pl.DataFrame, shown: Array) -> Observed:
         seen = super().in_training(table, shown)

@@ -25,6 +25,7 @@ from frametree.text.parsing import present_values
 _CONTROLS = {*NO, "f", "control"}
 _ARM_ROWS, _ARM_EVENTS = 40, 5  # that the rarer arm should have in a leaf
 _FEWEST_IN_AN_ARM = 10
+_BY_CHANCE = 10  # the squared z that the best of many cuts reaches with no true difference
 _LEAST_CHANCE = 0.02  # of either arm, as the features predict it
 _ASSIGNED = 0.01  # of the arm's variance, which the features may predict without remark
 
@@ -184,6 +185,14 @@ class Effects(Recorded):
         if self.settled["classes"]:  # an arm with no event is still in doubt
             error += sum(1 / (own + 2) ** 2 for own in rows)
         return [min(rows), effect, error, *map(float, means), *rows]
+
+    def stored(self, seen: Observed, parent: Array) -> dict[str, pl.Series]:
+        """The rows that chose a split overstate it, the more so the nearer it is to chance."""
+        error = ratio(seen.variance, seen.effective - 1)
+        strength = ratio(np.square(seen.mean - seen.mean[parent]), np.abs(error - error[parent]))
+        is_chosen = (parent >= 0) & (self.options["prune"] in ("cv", "1se"))
+        widened = 1 + is_chosen * _BY_CHANCE / np.fmax(strength, _BY_CHANCE)
+        return super().stored(seen._replace(variance=seen.variance * widened), parent)
 
     def estimates(self, seen: Observed) -> Array:
         return seen.mean

@@ -28,6 +28,7 @@ from frametree.targets.metrics import FOR_NUMBERS, LOSSES
 class Numbers(Target):
     title: ClassVar = "Regression"
     metrics: ClassVar = FOR_NUMBERS
+    has_intervals: ClassVar[bool] = True
 
     def parsed(self, text: pl.Series) -> pl.Series:
         found = read(self.column, text)

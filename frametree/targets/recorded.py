@@ -26,6 +26,7 @@ class Recorded(Numbers):
 
     role: ClassVar[str]  # the option that names the second column
     compares_losses: ClassVar = False
+    has_intervals: ClassVar = False
 
     @property
     def further(self) -> list[Feature]:

@@ -150,7 +150,7 @@ class Survival(Recorded):
         effective, hazard = ratio(np.square(expected), squares), ratio(events, expected)
         return effective, hazard, hazard * np.nan, own | {"curve": _as_series(curves)}
 
-    def stored(self, seen: Observed) -> dict[str, pl.Series]:
+    def stored(self, seen: Observed, parent: Array) -> dict[str, pl.Series]:
         """A long curve keeps a step for each thousandth that it falls."""
 
         def thinned(times: Array, left: Array) -> tuple[Array, Array]:
@@ -159,7 +159,7 @@ class Survival(Recorded):
             return (times[is_kept], left[is_kept]) if len(times) > _MOST_STEPS else (times, left)
 
         curves = _as_series([thinned(*curve) for curve in _curves_of(seen.own["curve"])])
-        return super().stored(seen) | {"curve": curves}
+        return super().stored(seen, parent) | {"curve": curves}
 
     def curve(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
         ((times, left),) = _curves_of(table["curve"][node : node + 1])

@@ -1,0 +1,74 @@
+"""Where a new row's own target will lie, from the residuals of rows that the folds held out.
+
+A residual is measured against its leaf's own noise, so one set of quantiles serves every leaf.
+"""
+
+from numbers import Real
+
+import numpy as np
+import polars as pl
+
+from frametree.encode.batch import Block
+from frametree.model.leaves import Leaves
+from frametree.model.model import Model
+from frametree.model.predict import leaf_ids, predictions
+from frametree.model.shape import Shape
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.targets.amounts import read_weights
+
+_TAILS = np.array([0.5, 1, 2.5, 5, 10, 25, 50, 75, 100, 150, 200, 250, 300, 400, 500]) / 1000
+_SHARES = np.append(_TAILS, 1 - _TAILS[::-1])
+_BINS_PER_UNIT, _WIDEST = 500, 12  # of a residual's inverse hyperbolic sine
+_PARENT_ROWS = 20  # that a parent's noise counts for in its child's
+
+
+def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array:
+    own = error / np.where(weight > 0, weight, 1)
+    for level in shape.by_depth()[1:]:
+        inherited = _PARENT_ROWS * own[shape.parent[level]]
+        own[level] = (rows[level] * own[level] + inherited) / (rows[level] + _PARENT_ROWS)
+    return np.asarray(own)
+
+
+def count_residuals(leaves: Leaves, errors: Array, leaf: Array, block: Block) -> Array:
+    """As a histogram, which adds up over blocks."""
+    predicted = leaves.predict(leaf, block.regressors, np.arange(len(leaf)))
+    noise = leaves.kind.noise(errors[leaf], predicted, block.recorded if len(block.recorded) else 1)
+    with np.errstate(over="ignore"):
+        place = np.arcsinh((block.target - predicted) / np.maximum(noise, 1e-300))
+    bins = np.rint((place.clip(-_WIDEST, _WIDEST) + _WIDEST) * _BINS_PER_UNIT).astype(np.intp)
+    return np.bincount(bins, minlength=2 * _WIDEST * _BINS_PER_UNIT + 1)
+
+
+def quantiles_of(counts: Array) -> tuple[float, ...]:
+    """A new row is one more among them, so each rank is rounded outward."""
+    rows, side = counts.sum(), np.repeat([-1, 1], len(_TAILS))
+    ranks = (side * np.ceil(side * _SHARES * (rows + 1))).clip(1, rows)
+    bins = np.searchsorted(counts.cumsum(), ranks) + side / 2
+    return tuple(np.sinh(bins / _BINS_PER_UNIT - _WIDEST).round(4).tolist())
+
+
+def check_level(model: Model, level: float) -> None:
+    if isinstance(level, bool) or not isinstance(level, Real) or not 0 < level <= 0.999:
+        raise FrametreeError(f"level must be above 0 and at most 0.999, not {level!r}.")
+    if not model.kind.has_intervals:
+        raise FrametreeError(
+            f"interval is for numbers and counts, not for {model.kind.title.lower()} trees. "
+            "segments() gives an interval for each leaf's figure."
+        )
+    if not model.header.tuning.residuals:
+        raise FrametreeError(
+            'interval needs held-out residuals, and this tree has none. Fit again with prune="cv".'
+        )
+
+
+def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
+    kind, predicted = model.kind, predictions(model, frame).to_series().to_numpy()
+    errors = mean_errors(model.shape, *map(model.array, ("rows", "weight", "error")))
+    name = kind.further[0].name if kind.further else None
+    exposure = read_weights(frame, name, np.ones(frame.height, bool), "exposure")
+    noise = kind.noise(errors[leaf_ids(model, frame)], predicted, np.where(exposure, exposure, 1))
+    ends = np.interp([0.5 - level / 2, 0.5 + level / 2], _SHARES, model.header.tuning.residuals)
+    low, high = (np.maximum(predicted + end * noise, kind.least_value) * exposure for end in ends)
+    return pl.DataFrame({"low": low, "high": high})

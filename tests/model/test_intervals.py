@@ -1,0 +1,66 @@
+"""Intervals cover new rows as often as they say."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import frametree as ft
+
+
+def rents(rows, seed):
+    """Skewed noise, five times as large in town."""
+    rng = np.random.default_rng(seed)
+    area, is_town, years = rng.random(rows), rng.random(rows) < 0.4, rng.uniform(5, 50, rows)
+    mean = 10 + 8 * area + 20 * is_town
+    y = mean + np.where(is_town, 5, 1) * (rng.exponential(size=rows) - 1)
+    counts = rng.poisson(mean * years / 10)
+    return pl.DataFrame({"area": area, "town": is_town, "y": y, "calls": counts, "years": years})
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("y", {}),
+        ("y", {"leaf": "linear"}),
+        ("y", {"leaf": "scorecard"}),
+        ("y", {"criterion": "absolute_error"}),
+        ("y", {"memory_limit": "100KB"}),
+        ("calls", {"exposure": "years"}),
+        ("calls", {"criterion": "poisson"}),
+    ],
+)
+def test_they_cover(target, options):
+    tree, new = (
+        ft.fit(rents(3000, 0), target, features=["area", "town"], **options),
+        rents(20_000, 1),
+    )
+    tree = ft.Tree.from_arrow(tree.to_arrow())
+    for level in (0.5, 0.9, 0.98):
+        low, high = tree.interval(new, level)
+        assert new[target].is_between(low, high).mean() == pytest.approx(
+            level, abs=0.09 * np.sqrt(level * (1 - level))
+        )
+
+
+def test_they_are_wider_where_the_leaf_is_noisier():
+    tree, new = ft.fit(rents(3000, 0), "y", features=["area", "town"]), rents(20_000, 1)
+    found = new.hstack(tree.interval(new)).group_by("town")
+    covered, width = pl.col("y").is_between("low", "high"), pl.col("high") - pl.col("low")
+    (_, rural, narrow), (_, urban, wide) = (
+        found.agg(covered.mean(), width.mean()).sort("town").rows()
+    )
+    assert (rural, urban) == pytest.approx((0.9, 0.9), abs=0.04)
+    assert 3 < wide / narrow < 6
+    assert tree.interval(new.lazy()).collect().columns[-2:] == ["low", "high"]
+
+
+def test_refusals():
+    table = rents(200, 0)
+    for tree, level, cause in [
+        (ft.fit(table, "y"), 90, "level must be above 0"),
+        (ft.fit(table, "y", prune=None), 0.9, "needs held-out residuals"),
+        (ft.fit(table, "town"), 0.9, "not for classification trees"),
+        (ft.fit(table, "y", event="town"), 0.9, "not for survival trees"),
+    ]:
+        with pytest.raises(ft.FrametreeError, match=cause):
+            tree.interval(table, level)
