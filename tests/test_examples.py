@@ -40,6 +40,9 @@ def scratch(tmp_path, monkeypatch):
         ("grow_in_polars", "split on flipper_length_mm at 206.5", False),
         ("pruned_sine", "depth 3: 8 leaves", True),
         ("model_tree", " * degrees", True),
+        ("credit_scorecard", "is refused for debt_percent and", True),
+        ("time_to_churn", "3 leaves", True),
+        ("who_was_helped", "channel is app", True),
     ],
 )
 def test_script(name, printed, picture, capsys, monkeypatch, tmp_path):
