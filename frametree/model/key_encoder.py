@@ -16,6 +16,7 @@ from frametree.model.shape import Shape
 from frametree.model.split import exact_cut
 from frametree.model.walk import ORDERED, TEST, make_router
 from frametree.runtime.compiled import Array
+from frametree.text.short import Remembered
 
 INT128_MAX = 2**127 - 1
 _Encode = Callable[[pl.Series, Array], object]
@@ -86,17 +87,18 @@ def _by_level(column: Feature, lists: pl.Series) -> tuple[_Encode, Array, Array]
         column.matcher.keys(spelled.categories.extend_constant(None, 1)), known
     )
 
-    def encode(values: pl.Series, out: Array) -> None:
+    def keys_of(values: pl.Series) -> Array:
         if not (column.has_text_levels and values.dtype in (pl.String, pl.Categorical, pl.Enum)):
-            out[:] = level_keys(read(column, values), known)
-            return
+            return level_keys(read(column, values), known)
         # Most values are spelled as in training, and one look-up finds those.
         places = level_keys(values.cast(pl.String), spelled)
-        out[:] = by_spelling[np.minimum(places, len(by_spelling) - 1)]
+        keys: Array = by_spelling[np.minimum(places, len(by_spelling) - 1)]
         if len(others := np.flatnonzero(places == UNSEEN)):
-            out[others] = level_keys(read(column, values[others]), known)
+            keys[others] = level_keys(read(column, values[others]), known)
+        return keys
 
-    return encode, lengths, codes
+    remembered = Remembered(keys_of)
+    return lambda values, out: np.copyto(out, remembered(values)), lengths, codes
 
 
 def _by_rank(column: Feature, tests: pl.DataFrame) -> tuple[_Encode, Array]:

@@ -49,12 +49,13 @@ class Router(NamedTuple):
     levels: Array  # each test's are sorted
     depth: int
 
-    def leaves(self, keys: Array) -> Array:
+    def leaves(self, keys: Array, start: Array | None = None) -> Array:
+        """`start` gives a node that each row is known to reach, which spares the steps above."""
         rows = keys.shape[1]
         is_long_walk = rows * self.depth > _BISECTION_STEPS * (rows + len(self.steps))
         if is_long_walk and (found := self._bisected(keys)) is not None:
             return found
-        return self._walked(keys)
+        return self._walked(keys, start)
 
     def _bisected(self, keys: Array) -> Array | None:
         """A tree that only cuts one column is a row of intervals, however deep it is.
@@ -73,8 +74,8 @@ class Router(NamedTuple):
         leaf[is_missing] = self._walked(keys[:, is_missing])
         return np.asarray(leaf)
 
-    def _walked(self, keys: Array) -> Array:
-        leaf = np.zeros(keys.shape[1], np.int32)
+    def _walked(self, keys: Array, start: Array | None = None) -> Array:
+        leaf = np.zeros(keys.shape[1], np.int32) if start is None else start.astype(np.int32)
         if len(self.steps) > 1:
             _walk(self, np.ascontiguousarray(keys), leaf, np.empty(_ROWS_IN_FLIGHT, np.int64))
         return leaf
@@ -131,11 +132,12 @@ def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
 @kernel_taking(lambda router, keys, leaf, _: 4 * len(leaf) * router.depth)
 def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
     # Many rows take one step each in turn, so that their loads overlap and no branch is guessed.
-    steps = router.steps
+    steps, tests, levels = router.steps, router.tests, router.levels
     for start in range(0, len(leaf), len(moving)):
-        count = min(len(moving), len(leaf) - start)
-        for slot in range(count):
-            moving[slot] = start + slot
+        count = 0
+        for first in range(start, min(start + len(moving), len(leaf))):
+            moving[unsigned(count)] = first
+            count += steps[unsigned(leaf[unsigned(first)])]["right"] > 0
         while count:
             kept = 0
             for slot in range(count):
@@ -144,8 +146,10 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
                 step = steps[unsigned(node)]
                 key = keys[np.uint32(step["column"]), row]
                 left = key <= step["cut"]
-                if key == MISSING or not step["plain"]:
+                if key == MISSING:
                     left = goes_left(router, node, keys, signed(row))
+                elif not step["plain"]:
+                    left = side_by_test(tests[step["first_test"]], levels, key) == LEFT
                 node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
                 leaf[row] = node
                 moving[unsigned(kept)] = row
