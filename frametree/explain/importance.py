@@ -1,12 +1,19 @@
 """How much each column matters: by what it gains, or by what is lost when it is shuffled."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import polars as pl
 
-from frametree.model.labelled import measure, metric_named, read_to_measure
+from frametree.model.labelled import metric_named, read_to_measure
 from frametree.model.model import Model
 from frametree.options.checks import check_count
+from frametree.runtime.compiled import Array
+from frametree.runtime.workers import Workers
 from frametree.sources.inputs import Data
+
+_ROWS_PER_RUN = 16_000
 
 
 def by_gain(model: Model) -> pl.DataFrame:
@@ -26,31 +33,50 @@ def by_permutation(
     check_count("seed", seed, 0)
     metric = None if name is None else metric_named(model, name)
     rows = read_to_measure(model, data)
-    block = rows.as_in_the_fit(model)  # which shares its keys and regressors with `rows`
+    block, router = rows.as_in_the_fit(model), model.encoder.router
+    leaf, rng, lost = router.leaves(block.keys), np.random.default_rng(seed), {}
 
-    def loss() -> float:
+    def loss(source: str | None, start: Array, order: Array) -> float:
+        """With this column in this order. A run of rows at a time stays in the cache."""
+        found = []
+        for first in range(0, len(block), _ROWS_PER_RUN):
+            run = slice(first, first + _ROWS_PER_RUN)
+            some = block.slice(run.start, run.stop)
+            some = replace(some, keys=some.keys.copy(), regressors=some.regressors.copy())
+            for j, feature in enumerate(model.encoder.columns):
+                if feature.source == source:
+                    some.keys[j] = block.keys[j].take(order[run])
+            for j, feature in model.regressors().items():
+                if feature.source == source:
+                    some.regressors[:, j] = block.regressors[order[run], j]
+            nodes, each = router.leaves(some.keys, start[run]), np.arange(len(some))
+            found.append(
+                model.leaves.outputs(nodes, some.regressors, each)
+                if metric
+                else model.leaves.loss(nodes, some, each)
+            )
         if metric:
-            return measure(model, rows, metric) * (1 if metric.is_loss else -1)
-        leaf = model.encoder.router.leaves(block.keys)
-        return float(
-            np.average(model.leaves.loss(leaf, block, np.arange(len(leaf))), weights=block.weight)
-        )
+            score = model.kind.measure(metric, np.concatenate(found), rows.outcomes)
+            return score * (1 if metric.is_loss else -1)
+        return float(np.average(np.concatenate(found), weights=block.weight))
 
-    whole, rng, lost = loss(), np.random.default_rng(seed), {}
-    arrays = list(zip(model.encoder.columns, block.keys, strict=True))
-    arrays += [(regressor, block.regressors[:, j]) for j, regressor in model.regressors().items()]
-    for column in model.inputs():
-        views = [values for feature, values in arrays if feature.source == column.source]
-        originals, losses = [view.copy() for view in views], []
-        for _ in range(repeats):
-            order = rng.permutation(len(block))
-            for view, original in zip(views, originals, strict=True):
-                view[:] = original[order]
-            losses.append(loss())
-        for view, original in zip(views, originals, strict=True):
-            view[:] = original
-        lost[column.name] = float(np.mean(losses)) - whole
+    whole = loss(None, leaf, leaf)
+    with Workers(None if len(block) > _ROWS_PER_RUN else 1) as workers:
+        for column in model.inputs():
+            shuffled = partial(loss, column.source, _first_to_ask(model, column.source)[leaf])
+            orders = (rng.permutation(len(block)) for _ in range(repeats))
+            lost[column.name] = float(np.mean([*workers.stream(shuffled, orders)])) - whole
     return _ranked(model, lost)
+
+
+def _first_to_ask(model: Model, source: str) -> Array:
+    """By node, the highest above it that tests the column, or else itself."""
+    names = [name for name in model.split_features if model.columns[name].source == source]
+    nodes = np.arange(model.table.height)
+    asks = np.isin(nodes, model.tests.filter(pl.col("feature").is_in(names))["node"].to_numpy())
+    asked = model.shape.sum_down(asks)
+    highest = model.shape.sum_down(nodes * (asks & (asked == 1)))
+    return np.where(asked > 0, highest, nodes).astype(np.int32)
 
 
 def _ranked(model: Model, found: dict[str, float]) -> pl.DataFrame:
