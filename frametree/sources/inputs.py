@@ -1,5 +1,6 @@
 """Recognise what the user passed as data."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ from frametree.sources.text_file import TextOptions
 from frametree.text.levels import matching_for, matching_for_classes, name_key
 from frametree.text.one_value import BLANKS
 
+_MOST_KEPT_BYTES = 128 * 10**6
+
 Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
 
@@ -50,6 +53,10 @@ def open_source(
     refuse_if_forked()
     source = _open(located(data, None), wanted)
     if wanted is not None and source is not data:
+        if isinstance(source.files, TextTable) and with_target:
+            keys = {name_key(column.source) for column in wanted}
+            names = [name for name in source.stored_schema if name_key(name) in keys]
+            source.files.read_ahead(names, _MOST_KEPT_BYTES)
         source = for_a_tree(source, wanted)
         if isinstance(source.files, TextTable) and not with_target:  # a total is never an outcome
             source.files.parsers = {source.aliases.get(n, n): p for n, p in source.parsers.items()}
@@ -139,6 +146,8 @@ def read_text(
         raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
     source = open_source(replace(paths, text=options))
     names = source.schema().names()
+    if isinstance(source.files, TextTable):
+        source.files.read_ahead(names, math.inf)
     table = for_a_fit(source, names).collect(names)
     return pl.DataFrame(
         [_tidied(v, null_values is None) if v.dtype == pl.String else v for v in table]

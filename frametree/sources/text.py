@@ -1,7 +1,8 @@
 """Text files and sheets as one table, whose cells are text."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -32,6 +33,8 @@ class TextTable(FileTable):
             for c in wanted or ()
             if c.has_text_levels
         }
+        self._ahead: tuple[Sequence[str], float] | None = None
+        self._kept: deque[pa.Table] = deque()
         self._own = set(parts[0].schema.names)
         for part in parts:
             part.levels = {level.lower() for column in wanted or () for level in column.levels}
@@ -49,6 +52,25 @@ class TextTable(FileTable):
         # An unnamed first column is where pandas and R write their row labels.
         return dataclasses.replace(super().source(), index_columns=("",), rows=None)
 
+    def read_ahead(self, names: Sequence[str], most_bytes: float) -> None:
+        """The next pass keeps these columns, if they fit, and so spares the pass after it."""
+        self._ahead = names, most_bytes
+
+    def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
+        kept, self._kept = self._kept, deque()
+        if kept and set(names) <= set(kept[0].column_names):
+            while kept:
+                yield kept.popleft().select(names)
+            return
+        (ahead, room), self._ahead, kept = self._ahead or ((), 0), None, deque()
+        for table in super().stored(list(dict.fromkeys([*names, *ahead])), rows):
+            if (room := room - table.nbytes - 1) < 0:
+                kept.clear()
+            else:
+                kept.append(table)
+            yield table.select(names)
+        self._kept = kept
+
     @property
     def rows(self) -> int:
         """Known after one pass, as are the notes."""
@@ -64,7 +86,8 @@ class TextTable(FileTable):
         converted = super().converted(stored, names, as_stored)
         is_totals = b"totals" in (stored.schema.metadata or {})
         for name in self._own.intersection(names):
-            text = converted.columns[name].replace("", None)
+            text = converted.columns[name]
+            text = text.replace("", None) if (text == "").any() else text
             if not as_stored:
                 text = self._as_told(name, self._readable(name, text) if is_totals else text)
             converted.columns[name] = text

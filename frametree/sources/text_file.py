@@ -69,6 +69,7 @@ class Cells(Part):
 
     separator = ","
     levels: Collection[str] = ()  # a fitted tree's, in lower case, which never name a total
+    _may_have_totals = True  # as far as the blocks so far show
 
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location)
@@ -116,7 +117,7 @@ class Cells(Part):
     def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
         kept = self.options.categories
         places = [str(place) for place, name in enumerate(self.names) if name not in kept]
-        if not places:
+        if not (places and self._may_have_totals):
             return pl.DataFrame()
         return totals.named_total(cells.filter(~pl.col("note")), places, self.levels)
 
@@ -178,7 +179,8 @@ class Cells(Part):
         end = pl.col("filled").cum_max(reverse=True).sum()
         for cells in self._blocks():
             fields = pl.col("fields") if "fields" in cells else pl.lit(width)
-            filled = _is_filled(places) | (fields > width)
+            is_full = cells.select(_is_filled(places[:1]).all()).item()  # which spares the others
+            filled = pl.lit(True) if is_full else _is_filled(places) | (fields > width)
             cells = cells.with_row_index("row", start).select(
                 *places, "row", fields=fields, filled=filled, note=False
             )
@@ -312,6 +314,8 @@ def _is_data(row: list[str], body: list[list[str]]) -> bool:
 
 
 class TextFile(Cells):
+    _may_have_totals = False
+
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         super().__init__(location, options, is_fit)
         with location.failing(), open_stream(location) as stream:
@@ -353,7 +357,9 @@ class TextFile(Cells):
         with self._lines() as text:
             list(itertools.islice(csv.reader(text, delimiter=self.separator), self._top))
             while block := text.read(_BLOCK_BYTES) + text.readline():
-                if block.count('"') % 2:  # it may end within a cell
+                is_open = '"' in block and block.count('"') % 2 == 1  # it may end within a cell
+                self._may_have_totals |= is_open or totals.is_mentioned(block)
+                if is_open:
                     yield from self._uneven(itertools.chain(io.StringIO(block, ""), text), places)
                 elif (cells := self._even(block, places)) is not None:
                     yield cells
@@ -361,18 +367,22 @@ class TextFile(Cells):
                     yield from self._uneven(io.StringIO(block, ""), places)
 
     def _even(self, block: str, places: list[str]) -> pl.DataFrame | None:
-        has_blanks = block[0] in "\r\n" or any(b in block for b in ("\n\n", "\n\r", "\r\r"))
         with contextlib.suppress(pa.ArrowInvalid):
-            if self.separator != " " and not has_blanks:
+            if self.separator != " ":
                 table = pyarrow.csv.read_csv(
                     pa.py_buffer(block.encode()),
                     pyarrow.csv.ReadOptions(column_names=places),
                     pyarrow.csv.ParseOptions(
-                        delimiter=self.separator, newlines_in_values='"' in block
+                        delimiter=self.separator,
+                        newlines_in_values='"' in block,
+                        ignore_empty_lines=False,
                     ),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
                 )
-                return pl.DataFrame(table).with_columns(fields=pl.lit(len(places), pl.UInt32))
+                cells = pl.DataFrame(table)
+                # pyarrow pads a blank line, so only an empty first cell can hide one.
+                if not ((cells["0"] == "").any() and _has_blank_line(block)):
+                    return cells.with_columns(fields=pl.lit(len(places), pl.UInt32))
         return None
 
     def _uneven(self, lines: Iterable[str], places: list[str]) -> Iterator[pl.DataFrame]:
@@ -385,6 +395,10 @@ class TextFile(Cells):
         while block := list(itertools.islice(arrays, max(_BLOCK_BYTES // 8000 // len(places), 1))):
             cells = pl.DataFrame({"cells": pa.concat_arrays(block)})
             yield cells.select(**columns, fields=pl.when(is_empty).then(0).otherwise(row.len()))
+
+
+def _has_blank_line(block: str) -> bool:
+    return block[0] in "\r\n" or any(ends in block for ends in ("\n\n", "\n\r", "\r\r"))
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -21,6 +21,11 @@ _NOTE = re.compile(
 )
 
 
+def is_mentioned(text: str) -> bool:
+    """One search of a file's raw text is far quicker than one of each cell."""
+    return bool(pl.Series([text]).str.contains('(?i)t"?o"?t"?a"?l').item())
+
+
 def named_total(cells: pl.DataFrame, places: list[str], known: Collection[str]) -> pl.DataFrame:
     """The `row` and `label` of each row with a total's name, and whether it has other `words`."""
     texts = [pl.col(place).str.strip_chars() for place in places]

@@ -23,6 +23,11 @@ class Parser(NamedTuple):
     is_plain: bool = False  # bare numbers or ISO dates, which any loader would have typed
 
     def __call__(self, text: pl.Series) -> pl.Series:
+        is_bare = self.is_plain and not (self.spelling.choice or self.spelling.needs_unit)
+        if is_bare and self.dtype in (pl.Int64, pl.Float64):
+            found = text.cast(self.dtype, strict=False)
+            if found.null_count() == text.null_count() and not found.is_nan().any():
+                return found
         values = present_values(text.alias(""))
         found = parse(values, self.spelling)
         if found.null_count() > values.null_count():

@@ -66,13 +66,13 @@ class Survey:
             self.rows += len(some)
 
     def _add(self, text: pl.Series) -> None:
-        is_numbers = are_plain_numbers(text)
-        is_sampled = len(self.sample) >= _SAMPLE
-        rows = (
-            text.is_not_null() if is_numbers and is_sampled else text.is_first_distinct()
-        ).arg_true()
+        is_varied = (
+            len(self.sample) >= _SAMPLE and text.head(FIRST_ROWS).n_unique() > FIRST_ROWS / 2
+        )
+        is_numbers = is_varied and are_plain_numbers(text)
+        rows = (text.is_not_null() if is_numbers else text.is_first_distinct()).arg_true()
         text = text[rows]
-        self.is_plain &= is_numbers or text.str.contains(ISO).all()
+        self.is_plain &= is_numbers or are_plain_numbers(text) or text.str.contains(ISO).all()
         values = present_values(text)
         rows, values = rows.filter(values.is_not_null()), values.drop_nulls()
         if values.is_empty():
