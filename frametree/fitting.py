@@ -8,6 +8,7 @@ from frametree.encode.roles import open_for_fit
 from frametree.explain.candidates import candidates
 from frametree.learn.build import build_model, common_levels, estimated_columns, split_columns
 from frametree.learn.plan import grow_and_prune
+from frametree.model.baseline import baselines_of, with_baselines
 from frametree.model.figures import routed
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.runtime.progress import Progress
@@ -43,9 +44,11 @@ def fit(data: Data, options: Options) -> Tree:
         by_leaves = routed(trainer.total, grown.router(encoding))
         named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
         levels = common_levels(grown, encoding, trainer.total)
+        baselines = baselines_of(grown, encoding, trainer.total)
     del trainer, by_leaves  # and with them the rows, before the node table takes its room
     named |= split_columns(grown, encoding)
-    return Tree(build_model(grown, named, tuning, levels, encoding, options).trimmed())
+    model = build_model(grown, named, tuning, levels, encoding, options).trimmed()
+    return Tree(with_baselines(model, baselines))
 
 
 def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:

@@ -14,6 +14,7 @@ from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
 from frametree.learn.build import build_model, common_levels, estimated_columns
 from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
+from frametree.model.baseline import baselines_of, with_baselines
 from frametree.model.grown import Grown
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
@@ -63,7 +64,8 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     )
     estimates = ["value", *built.leaves.table_columns]
     table = _with_empty_nodes(built.table, estimates, stand_in, len(header.classes))
-    return Model(table, header).trimmed()
+    baselines = baselines_of(grown, encoding, lambda measure, combine: measure(block))
+    return with_baselines(Model(table, header).trimmed(), baselines)
 
 
 def _tests(skeleton: Model, encoding: Encoding) -> Array:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,14 @@ class Tuning:
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.
     is_by_labels: bool = field(default=False, compare=False)
+
+
+class Baseline(NamedTuple):
+    """An input's rows in training."""
+
+    marks: tuple[tuple[Any, int], ...]  # a level and its rows, or a cut and the rows up to it
+    present: int
+    missing: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Header:
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
 
     settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
+    baselines: dict[str, Baseline] = field(compare=False, default_factory=dict)
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:
@@ -100,6 +109,9 @@ class Header:
         found["target"] = _column(found["target"], levels)
         found["columns"] = tuple(_column(column, levels) for column in found["columns"])
         found["tuning"] = Tuning(**_with_tuples(found["tuning"]), path=path)
+        found["baselines"] = {
+            n: Baseline(*_tuples(b)) for n, b in found.get("baselines", {}).items()
+        }
         header = cls(**found)
         if header.criterion not in CRITERIA[header.task]:
             raise ValueError(f"unknown criterion {header.criterion!r}")
