@@ -22,7 +22,7 @@ test-bounds: $(VENV)/.test
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict frametree
+	$(BIN)/mypy --strict frametree tests/typed_use.py
 
 bench: $(VENV)/.bench
 	$(BENCH) benchmarks/speed.py

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, Unpack
 
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit import editing, node_rows, own_options, pruning
+from frametree.edit import editing, node_rows, own_options, pruning, stability
 from frametree.explain import (
     drift,
     findings,
@@ -20,19 +20,24 @@ from frametree.explain import (
     rules,
     segments,
     shap,
+    watch,
 )
-from frametree.explain.plain import branch_text
+from frametree.explain.plain import branch_text, plain_rules
 from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
+from frametree.export.dialects import DialectName
 from frametree.model import compare, frames, labelled, predict, storage
+from frametree.model.baseline import with_baselines
 from frametree.model.model import Model
 from frametree.options import Name, Task
+from frametree.options.branch import BranchOptions
 from frametree.options.checks import check_choice, check_count
 from frametree.runtime import wording
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
-from frametree.sources.inputs import Data, located
+from frametree.sources.inputs import Data
 from frametree.sources.locations import PathLike, StorageOptions
+from frametree.sources.signatures import gives_frame, gives_series, reads
 
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
@@ -92,7 +97,8 @@ class Tree:
         """The weakest-link subtrees: `alpha`, `leaves`, `error`, and `cv_error` and `cv_se`."""
         return pruning.pruning_path(self._model)
 
-    def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+    @gives_series
+    def predict(self, data: Data) -> Any:
         """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
         LazyFrame with a `prediction` column added. A dict of single values gives a single value.
 
@@ -104,59 +110,56 @@ class Tree:
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict", data)
         model, compute = self._model, partial(predict.predictions, self._model)
-        return frames.answer(
-            located(data, storage_options), model.inputs(), compute, "series", model.categories
-        )
+        return frames.answer(data, model.inputs(), compute, "series", model.categories)
 
-    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+    @gives_series
+    def apply(self, data: Data) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
         if one_row.is_row(data):
             return one_row.answer(self._model, "apply", data)
         model = self._model
-        return frames.answer(
-            located(data, storage_options),
-            model.split_inputs,
-            partial(predict.leaves, model),
-            "series",
-        )
+        return frames.answer(data, model.split_inputs, partial(predict.leaves, model), "series")
 
-    def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+    @gives_frame
+    def predict_proba(self, data: Data) -> Any:
         """A frame of the kind that came in, with a column for each of `classes`."""
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict_proba", data)
         model = self._model
-        return frames.answer(
-            located(data, storage_options),
-            model.inputs(),
-            partial(predict.probabilities, model),
-            "frame",
-        )
+        return frames.answer(data, model.inputs(), partial(predict.probabilities, model), "frame")
 
-    def score(
-        self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
-    ) -> float:
+    @reads
+    def score(self, data: Data, metric: str | None = None) -> float:
         """R² or accuracy, unweighted, over the rows that have a target. With an exposure it is
         "d2", the share of the Poisson deviance explained.
 
         A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
         "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
-        return labelled.score(self._model, located(data, storage_options), metric)
+        return labelled.score(self._model, data, metric)
 
-    def expr(self, output: Literal["prediction", "leaf", "proba"] = "prediction") -> pl.Expr:
+    def expr(
+        self,
+        output: Literal["prediction", "leaf", "segment", "proba"] = "prediction",
+        *,
+        label: object = None,
+    ) -> pl.Expr:
         """The tree as a native polars expression, named as its `output`.
+
+        "segment" is the leaf's plain rule. "proba" is a struct, or the probability of `label`.
 
         >>> import frametree as ft
         >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 8.0, 8.0]})
         >>> table.lazy().select(ft.fit(table, "y").expr()).collect()["prediction"].to_list()
         [0.0, 0.0, 8.0, 8.0]
         """
-        return expression.expression(self._model, output)
+        return expression.expression(self._model, output, label, plain_rules)
 
     def where(self, node: int) -> pl.Expr:
         """True for exactly the rows that reach the node, and never null."""
         return expression.where(self._model, node)
 
+    @reads
     def prune(
         self,
         *,
@@ -165,7 +168,6 @@ class Tree:
         validation: Data = None,
         confidence: float | None = None,
         node: int | Sequence[int] | None = None,
-        storage_options: StorageOptions = None,
     ) -> "Tree":
         """A smaller tree, with no refit. Give one of:
 
@@ -178,7 +180,7 @@ class Tree:
         ways: list[tuple[Any, Any]] = [
             (pruning.by_alpha, alpha),
             (pruning.by_leaves, leaves),
-            (pruning.by_validation, located(validation, storage_options)),
+            (pruning.by_validation, validation),
             (pruning.by_confidence, confidence),
             (pruning.by_node, node),
         ]
@@ -188,15 +190,15 @@ class Tree:
                 "prune takes exactly one of alpha=, leaves=, validation=, confidence= and node=."
             )
         way, value = given[0]
-        return Tree(way(self._model, value))
+        return Tree(with_baselines(way(self._model, value), self._model.header.baselines))
 
-    def rows(self, data: Data, node: int, *, storage_options: StorageOptions = None) -> Any:
+    @gives_frame
+    def rows(self, data: Data, node: int) -> Any:
         """The rows that reach a node, in the kind of frame that came in; lazily for a path."""
-        return node_rows.rows_at(self._model, located(data, storage_options), node)
+        return node_rows.rows_at(self._model, data, node)
 
-    def competitors(
-        self, data: Data, node: int = 0, *, storage_options: StorageOptions = None
-    ) -> pl.DataFrame:
+    @reads
+    def competitors(self, data: Data, node: int = 0) -> pl.DataFrame:
         """Each feature's best split of a node, best first: `feature`, `split`, `gain`, `rows_left`.
 
         >>> import frametree as ft
@@ -204,19 +206,10 @@ class Tree:
         >>> ft.fit(table, "y", prune=None).competitors(table).select("feature", "gain").rows()
         [('a', 36.0), ('b', 12.0)]
         """
-        return editing.competitors(
-            self._model, located(data, storage_options), node, partial(branch_text, node=1)
-        )
+        return editing.competitors(self._model, data, node, partial(branch_text, node=1))
 
-    def split(
-        self,
-        data: Data,
-        node: int,
-        column: Name | None = None,
-        at: Any = None,
-        *,
-        storage_options: StorageOptions = None,
-    ) -> "Tree":
+    @reads
+    def split(self, data: Data, node: int, column: Name | None = None, at: Any = None) -> "Tree":
         """A new tree in which the node has this one split, with every figure taken from `data`.
 
         `at` is a cut, or the levels that go left. Without it the column's best split is made, and
@@ -227,20 +220,20 @@ class Tree:
         >>> ft.fit(table, "y", prune=None).split(table, 0, "x", at=3).predict(table).to_list()
         [2.0, 2.0, 2.0, 6.0]
         """
-        return Tree(editing.split(self._model, located(data, storage_options), node, column, at))
+        return Tree(editing.split(self._model, data, node, column, at))
 
-    def grow(
-        self, data: Data, node: int, *, storage_options: StorageOptions = None, **options: Any
-    ) -> "Tree":
+    @reads
+    def grow(self, data: Data, node: int, **options: Unpack[BranchOptions]) -> "Tree":
         """A new tree with the node's subtree fitted afresh, by the tree's options and these.
 
         Size limits count from that node, and None lifts one. Every figure is taken from `data`.
         """
-        return Tree(editing.grow(self._model, located(data, storage_options), node, options))
+        return Tree(editing.grow(self._model, data, node, dict(options)))
 
-    def refit(self, data: Data, *, storage_options: StorageOptions = None) -> "Tree":
+    @reads
+    def refit(self, data: Data) -> "Tree":
         """The same splits, with every count and estimate taken from `data`."""
-        return Tree(editing.refit(self._model, located(data, storage_options)))
+        return Tree(editing.refit(self._model, data))
 
     @property
     def inputs(self) -> list[str]:
@@ -267,48 +260,35 @@ class Tree:
         of a `class`, `label` or the focus, and a model tree its `equation` and ranges `held`."""
         return rules.rules(self._model, label)
 
-    def segments(
-        self, data: Data = None, label: object = None, *, storage_options: StorageOptions = None
-    ) -> pl.DataFrame:
+    @reads
+    def segments(self, data: Data = None, label: object = None) -> pl.DataFrame:
         """A row for each leaf, highest first, with its rule in plain words and what its rows show.
 
         The rows are those of training, or of `data`. Only held-out rows give honest intervals.
         """
-        return segments.segments(self._model, located(data, storage_options), label)
+        return segments.segments(self._model, data, label)
 
-    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+    @gives_series
+    def explain(self, data: Data) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
         if one_row.is_row(data):
-            return rules.explanation(self._model, self.apply(data))
+            return rules.explanation(self._model, one_row.answer(self._model, "apply", data))
         model = self._model
-        return frames.answer(
-            located(data, storage_options), model.split_inputs, rules.explainer(model), "series"
-        )
+        return frames.answer(data, model.split_inputs, rules.explainer(model), "series")
 
-    def shap(
-        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
-    ) -> Any:
+    @gives_frame
+    def shap(self, data: Data, label: object = None) -> Any:
         """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
 
         For classification they explain the probability of `label`. Of two classes, that can be
         left out if the fit named one, or one is True, 1 or yes. Of more, it is then the last.
         """
         model = self._model
-        return frames.answer(
-            located(data, storage_options),
-            model.split_inputs,
-            shap.Shap(model, label),
-            "frame alone",
-        )
+        return frames.answer(data, model.split_inputs, shap.Shap(model, label), "frame alone")
 
+    @reads
     def importance(
-        self,
-        data: Data = None,
-        *,
-        metric: str | None = None,
-        repeats: int = 5,
-        seed: int = 0,
-        storage_options: StorageOptions = None,
+        self, data: Data = None, *, metric: str | None = None, repeats: int = 5, seed: int = 0
     ) -> pl.DataFrame:
         """Each feature's share of the gain; or, given data, the loss added by shuffling it.
 
@@ -318,21 +298,35 @@ class Tree:
             raise FrametreeError("importance needs data to measure a metric on.")
         if data is None:
             return importance.by_gain(self._model)
-        return importance.by_permutation(
-            self._model, located(data, storage_options), repeats, seed, metric
-        )
+        return importance.by_permutation(self._model, data, repeats, seed, metric)
 
-    def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
+    @reads
+    def drift(self, data: Data) -> pl.DataFrame:
         """Each node's rows and error on new data beside those of training, with counts of
         unseen levels and newly missing values. The data need not have the target."""
-        return drift.drift(self._model, located(data, storage_options))
+        return drift.drift(self._model, data)
 
-    def check(self) -> pl.DataFrame:
-        """What deserves a look: `kind`, `column`, `value` and `message`. Empty if nothing does."""
-        return findings.as_frame(findings.of_the_fit(self._model))
+    @reads
+    def check(self, data: Data = None) -> pl.DataFrame:
+        """What deserves a look: `kind`, `column`, `value` and `message`. Empty if nothing does.
+
+        The findings are those of the fit; or, given data, the ways in which it is unlike training.
+        """
+        model = self._model
+        found = findings.of_the_fit(model) if data is None else watch.of_new_rows(model, data)
+        return findings.as_frame(found)
+
+    @reads
+    def stability(self, data: Data, repeats: int = 30, seed: int = 0) -> pl.DataFrame:
+        """Each split, searched for again on resamples: how often its column wins, the middle 90%
+        of its cuts, and the `runner_up`. Groups, ids, periods and copies are drawn whole."""
+        return stability.stability(self._model, data, repeats, seed, branch_text)
 
     def to_sql(
-        self, dialect: str = "duckdb", output: str = "prediction", label: object = None
+        self,
+        dialect: DialectName = "duckdb",
+        output: Literal["prediction", "leaf", "proba"] = "prediction",
+        label: object = None,
     ) -> str:
         """One SQL expression for "duckdb", "sqlite", "postgres", "mysql", "spark", "clickhouse",
         "bigquery" or "snowflake".
@@ -349,6 +343,7 @@ class Tree:
         """
         return python.to_python(self._model)
 
+    @reads
     def to_html(
         self,
         max_leaves: int = _DRAWN_LEAVES,
@@ -364,6 +359,7 @@ class Tree:
         check_count("max_leaves", max_leaves, 1)
         return html.to_html(self._model, max_leaves, data, label, node)
 
+    @reads
     def plot(
         self,
         kind: Literal["tree", "pruning", "importance", "fit", "gains", "split"] = "tree",

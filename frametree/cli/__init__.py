@@ -12,6 +12,7 @@ from frametree.runtime.wording import printable
 def main(arguments: Sequence[str] | None = None) -> int:
     given = make_parser().parse_args(arguments)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    given.status = 0
     try:
         given.run(given)
         sys.stdout.flush()
@@ -22,4 +23,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return int(given.status)

@@ -158,7 +158,11 @@ def show(given: Any) -> None:
         for leaf in tree.rules().iter_rows(named=True):
             stdout.write(f"[{leaf['node']}] {leaf['rule']} → {leaf.get('equation', leaf['value'])}")
     else:
-        ways = {"text": tree.to_text, "describe": tree.describe, "html": tree.to_html}
+        ways: dict[str, Any] = {
+            "text": tree.to_text,
+            "describe": tree.describe,
+            "html": tree.to_html,
+        }
         stdout.write(ways[given.format]())
 
 
@@ -194,6 +198,17 @@ def segments(given: Any) -> None:
         texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
         safe = texts.map_elements(spreadsheet_text, pl.String)
         stdout.write(found.with_columns(safe).write_csv(), end="")
+
+
+def check(given: Any) -> None:
+    """Print how the data is unlike training, or with no data the fit's findings. Exit 3 if any."""
+    found = _tree(given).check(_data(given) if given.data else None)
+    given.status = 3 if found.height else 0  # set first, so that a closed pipe cannot hide it
+    if given.format == "json":
+        stdout.write_json(found)
+    else:
+        for kind, message in found.select("kind", "message").iter_rows():
+            stdout.write(f"{kind}: {message}")
 
 
 def compile_(given: Any) -> None:

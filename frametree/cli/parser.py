@@ -30,7 +30,7 @@ def make_parser() -> argparse.ArgumentParser:
                 about = "files, globs, folders or URLs, or - for stdin"
                 data = added.add_argument(name, metavar="DATA", nargs="+", help=about)
                 # Not nargs="*", which would refuse data that comes after an option.
-                data.required = run is not commands.segments
+                data.required = run not in (commands.segments, commands.check)
             else:
                 added.add_argument(name, metavar="MODEL", help="a saved tree")
         if positionals:
@@ -68,7 +68,9 @@ def make_parser() -> argparse.ArgumentParser:
     segments = command(commands.segments, "model", "data")
     segments.add_argument("--label", help="the class whose rate is shown")
     segments.add_argument("--format", choices=("csv", "json"), default="csv")
-    for reader in (fit, predict, score, segments):
+    check = command(commands.check, "model", "data")
+    check.add_argument("--format", choices=("text", "json"), default="text")
+    for reader in (fit, predict, score, segments, check):
         text = reader.add_argument_group("text files")
         text.add_argument(
             "--separator",

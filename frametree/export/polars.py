@@ -1,6 +1,7 @@
 """A tree as a native polars expression."""
 
 import itertools
+from collections.abc import Callable
 
 import polars as pl
 
@@ -32,8 +33,13 @@ def where(model: Model, node: int) -> pl.Expr:
     return printer.evaluate(conditions[0]).alias(f"node_{node}")
 
 
-def expression(model: Model, output: str) -> pl.Expr:
-    check_choice("output", output, ("prediction", "leaf", "proba"))
+def expression(
+    model: Model, output: str, label: object, word: Callable[[Model, range], list[str]]
+) -> pl.Expr:
+    """`word` gives the rules of some nodes."""
+    check_choice("output", output, ("prediction", "leaf", "segment", "proba"))
+    if label is not None and output != "proba":
+        raise FrametreeError('label= names the class whose probability expr("proba") gives.')
     if (depth := int(model.shape.depth.max())) > MAX_DEPTH:
         raise FrametreeError(
             f"This tree has depth {depth:,}, and the limit for expr() is {MAX_DEPTH}. "
@@ -42,7 +48,12 @@ def expression(model: Model, output: str) -> pl.Expr:
     printer = Printer(model)
     is_small = model.n_leaves <= MAX_NESTED_LEAVES
     stages = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
-    if output == "proba":
+    if label is not None:
+        place = model.kind.meant(label, "expr")
+        stages.append(printer.print(model.leaves.output_formulas(model.shape)[place]))
+    elif output == "segment":
+        stages.append(printer.print(form.ByLeaf(pl.Series(word(model, range(model.table.height))))))
+    elif output == "proba":
         shares = zip(
             model.kind.class_names(), model.leaves.output_formulas(model.shape), strict=True
         )

@@ -21,6 +21,7 @@ from frametree.runtime.errors import FrametreeError, unknown
 Name = str | int
 Names = Name | Iterable[Name] | pl.Expr
 Task = Literal["regression", "classification"]
+CriterionName = Literal["squared_error", "absolute_error", "poisson", "gini", "entropy"]
 
 CRITERIA: dict[Task, tuple[str, ...]] = {
     "regression": ("squared_error", "absolute_error", "poisson"),
@@ -125,7 +126,9 @@ class Options:
     extrapolate: bool = _option(
         False, "let equations leave their range", checks.check_switch, "switch", **_REGRESSOR
     )
-    criterion: str | None = _choice(None, *CRITERIA["regression"], *CRITERIA["classification"])
+    criterion: CriterionName | None = _choice(
+        None, *CRITERIA["regression"], *CRITERIA["classification"]
+    )
     max_depth: int | None = _count(None, "the root has depth 0", 0)
     max_leaf_nodes: int | None = _count(None, "grow best-first to this many leaves", 1)
     min_samples_leaf: float | None = _option(

@@ -81,6 +81,7 @@ class Target(ABC):
     title: ClassVar[str]
     metrics: ClassVar[dict[str, Metric]]
     is_judged_as_grown: ClassVar = True  # whether held-out loss and training error are alike
+    compares_losses: ClassVar = True  # whether the loss on new rows is on the scale of training's
     # The share that one column may explain without remark. Numbers often have a close relative.
     leak_share: ClassVar = 0.98
     figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that it adds to the node table

@@ -6,6 +6,7 @@ import traceback
 import deltalake
 import pyarrow.fs
 import pytest
+from matplotlib.figure import Figure
 from moto.server import ThreadedMotoServer
 from tables import penguins
 
@@ -57,6 +58,16 @@ def test_fit_save_load_and_predict(url, options):
         .equals(tree.predict(FRAME))
     )
     assert SECRET not in str(loaded.to_arrow().schema.metadata)
+
+
+def test_every_way_of_passing_data_takes_the_options(options):
+    url, tree = "s3://bucket/parquet", ft.fit(FRAME, "species")
+    assert tree.to_html(data=url, storage_options=options) == tree.to_html(data=FRAME)
+    assert tree.prune(validation=url, storage_options=options) == tree.prune(validation=FRAME)
+    assert tree.segments(storage_options=options).equals(tree.segments())
+    assert tree.check(url, storage_options=options).is_empty()
+    drawn = tree.plot("gains", url, label="Adelie", ax=Figure().subplots(), storage_options=options)
+    assert len(drawn.lines) > len(tree.plot("gains", label="Adelie", ax=Figure().subplots()).lines)
 
 
 def test_a_delta_table_with_the_option_names_of_polars(options):

@@ -1,5 +1,7 @@
 """How each database reads a column and writes a constant."""
 
+from typing import Literal
+
 from frametree.export.dialects.bigquery import BigQuery
 from frametree.export.dialects.clickhouse import ClickHouse
 from frametree.export.dialects.duckdb import DuckDB
@@ -10,8 +12,12 @@ from frametree.export.dialects.spark import Spark
 from frametree.export.dialects.sqlite import SQLite
 from frametree.export.dialects.standard import Dialect
 
-__all__ = ["DIALECTS", "Dialect"]
+__all__ = ["DIALECTS", "Dialect", "DialectName"]
 
+DialectName = Literal[
+    "duckdb", "sqlite", "postgres", "postgresql", "mysql", "mariadb", "spark", "databricks",
+    "clickhouse", "bigquery", "snowflake",
+]  # fmt: skip
 DIALECTS: dict[str, type[Dialect]] = {
     "duckdb": DuckDB,
     "sqlite": SQLite,

@@ -1,0 +1,100 @@
+"""Search each node again on resamples, to show which splits other rows would have changed."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from frametree.edit.hand_split import one_feature, stump
+from frametree.edit.sample import Encoded, Sample, read_sample
+from frametree.encode.folds import row_hashes, value_hashes
+from frametree.features.feature import Feature
+from frametree.features.keys import MISSING, integer_keys
+from frametree.model.cuts import float_thresholds, whole_thresholds
+from frametree.model.grown import Grown
+from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
+from frametree.model.walk import TEST
+from frametree.options.checks import check_count
+from frametree.runtime.compiled import Array
+from frametree.sources.inputs import Data
+from frametree.sources.source import Source
+from frametree.sources.text_columns import for_a_fit
+
+_PERIODS = 20  # the folds' five would give too few different resamples
+_SCHEMA = {"node": pl.Int64, "split": pl.String, "same_column": pl.Float64}
+_SCHEMA |= {"cut_low": pl.Float64, "cut_high": pl.Float64, "runner_up": pl.String}
+
+
+def stability(
+    model: Model, data: Data, repeats: int, seed: int, word: Callable[[Model, int], str]
+) -> pl.DataFrame:
+    """`word` gives the branch that leads to a node."""
+    check_count("repeats", repeats, 1)
+    check_count("seed", seed, 0)
+    options = model.header.options
+    named = [("groups", name) for name in (options["groups"], options["folds"])]
+    units = model.header.tuning.units or [unit for unit in named if isinstance(unit[1], str)]
+    sample = read_sample(model, data, tuple(n for _, n in units if n and n not in model.columns))
+    whole = sample.whole(calendar=any(model.columns[name].part for name in model.split_features))
+    members = [_members(kind, name, sample, whole) for kind, name in units]
+    rng, times = np.random.default_rng(seed), np.ones((repeats, len(whole.block)), np.uint16)
+    for unit in members or [np.arange(len(whole.block))]:  # crossed units multiply
+        size = unit.max() + 1
+        for drawn in times:
+            drawn *= np.bincount(rng.integers(size, size=size), None, size).astype(np.uint16)[unit]
+    leaf, found = leaf_ids(model, sample.frame), []
+    names = [column.name for column in whole.encoding.features]
+    for node in np.flatnonzero(~model.shape.is_leaf).tolist():
+        rows = np.flatnonzero((node <= leaf) & (leaf < model.shape.subtree_end(node)))
+        own = names.index(model.table["feature"][node])
+        figures = _of_node(whole, rows, times[:, rows], own) if len(rows) else [None] * 4
+        found.append((node, word(model, node + 1), *figures))
+    return pl.DataFrame(found, _SCHEMA, orient="row")
+
+
+def _members(kind: str, name: str, sample: Sample, whole: Encoded) -> Array:
+    """Each row's unit, counted from 0. A row with a gap there is a unit by itself."""
+    if kind == "copies":
+        keys = row_hashes(whole.block.keys, len(whole.block)).view(np.int64)
+    elif kind == "periods":
+        moments = for_a_fit(Source("polars", sample.source.frame), [name]).collect([name])[name]
+        days = moments.dt.date()
+        moments = days if days.n_unique() >= _PERIODS else moments
+        keys = integer_keys(_PERIODS * (moments.rank("min").cast(pl.Int64) - 1) // len(moments))
+    else:
+        keys = value_hashes(Feature(name, "number"), sample.frame.get_column(name))
+    keys = np.where(keys == MISSING, -1 - np.arange(len(keys)), keys)
+    return np.asarray(np.unique(keys, return_inverse=True)[1])
+
+
+def _of_node(whole: Encoded, rows: Array, times: Array, own: int) -> list[float | str | None]:
+    features, winners, cuts = whole.encoding.features, Counter[int | None](), []
+    for resample in filter(len, (np.repeat(rows, drawn) for drawn in times)):
+        some = whole._replace(block=whole.block.take(resample))
+        winners[winner := _column(grown := stump(some))] += 1
+        if winner is not None and not features[own].has_levels:
+            grown = grown if winner == own else stump(one_feature(some, own))
+            cuts += [grown.tests[grown.nodes["first_test"][0]]] if len(grown.nodes) > 1 else []
+    tests = np.array(cuts, TEST)
+    if whole.encoding.has_float_keys[own]:
+        found = float_thresholds(tests["cut"], tests["above"])
+    else:
+        found = whole_thresholds(own, tests["cut"], tests["above"], whole.encoding)[0]
+    finite = found[np.isfinite(found)].tolist()
+    span = np.quantile(finite, [0.05, 0.95], method="inverted_cdf") if finite else [None, None]
+    rivals: list[int | None] = [
+        index for index, _ in winners.most_common() if index not in (own, None)
+    ]
+    if not rivals and len(features) > 1:
+        block = whole.block.take(rows)
+        block.keys[own] = MISSING
+        rivals = [_column(stump(whole._replace(block=block)))]
+    runner_up = features[rivals[0]].name if rivals and rivals[0] is not None else None
+    return [winners[own] / len(times), *span, runner_up]
+
+
+def _column(grown: Grown) -> int | None:
+    nodes = grown.nodes
+    return int(grown.tests["column"][nodes["first_test"][0]]) if len(nodes) > 1 else None
