@@ -60,7 +60,7 @@ def by_permutation(
             return score * (1 if metric.is_loss else -1)
         return float(np.average(np.concatenate(found), weights=block.weight))
 
-    whole = loss(None, leaf, leaf)
+    whole = loss(None, model.shape.parent.clip(0)[leaf], leaf)
     with Workers(None if len(block) > _ROWS_PER_RUN else 1) as workers:
         for column in model.inputs():
             shuffled = partial(loss, column.source, _first_to_ask(model, column.source)[leaf])
@@ -70,13 +70,13 @@ def by_permutation(
 
 
 def _first_to_ask(model: Model, source: str) -> Array:
-    """By node, the highest above it that tests the column, or else itself."""
+    """By node, the highest above it that tests the column, or else its parent."""
     names = [name for name in model.split_features if model.columns[name].source == source]
     nodes = np.arange(model.table.height)
     asks = np.isin(nodes, model.tests.filter(pl.col("feature").is_in(names))["node"].to_numpy())
     asked = model.shape.sum_down(asks)
     highest = model.shape.sum_down(nodes * (asks & (asked == 1)))
-    return np.where(asked > 0, highest, nodes).astype(np.int32)
+    return np.where(asked > 0, highest, model.shape.parent.clip(0)).astype(np.int32)
 
 
 def _ranked(model: Model, found: dict[str, float]) -> pl.DataFrame:

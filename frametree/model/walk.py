@@ -28,7 +28,8 @@ TEST = np.dtype(
     ],
     align=True,
 )
-# The first test is repeated here, so that the usual step reads one record.
+# The first test is repeated here, so that the usual step reads one record. Unless the test is
+# plain, `cut` holds its mask of levels.
 STEP = np.dtype(
     [
         ("cut", "i8"),
@@ -50,7 +51,7 @@ class Router(NamedTuple):
     depth: int
 
     def leaves(self, keys: Array, start: Array | None = None) -> Array:
-        """`start` gives a node that each row is known to reach, which spares the steps above."""
+        """`start` gives a split that each row is known to reach, which spares the steps above."""
         rows = keys.shape[1]
         is_long_walk = rows * self.depth > _BISECTION_STEPS * (rows + len(self.steps))
         if is_long_walk and (found := self._bisected(keys)) is not None:
@@ -92,7 +93,18 @@ def make_router(shape: Shape, splits: Any, tests: Array, levels: Array) -> Route
         first = np.where(right > 0, steps["first_test"], 0)
         steps["cut"], steps["column"] = tests["cut"][first], tests["column"][first]
         steps["plain"] = tests["n_levels"][first] == ORDERED
+        listing = np.flatnonzero(~steps["plain"] & (right > 0))
+        steps["cut"][listing] = _masks(tests[first[listing]], levels)
     return Router(steps, tests, levels, int(shape.depth.max()))
+
+
+def _masks(tests: Array, levels: Array) -> Array:
+    """Bit k + 1 says whether level k goes left. It is 0 for a test with levels beyond the bits."""
+    sums = np.zeros((2, len(levels) + 1), np.int64)
+    sums[:, 1:] = np.cumsum([1 << (levels.clip(0, 61).astype(np.int64) + 1), levels > 61], axis=1)
+    first = tests["first_level"]
+    bits, beyond = sums[:, first + tests["n_levels"]] - sums[:, first]
+    return np.where(beyond, 0, np.where(tests["passes_left"], bits, ~bits))
 
 
 @inline
@@ -132,12 +144,11 @@ def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
 @kernel_taking(lambda router, keys, leaf, _: 4 * len(leaf) * router.depth)
 def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
     # Many rows take one step each in turn, so that their loads overlap and no branch is guessed.
-    steps, tests, levels = router.steps, router.tests, router.levels
+    steps = router.steps
     for start in range(0, len(leaf), len(moving)):
-        count = 0
-        for first in range(start, min(start + len(moving), len(leaf))):
-            moving[unsigned(count)] = first
-            count += steps[unsigned(leaf[unsigned(first)])]["right"] > 0
+        count = min(len(moving), len(leaf) - start)
+        for slot in range(count):
+            moving[slot] = start + slot
         while count:
             kept = 0
             for slot in range(count):
@@ -146,10 +157,11 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
                 step = steps[unsigned(node)]
                 key = keys[np.uint32(step["column"]), row]
                 left = key <= step["cut"]
-                if key == MISSING:
-                    left = goes_left(router, node, keys, signed(row))
-                elif not step["plain"]:
-                    left = side_by_test(tests[step["first_test"]], levels, key) == LEFT
+                if key == MISSING or not step["plain"]:
+                    if key != MISSING and step["cut"]:
+                        left = (step["cut"] >> (min(key, 62) + 1)) & 1 == 1
+                    else:
+                        left = goes_left(router, node, keys, signed(row))
                 node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
                 leaf[row] = node
                 moving[unsigned(kept)] = row

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from tables import textbook
 
 from frametree.text.short import Remembered
 
@@ -31,3 +32,15 @@ def test_remembered_answers_are_the_function_s_own(distinct):
         for some in (texts[7:], pl.concat([texts[7:99], texts[99:]], rechunk=False)):
             assert (remembered(some) == drawn[7:] - 1).all()
     assert (asked[-1] == {"thirteen bytes", "thirteen byteZ"}) == (distinct == 10)
+
+
+@pytest.mark.parametrize("levels", [3, 62, 63, 64, 200])
+def test_many_rows_of_levels_go_where_the_expression_sends_them(levels):
+    rng = np.random.default_rng(levels)
+    names = pl.Series([f"level {i}x" for i in range(levels)] + ["new", " LEVEL 1X", None])
+    table = pl.DataFrame({"c": names[:levels], "y": rng.normal(size=levels)})
+    tree, new = (
+        textbook(table, max_depth=4),
+        pl.DataFrame({"c": names[rng.integers(levels + 3, size=70_000)]}),
+    )
+    assert tree.apply(new).equals(new.select(tree.expr("leaf")).to_series())
