@@ -74,10 +74,12 @@ def _sampled(features: list[int], block: Block) -> Array:
 
 
 def _rows_of_least(hashes: Array) -> Array:
-    first = pl.Series(hashes).arg_unique().to_numpy()
-    return np.asarray(first[hashes[first].argpartition(min(_SAMPLE_ROWS, len(first)) - 1)])[
-        :_SAMPLE_ROWS
-    ]
+    # Unless rows repeat a lot, the least are all in the lowest sixteenth of the range.
+    low = np.flatnonzero(hashes < -7 * 2**60)
+    first = low[pl.Series(hashes[low]).arg_unique().to_numpy()]
+    if len(first) < _SAMPLE_ROWS:
+        first = pl.Series(hashes).arg_unique().to_numpy()
+    return np.asarray(first[hashes[first].argsort()[:_SAMPLE_ROWS]])
 
 
 def _least(first: Array, second: Array) -> Array:
