@@ -184,3 +184,7 @@ def test_the_command_exits_with_3_on_a_finding(tmp_path, monkeypatch, capsys):
     assert main(["check", "model.parquet", "gaps.parquet", "--format", "json"]) == 3
     assert json.loads(capsys.readouterr().out) == usual().check("gaps.parquet").to_dicts()
     assert main(["check", "model.parquet", str(ROOT / "examples/customers.csv")]) == 1
+
+
+def test_a_streamed_fit_has_the_same_summary():
+    assert baselines(usual(max_depth=3, memory_limit="60kB")) == baselines(usual(max_depth=3))
