@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,6 +35,14 @@ class Tuning:
     is_by_labels: bool = field(default=False, compare=False)
 
 
+class Baseline(NamedTuple):
+    """An input's rows in training."""
+
+    marks: tuple[tuple[Any, int], ...]  # a level and its rows, or a cut and the rows up to it
+    present: int
+    missing: int
+
+
 @dataclass(frozen=True)
 class Header:
     task: Task
@@ -63,6 +71,7 @@ class Header:
 
     flags: tuple[Flag, ...] = ()  # by regressor, for a scorecard
     settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
+    baselines: dict[str, Baseline] = field(compare=False, default_factory=dict)
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:
@@ -104,6 +113,9 @@ class Header:
         found["target"] = _column(found["target"], levels)
         found["columns"] = tuple(_column(column, levels) for column in found["columns"])
         found["tuning"] = Tuning(**_with_tuples(found["tuning"]), path=path)
+        found["baselines"] = {
+            n: Baseline(*_tuples(b)) for n, b in found.get("baselines", {}).items()
+        }
         header = cls(**found)
         if header.criterion not in CRITERIA[header.task]:
             raise ValueError(f"unknown criterion {header.criterion!r}")

@@ -28,7 +28,8 @@ TEST = np.dtype(
     ],
     align=True,
 )
-# The first test is repeated here, so that the usual step reads one record.
+# The first test is repeated here, so that the usual step reads one record. Unless the test is
+# plain, `cut` holds its mask of levels.
 STEP = np.dtype(
     [
         ("cut", "i8"),
@@ -49,12 +50,13 @@ class Router(NamedTuple):
     levels: Array  # each test's are sorted
     depth: int
 
-    def leaves(self, keys: Array) -> Array:
+    def leaves(self, keys: Array, start: Array | None = None) -> Array:
+        """`start` gives a split that each row is known to reach, which spares the steps above."""
         rows = keys.shape[1]
         is_long_walk = rows * self.depth > _BISECTION_STEPS * (rows + len(self.steps))
         if is_long_walk and (found := self._bisected(keys)) is not None:
             return found
-        return self._walked(keys)
+        return self._walked(keys, start)
 
     def _bisected(self, keys: Array) -> Array | None:
         """A tree that only cuts one column is a row of intervals, however deep it is.
@@ -73,8 +75,8 @@ class Router(NamedTuple):
         leaf[is_missing] = self._walked(keys[:, is_missing])
         return np.asarray(leaf)
 
-    def _walked(self, keys: Array) -> Array:
-        leaf = np.zeros(keys.shape[1], np.int32)
+    def _walked(self, keys: Array, start: Array | None = None) -> Array:
+        leaf = np.zeros(keys.shape[1], np.int32) if start is None else start.astype(np.int32)
         if len(self.steps) > 1:
             _walk(self, np.ascontiguousarray(keys), leaf, np.empty(_ROWS_IN_FLIGHT, np.int64))
         return leaf
@@ -91,7 +93,18 @@ def make_router(shape: Shape, splits: Any, tests: Array, levels: Array) -> Route
         first = np.where(right > 0, steps["first_test"], 0)
         steps["cut"], steps["column"] = tests["cut"][first], tests["column"][first]
         steps["plain"] = tests["n_levels"][first] == ORDERED
+        listing = np.flatnonzero(~steps["plain"] & (right > 0))
+        steps["cut"][listing] = _masks(tests[first[listing]], levels)
     return Router(steps, tests, levels, int(shape.depth.max()))
+
+
+def _masks(tests: Array, levels: Array) -> Array:
+    """Bit k + 1 says whether level k goes left. It is 0 for a test with levels beyond the bits."""
+    sums = np.zeros((2, len(levels) + 1), np.int64)
+    sums[:, 1:] = np.cumsum([1 << (levels.clip(0, 61).astype(np.int64) + 1), levels > 61], axis=1)
+    first = tests["first_level"]
+    bits, beyond = sums[:, first + tests["n_levels"]] - sums[:, first]
+    return np.where(beyond, 0, np.where(tests["passes_left"], bits, ~bits))
 
 
 @inline
@@ -145,7 +158,10 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
                 key = keys[np.uint32(step["column"]), row]
                 left = key <= step["cut"]
                 if key == MISSING or not step["plain"]:
-                    left = goes_left(router, node, keys, signed(row))
+                    if key != MISSING and step["cut"]:
+                        left = (step["cut"] >> (min(key, 62) + 1)) & 1 == 1
+                    else:
+                        left = goes_left(router, node, keys, signed(row))
                 node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
                 leaf[row] = node
                 moving[unsigned(kept)] = row
