@@ -3,7 +3,7 @@
 Rows flow from left to right in ribbons as wide as their share, into a table of the leaves.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ PALETTE = ("#3f8ed0", "#e8913a", "#3fae84", "#c96ab1", "#d6b92e", "#8778dc", "#d
 OTHER = "#8f959c"
 SCALE = ("#3f8ed0", "#a9adb3", "#e8763a")
 _MOST_DEPTH = 7
-_TRUNK, _THINNEST, _LINE, _BEND, _BAR, _GAP = 34, 1.2, 14, 34, 96, 18
+_TRUNK, _THINNEST, _LINE, _BEND, _BAR, _GAP, _FAN, _INDENT = 34, 1.2, 14, 34, 96, 18, 20, 14
 
 
 class Ribbon(NamedTuple):
@@ -58,10 +58,12 @@ class Label(NamedTuple):
 class Drawing:
     width: float = 0
     height: float = 0
+    table_x: float = 0  # where the branches end
     ribbons: list[Ribbon] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     rule: str = ""  # of the first node, if that is not the root
     notes: list[str] = field(default_factory=list)
+    indented: "Drawing | None" = None  # the same nodes, for a narrow page
 
     def bar(
         self, x: float, y: float, width: float, height: float, colour: str, opacity: float = 1
@@ -90,7 +92,8 @@ def draw(
     model: Model, max_leaves: int, data: Data = None, label: object = None, node: int = 0
 ) -> Drawing:
     model.check_node(node)
-    return _Painter(model, max_leaves, data, label, int(node)).paint()
+    painter = _Painter(model, max_leaves, data, label, int(node))
+    return replace(painter.paint(), indented=painter.indented())
 
 
 class _Painter:
@@ -108,6 +111,10 @@ class _Painter:
         self._thickness = np.maximum(_TRUNK * self._rows / (self._rows[root] or 1), _THINNEST)
         self._colours = class_colours(model)
         self._lines = {node: model.leaves.picture_lines(node, label) for node in self._ends}
+        self._folded = [node for node in self._ends if not shape.is_leaf[node]]
+        for node in self._folded:
+            plain = [(line, False) for line, _ in self._lines[node]]
+            self._lines[node] = [(f"+ {self._below[node]:,} leaves", True), *plain]
         self._y: dict[int, float] = {}
         self._x = {root: 14.0 if self._rated is None else 54.0}  # where each node's ribbon ends
 
@@ -119,11 +126,40 @@ class _Painter:
             if self._open[node]:
                 self._branch(node)
                 self._rate(node)
-        self._table(max(self._x.values()) + 6)
+        for node in self._folded:
+            self._fan(node)
+        self._drawing.table_x = max(self._x.values()) + 6 + _FAN * bool(self._folded)
+        self._table(self._drawing.table_x)
         self._drawing.notes = top_note(model, root, self._open)
         if root:
             self._drawing.rule = printable(f"Node {root}: {plain_rules(model, [root])[0]}")
         return self._drawing
+
+    def indented(self) -> Drawing:
+        """A line for each node, as in an outline."""
+        shape, y = self._model.shape, 2.0 * _LINE
+        self._drawing = drawing = Drawing()
+        self._thickness = np.maximum(self._thickness / 2, 2)
+        for node in self._nodes:
+            half = max(_LINE * len(self._lines.get(node, ())) / 2 + 3, 10)
+            self._y[node], y = y + half, y + 2 * half
+            x = _INDENT * int(shape.depth[node] - shape.depth[self._root])
+            text, tip = f"node {node}" if node else "all rows", ""
+            if node != self._root:
+                words, top = caption(self._model, node), self._y[int(shape.parent[node])] + 9
+                text = f"{shorten(words.name, 12)} {words.condition}"
+                tip = printable(words.full) * (words.full != text)
+                drawing.bar(x - 9, (top + self._y[node]) / 2, 1, self._y[node] - top, OTHER, 0.5)
+                drawing.bar(x - 8, self._y[node], 8, 1, OTHER, 0.5)
+            if self._open[node] and self._rated is not None:
+                text += f": {percent_text(self._training.mean[node])}"
+            self._x[node] = x + 10
+            self._flow(node, x, self._y[node] - self._thickness[node] / 2, x)
+            drawing.labels.append(Label(x + _INDENT, self._y[node] + 4, text, tip=tip))
+            self._x[node] = x + _INDENT + FONT * width_of(text) + 4
+        drawing.height, drawing.table_x = y + 4, max(self._x.values()) + 2
+        self._table(drawing.table_x, has_gauge=False)
+        return drawing
 
     def _children(self, node: int) -> tuple[int, int]:
         return node + 1, int(self._model.shape.right[node])
@@ -155,6 +191,14 @@ class _Painter:
                 Label(x + _BEND + 2, baseline - _LINE, name, muted=True, tip=tip),
                 Label(x + _BEND + 2, baseline, words.condition, bold=True, tip=tip),
             ]
+
+    def _fan(self, node: int) -> None:
+        """A folded branch frays out, where a leaf ends square."""
+        x, third = self._x[node], self._thickness[node] / 3
+        for way in (-1, 0, 1):
+            top, end = self._y[node] + (way - 0.5) * third, x + _FAN
+            ribbon = Ribbon(x, top, end, end, top + 7 * way, max(third, 1.5), OTHER, 0.7)
+            self._drawing.ribbons.append(ribbon)
 
     def _rate(self, node: int) -> None:
         """Under the end of a node's ribbon. A leaf's is in the table."""
@@ -189,12 +233,12 @@ class _Painter:
             self._drawing.ribbons.append(ribbon)
             top, end_top = top + thickness, end_top + thickness
 
-    def _table(self, left: float) -> None:
+    def _table(self, left: float, has_gauge: bool = True) -> None:
         drawing, leaves = self._drawing, self._model.leaves
         title = shorten(self._model.header.target.name, 14)
         texts = [title, *(line for lines in self._lines.values() for line, _ in lines)]
         bar = left + 8 + FONT * max(map(width_of, texts)) + _GAP
-        edges, edge = [], bar + _BAR
+        edges, edge = [], bar + (_BAR if has_gauge else -_GAP)
         for heading, cell in self._columns.items():
             edge += _GAP / 2 + FONT * max(map(width_of, [heading, *map(cell, self._ends)]))
             edges.append(edge)
@@ -202,7 +246,7 @@ class _Painter:
         note = edge + _GAP
         drawing.labels += [
             Label(left + 8, _LINE, title, muted=True),
-            Label(bar, _LINE, leaves.gauge_title(), muted=True),
+            Label(bar, _LINE, leaves.gauge_title() * has_gauge, muted=True),
             Label(note, _LINE, "node", muted=True),
         ]
         drawing.bar(left + 8, _LINE + 7, note + 32 - left - 8, 1, OTHER, 0.5)
@@ -213,8 +257,9 @@ class _Painter:
                 baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
                 tip = printable(leaves.text(node, PICTURE_DIGITS))
                 drawing.labels.append(Label(left + 8, baseline, line, bold=is_bold, tip=tip))
-            self._gauge(node, bar, y)
-            text = f"{node}" + (f" ({self._below[node]:,} leaves)" if self._below[node] > 1 else "")
+            if has_gauge:
+                self._gauge(node, bar, y)
+            text = str(node)
             for edge, cell in zip(edges, self._columns.values(), strict=True):
                 drawing.labels.append(Label(edge, y + 4, cell(node), ends_at_x=True))
             drawing.labels.append(Label(note, y + 4, text, muted=True))

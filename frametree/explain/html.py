@@ -15,13 +15,22 @@ from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
+_LEAST_SCALE, _NARROW_PAGE = 0.8, 600
+
+
+class Html(str):
+    """A string that a notebook shows as a page."""
+
+    def _repr_html_(self) -> str:
+        return str(self)
 
 
 def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int) -> str:
     drawing = draw(model, max_leaves, data, label, node)
-    picture = _svg(drawing, printable(headline(model)))
+    picture = _picture(drawing, printable(headline(model)))
     notes = ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
-    notes = drawing.notes + prediction_note(model) + notes
+    opening = ["to_html(node=) opens a branch marked +."] * bool(drawing.notes)
+    notes = drawing.notes + opening + prediction_note(model) + notes
     rule = f"<div><b>{escape(drawing.rule)}</b></div>" if drawing.rule else ""
     checks = "".join(
         f"<div><b>Check:</b> {escape(printable(f.message))}</div>" for f in of_the_fit(model)
@@ -33,12 +42,12 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
             else "the heavier branch"
         )
         notes.append(f"Unless marked, missing values follow {by}.")
-    return (
+    return Html(
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
         f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}{_legend(model)}'
-        f'<div style="overflow-x:auto;margin:6px 0">{picture}</div>'
+        f"{picture}"
         f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{checks}</div>'
     )
 
@@ -52,13 +61,44 @@ def _legend(model: Model) -> str:
     return f"<div>{text}</div>" if (text := "".join(keys)) else ""
 
 
-def _svg(drawing: Drawing, description: str) -> str:
-    width, height = round(drawing.width), round(drawing.height)
+def _picture(drawing: Drawing, description: str) -> str:
+    """It shrinks a little to fit the page, and past that gives way to the indented one."""
+    layouts, least = _layout(drawing), round(_LEAST_SCALE * drawing.width)
+    if drawing.indented and least > _NARROW_PAGE:
+        # A style attribute can hold no query, but a height below zero counts as none.
+        wide, narrow = f"100cqw - {least}px", f"{least + 0.01}px - 100cqw"
+        layouts = (
+            f'<div style="overflow:hidden;max-height:calc(({wide})*1e7)">{layouts}</div>'
+            f'<div style="overflow:hidden;max-height:0;max-height:calc(({narrow})*1e7)">'
+            f"{_layout(drawing.indented)}</div>"
+        )
     return (
-        f'<svg role="img" aria-label="{escape(description)}" viewBox="0 0 {width} {height}" '
-        f'width="{width}" height="{height}" font-size="{FONT}" fill="currentColor" '
-        f'style="max-width:100%;min-width:{round(0.75 * width)}px;height:auto;display:block">'
-        f"{''.join(map(_ribbon, drawing.ribbons))}{''.join(map(_label, drawing.labels))}</svg>"
+        f'<div role="img" aria-label="{escape(description)}" '
+        f'style="container-type:inline-size;margin:6px 0">{layouts}</div>'
+    )
+
+
+def _layout(drawing: Drawing) -> str:
+    """If it is still too wide, the branches scroll and the table stays."""
+    edge = drawing.table_x
+    branches, table = _svg(drawing, 0, edge), _svg(drawing, edge, drawing.width)
+    return (
+        '<div style="display:flex;overflow-x:auto">'
+        f'<div style="overflow-x:auto;min-width:min(15%,{edge:.0f}px)">{branches}</div>'
+        f'<div style="flex:none">{table}</div></div>'
+    )
+
+
+def _svg(drawing: Drawing, left: float, right: float) -> str:
+    shapes = [_ribbon(ribbon) for ribbon in drawing.ribbons if left <= ribbon.x < right]
+    shapes += [_label(label) for label in drawing.labels if left <= label.x < right]
+    width, height = right - left, round(drawing.height)
+    fitted = f"{_LEAST_SCALE * width:.1f}px,{99.8 * width / drawing.width:.2f}cqw,{width:.1f}px"
+    return (
+        f'<svg viewBox="{left:.1f} 0 {width:.1f} {height}" width="{width:.1f}" height="{height}" '
+        f'font-size="{FONT}" fill="currentColor" '
+        f'style="width:clamp({fitted});max-width:none;height:auto;display:block">'
+        f"{''.join(shapes)}</svg>"
     )
 
 
@@ -69,6 +109,8 @@ def _ribbon(ribbon: Ribbon) -> str:
         f"M{x:g} {y:g}C{middle:g} {y:g} {middle:g} {end_y:g} {bend:g} {end_y:g}H{end:g}V{end_low:g}"
         f"H{bend:g}C{middle:g} {end_low:g} {middle:g} {low:g} {x:g} {low:g}Z"
     )
+    if y == end_y:  # most are plain bars, and a notebook saves every letter
+        outline = f"M{x:g} {y:g}H{end:g}v{thickness:g}H{x:g}Z"
     paint = f'stroke="{ribbon.colour}" stroke-width="{ribbon.stroke:.1g}"'
     paint = paint if ribbon.stroke else f'opacity="{ribbon.opacity}"'
     return f'<path d="{outline}" fill="{ribbon.colour}" {paint}/>'

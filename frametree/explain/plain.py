@@ -4,6 +4,8 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from frametree.explain.conditions import Condition, condition_of, levels_reaching, shown_condition
 from frametree.explain.observing import Novelty
 from frametree.features.wording import calendar_text, time_text
@@ -110,18 +112,21 @@ def branch_text(model: Model, node: int) -> str:
 def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = None) -> list[str]:
     """Surrogates are left out, and so is whatever neither training nor the new rows had."""
     rules = dict.fromkeys(nodes, "")
-    waiting: list[dict[str, Condition]] = [{}]
-    for node in range(max(rules) + 1):
-        path = waiting.pop()
+    is_on_the_way = model.shape.sum_up(np.isin(np.arange(model.table.height), list(rules))) > 0
+    waiting: list[tuple[int, dict[str, Condition]]] = [(0, {})]
+    while waiting:
+        node, path = waiting.pop()
         if node in rules:
             parts = [_part(model, own, len(path) == 1, node, novelty) for own in path.values()]
             rules[node] = " and ".join(parts) or "all rows"
         if split := model.splits.get(node):
             test = split.tests[0]
             name, has_gaps = test.column.name, test.column.missing > 0 and len(split.tests) == 1
-            for left in (False, True):
-                own = condition_of(test, left, has_gaps and split.missing_left == left)
-                waiting.append({**path, name: path[name] & own if name in path else own})
+            for left, child in ((False, int(model.shape.right[node])), (True, node + 1)):
+                if is_on_the_way[child]:
+                    own = condition_of(test, left, has_gaps and split.missing_left == left)
+                    merged = path[name] & own if name in path else own
+                    waiting.append((child, {**path, name: merged}))
     return list(rules.values())
 
 

@@ -12,6 +12,19 @@ from frametree.runtime.compiled import Array
 from frametree.sources.inputs import Data
 
 
+class Segments(pl.DataFrame):
+    """Shows its rules in full. polars would cut them at 30 letters, where most are still alike."""
+
+    def __str__(self) -> str:
+        with pl.Config(fmt_str_lengths=10_000):
+            return super().__str__()
+
+    def _repr_html_(self, **options: Any) -> str:
+        with pl.Config(fmt_str_lengths=10_000):
+            page = super()._repr_html_(**options)
+        return page.replace("<th>segment</th>", '<th style="min-width:26em">segment</th>', 1)
+
+
 def segments(model: Model, data: Data, label: object, at: Any = None) -> pl.DataFrame:
     kind, training = model.kind, in_training(model, label)
     novelty = None if data is None else Novelty(model)
@@ -32,7 +45,7 @@ def segments(model: Model, data: Data, label: object, at: Any = None) -> pl.Data
         *kind.named_classes(model.shown(label)[leaves]),
         rows=seen.rows[leaves].astype(np.int64),
     )
-    return table.hstack(pl.DataFrame(figures, nan_to_null=True))
+    return Segments(table.hstack(pl.DataFrame(figures, nan_to_null=True)))
 
 
 def ranked_leaves(model: Model, label: object) -> tuple[Array, Array]:

@@ -149,8 +149,8 @@ def test_the_pictures_accuracy_is_the_score_under_class_weights():
 def svg_texts(tree):
     html = tree._repr_html_()
     assert not re.search(r"<script|https?:|<link|\x1b", html)
-    svg = ElementTree.fromstring(re.search("<svg.*</svg>", html, re.DOTALL)[0])
-    return [text.text for text in svg.iter("text")]
+    svgs = map(ElementTree.fromstring, re.findall("<svg.*?</svg>", html, re.DOTALL))
+    return [text.text for svg in svgs for text in svg.iter("text")]
 
 
 def test_the_picture_words_its_conditions():

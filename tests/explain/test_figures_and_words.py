@@ -255,3 +255,13 @@ def test_the_quickstart_prints_in_cp1252(monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/quickstart.py"))
     stdout.seek(0)
     assert "equals the fitted one: True" in stdout.read()
+
+
+def test_a_picture_marks_its_folded_branches_and_displays_itself():
+    tree = ft.fit(noisy(), "y", prune=None)
+    page = tree.to_html(3)
+    assert sum(map(int, re.findall(r">\+ (\d+) leaves<", page)[:3])) == tree.n_leaves
+    assert sum(text.get_text().startswith("+ ") for text in tree.plot(max_leaves=3).texts) == 3
+    assert "leaves<" not in tree.prune(leaves=3).to_html().partition("<svg")[2]
+    assert isinstance(page, str)
+    assert page._repr_html_() == page

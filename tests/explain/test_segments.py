@@ -1,5 +1,6 @@
 """Segments against a plain group_by, and their intervals against SciPy."""
 
+import html
 from datetime import date, datetime
 
 import duckdb
@@ -235,3 +236,16 @@ def test_levels_picked_by_hand_are_not_worded_as_a_range():
     table = pl.DataFrame({"x": pl.Series(levels * 2, dtype=pl.Enum(levels)), "y": np.arange(10.0)})
     tree = ft.fit(table, "y", prune=None).split(table, 0, "x", ["low", "top"])
     assert set(tree.segments()["segment"]) == {"x is low or top", "x is not low or top"}
+
+
+def test_long_rules_show_in_full_and_leave_the_config_alone():
+    table, config = (
+        loans(0).rename({"age": "age_of_the_first_applicant_in_years"}),
+        pl.Config.state(),
+    )
+    found = ft.fit(table, "amount", features=table.columns[1], prune=None, max_depth=2).segments()
+    for rule in found["segment"]:
+        assert html.escape(rule) in found._repr_html_().replace("&nbsp;", " ")
+    with pl.Config(tbl_width_chars=400):
+        assert all(rule in repr(found) for rule in found["segment"])
+    assert pl.Config.state() == config
