@@ -215,19 +215,22 @@ class Tree:
         column: Name | None = None,
         at: Any = None,
         *,
+        keep: bool = False,
         storage_options: StorageOptions = None,
     ) -> "Tree":
         """A new tree in which the node has this one split, with every figure taken from `data`.
 
         `at` is a cut, or the levels that go left. Without it the column's best split is made, and
-        without `column` the best of all.
+        without `column` the best of all. `keep` keeps the branches below, refitted. A column that
+        the fit did not have becomes a feature.
 
         >>> import frametree as ft
         >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 6.0, 6.0]})
         >>> ft.fit(table, "y", prune=None).split(table, 0, "x", at=3).predict(table).to_list()
         [2.0, 2.0, 2.0, 6.0]
         """
-        return Tree(editing.split(self._model, located(data, storage_options), node, column, at))
+        data = located(data, storage_options)
+        return Tree(editing.split(self._model, data, node, column, at, keep))
 
     def grow(
         self, data: Data, node: int, *, storage_options: StorageOptions = None, **options: Any
@@ -360,6 +363,7 @@ class Tree:
         """The self-contained picture that a notebook shows. A larger tree shows its top.
 
         With `data`, its figures stand beside those of training. `node` shows that subtree.
+        It is a string, and displays by itself.
         """
         check_count("max_leaves", max_leaves, 1)
         return html.to_html(self._model, max_leaves, data, label, node)

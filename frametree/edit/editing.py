@@ -10,7 +10,7 @@ from frametree.edit.hand_split import hand_split, one_feature, stump
 from frametree.edit.own_options import options_of
 from frametree.edit.pruning import by_node
 from frametree.edit.refit import refitted
-from frametree.edit.sample import Encoded, Sample, read_sample
+from frametree.edit.sample import Encoded, Held, Sample, read_sample, with_features
 from frametree.edit.skeleton import skeleton_of, spliced
 from frametree.encode.roles import assign_roles
 from frametree.learn.plan import grow_and_prune
@@ -59,18 +59,20 @@ def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str
     return pl.DataFrame(found, _COMPETITORS, orient="row")
 
 
-def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> Model:
+def split(model: Model, data: Data, node: int, column: Name | None, at: Any, keep: bool) -> Model:
     model.check_node(node)
     if column is None and at is not None:
         raise FrametreeError("at= needs the column to cut.")
     if column is not None:
         check_name("column", column)
+        data = data if isinstance(data, Held) else Held(data)
+        model = with_features(model, data, [str(column)])
     name, sample = None if column is None else str(column), read_sample(model, data)
     # A calendar part may be named even where the fit used none.
     whole = sample.whole(calendar=name is not None and name not in model.header.features)
     names = [feature.name for feature in whole.encoding.features]
     if name is not None and name not in names:
-        raise _not_a_feature(name, names)
+        raise unknown("feature", name, names)
     reached = sample.rows_at(node)
     rows = whole.take(reached)
     if name is not None and at is not None:
@@ -79,14 +81,7 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any) -> 
         branch = skeleton_of(stump(rows, name), rows.encoding, model.header)
     if branch.n_leaves == 1:
         raise _no_split(model, node, name)
-    return refitted(spliced(model, node, branch), sample)
-
-
-def _not_a_feature(name: str, features: Iterable[str]) -> FrametreeError:
-    return FrametreeError(
-        f"{unknown('feature', name, features)} An edit reads only the columns that the fit had. "
-        "To use another, fit again with it among the features."
-    )
+    return refitted(spliced(model, node, branch, keep), sample)
 
 
 def _no_split(model: Model, node: int, column: str | None) -> FrametreeError:
@@ -102,7 +97,9 @@ def _no_split(model: Model, node: int, column: str | None) -> FrametreeError:
 
 def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     model.check_node(node)
-    changes = _changes(model, node, given)
+    changes, data = _changes(model, node, given), data if isinstance(data, Held) else Held(data)
+    named = _names_in([changes.get("features"), changes.get("first_split")])
+    model = with_features(model, data, named)
     asked = options_from(**options_of(model) | changes)
     units = (asked.fold_column, asked.groups, asked.time_column, *asked.id_columns)
     fold_columns = tuple(str(name) for name in units if name is not None)
@@ -110,7 +107,7 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     for option in ("features", "exclude", "first_split"):
         for name in _names_in(changes.get(option)):
             if name not in sample.source.schema():
-                raise _not_a_feature(name, model.header.features)
+                raise unknown("feature", name, model.header.features)
     whole = sample.whole()
     options = _branch_options(sample, whole, changes)
     reached = sample.rows_at(node)

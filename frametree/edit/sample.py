@@ -1,22 +1,27 @@
 """The rows that an edit works from, read as the tree reads them and encoded as a fit would."""
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from frametree.edit.node_rows import reaches
 from frametree.edit.own_options import options_of
 from frametree.encode.batch import Block, encode_batch
 from frametree.encode.counts import with_rows_repeated
 from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
-from frametree.encode.roles import Roles, assign_roles
+from frametree.encode.roles import Roles, assign_roles, with_own_names
+from frametree.features.calendar import PARTS
 from frametree.features.feature import NANOSECONDS, Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.features.reading import read, wrong_kind
 from frametree.model.labelled import amount_columns, labelled_in
 from frametree.model.model import Model
+from frametree.model.predict import leaf_ids
 from frametree.options import Options, options_from
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -54,9 +59,15 @@ class Sample:
     part: int  # the most rows that one stands for
     dropped_target: int
     dropped_weight: int
+    wholes: dict[object, Encoded] = field(default_factory=dict)  # no edit changes these
+    routes: WeakKeyDictionary[Model, Array] = field(default_factory=WeakKeyDictionary)
 
     def rows_at(self, node: int) -> Array:
-        rows = reaches(self.model, self.frame, node)
+        if not node:
+            return np.ones(self.frame.height, bool)
+        if (leaf := self.routes.get(self.model)) is None:
+            leaf = self.routes[self.model] = leaf_ids(self.model, self.frame)
+        rows: Array = (node <= leaf) & (leaf < self.model.shape.subtree_end(node))
         if not rows.any():
             raise FrametreeError(f"No row of the data that has a target reaches node {node}.")
         return rows
@@ -78,7 +89,10 @@ class Sample:
             ids=None,
             first_split=None,
         )
-        return self.encode(options, np.ones(self.frame.height, bool))
+        key = options.calendar, *{(c.source, c.zone) for c in header.columns if c.part and c.zone}
+        if key not in self.wholes:
+            self.wholes[key] = self.encode(options, np.ones(self.frame.height, bool))
+        return self.wholes[key]
 
     def encode(
         self, options: Options, rows: Array, regressors: Regressors | None = None
@@ -119,7 +133,56 @@ class Sample:
         return replace(roles, features=tuple(features), part=self.part)
 
 
+class Held:
+    """Data for a run of edits to one tree, which is read and encoded only once."""
+
+    def __init__(self, data: Data) -> None:
+        self.data = data.read_all() if isinstance(data, pa.RecordBatchReader) else data
+        self.samples: dict[object, Sample] = {}
+
+
+def with_features(model: Model, held: Held, names: list[str]) -> Model:
+    """With these columns, or those whose calendar parts they name, read as a fit would."""
+    header = model.header
+
+    def column_of(name: str, known: Container[str]) -> str:
+        part = re.fullmatch(rf"(?:{'|'.join(PARTS)})\((.*)\)", name, re.DOTALL)
+        return part[1] if part and name not in known and part[1] in known else name
+
+    if not (names := [n for n in names if column_of(n, header.features) not in header.features]):
+        return model
+    source = open_source(held.data)
+    names = list(dict.fromkeys(column_of(name, source.schema()) for name in names))
+    for name in set(names) & reserved(model):
+        raise FrametreeError(
+            f"{name!r} gives this tree its target, weights, folds or ids, so it cannot be a "
+            "feature. Copy it under another name, or fit again."
+        )
+    unset = "groups", "time", "ids", "first_split", "monotone", "label", "class_weight", "costs"
+    alone = dict.fromkeys([*unset, "prune", "regressors"]) | {"features": names, "shrinkage": 0}
+    alone |= {"leaf": "constant", "extrapolate": False, "calendar": False, "folds": Options.folds}
+    options = with_own_names(options_from(**options_of(model) | alone), source)
+    source, roles = assign_roles(source, replace(options, features=names))
+    with Workers(options.threads) as workers:
+        _, profile = encode_batch(source.collect(list(roles.dtypes)), roles, header.task, workers)
+    found = {column.name: column for column in merge_profiles([profile], roles, options).features}
+    columns = tuple(column for _, column in sorted((found | header.by_name).items()))
+    return Model(model.table, replace(header, columns=columns, features=(*header.features, *names)))
+
+
+def reserved(model: Model) -> set[str]:
+    """The columns that have another role than a feature's."""
+    options = options_from(**options_of(model))
+    columns = model.header.target, *amount_columns(model, "weight", "count"), *model.kind.further
+    units = options.fold_column, options.groups, *options.id_columns
+    return {column.source for column in columns} | {str(n) for n in units if n is not None}
+
+
 def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
+    if isinstance(data, Held):
+        if (key := (frozenset(model.header.features), fold_columns)) not in data.samples:
+            data.samples[key] = read_sample(model, data.data, fold_columns)
+        return replace(data.samples[key], model=model)
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]

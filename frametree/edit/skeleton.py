@@ -39,12 +39,15 @@ def skeleton_of(grown: Grown, encoding: Encoding, header: Header) -> Model:
     return Model(bare.table, replace(header, columns=tuple(columns)))
 
 
-def spliced(model: Model, node: int, branch: Model) -> Model:
-    """The skeleton of the model with `branch` in place of the node's subtree."""
+def spliced(model: Model, node: int, branch: Model, keep: bool = False) -> Model:
+    """The skeleton with `branch` in place of the node's subtree, or with `keep`, of its split."""
     end, depth = model.shape.subtree_end(node), model.shape.depth
     own, new = (part.table.select("left", *SPLIT_COLUMNS) for part in (model, branch))
+    if keep and not model.shape.is_leaf[node]:
+        end, new = node + 1, new[:1]
     table = pl.concat([own[:node], new, own[end:]])
-    depth = np.concatenate([depth[:node], branch.shape.depth + depth[node], depth[end:]])
+    new_depth = branch.shape.depth[: new.height] + depth[node]
+    depth = np.concatenate([depth[:node], new_depth, depth[end:]])
     columns = dict(model.columns)
     for name, column in branch.columns.items():
         if column.kind == "category":

@@ -220,8 +220,8 @@ def test_messages_name_the_cause_and_the_way_out():
 
     table = noisy()
     tree = ft.fit(table, "y", features=["a"], max_depth=1)
-    for options in ({"features": ["a", "b"]}, {"features": pl.col("b")}, {"first_split": "b"}):
-        with pytest.raises(ft.FrametreeError, match=r"columns that the fit had.*fit again"):
+    for options in ({"features": ["a", "bb"]}, {"features": pl.col("bb")}, {"first_split": "bb"}):
+        with pytest.raises(ft.FrametreeError, match=r"no column 'bb'. Did you mean 'b'"):
             tree.grow(table, 1, **options)
     with pytest.raises(ft.FrametreeError, match=r"dask DataFrame.*compute\(\)"):
         ft.fit(dask.dataframe.from_pandas(table.to_pandas(), 2), "y")

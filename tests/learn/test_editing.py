@@ -307,7 +307,7 @@ def test_prune_takes_several_nodes():
         (lambda t, f: t.grow(f, 1, max_dept=1), "Did you mean 'max_depth'"),
         (lambda t, f: t.grow(f, 1, weight=None), "belongs to the whole tree"),
         (lambda t, f: t.grow(f, 1, memory_limit="1GB"), "in memory"),
-        (lambda t, f: t.grow(f.with_columns(z=1), 1, features=["z"]), "'z'"),
+        (lambda t, f: t.grow(f, 1, features=["z"]), "no column 'z'"),
         (lambda t, f: t.refit(f.drop("y")), "no column 'y'"),
         (lambda t, f: t.refit(f.drop("w")), "no column 'w'"),
         (lambda t, f: t.refit(f.clear()), "no rows"),
