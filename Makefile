@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+BIOME := npx --yes @biomejs/biome@2.2.4
 
-.PHONY: demo test test-engines test-bounds lint bench bench-large test-oldest test-install
+.PHONY: demo test test-engines test-notebook test-bounds lint bench bench-large test-oldest test-install
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/quickstart.py
@@ -14,6 +15,11 @@ test: $(VENV)/.test
 # The SQL tests on Spark, ClickHouse, MariaDB, MySQL and the stand-ins for BigQuery and Snowflake.
 test-engines: $(VENV)/.engines
 	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup -m engines -rs
+
+# The widget and the pictures in JupyterLab and marimo. It needs `chromium` and `npx` on the PATH.
+test-notebook: $(VENV)/.browser
+	$(BIOME) ci frametree/notebook
+	$(BIN)/pytest -q -m browser tests/notebook
 
 test-bounds: $(VENV)/.test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/search \
@@ -30,6 +36,7 @@ bench: $(VENV)/.bench
 	$(BENCH) benchmarks/accuracy.py
 	$(BENCH) benchmarks/honesty.py
 	$(BENCH) benchmarks/routes.py
+	$(BENCH) benchmarks/clicks.py
 
 bench-large: $(VENV)/.bench
 	$(BENCH) benchmarks/large.py
@@ -52,6 +59,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.engines $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.engines $(VENV)/.browser $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import IO, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 import polars as pl
 import pyarrow as pa
@@ -29,10 +29,13 @@ from frametree.model.model import Model
 from frametree.options import Name, Task
 from frametree.options.checks import check_choice, check_count
 from frametree.runtime import wording
-from frametree.runtime.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.inputs import Data, located
 from frametree.sources.locations import PathLike, StorageOptions
+
+if TYPE_CHECKING:
+    from frametree.notebook.widget import Explorer
 
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
@@ -367,6 +370,19 @@ class Tree:
         """
         check_count("max_leaves", max_leaves, 1)
         return html.to_html(self._model, max_leaves, data, label, node)
+
+    def explore(
+        self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None
+    ) -> "Explorer":
+        """A notebook widget that opens branches and, given `data`, edits them.
+
+        Its `tree` is the tree as edited, and its `code` the Python that repeats the edits. The
+        figures of `held_out` rows stand beside those of training.
+        """
+        require("anywidget", "notebook")
+        from frametree.notebook.widget import Explorer
+
+        return Explorer(self, located(data, storage_options), located(held_out, storage_options))
 
     def plot(
         self,

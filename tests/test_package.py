@@ -20,6 +20,7 @@ LAYERS = [
     {"accessors", "sklearn"},
     {"fitting"},
     {"tree"},
+    {"notebook"},
     {"edit", "explain", "export"},
     {"learn"},
     {"search"},
@@ -79,7 +80,7 @@ def test_the_pattern_sees_a_question(line):
 
 
 def test_no_explanation_or_export_asks_which_kind_of_target_or_leaf_it_has():
-    files = [path for path in FILES.values() if {"explain", "export"} & set(path.parts)]
+    files = [path for path in FILES.values() if {"explain", "export", "notebook"} & set(path.parts)]
     # candidates.py works out each criterion's gain afresh, as a check on the search.
     asking = [path.name for path in files if ASKING.search(path.read_text("utf-8"))]
     assert asking == ["candidates.py"]
@@ -90,7 +91,8 @@ FIT += "print(ft.fit(pl.DataFrame({'x': [1, 2], 'y': [0.0, 1.0]}), 'y', prune=No
 
 
 def test_a_fit_imports_no_extras():
-    done = python(FIT + "; import sys; print({'matplotlib', 'sklearn', 'dask'} & set(sys.modules))")
+    extras = {"matplotlib", "sklearn", "dask", "anywidget"}
+    done = python(FIT + f"; import sys; print({extras} & set(sys.modules))")
     assert (done.stdout, done.stderr) == ("2\nset()\n", "")
 
 

@@ -222,6 +222,10 @@ class Target(ABC):
         """What a picture colours each node by."""
         return outputs
 
+    def curve(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
+        """A node's steps of time and share surviving, if it has any."""
+        return []
+
     # Words
 
     def rated(self, label: object) -> str | None:

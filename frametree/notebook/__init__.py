@@ -1,0 +1,1 @@
+"""The widget that explores and edits a tree. Its script only draws what Python sends."""

@@ -1,0 +1,156 @@
+"""What the widget shows, as plain values. They are words and totals, and never a table's rows."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.edit.sample import Sample
+from frametree.edit.skeleton import with_levels
+from frametree.explain.captions import summary
+from frametree.explain.drawing import OTHER, PALETTE, class_colours, legend
+from frametree.explain.findings import of_the_fit
+from frametree.explain.observing import in_training
+from frametree.explain.outline import shown_nodes
+from frametree.explain.plain import branch_text, level_text, plain_rules
+from frametree.explain.remarks import leaf_columns, title
+from frametree.features.feature import NANOSECONDS, Feature
+from frametree.features.keys import MISSING
+from frametree.features.reading import as_regressor, read
+from frametree.features.wording import time_text
+from frametree.model import labelled
+from frametree.model.model import Model
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.wording import count_text, number_text
+from frametree.sources.inputs import Data
+
+View = dict[str, Any]
+_BINS, _MOST_LEVELS, _RECURS = 40, 300, 5
+
+
+class Figures:
+    """Of one tree, so that opening a branch reads no rows."""
+
+    def __init__(self, model: Model, held_out: Data) -> None:
+        self.model, self._seen = model, in_training(model)
+        self._cells = leaf_columns(model, self._seen, held_out, None)
+        self._below = model.shape.sum_up(model.shape.is_leaf).astype(int)
+        self.heading: View = {
+            "title": f"{title(model)} for {model.header.target.name}",
+            "summary": summary(model) + ("" if held_out is None else _score(model, held_out)),
+            "checks": [f"Check: {finding.message}" for finding in of_the_fit(model)],
+            "headings": list(self._cells),
+            "legend": legend(model),
+        }
+
+    def rows(self, opened: Array) -> list[View]:
+        model, shape = self.model, self.model.shape
+        is_open = opened & (shape.sum_down(opened) > shape.depth)  # and so is all above it
+        return [
+            {
+                "node": node,
+                "depth": int(shape.depth[node]),
+                "text": branch_text(model, node) if node else "all rows",
+                "leaves": int(self._below[node]),
+                "open": bool(is_open[node]),
+                "value": model.leaves.outline_text(node, None),
+                "cells": [cell(node) for cell in self._cells.values()],
+            }
+            for node in shown_nodes(model, 0, is_open)
+        ]
+
+    def node(self, node: int) -> View:
+        model = self.model
+        figures = model.kind.node_text(self._seen, node, None, True)
+        return {
+            "node": node,
+            "rule": plain_rules(model, [node])[0],
+            "figures": count_text(model.table["rows"][node], "row") + figures,
+            "value": model.leaves.text(node),
+            "curve": model.kind.curve(model.table, node),
+            "leaves": int(self._below[node]),
+        }
+
+
+def _score(model: Model, held_out: Data) -> str:
+    metric = "auc" if len(model.kind.labels) == 2 else model.kind.default_metric
+    name = {"auc": "AUC", "r2": "R²", "d2": "D²"}.get(metric, metric)
+    try:
+        return f" · held-out {name} {labelled.score(model, held_out, metric):.3f}"
+    except FrametreeError:  # as with rows of one class, whose other figures still stand
+        return ""
+
+
+def distribution(sample: Sample, node: int, name: str) -> View:
+    """A column's rows at a node, by bin or level and by class, with any cut on it."""
+    model = sample.model
+    block, encoding, _ = sample.whole(calendar=name not in model.header.features)
+    feature = [column.name for column in encoding.features].index(name)
+    column, reached = with_levels(encoding, feature), sample.rows_at(node)
+    rows = np.flatnonzero(reached & (block.keys[feature] != MISSING))
+    test = split.tests[0] if (split := model.splits.get(node)) else None
+    test = test if test and test.column.name == name else None
+    view: View = {"column": name, "missing": int(reached.sum()) - len(rows)}
+    if column.has_levels:
+        places, size = block.keys[feature][rows], len(column.levels)
+        totals = np.bincount(places, minlength=size)
+        # A rare level of many may be someone's name.
+        fewest = 0 if column.kind == "ordered" else 1 if column.lists_its_levels else _RECURS
+        shown = np.argsort(-totals, kind="stable")[:_MOST_LEVELS]
+        shown = np.sort(shown[totals[shown] >= fewest])
+        view["levels"] = levels = [column.levels[place] for place in shown]
+        view["labels"] = [*map(level_text, levels)]
+        view["left"] = [bool(test and (own in test.levels) == test.match_left) for own in levels]
+        view["unlisted"] = int(np.count_nonzero(totals) - np.count_nonzero(totals[shown]))
+    else:
+        values = as_regressor(column, read(column, sample.frame[column.source].gather(rows)))
+        edges = _edges(column, values.to_numpy())
+        places, size = np.searchsorted(edges[1:-1], values.to_numpy()), len(edges) - 1
+        shown, view["edges"] = np.arange(size), [_edge_text(column, edge) for edge in edges]
+        is_whole = column.dates or bool(column.whole_span)
+        view["from"] = _edge_text(column, edges[0] + is_whole)
+        if test and not test.is_presence:
+            cut = np.floor(test.threshold) if is_whole else test.threshold
+            view["at"] = test.cut_text.strip("'")
+            view["cut"] = float(np.interp(cut, edges, np.linspace(0, 1, size + 1)))
+    count = model.header.options["count"]
+    weight = sample.frame[count].to_numpy()[rows] if count else np.ones(len(rows))
+    return view | _stripes(model, places, block.target[rows], weight, size, shown)
+
+
+def _stripes(
+    model: Model, places: Array, target: Array, weight: Array, size: int, shown: Array
+) -> View:
+    colours = class_colours(model)
+    order = sorted(colours, key=lambda place: place != model.kind.followed(None))
+    members = [*(target == place for place in order), ~np.isin(target, order)]
+    bars = np.column_stack([np.bincount(places, weight * own, size)[shown] for own in members])
+    rest = OTHER if colours else PALETTE[0]
+    return {"bars": bars.round().tolist(), "colours": [*map(colours.get, order), rest]}
+
+
+def _edges(column: Feature, values: Array) -> Array:
+    """Round ones, since each is offered as a cut. The outer bins take the far tails too."""
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite, [0.005, 0.995]) if len(finite) else (0, 0)
+    least = high / _BINS - low / _BINS or abs(high) / _BINS or 1
+    least = max(least, 1) if column.dates or column.whole_span else least
+    steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
+    step = steps[steps >= least][0]
+    first = np.ceil(low / step) - 1
+    return np.asarray(step * (first + np.arange(max(np.ceil(high / step) - first, 1) + 1)))
+
+
+def _edge_text(column: Feature, edge: float) -> str:
+    if column.is_temporal:
+        return time_text(column, round(edge * (NANOSECONDS[column.unit] // 10**6)) * 10**6)
+    return number_text(edge, 14)
+
+
+def rivals(found: pl.DataFrame) -> list[View]:
+    best = found["gain"][0] or 1
+    return [
+        {"column": name, "split": text, "gain": number_text(gain, 4), "share": gain / best}
+        for name, text, gain, _ in found.iter_rows()
+    ]

@@ -1,0 +1,174 @@
+"""The widget's state and actions. Every edit is a public call, so that its code repeats it."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import anywidget
+import numpy as np
+import polars as pl
+import traitlets
+
+from frametree.edit.sample import Held, read_sample, reserved
+from frametree.explain.outline import shown_splits
+from frametree.model.labelled import open_labelled
+from frametree.model.model import Model
+from frametree.notebook.views import Figures, View, distribution, rivals
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.sources.inputs import Data, open_source
+
+_FIRST_LEAVES = 8
+_QUICK_CELLS = 300_000  # rows times features, past which a node's rivals follow its other figures
+
+
+class _State(NamedTuple):
+    tree: Any  # a Tree, which is of the layer above
+    figures: Figures
+    opened: Array
+    rivals: dict[int, list[View]]  # by node, as they are found
+    calls: tuple[str, ...] = ()
+    node: int = 0
+    column: str | None = None  # that is looked at, if not the node's own
+
+
+class Explorer(anywidget.AnyWidget):
+    """From `Tree.explore`. The browser sets `action`, and is answered by a new `view`."""
+
+    _esm = Path(__file__).with_name("explorer.js").read_text("utf-8")
+    _css = Path(__file__).with_name("explorer.css").read_text("utf-8")
+    action: Any = traitlets.Dict().tag(sync=True)
+    view: Any = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, tree: Any, data: Data, held_out: Data) -> None:
+        model = tree._model
+        self._data, self._held_out = (None if d is None else Held(d) for d in (data, held_out))
+        self._columns: list[str] = []
+        if self._data:
+            tree.refit(self._data)  # so that no click meets wrong data, or waits for code to load
+            taken = reserved(model)
+            self._columns = [n for n in open_source(self._data.data).schema() if n not in taken]
+        self._unseen: dict[frozenset[str], pl.DataFrame] = {}
+        self._earlier: list[_State] = []
+        self._state = _State(tree, self._figures(model), shown_splits(model, 0, _FIRST_LEAVES), {})
+        self._version = 0
+        super().__init__(view=self._view())
+        self.observe(self._answer, "action")
+
+    @property
+    def tree(self) -> Any:
+        """The tree as edited."""
+        return self._state.tree
+
+    @property
+    def code(self) -> str:
+        """The Python that makes `edited`, which equals `tree`, from the first `tree` and `data`."""
+        calls = (f"edited = edited.{call}" for call in self._state.calls)
+        return "\n".join(["edited = tree", *calls])
+
+    def __repr__(self) -> str:
+        return f"<Explorer of {self.tree!r}>"
+
+    def _answer(self, change: Any) -> None:
+        action, error = change["new"], "That failed. The kernel's log has the reason."
+        try:
+            # A click made before the last edit was answered names a node of another tree.
+            if action["version"] == self._version or action["do"] == "undo":
+                self._act(action)
+            error = ""
+        except FrametreeError as refusal:
+            error = str(refusal)
+        finally:
+            model, node = self._state.figures.model, self._state.node
+            is_slow = model.table["rows"][node] * len(model.header.features) > _QUICK_CELLS
+            if is_slow and self._data and node not in self._state.rivals:
+                self.view = self._view(with_rivals=False)
+            self.view = self._view() | {"error": error, "answered": action["id"]}
+
+    def _act(self, action: View) -> None:
+        state, what, node = self._state, action["do"], action.get("node", self._state.node)
+        state.figures.model.check_node(node)
+        shape = state.figures.model.shape
+        if what == "select":
+            self._state = state._replace(node=node, column=action.get("column"))
+        elif what == "fold":
+            opened = state.opened.copy()
+            opened[node] = action["open"] and not shape.is_leaf[node]
+            self._state = state._replace(opened=opened)
+            if node < state.node < shape.subtree_end(node) and not opened[node]:
+                self._state = self._state._replace(node=node, column=None)
+        elif what == "undo" and self._earlier:
+            self._state, self._version = self._earlier.pop(), self._version + 1
+        elif what == "prune":
+            self._edit(node, state.tree.prune(node=node), f"prune(node={node})")
+        elif what == "grow":
+            grown = state.tree.grow(self._data, node)
+            if shape.is_leaf[node] and grown._model.shape.is_leaf[node]:
+                raise FrametreeError(f"By this tree's options, node {node} is not worth splitting.")
+            self._edit(node, grown, f"grow(data, {node})")
+        elif what == "split":
+            keep = bool(action.get("keep")) and not shape.is_leaf[node]
+            given = {
+                "column": action.get("column"),
+                "at": _at(state.figures.model, action),
+                "keep": keep or None,
+            }
+            options = {name: value for name, value in given.items() if value is not None}
+            written = "".join(f", {name}={value!r}" for name, value in options.items())
+            edited = state.tree.split(self._data, node, **options)
+            self._edit(node, edited, f"split(data, {node}{written})", keep)
+
+    def _edit(self, node: int, tree: Any, call: str, keep: bool = False) -> None:
+        state, model = self._state, tree._model
+        opened, figures = state.opened.copy(), self._figures(model)
+        if not keep:
+            below = shown_splits(model, node, _FIRST_LEAVES)[node : model.shape.subtree_end(node)]
+            after = opened[state.figures.model.shape.subtree_end(node) :]
+            opened = np.concatenate([opened[:node], below, after])
+        self._earlier.append(state)
+        # Up to the edited node, each has the number and the rows that it had.
+        is_alike = tree.features == state.tree.features
+        found = {n: own for n, own in state.rivals.items() if n <= node and is_alike}
+        self._state = _State(tree, figures, opened, found, (*state.calls, call), node)
+        self._version += 1
+
+    def _figures(self, model: Model) -> Figures:
+        if self._held_out is None:
+            return Figures(model, None)
+        needed = frozenset(column.source for column in model.inputs())
+        if not any(needed <= names for names in self._unseen):
+            source, names = open_labelled(model, self._held_out.data, model.inputs())
+            self._unseen = {needed: source.collect(names)}
+        return Figures(model, *self._unseen.values())
+
+    def _view(self, with_rivals: bool = True) -> View:
+        tree, figures, opened, found, calls, node, column = self._state
+        model, detail = figures.model, figures.node(node)
+        if self._data:
+            detail["others"] = [n for n in self._columns if n not in model.header.features]
+            try:
+                if with_rivals and node not in found:
+                    found[node] = rivals(tree.competitors(self._data, node))
+                detail["rivals"] = listed = found.get(node, [])
+                names = column, model.table["feature"][node], *(one["column"] for one in listed)
+                if (name := next((name for name in names if name is not None), None)) is not None:
+                    detail["spread"] = distribution(read_sample(model, self._data), node, name)
+            except FrametreeError as refusal:  # no row reaches the node
+                detail["note"] = str(refusal)
+        return figures.heading | {
+            "version": self._version,
+            "editable": self._data is not None,
+            "rows": figures.rows(opened),
+            "detail": detail,
+            "code": self.code if calls else "",
+        }
+
+
+def _at(model: Model, action: View) -> Any:
+    """A cut comes as it was typed."""
+    at, column = action.get("at"), model.columns.get(action.get("column", ""))
+    if isinstance(at, str) and not (column and column.is_temporal):
+        for number in (int, float):
+            with contextlib.suppress(ValueError):
+                return number(at)
+    return at
