@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import IO, Any, Literal, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, Unpack
 
 import polars as pl
 import pyarrow as pa
@@ -35,11 +35,14 @@ from frametree.options import Name, Task
 from frametree.options.branch import BranchOptions
 from frametree.options.checks import check_choice, check_count
 from frametree.runtime import wording
-from frametree.runtime.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.forks import refuse_if_forked
-from frametree.sources.inputs import Data
+from frametree.sources.inputs import Data, located
 from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.signatures import gives_frame, gives_series, reads
+
+if TYPE_CHECKING:
+    from frametree.notebook.widget import Explorer
 
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
@@ -218,18 +221,27 @@ class Tree:
         return editing.competitors(self._model, data, node, partial(branch_text, node=1))
 
     @reads
-    def split(self, data: Data, node: int, column: Name | None = None, at: Any = None) -> "Tree":
+    def split(
+        self,
+        data: Data,
+        node: int,
+        column: Name | None = None,
+        at: Any = None,
+        *,
+        keep: bool = False,
+    ) -> "Tree":
         """A new tree in which the node has this one split, with every figure taken from `data`.
 
         `at` is a cut, or the levels that go left. Without it the column's best split is made, and
-        without `column` the best of all.
+        without `column` the best of all. `keep` keeps the branches below, refitted. A column that
+        the fit did not have becomes a feature.
 
         >>> import frametree as ft
         >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 6.0, 6.0]})
         >>> ft.fit(table, "y", prune=None).split(table, 0, "x", at=3).predict(table).to_list()
         [2.0, 2.0, 2.0, 6.0]
         """
-        return Tree(editing.split(self._model, data, node, column, at))
+        return Tree(editing.split(self._model, data, node, column, at, keep))
 
     @reads
     def grow(self, data: Data, node: int, **options: Unpack[BranchOptions]) -> "Tree":
@@ -382,9 +394,23 @@ class Tree:
         """The self-contained picture that a notebook shows. A larger tree shows its top.
 
         With `data`, its figures stand beside those of training. `node` shows that subtree.
+        It is a string, and displays by itself.
         """
         check_count("max_leaves", max_leaves, 1)
         return html.to_html(self._model, max_leaves, data, label, node)
+
+    def explore(
+        self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None
+    ) -> "Explorer":
+        """A notebook widget that opens branches and, given `data`, edits them.
+
+        Its `tree` is the tree as edited, and its `code` the Python that repeats the edits. The
+        figures of `held_out` rows stand beside those of training.
+        """
+        require("anywidget", "notebook")
+        from frametree.notebook.widget import Explorer
+
+        return Explorer(self, located(data, storage_options), located(held_out, storage_options))
 
     @reads
     def plot(

@@ -220,8 +220,8 @@ def test_messages_name_the_cause_and_the_way_out():
 
     table = noisy()
     tree = ft.fit(table, "y", features=["a"], max_depth=1)
-    for options in ({"features": ["a", "b"]}, {"features": pl.col("b")}, {"first_split": "b"}):
-        with pytest.raises(ft.FrametreeError, match=r"columns that the fit had.*fit again"):
+    for options in ({"features": ["a", "bb"]}, {"features": pl.col("bb")}, {"first_split": "bb"}):
+        with pytest.raises(ft.FrametreeError, match=r"no column 'bb'. Did you mean 'b'"):
             tree.grow(table, 1, **options)
     with pytest.raises(ft.FrametreeError, match=r"dask DataFrame.*compute\(\)"):
         ft.fit(dask.dataframe.from_pandas(table.to_pandas(), 2), "y")
@@ -255,3 +255,13 @@ def test_the_quickstart_prints_in_cp1252(monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/quickstart.py"))
     stdout.seek(0)
     assert "equals the fitted one: True" in stdout.read()
+
+
+def test_a_picture_marks_its_folded_branches_and_displays_itself():
+    tree = ft.fit(noisy(), "y", prune=None)
+    page = tree.to_html(3)
+    assert sum(map(int, re.findall(r">\+ (\d+) leaves<", page)[:3])) == tree.n_leaves
+    assert sum(text.get_text().startswith("+ ") for text in tree.plot(max_leaves=3).texts) == 3
+    assert "leaves<" not in tree.prune(leaves=3).to_html().partition("<svg")[2]
+    assert isinstance(page, str)
+    assert page._repr_html_() == page
