@@ -242,10 +242,6 @@ class Target(ABC):
         """Each node's value before shrinkage, if the criterion's will not do."""
         return None
 
-    def curve(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
-        """Steps of time and the share surviving, if it has them."""
-        return []
-
     def own_weights(self, table: pl.DataFrame) -> Array:
         """Each node's weight without class weights."""
         return table["weight"].to_numpy()
