@@ -133,7 +133,8 @@ class _Growth:
         self._shared: SortedBlock | None = self._prepare(job, workers)
 
     def _choose_form(self, job: Job, workers: Workers) -> None:
-        if self._may_tally and strategy.is_worth_compiling(job.criterion, job.encoding.rows):
+        is_worth = strategy.is_worth_compiling(job.criterion, job.encoding.rows)
+        if self._may_tally and (is_worth or isinstance(self.block, CodedBlock)):
             self._may_tally, self._shared = False, None
             self.block = strategy.in_fastest_form(self.block, job.encoding, workers)
 

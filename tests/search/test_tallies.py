@@ -141,8 +141,10 @@ def test_codes_keep_the_order_and_decode_to_the_keys(values, most_values, as_bit
 
 
 @pytest.mark.parametrize("case", ["an id", "many classes", "copies"])
-def test_rows_that_were_coded_are_decoded_where_they_must_be(case, monkeypatch):
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_rows_that_were_coded_are_decoded_where_they_must_be(case, is_compiled, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", 1000)
+    monkeypatch.setattr(strategy, "is_worth_compiling", lambda *_: is_compiled)
     frame = friedman(90_000, 5).with_columns(pl.col("x4").round(1))
     frame = {
         "an id": frame.with_columns(id=as_levels(range(90_000))),
