@@ -1,6 +1,7 @@
 """The trainer for rows that fit in memory."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -126,7 +127,7 @@ class _Growth:
     def __init__(
         self, block: Block | CodedBlock, job: Job, workers: Workers, progress: Progress
     ) -> None:
-        self._workers, self._progress = workers, progress
+        self._workers, self._progress, self._preparing = workers, progress, threading.Lock()
         self.block, directions = block, job.encoding.directions
         self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, any(directions))
         self._choose_form(job, workers)
@@ -139,11 +140,12 @@ class _Growth:
             self.block = strategy.in_fastest_form(self.block, job.encoding, workers)
 
     def grow(self, job: Job, fold: int | None) -> Grown:
-        self._choose_form(job, self._workers.alone())  # a chain can make tallies pay in mid-fit
-        # A fold may be running on the pool, which would then wait for itself.
-        columns = self._shared or self._prepare(job, self._workers.alone())
-        # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
-        self._shared = None if fold is None else columns
+        alone = self._workers.alone()  # a fold may be on the pool, which would wait for itself
+        with self._preparing:
+            self._choose_form(job, alone)  # a chain can make tallies pay in mid-fit
+            columns = self._shared or self._prepare(job, alone)
+            # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
+            self._shared = None if fold is None else columns
         kept = None if fold is None else ~self.block.is_in(fold)
         stage = "Growing" if fold is None else f"Fold {fold % MAX_FOLDS + 1}"
         self._progress.start(
@@ -158,11 +160,11 @@ class _Growth:
         return grown
 
     def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
-        if isinstance(block := self.block, CodedBlock):
-            fewest = strategy.fewest_tallied(block, job.encoding)
-            return unsorted_block(block, fewest, job.encoding, job.criterion)
+        if isinstance(self.block, CodedBlock):
+            fewest = strategy.fewest_tallied(self.block, job.encoding)
+            return unsorted_block(self.block, fewest, job.encoding, job.criterion)
         self._progress.start("Sorting")
-        return sort_block(block, job.encoding, job.criterion, workers)
+        return sort_block(self.block, job.encoding, job.criterion, workers)
 
 
 def _stored(block: Block | CodedBlock) -> Block:
