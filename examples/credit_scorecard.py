@@ -12,8 +12,8 @@ rng, rows = np.random.default_rng(0), 12_000
 income, debt = rng.lognormal(10.6, 0.5, rows).round(-2), rng.uniform(0, 60, rows).round()
 years, home = rng.integers(0, 30, rows), rng.choice(["own", "rent", "parents"], rows)
 is_stated = rng.random(rows) < 0.92
-risk = -1.2 + np.where(is_stated, -np.minimum(income, 60_000) / 30_000, 0) + 0.6 * (home == "rent")
-risk += -0.2 * np.minimum(years, 6) + np.where(home == "own", 0.005, 0.05) * debt
+risk = 0.2 + np.where(is_stated, -np.minimum(income, 60_000) / 30_000, 0) + 0.6 * (home == "rent")
+risk += -0.2 * np.minimum(years, 6) + np.where(home == "own", 0.005, 0.06) * (debt - 20)
 loans = pl.DataFrame(
     {
         "loan_id": [f"L{number:05}" for number in range(rows)],
@@ -32,7 +32,7 @@ print(f"\nAUC on new applicants: {card.score(applicants, 'auc'):.3f}")
 card.plot("terms").figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "credit_scorecard.png")
 
 # The reasons for a refusal are the columns that raise the risk most above a typical applicant's.
-refused = applicants.filter(card.expr("proba", label="yes") > 0.4).head(3)
+refused = applicants.filter(card.expr("proba", label="yes") > 0.5).head(3)
 raised = card.contributions(refused).drop("baseline", "clamp")
 for loan, by_column in zip(refused["loan_id"], raised.iter_rows(named=True), strict=True):
     print(f"{loan} is refused for {' and '.join(sorted(by_column, key=by_column.get)[:-3:-1])}")

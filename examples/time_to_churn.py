@@ -22,5 +22,5 @@ customers = pl.DataFrame(
 
 tree = ft.fit(customers, "months", event="left")
 print(tree)
-print(tree.segments(at=[12, 24]).select("segment", "median", "survival_12", "survival_24"))
+print(tree.segments(at=[12, 24]).select("node", "median", "survival_12", "survival_24"))
 tree.plot("survival").figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "time_to_churn.png")

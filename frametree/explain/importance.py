@@ -60,11 +60,11 @@ def by_permutation(
             return score * (1 if metric.is_loss else -1)
         return float(np.average(np.concatenate(found), weights=block.weight))
 
+    orders = [rng.permutation(len(block)).astype(np.uint32) for _ in range(repeats)]
     whole = loss(None, model.shape.parent.clip(0)[leaf], leaf)
     with Workers(None if len(block) > _ROWS_PER_RUN else 1) as workers:
         for column in model.inputs():
             shuffled = partial(loss, column.source, _first_to_ask(model, column.source)[leaf])
-            orders = (rng.permutation(len(block)) for _ in range(repeats))
             lost[column.name] = float(np.mean([*workers.stream(shuffled, orders)])) - whole
     return _ranked(model, lost)
 

@@ -124,6 +124,9 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
             (lines[node],) = panel.plot(range(len(x)) if is_levels else x, y, **style)
         if column.is_temporal and column.unit == "day" and not is_levels:
             show_dates(panel.xaxis)
+        elif not is_levels:
+            panel.locator_params(axis="x", nbins=4)
+        panel.margins(x=0.1)
         panel.set_xlabel(shorten(column.name, 20), **plain)
     panels[0].set_ylabel(f"added to {shorten(model.kind.score_name(), 20)}", **plain)
     nodes = sorted(lines)
@@ -137,7 +140,7 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
 
 
 def _panels(count: int) -> list[Any]:
-    across = min(count, 3)
+    across = 2 if count == 4 else min(count, 3)
     down = math.ceil(count / across)
     figure, grid = require("matplotlib.pyplot", "plot").subplots(
         down,

@@ -47,7 +47,7 @@ class Offer:
     def __init__(self, block: Block, encoding: Encoding, response: Array) -> None:
         self._columns = _screened(list(_columns(block, encoding)), response, block.weight)
         self._starts = np.cumsum([2, *(len(column.terms) for column in self._columns)])
-        found = [(Term(encoding.roles.target), 0, 1, 1.0, -1, 0, 0)]
+        found = [(Term(encoding.roles.target), 0, 1, 1.0, 0, 0, 0)]
         for start, column in zip(self._starts.tolist(), self._columns, strict=False):
             whole = start + len(column.knots) - 1
             for place, term in enumerate(column.terms, start):

@@ -28,8 +28,7 @@ class Rules(NamedTuple):
         return Rules(*(part[terms] for part in self))
 
     def clashing(self, chosen: Sequence[int] | Array) -> Array:
-        sides = np.zeros(self.line.max() + 2, int)
-        np.add.at(sides, self.line[chosen], self.side[chosen])
+        sides = np.bincount(self.line[chosen], self.side[chosen], self.line.max() + 1)
         return np.asarray(sides[self.line] * self.side < 0)
 
 
@@ -52,9 +51,7 @@ def stepwise(
                 inverse = np.linalg.inv(across[:, at] + np.diag(rules.ridge[at]))
                 found = inverse @ sums[at]
                 unit = noise * max(squares - found @ sums[at], _NOISE_FLOOR * squares) or np.inf
-                in_line = np.bincount(rules.line[at] + 1, minlength=rules.line.max() + 2)[
-                    rules.line + 1
-                ]
+                in_line = np.bincount(rules.line[at], minlength=rules.line.max() + 1)[rules.line]
                 losses = np.square(found) / inverse.diagonal() / unit
                 losses[in_line[at] > 1] /= _BEND
                 losses[found * rules.sign[at] < 0] = -1
@@ -77,6 +74,20 @@ def stepwise(
                 break
             gains = np.empty(0)
         yield at, found
+
+
+def forward(gram: Array, pull: Array, rules: Rules, least: float, most: int) -> list[int]:
+    """For a node's few changes, where `stepwise` would take most of the fit's time."""
+    chosen, is_open = [0], np.arange(len(pull)) > 0
+    while len(chosen) <= most:
+        gains = np.square(pull) / np.where(is_open, gram.diagonal(), np.inf)
+        if gains[best := int(np.argmax(gains >= gains.max() * (1 - _TIE)))] <= least:
+            break
+        chosen.append(best)
+        is_open &= (rules.line != rules.line[best]) | (rules.side * rules.side[best] >= 0)
+        is_open[best], along = False, gram[best] / gram[best, best]
+        gram, pull = gram - along[:, None] * gram[best], pull - along * pull[best]
+    return chosen
 
 
 def newton(

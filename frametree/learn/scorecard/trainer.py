@@ -10,7 +10,7 @@ from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding, Regressors
 from frametree.features.keys import MISSING
 from frametree.learn.scorecard.offer import LARGE
-from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, newton, stepwise
+from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, forward, newton
 from frametree.learn.scorecard.shared import RIDGE, Shared
 from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
@@ -233,12 +233,9 @@ class Scorecard:
         centred = values[terms] - centres[terms, None]
         chance = np.array([1.0])
         if len(terms) > 1:
-            both = np.vstack([centred, (response - mean) / variance])
-            gram = (both * curvature) @ both.T
+            gram = ((centred * curvature) @ centred.T + np.diag(ridge[terms])) / noise
             most = min(_MOST_CHANGES, room or _MOST_CHANGES)
-            ((kept, _),) = stepwise(
-                gram, rules.take(terms), noise / gram[-1, -1], [_CHANGE_GAIN], most
-            )
+            kept = forward(gram, centred @ pulls / noise, rules.take(terms), _CHANGE_GAIN, most)
             terms, centred = terms[kept], centred[kept]
             chance = np.append(chance, np.full(len(kept) - 1, _BY_CHANCE))
         ridge = ridge[terms] + spread[terms] * chance / np.maximum(gains[terms] - chance, 1e-3)
