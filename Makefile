@@ -39,6 +39,7 @@ bench: $(VENV)/.bench
 	$(BENCH) benchmarks/effects.py
 	$(BENCH) benchmarks/honesty.py
 	$(BENCH) benchmarks/routes.py
+	$(BENCH) benchmarks/features.py
 	$(BENCH) benchmarks/clicks.py
 
 bench-large: $(VENV)/.bench

@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 from tables import ROOT, penguins
 
 import frametree as ft
@@ -16,6 +17,10 @@ KINDS = {
     "calendar": ("body_mass_g", {"features": ["date_egg"], "calendar": True, "prune": None}),
     "two_classes": ("sex", {"weight": "body_mass_g", "groups": "island", "min_samples_leaf": 0.05}),
     "exposure": ("flipper_length_mm", {"exposure": "body_mass_g"}),
+    "scorecard": ("body_mass_g", {"leaf": "scorecard"}),
+    "class_scorecard": ("sex", {"leaf": "scorecard"}),
+    "survival": ("bill_length_mm", {"event": "is_heavy", "exclude": "body_mass_g"}),
+    "effects": ("bill_depth_mm", {"treatment": "sex", "control": "female", "prune": None}),
     "edited": ("species", {}),
 }
 
@@ -23,7 +28,10 @@ if __name__ == "__main__":
     folder = ROOT / "tests" / "saved" / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
     for kind, (target, options) in KINDS.items():
-        tree, rows = ft.fit(penguins(), target, max_depth=4, **options), penguins()[::7]
+        table = penguins()
+        if "event" in options:
+            table = table.with_columns(is_heavy=pl.col("body_mass_g") > 3800)
+        tree, rows = ft.fit(table, target, max_depth=4, **options), penguins()[::7]
         if kind == "edited":
             tree = tree.split(penguins(), 1, "island", at=["Dream"])
         tree.save(folder / f"{kind}.parquet")

@@ -11,7 +11,6 @@ from frametree.encode.encoding import Encoding
 from frametree.encode.folds import random_folds
 from frametree.learn.path import no_worse_as_leaves
 from frametree.model.grown import Grown
-from frametree.model.leaves.shrinkage import shrink
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.progress import Progress
@@ -20,7 +19,7 @@ from frametree.search.criteria import criterion_for
 from frametree.search.in_memory import InMemory
 
 _FOLDS = 5
-_STRENGTHS = (0, 30, 100, 300, 1000, 3000, 10_000, 30_000)  # of shrinkage, in rows
+_DISCOUNTS = np.array([0, 3, 6, 9, 13, 20])  # of each split's gain, in units of its node's noise
 _LEAF_ROWS, _MOST_LEAVES = 25, 1000
 _CHANCE_ODDS = 200  # a column's cuts are like 10 tests, and 1 in 20 may pass
 _LEAST_GAIN = 8  # in units of one row's variance, for a split and for the trees over a constant
@@ -56,19 +55,14 @@ def _cross_fit(
     plain = replace(encoding, directions=0 * encoding.directions, target_centre=0.0, weighted=True)
     options, criterion = Options("", min_gain=least / 2), criterion_for("squared_error", "constant")
     trainer = InMemory(block, plain, criterion, options, workers, Progress())
-    min_leaf, strengths = (
-        max(_LEAF_ROWS, len(block) // _MOST_LEAVES),
-        weight.mean() * np.array(_STRENGTHS),
-    )
-    predicted, gains = np.empty((len(strengths), len(block))), np.zeros(len(encoding.features))
+    min_leaf = max(_LEAF_ROWS, len(block) // _MOST_LEAVES)
+    predicted, gains = np.empty((len(_DISCOUNTS), len(block))), np.zeros(len(encoding.features))
     for fold, grown in zip(
         folds, trainer.each(lambda k: trainer.grow(min_leaf, k), folds), strict=True
     ):
         rows = np.flatnonzero(block.is_in(fold))
         leaf = grown.router(plain).leaves(block.keys[:, rows])
-        predicted[:, rows] = shrink(grown, grown.nodes["value"][:, None], strengths.tolist())[
-            :, leaf, 0
-        ]
+        predicted[:, rows] = _discounted(grown)[leaf].T
         splits = grown.nodes[~grown.shape.is_leaf]
         np.add.at(gains, grown.tests["column"][splits["first_test"]], splits["gain"])
     losses = np.square(predicted - block.target) @ weight
@@ -76,6 +70,18 @@ def _cross_fit(
         return constant, "", 0.0
     column = encoding.features[int(gains.argmax())].source
     return mean + predicted[losses.argmin()], column, float(1 - losses.min() / by_mean)
+
+
+def _discounted(grown: Grown) -> Array:
+    """By node and discount. Shrinking a clear split too would leave some of a change of mix in."""
+    nodes, parent = grown.nodes, grown.nodes[grown.shape.parent]
+    noise = parent["error"] / (parent["stop"] - parent["start"])
+    by_chance = noise / np.maximum(parent["gain"], 1e-9 * noise + 1e-300)
+    steps = (nodes["value"] - parent["value"])[:, None] * np.maximum(
+        1 - np.outer(by_chance, _DISCOUNTS), 0
+    )
+    steps[0] = nodes["value"][0]
+    return grown.shape.sum_down(steps)
 
 
 class Adjusted(InMemory):

@@ -124,7 +124,7 @@ def test_a_shift_between_periods_is_found_and_a_change_of_mix_is_not_blamed(seed
     mixed = ft.fit(two_periods(seed, 0), "y", **options)
     (segment,) = mixed.segments().iter_rows(named=True)
     assert segment["treated"] - segment["control"] > 5
-    assert abs(segment["observed"]) < 0.25
+    assert abs(segment["observed"]) < 0.2
     assert mixed.check().select("kind", "column").rows() == [("assignment", "channel")]
     fallen = ft.fit(two_periods(seed, -3), "y", **options).segments().row(-1, named=True)
     assert fallen["segment"] == "region is south"

@@ -69,7 +69,7 @@ class Piece(NamedTuple):
     column: Feature | None
     term: str
     coefficient: float
-    span: float = 0.0  # of the range that a slope holds over
+    span: float = 0.0  # for a slope: the narrowest range of its line
 
 
 @dataclass(frozen=True)

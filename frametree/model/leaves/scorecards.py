@@ -187,7 +187,7 @@ class Scorecards(Equations):
                     found.append(
                         Piece(column, "is 1", slope)
                         if is_switch
-                        else Piece(column, ends, slope, stop - start)
+                        else Piece(column, ends, slope, np.diff(knots).min())
                     )
             at_median = slopes[lines] @ (fill.clip(low, high) - low)[lines]
             for j in own:
