@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, Literal, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, Unpack, get_args
 
 import polars as pl
 import pyarrow as pa
@@ -44,6 +44,7 @@ from frametree.sources.signatures import gives_frame, gives_series, reads
 if TYPE_CHECKING:
     from frametree.notebook.widget import Explorer
 
+PlotKind = Literal["tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"]
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
 
@@ -288,7 +289,7 @@ class Tree:
         The rows are those of training, or of `data`. Only held-out rows give honest intervals.
         `at` gives the times at which a survival tree shows the share surviving.
         """
-        return segments.segments(self._model, data, label, at)
+        return segments.segments(self._model, editing.comparable(self._model, data), label, at)
 
     @gives_frame
     def survival(self, data: Data, at: Any) -> Any:
@@ -397,7 +398,9 @@ class Tree:
         It is a string, and displays by itself.
         """
         check_count("max_leaves", max_leaves, 1)
-        return html.to_html(self._model, max_leaves, data, label, node)
+        return html.to_html(
+            self._model, max_leaves, editing.comparable(self._model, data), label, node
+        )
 
     def explore(
         self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None
@@ -415,9 +418,7 @@ class Tree:
     @reads
     def plot(
         self,
-        kind: Literal[
-            "tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"
-        ] = "tree",
+        kind: PlotKind = "tree",
         data: Data = None,
         columns: Name | Sequence[Name] | None = None,
         *,
@@ -432,16 +433,14 @@ class Tree:
         "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`,
         and "tree" its subtree.
         """
-        check_choice(
-            "kind",
-            kind,
-            ("tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"),
-        )
+        check_choice("kind", kind, get_args(PlotKind))
         check_count("max_leaves", max_leaves, 1)
         if node != 0 and kind not in ("tree", "split"):
             raise FrametreeError(
                 f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
             )
+        if kind in ("tree", "gains"):
+            data = editing.comparable(self._model, data)
         if kind == "tree":
             return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
         if kind == "gains":

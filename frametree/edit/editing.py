@@ -38,11 +38,16 @@ def refit(model: Model, data: Data) -> Model:
     return refitted(model, read_sample(model, data))
 
 
+def comparable(model: Model, data: Data) -> Data:
+    """The data, or where its plain figures would mislead, the tree as refitted on it."""
+    return refit(model, data) if data is not None and model.kind.is_confounded else data
+
+
 def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str]) -> pl.DataFrame:
     """`word` gives the left branch of a tree of one split."""
     model.check_node(node)
     sample = read_sample(model, data)
-    rows = sample.whole().for_the_search(model.header.tuning.least_gain).take(sample.rows_at(node))
+    rows = sample.for_the_search().take(sample.rows_at(node))
     found: list[tuple[str, str | None, float, int | None]] = []
     for feature, column in enumerate(rows.encoding.features):
         alone = one_feature(rows, feature)
@@ -70,12 +75,12 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any, kee
         model = with_features(model, data, [str(column)])
     name, sample = None if column is None else str(column), read_sample(model, data)
     # A calendar part may be named even where the fit used none.
-    whole = sample.whole(calendar=name is not None and name not in model.header.features)
+    whole = sample.for_the_search(calendar=name is not None and name not in model.header.features)
     names = [feature.name for feature in whole.encoding.features]
     if name is not None and name not in names:
         raise unknown("feature", name, names)
     reached = sample.rows_at(node)
-    rows = whole.for_the_search(model.header.tuning.least_gain).take(reached)
+    rows = whole.take(reached)
     if model.header.leaf == "scorecard" and name in model.header.options["monotone"]:
         raise FrametreeError(
             f"{name!r} is monotone, and equations on two sides of a cut could cross."

@@ -19,7 +19,6 @@ from frametree.model.baseline import baselines_of, with_baselines
 from frametree.model.grown import Grown
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
-from frametree.model.shape import Shape
 from frametree.model.table import SPLIT_COLUMNS
 from frametree.model.walk import TEST
 from frametree.runtime.compiled import Array
@@ -37,7 +36,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     tests = _tests(skeleton, encoding)
 
     # An empty node borrows an ancestor's statistics, so that no estimate divides by zero.
-    stand_in = _nearest_with_rows(shape, nodes)
+    stand_in = shape.nearest(nodes["start"] < nodes["stop"])
     for name in ("weight", "value", "error"):
         nodes[name] = nodes[name][stand_in]
     grown = Grown(shape, nodes, tests, np.empty(0, np.int64), summary[stand_in])
@@ -62,6 +61,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
             _column(column, skeleton, sample, encoding) for column in built.header.columns
         ),
         regressors=built.header.regressors,
+        settled=built.header.settled,
         flags=built.header.flags,
         fill=built.header.fill,
         class_weights=built.header.class_weights,
@@ -87,13 +87,6 @@ def _tests(skeleton: Model, encoding: Encoding) -> Array:
         if threshold == np.inf or listed in (0, len(skeleton.columns[name].levels)):
             test["above"] = MISSING
     return tests
-
-
-def _nearest_with_rows(shape: Shape, nodes: Array) -> Array:
-    nearest = np.arange(len(nodes))
-    for node in np.flatnonzero(nodes["start"] == nodes["stop"]):  # a parent comes first
-        nearest[node] = nearest[shape.parent[node]]
-    return nearest
 
 
 def _missing_rows(grown: Grown, block: Block, order: Array) -> pl.Series:

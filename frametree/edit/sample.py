@@ -46,20 +46,6 @@ class Encoded(NamedTuple):
     def criterion(self) -> type[Criterion]:
         return criterion_for(self.encoding.criterion, self.options.leaf)
 
-    def for_the_search(self, least_gain: float | None) -> "Encoded":
-        """A scorecard's splits are those of a model tree on its residuals."""
-        if self.options.leaf != "scorecard":
-            return self
-        with Workers(self.options.threads) as workers:
-            block, encoding = Scorecard(*self, workers, least_gain).working
-        linear: dict[str, Any] = {
-            "criterion": None,
-            "exposure": None,
-            "event": None,
-            "monotone": None,
-        }
-        return Encoded(block, encoding, replace(self.options, leaf="linear", **linear))
-
     def take(self, rows: Array) -> "Encoded":
         return self._replace(block=self.block.take(np.flatnonzero(rows)))
 
@@ -112,6 +98,20 @@ class Sample:
                 self.wholes[key] = Encoded(*adjusted(block, encoding, workers), options)
         return self.wholes[key]
 
+    def for_the_search(self, calendar: bool = False) -> Encoded:
+        """A scorecard's splits are those of a model tree on its residuals."""
+        whole, header = self.whole(calendar), self.model.header
+        if header.leaf != "scorecard":
+            return whole
+        if (key := ("residuals", id(whole))) not in self.wholes:
+            with Workers(whole.options.threads) as workers:
+                block, encoding = Scorecard(*whole, workers, header.tuning.least_gain).working
+            unset: dict[str, Any] = dict.fromkeys(("criterion", "exposure", "event", "monotone"))
+            self.wholes[key] = Encoded(
+                block, encoding, replace(whole.options, leaf="linear", **unset)
+            )
+        return self.wholes[key]
+
     def encode(
         self, options: Options, rows: Array, regressors: Regressors | None = None
     ) -> Encoded:
@@ -119,6 +119,8 @@ class Sample:
         header = self.model.header
         source = replace(self.source, frame=self.source.frame.filter(rows))
         roles = self._as_in_the_tree(assign_roles(source, options)[1])
+        if rows.all():
+            roles = replace(roles, kind=roles.kind.settle(source.collect([])))
         with Workers(options.threads) as workers:
             block, profile = encode_batch(source.collect([]), roles, header.task, workers)
         if count := len(header.classes):  # a class that these rows lack keeps its place
@@ -148,7 +150,10 @@ class Sample:
             replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
             for column in roles.features
         )
-        kind = replace(roles.kind, settled=self.model.header.settled)
+        units = {name: self.model.header.options[name] for name in ("groups", "ids")}
+        kind = replace(
+            roles.kind, options={**roles.kind.options, **units}, settled=self.model.header.settled
+        )
         return replace(roles, kind=kind, features=tuple(features), part=self.part)
 
 
@@ -211,8 +216,11 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
     wanted += model.kind.further
     source = open_source(
-        data, [*wanted, *(Feature(name, "category") for name in fold_columns)], with_target=True
+        data,
+        [*wanted, *(Feature(name, "category") for name in (*fold_columns, *model.kind.optional))],
+        with_target=True,
     )
+    fold_columns += tuple(name for name in model.kind.optional if name in source.schema())
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     part = 1
     if header.options["count"]:

@@ -8,9 +8,9 @@ import polars as pl
 
 from frametree.edit.hand_split import one_feature, stump
 from frametree.edit.sample import Encoded, Sample, read_sample
-from frametree.encode.folds import row_hashes, value_hashes
+from frametree.encode.folds import row_hashes
 from frametree.features.feature import Feature
-from frametree.features.keys import MISSING, integer_keys
+from frametree.features.keys import MISSING, integer_keys, value_hashes
 from frametree.model.cuts import float_thresholds, whole_thresholds
 from frametree.model.grown import Grown
 from frametree.model.model import Model
@@ -37,7 +37,9 @@ def stability(
     named = [("groups", name) for name in (options["groups"], options["folds"])]
     units = model.header.tuning.units or [unit for unit in named if isinstance(unit[1], str)]
     sample = read_sample(model, data, tuple(n for _, n in units if n and n not in model.columns))
-    whole = sample.whole(calendar=any(model.columns[name].part for name in model.split_features))
+    whole = sample.for_the_search(
+        calendar=any(model.columns[name].part for name in model.split_features)
+    )
     members = [_members(kind, name, sample, whole) for kind, name in units]
     rng, times = np.random.default_rng(seed), np.ones((repeats, len(whole.block)), np.uint16)
     for unit in members or [np.arange(len(whole.block))]:  # crossed units multiply

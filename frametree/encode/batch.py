@@ -7,11 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from frametree.encode.folds import value_hashes
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile, encode_target
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
-from frametree.features.keys import MISSING, KeyStore, float_keys, integer_keys, level_keys
+from frametree.features.keys import (
+    MISSING,
+    KeyStore,
+    float_keys,
+    integer_keys,
+    level_keys,
+    value_hashes,
+)
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task

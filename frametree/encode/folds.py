@@ -3,15 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
-import polars as pl
 
-from frametree.features.feature import Feature
-from frametree.features.keys import MISSING
-from frametree.features.labels import as_labels
-from frametree.features.reading import read
 from frametree.runtime.compiled import Array, helper, kernel, signed, unsigned
-from frametree.text.levels import Matching
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
@@ -40,18 +33,6 @@ def _deal(
         folds[row] = fold = next_fold[own]
         next_fold[own] = fold + 1 if fold + 1 < n_folds else 0
         dealt[own] += 1
-
-
-def value_hashes(column: Feature, values: pl.Series) -> Array:
-    """Keys that only tell values apart, and so need no list of them."""
-    # Times are hashed in one unit, since frame libraries choose different ones.
-    values = read(column, values) if column.is_temporal else values
-    labels = as_labels(values, values.dtype.is_numeric())
-    if values.dtype == pl.String:
-        labels = Matching(trims=True, ignores_zeros=True).keys(labels)
-    # The hash of pandas, unlike that of polars, is the same in every release.
-    hashes = pd.util.hash_array(labels.fill_null("").to_numpy()) >> np.uint64(2)
-    return np.where(labels.is_null().to_numpy(), MISSING, hashes.astype(np.int64))
 
 
 def shuffled(keys: Array, seed: int) -> Array:

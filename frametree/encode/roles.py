@@ -80,7 +80,7 @@ def open_for_fit(source: Source, options: Options) -> tuple[Source, Roles, Optio
     options = with_own_names(options, source)
     source, roles = assign_roles(source, options)
     names = list(roles.dtypes)
-    if options.count is None and roles.weight and not roles.kind.further:
+    if options.count is None and roles.weight and options.exposure is None:
         source, are_counts = is_group_by(source, names, options)
         if are_counts:
             options = replace(options, count=roles.weight, weight=None)

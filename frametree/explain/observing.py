@@ -46,6 +46,9 @@ def in_training(model: Model, label: object = None) -> Observed:
 def observed_in(
     model: Model, data: Data, label: object = None, novelty: Novelty | None = None
 ) -> Observed:
+    """A model stands for the rows that it was refitted on."""
+    if isinstance(data, Model):
+        return in_training(data, label)
     kind, shown, summary = model.kind, model.shown(label), None
     source, names = open_labelled(model, data, model.inputs())
     # Sums about the root's value keep their digits when the target is far from zero.

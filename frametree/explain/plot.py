@@ -8,6 +8,7 @@ import polars as pl
 from frametree.explain.captions import summary
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
+from frametree.explain.plain import plain_rules
 from frametree.explain.remarks import prediction_note, title
 from frametree.model.model import Model
 from frametree.runtime.errors import require
@@ -41,13 +42,25 @@ def show_dates(side: Any) -> None:
     side.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
+def text_legend(on: Any, handles: list[Any], labels: list[str], **placement: Any) -> None:
+    """matplotlib would drop a label that starts with an underscore, and read one with $ as TeX."""
+    drawn = on.legend(handles, ["-"] * len(handles), **placement)
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set(text=label, **plain_text())
+
+
+def rule_labels(model: Model, nodes: list[int]) -> list[str]:
+    rules = zip(nodes, plain_rules(model, nodes), strict=True)
+    return [shorten(f"[{node}] {rule}", 50) for node, rule in rules]
+
+
 def class_legend(model: Model, ax: Any, **placement: Any) -> None:
     if not (entries := legend(model)):
         return
     patch = require("matplotlib.patches", "plot").Patch
-    drawn = ax.legend([patch(color=c) for _, c in entries], ["-"] * len(entries), **placement)
-    for text, (label, _) in zip(drawn.get_texts(), entries, strict=True):
-        text.set(text=label, **plain_text())
+    text_legend(
+        ax, [patch(color=c) for _, c in entries], [name for name, _ in entries], **placement
+    )
 
 
 def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: int, ax: Any) -> Any:

@@ -147,7 +147,7 @@ def _draw_map(
         listed = [own.get(k, OTHER) for k in range(-1, count)]
         colours = {"cmap": require("matplotlib.colors", "plot").ListedColormap(listed)}
         colours |= {"vmin": -1.5, "vmax": count - 0.5}
-        class_legend(model, ax, fontsize="small")
+        class_legend(model, ax, fontsize="small", loc="upper right")
     alpha = 0.3 if class_colours(model) else None
     ax.pcolormesh(
         x.grid_at, y.grid_at, surface, alpha=alpha, shading="nearest", rasterized=True, **colours

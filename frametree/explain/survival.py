@@ -7,8 +7,7 @@ import polars as pl
 
 from frametree.explain.drawing import OTHER, PALETTE
 from frametree.explain.observing import in_training, observed_in
-from frametree.explain.plain import plain_rules
-from frametree.explain.plot import axes, plain_text
+from frametree.explain.plot import axes, plain_text, rule_labels, text_legend
 from frametree.explain.segments import ranked_leaves
 from frametree.model.frames import Compute
 from frametree.model.model import Model
@@ -22,9 +21,7 @@ def survival(model: Model, at: Any) -> Compute:
     """An equation bends its leaf's curve by the row's hazard beside the leaf's."""
     by_node = survival_of(model.kind, "survival()").surviving(model.table["curve"], at)
     medians, hazards = model.table["median"], model.leaves.averages()[:, 0]
-    nearest = np.arange(model.table.height)
-    for node in np.flatnonzero(model.array("rows") == 0):  # after a refit; a parent comes first
-        nearest[node] = nearest[model.shape.parent[node]]
+    nearest = model.shape.nearest(model.array("rows") > 0)  # a refit may leave a leaf empty
 
     def compute(frame: pl.DataFrame) -> pl.DataFrame:
         leaf = nearest[leaf_ids(model, frame)]
@@ -63,9 +60,7 @@ def plot_survival(model: Model, data: Data, ax: Any) -> Any:
             ls="-" if node else "--",
         )
     where = {"loc": "upper left", "bbox_to_anchor": (0, -0.16), "fontsize": "small"}
-    legend = ax.legend(ax.lines[-len(nodes) :], ["-"] * len(nodes), frameon=False, **where)
-    for text, node, rule in zip(legend.get_texts(), nodes, plain_rules(model, nodes), strict=True):
-        text.set(text=shorten(f"[{node}] {rule}", 48), **plain)
+    text_legend(ax, ax.lines[-len(nodes) :], rule_labels(model, nodes), frameon=False, **where)
     unit = f" ({kind.settled['unit']})" * bool(kind.settled["unit"])
     ax.set_xlabel(shorten(kind.column.name, 30) + unit, **plain)
     ax.set(ylabel="surviving", ylim=(0, 1.02), xlim=(0, None))

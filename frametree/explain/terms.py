@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from frametree.explain.drawing import OTHER, PALETTE
-from frametree.explain.plain import plain_rules
-from frametree.explain.plot import plain_text, show_dates
+from frametree.explain.plot import plain_text, rule_labels, show_dates, text_legend
+from frametree.features.terms import unit_text
 from frametree.model.leaves import equations_of
 from frametree.model.model import Model
 from frametree.model.predict import in_batches, leaf_ids, regressors_of
@@ -29,7 +29,12 @@ def terms(model: Model, node: int | None) -> pl.DataFrame:
         model.check_node(node)
     nodes = np.flatnonzero(model.shape.is_leaf).tolist() if node is None else [int(node)]
     rows = [
-        (own, column and column.name, "per unit " * bool(span) + term, float(coefficient))
+        (
+            own,
+            column and column.name,
+            (f"per {unit_text(column)} " if column and span else "") + term,
+            float(coefficient),
+        )
         for own in nodes
         for column, term, coefficient, span in equations.pieces(own)
     ]
@@ -131,11 +136,8 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
     panels[0].set_ylabel(f"added to {shorten(model.kind.score_name(), 20)}", **plain)
     nodes = sorted(lines)
     where = {} if ax else {"loc": "outside lower left"}
-    legend = (ax or panels[0].figure).legend(
-        [lines[n] for n in nodes], ["-"] * len(nodes), frameon=False, **where
-    )
-    for text, node, rule in zip(legend.get_texts(), nodes, plain_rules(model, nodes), strict=True):
-        text.set(text=shorten(f"[{node}] {rule}", 55), **plain)
+    handles = [lines[node] for node in nodes]
+    text_legend(ax or panels[0].figure, handles, rule_labels(model, nodes), frameon=False, **where)
     return panels[0]
 
 

@@ -1,9 +1,14 @@
 """Keys: every value as an int64 that sorts as the value does, with missing values last."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
+from frametree.features.feature import Feature
+from frametree.features.labels import as_labels
+from frametree.features.reading import read
 from frametree.runtime.compiled import Array, kernel
+from frametree.text.levels import Matching
 
 MISSING = 2**63 - 1
 UNSEEN = -1
@@ -57,3 +62,20 @@ def level_keys(labels: pl.Series, levels: pl.Enum) -> Array:
     if labels.has_nulls():
         return np.where(labels.is_null().to_numpy(), MISSING, places.to_numpy())
     return places.to_numpy()
+
+
+def value_hashes(column: Feature, values: pl.Series) -> Array:
+    """Keys that only tell values apart, and so need no list of them."""
+    # Times are hashed in one unit, since frame libraries choose different ones.
+    values = read(column, values) if column.is_temporal else values
+    labels = as_labels(values, values.dtype.is_numeric())
+    if values.dtype == pl.String:
+        labels = Matching(trims=True, ignores_zeros=True).keys(labels)
+    # The hash of pandas, unlike that of polars, is the same in every release.
+    hashes = pd.util.hash_array(labels.fill_null("").to_numpy()) >> np.uint64(2)
+    return np.where(labels.is_null().to_numpy(), MISSING, hashes.astype(np.int64))
+
+
+def as_units(hashes: Array) -> Array:
+    """As floats, which a row's record can hold. NaN for a row that is a unit by itself."""
+    return np.where(hashes == MISSING, np.nan, hashes >> 9)

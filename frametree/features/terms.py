@@ -46,5 +46,10 @@ def flag_text(column: Feature, levels: tuple[str, ...]) -> str:
 
 def knot_text(column: Feature, value: float) -> str:
     if column.is_temporal:
-        return time_text(column, round(value) * NANOSECONDS[column.unit]).removesuffix(" 00:00:00")
+        seconds = round(value * NANOSECONDS[column.unit] / NANOSECONDS["s"])
+        return time_text(column, seconds * NANOSECONDS["s"]).removesuffix(" 00:00:00")
     return f"{value + 0.0:,.12g}" if abs(value) >= 10_000 else f"{value + 0.0:.12g}"
+
+
+def unit_text(column: Feature) -> str:
+    return ("day" if column.unit == "day" else "second") if column.is_temporal else "unit"

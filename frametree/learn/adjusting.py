@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,10 +29,13 @@ _LEAST_GAIN = 8  # in units of one row's variance, for a split and for the trees
 def adjusted(block: Block, encoding: Encoding, workers: Workers) -> tuple[Block, Encoding]:
     if not encoding.kind.is_adjusted:
         return block, encoding
-    fold = block.fold
-    if not encoding.units or encoding.units[0][0] not in ("groups", "id"):
-        classes, earlier = np.zeros(len(block), np.int16), np.zeros(1, np.int64)
-        fold = random_folds(classes, earlier, _FOLDS, encoding.seed).astype(np.int8)[:, None]
+    classes, earlier, unit = (
+        np.zeros(len(block), np.int16),
+        np.zeros(1, np.int64),
+        block.recorded[:, -1],
+    )
+    fold = random_folds(classes, earlier, _FOLDS, encoding.seed)
+    fold = np.where(np.isnan(unit), fold, unit % _FOLDS).astype(np.int8)[:, None]
     cross_fit = functools.partial(_cross_fit, replace(block, fold=fold), encoding, workers)
     kind, target, weight, recorded = encoding.roles.kind.adjusted(block.recorded, cross_fit)
     encoding = replace(
@@ -44,7 +48,12 @@ def adjusted(block: Block, encoding: Encoding, workers: Workers) -> tuple[Block,
 
 
 def _cross_fit(
-    block: Block, encoding: Encoding, workers: Workers, values: Array, weight: Array
+    block: Block,
+    encoding: Encoding,
+    workers: Workers,
+    values: Array,
+    weight: Array,
+    ignored: Sequence[str],
 ) -> tuple[Array, str, float]:
     mean = np.average(values, weights=weight)
     by_mean, constant = weight @ np.square(values - mean), np.full(len(block), mean)
@@ -52,6 +61,9 @@ def _cross_fit(
     if len(folds) < 2 or not by_mean:
         return constant, "", 0.0
     block = replace(block, target=values - mean, weight=np.ascontiguousarray(weight))
+    if ignored:
+        is_ignored = np.array([column.source in ignored for column in encoding.features])
+        block = replace(block, keys=np.where(is_ignored[:, None], 0, block.keys))
     plain = replace(encoding, directions=0 * encoding.directions, target_centre=0.0, weighted=True)
     options, criterion = Options("", min_gain=least / 2), criterion_for("squared_error", "constant")
     trainer = InMemory(block, plain, criterion, options, workers, Progress())

@@ -75,7 +75,8 @@ def estimated_columns(
         seen = kind.observe(grown.shape, summary, np.zeros(len(grown.nodes), int), 0.0)
         own = kind.stored(seen, grown.shape.parent)
         if (estimates := kind.estimates(seen)) is not None:
-            grown = _with_values(grown, estimates)
+            grown = dataclasses.replace(grown, nodes=grown.nodes.copy())
+            grown.nodes["value"] = estimates[grown.shape.nearest(~np.isnan(estimates))]
     (leaves,) = leaves_for(encoding.task, options.leaf).estimate(
         grown, encoding, [strength], options
     )
@@ -91,15 +92,6 @@ def _summary(kind: Target, nodes: int, leaf: Array, block: Block) -> Array:
     return kind.summarise(
         leaf, nodes, Outcomes(block.target, block.weight, ones, ones, block.recorded), 0.0
     )
-
-
-def _with_values(grown: Grown, values: Array) -> Grown:
-    """A node that has none takes its parent's."""
-    nodes = grown.nodes.copy()
-    nodes["value"] = np.nan_to_num(values)
-    for node in np.flatnonzero(np.isnan(values[1:])) + 1:
-        nodes["value"][node] = nodes["value"][grown.shape.parent[node]]
-    return dataclasses.replace(grown, nodes=nodes)
 
 
 def build_model(

@@ -24,7 +24,8 @@ _PARENT_ROWS = 20  # that a parent's noise counts for in its child's
 
 
 def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array:
-    own = error / np.where(weight > 0, weight, 1)
+    """By node, that of its leaves, moved toward that of the leaves around it."""
+    own = shape.sum_up(error * shape.is_leaf) / np.where(weight > 0, weight, 1)
     for level in shape.by_depth()[1:]:
         inherited = _PARENT_ROWS * own[shape.parent[level]]
         own[level] = (rows[level] * own[level] + inherited) / (rows[level] + _PARENT_ROWS)

@@ -56,11 +56,12 @@ def open_labelled(
 ) -> tuple[Source, list[str]]:
     """The source, and the columns to read from it."""
     target = model.header.target
-    weight, further = amount_columns(model, "weight", "count"), model.kind.further
-    source = open_source(data, [*inputs, target, *weight, *further], with_target=True)
-    needed = inputs
-    if needs_target or target.name in source.schema():
-        needed = [*inputs, target, *further, *(w for w in weight if w.name in source.schema())]
+    optional, further = amount_columns(model, "weight", "count"), model.kind.further
+    optional += [Feature(name, "category") for name in model.kind.optional]
+    source = open_source(data, [*inputs, target, *optional, *further], with_target=True)
+    needed, present = inputs, source.schema()
+    if needs_target or all(column.name in present for column in (target, *further)):
+        needed = [*inputs, target, *further, *(c for c in optional if c.name in present)]
     source.require(names := list(dict.fromkeys(feature.source for feature in needed)))
     return source, names or source.schema().names()[:1]
 

@@ -52,6 +52,13 @@ class Shape(NamedTuple):
         order = np.argsort(self.depth, kind="stable")
         return np.split(order, np.bincount(self.depth).cumsum()[:-1])
 
+    def nearest(self, is_wanted: Array) -> Array:
+        """For each node: itself if it is wanted, or else its nearest such ancestor."""
+        found = np.arange(len(is_wanted))
+        for node in np.flatnonzero(~is_wanted[1:]) + 1:  # a parent comes first
+            found[node] = found[self.parent[node]]
+        return found
+
     def subtree_end(self, node: int) -> int:
         """A subtree is a run of nodes, which ends with its rightmost leaf."""
         while self.right[node] >= 0:

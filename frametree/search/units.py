@@ -14,9 +14,9 @@ import polars as pl
 
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.encode.folds import row_hashes, shuffled, value_hashes
+from frametree.encode.folds import row_hashes, shuffled
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
-from frametree.features.keys import MISSING, key_floats
+from frametree.features.keys import MISSING, as_units, key_floats, value_hashes
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -67,9 +67,10 @@ class Refold(NamedTuple):
     def __call__(self, block: Block) -> Block:
         keys = block.keys if self.features is None else block.keys[self.features]
         regressors = np.ascontiguousarray(block.regressors[:, self.regressors])
-        return Block(
-            keys, block.target, block.weight, self.folds(block), regressors, block.recorded
-        )
+        recorded = block.recorded
+        if recorded.ndim == 2 and self.units and self.units[0].kind in ("groups", "id"):
+            recorded = np.column_stack([recorded[:, :-1], as_units(self.units[0].key(block))])
+        return Block(keys, block.target, block.weight, self.folds(block), regressors, recorded)
 
 
 def find_units(

@@ -16,9 +16,9 @@ from frametree.targets.links import IDENTITY, Link
 from frametree.targets.metrics import Metric
 
 Cells = dict[str, Callable[[int], str]]  # by heading, a function that gives a node's cell
-# From values and weights: each row's prediction by a tree that never saw it, the column that
-# matters most to such trees, and the share of the variance that they explain.
-CrossFit = Callable[[Array, Array], tuple[Array, str, float]]
+# From values, weights and columns to ignore: each row's prediction by a tree that never saw it, the
+# column that matters most to such trees, and the share of the variance that they explain.
+CrossFit = Callable[[Array, Array, Sequence[str]], tuple[Array, str, float]]
 
 
 class Subtrees(Protocol):
@@ -105,6 +105,16 @@ class Target(ABC):
     def further(self) -> list[Feature]:
         """The other columns that it is made from."""
         return []
+
+    @property
+    def optional(self) -> list[str]:
+        """The columns that it uses if the data has them."""
+        return []
+
+    @property
+    def is_confounded(self) -> bool:
+        """Whether new rows' plain figures would mislead, so that they need a refit."""
+        return False
 
     def settle(self, frame: pl.DataFrame) -> Self:
         return self

@@ -19,14 +19,14 @@ from frametree.targets.amounts import as_numbers, known_labels
 from frametree.targets.base import Cells, CrossFit, Finding, Observed, Recoded, cell, ratio
 from frametree.targets.labels import NO, class_place, label_key, rarer_class, yes_class
 from frametree.targets.metrics import Metric
-from frametree.targets.recorded import Recorded, keys_of, known_where, too_many
-from frametree.text.parsing import present_values
+from frametree.targets.recorded import Recorded, keys_of, known_where, meanings_of, too_many
 
 _CONTROLS = {*NO, "f", "control"}
 _ARM_ROWS, _ARM_EVENTS = 40, 5  # that the rarer arm should have in a leaf
 _FEWEST_IN_AN_ARM = 10
 _BY_CHANCE = 10  # the squared z that the best of many cuts reaches with no true difference
 _LEAST_CHANCE = 0.02  # of either arm, as the features predict it
+_GIVEN_AWAY = 0.9
 _ASSIGNED = 0.01  # of the arm's variance, which the features may predict without remark
 
 
@@ -49,7 +49,7 @@ def _qini(recorded: Array, effect: Array, weight: Array) -> float:
 
 @dataclass(frozen=True)
 class Effects(Recorded):
-    """A recorded row is its weight, outcome and arm, and then r and a."""
+    """A recorded row is its weight, outcome and arm, then r and a, and its unit."""
 
     title: ClassVar = "Effect"
     role: ClassVar = "treatment"
@@ -61,6 +61,8 @@ class Effects(Recorded):
     is_adjusted: ClassVar = True
 
     def settle(self, frame: pl.DataFrame) -> Self:
+        if self.settled:
+            return self
         name, asked = self.options["treatment"], self.options["control"]
         arms = _two_of(frame.get_column(name), f"The treatment column {name!r}")
         controls = [
@@ -71,13 +73,13 @@ class Effects(Recorded):
                 f"Say which arm to compare with: control= must be one of {listing(arms.values())}."
             )
         control = arms.pop(controls[0])
-        settled = {"arms": [control, *arms.values()], "classes": self._classes(frame)}
-        found = replace(self, settled=settled)
-        known = found.known(frame)
-        arm = found._arm(frame).filter(known.is_not_null())
-        if arm.n_unique() < 2:
-            raise FrametreeError(f"Only one arm of {name!r} has rows with a target.")
-        return found
+        return replace(
+            self, settled={"arms": [control, *arms.values()], "classes": self._classes(frame)}
+        )
+
+    @property
+    def is_confounded(self) -> bool:
+        return bool(self.settled.get("assigned"))
 
     def _classes(self, frame: pl.DataFrame) -> list[str] | None:
         """The other class and the focus, unless the target is a number."""
@@ -128,20 +130,25 @@ class Effects(Recorded):
         mean, chance = (weight @ values / (weight.sum() or 1) for values in (outcome, arm))
         gap = arm - np.clip(chance, 1e-6, 1 - 1e-6)
         values = pl.Series((outcome - mean) / gap).set(known.is_null(), None)
-        recorded = np.column_stack([weight, outcome, arm, outcome, arm])
+        recorded = np.column_stack([weight, outcome, arm, outcome, arm, self._units(frame)])
         return Recoded(values, _exposure(weight, gap), recorded)
 
     def adjusted(self, recorded: Array, cross_fit: CrossFit) -> tuple[Self, Array, Array, Array]:
         weight, outcome, arm = recorded.T[:3]
-        share = np.average(arm, weights=weight).clip(1e-6, 1 - 1e-6)
-        chance, column, skill = cross_fit(arm, weight)
+        if not np.ptp(arm):
+            raise FrametreeError(f"These rows have only one arm of {self.options['treatment']!r}.")
+        share, ignored = np.average(arm, weights=weight), list[str]()
+        chance, column, skill = cross_fit(arm, weight, ignored)
+        assigned = [column, skill] if skill > _ASSIGNED else None
+        while skill > _GIVEN_AWAY:  # like can be compared with like only in the other columns
+            ignored.append(column)
+            chance, column, skill = cross_fit(arm, weight, ignored)
         gap = arm - chance.clip(
             min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
         )
-        residual = outcome - cross_fit(outcome, weight)[0]
-        assigned = [column, skill] if skill > _ASSIGNED else None
+        residual = outcome - cross_fit(outcome, weight, ignored)[0]
         kind = replace(self, settled={**self.settled, "assigned": assigned})
-        recorded = np.column_stack([weight, outcome, arm, residual, gap])
+        recorded = np.column_stack([weight, outcome, arm, residual, gap, recorded[:, -1]])
         return kind, residual / gap, weight * _exposure(weight, gap), recorded
 
     def leaf_sizes(self, recorded: Array) -> list[int]:
@@ -169,10 +176,9 @@ class Effects(Recorded):
         # So that the interval is that of a mean of as many rows as the smaller arm has.
         return effective, effect, error * np.maximum(effective - 1, 0), columns
 
-    def _of_rows(
-        self, counts: Array, weight: Array, outcome: Array, arm: Array, residual: Array, gap: Array
-    ) -> list[float]:
-        """The smaller arm's rows, the effect, its squared error, and each arm's mean and rows."""
+    def _of_rows(self, counts: Array, *recorded: Array) -> list[float]:
+        """The smaller arm's units, the effect, its squared error, and each arm's mean and rows."""
+        weight, outcome, arm, residual, gap, unit = recorded
         arms = arm, 1 - arm
         means = [ratio(weight * own @ outcome, weight @ own) for own in arms]
         rows = [float(counts @ own) for own in arms]
@@ -180,11 +186,19 @@ class Effects(Recorded):
             return [0, np.nan, np.nan, *map(float, means), *rows]
         residual, gap = (a - weight @ a / weight.sum() for a in (residual, gap))
         effect = weight * gap @ residual / (spread := weight * gap @ gap)
-        error = (np.square(weight * gap * (residual - effect * gap)) / counts).sum() / spread**2
-        error *= min(rows) / max(min(rows) - 1, 1)
+        scores, is_alone = weight * gap * (residual - effect * gap) / spread, np.isnan(unit)
+        # Rows of one group or id may err together.
+        group = np.unique(unit[~is_alone], return_inverse=True)[1]
+        error = (np.square(scores) / counts)[is_alone].sum()
+        error += np.square(np.bincount(group, scores[~is_alone])).sum()
+        units = min(
+            (counts * own)[is_alone].sum() + np.count_nonzero(np.bincount(group, own[~is_alone]))
+            for own in arms
+        )
+        error *= units / max(units - 1, 1)
         if self.settled["classes"]:  # an arm with no event is still in doubt
             error += sum(1 / (own + 2) ** 2 for own in rows)
-        return [min(rows), effect, error, *map(float, means), *rows]
+        return [units, effect, error, *map(float, means), *rows]
 
     def stored(self, seen: Observed, parent: Array) -> dict[str, pl.Series]:
         """The rows that chose a split overstate it, the more so the nearer it is to chance."""
@@ -291,11 +305,5 @@ def _two_of(values: pl.Series, what: str) -> dict[str, str]:
 
 
 def _place_among(two: list[str], values: pl.Series, what: str) -> pl.Series:
-    keys, spelled = keys_of(values, what)
     places = {label_key(own): float(place) for place, own in enumerate(two)}
-    strays = pl.Series([own for key, own in spelled.items() if key not in places], dtype=pl.String)
-    if len(strays := present_values(strays).drop_nulls()):
-        raise FrametreeError(
-            f"{what} holds {listing(strays)}, and the tree knows only {listing(two)}."
-        )
-    return keys.replace_strict(places, default=None, return_dtype=pl.Float64)
+    return meanings_of(values, places, what, f"one of {listing(two)}")

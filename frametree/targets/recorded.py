@@ -1,6 +1,7 @@
 """A target of two columns, whose figures come from its rows as they were recorded."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from frametree.features.feature import Feature
+from frametree.features.keys import as_units, value_hashes
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.targets.amounts import without_nan
@@ -22,7 +24,7 @@ _MOST_SPELLINGS = 50
 
 @dataclass(frozen=True)
 class Recorded(Numbers):
-    """A recorded row starts with its weight."""
+    """A recorded row starts with its weight, and ends with its group or id, if it has one."""
 
     role: ClassVar[str]  # the option that names the second column
     compares_losses: ClassVar = False
@@ -31,6 +33,17 @@ class Recorded(Numbers):
     @property
     def further(self) -> list[Feature]:
         return [Feature(self.options[self.role], "category")]
+
+    @property
+    def optional(self) -> list[str]:
+        ids = self.options["ids"] if isinstance(self.options["ids"], list) else []
+        return [name for name in (self.options["groups"], *ids) if name]
+
+    def _units(self, frame: pl.DataFrame) -> Array:
+        for name in (name for name in self.optional if name in frame.columns):
+            if frame[name].n_unique() < frame.height:
+                return as_units(value_hashes(Feature(name, "number"), frame[name].alias("")))
+        return np.full(frame.height, np.nan)
 
     def cannot_stream(self) -> str | None:
         return f"{self.role}="
@@ -95,3 +108,15 @@ def too_many(what: str, values: list[str]) -> FrametreeError:
 
 def known_where(values: pl.Series, other: pl.Series) -> pl.Series:
     return without_nan(values).set(other.is_null(), None)
+
+
+def meanings_of(
+    values: pl.Series, meanings: Mapping[str, float], what: str, wanted: str
+) -> pl.Series:
+    keys, spelled = keys_of(values, what)
+    strays = pl.Series(
+        [own for key, own in spelled.items() if key not in meanings], dtype=pl.String
+    )
+    if len(strays := present_values(strays).drop_nulls()):
+        raise FrametreeError(f"{what} holds {listing(strays)}. It must be {wanted}.")
+    return keys.replace_strict(meanings, default=None, return_dtype=pl.Float64)

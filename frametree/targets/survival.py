@@ -17,7 +17,7 @@ import pyarrow as pa
 from frametree.features.feature import NANOSECONDS
 from frametree.features.reading import read
 from frametree.runtime.compiled import Array, kernel_taking
-from frametree.runtime.errors import FrametreeError, listing
+from frametree.runtime.errors import FrametreeError
 from frametree.runtime.tolerances import SUM_TIE
 from frametree.runtime.wording import amount_text, number_text, percent_text
 from frametree.targets import intervals
@@ -25,8 +25,7 @@ from frametree.targets.base import Cells, Observed, Recoded, cell, ratio
 from frametree.targets.labels import NO, YES
 from frametree.targets.links import LOG, Link
 from frametree.targets.metrics import Metric
-from frametree.targets.recorded import Recorded, keys_of, known_where
-from frametree.text.parsing import present_values
+from frametree.targets.recorded import Recorded, known_where, meanings_of
 
 _SECONDS = {"days": 86_400, "hours": 3_600, "seconds": 1}
 _MOST_STEPS = 1000  # of a saved curve
@@ -36,7 +35,7 @@ _CURVE = pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64}))
 
 def _concordance(recorded: Array, hazard: Array, weight: Array) -> float:
     """Harrell's. At one time, an event comes before the end of watching."""
-    _, time, event = recorded.T
+    _, time, event, _ = recorded.T
     order, rank = np.lexsort((event, -time)), np.unique(hazard, return_inverse=True)[1]
     sums = np.zeros((2, rank.max() + 2))
     right, pairs = _count_pairs(time[order], event[order], rank[order] + 1, weight[order], sums)
@@ -87,28 +86,21 @@ class Survival(Recorded):
                 "For dates, subtract the start from the end."
             )
         time = self.known(frame)
-        if not self._events(frame).filter(time.is_not_null()).any():
+        if not self._events(frame).filter(time.is_not_null()).sum():
             raise FrametreeError(f"No row with a time has an event in {self.options['event']!r}.")
-        unit, longest = None, time.to_numpy()[time.is_not_null().to_numpy()].max()
-        if self.column.kind == "duration":
-            unit = next((name for name, size in _SECONDS.items() if longest >= 2 * size), "seconds")
-        usual = float(np.nanmedian(time.to_numpy()) or longest or 1) / _SECONDS.get(unit or "", 1)
+        times = time.drop_nulls().to_numpy()
+        unit, usual = self.settled.get("unit"), float(np.median(times) or times.max() or 1)
+        if self.column.kind == "duration" and not unit:
+            unit = next((u for u, size in _SECONDS.items() if times.max() >= 2 * size), "seconds")
+            usual /= _SECONDS[unit]
         step = 10.0 ** math.floor(math.log10(usual))
         return replace(self, settled={"unit": unit, "round_time": round(usual // step * step, 12)})
 
     def _events(self, frame: pl.DataFrame) -> pl.Series:
         name = self.options["event"]
-        keys, spelled = keys_of(frame.get_column(name), f"The event column {name!r}")
-        meanings = dict.fromkeys([*YES, "t"], True) | dict.fromkeys([*NO, "f"], False)
-        strays = pl.Series(
-            [spelled[key] for key in spelled if key not in meanings], dtype=pl.String
-        )
-        if len(strays := present_values(strays).drop_nulls()):
-            raise FrametreeError(
-                f"The event column {name!r} holds {listing(strays)}. It must be Boolean, 0 or 1, "
-                "or yes or no: whether the event happened."
-            )
-        return keys.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
+        meanings = dict.fromkeys([*YES, "t"], 1.0) | dict.fromkeys([*NO, "f"], 0.0)
+        wanted = "Boolean, 0 or 1, or yes or no: whether the event happened"
+        return meanings_of(frame.get_column(name), meanings, f"The event column {name!r}", wanted)
 
     def parsed(self, text: pl.Series) -> pl.Series:
         return text
@@ -128,10 +120,10 @@ class Survival(Recorded):
     def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
         weight = np.where(known.is_not_null().to_numpy(), weight, 0)
         time = known.fill_null(0).to_numpy()
-        event = self._events(frame).fill_null(False).to_numpy().astype(np.float64)
+        event = self._events(frame).fill_null(0).to_numpy()
         exposure = _cumulative_hazards(weight, time, event)
         rates = pl.Series(event / exposure).set(known.is_null(), None)
-        return Recoded(rates, exposure, np.column_stack([weight, time, event]))
+        return Recoded(rates, exposure, np.column_stack([weight, time, event, self._units(frame)]))
 
     @property
     def link(self) -> Link:
@@ -140,7 +132,7 @@ class Survival(Recorded):
     def _figures(
         self, runs: list[slice], counts: Array, *recorded: Array
     ) -> tuple[Array, Array, Array, dict[str, pl.Series]]:
-        weight, time, event = recorded
+        weight, time, event, _ = recorded
         exposure = weight * _cumulative_hazards(weight, time, event)
         amounts = weight * event, exposure, exposure * weight / counts.clip(1)
         events, expected, squares = np.array([[a[run].sum() for run in runs] for a in amounts])

@@ -99,7 +99,7 @@ def by_hand(terms, row):
     total = 0
     for column, term, coefficient in terms.select("column", "term", "coefficient").iter_rows():
         value = row.get(column)
-        if ends := re.fullmatch(r"per unit from (.+) to (.+)", term):
+        if ends := re.fullmatch(r"per (?:unit|day) from (.+) to (.+)", term):
             is_date = isinstance(value, datetime.date)
             low, high = (
                 datetime.date.fromisoformat(end).toordinal() if is_date else float(end)
@@ -293,3 +293,17 @@ def test_a_model_tree_drops_idle_regressors_and_keeps_those_that_matter_only_by_
     named = ft.fit(table, "y", leaf="linear", regressors=["x0", "x7", "x8"], max_depth=1)
     assert named.options["regressors"] == ["x0", "x7", "x8"]
     assert len(ft.fit(table, "y", leaf="linear", prune=None, max_depth=0).inputs) == 31
+
+
+def test_stability_is_that_of_the_splits_of_the_residuals(table, tree):
+    assert tree.stability(table, repeats=5)["same_column"][0] == 1
+
+
+@pytest.mark.parametrize(("hours", "step"), [(10, "minutes?|hour"), (4000, "days?")])
+def test_a_line_in_time_has_a_step_that_suits_it(hours, step):
+    minutes = np.linspace(0, 60 * hours, 2000).astype("timedelta64[m]")
+    for times in (np.datetime64("2024-01-01T06:00", "us") + minutes, minutes.astype("m8[us]")):
+        rows = pl.DataFrame({"t": times, "y": np.linspace(0, 1, 2000)})
+        tree = ft.fit(rows, "y", leaf="scorecard", prune=None, max_depth=0)
+        assert tree.score(rows) > 0.99
+        assert re.search(rf"per (\d+ )?({step}) from", str(tree))

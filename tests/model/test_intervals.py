@@ -64,3 +64,16 @@ def test_refusals():
     ]:
         with pytest.raises(ft.FrametreeError, match=cause):
             tree.interval(table, level)
+
+
+def test_a_strong_split_does_not_widen_a_small_leaf_and_pruning_keeps_the_level():
+    def steps(rows, seed):
+        rng = np.random.default_rng(seed)
+        is_high = rng.random(rows) < 0.15
+        return pl.DataFrame({"high": is_high, "y": 10 * is_high + rng.normal(size=rows)})
+
+    tree, new = ft.fit(steps(600, 0), "y"), steps(20_000, 1)
+    is_inside = new["y"].is_between(*tree.interval(new))
+    for side in (new["high"], ~new["high"]):
+        assert is_inside.filter(side).mean() == pytest.approx(0.9, abs=0.05)
+    assert new["y"].is_between(*tree.prune(leaves=1).interval(new)).mean() > 0.83

@@ -204,3 +204,42 @@ def test_it_saves_edits_and_draws(tree, base):
 def test_refusals(change, options, cause):
     with pytest.raises(ft.FrametreeError, match=cause):
         fit(experiment(500).with_columns(**change), **options)
+
+
+@pytest.mark.parametrize("options", [{"groups": "shop_id"}, {}])
+def test_intervals_count_whole_groups_where_the_arm_is_dealt_by_group(options):
+    covered = 0
+    for seed in range(20):
+        rng, shop = np.random.default_rng(seed), np.arange(1200) // 10
+        y = rng.normal(size=120)[shop] + rng.normal(0, 0.3, 1200)
+        table = pl.DataFrame({"shop_id": shop, "x": rng.random(1200), "arm": shop % 2, "y": y})
+        tree = ft.fit(table, "y", treatment="arm", max_depth=0, **options)
+        for data in (None, table):
+            covered += tree.segments(data)["low"][0] < 0 < tree.segments(data)["high"][0]
+    assert covered >= 34
+    assert tree.refit(table).segments().equals(tree.segments())
+
+
+def test_new_rows_are_compared_like_with_like_and_a_refit_renews_the_finding():
+    mixed = ft.fit(two_periods(0, 0), "y", treatment="period", control="April")
+    new = two_periods(1, 0)
+    assert abs(mixed.segments(new)["observed"][0]) < 0.2
+    assert mixed.refit(new.with_columns(pl.col("period").shuffle(0))).check().is_empty()
+    assert mixed.check(new.drop("period")).is_empty()
+    with pytest.raises(ft.FrametreeError, match="only one arm of 'period'"):
+        mixed.refit(new.filter(period="May"))
+
+
+def test_a_column_that_gives_the_arm_away_is_named_and_does_not_hide_the_effect():
+    table = two_periods(0, -3).with_columns(
+        day=30 * (pl.col("period") == "May") + pl.int_range(12_000) % 30
+    )
+    tree = ft.fit(table, "y", treatment="period", control="April")
+    assert tree.check()["column"].to_list() == ["day"]
+    assert tree.segments()["observed"][-1] == pytest.approx(-3, abs=0.4)
+
+
+def test_a_group_by_is_its_rows():
+    table = experiment(base=0.1).group_by("region", "arm", "y").len().sort(pl.all())
+    tree = ft.fit(table, "y", treatment="arm", weight="len")
+    assert (tree.nodes["rows"][0], tree.inputs) == (6000, ["region"])

@@ -193,3 +193,14 @@ def test_other_trees_have_no_curves():
     ):
         with pytest.raises(ft.FrametreeError, match="event="):
             ask()
+
+
+def test_a_refit_settles_the_round_time_again_and_needs_events(tree):
+    table = customers()
+    shorter = tree.refit(table.with_columns(pl.col("tenure") / 100))
+    assert (tree.segments().columns[-1], shorter.segments().columns[-1]) == (
+        "survival_10",
+        "survival_0.1",
+    )
+    with pytest.raises(ft.FrametreeError, match="No row with a time has an event"):
+        tree.refit(table.with_columns(left=False))

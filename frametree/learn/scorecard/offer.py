@@ -158,7 +158,7 @@ def _numbers(keys: Array, index: int, encoding: Encoding) -> Array:
 
 def _lines(feature: Feature, numbers: Array) -> tuple[list[Term], Array, Array]:
     finite = np.sort(sample_keys(numbers[np.isfinite(numbers)], LARGE))
-    knots = _knots(finite, len(numbers), feature.is_temporal) if len(finite) else finite
+    knots = _knots(finite, len(numbers), feature) if len(finite) else finite
     if len(knots) < 2 or not 1 / _WIDEST < knots[-1] / 2 - knots[0] / 2 < _WIDEST:
         return [], np.empty(0), np.empty(0)
     low, high = knots[0], knots[-1]
@@ -168,7 +168,7 @@ def _lines(feature: Feature, numbers: Array) -> tuple[list[Term], Array, Array]:
     return terms, position, (knots[1:] - low) / (high - low)
 
 
-def _knots(values: Array, rows: int, is_whole: bool) -> Array:
+def _knots(values: Array, rows: int, feature: Feature) -> Array:
     """Round figures near the quantiles. The ends leave out the few rows that would pull hardest."""
     end = min(max(10 / rows, 0.0005), 0.01)
     steps = 6 if rows < 500 else 10 if rows <= LARGE else 14  # closer toward the ends
@@ -179,6 +179,7 @@ def _knots(values: Array, rows: int, is_whole: bool) -> Array:
         return knots
     with np.errstate(over="ignore"):
         gaps = np.diff(knots)
+    is_whole = feature.is_temporal and (feature.dates or gaps.min() >= 1)
     rooms = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     return np.unique([_rounded(*pair, is_whole) for pair in zip(knots, rooms, strict=True)])
 

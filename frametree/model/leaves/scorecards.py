@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from frametree.encode.encoding import Encoding
-from frametree.features.feature import Feature
-from frametree.features.terms import Flag, flag_text, knot_text, term_values
+from frametree.features.feature import NANOSECONDS, Feature
+from frametree.features.terms import Flag, flag_text, knot_text, term_values, unit_text
 from frametree.model import formula as form
 from frametree.model.arrow_columns import require
 from frametree.model.figures import ByLeaves
@@ -30,6 +30,8 @@ from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.links import IDENTITY
 from frametree.targets.numbers import Numbers
+
+_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 @dataclass(frozen=True)
@@ -292,8 +294,12 @@ def _phrase(piece: Piece, with_name: bool) -> str:
     name = f"{piece.column.name} " * with_name
     if not piece.span:
         return f"{_rounded(piece.coefficient)} if {name + piece.term if name else piece.term[3:]}"
-    step = 10.0 ** math.floor(math.log10(piece.span / 2))
+    size, unit = 1.0, unit_text(piece.column)
+    if piece.column.is_temporal:
+        per_second = NANOSECONDS["s"] / NANOSECONDS[piece.column.unit]
+        unit = next((u for u, s in _SECONDS.items() if s * per_second <= piece.span), "second")
+        size = _SECONDS[unit] * per_second
+    step = 10.0 ** math.floor(math.log10(piece.span / size / 2))
     step = max(step, 1) if piece.column.whole_span or piece.column.is_temporal else step
-    unit = ("day" if piece.column.unit == "day" else "second") * piece.column.is_temporal
-    per = (unit or "unit") if step == 1 else f"{step:,.12g}" + f" {unit}s" * bool(unit)
-    return f"{name}{_rounded(piece.coefficient * step)} per {per} {piece.term}"
+    per = unit if step == 1 else f"{step:,.12g}" + f" {unit}s" * (unit != "unit")
+    return f"{name}{_rounded(piece.coefficient * step * size)} per {per} {piece.term}"
