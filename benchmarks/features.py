@@ -4,7 +4,7 @@ python benchmarks/features.py [ROWS ...]
 """
 
 import contextlib
-import io
+import os
 import sys
 import tempfile
 import time
@@ -36,7 +36,7 @@ def flights(rows):
 
 
 def command(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()):
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         main([*map(str, arguments)])
 
 
@@ -73,7 +73,9 @@ def jobs(table, folder):
         "check(data)": lambda: trees["late"].check(table),
         "frametree check, on CSV": lambda: command("check", model, csv),
         "split(keep=True)": lambda: trees["late"].split(table, 0, "dep_delay", at=20, keep=True),
-        "stability, of 8 leaves": lambda: trees["late"].prune(leaves=8).stability(table),
+        "stability, of 4 leaves": lambda: (
+            trees["late"].prune(leaves=min(4, trees["late"].n_leaves)).stability(table)
+        ),
         "explore(data), to open": lambda: trees["late"].explore(table),
     }
 
