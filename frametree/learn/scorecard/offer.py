@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.batch import Block
-from frametree.encode.bins import sample_keys
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.keys import MISSING, key_floats
@@ -109,6 +108,7 @@ def _columns(block: Block, encoding: Encoding) -> Iterator[_Column]:
     # The search orders nodes by the last class, and an equation is of the focus class.
     turn = -1 if encoding.classes and encoding.classes.focus == 0 else 1
     fewest = max(_FEWEST_ROWS, _LEAST_SHARE * len(block))
+    most = _MOST_FLAGS * (1 if len(block) <= LARGE else 2)
     for index, feature in enumerate(encoding.features):
         keys, direction = block.keys_of(index), int(turn * encoding.directions[index])
         is_missing, terms, position, knots = keys == MISSING, list[Term](), np.empty(0), np.empty(0)
@@ -116,7 +116,7 @@ def _columns(block: Block, encoding: Encoding) -> Iterator[_Column]:
             codes = np.where(is_missing, -1, keys).astype(np.int32)
             levels = feature.levels if feature.kind == "ordered" else encoding.vocabularies[index]
             counts = np.bincount(codes + 1, minlength=len(levels) + 1)
-            ranges = _level_ranges(feature, counts[1:], direction)
+            ranges = _level_ranges(feature, counts[1:], direction, most)
         else:
             codes, levels, ranges = -is_missing.astype(np.int32), (), []
             counts = np.array([np.count_nonzero(is_missing)])
@@ -133,14 +133,16 @@ def _columns(block: Block, encoding: Encoding) -> Iterator[_Column]:
             yield _Column(terms, position, knots, codes, firsts, lasts, direction)
 
 
-def _level_ranges(feature: Feature, counts: Array, direction: int) -> list[tuple[int, int]]:
+def _level_ranges(
+    feature: Feature, counts: Array, direction: int, most: int
+) -> list[tuple[int, int]]:
     """Of two levels only the rarer has a flag, so that a new level goes with the commoner."""
-    common = np.argsort(-counts, kind="stable")[int(np.count_nonzero(counts) == 2) : _MOST_FLAGS]
+    common = np.argsort(-counts, kind="stable")[int(np.count_nonzero(counts) == 2) : most]
     singles = [] if direction else [(level, level) for level in np.sort(common).tolist()]
     if feature.kind != "ordered":
         return singles
     steps = np.flatnonzero(counts)[1:]
-    steps = steps[:: math.ceil(len(steps) / _MOST_FLAGS) or 1].tolist()
+    steps = steps[:: math.ceil(len(steps) / most) or 1].tolist()
     return list(dict.fromkeys(singles + [(level, len(counts) - 1) for level in steps]))
 
 
@@ -157,7 +159,7 @@ def _numbers(keys: Array, index: int, encoding: Encoding) -> Array:
 
 
 def _lines(feature: Feature, numbers: Array) -> tuple[list[Term], Array, Array]:
-    finite = np.sort(sample_keys(numbers[np.isfinite(numbers)], LARGE))
+    finite = np.sort(numbers[np.isfinite(numbers)])
     knots = _knots(finite, len(numbers), feature) if len(finite) else finite
     if len(knots) < 2 or not 1 / _WIDEST < knots[-1] / 2 - knots[0] / 2 < _WIDEST:
         return [], np.empty(0), np.empty(0)
@@ -170,7 +172,7 @@ def _lines(feature: Feature, numbers: Array) -> tuple[list[Term], Array, Array]:
 
 def _knots(values: Array, rows: int, feature: Feature) -> Array:
     """Round figures near the quantiles. The ends leave out the few rows that would pull hardest."""
-    end = min(max(10 / rows, 0.0005), 0.01)
+    end = min(10 / rows, 0.01)
     steps = 6 if rows < 500 else 10 if rows <= LARGE else 14  # closer toward the ends
     inner = np.clip((1 - np.cos(np.pi * np.r_[1:steps] / steps)) / 2, end, 1 - end)
     knots = np.unique(values[np.rint(np.r_[end, inner, 1 - end] * (len(values) - 1)).astype(int)])

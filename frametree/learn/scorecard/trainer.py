@@ -27,7 +27,7 @@ from frametree.targets.links import IDENTITY
 # In units of one row's noise.
 _CHANGE_GAIN, _SPLIT_GAIN = 6.0, 25.0
 _BY_CHANCE = 4.0  # what a change that is chosen among many gains if it is not real
-_MOST_CHANGES, _TRIED_CHANGES = 3, 8
+_MOST_CHANGES, _TRIED_CHANGES = (3, 5), 8  # in a small table, and in a large one
 _CURVES = 6  # that a split may rescale on their own
 _ROWS_PER_LEAF = 400  # in a large table
 _SLOPES = 5  # where they begin in a summary
@@ -234,7 +234,7 @@ class Scorecard:
         chance = np.array([1.0])
         if len(terms) > 1:
             gram = ((centred * curvature) @ centred.T + np.diag(ridge[terms])) / noise
-            most = min(_MOST_CHANGES, room or _MOST_CHANGES)
+            most = min(_MOST_CHANGES[len(self._block) > LARGE], room or _TRIED_CHANGES)
             kept = forward(gram, centred @ pulls / noise, rules.take(terms), _CHANGE_GAIN, most)
             terms, centred = terms[kept], centred[kept]
             chance = np.append(chance, np.full(len(kept) - 1, _BY_CHANCE))
