@@ -41,6 +41,8 @@ bench: $(VENV)/.bench
 	$(BENCH) benchmarks/routes.py
 	$(BENCH) benchmarks/features.py
 	$(BENCH) benchmarks/clicks.py
+	$(BENCH) benchmarks/scoring.py
+	$(BENCH) benchmarks/alarms.py
 
 bench-large: $(VENV)/.bench
 	$(BENCH) benchmarks/large.py

@@ -132,11 +132,6 @@ class CrossValidation:
         slack = 0.0 if is_exact else _slack(error[best], error[-1])
         leaves = leaves_for(self._trainer.encoding.task, self._options.leaf)
         slack = max(slack, leaves.least_slack * error[best])
-        if (
-            max(error[-1] - error[best], 0)
-            < self._trainer.encoding.kind.least_evidence * gain_se[best]
-        ):
-            slack = np.inf
         if self._options.prune == "1se":
             # A rare class's loss varies mostly with its count, which every subtree shares.
             slack = max(

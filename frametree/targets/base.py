@@ -88,7 +88,6 @@ class Target(ABC):
     compares_losses: ClassVar = True  # whether the loss on new rows is on the scale of training's
     # The share that one column may explain without remark. Numbers often have a close relative.
     leak_share: ClassVar = 0.98
-    least_evidence: ClassVar = 0.0  # the standard errors by which a tree must beat its root
     fewest_rows: ClassVar = 1  # in a leaf whose size is automatic
     has_intervals: ClassVar = False  # for a row's own target
     least_value: ClassVar = -np.inf

@@ -57,7 +57,6 @@ class Effects(Recorded):
     figure_columns: ClassVar = dict.fromkeys(
         ("own_weight", "treated", "control"), pl.Float64()
     ) | dict.fromkeys(("treated_rows", "control_rows"), pl.Int64())
-    least_evidence: ClassVar = 1.0
     is_adjusted: ClassVar = True
 
     def settle(self, frame: pl.DataFrame) -> Self:
