@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from tables import friedman
 
 import frametree as ft
+from frametree.sklearn import CARTClassifier
 
 
 def applicants(rows, seed=0):
@@ -307,3 +308,38 @@ def test_a_line_in_time_has_a_step_that_suits_it(hours, step):
         tree = ft.fit(rows, "y", leaf="scorecard", prune=None, max_depth=0)
         assert tree.score(rows) > 0.99
         assert re.search(rf"per (\d+ )?({step}) from", str(tree))
+
+
+@pytest.mark.parametrize("route", ["python", *DIALECTS])
+def test_terms_of_calendar_parts_and_of_levels_that_are_not_text(route):
+    rng = np.random.default_rng(0)
+    hours, is_member, shop = (
+        rng.integers(0, 9000, 1500),
+        rng.random(1500) < 0.3,
+        rng.integers(1, 4, 1500),
+    )
+    table = pl.DataFrame({"t": np.datetime64("2024-01-01", "us") + hours.astype("m8[h]")})
+    table = table.with_columns(
+        member=is_member,
+        shop=shop,
+        y=(pl.col("t").dt.weekday() > 5)
+        + pl.col("t").dt.hour() / 10
+        + pl.Series(1.0 * is_member + (shop == 2)),
+    )
+    tree = ft.fit(
+        table.to_pandas().astype({"shop": "category"}), "y", leaf="scorecard", max_depth=0
+    )
+    assert {"weekday(t)", "hour(t)", "member", "shop"} <= set(tree.terms()["column"])
+    assert "if Sat or Sun" in str(tree)
+    np.testing.assert_allclose(tree.predict(table), table["y"], atol=0.05)
+    np.testing.assert_allclose(run_export(tree, table, route), tree.predict(table), 1e-9, 1e-9)
+    np.testing.assert_allclose(
+        table.select(tree.expr()).to_series(), tree.predict(table), 1e-9, 1e-9
+    )
+
+
+def test_the_estimators_take_scorecards(table):
+    x = table.select(FEATURES)
+    found = CARTClassifier(leaf="scorecard", max_terms=5).fit(x, table["bad"]).predict_proba(x)
+    tree = ft.fit(table, "bad", features=FEATURES, leaf="scorecard", max_terms=5)
+    np.testing.assert_allclose(found, tree.predict_proba(table))
