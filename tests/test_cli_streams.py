@@ -83,9 +83,9 @@ def test_stdin_beside_files(run):
     ("data", "sent", "message"),
     [
         ("-", b"", "stdin is empty"),
-        ("-", gzip.compress(b""), "stdin is empty"),
+        ("-", gzip.compress(b"", mtime=0), "stdin is empty"),
         ("- -", ROWS, "stdin can be read only once"),
-        ("-", gzip.compress(ROWS)[:-9], "Cannot read stdin"),
+        ("-", gzip.compress(ROWS, mtime=0)[:-9], "Cannot read stdin"),
         ("-", b"PAR1 and no more", "Cannot read stdin as Parquet"),
         ("-", b'{"x": 1}\n{"x":\n', "Cannot read stdin as JSON Lines"),
         ("- --format jsonl -o out.csv", ROWS, "does not match out.csv"),
