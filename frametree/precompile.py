@@ -39,7 +39,11 @@ def precompile(variants: Iterable[str], surrogates: bool) -> None:
                 number = np.arange(ALWAYS_CODED_FROM)
                 large = rows[number % _ROWS].with_columns(number=number)
                 fit(large, "y", max_depth=1, prune=None, **options)
+                tree.predict(large)
                 fit(rows, "y", monotone={"x": 1}, prune=None, **options)
+            if variant == "poisson":
+                timed = rows.with_columns(event=x > 0)
+                fit(timed, "y", event="event").score(timed)
             if criterion_for(variant, options.get("leaf", "constant")).streams:
                 fit(rows, "y", memory_limit=_STREAMING_BYTES, max_depth=3, prune=None, **options)
             if surrogates:

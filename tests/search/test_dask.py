@@ -135,3 +135,24 @@ def test_nodes_with_shards_of_their_own(client, monkeypatch):
     monkeypatch.setattr(driver, "_MOST_SHARING", 2)
     frame, options = messy(2, 9000, 3), {"folds": 2, "min_samples_leaf": 50, "max_leaf_nodes": 9}
     assert ft.fit(frame, "y", client=client, **options) == ft.fit(frame, "y", **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"exclude": ["customer", "n"]},
+        {"exclude": ["day", "n"]},
+        {"features": ["x0", "x3"], "count": "n"},
+        {"features": ["x0", "x3"], "leaf": "scorecard"},
+    ],
+    ids=["periods", "ids", "counts", "scorecard"],
+)
+def test_the_folds_and_scorecards_are_those_of_memory(client, options, tmp_path):
+    row = pl.int_range(3000)
+    frame = friedman(3000, 5).with_columns(
+        day=(row // 20).cast(pl.Date), customer=pl.format("c{}", row % 600), n=row % 3
+    )
+    expected = ft.fit(frame, "y", max_depth=3, **options)
+    found = ft.fit(in_files(frame, tmp_path), "y", max_depth=3, client=client, **options)
+    assert found == expected
+    assert found.describe() == expected.describe()
