@@ -109,7 +109,7 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
 def _options(store: str, given: dict[str, Any]) -> dict[str, Any]:
     """As pyarrow takes them, with what the environment adds."""
     # Its constructors have no signature to inspect, but the docstring lists their arguments.
-    known = re.findall(r"(?m)^(\w+) ?: ", getattr(pyarrow.fs, _FILESYSTEMS[store]).__doc__)
+    known = re.findall(r"(?m)^ {0,4}(\w+) ?: ", getattr(pyarrow.fs, _FILESYSTEMS[store]).__doc__)
     options: dict[str, Any] = {}
     for (owner, name), variables in _VARIABLES.items():
         if owner == store and (value := next(filter(None, map(os.getenv, variables)), None)):

@@ -178,7 +178,9 @@ def test_flags_alone_are_logistic_regression():
     y = rng.random(20_000) < 1 / (1 + np.exp(2 - x @ [1, -1, 2]))
     table = pl.DataFrame(x).with_columns(y=y, w=weight)
     tree = ft.fit(table, "y", weight="w", leaf="scorecard", max_depth=0)
-    expected = LogisticRegression(C=1e6).fit(x, y, weight).predict_proba(x)[:, 1]
+    expected = (
+        LogisticRegression(C=1e6, solver="newton-cholesky").fit(x, y, weight).predict_proba(x)[:, 1]
+    )
     np.testing.assert_allclose(tree.predict_proba(table)["True"], expected, atol=0.005)
 
 
