@@ -1,8 +1,6 @@
 """Scorecards beside boosting, linear models and our other leaves, on five outer folds.
 
-python benchmarks/scorecards.py [accuracy] [large] [speed] [intervals] [--quick]
-
---quick leaves out the Explainable Boosting Machine, which is by far the slowest.
+python benchmarks/scorecards.py [accuracy] [ebm] [large] [speed] [intervals]
 """
 
 import functools
@@ -12,7 +10,7 @@ import warnings
 import lightgbm
 import numpy as np
 import tables
-from accuracy import codes, cubist, frametree, has_classes, one_hot, outer_folds, splitter
+from accuracy import MEASURES, codes, cubist, frametree, has_classes, one_hot, outer_folds, splitter
 from common import race, show
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
@@ -94,15 +92,30 @@ def compare(title, names, measure, peers):
     show(f"{title}: {measure}", rows)
 
 
-def accuracy(is_quick):
+def accuracy():
     peers = {"default": frametree, "LightGBM": boosting, "linear model": linear_model}
-    peers |= {} if is_quick else {"EBM": explainable}
     compare("Two classes", tables.TWO_CLASSES, "AUC", peers)
     peers |= {'leaf="linear"': functools.partial(frametree, leaf="linear"), "Cubist": cubist}
     compare("Regression", [name for name in tables.REGRESSION if name not in LARGE], "R²", peers)
 
 
-def large(_):
+def ebm():
+    """One outer fold of each table of up to 5,000 rows and 40 columns, since the peer is slow."""
+    for measure, names in (("AUC", tables.TWO_CLASSES), ("R²", tables.REGRESSION)):
+        rows = []
+        for name in names:
+            if len(table := tables.load(name)) > 5000 or table.shape[1] > 40:
+                continue
+            train, test = (
+                table.iloc[part] for part in next(splitter(table).split(table, table["y"]))
+            )
+            found = {"scorecard": scorecard([], train, test), "EBM": explainable(train, test)}
+            scores = {peer: MEASURES[measure](codes(test), own[0]) for peer, own in found.items()}
+            rows.append({"table": name} | {peer: f"{score:.3f}" for peer, score in scores.items()})
+        show(f"Beside the Explainable Boosting Machine: {measure}", rows)
+
+
+def large():
     """One outer fold each."""
     rows = []
     for name in LARGE:
@@ -117,7 +130,7 @@ def large(_):
     show("Large tables: R² (leaves)", rows)
 
 
-def speed(_):
+def speed():
     rows = []
     for name in ("concrete", "ames", "wa_churn", "lending_club", "deliveries", *LARGE):
         table = tables.load(name)
@@ -142,7 +155,7 @@ def speed(_):
     show("A scorecard's fit, beside LightGBM's default 100 rounds", rows)
 
 
-def intervals(_):
+def intervals():
     rows = []
     for name in tables.REGRESSION:
         table, row = tables.load(name), {"table": name}
@@ -158,6 +171,6 @@ def intervals(_):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for section in (accuracy, large, speed, intervals):
-        if section.__name__ in sys.argv or not set(sys.argv[1:]) - {"--quick"}:
-            section("--quick" in sys.argv)
+    for section in (accuracy, ebm, large, speed, intervals):
+        if section.__name__ in sys.argv or not sys.argv[1:]:
+            section()
