@@ -6,9 +6,9 @@ import polars as pl
 
 from frametree.encode.roles import open_for_fit
 from frametree.explain.candidates import candidates
-from frametree.learn.build import build_model, common_levels, estimated_columns, split_columns
+from frametree.learn.build import build_model, estimated_columns, split_columns
+from frametree.learn.inputs import summarise_inputs
 from frametree.learn.plan import grow_and_prune
-from frametree.model.baseline import baselines_of, with_baselines
 from frametree.model.figures import routed
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.runtime.progress import Progress
@@ -43,12 +43,10 @@ def fit(data: Data, options: Options) -> Tree:
         grown, tuning, encoding, total = grow_and_prune(trainer, options)
         by_leaves = routed(total, grown.router(encoding))
         named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
-        levels = common_levels(grown, encoding, total)
-        baselines = baselines_of(grown, encoding, total)
+        inputs = summarise_inputs(grown, encoding, total)
     del trainer, total, by_leaves  # and with them the rows, before the node table takes its room
     named |= split_columns(grown, encoding)
-    model = build_model(grown, named, tuning, levels, encoding, options).trimmed()
-    return Tree(with_baselines(model, baselines))
+    return Tree(build_model(grown, named, tuning, inputs, encoding, options).trimmed())
 
 
 def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:

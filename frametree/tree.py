@@ -29,7 +29,6 @@ from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
 from frametree.export.dialects import DialectName
 from frametree.model import compare, frames, intervals, labelled, predict, storage
-from frametree.model.baseline import with_baselines
 from frametree.model.model import Model
 from frametree.options import Name, Task
 from frametree.options.branch import BranchOptions
@@ -203,7 +202,7 @@ class Tree:
                 "prune takes exactly one of alpha=, leaves=, validation=, confidence= and node=."
             )
         way, value = given[0]
-        return Tree(with_baselines(way(self._model, value), self._model.header.baselines))
+        return Tree(way(self._model, value))
 
     @gives_frame
     def rows(self, data: Data, node: int) -> Any:

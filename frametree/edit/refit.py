@@ -12,10 +12,10 @@ from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
-from frametree.learn.build import build_model, common_levels, estimated_columns
+from frametree.learn.build import build_model, estimated_columns
+from frametree.learn.inputs import summarise_inputs
 from frametree.learn.scorecard.trainer import Scorecard
 from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
-from frametree.model.baseline import baselines_of, with_baselines
 from frametree.model.grown import Grown
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
@@ -53,14 +53,15 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     named |= skeleton.table.select(*SPLIT_COLUMNS).to_dict()
     named["missing_rows"] = _missing_rows(grown, block, order)
     tuning = replace(header.tuning, path=None)
-    levels = common_levels(grown, encoding, lambda measure: measure(block))
-    built = build_model(grown, named, tuning, levels, encoding, options)
+    inputs = summarise_inputs(grown, encoding, lambda measure, combine: measure(block))
+    built = build_model(grown, named, tuning, inputs, encoding, options)
     header = replace(
         header,
         columns=tuple(
             _column(column, skeleton, sample, encoding) for column in built.header.columns
         ),
         regressors=built.header.regressors,
+        baselines=built.header.baselines,
         settled=built.header.settled,
         flags=built.header.flags,
         fill=built.header.fill,
@@ -73,8 +74,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     )
     estimates = ["value", *built.leaves.table_columns]
     table = _with_empty_nodes(built.table, estimates, stand_in, len(header.classes))
-    baselines = baselines_of(grown, encoding, lambda measure, combine: measure(block))
-    return with_baselines(Model(table, header).trimmed(), baselines)
+    return Model(table, header).trimmed()
 
 
 def _tests(skeleton: Model, encoding: Encoding) -> Array:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -11,10 +10,11 @@ import pyarrow as pa
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding, own_labels
 from frametree.features.keys import MISSING
+from frametree.learn.inputs import Inputs
 from frametree.model.arrow_columns import as_lists, null_where
 from frametree.model.cuts import float_thresholds, whole_thresholds
 from frametree.model.figures import ByLeaves, effective_rows
-from frametree.model.grown import Grown
+from frametree.model.grown import Grown, ranges
 from frametree.model.header import Header, Tuning, to_plain
 from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
@@ -23,46 +23,6 @@ from frametree.model.walk import is_heavier
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.targets.base import Outcomes, Target
-
-_COMMON_ROWS = 5
-_MOST_COMMON_LEVELS = 10_000
-
-
-def common_levels(
-    grown: Grown, encoding: Encoding, total: Callable[[Callable[[Block], Array]], Array]
-) -> dict[int, tuple[str, ...]]:
-    """For each category that the tree uses, the levels that recur.
-
-    The others may be ids or free text, and a model holds them only where a split names them.
-    """
-    split, in_terms = _used_features(grown), {column.name for column in encoding.roles.regressors}
-    used = [
-        index
-        for index, column in enumerate(encoding.features)
-        if column.kind == "category" and (index in split or column.name in in_terms)
-    ]
-    if not used:
-        return {}
-    sizes = [encoding.features[index].n_levels for index in used]
-    counts = np.split(total(functools.partial(_count_levels, used, sizes)), np.cumsum(sizes)[:-1])
-    # In a table of a few rows, two are enough.
-    fewest = max(min(_COMMON_ROWS, encoding.rows / 10), 2, encoding.rows / _MOST_COMMON_LEVELS)
-    return {
-        index: tuple(encoding.vocabularies[index].filter(rows >= fewest).to_list())
-        for index, rows in zip(used, counts, strict=True)
-    }
-
-
-def _count_levels(features: list[int], sizes: list[int], block: Block) -> Array:
-    counts = (
-        np.bincount(np.minimum(block.keys_of(index), size), minlength=size)[:size]
-        for index, size in zip(features, sizes, strict=True)
-    )
-    return np.concatenate(list(counts))
-
-
-def _used_features(grown: Grown) -> set[int]:
-    return set(np.flatnonzero(np.bincount(grown.tests["column"][_test_rows(grown)[1]])).tolist())
 
 
 def estimated_columns(
@@ -98,7 +58,7 @@ def build_model(
     grown: Grown,
     named: dict[str, pl.Series],
     tuning: Tuning,
-    levels: dict[int, tuple[str, ...]],
+    inputs: Inputs,
     encoding: Encoding,
     options: Options,
 ) -> Model:
@@ -126,7 +86,7 @@ def build_model(
     table = pl.DataFrame(
         [columns.get(n, blank).cast(dtype).alias(n) for n, dtype in schema.items()]
     )
-    return Model(table, _header(_used_features(grown), levels, tuning, encoding, options))
+    return Model(table, _header(grown.used, inputs, tuning, encoding, options))
 
 
 def _whole_rows(grown: Grown, weight: Array) -> pl.Series:
@@ -135,17 +95,13 @@ def _whole_rows(grown: Grown, weight: Array) -> pl.Series:
 
 
 def _header(
-    used: set[int],
-    levels: dict[int, tuple[str, ...]],
-    tuning: Tuning,
-    encoding: Encoding,
-    options: Options,
+    used: set[int], inputs: Inputs, tuning: Tuning, encoding: Encoding, options: Options
 ) -> Header:
     roles, classes = encoding.roles, encoding.classes
     columns = {column.name: column for column in roles.regressors}
     for index, column in enumerate(encoding.features):
-        if index in levels:
-            column = dataclasses.replace(column, levels=levels[index])
+        if index in inputs.levels:
+            column = dataclasses.replace(column, levels=inputs.levels[index])
         if index in used or not column.part:
             columns[column.name] = column
     saved = options.saved()
@@ -180,26 +136,15 @@ def _header(
         dropped_weight=encoding.dropped_weight,
         notes=roles.notes,
         flags=encoding.flags,
+        baselines=inputs.baselines,
         settled=dict(roles.kind.settled),
         automatic=tuple(name for name, is_so in automatic.items() if is_so),
     )
 
 
-def _test_rows(grown: Grown) -> tuple[Array, Array]:
-    """The node and the index of every test in use, by node and then by rank."""
-    counts = grown.nodes["n_tests"].astype(np.int64)
-    return np.repeat(np.arange(len(counts)), counts), _ranges(grown.nodes["first_test"], counts)
-
-
-def _ranges(starts: Array, lengths: Array) -> Array:
-    return np.asarray(
-        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
-    )
-
-
 def split_columns(grown: Grown, encoding: Encoding) -> dict[str, pl.Series]:
     shape, nodes = grown.shape, grown.nodes
-    owner, index = _test_rows(grown)
+    owner, index = grown.tests_in_use
     left_is_heavier = is_heavier(nodes["weight"][owner + 1], nodes["weight"][shape.right[owner]])
     tests = _name_tests(grown.tests.take(index), grown.levels, left_is_heavier, encoding)
     counts = nodes["n_tests"].astype(np.int64)
@@ -230,7 +175,7 @@ def _name_tests(
         if column.kind == "category":
             lengths[at] = own["n_levels"]
             first[at] = len(labels) + lengths[at].cumsum() - lengths[at]
-            codes = levels[_ranges(own["first_level"], lengths[at])]
+            codes = levels[ranges(own["first_level"], lengths[at])]
             labels.append(encoding.vocabularies[feature][codes])
         elif column.kind == "ordered":
             # As with any category, the lighter side is listed, so a new level takes the heavier.
@@ -250,7 +195,7 @@ def _name_tests(
             "feature": names[features],
             "threshold": pl.Series(np.where(lengths < 0, threshold, np.nan), nan_to_null=True),
             "exact_threshold": pl.Series(exact.tolist(), dtype=pl.String),
-            "levels": as_lists(labels[_ranges(first, listed)], listed, lengths < 0),
+            "levels": as_lists(labels[ranges(first, listed)], listed, lengths < 0),
             "match_left": match_left,
             "agreement": tests["agreement"].copy(),
         }

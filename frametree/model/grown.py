@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,28 @@ class Grown:
         nodes["n_tests"][shape.is_leaf] = 0
         return Grown(shape, nodes, self.tests, self.levels, self.summary.take(kept, axis=0))
 
+    @cached_property
+    def tests_in_use(self) -> tuple[Array, Array]:
+        """The node and the index of each, by node and then by rank."""
+        counts = self.nodes["n_tests"].astype(np.int64)
+        return np.repeat(np.arange(len(counts)), counts), ranges(self.nodes["first_test"], counts)
+
+    @cached_property
+    def used(self) -> set[int]:
+        """The features that some split or surrogate tests."""
+        return set(np.flatnonzero(np.bincount(self.tests["column"][self.tests_in_use[1]])).tolist())
+
     def router(self, encoding: Encoding) -> Router:
         tests = self.tests.copy()
         tests["cut"] = cut_keys(tests, encoding)
         return make_router(self.shape, self.nodes, tests, self.levels)
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """All the indices of these ranges, in turn."""
+    return np.asarray(
+        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    )
 
 
 def join(pieces: Sequence[Piece]) -> Piece:

@@ -6,9 +6,9 @@ from functools import cached_property
 from numbers import Integral
 
 import polars as pl
+import pyarrow as pa
 
 from frametree.features.feature import Feature
-from frametree.model.arrow_columns import flattened
 from frametree.model.header import Header
 from frametree.model.key_encoder import KeyEncoder
 from frametree.model.leaves import Leaves, leaves_for
@@ -18,6 +18,8 @@ from frametree.model.table import SPLIT_COLUMNS, shape_of, structure_columns, te
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets import Target
+
+_MOST_MARKS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +55,24 @@ class Model:
 
     def named_levels(self, feature: str) -> set[str]:
         """Those that some split, surrogate or flag lists."""
-        lists = self.tests.filter(self.tests["feature"] == feature)["levels"]
         flags = zip(self.header.regressors, self.header.flags, strict=False)
         flagged = (level for name, flag in flags if name == feature for level in flag or ())
-        return {*flattened(lists).to_pylist(), *flagged}
+        return {*self._listed.get(feature, ()), *flagged}
+
+    @cached_property
+    def _listed(self) -> dict[str, set[str]]:
+        """For each feature that is tested, the levels that its tests list."""
+        features, lists = (self.tests[name].rechunk().to_arrow() for name in ("feature", "levels"))
+        found: dict[str, set[str]] = {name: set() for name in features.unique().to_pylist()}
+        pairs = pa.table([features.take(lists.value_parent_indices()), lists.flatten()], ["f", "l"])
+        distinct = pairs.group_by(pairs.column_names, use_threads=False).aggregate([])
+        for feature, level in zip(*distinct.to_pydict().values(), strict=True):
+            found[feature].add(level)
+        return found
 
     @cached_property
     def split_features(self) -> set[str]:
-        return set(self.tests["feature"].unique())
+        return set(self._listed)
 
     @cached_property
     def exactly_cut(self) -> set[str]:
@@ -96,6 +108,8 @@ class Model:
 
     def regressors(self, inner: bool = False) -> dict[int, Feature]:
         """By position, the regressors that some leaf uses; or, with `inner`, some node."""
+        if not self.header.regressors:  # and then a fit need not read its leaves back
+            return {}
         return self.leaves.regressors_at(self.shape.is_leaf | inner)
 
     def inputs(self, inner: bool = False) -> list[Feature]:
@@ -132,13 +146,20 @@ class Model:
         """With no value from the table that the splits and equations have no need of."""
         regressors = self.regressors(inner=True).values()
         inputs, columns = {f.name for f in regressors} | self.split_features, []
+        sources, baselines = {self.header.by_name[name].source for name in inputs}, {}
         for column in self.header.columns:
+            held = set(column.levels)
             if column.name not in inputs:
                 column = dataclasses.replace(column.with_levels(()), whole_span=None)
             elif column.kind == "category":
                 named = self.named_levels(column.name)
                 levels = tuple(x for x in column.levels if column.lists_its_levels or x in named)
-                column = dataclasses.replace(column.with_levels({*levels, *named}), levels=levels)
+                held = {*levels, *named}
+                column = dataclasses.replace(column.with_levels(held), levels=levels)
             if column.name in (*inputs, *self.header.regressors) or not column.part:
                 columns.append(column)
-        return Model(self.table, dataclasses.replace(self.header, columns=tuple(columns)))
+            if column.name in sources and (own := self.header.baselines.get(column.name)):
+                marks = tuple(m for m in own.marks if not column.has_levels or m[0] in held)
+                baselines[column.name] = own._replace(marks=marks[:_MOST_MARKS])
+        header = dataclasses.replace(self.header, columns=tuple(columns), baselines=baselines)
+        return Model(self.table, header)

@@ -70,11 +70,14 @@ def shape_of(table: pl.DataFrame) -> Shape:
 
 def tests_of(table: pl.DataFrame) -> pl.DataFrame:
     """A row for each split and surrogate, by node and then by rank."""
-    inner = table.filter(table["left"].is_not_null())
-    splits = inner.select("node", *TEST_COLUMNS, agreement=pl.lit(1.0, pl.Float64))
-    backed = inner.filter(inner["surrogates"].list.len() > 0).select("node", "surrogates")
-    if backed.is_empty():
+    is_inner = table["left"].is_not_null()
+    columns = [table[name].filter(is_inner) for name in ("node", *TEST_COLUMNS)]
+    splits = pl.DataFrame([*columns, pl.Series("agreement", np.ones(len(columns[0])))])
+    if not table["surrogates"].count():
         return splits
+    backed = table.filter(is_inner & (table["surrogates"].list.len() > 0)).select(
+        "node", "surrogates"
+    )
     surrogates = backed.explode("surrogates", empty_as_null=False).unnest("surrogates")
     return pl.concat([splits, surrogates]).sort("node", maintain_order=True)
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,21 +15,23 @@ from frametree.features.keys import MISSING, float_keys, key_floats
 from frametree.model.figures import Total
 from frametree.model.grown import Grown
 from frametree.model.header import Baseline
-from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 
 _SAMPLE_ROWS = 500  # distinct ones, which place the cuts. Every row is then counted.
-_MOST_LEVELS = 30
-_FEWEST_ROWS = 5  # on each side of a cut, so that none gives an extreme value away
+_MOST_COUNTED_LEVELS, _MOST_COMMON_LEVELS = 100, 10_000
+_FEWEST_ROWS = 5  # of a level, or on each side of a cut, so that none gives a rare value away
 
 
-def baselines_of(grown: Grown, encoding: Encoding, total: Total) -> dict[str, Baseline]:
-    """For each feature that may be an input."""
+class Inputs(NamedTuple):
+    # For each category, the levels that recur. The others may be ids or free text, and a model
+    # holds them only where a split names them.
+    levels: dict[int, tuple[str, ...]]
+    baselines: dict[str, Baseline]
+
+
+def summarise_inputs(grown: Grown, encoding: Encoding, total: Total) -> Inputs:
     features = encoding.features
-    tested = grown.tests["column"][grown.nodes["first_test"][~grown.shape.is_leaf]]
-    if grown.nodes["n_tests"].max() > 1:
-        tested = grown.tests["column"]
-    sources = {c.source for c in (*encoding.roles.regressors, *(features[i] for i in set(tested)))}
+    sources = {c.source for c in (*encoding.roles.regressors, *(features[i] for i in grown.used))}
     used = [index for index, column in enumerate(features) if column.name in sources]
     cuts = {index: (np.empty(0), np.empty(0, np.int64)) for index in used}
     # Dates always move on. A column with a vocabulary has ranks for keys.
@@ -40,29 +42,25 @@ def baselines_of(grown: Grown, encoding: Encoding, total: Total) -> dict[str, Ba
     bins = {i: features[i].n_levels if features[i].has_levels else cuts[i][1] for i in used}
     factors = encoding.classes.weights if encoding.classes else None
     count = functools.partial(_counts, bins, encoding.roles.part > 1, factors)
-    counts: Iterable[Array] = total(count, combine=_added) if used else []
-    found = {}
-    for index, own in zip(used, counts, strict=True):
-        column, (*rows, present, everything) = features[index], np.rint(own).astype(int).tolist()
+    counts: Iterable[Array] = total(count, combine=_added) if bins else []
+    # In a table of a few rows, two are enough.
+    table_rows = encoding.counted_rows
+    fewest = max(min(_FEWEST_ROWS, table_rows / 10), 2, table_rows / _MOST_COMMON_LEVELS)
+    found = Inputs({}, {})
+    for index, own in zip(bins, counts, strict=True):
+        column, rows = features[index], np.rint(own[:-2]).astype(int)
+        present, everything = map(round, own[-2:].tolist())
         if column.has_levels:
             levels = encoding.vocabularies.get(index, column.levels)
-            marks = [(levels[int(i)], rows[i]) for i in np.argsort(-own[:-2], stable=True)[:100]]
+            commonest = np.argsort(-own[:-2], stable=True)[:_MOST_COUNTED_LEVELS].tolist()
+            marks = [(levels[level], int(rows[level])) for level in commonest]
+            if column.kind == "category":
+                found.levels[index] = tuple(encoding.vocabularies[index].filter(rows >= fewest))
         else:
-            pairs = zip(cuts[index][0].tolist(), rows, strict=True)
+            pairs = zip(cuts[index][0].tolist(), rows.tolist(), strict=True)
             marks = [(cut, n) for cut, n in pairs if min(n, present - n) >= _FEWEST_ROWS]
-        found[column.name] = Baseline(tuple(marks), present, everything - present)
+        found.baselines[column.name] = Baseline(tuple(marks), present, everything - present)
     return found
-
-
-def with_baselines(model: Model, baselines: dict[str, Baseline]) -> Model:
-    """Only those of its inputs, and with no level that it does not hold already."""
-    kept: dict[str, Baseline] = {}
-    for column in model.inputs(inner=True):
-        if (own := baselines.get(column.name)) and column.has_levels:
-            held = set(column.levels)
-            own = own._replace(marks=tuple(m for m in own.marks if m[0] in held)[:_MOST_LEVELS])
-        kept |= {column.name: own} if own else {}
-    return Model(model.table, replace(model.header, baselines=kept))
 
 
 def _sampled(features: list[int], block: Block) -> Array:
@@ -74,12 +72,14 @@ def _sampled(features: list[int], block: Block) -> Array:
 
 
 def _rows_of_least(hashes: Array) -> Array:
-    # Unless rows repeat a lot, the least are all in the lowest sixteenth of the range.
-    low = np.flatnonzero(hashes < -7 * 2**60)
-    first = low[pl.Series(hashes[low]).arg_unique().to_numpy()]
-    if len(first) < _SAMPLE_ROWS:
+    # Unless rows repeat a lot, the least lie in about twice their share of the range.
+    share = min(2 * _SAMPLE_ROWS / max(len(hashes), 1), 1)
+    low = np.flatnonzero(hashes <= int(share * (2**64 - 2**12)) - 2**63)
+    first = low[np.unique(hashes[low], return_index=True)[1]]
+    if len(first) < _SAMPLE_ROWS and share < 1:
         first = pl.Series(hashes).arg_unique().to_numpy()
-    return np.asarray(first[hashes[first].argsort()[:_SAMPLE_ROWS]])
+        first = first[hashes[first].argsort()]
+    return np.asarray(first[:_SAMPLE_ROWS])
 
 
 def _least(first: Array, second: Array) -> Array:
