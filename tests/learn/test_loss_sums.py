@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 
 from frametree.encode.roles import assign_roles
 from frametree.model.leaves import leaves_for
@@ -15,6 +16,8 @@ from frametree.sources.inputs import open_source
 def row_loss(leaves, node, target):
     if not hasattr(leaves, "probabilities"):
         error = target - leaves.value[node]
+        if leaves.kind.options["criterion"] == "poisson":
+            return mean_poisson_deviance([target], [leaves.value[node]])
         return abs(error) if leaves.kind.options["criterion"] == "absolute_error" else error**2
     shares = leaves.probabilities[node]
     brier = np.square(shares - (np.arange(len(shares)) == target)).sum()
@@ -31,6 +34,8 @@ def row_loss(leaves, node, target):
         (pl.col("y") + 1e6 * (pl.col("x") > 0), {}),  # leaves far from the root and each other
         (pl.col("y") * 1e90, {}),
         (pl.col("y"), {"criterion": "absolute_error"}),
+        (pl.col("y").exp().floor(), {"criterion": "poisson", "max_depth": 4}),
+        ((pl.col("y") + 9) * 1e7, {"criterion": "poisson", "max_depth": 4}),
         (pl.col("y") > 1, {"class_weight": "balanced"}),
         (pl.col("y") > 0, {"costs": {(True, False): 4}}),
         (pl.col("y").round().cast(pl.String), {}),

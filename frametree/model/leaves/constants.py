@@ -76,12 +76,13 @@ class Constants(Leaves):
     def loss_sums(
         cls, estimates: Sequence[Self], shape: Shape, router: Router, unit: float, total: Total
     ) -> Iterator[Array]:
-        if estimates[0]._criterion != "squared_error":
+        criterion = estimates[0]._criterion
+        if criterion == "absolute_error":
             return super().loss_sums(estimates, shape, router, unit, total)
-        centre, scale = estimates[0].value, unit**0.5
-        by_leaf = total(functools.partial(residuals.moments_by_leaf, router, centre, scale))
-        moments = residuals.moments_by_node(shape, centre, scale, by_leaf)
-        return (residuals.sums_from_moments(moments, centre, scale, e.value) for e in estimates)
+        centres = residuals.Centres(estimates[0].value, unit**-0.5, criterion == "poisson")
+        by_leaf = total(functools.partial(residuals.moments_by_leaf, router, centres))
+        moments = residuals.moments_by_node(shape, centres, by_leaf)
+        return (residuals.sums_from_moments(moments, centres, e.value) for e in estimates)
 
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
         return error_bound(shape, rows, error, np.ones_like(rows), confidence)
