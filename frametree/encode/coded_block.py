@@ -9,8 +9,6 @@ from frametree.encode.batch import Block
 from frametree.encode.codes import Codes, decode
 from frametree.runtime.compiled import Array
 
-_Rows = Array | slice
-
 
 @dataclass(frozen=True)
 class CodedBlock:
@@ -37,22 +35,25 @@ class _DecodedOnUse(Block):
     """Many measures look at few of the keys, or none."""
 
     _whole: CodedBlock
-    _rows: _Rows
+    _rows: Array
 
-    def __init__(self, whole: CodedBlock, rows: _Rows) -> None:
+    def __init__(self, whole: CodedBlock, rows: Array | slice) -> None:
         keyless = replace(whole.stored, keys=whole.stored.keys[:0])
         own = (
             keyless.slice(rows.start, rows.stop) if isinstance(rows, slice) else keyless.take(rows)
         )
-        vars(self).update(vars(own), _whole=whole, _rows=rows)
+        listed = np.arange(*rows.indices(len(whole))) if isinstance(rows, slice) else rows
+        vars(self).update(vars(own), _whole=whole, _rows=listed)
         del vars(self)["keys"]
 
     def keys_of(self, feature: int) -> Array:
-        return decode(self._whole.codes, self._whole.stored.keys, feature, self._rows)
+        return np.asarray(self._decoded(feature, 1)[0])
 
     @functools.cached_property
     def keys(self) -> Array:
-        keys = np.empty((len(self._whole.stored.keys), len(self)), np.int64)
-        for feature in range(len(keys)):
-            keys[feature] = self.keys_of(feature)
+        return self._decoded(0, len(self._whole.stored.keys))
+
+    def _decoded(self, first: int, features: int) -> Array:
+        keys = np.empty((features, len(self)), np.int64)
+        decode(self._whole.codes, self._whole.stored.keys, first, self._rows, keys)
         return keys

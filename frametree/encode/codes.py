@@ -13,12 +13,19 @@ import numpy as np
 
 from frametree.encode.bins import SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
 from frametree.features.keys import MISSING, KeyStore
-from frametree.runtime.compiled import Array, inline, kernel, passed_whole, signed, unsigned
+from frametree.runtime.compiled import (
+    Array,
+    inline,
+    kernel,
+    kernel_taking,
+    passed_whole,
+    signed,
+    unsigned,
+)
 from frametree.runtime.workers import Workers
 
 NO_KEYS = -1
 MOST_VALUES = 4096  # a column with more is searched faster in wider bins
-CACHED_BYTES = 16_000_000
 _ROWS_PER_VALUE = 8
 _GUESSED_FROM = 500
 _LAST_CODE = 2**16 - 1
@@ -33,10 +40,7 @@ class Codes(NamedTuple):
     """The bins of all features are numbered in one run. Each feature's last is for missing keys."""
 
     by_row: Array  # uint16, a column of the array per feature, so that a row is one read
-    # To read one feature: the same codes, or a transposed copy if they overflow the cache.
-    flat: Array
-    feature_step: int
-    row_step: int
+    by_feature: Array  # the same, transposed, to read one feature of many rows
     shifts: Array  # by feature: the bits that a code loses to become its bin
     first_bin: Array  # by feature, and then the number of bins
     values: Array  # by bin: its one key, unless it is wide
@@ -54,28 +58,35 @@ def no_codes(features: int) -> Codes:
     """For keys that are all kept, in their own order."""
     none = np.empty(0, np.int64)
     uncoded = np.empty((0, 0), np.uint16)
-    return Codes(uncoded, uncoded.ravel(), 0, 0, none, none, none, none > 0, np.arange(features))
+    return Codes(uncoded, uncoded, none, none, none, none > 0, np.arange(features))
 
 
 @inline
 def code_at(codes: Codes, feature: int, row: int) -> int:
-    return signed(codes.flat[unsigned(feature * codes.feature_step + signed(row) * codes.row_step)])
+    return signed(codes.by_feature[unsigned(feature), row])
 
 
 @inline
 def key_at(codes: Codes, keys: Array, feature: int, row: int) -> int:
     kept = codes.key_rows[feature]
     if kept == NO_KEYS:
-        return int(codes.values[codes.first_bin[feature] + code_at(codes, feature, row)])
+        return int(codes.values[codes.first_bin[feature] + codes.by_row[row, feature]])
     return int(keys[kept, row])
 
 
-def decode(codes: Codes, keys: Array, feature: int, rows: Array | slice) -> Array:
-    """These rows' keys."""
-    if (kept := codes.key_rows[feature]) != NO_KEYS:
-        return np.asarray(keys[kept][rows])
-    own = codes.flat[feature * codes.feature_step :: codes.row_step][: len(codes.by_row)]
-    return np.asarray(codes.values[codes.first_bin[feature] :].take(own[rows]))
+@kernel_taking(lambda codes, keys, first, rows, found: found.size)
+def decode(codes: Codes, keys: Array, first: int, rows: Array, found: Array) -> None:
+    """These rows' keys, for the features from `first` on."""
+    for place in range(len(found)):
+        own, kept = found[place], codes.key_rows[first + place]
+        if kept == NO_KEYS:
+            values = codes.values[codes.first_bin[first + place] :]
+            coded = codes.by_feature[first + place]
+            for i in range(len(rows)):
+                own[i] = values[coded[unsigned(rows[i])]]
+        else:
+            for i in range(len(rows)):
+                own[i] = keys[kept, unsigned(rows[i])]
 
 
 def coarsened(codes: Codes, rows: int) -> tuple[Codes, Array]:
@@ -149,13 +160,9 @@ def _joined(columns: list[_Column], by_feature: Array, key_rows: Array, workers:
     pool.map(lambda span: _transpose(by_feature, by_row, *span), spans)
     shifts, values, is_wide = zip(*columns, strict=True)
     first_bin = np.cumsum([0, *map(len, values)])
-    is_cached = by_row.nbytes <= CACHED_BYTES
-    flat, feature_step, row_step = (by_row, 1, len(columns)) if is_cached else (by_feature, rows, 1)
     return Codes(
         by_row,
-        flat.ravel(),
-        feature_step,
-        row_step,
+        by_feature,
         np.array(shifts),
         first_bin,
         np.concatenate(values),

@@ -9,7 +9,6 @@ from growers import by_sorting, searching, tallying
 from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy
 
 import frametree as ft
-from frametree.encode import codes
 from frametree.learn import cross_validation
 from frametree.runtime.compiled.kernels import Kernel
 from frametree.search import grower, strategy
@@ -22,7 +21,6 @@ def tallied(fewest_rows, most_values, frame, **options):
 
 def shared_among_three(fewest_rows, frame, **options):
     with tallying(fewest_rows, 10) if fewest_rows else searching(0) as patch:
-        patch.setattr(codes, "CACHED_BYTES", 0)
         patch.setattr(strategy, "SHARED_WORK", 0)
         return ft.fit(frame, "y", threads=3, **options)
 

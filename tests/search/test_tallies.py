@@ -133,7 +133,8 @@ def test_codes_keep_the_order_and_decode_to_the_keys(values, most_values, as_bit
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(codes, "MOST_VALUES", most_values)
         found = codes.codes_of(keys[None], [None], Workers(1))
-    assert codes.decode(found, keys[None], 0, np.arange(len(keys))).tolist() == keys.tolist()
+    codes.decode(found, keys[None], 0, np.arange(len(keys)), decoded := np.empty_like(keys[None]))
+    assert decoded[0].tolist() == keys.tolist()
     assert (np.diff(found.by_row[keys.argsort(), 0].astype(int)) >= 0).all()
     bins = found.by_row[:, 0] >> found.shifts[0]
     assert ((bins == len(found.values) - 1) == (keys == MISSING)).all()
