@@ -112,7 +112,8 @@ def _open(
         if node.error > limits.least_error and not table.window[0] <= start < table.window[1]:
             sort_window(table, criterion.rows.at, scratch.bins, start, stop)
     else:
-        if take_tally(stack, start, stop) and record["depth"] > CHAIN_DEPTH:
+        is_counted = len(stack.class_slots) > 0 and not criterion.rows.weighted  # and so exact
+        if take_tally(stack, start, stop) and (is_counted or record["depth"] > CHAIN_DEPTH):
             node = describe_by_tally(criterion, table.codes, scratch.bins, stack, start, stop)
         else:
             node = criterion.describe(start, stop)

@@ -61,10 +61,12 @@ def best_subset(
     best = -math.inf
     if is_sure or count > EXHAUSTIVE_LEVELS:
         _sort_groups(groups.order, groups.scores, count)
-        best, unlimited = _try_subsets(criterion, node, groups, count, rows, limits, goal, False)
+        best, unlimited = _try_subsets(
+            criterion, node, groups, count, rows, limits, goal, floor, False
+        )
         is_sure = count > EXHAUSTIVE_LEVELS or unlimited <= max(best + node.tolerance, floor)
     if not is_sure:
-        best, _ = _try_subsets(criterion, node, groups, count, rows, limits, goal, True)
+        best, _ = _try_subsets(criterion, node, groups, count, rows, limits, goal, floor, True)
     return (best - discount) * worth if best > floor else -math.inf
 
 
@@ -77,11 +79,13 @@ def _try_subsets(
     rows: int,
     limits: Limits,
     goal: Goal,
+    floor: float,
     every: bool,
 ) -> tuple[float, float]:
     """Try the prefixes of `order`, or every subset in Gray code, which moves one group a step.
 
-    Returns the best allowed gain, and for prefixes the best regardless of the limits.
+    Returns the best allowed gain, and for prefixes the best regardless of the limits. Either may
+    be too low if it is under the floor.
     """
     best = unlimited = -math.inf
     best_step = left_rows = 0
@@ -97,7 +101,7 @@ def _try_subsets(
         criterion.move_group(node, group, sign)
         left_rows += sign * groups.rows[group]
         roomy = min(left_rows, rows - left_rows) >= limits.min_leaf
-        if roomy or not every:
+        if (roomy or not every) and criterion.may_gain(node, max(best, floor - node.tolerance)):
             sides = criterion.sides(node)
             unlimited = max(unlimited, sides.gain)
             if roomy and sides.gain > best + node.tolerance and allows(goal, sides):

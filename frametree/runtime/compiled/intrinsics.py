@@ -4,10 +4,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import lower_builtin, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from frametree.runtime.compiled import vectors
-from frametree.runtime.compiled.vectors import LANES
+from frametree.runtime.compiled.vectors import LANES, WIDE
+
+
+class _Wide(types.Type):
+    def __init__(self) -> None:
+        super().__init__("wide")
+
+
+@register_model(_Wide)
+class _WideModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Wide) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), WIDE))
 
 
 class _Lanes:
@@ -59,6 +70,41 @@ def _add_multiples(context: Any, builder: Any, signature: Any, arguments: Any) -
     builder.store(total, lanes.pointer(result, arguments[0], offset), align=8)
 
 
+def _wide(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _Lanes(context, builder, WIDE).load(signature.args[0], arguments[0])
+
+
+def _store_wide(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    pointer = _Lanes(context, builder, WIDE).pointer(signature.args[1], arguments[1])
+    builder.store(arguments[0], pointer, align=8)
+
+
+def _add_by_side(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    lanes, (vector, edges, key, amount) = _Lanes(context, builder, WIDE), arguments
+    is_above = builder.fcmp_ordered(">", lanes.repeat(key), lanes.load(signature.args[1], edges))
+    signed = builder.select(is_above, lanes.repeat(amount), lanes.repeat(builder.fneg(amount)))
+    return builder.fadd(vector, signed)
+
+
+def _sum_of_positive(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    lanes = _Lanes(context, builder, WIDE)
+    origin, factors = map(lanes.load, signature.args[1:3], arguments[1:3])
+    zeros, double = ir.Constant(factors.type, None), ir.DoubleType()
+
+    def greater(first: Any, second: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+    slack = builder.fmul(lanes.repeat(arguments[3]), greater(factors, builder.fneg(factors)))
+    items = builder.fadd(builder.fmul(builder.fsub(arguments[0], origin), factors), slack)
+    items = greater(items, zeros)
+    add_up = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(double, [double, items.type]),
+        f"llvm.vector.reduce.fadd.v{WIDE}f64",
+    )
+    return builder.call(add_up, [double(-0.0), items], fastmath=("reassoc",))
+
+
 def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     word, address = ir.IntType(32), ir.IntType(8).as_pointer()
@@ -74,6 +120,12 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
 
 def register() -> None:
     _replace(vectors.prefetch, _prefetch, lambda items: types.void)
+    _replace(vectors.wide, _wide, lambda items: _Wide())
+    _replace(vectors.store_wide, _store_wide, lambda vector, items: types.void)
+    _replace(vectors.add_by_side, _add_by_side, lambda vector, edges, key, amount: _Wide())
+    _replace(
+        vectors.sum_of_positive, _sum_of_positive, lambda v, origin, factors, slack: types.float64
+    )
     _replace(vectors.add_lanes, _add_lanes, lambda target, source: types.void)
     _replace(vectors.count_below, _count_below, lambda edges, key: types.uint64)
     _replace(

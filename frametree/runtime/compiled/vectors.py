@@ -6,7 +6,7 @@ import numpy as np
 
 from frametree.runtime.compiled import Array
 
-LANES = 4
+LANES, WIDE = 4, 16
 
 
 def aligned_empty(*shape: int) -> Array:
@@ -41,3 +41,26 @@ def add_multiples(
 
 def prefetch(items: Array) -> None:
     """Start to load the first and last items into the cache."""
+
+
+# A wide vector is sixteen floats that compiled code keeps in registers, and can only pass to these.
+
+
+def wide(items: Array) -> Array:
+    return items[:WIDE].copy()
+
+
+def store_wide(vector: Array, items: Array) -> None:
+    items[:WIDE] = vector
+
+
+def add_by_side(vector: Array, edges: Array, key: float, amount: float) -> Array:
+    """Add the amount where the key is above the edge, and take it away elsewhere."""
+    return np.asarray(vector + np.where(key > edges[:WIDE], amount, -amount))
+
+
+def sum_of_positive(vector: Array, origin: Array, factors: Array, slack: float) -> float:
+    """The most that the positive items of (vector - origin) * factors add up to, where each item
+    of the vector may be off by the slack."""
+    own = factors[:WIDE]
+    return float(np.maximum((vector - origin[:WIDE]) * own + slack * np.abs(own), 0).sum())

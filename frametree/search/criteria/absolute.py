@@ -1,18 +1,24 @@
 """Absolute error, with weighted medians from a Fenwick tree over the node's target ranks."""
 
-from typing import ClassVar, NamedTuple, Self
+import math
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from frametree.encode.batch import Block
 from frametree.model.walk import LEFT, RIGHT
 from frametree.runtime.compiled import Array, compiled_methods, helper, inline, signed, unsigned
+from frametree.runtime.compiled.vectors import WIDE, add_by_side, store_wide, wide
 from frametree.runtime.tolerances import EPSILON, HALF_WEIGHT_TIE
+from frametree.search.criteria.bands import Bands, allocate_bands, lay_out, most_gain
 from frametree.search.criteria.base import (
     POSITION,
+    TIED,
+    Goal,
     Node,
     Rows,
     Sides,
+    allows,
     in_units,
     tolerance,
     unit_for,
@@ -21,6 +27,7 @@ from frametree.search.criteria.two_sided import (
     WANTED,
     Cuts,
     Fit,
+    Span,
     TwoSided,
     allocate_cuts,
     note_fit,
@@ -28,7 +35,11 @@ from frametree.search.criteria.two_sided import (
 )
 
 _WEIGHT, _AMOUNT, _RANK = range(3)
-_ERROR, _FIRST_MEMBER = range(2)
+_ERROR, _FIRST_MEMBER, _UNMOVED = range(3)
+_LAZY_GROUPS = 16  # these join the Fenwick tree only once some subset may gain
+_FEW_CUTS = 8  # these are all fitted about as fast as one
+_STRIDE_SHARE = 0.1  # of the root of the rows, which is how far chance moves a lead
+_FILL_SHARE = 0.15  # to insert this share of a node's rows takes as long as to start afresh
 
 
 class AbsoluteArrays(NamedTuple):
@@ -39,11 +50,13 @@ class AbsoluteArrays(NamedTuple):
     # Fenwick trees of weight and amount. Slot 0 holds the totals.
     side: Array
     whole: Array
-    groups: Array  # each one's error in units, and the position of its first member
+    groups: Array  # each one's error in units, first member's position, and moves not yet made
     next_member: Array
+    bands: Bands
 
 
-@compiled_methods("insert", "median_fit", inlined=True)
+@compiled_methods("insert", "median_fit", "add_leads", inlined=True)
+@compiled_methods("fill_side", "present_sides", "insert_group")
 class AbsoluteError(AbsoluteArrays, TwoSided):
     sorts_target: ClassVar = True
     streams: ClassVar = False
@@ -55,9 +68,16 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 
         def own() -> tuple[Array, Array, Array, Array]:
             side, whole = np.empty((2, n + 1, 2), np.int64)
-            return side, whole, np.empty((groups, 2), np.int64), np.empty(n, np.int64)
+            return (
+                side,
+                whole,
+                np.empty((max(groups, _LAZY_GROUPS), 3), np.int64),
+                np.empty(n, np.int64),
+            )
 
-        return [cls(*shared, allocate_cuts(n), *own()) for _ in range(threads)]
+        return [
+            cls(*shared, allocate_cuts(n), *own(), allocate_bands(groups)) for _ in range(threads)
+        ]
 
     @classmethod
     def cost(cls, block: Block) -> int:
@@ -119,61 +139,148 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
     def first_stride(self, rows: int) -> tuple[int, bool]:
         return (8 if rows > 32 else 1), True
 
-    def fit_wanted(self, node: Node, entries: Array) -> None:
+    def fill_side(self, node: Node, entries: Array) -> None:
+        """Make these rows the side, in time that grows only as the node's rows do."""
+        side, n = self.side, node.stop - node.start
+        for slot in range(n + 1):
+            side[slot, _WEIGHT] = side[slot, _AMOUNT] = 0
+        weight = amount = 0
+        for i in range(len(entries)):
+            cell = self.cells[entries[i] & POSITION]
+            own = side[unsigned(cell[_RANK])]
+            own[_WEIGHT], own[_AMOUNT] = cell[_WEIGHT], cell[_AMOUNT]
+            weight, amount = weight + cell[_WEIGHT], amount + cell[_AMOUNT]
+        side[0, _WEIGHT], side[0, _AMOUNT] = weight, amount
+        step = 1
+        while step <= n // 2:
+            for slot in range(2 * step, n + 1, 2 * step):
+                side[unsigned(slot), _WEIGHT] += side[unsigned(slot - step), _WEIGHT]
+                side[unsigned(slot), _AMOUNT] += side[unsigned(slot - step), _AMOUNT]
+            step *= 2
+
+    def add_leads(self, node: Node, leads: Any, entry: int) -> Any:
+        cell = self.cells[entry & POSITION]
+        weight = cell[_WEIGHT] * node.weight_unit
+        return add_by_side(leads, self.bands.edges, float(cell[_RANK] - 1), weight)
+
+    def narrow(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Span:
+        """By the bands' bound on each stride, once a cut in the highest has raised the floor."""
+        bands, bounds = self.bands, self.cuts.bounds
+        stride = 1 + int(math.sqrt(len(entries)) * _STRIDE_SHARE)
+        leads, peak, highest = wide(bands.none), 0, -math.inf
+        for start in range(0, last, stride):
+            cut = undecided = 0
+            for i in range(start, min(start + stride, last)):
+                entry = entries[unsigned(i)]
+                leads = self.add_leads(node, leads, entry)
+                undecided += self.cells[entry & POSITION, _WEIGHT] * (i > start)
+                cut = i + 1 if entries[unsigned(i + 1)] < TIED else cut
+            bound = -math.inf
+            if cut >= first:
+                bound = most_gain(bands, node, leads, undecided * node.weight_unit)
+            bounds[unsigned(start)] = bound
+            if bound > highest:
+                peak, highest = cut, bound
+        floor = goal.floor
+        if highest > floor and last - first > _FEW_CUTS:
+            self.fill_side(node, entries[:peak])
+            sides = self.present_sides(node)
+            floor = max(floor, sides.gain - 2 * node.tolerance) if allows(goal, sides) else floor
+        if highest <= floor:
+            return first, first - 1
+        low, high = 0, (last - 1) // stride * stride
+        while bounds[low] <= floor:
+            low += stride
+        while bounds[high] <= floor:
+            high -= stride
+        return max(first, low + 1), min(last, high + stride)
+
+    def fit_wanted(self, node: Node, entries: Array, first: int, last: int) -> None:
         """In one pass, since whole-number sums give the right side exactly by subtraction."""
-        self.clear_left(node)
-        for cut in range(1, len(entries)):
-            self.insert(node, entries[cut - 1] & POSITION, 1)
+        done = 0
+        for cut in range(first, last + 1):
             if self.cuts.state[cut] == WANTED:
+                if not done or cut - done > _FILL_SHARE * len(entries) + _FEW_CUTS:
+                    self.fill_side(node, entries[:cut])
+                    done = cut
+                for i in range(done, cut):
+                    self.insert(node, entries[i] & POSITION, 1)
                 note_fit(self.cuts.fits[cut, LEFT], self.median_fit(node, False))
                 note_fit(self.cuts.fits[cut, RIGHT], self.median_fit(node, True))
-
-    def extend_side(self, node: Node, entries: Array) -> None:
-        for i in range(len(entries)):
-            self.insert(node, entries[i] & POSITION, 1)
+                done = cut
 
     def fit_side(self, node: Node) -> Fit:
         return self.median_fit(node, False)
 
     def focus(self, node: Node, entries: Array) -> None:
-        self.clear_left(node)
-        self.extend_side(node, entries)
+        self.fill_side(node, entries)
         self.cuts.whole_error[0] = self.fit_side(node)[0]
         for slot in range(node.stop - node.start + 1):
             self.whole[slot, _WEIGHT] = self.side[slot, _WEIGHT]
             self.whole[slot, _AMOUNT] = self.side[slot, _AMOUNT]
+        bands, ranked = self.bands, self.ranked[node.start : node.stop]
+        lay_out(bands, ranked)
+        leads = wide(bands.none)
+        for i in range(len(entries)):
+            leads = self.add_leads(node, leads, entries[i])
+        store_wide(leads, bands.whole)
 
     def clear_groups(self, node: Node, count: int) -> None:
         for group in range(count):
             self.groups[group, _FIRST_MEMBER] = -1
+            store_wide(wide(self.bands.none), self.bands.groups[group])
 
     def add_to_group(self, node: Node, group: int, entries: Array) -> None:
+        leads = wide(self.bands.groups[group])
         for i in range(len(entries)):
             position = entries[i] & POSITION
             self.next_member[position] = self.groups[group, _FIRST_MEMBER]
             self.groups[group, _FIRST_MEMBER] = position
+            leads = self.add_leads(node, leads, entries[i])
+        store_wide(leads, self.bands.groups[group])
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
         """By median. Each group's error is kept for `explained`."""
         self.clear_left(node)
         for group in range(count):
-            self.move_group(node, group, 1)
+            self.insert_group(node, group, signed(1))
             error, scores[group], _ = self.fit_side(node)
             self.groups[group, _ERROR] = int(error / node.amount_unit)
-            self.move_group(node, group, -1)
+            self.insert_group(node, group, signed(-1))
         return False
 
     def clear_left(self, node: Node) -> None:
         for slot in range(node.stop - node.start + 1):
             self.side[slot, _WEIGHT] = self.side[slot, _AMOUNT] = 0
+        for group in range(_LAZY_GROUPS):
+            self.groups[group, _UNMOVED] = 0
+        store_wide(wide(self.bands.none), self.bands.left)
 
-    def move_group(self, node: Node, group: int, sign: int) -> None:
+    def insert_group(self, node: Node, group: int, sign: int) -> None:
         position = self.groups[group, _FIRST_MEMBER]
         while position >= 0:
             self.insert(node, position, sign)
             position = self.next_member[position]
 
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        for band in range(WIDE):
+            self.bands.left[band] += sign * self.bands.groups[group, band]
+        if group < _LAZY_GROUPS:
+            self.groups[group, _UNMOVED] += sign
+        else:
+            self.insert_group(node, group, sign)
+
+    def may_gain(self, node: Node, floor: float) -> bool:
+        return most_gain(self.bands, node, wide(self.bands.left), 0.0) > floor
+
     def sides(self, node: Node) -> Sides:
+        for group in range(_LAZY_GROUPS):
+            if self.groups[group, _UNMOVED]:
+                self.insert_group(node, group, self.groups[group, _UNMOVED])
+                self.groups[group, _UNMOVED] = 0
+        return self.present_sides(node)
+
+    def present_sides(self, node: Node) -> Sides:
         return sides_of(self.cuts.whole_error[0], self.fit_side(node), self.median_fit(node, True))
 
     def explained(self, node: Node, count: int) -> float:

@@ -113,7 +113,7 @@ def tolerance(error: float, target_rounding: float) -> float:
 @compiled_methods("scan", inlined=True)
 @compiled_methods(
     "prepare", "focus", "clear_groups", "add_to_group", "order_groups", "clear_left",
-    "move_group", "sides", "explained", "chance", "most_columns", "estimate_gain",
+    "move_group", "may_gain", "sides", "explained", "chance", "most_columns", "estimate_gain",
 )  # fmt: skip
 class Criterion:
     sorts_target: ClassVar = False  # whether `prepare` needs its rows in target order
@@ -198,6 +198,10 @@ class Criterion:
     def move_group(self, node: Node, group: int, sign: int) -> None:
         """Add a group to the left side, or with sign -1 take it back."""
         raise NotImplementedError
+
+    def may_gain(self, node: Node, floor: float) -> bool:
+        """A test that is cheaper than `sides`. False only if its gain is at most the floor."""
+        return True
 
     def sides(self, node: Node) -> Sides:
         """The split that the present left side makes."""

@@ -1,7 +1,6 @@
 """Gini impurity and entropy."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,17 +11,35 @@ from frametree.runtime.compiled import (
     helper,
     inline,
     kernel_taking,
+    signed,
     unsigned,
 )
-from frametree.runtime.tolerances import EPSILON
-from frametree.search.criteria.base import POSITION, Node, Rows, in_units, tolerance, unit_for
-from frametree.search.criteria.sums import SUMS, SumCriterion, log_term
+from frametree.runtime.tolerances import EPSILON, SCAN_SLACK
+from frametree.search.criteria.base import (
+    POSITION,
+    TIED,
+    Cut,
+    Goal,
+    Node,
+    Rows,
+    allows,
+    in_units,
+    tolerance,
+    unit_for,
+)
+from frametree.search.criteria.sums import (
+    SUMS,
+    SumCriterion,
+    deviance_bound,
+    has_one_free_sum,
+    log_term,
+)
 
 _BITS = 1 / math.log(2)
 _POWER_ITERATIONS = 12
 
 
-@compiled_methods("impurity", inlined=True)
+@compiled_methods("impurity", "falls_short", inlined=True)
 @compiled_methods("describe_amounts")
 class Gini(SumCriterion):
     @classmethod
@@ -87,9 +104,13 @@ class Gini(SumCriterion):
         for position in range(start, stop):
             row = rows.at[position]
             k = int(rows.target[row])
-            self.slots[position] = self.class_slots[k]
+            units = 1
             if rows.weighted:
-                self.units[position] = in_units(rows.weight[row] * rows.priors[k], per_unit)
+                self.units[position] = units = in_units(rows.weight[row] * rows.priors[k], per_unit)
+            if has_one_free_sum(node):
+                self.amounts[position] = units * (self.class_slots[k] == 1)
+            else:
+                self.slots[position] = self.class_slots[k]
         return node
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
@@ -113,55 +134,64 @@ class Gini(SumCriterion):
             gain += most
         return gain
 
-    def accumulate(self, sums: Array, entries: Array) -> None:
-        weight = 0
-        for i in range(len(entries)):
-            position = entries[i] & POSITION
-            units = self.units[position] if self.rows.weighted else 1
-            weight += units
-            sums[unsigned(self.slots[position])] += units
-        sums[0] += weight
+    def excess_scale(self, node: Node) -> float:
+        curvature = 0.0
+        for k in range(1, node.n_sums + 1):
+            curvature += self.curvature(self.total[k] / self.total[0]) if self.total[k] else 0.0
+        return math.sqrt(curvature)
 
-    # The scan bounds the gain by sum(curvature * (amount - share * weight)²), which it keeps
-    # in three running parts so that a row costs the same for any number of classes.
+    def scan_many_sums(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        """The gain is at most Σ curvature · (amount - share · weight)², over the balance.
 
-    def begin(self, node: Node) -> Any:
-        whole = float(self.total[0])
-        share_squares = 0.0
+        That sum is kept in three running parts, so a row costs the same for any number of classes.
+        """
+        best, floor, whole = Cut(-math.inf, 0), goal.floor, float(self.total[0])
+        share_squares = cross = 0.0
         for k in range(1, node.n_sums + 1):
             share = self.total[k] / whole
             curvature = self.curvature(share) if share > 0 else 0.0
             self.left[k], self.work[0, k], self.work[1, k] = 0, curvature, 2 * curvature * share
             share_squares += curvature * share * share
-        rounding = 8 * EPSILON * (node.stop - node.start + 16) * whole * whole
-        return 0, rounding, 0.0, share_squares, whole
+        squares = 8 * EPSILON * (node.stop - node.start + 16) * whole * whole  # for rounding
+        per_gain = (1 - SCAN_SLACK) / (whole * node.weight_unit)
+        weight = asked = signed(0)
+        for i in range(last):
+            position = entries[i] & POSITION
+            k = unsigned(self.slots[position])
+            units = self.units[position] if self.rows.weighted else 1
+            squares += self.work[0, k] * units * (2 * self.left[k] + units)
+            cross += self.work[1, k] * units
+            self.left[k] += units
+            weight += units
+            least = weight * (floor * per_gain * (whole - weight) + cross - weight * share_squares)
+            if squares > least and entries[i + 1] < TIED and i + 1 >= first:
+                self.left[0] = weight
+                moved, is_first, asked = entries[asked : i + 1], asked == 0, i + 1
+                if not self.falls_short(node, moved, is_first, floor):
+                    sides = self.sides(node)
+                    if sides.gain > floor and allows(goal, sides):
+                        best, floor = Cut(sides.gain, i + 1), sides.gain + goal.margin
+        return best
 
-    def push(self, state: Any, position: int) -> Any:
-        weight, squares, cross, share_squares, whole = state
-        k = unsigned(self.slots[position])
-        units = self.units[position] if self.rows.weighted else 1
-        before = self.left[k]
-        self.left[k] = before + units
-        squares += self.work[0, k] * units * (2 * before + units)
-        return weight + units, squares, cross + self.work[1, k] * units, share_squares, whole
+    def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
+        """A closer test than the scan's own. True only if the gain is at most the floor.
 
-    def may_gain(self, state: Any, bar: float) -> bool:
-        weight, squares, cross, share_squares, whole = state
-        return bool(squares > weight * (bar * (whole - weight) + cross - weight * share_squares))
-
-    def publish(self, state: Any) -> None:
-        self.left[0] = state[0]
+        `moved` has the entries that joined the left since this scan last asked.
+        """
+        return False
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
         """By the first principal component of the groups' class shares."""
+        if node.n_sums == 2:
+            for group in range(count):
+                scores[group] = self.groups[group, 1] / self.groups[group, 0]
+            return True
         axis, turned = self.work[0], self.work[1]
         for k in range(1, node.n_sums + 1):
             axis[k] = 1 / k
-        if node.n_sums == 2:
-            axis[2] = 0
-        for _ in range(1 if node.n_sums == 2 else _POWER_ITERATIONS):
+        for _ in range(_POWER_ITERATIONS):
             _power_step(self.groups, self.total, node.n_sums, axis, turned, scores[:count])
-        return node.n_sums == 2
+        return False
 
 
 @kernel_taking(lambda rows, nodes, amounts: 2 * len(rows.at))
@@ -220,13 +250,17 @@ class Entropy(Gini):
     def side_gain(self, amount: float, excess: float, weight: float) -> float:
         return _BITS * (log_term(amount, excess) - excess)
 
+    def takes_logs(self) -> bool:
+        return True
+
+    def side_bound(self, amount: float, excess: float, weight: float) -> float:
+        return _BITS * deviance_bound(amount, excess)
+
     def curvature(self, mean: float) -> float:
         return _BITS / mean
 
     def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
         """Only the classes that moved have new terms, so many classes cost no more than a few."""
-        if node.n_sums <= 2:
-            return False
         terms, left, total = self.work[2], self.left, self.total
         is_afresh = is_first or len(moved) >= node.n_sums
         if is_afresh:

@@ -1,7 +1,7 @@
 """Squared error and Poisson deviance."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,12 +15,19 @@ from frametree.runtime.compiled import (
     unsigned,
 )
 from frametree.runtime.tolerances import BOUND_SLACK, EPSILON, GAIN_TIE
-from frametree.search.criteria.base import POSITION, Node, Rows, in_units, tolerance, unit_for
-from frametree.search.criteria.sums import COUNT, SQUARES, STRIDE, SUMS, SumCriterion, log_term
+from frametree.search.criteria.base import Node, Rows, in_units, tolerance, unit_for
+from frametree.search.criteria.sums import (
+    COUNT,
+    SQUARES,
+    SUMS,
+    SumCriterion,
+    deviance_bound,
+    log_term,
+)
 
 _WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
 _AMOUNT = SUMS + 1
-_CENTRING_ROWS = 4096
+_CENTRING_ROWS, _CENTRING_STRIDE = 4096, 7
 
 
 @helper
@@ -32,7 +39,7 @@ def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, f
     at = rows.at[start:stop]
     origin, offset, weight, squares = rows.target[at[0]], 0.0, 0.0, 0.0
     # The first pass only centres the second, for which some of the rows are enough.
-    for stride in (1 if rows.weighted else len(at) // _CENTRING_ROWS + 1, signed(1)):
+    for stride in (1 if rows.weighted else len(at) // _CENTRING_ROWS + _CENTRING_STRIDE, signed(1)):
         origin += offset
         weight = total = squares = 0.0
         for i in range(0, len(at), stride):
@@ -125,7 +132,9 @@ class SquaredError(SumCriterion):
         squares = whole[SQUARES] * units.square_unit - weight * moved**2
         if squares * GAIN_TIE < whole[COUNT] * units.square_unit:  # each row's was rounded up
             return self.describe(units.start, units.stop)
-        error = self.error_about(units.start, units.stop, mean, squares)
+        error = units.error
+        if error < 0:
+            error = self.error_about(units.start, units.stop, mean, squares)
         return self.make_node(units.start, units.stop, weight, mean, squares, error)
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
@@ -181,50 +190,10 @@ class SquaredError(SumCriterion):
                 most = min(most, scale * about_mean / (whole[SUMS] - own))
         return most
 
-    def accumulate(self, sums: Array, entries: Array) -> None:
-        weight = amount = 0
-        for i in range(len(entries)):
-            position = entries[i] & POSITION
-            weight += self.units[position] if self.rows.weighted else 1
-            amount += self.amounts[position]
-        sums[0] += weight
-        sums[1] += amount
-
-    def begin(self, node: Node) -> Any:
-        mean = self.total[1] / self.total[0]
+    def excess_scale(self, node: Node) -> float:
         to_mean = node.amount_unit / node.weight_unit
-        scale = to_mean * math.sqrt(self.curvature(node.centre + mean * to_mean))
-        return 0, 0, scale, mean * scale, float(self.total[0])
-
-    def push(self, state: Any, position: int) -> Any:
-        weight, amount, scale, mean, whole = state
-        weight += self.units[position] if self.rows.weighted else 1
-        return weight, amount + self.amounts[position], scale, mean, whole
-
-    def may_gain(self, state: Any, bar: float) -> bool:
-        weight, amount, scale, mean, whole = state
-        excess = amount * scale - weight * mean
-        return bool(excess * excess > bar * weight * (whole - weight))
-
-    def skip(self, state: Any, entries: Array, start: int, last: int, bar: float) -> Any:
-        """The test of `may_gain`, on a stride's greatest excess and least product of weights."""
-        while start + STRIDE < last:
-            after, least, most = state, state[1], state[1]
-            for i in range(STRIDE):
-                after = self.push(after, entries[unsigned(start + i)] & POSITION)
-                least, most = min(least, after[1]), max(most, after[1])
-            weight, _, scale, mean, whole = state
-            high, low = most * scale, least * scale
-            first, final = weight * mean, after[0] * mean
-            excess = max(high - min(first, final), max(first, final) - low)
-            product = min(weight * (whole - weight), after[0] * (whole - after[0]))
-            if excess * excess >= bar * product:
-                break
-            state, start = after, start + STRIDE
-        return state, start
-
-    def publish(self, state: Any) -> None:
-        self.left[0], self.left[1] = state[0], state[1]
+        mean = node.centre + self.total[1] / self.total[0] * to_mean
+        return to_mean * math.sqrt(self.curvature(mean))
 
 
 class Poisson(SquaredError):
@@ -256,6 +225,12 @@ class Poisson(SquaredError):
 
     def side_gain(self, amount: float, excess: float, weight: float) -> float:
         return 2 * (log_term(amount, excess) - excess)
+
+    def takes_logs(self) -> bool:
+        return True
+
+    def side_bound(self, amount: float, excess: float, weight: float) -> float:
+        return 2 * deviance_bound(amount, excess)
 
     def curvature(self, mean: float) -> float:
         return 2 / mean

@@ -1,12 +1,12 @@
 """Criteria whose statistics are sums: a weight, then the target's sum or each class's weight."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from frametree.runtime.compiled import Array, compiled_methods, inline, signed, unsigned
-from frametree.runtime.tolerances import EPSILON, SCAN_SLACK
+from frametree.runtime.compiled import Array, compiled_methods, flag, inline, signed, unsigned
+from frametree.runtime.tolerances import BOUND_SLACK, EPSILON, SCAN_SLACK
 from frametree.search.criteria.base import (
     POSITION,
     TIED,
@@ -19,15 +19,16 @@ from frametree.search.criteria.base import (
     allows,
 )
 
-STRIDE = 32  # entries that a scan may pass over at once
+_STRIDE = 32  # entries that a scan may pass over at once
+_FAR = 4  # times the expected amount; beyond it, a bound with no logarithm is loose
 # A tally of rows is their count and squared deviations, and then the sums.
 COUNT, SQUARES, SUMS = 0, 1, 2
 
 
 class SumArrays(NamedTuple):
     rows: Rows
-    amounts: Array  # by position, for regression: the weighted target in units
-    slots: Array  # by position, for classes: which sum the row adds to
+    amounts: Array  # by position, with one free sum: what the row adds to it, in units
+    slots: Array  # by position, with more: which sum the row adds to
     units: Array  # by position: the weight in units, unless every weight is 1
     total: Array
     left: Array
@@ -36,15 +37,44 @@ class SumArrays(NamedTuple):
     work: Array  # three rows of floats by sum, which hold nothing from one search to the next
 
 
+class QuickTest(NamedTuple):
+    """Rules cuts out with no division or logarithm, in a node that has one free sum."""
+
+    scale: float
+    mean: float
+    whole: float
+    rounding: float
+    per_gain: float  # turns a gain into a bar
+
+
+@inline
+def has_one_free_sum(node: Node) -> bool:
+    """Of two classes, the second has what the first leaves."""
+    return node.n_sums <= 2
+
+
+@inline
+def squared_excess(test: QuickTest, weight: int, amount: int) -> float:
+    """A cut may gain only if this is above its bar times `balance`."""
+    excess = amount * test.scale - weight * test.mean
+    return excess * excess + test.rounding
+
+
+@inline
+def balance(test: QuickTest, weight: int) -> float:
+    return weight * (test.whole - weight)
+
+
 @compiled_methods(
-    "accumulate", "begin", "push", "may_gain", "skip", "publish", "falls_short", "side_gain",
-    "curvature", "contribution", "term", "bound", inlined=True,
+    "accumulate", "quick_test", "excess_scale", "scan_one_sum", "scan_many_sums", "side_gain",
+    "side_bound", "takes_logs", "curvature", "contribution", "term", "bound", "add_terms",
+    inlined=True,
 )  # fmt: skip
-@compiled_methods("describe", "describe_tally")
+@compiled_methods("describe", "describe_tally", "try_cut")
 class SumCriterion(SumArrays, Criterion):
     """A cut's gain is a convex term for each sum and side, which brackets rely on.
 
-    docs/algorithms.md derives `may_gain`, `skip` and `bound`.
+    docs/algorithms.md derives the quick test, `side_bound` and `bound`.
     """
 
     @classmethod
@@ -70,12 +100,22 @@ class SumCriterion(SumArrays, Criterion):
         raise NotImplementedError
 
     def describe_tally(self, units: Node, whole: Array) -> Node:
-        """The same from the node's tally in these units, wherever that is about as accurate."""
+        """The same from the node's tally in these units, wherever that is about as accurate.
+
+        `units.error` is the node's error if that is known, and else negative.
+        """
         return self.describe(units.start, units.stop)
 
     def side_gain(self, amount: float, excess: float, weight: float) -> float:
         """One side's term, where `excess` is how far its sum lies above what the node expects."""
         return excess * (excess / weight)
+
+    def takes_logs(self) -> bool:
+        return False
+
+    def side_bound(self, amount: float, excess: float, weight: float) -> float:
+        """At least `side_gain`, and quicker to work out where that takes a logarithm."""
+        return self.side_gain(amount, excess, weight)
 
     def curvature(self, mean: float) -> float:
         """A term is at most this times `excess² / weight`, so a cheap test can rule a cut out."""
@@ -90,74 +130,98 @@ class SumCriterion(SumArrays, Criterion):
         raise NotImplementedError
 
     def term(self, node: Node, k: int, weight: float, amount: float) -> float:
-        """One sum's part of the gain, for a left side given in units. It is convex in both."""
+        """A bound on one sum's part of the gain, for a left side given in units."""
         gain, share = 0.0, self.total[k] / self.total[0]
         for _ in range(2):
             if weight > 0:
                 excess = (amount - weight * share) * node.amount_unit
-                gain += self.side_gain(amount * node.amount_unit, excess, weight * node.weight_unit)
+                gain += self.side_bound(
+                    amount * node.amount_unit, excess, weight * node.weight_unit
+                )
             weight, amount = self.total[0] - weight, self.total[k] - amount
         return gain
 
-    def accumulate(self, sums: Array, entries: Array) -> None:
+    def accumulate(self, node: Node, sums: Array, entries: Array) -> None:
+        weight = amount = 0
+        for i in range(len(entries)):
+            position = entries[i] & POSITION
+            units = self.units[position] if self.rows.weighted else 1
+            weight += units
+            if has_one_free_sum(node):
+                amount += self.amounts[position]
+            else:
+                sums[unsigned(self.slots[position])] += units
+        sums[0] += weight
+        sums[1] += amount
+        if node.n_sums == 2:
+            sums[2] += weight - amount
+
+    def excess_scale(self, node: Node) -> float:
+        """The root of the curvature, for an excess in units."""
         raise NotImplementedError
 
-    def begin(self, node: Node) -> Any:
-        """The state of a scan with nothing on the left. Its first item is the left weight."""
-        raise NotImplementedError
-
-    def push(self, state: Any, position: int) -> Any:
-        raise NotImplementedError
-
-    def may_gain(self, state: Any, bar: float) -> bool:
-        """False only if the gain is at most `bar` per unit of the node's weight."""
-        raise NotImplementedError
-
-    def skip(self, state: Any, entries: Array, start: int, last: int, bar: float) -> Any:
-        """Push whole strides in which no cut may gain. Returns the state and where it stopped."""
-        return state, start
-
-    def publish(self, state: Any) -> None:
-        """Bring `left` up to date with the state."""
-        raise NotImplementedError
-
-    def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
-        """A closer test than `may_gain`, once `left` is published. True only if the gain is at
-        most the floor. `moved` has the entries pushed since this scan last asked."""
-        return False
+    def quick_test(self, node: Node) -> QuickTest:
+        scale, whole = self.excess_scale(node), float(self.total[0])
+        rounding = 8 * EPSILON * (self.total[1] * scale) ** 2
+        per_gain = (1 - SCAN_SLACK) / (whole * node.weight_unit)
+        return QuickTest(scale, self.total[1] / whole * scale, whole, rounding, per_gain)
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
-        best, floor = Cut(-math.inf, 0), goal.floor
-        state = self.begin(node)
-        per_weight = (1 - SCAN_SLACK) / (self.total[0] * node.weight_unit)
-        bar = floor * per_weight
-        stop = asked = signed(0)
-        while stop < last:
-            state, start = self.skip(state, entries, stop, last, bar)
-            stop = min(start + STRIDE, last)
+        if has_one_free_sum(node):
+            return self.scan_one_sum(node, entries, first, last, goal)
+        return self.scan_many_sums(node, entries, first, last, goal)
+
+    def scan_many_sums(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        return Cut(-math.inf, 0)  # only classes have them
+
+    def scan_one_sum(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        best, floor, test = Cut(-math.inf, 0), goal.floor, self.quick_test(node)
+        weight = amount = start = signed(0)
+        while start < last:
+            bar, stop = floor * test.per_gain, min(start + _STRIDE, last)
+            if stop < last:
+                more, added, may_gain = _stride(
+                    self, test, entries[start:stop], weight, amount, bar
+                )
+                if not may_gain:
+                    weight, amount, start = more, added, stop
+                    continue
             for i in range(start, stop):
-                state = self.push(state, entries[unsigned(i)] & POSITION)
-                if self.may_gain(state, bar) and entries[i + 1] < TIED and i + 1 >= first:
-                    self.publish(state)
-                    moved, is_first, asked = entries[asked : i + 1], asked == 0, i + 1
-                    if self.falls_short(node, moved, is_first, floor):
-                        continue
-                    sides = self.sides(node)
-                    if sides.gain > floor and allows(goal, sides):
-                        best, floor = Cut(sides.gain, i + 1), sides.gain + goal.margin
-                        bar = floor * per_weight
+                position = entries[unsigned(i)] & POSITION
+                weight += self.units[position] if self.rows.weighted else 1
+                amount += self.amounts[position]
+                is_cut = (entries[unsigned(i + 1)] < TIED) & (i + 1 >= first)
+                if is_cut & (squared_excess(test, weight, amount) > bar * balance(test, weight)):
+                    self.left[0], self.left[1], self.left[2] = weight, amount, weight - amount
+                    gain = self.try_cut(node, goal, floor)
+                    if gain > floor:
+                        best, floor = Cut(gain, i + 1), gain + goal.margin
+                        bar = floor * test.per_gain
+            start = stop
         return best
+
+    def try_cut(self, node: Node, goal: Goal, floor: float) -> float:
+        """The gain of the present left side, if it is allowed and above the floor. Else -inf."""
+        if not self.may_gain(node, floor):
+            return -math.inf
+        sides = self.sides(node)
+        return sides.gain if sides.gain > floor and allows(goal, sides) else -math.inf
+
+    def may_gain(self, node: Node, floor: float) -> bool:
+        if not self.takes_logs():
+            return True
+        return self.add_terms(node, flag(True)) * (1 + BOUND_SLACK) + node.tolerance / 4 > floor
 
     def focus(self, node: Node, entries: Array) -> None:
         _clear(self.total, node)
-        self.accumulate(self.total, entries)
+        self.accumulate(node, self.total, entries)
 
     def clear_groups(self, node: Node, count: int) -> None:
         for group in range(count):
             _clear(self.groups[group], node)
 
     def add_to_group(self, node: Node, group: int, entries: Array) -> None:
-        self.accumulate(self.groups[group], entries)
+        self.accumulate(node, self.groups[group], entries)
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
         for group in range(count):
@@ -171,21 +235,30 @@ class SumCriterion(SumArrays, Criterion):
         for k in range(node.n_sums + 1):
             self.left[k] += sign * self.groups[group, k]
 
-    def sides(self, node: Node) -> Sides:
+    def add_terms(self, node: Node, as_bounds: bool) -> float:
         left_weight = self.left[0] * node.weight_unit
         right_weight = (self.total[0] - self.left[0]) * node.weight_unit
-        per_weight = 1 / (left_weight + right_weight)
-        gain = left = right = 0.0
+        gain, per_weight = 0.0, 1 / (left_weight + right_weight)
         for k in range(1, node.n_sums + 1):
             left = self.left[k] * node.amount_unit
             right = (self.total[k] - self.left[k]) * node.amount_unit
             # In this form a mirrored cut has the very same gain.
             excess = (left * right_weight - right * left_weight) * per_weight
-            gain += self.side_gain(left, excess, left_weight) + self.side_gain(
-                right, -excess, right_weight
-            )
+            if as_bounds:
+                gain += self.side_bound(left, excess, left_weight)
+                gain += self.side_bound(right, -excess, right_weight)
+            else:
+                on_left = self.side_gain(left, excess, left_weight)
+                gain += on_left + self.side_gain(right, -excess, right_weight)
+        return gain
+
+    def sides(self, node: Node) -> Sides:
+        left_weight = self.left[0] * node.weight_unit
+        right_weight = (self.total[0] - self.left[0]) * node.weight_unit
+        left = self.left[node.n_sums] * node.amount_unit
+        right = (self.total[node.n_sums] - self.left[node.n_sums]) * node.amount_unit
         left, right = node.centre + left / left_weight, node.centre + right / right_weight
-        return Sides(gain, left, right, min(left_weight, right_weight))
+        return Sides(self.add_terms(node, flag(False)), left, right, min(left_weight, right_weight))
 
     def explained(self, node: Node, count: int) -> float:
         gain = 0.0
@@ -196,6 +269,23 @@ class SumCriterion(SumArrays, Criterion):
                 excess = amount - weight / self.total[0] * self.total[k] * node.amount_unit
                 gain += self.side_gain(amount, excess, weight * node.weight_unit)
         return gain
+
+
+@inline
+def _stride(
+    criterion: SumCriterion, test: QuickTest, entries: Array, weight: int, amount: int, bar: float
+) -> tuple[int, int, bool]:
+    """The sums after these entries, and the quick test on their most excess and least balance."""
+    after, least, most = weight, amount, amount
+    for i in range(_STRIDE):
+        position = entries[i] & POSITION
+        after += criterion.units[position] if criterion.rows.weighted else 1
+        amount += criterion.amounts[position]
+        least, most = min(least, amount), max(most, amount)
+    first, final = weight * test.mean, after * test.mean
+    excess = max(most * test.scale - min(first, final), max(first, final) - least * test.scale)
+    least_balance = min(balance(test, weight), balance(test, after))
+    return after, amount, excess * excess + test.rounding >= bar * least_balance
 
 
 @inline
@@ -210,3 +300,12 @@ def log_term(amount: float, excess: float) -> float:
     if amount <= 0:
         return 0.0
     return -amount * math.log1p(max(-excess / amount, -1 + EPSILON / 2))
+
+
+@inline
+def deviance_bound(amount: float, excess: float) -> float:
+    """At least `log_term` less the excess, and equal to it up to the excess's third power."""
+    expected = amount - excess
+    if amount <= 0 or amount > _FAR * expected:
+        return log_term(amount, excess) - excess
+    return excess * (excess / expected) * ((amount + 2 * expected) / (4 * amount + 2 * expected))

@@ -17,20 +17,24 @@ _NARROWING = 8
 _SKIPPED, WANTED, _KNOWN = 0, 1, 2
 _ERROR, _VALUE, _WEIGHT = range(3)
 Fit = tuple[float, float, float]
+Span = tuple[int, int]
 
 
 @passed_whole
 class Cuts(NamedTuple):
     state: Array
     fits: Array  # by cut and side: what `fit_side` gave
+    bounds: Array  # by cut, for `narrow`
     whole_error: Array
 
 
 def allocate_cuts(rows: int) -> Cuts:
-    return Cuts(np.empty(rows + 1, np.int8), np.empty((rows + 1, 2, 3)), np.empty(1))
+    return Cuts(
+        np.empty(rows + 1, np.int8), np.empty((rows + 1, 2, 3)), np.empty(rows), np.empty(1)
+    )
 
 
-@compiled_methods("first_stride", "open_side", "extend_side", "fit_side", "fit_wanted")
+@compiled_methods("first_stride", "narrow", "open_side", "extend_side", "fit_side", "fit_wanted")
 class TwoSided(Criterion):
     if TYPE_CHECKING:
 
@@ -40,6 +44,10 @@ class TwoSided(Criterion):
     def first_stride(self, rows: int) -> tuple[int, bool]:
         """The rows between the cuts that are tried first, and whether the search is exact."""
         raise NotImplementedError
+
+    def narrow(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Span:
+        """The first and last of these cuts that may be the best."""
+        return first, last
 
     def open_side(self, node: Node, entry: int) -> None:
         """Start an empty side, which this entry will join."""
@@ -52,14 +60,14 @@ class TwoSided(Criterion):
         """The side's error, value and weight."""
         raise NotImplementedError
 
-    def fit_wanted(self, node: Node, entries: Array) -> None:
+    def fit_wanted(self, node: Node, entries: Array, first: int, last: int) -> None:
         """Grow each side from its end of the column, and fit it at each wanted cut."""
         cuts, n = self.cuts, len(entries)
         for side in (LEFT, RIGHT):
             done = n if side == RIGHT else 0
             self.open_side(node, signed(entries[n - 1 if side == RIGHT else 0]))
-            for step in range(1, n):
-                cut = n - step if side == RIGHT else step
+            for step in range(last - first + 1):
+                cut = last - step if side == RIGHT else first + step
                 if cuts.state[cut] == WANTED:
                     self.extend_side(node, entries[min(done, cut) : max(done, cut)])
                     note_fit(cuts.fits[cut, side], self.fit_side(node))
@@ -67,17 +75,18 @@ class TwoSided(Criterion):
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
         cuts = self.cuts
-        for cut in range(len(entries)):
-            cuts.state[cut] = _SKIPPED
+        first, last = self.narrow(node, entries, first, last, goal)
         while last >= first and entries[last] >= TIED:
             last -= 1
         if last < first:
             return Cut(-math.inf, 0)
+        for cut in range(first, last + 1):
+            cuts.state[cut] = _SKIPPED
         stride, exact = self.first_stride(len(entries))
         _want(cuts.state, entries, first, last, stride)
         cuts.state[last] = WANTED
         while True:
-            self.fit_wanted(node, entries)
+            self.fit_wanted(node, entries, first, last)
             best = _best_known(cuts, first, last, goal)
             if stride == 1 or not (exact or goal.final):
                 return best

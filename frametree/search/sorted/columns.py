@@ -7,6 +7,7 @@ from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, helper, inline
 from frametree.search.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows
 from frametree.search.rules import goal_for, least_gain
+from frametree.search.sorted.partition import is_constant
 from frametree.search.state import Groups, Limits, Scratch, Table, in_window
 from frametree.search.subsets import best_subset, group_levels, list_levels
 
@@ -53,6 +54,9 @@ def search_columns(
         if is_shortlisting(criterion, node, table, forced) and scratch.gains[column] == -math.inf:
             continue
         entries = table.entries[column, in_window(table, node.start, node.stop)]
+        if is_constant(entries, node.start):
+            scratch.gains[column] = -math.inf
+            continue
         observed = count_observed(table, rows, column, entries)
         partial = limits.surrogates and observed < len(entries)
         considered = entries[:observed] if partial else entries

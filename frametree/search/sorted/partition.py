@@ -1,9 +1,20 @@
 """Move a node's rows into its two children, keeping every column sorted."""
 
 from frametree.model.walk import LEFT
-from frametree.runtime.compiled import Array, helper, kernel, signed, unsigned
+from frametree.runtime.compiled import Array, helper, inline, kernel, signed, unsigned
 from frametree.search.criteria.base import POSITION, TIED
 from frametree.search.state import Table, in_window
+
+
+@inline
+def is_constant(entries: Array, start: int) -> bool:
+    """Whether all are tied, and in the order of their positions. The ends rule most columns out."""
+    if (entries[0] != start) | (entries[-1] != (start + len(entries) - 1 | TIED)):
+        return False
+    i = 1
+    while i < len(entries) and entries[unsigned(i)] == start + i | TIED:
+        i += 1
+    return i == len(entries)
 
 
 @helper
@@ -31,6 +42,9 @@ def partition_columns(
         entries = table.entries[column, in_window(table, start, stop)]
         right = 0
         if table.has_ties[column]:
+            if is_constant(entries, start):  # both children's entries are in place already
+                entries[middle - start] &= POSITION
+                continue
             left_tied = right_tied = 0
             for i in range(len(entries)):
                 entry = signed(entries[i])

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from frametree.encode.codes import key_at
-from frametree.model.walk import LEFT, ORDERED, RIGHT, UNDECIDED, side_by_test
+from frametree.model.walk import ORDERED
 from frametree.runtime.compiled import Array, helper
-from frametree.search.criteria.base import Node, Rows
+from frametree.search.criteria.base import POSITION, Rows
 from frametree.search.sorted.columns import key_of
 from frametree.search.state import LEVELS, TESTS, Groups, Output, Table
 
@@ -37,20 +36,11 @@ def write_levels(
 
 
 @helper
-def apply_test(
-    test: Any, levels: Array, table: Table, rows: Rows, node: Node, first: bool
-) -> tuple[float, float, float]:
-    """Decide the rows that no earlier test has. Returns the left, right and undecided weight."""
-    left = right = undecided = 0.0
-    for position in range(node.start, node.stop):
-        row = rows.at[position]
-        if first or table.sides[position] == UNDECIDED:
-            table.sides[position] = side_by_test(
-                test, levels, key_at(table.codes, table.keys, test["column"], row)
-            )
-        side = table.sides[position]
-        weight = rows.weight[row] if rows.weighted else 1.0
-        left += weight * (side == LEFT)
-        right += weight * (side == RIGHT)
-        undecided += weight * (side == UNDECIDED)
-    return left, right, undecided
+def send(table: Table, rows: Rows, entries: Array, side: int) -> float:
+    """Give these rows a side. Returns their weight."""
+    sides, weight = table.sides, 0.0 if rows.weighted else float(len(entries))
+    for i in range(len(entries)):
+        sides[entries[i] & POSITION] = side
+    for i in range(len(entries) if rows.weighted else 0):
+        weight += rows.weight[rows.at[entries[i] & POSITION]]
+    return weight

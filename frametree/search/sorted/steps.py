@@ -5,7 +5,7 @@ from typing import Any
 
 from frametree.features.keys import MISSING
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED
-from frametree.runtime.compiled import flag, helper, inline
+from frametree.runtime.compiled import flag, helper, inline, signed
 from frametree.search.criteria.base import Criterion, Node
 from frametree.search.rules import first_of_the_best, opening_floor, settle_sides
 from frametree.search.sorted.columns import count_observed, key_of, search_columns
@@ -17,7 +17,7 @@ from frametree.search.sorted.nodes import (
     smaller_child,
 )
 from frametree.search.sorted.partition import move_rows, partition_columns
-from frametree.search.sorted.routing import apply_test, new_test, write_levels
+from frametree.search.sorted.routing import new_test, send, write_levels
 from frametree.search.sorted.surrogates import add_surrogates
 from frametree.search.state import LEVELS, TESTS, Limits, Output, Scratch, Table, in_window
 
@@ -91,10 +91,18 @@ def _route(
         levels = write_levels(test, output, table, rows, entries[:observed], groups, flag(True))
         # Where the search saw missing values, they were the level after the observed ones.
         missing_left = learned and bool(groups.is_left[groups.level_group[levels]])
+        left = right = 0.0
+        for level in range(levels):
+            members = entries[groups.level_start[level] : groups.level_start[level + 1]]
+            side = signed(LEFT if groups.is_left[groups.level_group[level]] else RIGHT)
+            weight = send(table, rows, members, side)
+            left, right = left + weight * (side == LEFT), right + weight * (side == RIGHT)
     else:
         test["cut"] = key_of(table, rows, column, entries[cut - 1])
         test["above"] = key_of(table, rows, column, entries[cut]) if cut < observed else MISSING
-    left, right, missing = apply_test(test, output.levels, table, rows, node, flag(True))
+        left = send(table, rows, entries[:cut], signed(LEFT))
+        right = send(table, rows, entries[cut:observed], signed(RIGHT))
+    missing = send(table, rows, entries[observed:], signed(UNDECIDED))
     record["missing_left"], lists_left = settle_sides(left, right, missing, learned, missing_left)
     if table.is_category[column] and not lists_left:
         write_levels(test, output, table, rows, entries[:observed], groups, flag(False))

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from frametree.model.walk import LEFT, RIGHT, UNDECIDED, is_heavier
+from frametree.model.walk import LEFT, RIGHT, UNDECIDED, is_heavier, side_by_test
 from frametree.runtime.compiled import Array, helper
 from frametree.search.criteria.base import POSITION, TIED, Node, Rows
 from frametree.search.sorted.columns import count_observed, key_of
-from frametree.search.sorted.routing import apply_test, new_test, write_levels
+from frametree.search.sorted.routing import new_test, write_levels
 from frametree.search.state import (
     LEVELS,
     MAX_SURROGATES,
@@ -57,8 +57,12 @@ def add_surrogates(
         output.counts[TESTS] += 1
         output.counts[LEVELS] += max(test["n_levels"], 0)
         record["n_tests"] += 1
-    for index in range(record["first_test"] + 1, output.counts[TESTS]):
-        apply_test(output.tests[index], output.levels, table, rows, node, False)
+    for position in range(node.start, node.stop):
+        for index in range(record["first_test"] + 1, output.counts[TESTS]):
+            if table.sides[position] == UNDECIDED:
+                test = output.tests[index]
+                key = key_of(table, rows, test["column"], position)
+                table.sides[position] = side_by_test(test, output.levels, key)
 
 
 @helper

@@ -11,9 +11,17 @@ import numpy as np
 
 from frametree.encode.codes import Codes, code_at, key_at
 from frametree.features.keys import MISSING
-from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
-from frametree.search.criteria.base import POSITION, TIED, Goal, Node, allows
-from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.runtime.compiled import Array, flag, helper, inline, signed, unsigned
+from frametree.search.criteria.base import POSITION, TIED, Goal, Node
+from frametree.search.criteria.sums import (
+    COUNT,
+    SUMS,
+    QuickTest,
+    SumCriterion,
+    balance,
+    has_one_free_sum,
+    squared_excess,
+)
 from frametree.search.rules import goal_for, least_gain
 from frametree.search.state import BinScratch, Limits, Scratch, Table
 from frametree.search.tallied.sorting_codes import item_for, sort_items
@@ -26,6 +34,7 @@ EDGES, INSIDES, FIRST_WINNER = range(3)
 LEFT_OF_CUT, OF_MISSING, _EARLIER, _INSIDE = range(4)
 _FIRST_TRIES = 10
 _FLAT_SHARE = 0.25  # with more places live, the edges gain little, and the ends may gain most
+_ROWS_IN_TURN = 1024
 _FEW_BINS = 8  # their edges are tried as fast as they are bounded
 
 
@@ -116,9 +125,14 @@ def _search_cuts(
     for k in range(node.n_sums + 1):
         criterion.total[k] = before[-1, SUMS + k]
     # A few places are tried first, so that their best gain rules most others out.
-    tries = _FIRST_TRIES if reach == EDGES and places > 2 * _FIRST_TRIES else 0
+    is_quick = reach == EDGES and has_one_free_sum(node) and not table.codes.shifts[column]
+    tries = _FIRST_TRIES if reach == EDGES and places > 2 * _FIRST_TRIES and not is_quick else 0
     for index in range(tries):
         bins.live[index] = (places - 2) * index // (tries - 1)
+    if is_quick:
+        tries = _list_likely(criterion, node, limits, bins, places, floor, flag(True))
+        if not tries:
+            return BinCut(-math.inf, 0, 0, MISSING, False), 0.0
     if reach == INSIDES and stack.live_share[column] > _FLAT_SHARE:
         bins.live[0], bins.live[1], tries = 0, places - 1, min(places, 2)
     while True:
@@ -127,8 +141,12 @@ def _search_cuts(
             count = min(last + 2, places) - first
             for index in range(count):
                 bins.live[index] = first + index
+        elif tries:
+            count = tries
+        elif is_quick:
+            count = _list_likely(criterion, node, limits, bins, places, floor, flag(False))
         else:
-            count = tries or _list_live(criterion, node, limits, bins, before, places, floor, opens)
+            count = _list_live(criterion, node, limits, bins, before, places, floor, opens)
         best = _try_places(
             criterion, node, table, limits, scratch, stack, column, count, goal, floor, opens
         )
@@ -159,6 +177,7 @@ def _try_places(
         _sort_wide_bins(criterion, node, table, scratch, column, live, is_ordered) if opens else 0
     )
     best, entries, done = BinCut(-math.inf, 0, 0, MISSING, False), scratch.spare[:opened], 0
+    test = criterion.quick_test(node)
     for index in range(count):
         place, is_first = live[index], True
         is_opened = opens and codes.is_wide[first_bin + bins.bin_at[place]]
@@ -172,7 +191,7 @@ def _try_places(
                 _copy(node, before[place if is_opened else place + 1], left)
             if is_opened:
                 done = _add_run(criterion, node, stack.class_slots, entries, done, left)
-            gain, missing_left = _gain_of(criterion, node, limits, goal, left, missing, floor)
+            gain, missing_left = _gain_of(criterion, node, limits, goal, test, left, missing, floor)
             if gain > floor:
                 if gain > best.gain + node.tolerance:
                     stack.contenders[column, 0] = place
@@ -210,6 +229,7 @@ def _gain_of(
     node: Node,
     limits: Limits,
     goal: Goal,
+    test: QuickTest,
     left: Array,
     missing: Array,
     floor: float,
@@ -218,13 +238,47 @@ def _gain_of(
     best, is_left = -math.inf, False
     for missing_left in range(2 if missing[COUNT] else 1):
         rows = left[COUNT] + missing_left * missing[COUNT]
-        if min(rows, node.stop - node.start - rows) >= limits.min_leaf:
+        weight = left[SUMS] + missing_left * missing[SUMS]
+        squared = squared_excess(test, weight, left[SUMS + 1] + missing_left * missing[SUMS + 1])
+        is_ruled_out = has_one_free_sum(node) and squared <= floor * test.per_gain * balance(
+            test, weight
+        )
+        if not is_ruled_out and min(rows, node.stop - node.start - rows) >= limits.min_leaf:
             for k in range(node.n_sums + 1):
                 criterion.left[k] = left[SUMS + k] + missing_left * missing[SUMS + k]
-            sides = criterion.sides(node)
-            if sides.gain > max(floor, best + goal.margin) and allows(goal, sides):
-                best, is_left = sides.gain, missing_left == 1
+            gain = criterion.try_cut(node, goal, max(floor, best + goal.margin))
+            if gain > best:
+                best, is_left = gain, missing_left == 1
     return best, is_left
+
+
+@helper
+def _list_likely(
+    criterion: SumCriterion,
+    node: Node,
+    limits: Limits,
+    bins: BinScratch,
+    places: int,
+    floor: float,
+    only_best: bool,
+) -> int:
+    """List the places whose edges pass the quick test, or the one that passes it by most."""
+    test, missing = criterion.quick_test(node), bins.tallies[OF_MISSING]
+    bar, most_rows, count = floor * test.per_gain, node.stop - node.start - limits.min_leaf, 0
+    for place in range(places):
+        left = bins.before[unsigned(place + 1)]
+        rows, weight, amount = left[COUNT], left[SUMS], left[SUMS + 1]
+        for _ in range(2 if missing[COUNT] else 1):
+            squared, needed = squared_excess(test, weight, amount), balance(test, weight)
+            if squared > bar * needed and limits.min_leaf <= rows <= most_rows:
+                if only_best:
+                    bar, count = squared / needed, 0
+                if not count or bins.live[count - 1] != place:
+                    bins.live[count] = place
+                    count += 1
+            rows, weight = rows + missing[COUNT], weight + missing[SUMS]
+            amount += missing[SUMS + 1]
+    return count
 
 
 @helper
@@ -291,7 +345,7 @@ def _sort_wide_bins(
             marks[bins.bin_at[place]] = 1
             wanted += bins.before[place + 1, COUNT] - bins.before[place, COUNT]
     items, shift = bins.items, codes.shifts[column] & 15
-    count, position = 0, node.start
+    count = 0
     for index in range(len(live) if is_ordered else 0):
         place = live[index]
         if marks[bins.bin_at[place]]:
@@ -299,12 +353,17 @@ def _sort_wide_bins(
                 position = node.start + rank
                 items[count] = item_for(code_at(codes, column, at[position]), position)
                 count += 1
+    # From both ends in turn, since in a chain the rows lie near them, if not in this order.
+    low, high, from_top = node.start, node.stop, False
     while count < wanted:
-        code = code_at(codes, column, at[unsigned(position)])
-        if marks[unsigned(code >> shift)]:
-            items[unsigned(count)] = item_for(code, position)
-            count += 1
-        position += 1
+        start = max(high - _ROWS_IN_TURN, low) if from_top else low
+        stop = high if from_top else min(low + _ROWS_IN_TURN, high)
+        for position in range(start, stop):
+            code = code_at(codes, column, at[unsigned(position)])
+            if marks[unsigned(code >> shift)]:
+                items[unsigned(count)] = item_for(code, position)
+                count += 1
+        low, high, from_top = low if from_top else stop, start if from_top else high, not from_top
     if wanted:
         sort_items(table, at, bins, column, scratch.spare[:wanted])
     return wanted

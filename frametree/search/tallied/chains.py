@@ -4,9 +4,11 @@ Far down a tree, a large node is therefore described by its tally. And its rows 
 order of the column that splits it, so that a bin's rows, and each child's, lie together already.
 """
 
+from typing import Any
+
 from frametree.encode.codes import Codes, code_at
 from frametree.runtime.compiled import helper, inline
-from frametree.runtime.tolerances import GAIN_TIE
+from frametree.runtime.tolerances import EPSILON, GAIN_TIE, SUM_TIE
 from frametree.search.criteria.base import POSITION, Node, node_without_units
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.search.state import BinScratch, Scratch, Table
@@ -37,7 +39,12 @@ def describe_by_tally(
     start: int,
     stop: int,
 ) -> Node:
-    units = in_held_units(stack, node_without_units(start, stop, 0.0, 0.0, 0.0, 0.0))
+    owner, error = stack.owners[stack.state[SLOT]], -1.0
+    if owner["error_rounding"] < GAIN_TIE * owner["error"]:
+        error = owner["error"]
+    else:
+        owner["error_rounding"] = 0.0
+    units = in_held_units(stack, node_without_units(start, stop, 0.0, 0.0, error, 0.0))
     places = accumulate_bins(units, stack.sums[stack.state[SLOT], : codes.first_bin[1]], bins)
     whole = bins.before[places]
     if criterion.rows.weighted:
@@ -47,6 +54,16 @@ def describe_by_tally(
         if least * GAIN_TIE < whole[COUNT]:  # each row's was rounded
             return criterion.describe(start, stop)
     return criterion.describe_tally(units, whole)
+
+
+@inline
+def pass_error_on(
+    criterion: SumCriterion, record: Any, smaller: Any, owner: Any, rounding: float
+) -> None:
+    """A deviance cannot be had from a tally, but the larger child has what a cut leaves of it."""
+    lost = record["gain"] + criterion.describe(smaller["start"], smaller["stop"]).error
+    owner["error"] = record["error"] - lost
+    owner["error_rounding"] = rounding + 2 * EPSILON * record["error"] + SUM_TIE * lost
 
 
 @helper

@@ -34,10 +34,7 @@ def sort_window(table: Table, at: Array, scratch: BinScratch, start: int, stop: 
 
 @helper
 def sort_items(table: Table, at: Array, scratch: BinScratch, column: int, entries: Array) -> bool:
-    """Turn the first items, which come in the order of their positions, into entries.
-
-    True if some are tied.
-    """
+    """Turn the first items into entries. True if some are tied."""
     items, spare = scratch.items[: len(entries)], scratch.items[len(entries) : 2 * len(entries)]
     if len(items) <= _FEW:
         _insert(items)

@@ -15,10 +15,11 @@ from frametree.search.sorted.nodes import (
 )
 from frametree.search.state import WAITING, Limits, Output, Scratch, Table
 from frametree.search.tallied.bin_search import EDGES, FIRST_WINNER, INSIDES, search_bins
-from frametree.search.tallied.chains import is_time_to_order, order_rows
+from frametree.search.tallied.chains import CHAIN_DEPTH, is_time_to_order, order_rows, pass_error_on
 from frametree.search.tallied.routing import route_by_bins
 from frametree.search.tallied.tally_stack import (
     IS_STALE,
+    SLOT,
     TallyStack,
     reserve_slot,
     tally_children,
@@ -91,11 +92,16 @@ def settle_tallies(
         criterion.rows, node, record, table, scratch, stack, output, column, found, places
     )
     add_children(record, output, middle)
+    owner = stack.owners[stack.state[SLOT]]  # which passes to the larger child
+    rounding = owner["error_rounding"]
     for place in range(output.counts[WAITING] - 2, output.counts[WAITING]):
         child = output.waiting[place]
         rows = child["stop"] - child["start"]
         if rows >= stack.fewest_rows and may_split(child["depth"], rows, limits):
             reserve_slot(stack, node, child["start"], child["stop"])
+    has_deviance = criterion.takes_logs() and not len(stack.class_slots)
+    if has_deviance and record["depth"] > CHAIN_DEPTH and not table.is_category[column]:
+        pass_error_on(criterion, record, smaller_child(output), owner, rounding)
 
 
 @inline

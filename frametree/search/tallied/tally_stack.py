@@ -4,6 +4,7 @@ The larger child's tally is what is left of its parent's. The smaller is grown f
 tallies that wait form a stack no higher than the logarithm of the rows.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ OWNER = np.dtype(
             (name, "f8")
             for name in ("value", "centre", "weight_unit", "amount_unit", "square_unit")
         ),
+        ("error", "f8"),  # in a chain, what is left of an ancestor's
+        ("error_rounding", "f8"),  # infinite where that is not known
     ]
 )
 HEIGHT, SLOT, IS_STALE, ORDERED_BY = range(4)
@@ -83,6 +86,8 @@ def take_tally(stack: TallyStack, start: int, stop: int) -> bool:
     is_held = bool(state[HEIGHT] > 0 and owner["start"] == start and owner["stop"] == stop)
     state[SLOT] = state[HEIGHT] = state[HEIGHT] - is_held
     state[IS_STALE], state[ORDERED_BY] = not is_held, owner["ordered_by"] if is_held else NO_COLUMN
+    if not is_held:
+        stack.owners[state[SLOT]]["error_rounding"] = 0.0
     return is_held
 
 
@@ -120,7 +125,7 @@ def reserve_slot(stack: TallyStack, node: Node, start: int, stop: int) -> None:
     owner["start"], owner["stop"], owner["n_sums"] = start, stop, node.n_sums
     owner["ordered_by"] = stack.state[ORDERED_BY]
     owner["value"], owner["centre"] = node.value, node.centre
-    owner["square_unit"] = node.square_unit
+    owner["square_unit"], owner["error_rounding"] = node.square_unit, math.inf
     owner["weight_unit"], owner["amount_unit"] = node.weight_unit, node.amount_unit
 
 

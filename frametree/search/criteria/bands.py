@@ -1,0 +1,62 @@
+"""A quick bound on what a split gains in absolute error. docs/algorithms.md derives it.
+
+The node's targets are divided into sixteen bands, half on each side of its median. For some rows,
+a band's lead is their weight above its inner edge, less their weight below it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.runtime.compiled import Array, helper, inline, passed_whole
+from frametree.runtime.compiled.vectors import WIDE, sum_of_positive
+from frametree.runtime.tolerances import EPSILON
+from frametree.search.criteria.base import Node
+
+_EACH_SIDE = WIDE // 2
+_MOST_MOVES = 2**11  # of groups, while every subset is tried
+
+
+@passed_whole
+class Bands(NamedTuple):
+    edges: Array  # the rank just below each inner edge
+    widths: Array  # negative below the median
+    opposite: Array  # the widths, negated
+    # The leads of no rows, of those in focus, of the left side, and of each group.
+    none: Array
+    whole: Array
+    left: Array
+    groups: Array
+
+
+def allocate_bands(groups: int) -> Bands:
+    edges, widths, opposite, none, whole, left = np.zeros((6, WIDE))
+    return Bands(edges, widths, opposite, none, whole, left, np.empty((groups, WIDE)))
+
+
+@helper
+def lay_out(bands: Bands, ranked: Array) -> None:
+    """They widen away from the median, starting at about the distance that chance moves it."""
+    median, span = 0, len(ranked)  # the targets are centred on it
+    while span > 1:
+        half = span // 2
+        median, span = median + half * (ranked[median + half] <= 0), span - half
+    for band in range(0, WIDE, _EACH_SIDE):
+        way, room = (1, len(ranked) - 1 - median) if band else (-1, median)
+        reach = math.sqrt(room) / 2 + 0.5
+        growth, inner = (room / reach) ** (1 / (_EACH_SIDE - 1)) if room > WIDE else 1.0, 0
+        for step in range(_EACH_SIDE):
+            outer = room if step == _EACH_SIDE - 1 else min(max(int(reach), inner + 1), room)
+            width = ranked[median + way * outer] - ranked[median + way * inner]
+            bands.edges[band + step] = median + way * inner - (way < 0)
+            bands.widths[band + step], bands.opposite[band + step] = width, -width
+            inner, reach = outer, reach * growth
+
+
+@inline
+def most_gain(bands: Bands, node: Node, leads: Array, undecided: float) -> float:
+    """For a left side with these leads, give or take rows of the `undecided` weight."""
+    slack = undecided + 4 * EPSILON * (node.stop - node.start + _MOST_MOVES) * node.weight
+    left = sum_of_positive(leads, bands.none, bands.widths, slack)
+    return left + sum_of_positive(leads, bands.whole, bands.opposite, slack) + node.tolerance
