@@ -1,8 +1,11 @@
 """Choose the leaf size, the shrinkage and the point on the pruning path, on one set of folds."""
 
 import functools
+import itertools
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +24,8 @@ from frametree.search.budget import TooManyNodesError
 
 ENOUGH_HELD_OUT = 100_000
 ENOUGH_OF_A_CLASS = 1_000
+# Fewer rows will do, down to so many, where they give the skill to within this share of itself.
+_FEWEST_HELD_OUT, _PRECISION = 20_000, 0.01
 _LARGE_FROM = 5_000  # rows; then the largest folds pick the leaf size, and trees stop early
 _ENOUGH_FOR_SIZE = 4_000  # held-out rows
 _WORTHWHILE = 0.998  # a smaller size is slower, so there it must lower the loss to this
@@ -105,12 +110,11 @@ class CrossValidation:
         return self.choose(larger)
 
     def _choose_at(self, min_leaf: int, chosen: list[tuple[int, list[_Curve]]]) -> Choice:
-        curves = [
-            own if size == min_leaf else way.curves([min_leaf], way.folds)[0]
+        first = [
+            own if size == min_leaf else way.curves([min_leaf], way.first_folds)[0]
             for way, (size, own) in zip(self._ways, chosen, strict=True)
         ]
-        least_error = min(way.least_error(own) for way, own in zip(self._ways, curves, strict=True))
-        grown = self._trainer.grow(min_leaf, least_error=least_error)
+        grown, curves = self._finish(min_leaf, first)
         path = _path(grown, self._options)
         # Each subtree is judged at the geometric middle of the alphas for which it is best.
         middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
@@ -139,10 +143,27 @@ class CrossValidation:
             )
         step = int(np.flatnonzero(error[: last + 1] <= error[best] + slack)[-1])
         dates = self._skill_by_dates(grown, min_leaf, by_way[:, strength])
-        folds = len(self._ways[worst].folds)
+        folds = len(curves[worst])
         shrinkage = self.strengths[strength]
         residuals = self._ways[worst].residuals(curves[worst], middles[step], shrinkage)
         return Choice(grown, min_leaf, shrinkage, path, step, error, se, folds, dates, residuals)
+
+    def _finish(self, min_leaf: int, first: list[list[_Curve]]) -> tuple[Grown, list[list[_Curve]]]:
+        """The tree on all rows, grown beside those of the folds that are still needed."""
+        ways = list(zip(self._ways, first, strict=True))
+        least_error = min(way.least_error(own) for way, own in ways)
+        jobs: list[Callable[[], Any]] = [
+            functools.partial(self._trainer.grow, min_leaf, least_error=least_error)
+        ]
+        others = [way.other_folds(own) for way, own in ways]
+        for way, folds in zip(self._ways, others, strict=True):
+            jobs += [functools.partial(way.curve, min_leaf, fold, least_error) for fold in folds]
+        found = iter(self._trainer.each(operator.call, jobs))
+        grown = next(found)
+        return grown, [
+            [*own, *itertools.islice(found, len(folds))]
+            for own, folds in zip(first, others, strict=True)
+        ]
 
     def _skill_by_dates(
         self, grown: Grown, min_leaf: int, errors: Array
@@ -157,7 +178,7 @@ class CrossValidation:
         if across > 0.5 or by_dates < _BY_DATES * grown.nodes["error"][0]:
             return None
         random = _Folds(self._trainer, self._options, 1, self.strengths)
-        curves = random.curves([min_leaf], random.largest_folds()[0])[0]
+        curves = random.curves([min_leaf], random.largest_folds())[0]
         within = 1 - _least_loss(curves) / (_root_loss(curves) or np.inf)
         return (
             (within, float(across))
@@ -188,15 +209,37 @@ class _Folds:
         self._census = by_class.sum(axis=2)
         self.weight = self._census[_WEIGHT].sum()
         # Periods differ from each other, so none can stand for the rest.
-        is_periods = place < len(encoding.units) and encoding.units[place][0] == "periods"
-        self.folds = _useful_folds(by_class[_ROWS], not (options.fold_column or is_periods))
+        unit = encoding.units[place][0] if place < len(encoding.units) else None
+        self._rows = by_class[_ROWS]
+        held = self._census[_ROWS]
+        self.folds = np.flatnonzero((held > 0) & (held < held.sum())).tolist()
+        if not (options.fold_column or unit == "periods"):
+            self.folds = self._first_holding(self.folds, ENOUGH_HELD_OUT)
+        self._are_rows_independent = not (options.fold_column or unit)
+        self.first_folds = self.folds if encoding.rows < _LARGE_FROM else self.largest_folds()
 
-    def largest_folds(self) -> tuple[list[int], list[int]]:
-        """Enough for a quick comparison, and the others."""
+    def _first_holding(self, folds: list[int], rows: float) -> list[int]:
+        """As many of these folds as hold about so many rows, and enough of each class."""
+        held = self._rows[folds].cumsum(axis=0)
+        needed = np.minimum(self._rows.sum(axis=0), ENOUGH_OF_A_CLASS)
+        is_enough = (held.sum(axis=1) >= 0.99 * rows) & (held >= needed).all(axis=1)
+        return folds[: 1 + np.count_nonzero(~is_enough)]
+
+    def largest_folds(self) -> list[int]:
+        """Enough for a quick comparison."""
         rows = self._census[_ROWS]
         folds = sorted(self.folds, key=lambda fold: -rows[fold])
-        enough = 1 + int(np.searchsorted(rows[folds].cumsum(), _ENOUGH_FOR_SIZE))
-        return folds[:enough], folds[enough:]
+        return folds[: 1 + int(np.searchsorted(rows[folds].cumsum(), _ENOUGH_FOR_SIZE))]
+
+    def other_folds(self, first: list[_Curve]) -> list[int]:
+        """Those to run after the first, whose curves show how much the rows' losses vary."""
+        others = [fold for fold in self.folds if fold not in self.first_folds]
+        held = self._census[_ROWS]
+        if not self._are_rows_independent or held[self.folds].sum() <= _FEWEST_HELD_OUT:
+            return others
+        rows = held[self.first_folds].sum() * (_relative_error(first) / _PRECISION) ** 2
+        enough = self._first_holding(self.first_folds + others, max(rows, _FEWEST_HELD_OUT))
+        return enough[len(self.first_folds) :]
 
     def choose_size(self, sizes: list[int]) -> tuple[int, list[_Curve]]:
         try:
@@ -213,7 +256,7 @@ class _Folds:
             slack = _slack(losses.min(), _root_loss(found[0]))
             best = _first_least(np.maximum(losses, losses.min() + slack))
             return sizes[best], found[best]
-        first, others = self.largest_folds()
+        first = self.first_folds
         size, curves, stopped_at = sizes[0], self.curves(sizes[:1], first)[0], 0.0
         for smaller in sizes[1:]:
             least_error = self.least_error(curves) / 2  # smaller leaves favour a lower alpha
@@ -223,7 +266,7 @@ class _Folds:
             size, curves, stopped_at = smaller, trial, least_error
         if stopped_at > 2 * self.least_error(curves):  # too early, as these trees show
             curves = self.curves([size], first)[0]
-        return size, curves + self.curves([size], others, self.least_error(curves))[0]
+        return size, curves
 
     def least_error(self, curves: list[_Curve]) -> float:
         """The error under which a node's splits would all be pruned, by a wide margin."""
@@ -241,10 +284,10 @@ class _Folds:
         self, sizes: list[int], folds: list[int], least_error: float = 0.0
     ) -> list[list[_Curve]]:
         jobs = [(size, fold) for size in sizes for fold in folds]
-        found = self._trainer.each(lambda job: self._curve(*job, least_error), jobs)
+        found = self._trainer.each(lambda job: self.curve(*job, least_error), jobs)
         return [found[i * len(folds) : (i + 1) * len(folds)] for i in range(len(sizes))]
 
-    def _curve(self, min_leaf: int, fold: int, least_error: float) -> _Curve:
+    def curve(self, min_leaf: int, fold: int, least_error: float) -> _Curve:
         trainer, encoding = self._trainer, self._trainer.encoding
         share = np.delete(self._census[_WEIGHT], fold).sum() / self._census[_WEIGHT].sum()
         grown = trainer.grow(min_leaf, self._first + fold, share, least_error=least_error * share)
@@ -277,14 +320,17 @@ class _Folds:
             counts.append(by_leaves(functools.partial(count_residuals, leaves, errors)))
         return quantiles_of(np.sum(counts, axis=0)) if counts else ()
 
-    def _scale(self, unit: float) -> float:
-        """From a sum over the held-out rows to the whole table's."""
-        weight = self._census[_WEIGHT]
-        return float(unit * weight.sum() / weight[self.folds].sum())
+    def _held_out(self, curves: list[_Curve]) -> Array:
+        """The census of these curves' rows."""
+        return np.asarray(self._census[:, [c.fold - self._first for c in curves]].sum(axis=1))
+
+    def _scale(self, curves: list[_Curve]) -> float:
+        """From a sum over their rows to the whole table's."""
+        return float(curves[0].unit * self.weight / self._held_out(curves)[_WEIGHT])
 
     def errors(self, curves: list[_Curve], alpha: Array) -> Array:
         """The held-out loss, by strength and alpha."""
-        return np.asarray(np.maximum(_losses(curves, alpha), 0) * self._scale(curves[0].unit))
+        return np.asarray(np.maximum(_losses(curves, alpha), 0) * self._scale(curves))
 
     def standard_errors(
         self, curves: list[_Curve], alpha: Array, strength: int
@@ -292,7 +338,7 @@ class _Folds:
         """That of the held-out loss, and that of its gain over the root."""
         unit = curves[0].unit
         sums = np.sum([curve.sums_at(alpha, unit, strength) for curve in curves], axis=0)
-        held, scale = self._census[:, self.folds].sum(axis=1), self._scale(unit)
+        held, scale = self._held_out(curves), self._scale(curves)
 
         def standard_error(total: Array, cross: Array, squares: Array) -> Array:
             mean = total / held[_WEIGHT]
@@ -339,16 +385,18 @@ def _census(place: int, shape: tuple[int, int], weighted: bool, block: Block) ->
     return np.array([np.bincount(cell, a, shape[0] * shape[1]).reshape(shape) for a in amounts])
 
 
-def _useful_folds(rows: Array, may_stop: bool) -> list[int]:
-    """Folds that hold some rows and leave some. A large table needs only its first few."""
-    folds, held = [], np.zeros(rows.shape[1])
-    needed = np.minimum(rows.sum(axis=0), ENOUGH_OF_A_CLASS)
-    for fold in np.flatnonzero((rows.sum(axis=1) > 0) & (rows.sum(axis=1) < rows.sum())):
-        folds.append(int(fold))
-        held += rows[fold]
-        if may_stop and held.sum() >= 0.99 * ENOUGH_HELD_OUT and (held >= needed).all():
-            break
-    return folds
+def _relative_error(curves: list[_Curve]) -> float:
+    """The standard error of the best subtree's skill, as a share of that skill."""
+    alpha, unit = _alphas(curves), curves[0].unit
+    losses = _losses(curves, alpha)
+    strength, best = np.unravel_index(losses.argmin(), losses.shape)
+    both = np.array([alpha[best], np.inf])
+    own, root = np.sum([curve.sums_at(both, unit, int(strength)) for curve in curves], axis=0).T
+    if own[LOSS] >= root[LOSS]:
+        return np.inf
+    ratio = own[LOSS] / root[LOSS]
+    variance = own[SQUARES] - 2 * ratio * own[WITH_ROOT] + ratio**2 * root[SQUARES]
+    return float(np.sqrt(max(variance, 0)) / (root[LOSS] - own[LOSS]))
 
 
 def _slack(least: float, at_root: float) -> float:

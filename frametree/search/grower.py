@@ -42,7 +42,7 @@ class _Split(NamedTuple):
 
 
 class Sweep:
-    """Which thread splits which node. It reorders the sorted entries, unless given `kept`."""
+    """Which thread splits which node."""
 
     def __init__(
         self,
@@ -50,7 +50,8 @@ class Sweep:
         limits: Limits,
         workers: Workers,
         progress: Progress,
-        kept: Array | None = None,
+        kept: Array | None,
+        copies_entries: bool,
     ) -> None:
         block, kind = columns.block, columns.criterion
         self._kind, self._limits, self._workers, self._progress = kind, limits, workers, progress
@@ -58,7 +59,7 @@ class Sweep:
         self._row_work = len(block.keys) * kind.cost(block)
         if len(block) * self._row_work < strategy.SHARED_WORK:
             self._workers = workers.alone()
-        self._runner = StepRunner(columns, limits, self._workers, copies_entries=kept is not None)
+        self._runner = StepRunner(columns, limits, self._workers, copies_entries)
         self._height = len(block)
         if kept is not None:
             self._height = self._runner.keep_only(kept, self._column_spans(block.keys.size))

@@ -25,7 +25,7 @@ from frametree.search.step_runner import sorting_kernel
 from frametree.search.units import Refold
 
 _LEAF_SIZES = 3  # that the folds usually try
-_QUICK_WORK = 16_000
+_QUICK_WORK, _LARGE_WORK = 16_000, 3_000_000
 _CELLS_PER_CHUNK = 500_000
 
 
@@ -50,13 +50,12 @@ class InMemory:
         alone = workers.alone()
         work = len(block) * len(encoding.features) * criterion.cost(_stored(block))
         self._work_per_row = work // len(block)
-        # A large table gives each tree every thread, and a smaller one gives each thread whole
-        # trees, unless they are so quick that the threads would only queue for the GIL.
-        is_shared = work >= strategy.SHARED_WORK
-        self._within = workers if is_shared else alone
+        # Several trees take a thread each, unless they are so large that each can use them all,
+        # or so quick that the threads would only queue for the GIL.
+        self._within = workers if work >= strategy.SHARED_WORK else alone
         most = workers.threads * 2 * len(block) * class_bytes(encoding)  # with a leaf for each row
         has_room = most <= (options.memory_bytes or most)
-        self._across = workers if work >= _QUICK_WORK and has_room and not is_shared else alone
+        self._across = workers if _QUICK_WORK <= work < _LARGE_WORK and has_room else None
 
     def _started(self) -> "_Growth":
         """Not before the first tree, since a recoding may want only the rows."""
@@ -81,14 +80,21 @@ class InMemory:
 
     def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         self._started()
-        return self._across.map(job, items)
+        items, within = list(items), self._within
+        if self._across is None or len(items) < 2:
+            return self._workers.alone().map(job, items)
+        self._within = within.alone()  # a job on the pool cannot wait for the pool
+        try:
+            return self._across.map(job, items)
+        finally:
+            self._within = within
 
     def grow(
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
         job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
         job = job._replace(limits=job.limits._replace(least_error=least_error))
-        return rolled_up(self._started().grow(job, fold), self.criterion)
+        return rolled_up(self._started().grow(job, fold, self._within), self.criterion)
 
     def total(
         self,
@@ -131,7 +137,7 @@ def measure_in_chunks(
 
 def grow_block(block: Block, job: Job, workers: Workers) -> Grown:
     """One tree or subtree."""
-    return _Growth(block, job, workers, Progress()).grow(job, None)
+    return _Growth(block, job, workers, Progress()).grow(job, None, workers)
 
 
 class _Growth:
@@ -140,7 +146,7 @@ class _Growth:
     def __init__(
         self, block: Block | CodedBlock, job: Job, workers: Workers, progress: Progress
     ) -> None:
-        self._workers, self._progress, self._preparing = workers, progress, threading.Lock()
+        self._progress, self._preparing = progress, threading.Lock()
         self.block, directions = block, job.encoding.directions
         self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, any(directions))
         self._choose_form(job, workers)
@@ -152,19 +158,19 @@ class _Growth:
             self._may_tally, self._shared = False, None
             self.block = strategy.in_fastest_form(self.block, job.encoding, workers)
 
-    def grow(self, job: Job, fold: int | None) -> Grown:
-        alone = self._workers.alone()  # a fold may be on the pool, which would wait for itself
+    def grow(self, job: Job, fold: int | None, workers: Workers) -> Grown:
         with self._preparing:
-            self._choose_form(job, alone)  # a chain can make tallies pay in mid-fit
-            columns = self._shared or self._prepare(job, alone)
-            # A tree on all rows reorders the sort in place, so the next tree must sort afresh.
-            self._shared = None if fold is None else columns
+            self._choose_form(job, workers)  # a chain can make tallies pay in mid-fit
+            columns = self._shared or self._prepare(job, workers)
+            # A tree reorders the sort, so it takes a copy if other trees are expected.
+            is_shared = len(_stored(self.block).fold) > 0
+            self._shared = columns if is_shared else None
         kept = None if fold is None else ~self.block.is_in(fold)
         stage = "Growing" if fold is None else f"Fold {fold % MAX_FOLDS + 1}"
         self._progress.start(
             stage, len(self.block) if kept is None else int(np.count_nonzero(kept))
         )
-        sweep = Sweep(columns, job.limits, self._workers, self._progress, kept)
+        sweep = Sweep(columns, job.limits, workers, self._progress, kept, is_shared)
         check = functools.partial(check_classes, job.encoding, job.memory_limit)
         grown = sweep.grow(job.max_leaves, job.depth, check)
         if self._may_tally:
