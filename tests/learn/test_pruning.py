@@ -157,6 +157,15 @@ def test_random_folds_stop_early_but_a_fold_column_does_not(monkeypatch):
     assert "on 5 folds" in ft.fit(rare, "y", max_depth=2).describe()
 
 
+def test_random_folds_stop_once_the_score_is_precise():
+    clear, fresh = friedman(60_000, 5), friedman(60_000, 5, seed=1)
+    tree = ft.fit(clear, "y", max_depth=4)
+    assert "on 2 folds" in tree.describe()
+    printed = 1 - tree.pruning_path["cv_error"].min() / tree.pruning_path["cv_error"][-1]
+    assert printed == pytest.approx(tree.score(fresh), rel=0.02)
+    assert "on 5 folds" in ft.fit(friedman(60_000, 5, noise=15), "y", max_depth=4).describe()
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_validation_gives_the_smallest_best_subtree(seed):
     tree, held = textbook(messy(seed, 60), max_depth=4), messy(seed + 50, 40)

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_optimal, best_gains
+from scipy.special import kl_div
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tables import as_levels, friedman, leaves_of, messy, textbook
 
 from frametree.features.keys import MISSING, float_keys
 from frametree.search.criteria.base import POSITION, TIED
+from frametree.search.criteria.sums import deviance_bound
 from frametree.search.sorted.sorting import sort_column
 
 CASES = [
@@ -38,13 +40,39 @@ def test_every_split_is_the_best(criterion, target, seed):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
-    ("criterion", "target"), [("squared_error", "number"), ("poisson", "count")]
+    ("criterion", "target"),
+    [("squared_error", "number"), ("poisson", "count"), ("gini", 2), ("entropy", 2)],
 )
 def test_a_long_scan_passes_over_no_better_cut(criterion, target, seed):
     frame = messy(seed, 300, target, weighted=seed > 1).drop("level", "flag", "grade", "day")
     frame = frame.with_columns(rival=pl.col("smooth") + pl.col("smooth").shuffle(seed) / 8)
     tree = textbook(frame, criterion=criterion, max_depth=2, weight="w" if seed > 1 else None)
     assert_optimal(tree, frame, criterion, max_depth=2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", ["noise", "a long tail", "mostly zero", "two humps"])
+def test_the_bound_on_absolute_error_hides_no_better_split(shape, seed):
+    frame = messy(seed, 450, weighted=seed > 1).drop("flag", "grade", "day")
+    y, noise = frame["y"].to_numpy(), np.random.default_rng(seed).normal(size=450)
+    targets = {
+        "noise": noise,
+        "a long tail": np.exp(y / y.std() + 2 * noise),
+        "mostly zero": np.maximum(y - np.quantile(y, 0.6), 0),
+        "two humps": 50 * (y / y.std() + 2 * noise > 0) + noise,
+    }
+    frame = frame.with_columns(y=targets[shape], rival=pl.col("smooth") + noise[::-1] / 8)
+    weight = "w" if seed > 1 else None
+    tree = textbook(frame, criterion="absolute_error", max_depth=2, weight=weight)
+    assert_optimal(tree, frame, "absolute_error", max_depth=2)
+
+
+@given(st.floats(0, 1e3), st.floats(1e-3, 1e3))
+def test_the_bound_on_a_deviance_is_above_it_and_close(amount, expected):
+    excess = amount - expected
+    deviance = kl_div(amount, amount - excess)  # the expected amount, as rounding has left it
+    bound, rounding = deviance_bound(amount, excess), 1e-9 * (amount + expected)
+    assert deviance - rounding <= bound <= 1.2 * deviance + rounding
 
 
 ROW = st.tuples(

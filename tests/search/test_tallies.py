@@ -8,6 +8,7 @@ import pytest
 from growers import by_sorting, searching, tallying
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import kl_div
 from tables import TEXTBOOK, as_levels, friedman, messy, python
 
 import frametree as ft
@@ -74,6 +75,19 @@ def test_chains(criterion, most_values, has_gaps):
         found = ft.fit(frame, "y", **options)
     assert found.depth > 150
     assert found == by_sorting(frame, **options)
+
+
+def test_a_poisson_chain_keeps_each_nodes_deviance():
+    hours = np.arange(8760)
+    y = np.random.default_rng(0).poisson(np.exp(2 + np.sin(hours * np.pi / 12)))
+    with tallying(None):
+        tree = ft.fit(
+            {"t": hours, "y": y}, "y", criterion="poisson", prune=None, min_samples_leaf=7
+        )
+    assert tree.depth > 300
+    for node in tree.nodes.filter(pl.col("rows") > 1000).gather_every(40).iter_rows(named=True):
+        own = pl.DataFrame({"t": hours, "y": y}).filter(tree.where(node["node"]))["y"].to_numpy()
+        assert node["error"] == pytest.approx(2 * kl_div(own, own.mean()).sum(), rel=1e-10)
 
 
 def test_a_chain_does_not_stay_in_plain_python(tmp_path):
