@@ -14,12 +14,12 @@ from frametree.learn.inputs import Inputs
 from frametree.model.arrow_columns import as_lists, null_where
 from frametree.model.cuts import float_thresholds, whole_thresholds
 from frametree.model.figures import ByLeaves, effective_rows
-from frametree.model.grown import Grown, ranges
+from frametree.model.grown import Grown
 from frametree.model.header import Header, Tuning, to_plain
 from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
 from frametree.model.table import TEST_COLUMNS, structure_columns, table_schema
-from frametree.model.walk import is_heavier
+from frametree.model.walk import is_heavier, ranges
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.targets.base import Outcomes, Target

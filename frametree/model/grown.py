@@ -10,7 +10,7 @@ import numpy as np
 from frametree.encode.encoding import Encoding
 from frametree.model.cuts import cut_keys
 from frametree.model.shape import Shape, shape_from
-from frametree.model.walk import Router, make_router
+from frametree.model.walk import Router, make_router, ranges
 from frametree.runtime.compiled import Array
 
 # A node owns the rows from start to stop in the order of the leaves. Nested ranges are all
@@ -70,13 +70,6 @@ class Grown:
         tests = self.tests.copy()
         tests["cut"] = cut_keys(tests, encoding)
         return make_router(self.shape, self.nodes, tests, self.levels)
-
-
-def ranges(starts: Array, lengths: Array) -> Array:
-    """All the indices of these ranges, in turn."""
-    return np.asarray(
-        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
-    )
 
 
 def join(pieces: Sequence[Piece]) -> Piece:

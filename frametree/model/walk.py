@@ -12,6 +12,8 @@ from frametree.runtime.tolerances import SUM_TIE
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
 ORDERED = -1
 _ROWS_IN_FLIGHT = 256
+_SIDES_OF_A_CUT = np.array([True, False])
+_SIDES_PER_LEVEL, _SPARE_SIDES = 16, 256  # the most that a test may list
 _BISECTION_STEPS = 64  # of the walk, which cost about as much as bisecting does for a row or a node
 
 # A test passes if the key is at most `cut`, or, unless n_levels is ORDERED, among the levels.
@@ -28,16 +30,18 @@ TEST = np.dtype(
     ],
     align=True,
 )
-# The first test is repeated here, so that the usual step reads one record. Unless the test is
-# plain, `cut` holds its mask of levels.
+# The first test again, in a form that needs no branch: a key is held between `low` and `low` plus
+# `span`, and then picks its side from the router's list, which for this test begins at `sides`.
+# A span of 0 marks levels so sparse that they are searched instead.
 STEP = np.dtype(
     [
-        ("cut", "i8"),
+        ("low", "i8"),
+        ("span", "u4"),
+        ("sides", "u4"),
         ("column", "i4"),
         ("right", "i4"),
         ("first_test", "i4"),
         ("n_tests", "i2"),
-        ("plain", "?"),
         ("missing_left", "?"),
     ],
     align=True,
@@ -48,6 +52,7 @@ class Router(NamedTuple):
     steps: Array
     tests: Array
     levels: Array  # each test's are sorted
+    sides: Array
     depth: int
 
     def leaves(self, keys: Array, start: Array | None = None) -> Array:
@@ -65,9 +70,9 @@ class Router(NamedTuple):
         """
         is_leaf, root = self.steps["right"] < 0, self.steps[0]
         splits, leaves = self.steps[~is_leaf], np.flatnonzero(is_leaf).astype(np.int32)
-        if not (splits["plain"] & (splits["column"] == root["column"])).all():
+        if splits["sides"].any() or (splits["column"] != root["column"]).any():
             return None
-        cuts = splits["cut"][np.argsort(splits["right"])]  # from the left
+        cuts = splits["low"][np.argsort(splits["right"])]  # from the left
         if (cuts[1:] < cuts[:-1]).any():  # as where a split sets missing values apart
             return None
         values = keys[root["column"]]
@@ -89,22 +94,42 @@ def make_router(shape: Shape, splits: Any, tests: Array, levels: Array) -> Route
     steps["right"] = right
     for name in ("first_test", "n_tests", "missing_left"):
         steps[name] = splits[name]
+    sides = _SIDES_OF_A_CUT
     if len(tests):
         first = np.where(right > 0, steps["first_test"], 0)
-        steps["cut"], steps["column"] = tests["cut"][first], tests["column"][first]
-        steps["plain"] = tests["n_levels"][first] == ORDERED
-        listing = np.flatnonzero(~steps["plain"] & (right > 0))
-        steps["cut"][listing] = _masks(tests[first[listing]], levels)
-    return Router(steps, tests, levels, int(shape.depth.max()))
+        steps["low"], steps["span"], steps["column"] = (
+            tests["cut"][first],
+            1,
+            tests["column"][first],
+        )
+        if len(listing := np.flatnonzero((tests["n_levels"][first] != ORDERED) & (right > 0))):
+            low, span, start, sides = _list_sides(tests.take(first[listing]), levels)
+            steps["low"][listing], steps["span"][listing], steps["sides"][listing] = (
+                low,
+                span,
+                start,
+            )
+    return Router(steps, tests, levels, sides, int(shape.depth.max()))
 
 
-def _masks(tests: Array, levels: Array) -> Array:
-    """Bit k + 1 says whether level k goes left. It is 0 for a test with levels beyond the bits."""
-    sums = np.zeros((2, len(levels) + 1), np.int64)
-    sums[:, 1:] = np.cumsum([1 << (levels.clip(0, 61).astype(np.int64) + 1), levels > 61], axis=1)
-    first = tests["first_level"]
-    bits, beyond = sums[:, first + tests["n_levels"]] - sums[:, first]
-    return np.where(beyond, 0, np.where(tests["passes_left"], bits, ~bits))
+def _list_sides(tests: Array, levels: Array) -> tuple[Array, Array, Array, Array]:
+    """Each test has a side for every level, from one before its least to one after its greatest."""
+    first, counts = tests["first_level"], tests["n_levels"].astype(np.int64)
+    padded = np.append(levels, 0)  # for a test that lists none
+    low, reach = padded[first] - 1, padded[first + counts - 1] - padded[first]
+    is_dense = (counts > 0) & (reach < _SIDES_PER_LEVEL * counts + _SPARE_SIDES)
+    span, counts = np.where(is_dense, reach + 2, 0), counts * is_dense
+    start = len(_SIDES_OF_A_CUT) + (span + 1).cumsum() - (span + 1)
+    sides = np.append(_SIDES_OF_A_CUT, np.repeat(~tests["passes_left"], span + 1))
+    sides[levels[ranges(first, counts)] + np.repeat(start - low, counts)] ^= True
+    return low, span, start, sides
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """All the indices of these ranges, in turn."""
+    return np.asarray(
+        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    )
 
 
 @inline
@@ -144,7 +169,7 @@ def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
 @kernel_taking(lambda router, keys, leaf, _: 4 * len(leaf) * router.depth)
 def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
     # Many rows take one step each in turn, so that their loads overlap and no branch is guessed.
-    steps = router.steps
+    steps, has_lists = router.steps, len(router.sides) > 2
     for start in range(0, len(leaf), len(moving)):
         count = min(len(moving), len(leaf) - start)
         for slot in range(count):
@@ -156,12 +181,15 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
                 node = signed(leaf[row])
                 step = steps[unsigned(node)]
                 key = keys[np.uint32(step["column"]), row]
-                left = key <= step["cut"]
-                if key == MISSING or not step["plain"]:
-                    if key != MISSING and step["cut"]:
-                        left = (step["cut"] >> (min(key, 62) + 1)) & 1 == 1
-                    else:
-                        left = goes_left(router, node, keys, signed(row))
+                if key == MISSING or not step["span"]:
+                    left = goes_left(router, node, keys, signed(row))
+                elif has_lists:
+                    place = min(unsigned(key - step["low"]), unsigned(step["span"])) * (
+                        key > step["low"]
+                    )
+                    left = router.sides[step["sides"] + unsigned(place)]
+                else:
+                    left = key <= step["low"]
                 node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
                 leaf[row] = node
                 moving[unsigned(kept)] = row
