@@ -1,11 +1,12 @@
 """How much each column matters: by what it gains, or by what is lost when it is shuffled."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from frametree.encode.batch import Block
 from frametree.model.labelled import metric_named, read_to_measure
 from frametree.model.model import Model
 from frametree.options.checks import check_count
@@ -33,50 +34,69 @@ def by_permutation(
     check_count("seed", seed, 0)
     metric = None if name is None else metric_named(model, name)
     rows = read_to_measure(model, data)
-    block, router = rows.as_in_the_fit(model), model.encoder.router
-    leaf, rng, lost = router.leaves(block.keys), np.random.default_rng(seed), {}
-
-    def loss(source: str | None, start: Array, order: Array) -> float:
-        """With this column in this order. A run of rows at a time stays in the cache."""
-        found = []
-        for first in range(0, len(block), _ROWS_PER_RUN):
-            run = slice(first, first + _ROWS_PER_RUN)
-            some = block.slice(run.start, run.stop)
-            some = replace(some, keys=some.keys.copy(), regressors=some.regressors.copy())
-            for j, feature in enumerate(model.encoder.columns):
-                if feature.source == source:
-                    some.keys[j] = block.keys[j].take(order[run])
-            for j, feature in model.regressors().items():
-                if feature.source == source:
-                    some.regressors[:, j] = block.regressors[order[run], j]
-            nodes, each = router.leaves(some.keys, start[run]), np.arange(len(some))
-            found.append(
-                model.leaves.outputs(nodes, some.regressors, each)
-                if metric
-                else model.leaves.loss(nodes, some, each)
-            )
-        if metric:
-            score = model.kind.measure(metric, np.concatenate(found), rows.outcomes)
-            return score * (1 if metric.is_loss else -1)
-        return float(np.average(np.concatenate(found), weights=block.weight))
-
+    block, rng = rows.as_in_the_fit(model), np.random.default_rng(seed)
+    leaf, everyone = model.encoder.router.leaves(block.keys), np.arange(len(block))
     orders = [rng.permutation(len(block)).astype(np.uint32) for _ in range(repeats)]
-    whole = loss(None, model.shape.parent.clip(0)[leaf], leaf)
+    shuffles = ((own.name, _Shuffle(model, block, leaf, own.source)) for own in model.inputs())
     with Workers(None if len(block) > _ROWS_PER_RUN else 1) as workers:
-        for column in model.inputs():
-            shuffled = partial(loss, column.source, _first_to_ask(model, column.source)[leaf])
-            lost[column.name] = float(np.mean([*workers.stream(shuffled, orders)])) - whole
+        if metric is None:
+            losses = model.leaves.loss(leaf, block, everyone)
+            lost = {column: own.added_loss(losses, orders, workers) for column, own in shuffles}
+            return _ranked(model, lost)
+        outputs, lost = model.leaves.outputs(leaf, block.regressors, everyone), {}
+        score = partial(model.kind.measure, metric, rows=rows.outcomes)
+        whole, sign = score(outputs), 1 if metric.is_loss else -1
+        for column, own in shuffles:
+            scores = workers.stream(partial(own.score, score, outputs), orders)
+            lost[column] = sign * (float(np.mean([*scores])) - whole) + 0.0
     return _ranked(model, lost)
 
 
-def _first_to_ask(model: Model, source: str) -> Array:
-    """By node, the highest above it that tests the column, or else its parent."""
-    names = [name for name in model.split_features if model.columns[name].source == source]
-    nodes = np.arange(model.table.height)
-    asks = np.isin(nodes, model.tests.filter(pl.col("feature").is_in(names))["node"].to_numpy())
-    asked = model.shape.sum_down(asks)
-    highest = model.shape.sum_down(nodes * (asks & (asked == 1)))
-    return np.where(asked > 0, highest, model.shape.parent.clip(0)).astype(np.int32)
+class _Shuffle:
+    """Of one column. Only the rows that it can affect are predicted again, a run at a time."""
+
+    def __init__(self, model: Model, block: Block, leaf: Array, source: str) -> None:
+        self._model, self._block, self._leaf = model, block, leaf
+        self._keys = [j for j, own in enumerate(model.encoder.columns) if own.source == source]
+        self._regressors = [j for j, own in model.regressors().items() if own.source == source]
+        shape, nodes = model.shape, np.arange(model.table.height)
+        names = [model.encoder.columns[j].name for j in self._keys]
+        asks = np.isin(nodes, model.tests.filter(pl.col("feature").is_in(names))["node"].to_numpy())
+        asked = shape.sum_down(asks)
+        # A row's path stays as it is down to the highest node that tests the column.
+        highest = shape.sum_down(nodes * (asks & (asked == 1)))
+        self._start = np.where(asked > 0, highest, shape.parent.clip(0)).astype(np.int32)
+        rows = np.arange(len(leaf)) if self._regressors else np.flatnonzero((asked > 0)[leaf])
+        self._runs = np.split(rows, range(_ROWS_PER_RUN, len(rows), _ROWS_PER_RUN))
+
+    def _walks(self, run: Array, orders: Sequence[Array]) -> Iterator[tuple[Array, Block]]:
+        """The rows' leaves and values in each order. One copy serves all, and stays in cache."""
+        block, start = self._block, self._start[self._leaf[run]]
+        some = block.take(run)
+        for order in orders:
+            donors = order.take(run).astype(np.intp)
+            for j in self._keys:
+                some.keys[j] = block.keys[j].take(donors)
+            for j in self._regressors:
+                some.regressors[:, j] = block.regressors[donors, j]
+            yield self._model.encoder.router.leaves(some.keys, start), some
+
+    def added_loss(self, losses: Array, orders: Sequence[Array], workers: Workers) -> float:
+        def of_run(run: Array) -> float:
+            before, each, added = losses[run], np.arange(len(run)), np.zeros(len(run))
+            for leaf, some in self._walks(run, orders):
+                added += self._model.leaves.loss(leaf, some, each) - before
+            return float((some.weight * added).sum())
+
+        return float(sum(workers.map(of_run, self._runs)) / self._block.weight.sum() / len(orders))
+
+    def score(self, measure: Callable[[Array], float], outputs: Array, order: Array) -> float:
+        outputs = outputs.copy()
+        for run in self._runs:
+            for leaf, some in self._walks(run, [order]):
+                each = np.arange(len(run))
+                outputs[run] = self._model.leaves.outputs(leaf, some.regressors, each)
+        return measure(outputs)
 
 
 def _ranked(model: Model, found: dict[str, float]) -> pl.DataFrame:
