@@ -51,7 +51,7 @@ def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str
     found: list[tuple[str, str | None, float, int | None]] = []
     for feature, column in enumerate(rows.encoding.features):
         alone = one_feature(rows, feature)
-        nodes = (grown := stump(alone)).nodes
+        nodes = (grown := stump(*alone)).nodes
         if len(nodes) == 1:
             found.append((column.name, None, 0.0, None))
         else:
@@ -88,7 +88,7 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any, kee
     if name is not None and at is not None:
         branch = hand_split(rows, sample.frame.filter(reached), names.index(name), at, model.header)
     else:
-        branch = skeleton_of(stump(rows, name), rows.encoding, model.header)
+        branch = skeleton_of(stump(*rows, name), rows.encoding, model.header)
     if branch.n_leaves == 1:
         raise _no_split(model, node, name)
     return refitted(spliced(model, node, branch, keep), sample)

@@ -10,6 +10,9 @@ from frametree.edit.given_cut import given_test
 from frametree.edit.node_statistics import measure_nodes
 from frametree.edit.sample import Encoded
 from frametree.edit.skeleton import skeleton, skeleton_of, with_levels
+from frametree.encode.batch import Block
+from frametree.encode.coded_block import CodedBlock
+from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, float_keys
 from frametree.model.grown import Grown
@@ -19,10 +22,12 @@ from frametree.model.predict import leaf_ids
 from frametree.model.shape import shape_from
 from frametree.model.table import SPLIT_COLUMNS
 from frametree.model.walk import is_heavier
+from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.tolerances import GAIN_TIE, SUM_TIE
 from frametree.runtime.workers import Workers
+from frametree.search.criteria import criterion_for
 from frametree.search.in_memory import grow_block, job_for
 
 _STUMP = shape_from(np.array([True, False, False]), np.array([0, 1, 1]))
@@ -95,7 +100,7 @@ def _surrogates(
     row's side, so it is given a table on which it must part the rows in the same way.
     """
     name, sides = node.encoding.features[feature].name, _with_sides(node, feature, goes_left)
-    found = skeleton_of(stump(sides, name), sides.encoding, header)
+    found = skeleton_of(stump(*sides, name), sides.encoding, header)
     others = [column for column in found.columns.values() if column.name != name]
     return found.table["surrogates"].to_list()[0], others
 
@@ -127,20 +132,16 @@ def _with_sides(node: Encoded, feature: int, goes_left: Array) -> Encoded:
     return Encoded(replace(block, keys=keys, target=side), encoding, options)
 
 
-def stump(node: Encoded, forced: str | None = None) -> Grown:
+def stump(
+    block: Block | CodedBlock, encoding: Encoding, options: Options, forced: str | None = None
+) -> Grown:
     """A split was asked for, so of the limits only those on a leaf's size hold."""
-    options = replace(
-        node.options,
-        max_depth=1,
-        max_leaf_nodes=None,
-        min_samples_split=2,
-        min_gain=0.0,
-        first_split=forced,
-    )
-    min_leaf = options.leaf_rows(node.encoding.counted_rows)
-    job = job_for(options, node.encoding, node.criterion, min_leaf, 1.0)
+    unlimited: dict[str, Any] = {"max_leaf_nodes": None, "min_samples_split": 2, "min_gain": 0.0}
+    options = replace(options, max_depth=1, first_split=forced, **unlimited)
+    criterion = criterion_for(encoding.criterion, options.leaf)
+    job = job_for(options, encoding, criterion, options.leaf_rows(encoding.counted_rows), 1.0)
     with Workers(options.threads) as workers:
-        return grow_block(node.block, job, workers)
+        return grow_block(block, job, workers)
 
 
 def one_feature(node: Encoded, feature: int) -> Encoded:

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from frametree.edit.hand_split import one_feature, stump
 from frametree.edit.sample import Encoded, Sample, read_sample
+from frametree.encode.batch import Block
+from frametree.encode.coded_block import CodedBlock
 from frametree.encode.folds import row_hashes
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, integer_keys, value_hashes
@@ -18,11 +21,14 @@ from frametree.model.predict import leaf_ids
 from frametree.model.walk import TEST
 from frametree.options.checks import check_count
 from frametree.runtime.compiled import Array
+from frametree.runtime.workers import Workers
+from frametree.search import strategy
 from frametree.sources.inputs import Data
 from frametree.sources.source import Source
 from frametree.sources.text_columns import for_a_fit
 
 _PERIODS = 20  # the folds' five would give too few different resamples
+_THREADED_ROWS = 20_000
 _SCHEMA = {"node": pl.Int64, "split": pl.String, "same_column": pl.Float64}
 _SCHEMA |= {"cut_low": pl.Float64, "cut_high": pl.Float64, "runner_up": pl.String}
 
@@ -37,9 +43,7 @@ def stability(
     named = [("groups", name) for name in (options["groups"], options["folds"])]
     units = model.header.tuning.units or [unit for unit in named if isinstance(unit[1], str)]
     sample = read_sample(model, data, tuple(n for _, n in units if n and n not in model.columns))
-    whole = sample.for_the_search(
-        calendar=any(model.columns[name].part for name in model.split_features)
-    )
+    whole = sample.for_the_search(any(model.columns[n].part for n in model.split_features))
     members = [_members(kind, name, sample, whole) for kind, name in units]
     rng, times = np.random.default_rng(seed), np.ones((repeats, len(whole.block)), np.uint16)
     for unit in members or [np.arange(len(whole.block))]:  # crossed units multiply
@@ -49,9 +53,9 @@ def stability(
     leaf, found = leaf_ids(model, sample.frame), []
     names = [column.name for column in whole.encoding.features]
     for node in np.flatnonzero(~model.shape.is_leaf).tolist():
-        rows = np.flatnonzero((node <= leaf) & (leaf < model.shape.subtree_end(node)))
+        rows = (node <= leaf) & (leaf < model.shape.subtree_end(node))
         own = names.index(model.table["feature"][node])
-        figures = _of_node(whole, rows, times[:, rows], own) if len(rows) else [None] * 4
+        figures = _of_node(whole.take(rows), times[:, rows], own) if rows.any() else [None] * 4
         found.append((node, word(model, node + 1), *figures))
     return pl.DataFrame(found, _SCHEMA, orient="row")
 
@@ -71,30 +75,56 @@ def _members(kind: str, name: str, sample: Sample, whole: Encoded) -> Array:
     return np.asarray(np.unique(keys, return_inverse=True)[1])
 
 
-def _of_node(whole: Encoded, rows: Array, times: Array, own: int) -> list[float | str | None]:
-    features, winners, cuts = whole.encoding.features, Counter[int | None](), []
-    for resample in filter(len, (np.repeat(rows, drawn) for drawn in times)):
-        some = whole._replace(block=whole.block.take(resample))
-        winners[winner := _column(grown := stump(some))] += 1
-        if winner is not None and not features[own].has_levels:
-            grown = grown if winner == own else stump(one_feature(some, own))
-            cuts += [grown.tests[grown.nodes["first_test"][0]]] if len(grown.nodes) > 1 else []
-    tests = np.array(cuts, TEST)
-    if whole.encoding.has_float_keys[own]:
+def _of_node(node: Encoded, times: Array, own: int) -> list[float | str | None]:
+    features, alone = node.encoding.features, one_feature(node, own)
+    rows, options = np.arange(len(node.block)), replace(node.options, threads=1)
+
+    def search(drawn: Array) -> tuple[int | None, list[np.void]]:
+        """The best column, and the best cut of the node's own, if it has one."""
+        resample = np.repeat(rows, drawn)
+        grown = stump(_resampled(block, resample), node.encoding, options)
+        if (winner := _column(grown)) is None or features[own].has_levels:
+            return winner, []
+        if winner != own:
+            grown = stump(alone.block.take(resample), alone.encoding, options)
+        return winner, [grown.tests[grown.nodes["first_test"][0]]] if len(grown.nodes) > 1 else []
+
+    with Workers(node.options.threads if len(rows) > _THREADED_ROWS else 1) as workers:
+        block = _coded(node, workers)
+        searched = list(workers.stream(search, filter(np.any, times)))
+    winners = Counter(winner for winner, _ in searched)
+    tests = np.array([cut for _, cuts in searched for cut in cuts], TEST)
+    if node.encoding.has_float_keys[own]:
         found = float_thresholds(tests["cut"], tests["above"])
     else:
-        found = whole_thresholds(own, tests["cut"], tests["above"], whole.encoding)[0]
+        found = whole_thresholds(own, tests["cut"], tests["above"], node.encoding)[0]
     finite = found[np.isfinite(found)].tolist()
     span = np.quantile(finite, [0.05, 0.95], method="inverted_cdf") if finite else [None, None]
-    rivals: list[int | None] = [
-        index for index, _ in winners.most_common() if index not in (own, None)
-    ]
+    rivals = [index for index, _ in winners.most_common() if index not in (own, None)]
     if not rivals and len(features) > 1:
-        block = whole.block.take(rows)
-        block.keys[own] = MISSING
-        rivals = [_column(stump(whole._replace(block=block)))]
+        node.block.keys[own] = MISSING
+        rivals = [_column(stump(*node))]
     runner_up = features[rivals[0]].name if rivals and rivals[0] is not None else None
     return [winners[own] / len(times), *span, runner_up]
+
+
+def _coded(node: Encoded, workers: Workers) -> Block | CodedBlock:
+    """Where the search would code the rows, once will do for all the resamples."""
+    block, encoding, options = node
+    surrogates, monotone = options.missing == "surrogate", any(encoding.directions)
+    can_tally = strategy.can_tally(node.criterion, surrogates, monotone)
+    if can_tally and strategy.is_worth_compiling(node.criterion, encoding.rows):
+        return strategy.in_fastest_form(block, encoding, workers)
+    return block
+
+
+def _resampled(block: Block | CodedBlock, rows: Array) -> Block | CodedBlock:
+    if isinstance(block, Block):
+        return block.take(rows)
+    by_row = block.codes.by_row.take(rows, axis=0)
+    width, flat = by_row.shape[1], by_row.ravel()
+    codes = block.codes._replace(by_row=by_row, flat=flat, feature_step=1, row_step=width)
+    return CodedBlock(block.stored.take(rows), codes)
 
 
 def _column(grown: Grown) -> int | None:

@@ -129,7 +129,7 @@ def measure_in_chunks(
     return functools.reduce(combine, workers.stream(measure_from, starts))
 
 
-def grow_block(block: Block, job: Job, workers: Workers) -> Grown:
+def grow_block(block: Block | CodedBlock, job: Job, workers: Workers) -> Grown:
     """One tree or subtree."""
     return _Growth(block, job, workers, Progress()).grow(job, None)
 
