@@ -13,7 +13,7 @@ from frametree.runtime.tolerances import EPSILON
 
 def _deviance(target: Array, mean: Array) -> Array:
     mean = np.maximum(mean, 1e-300)
-    logs = np.log(np.where(target > 0, target, mean)) - np.log(mean)
+    logs = np.log(np.maximum(target, 1e-300)) - np.log(mean)
     return np.asarray(2 * (target * logs - target + mean))
 
 

@@ -53,7 +53,8 @@ class Recorded(Numbers):
 
     def summarise(self, leaf: Array, nodes: int, rows: Outcomes, centre: float) -> Array:
         recorded = np.column_stack([leaf, rows.counts, rows.recorded])
-        return np.asarray(recorded[recorded[:, 2] > 0])
+        has_weight = recorded[:, 2] > 0
+        return recorded if has_weight.all() else recorded[has_weight]
 
     def combine(self, first: Array, second: Array) -> Array:
         return np.vstack([first, second])
