@@ -41,6 +41,8 @@ def precompile(variants: Iterable[str], surrogates: bool) -> None:
                 fit(large, "y", max_depth=1, prune=None, **options)
                 tree.predict(large)
                 fit(rows, "y", monotone={"x": 1}, prune=None, **options)
+            else:
+                fit(rows, "y", leaf="scorecard", first_split="x")
             if variant == "poisson":
                 timed = rows.with_columns(event=x > 0)
                 fit(timed, "y", event="event").score(timed)

@@ -1,7 +1,7 @@
 """The terms that a scorecard may choose from, and their values in a block."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class _Column(NamedTuple):
     last: Array
     direction: int
 
-    def fill(self, rows: Array | slice, out: Array) -> None:
+    def fill(self, rows: Array, out: Array) -> None:
         lines = len(self.knots)
         if lines:
             np.minimum(self.position[rows], self.knots[:, None], out=out[:lines])
@@ -51,9 +51,8 @@ class Offer:
             whole = start + len(column.knots) - 1
             for place, term in enumerate(column.terms, start):
                 if term.flag is not None:
-                    found.append(
-                        (term, place, 1, 1.0, place, 0, column.direction * bool(term.flag))
-                    )
+                    sign = column.direction * bool(term.flag)
+                    found.append((term, place, 1, 1.0, place, 0, sign))
                     continue
                 line, is_part = column.terms[whole - start], place < whole
                 span = line.high - line.low
@@ -66,15 +65,22 @@ class Offer:
         self._plus, self._minus, self.span, self.line, self.side, self.sign = map(np.array, arrays)
         self.is_flag = np.array([term.flag is not None for term in terms])
 
-    def gram(self, rows: Array, weight: Array, response: Array) -> Array:
-        """The weighted products of the basic terms over these rows. The response comes last."""
+    def _basic(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """A run of the rows at a time, with a row for each basic term and a spare one."""
         size = self._starts[-1] + 1
-        gram, step = np.zeros((size, size)), max(_CELLS_AT_ONCE // size, 2000)
-        for some in (rows[start : start + step] for start in range(0, len(rows), step)):
+        step = max(_CELLS_AT_ONCE // size, 2000)
+        for some in np.split(rows, range(step, len(rows), step)):
             basic = np.empty((size, len(some)))
-            basic[0], basic[1], basic[-1] = 1, 0, response[some]
+            basic[0], basic[1] = 1, 0
             for start, column in zip(self._starts, self._columns, strict=False):
                 column.fill(some, basic[start : start + len(column.terms)])
+            yield some, basic
+
+    def gram(self, rows: Array, weight: Array, response: Array) -> Array:
+        """The weighted products of the basic terms over these rows. The response comes last."""
+        gram = np.zeros((self._starts[-1] + 1,) * 2)
+        for some, basic in self._basic(rows):
+            basic[-1] = response[some]
             basic *= np.sqrt(weight[some])
             gram += basic @ basic.T
         return gram
@@ -84,23 +90,11 @@ class Offer:
         half = gram[plus] - gram[minus]
         return np.asarray(half[:, plus] - half[:, minus])
 
-    def values(self, chosen: Sequence[int], rows: int) -> Array:
-        """A row for each term, measured from its low end and divided by its `span`."""
-
-        def basic(place: int) -> Array | float:
-            if place < 2:
-                return 1.0 - place
-            index = int(np.searchsorted(self._starts, place, side="right")) - 1
-            column, place = self._columns[index], place - self._starts[index]
-            if (flag := place - len(column.knots)) < 0:
-                return np.asarray(np.minimum(column.position, column.knots[place]))
-            return np.asarray(
-                (column.codes >= column.first[flag]) & (column.codes <= column.last[flag])
-            )
-
-        values = np.empty((len(chosen), rows))
-        for own, term in zip(values, chosen, strict=True):
-            np.subtract(basic(self._plus[term]), basic(self._minus[term]), out=own)
+    def values(self, chosen: Array, rows: int) -> Array:
+        """A column for each term, measured from its low end and divided by its `span`."""
+        values = np.empty((rows, len(chosen)))
+        for some, basic in self._basic(np.arange(rows)):
+            values[some] = (basic[self._plus[chosen]] - basic[self._minus[chosen]]).T
         return values
 
 

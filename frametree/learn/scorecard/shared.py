@@ -1,8 +1,6 @@
 """The equation that all of a scorecard's leaves share, and the terms that they may change."""
 
-import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +18,6 @@ _USUAL_GAIN = 4.5
 RIDGE, _FLAG_VARIANCE = 3.0, 2.0
 _SHARED, _SPARE = 0.8, 8  # the share of a leaf's terms, and how many more it may choose among
 _FLATTEST = 0.05  # of the mean curvature, so that no row's working residual is huge
-
-
-class _Equation(NamedTuple):
-    terms: Array  # among those of the offer
-    coefficients: Array
 
 
 class Shared:
@@ -49,19 +42,19 @@ class Shared:
         variance = np.maximum(variance, _FLATTEST * variance.mean() or 1.0)
         return (self.response - mean) / variance, self._block.weight * variance
 
-    def _choose(self, encoding: Encoding, least_gain: float | None) -> dict[int | None, _Equation]:
-        """For all rows, and for those outside each fold."""
+    def _choose(self, encoding: Encoding, least_gain: float | None) -> dict[int | None, Array]:
+        """The offer's terms that are chosen: for all rows, and for those outside each fold."""
         block, offer, everything = self._block, self.offer, np.arange(len(self._block))
         score, most = self.start, math.ceil(_SHARED * self.most)
-        for rows in [sample_keys(everything, LARGE)] * (self.link is not IDENTITY):
-            residual, weight = self.working(score)
+        if self.link is not IDENTITY:  # a first equation says how much each row should count
+            rows, (residual, weight) = sample_keys(everything, LARGE), self.working(score)
             gram = offer.of_all_terms(offer.gram(rows, weight, residual))
+            rules = self._rules_for(gram, len(rows))
             noise = _noise(weight[rows], residual[rows]) / (gram[-1, -1] or 1)
-            ((terms, _),) = stepwise(gram, self._rules_for(gram, len(rows)), noise, [12], most)
-            values = offer.values(terms.tolist(), len(block))
-            ridge = self._rules_for(gram, len(rows)).ridge[terms]
-            some = values[:, rows], self.response[rows], block.weight[rows], score[rows]
-            score = score + newton(self.link, *some, ridge) @ values
+            ((terms, _),) = stepwise(gram, rules, noise, [12], most)
+            values = offer.values(terms, len(block))
+            some = values[rows].T, self.response[rows], block.weight[rows], score[rows]
+            score = score + values @ newton(self.link, *some, rules.ridge[terms])
         residual, weight = self.working(score)
         response = score - self.start + residual
 
@@ -69,10 +62,8 @@ class Shared:
         folds = [[way * MAX_FOLDS + k for k in range(encoding.n_folds)] for way in ways]
         members = {k: np.flatnonzero(block.is_in(k)) for way in folds for k in way}
         grams = {k: offer.gram(rows, weight, response) for k, rows in members.items()}
-        parts = (
-            [grams[k] for k in folds[0]] if folds else [offer.gram(everything, weight, response)]
-        )
-        gram = offer.of_all_terms(functools.reduce(np.add, parts))
+        parts = [grams[k] for k in folds[0]] if folds else []
+        gram = offer.of_all_terms(sum(parts) if parts else offer.gram(everything, weight, response))
         self.rules = rules = self._rules_for(gram, len(block))
         noise = _noise(weight, residual) / (weight @ np.square(residual) or 1)
 
@@ -93,32 +84,31 @@ class Shared:
         ((spare, _),) = stepwise(gram, rules, noise, [1], self.most + _SPARE)
         lines = np.flatnonzero((offer.side == 0) & ~offer.is_flag)[: self.most]
         changing = np.unique(np.concatenate([terms, spare, lines]))
-        shared: dict[int | None, _Equation] = {
-            k: _Equation(*path[step]) for k, path in paths.items()
-        }
-        self.pool = np.unique(np.concatenate([changing, *(own.terms for own in shared.values())]))
+        by_fold: dict[int | None, Array] = {k: path[step][0] for k, path in paths.items()}
+        self.pool = np.unique(np.concatenate([changing, *by_fold.values()]))
         self.may_change = np.isin(self.pool, changing) & (offer.sign[self.pool] == 0)
-        self.values = offer.values(self.pool.tolist(), len(block))
-        return shared | {None: _Equation(terms, found)}
+        self.values = offer.values(self.pool, len(block))
+        return by_fold | {None: terms}
 
     def _rules_for(self, gram: Array, rows: int) -> Rules:
         offer, weight = self.offer, gram[0, 0]
-        variance = np.maximum(
-            gram.diagonal()[:-1] / weight - np.square(gram[0, :-1] / weight), 1e-6
-        )
+        squares, means = gram.diagonal()[:-1] / weight, gram[0, :-1] / weight
+        variance = np.maximum(squares - np.square(means), 1e-6)
         variance[offer.is_flag] = _FLAG_VARIANCE
         variance[0] = 1e-9
         return Rules(RIDGE * variance * weight / rows, offer.line, offer.side, offer.sign)
 
-    def coefficients(
-        self, fold: int | None, values: Array, response: Array, weight: Array
-    ) -> Array:
+    def values_of(self, places: Array, rows: Array) -> Array:
+        """A row for each of these terms of the pool."""
+        return np.ascontiguousarray(self.values.take(rows[:, None] * len(self.pool) + places).T)
+
+    def coefficients(self, fold: int | None, rows: Array) -> Array:
         """The coefficients of all the pool's terms."""
-        terms = self._by_fold.get(fold, self._by_fold[None]).terms
-        start, found = self.start[: len(weight)], np.zeros(len(self.pool))
+        terms, found = self._by_fold.get(fold, self._by_fold[None]), np.zeros(len(self.pool))
+        some = self.response[rows], self._block.weight[rows], self.start[rows]
         while True:
             at = np.searchsorted(self.pool, terms)
-            own = newton(self.link, values[at], response, weight, start, self.rules.ridge[terms])
+            own = newton(self.link, self.values_of(at, rows), *some, self.rules.ridge[terms])
             if (is_right := own * self.rules.sign[terms] >= 0).all():
                 found[at] = own
                 return found

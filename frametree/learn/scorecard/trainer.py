@@ -16,7 +16,8 @@ from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
 from frametree.model.shape import Shape
 from frametree.options import Options
-from frametree.runtime.compiled import Array
+from frametree.runtime.compiled import Array, kernel_taking, unsigned
+from frametree.runtime.compiled.vectors import prefetch
 from frametree.runtime.progress import Progress
 from frametree.runtime.workers import A, R, Workers
 from frametree.search.criteria import criterion_for
@@ -27,9 +28,12 @@ from frametree.targets.links import IDENTITY
 # In units of one row's noise.
 _CHANGE_GAIN, _SPLIT_GAIN = 6.0, 25.0
 _BY_CHANCE = 4.0  # what a change that is chosen among many gains if it is not real
-_MOST_CHANGES, _TRIED_CHANGES = (3, 5), 8  # in a small table, and in a large one
+_MOST_CHANGES = 3, 5  # at one node: in a small table, and in a large one
+_TRIED_CHANGES = 8  # the best on their own, among which those are chosen
 _CURVES = 6  # that a split may rescale on their own
 _ROWS_PER_LEAF = 400  # in a large table
+_ROWS_AT_ONCE = 5000
+_ROWS_AHEAD, _TERMS_PER_LINE = 6, 8  # to fetch, since a node's rows lie far apart
 _SLOPES = 5  # where they begin in a summary
 
 
@@ -48,6 +52,7 @@ class Scorecard:
         self._shared = Shared(block, encoding, options.max_terms, least_gain)
         self.least_gain = self._shared.least_gain
         terms = [self._shared.offer.terms[index] for index in self._shared.pool[1:]]
+        self._spans = self._shared.offer.span[self._shared.pool[1:]]
         bounds = np.array([(t.fill, t.low, t.high, 1) for t in terms]).reshape(-1, 4).T.copy()
         self.encoding = replace(
             encoding,
@@ -60,27 +65,24 @@ class Scorecard:
 
     @functools.cached_property
     def _whole_root(self) -> Array:
-        return self._shared.coefficients(
-            None, self._shared.values, self._shared.response, self._block.weight
-        )
+        return self._shared.coefficients(None, np.arange(len(self._block)))
 
     @functools.cached_property
     def working(self) -> tuple[Block, Encoding]:
         """The residuals as a target, with the curves that matter most as regressors."""
-        encoding, found = self.encoding, self._whole_root
-        score = found @ self._shared.values
-        residual, weight = self._shared.working(self._shared.start + score)
+        shared, encoding, found = self._shared, self.encoding, self._whole_root
+        score = shared.values @ found
+        residual, weight = shared.working(shared.start + score)
         self._weight_scale = weight.sum() / self._block.weight.sum()
         names = np.array(["", *(column.name for column in encoding.roles.regressors)])
         curves = [
-            found[names == name] @ self._shared.values[names == name]
-            for name in dict.fromkeys(names[1:][(found != 0)[1:] & self._shared.may_change[1:]])
+            shared.values[:, names == name] @ found[names == name]
+            for name in dict.fromkeys(names[1:][(found != 0)[1:] & shared.may_change[1:]])
         ]
         curves.sort(key=lambda curve: -curve.std())
         curves = curves[:_CURVES] + [score] * (len(curves) > _CURVES)
-        regressors = (
-            np.array([c / c.std() for c in curves if c.std()]).reshape(-1, len(score)).T.copy()
-        )
+        scaled = [curve / curve.std() for curve in curves if curve.std()]
+        regressors = np.array(scaled).reshape(-1, len(score)).T.copy()
         keys = self._block.keys
         if encoding.directions.any():  # equations on two sides of a cut could cross
             keys = np.where(encoding.directions[:, None], 0, keys)
@@ -93,7 +95,7 @@ class Scorecard:
             directions=0 * encoding.directions,
             rows=len(block),
             weight=float(block.weight.sum()),
-            weighted=encoding.weighted or self._shared.link is not IDENTITY,
+            weighted=encoding.weighted or shared.link is not IDENTITY,
         )
 
     @functools.cached_property
@@ -115,9 +117,8 @@ class Scorecard:
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
         grown = self._search.grow(min_leaf, fold, share)
-        return self.with_equations(
-            grown, grown.router(self.encoding).leaves(self._block.keys), fold
-        )
+        leaf = grown.router(self.encoding).leaves(self._block.keys)
+        return self.with_equations(grown, leaf, fold)
 
     def total(
         self,
@@ -128,10 +129,14 @@ class Scorecard:
         """Only a fold's rows are scored, and so need the values of their terms."""
         if fold is None:
             return measure(self._block)
+
+        def of_run(rows: Array) -> Array:
+            regressors = self._shared.values[rows, 1:] * self._spans + self.encoding.regressors.low
+            return measure(replace(self._block.take(rows), regressors=regressors))
+
         rows = np.flatnonzero(self._block.is_in(fold))
-        values = self._shared.values[1:, rows].T * self._shared.offer.span[self._shared.pool[1:]]
-        regressors = np.ascontiguousarray(values + self.encoding.regressors.low)
-        return measure(replace(self._block.take(rows), regressors=regressors))
+        runs = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+        return functools.reduce(combine, map(of_run, runs))
 
     # Each node's equation
 
@@ -139,11 +144,11 @@ class Scorecard:
         rows = np.arange(len(leaf)) if fold is None else np.flatnonzero(~self._block.is_in(fold))
         rows = rows[np.argsort(leaf[rows], kind="stable")]
         found, totals = self._down_the_tree(grown.shape, leaf[rows], rows, fold)
-        slopes = found[:, 1:] / self._shared.offer.span[self._shared.pool[1:]]
-        intercept = self._shared.start[0] + found[:, 0] - slopes @ self.encoding.regressors.low
-        bounds = self._shared.start[0] - WIDEST_SCORE, self._shared.start[0] + WIDEST_SCORE
-        if self._shared.link is IDENTITY:
-            bounds = self._shared.response.min(), self._shared.response.max()
+        shared, slopes = self._shared, found[:, 1:] / self._spans
+        intercept = shared.start[0] + found[:, 0] - slopes @ self.encoding.regressors.low
+        bounds = shared.start[0] - WIDEST_SCORE, shared.start[0] + WIDEST_SCORE
+        if shared.link is IDENTITY:
+            bounds = shared.response.min(), shared.response.max()
         nodes = grown.nodes.copy()
         nodes["weight"], nodes["value"], nodes["error"], *losses = totals.T
         summary = np.column_stack([*losses, np.tile(bounds, (len(nodes), 1)), intercept, slopes])
@@ -153,33 +158,25 @@ class Scorecard:
         self, shape: Shape, leaf: Array, rows: Array, fold: int | None
     ) -> tuple[Array, Array]:
         """Each node's coefficients; and its weight, mean, deviance and two validation losses."""
-        values = self._shared.values.take(rows, axis=1)
-        response, weight = self._shared.response[rows], self._block.weight[rows]
-        found, totals = np.zeros((len(shape.right), len(values))), np.zeros((len(shape.right), 5))
-        found[0] = (
-            self._whole_root
-            if fold is None
-            else self._shared.coefficients(fold, values, response, weight)
-        )
-        score, rules = (
-            self._shared.start[0] + found[0] @ values,
-            self._shared.rules.take(self._shared.pool),
-        )
+        shared, rules = self._shared, self._shared.rules.take(self._shared.pool)
+        response, weight = shared.response[rows], self._block.weight[rows]
+        found = np.zeros((len(shape.right), len(shared.pool)))
+        totals = np.zeros((len(shape.right), 5))
+        found[0] = self._whole_root if fold is None else shared.coefficients(fold, rows)
+        score = shared.start[0] + (shared.values @ found[0])[rows]
+        starts = np.searchsorted(leaf, np.arange(len(found) + 1))
         for node in range(len(found)):
-            run = slice(*np.searchsorted(leaf, [node, shape.subtree_end(node)]))
+            run = slice(starts[node], starts[shape.subtree_end(node)])
             if node:
                 found[node], totals[node] = found[shape.parent[node]], totals[shape.parent[node]]
             if run.stop == run.start:
                 continue
-            own = response[run], weight[run], score[run]
             if node:
-                terms, change = self._adjustment(found[node], rules, values[:, run], *own)
+                own = rows[run], response[run], weight[run], score[run]
+                terms, change, moved = self._adjustment(found[node], rules, *own)
                 found[node, terms] += change
-                score[run] += change @ values[terms, run]
-            total, deviance = (
-                weight[run].sum(),
-                self._shared.link.deviance(response[run], score[run]),
-            )
+                score[run] += moved
+            total, deviance = weight[run].sum(), shared.link.deviance(response[run], score[run])
             mean = weight[run] @ response[run] / total
             totals[node, :3] = total, mean, max(float(weight[run] @ deviance), 0)
             if fold is None:
@@ -202,46 +199,67 @@ class Scorecard:
         return replace(grown, summary=summary), self.encoding.only(features, used)
 
     def _adjustment(
-        self,
-        parent: Array,
-        rules: Rules,
-        values: Array,
-        response: Array,
-        weight: Array,
-        score: Array,
-    ) -> tuple[Array, Array]:
-        """An offset and a few changes, each shrunk by the share of its gain that is chance."""
-        mean = self._shared.link.mean(score)
-        variance = np.maximum(self._shared.link.variance(mean), 1e-12)
+        self, parent: Array, rules: Rules, rows: Array, response: Array, weight: Array, score: Array
+    ) -> tuple[Array, Array, Array]:
+        """An offset and a few changes, each shrunk by the share of its gain that is chance.
+
+        It gives their terms, their sizes and what they add to each row's score.
+        """
+        shared = self._shared
+        mean = shared.link.mean(score)
+        variance = np.maximum(shared.link.variance(mean), 1e-12)
         pulls, curvature = weight * (response - mean), weight * variance
-        noise, total = self._shared.noise, curvature.sum()
-        if self._shared.link is IDENTITY:  # where one segment may be far noisier than another
+        noise, total = shared.noise, curvature.sum()
+        if shared.link is IDENTITY:  # where one segment may be far noisier than another
             noise = (pulls @ pulls / total * len(pulls) + 20 * noise) / (len(pulls) + 20)
-        centres = values @ curvature / total
-        centres[0] = 0
-        spread = np.einsum("ij,ij,j->i", values, values, curvature) - total * np.square(centres)
+        sums, squares, pulled = np.zeros((3, len(parent)))
+        _add_moments(shared.values, rows, curvature, pulls, sums, squares, pulled)
+        centres = np.append(0, sums[1:] / total)
+        spread = squares - total * np.square(centres)
         ridge = rules.ridge * max(self._options.given_shrinkage / RIDGE, 1)
-        gains = (
-            np.square(values @ pulls - centres * pulls.sum()) / (spread + ridge) / (noise or np.inf)
-        )
+        gains = np.square(pulled - centres * pulls.sum()) / (spread + ridge) / (noise or np.inf)
         used = np.flatnonzero(parent[1:]) + 1
-        room = self._shared.most - len(used)
-        is_open = self._shared.may_change & ~rules.clashing(used) & ((parent != 0) | (room > 0))
+        room = shared.most - len(used)
+        is_open = shared.may_change & ~rules.clashing(used) & ((parent != 0) | (room > 0))
         is_open[0] = False
         tried = np.argsort(-np.round(gains * is_open, 6), kind="stable")[:_TRIED_CHANGES]
         terms = np.append(0, tried[gains[tried] * is_open[tried] > _CHANGE_GAIN])
-        centred = values[terms] - centres[terms, None]
-        chance = np.array([1.0])
+        centred = np.ones((len(terms), len(rows)))
         if len(terms) > 1:
+            centred[1:] = shared.values_of(terms[1:], rows) - centres[terms[1:], None]
             gram = ((centred * curvature) @ centred.T + np.diag(ridge[terms])) / noise
             most = min(_MOST_CHANGES[len(self._block) > LARGE], room or _TRIED_CHANGES)
             kept = forward(gram, centred @ pulls / noise, rules.take(terms), _CHANGE_GAIN, most)
             terms, centred = terms[kept], centred[kept]
-            chance = np.append(chance, np.full(len(kept) - 1, _BY_CHANCE))
+        chance = np.where(terms, _BY_CHANCE, 1.0)
         ridge = ridge[terms] + spread[terms] * chance / np.maximum(gains[terms] - chance, 1e-3)
-        change = newton(self._shared.link, centred, response, weight, score, ridge)
+        change = newton(shared.link, centred, response, weight, score, ridge)
+        moved = change @ centred
         change[0] -= change @ centres[terms]
-        return terms, change
+        return terms, change, moved
+
+
+@kernel_taking(lambda values, rows, *_: 3 * len(rows) * values.shape[1])
+def _add_moments(
+    values: Array,
+    rows: Array,
+    curvature: Array,
+    pulls: Array,
+    sums: Array,
+    squares: Array,
+    pulled: Array,
+) -> None:
+    """By term, in one pass and with no copy, since the values far outgrow the cache."""
+    for i in range(len(rows)):
+        ahead = values[rows[min(i + _ROWS_AHEAD, len(rows) - 1)]]
+        for term in range(0, len(ahead), 2 * _TERMS_PER_LINE):
+            prefetch(ahead[term : term + _TERMS_PER_LINE + 1])
+        row, weight, pull = unsigned(rows[i]), curvature[i], pulls[i]
+        for term in range(values.shape[1]):
+            value = values[row, term]
+            sums[term] += weight * value
+            squares[term] += weight * value * value
+            pulled[term] += pull * value
 
 
 def over_all_rows(grown: Grown, encoding: Encoding, by_leaves: ByLeaves) -> Grown:
