@@ -85,7 +85,7 @@ def _stump(split: dict[str, Any], columns: list[Feature], header: Header) -> Mod
 
 
 def _outcome(node: Encoded, goes_left: Array, direction: int) -> _Outcome:
-    nodes, summary, _ = measure_nodes(node, _STUMP, np.where(goes_left, _LEFT, _RIGHT))
+    nodes, summary = measure_nodes(node, _STUMP, np.where(goes_left, _LEFT, _RIGHT))
     value = summary[:, -1] / nodes["weight"] if node.encoding.classes else nodes["value"]
     is_in_order = direction * (value[_RIGHT] - value[_LEFT]) >= -SUM_TIE * abs(value[0])
     return _Outcome(float(nodes["error"][1:].sum()), bool(is_in_order))

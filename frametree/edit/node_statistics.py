@@ -10,11 +10,8 @@ from frametree.search.criteria.base import Criterion
 from frametree.search.state import rows_of
 
 
-def measure_nodes(encoded: Encoded, shape: Shape, leaf: Array) -> tuple[Array, Array, Array]:
-    """The nodes and summary of a `Grown`, and the rows in the order that the nodes' ranges count.
-
-    A node that no row reaches is left at zero.
-    """
+def measure_nodes(encoded: Encoded, shape: Shape, leaf: Array) -> tuple[Array, Array]:
+    """The nodes and summary of a `Grown`. A node that no row reaches is left at zero."""
     block, kind = encoded.block, encoded.criterion
     in_leaf = np.bincount(leaf, minlength=len(shape.right))
     nodes = np.zeros(len(in_leaf), NODE)
@@ -32,7 +29,7 @@ def measure_nodes(encoded: Encoded, shape: Shape, leaf: Array) -> tuple[Array, A
         if start < stop:
             found = _prepare(criterion, start, stop, entries, cost)
             node["weight"], node["value"], node["error"] = found
-    return nodes, kind.roll_up(shape, kind.summarise(rows, nodes)), rows.at
+    return nodes, kind.roll_up(shape, kind.summarise(rows, nodes))
 
 
 @kernel_taking(lambda criterion, start, stop, entries, cost: 4 * cost * len(entries))

@@ -19,7 +19,7 @@ from frametree.model.baseline import baselines_of, with_baselines
 from frametree.model.grown import Grown
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
-from frametree.model.table import SPLIT_COLUMNS
+from frametree.model.table import SPLIT_COLUMNS, missing_rows
 from frametree.model.walk import TEST
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import Workers
@@ -30,7 +30,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     has_parts = any(skeleton.columns[name].part for name in skeleton.split_features)
     block, encoding, options = encoded = sample.whole(calendar=has_parts)
     leaf = leaf_ids(skeleton, sample.frame)
-    nodes, summary, order = measure_nodes(encoded, shape, leaf)
+    nodes, summary = measure_nodes(encoded, shape, leaf)
     counts = np.bincount(skeleton.tests["node"].to_numpy(), minlength=len(nodes))
     nodes["first_test"], nodes["n_tests"] = counts.cumsum() - counts, counts
     tests = _tests(skeleton, encoding)
@@ -51,7 +51,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
 
     named = estimated_columns(grown, encoding, header.tuning.shrinkage, options, by_leaves)
     named |= skeleton.table.select(*SPLIT_COLUMNS).to_dict()
-    named["missing_rows"] = _missing_rows(grown, block, order)
+    named["missing_rows"] = null_where(shape.is_leaf, missing_rows(grown, leaf, block))
     tuning = replace(header.tuning, path=None)
     levels = common_levels(grown, encoding, lambda measure: measure(block))
     built = build_model(grown, named, tuning, levels, encoding, options)
@@ -87,15 +87,6 @@ def _tests(skeleton: Model, encoding: Encoding) -> Array:
         if threshold == np.inf or listed in (0, len(skeleton.columns[name].levels)):
             test["above"] = MISSING
     return tests
-
-
-def _missing_rows(grown: Grown, block: Block, order: Array) -> pl.Series:
-    counts = np.zeros(len(grown.nodes), np.int64)
-    for index in np.flatnonzero(~grown.shape.is_leaf):
-        node = grown.nodes[index]
-        keys = block.keys[grown.tests["column"][node["first_test"]]]
-        counts[index] = np.count_nonzero(keys[order[node["start"] : node["stop"]]] == MISSING)
-    return null_where(grown.shape.is_leaf, counts)
 
 
 def _column(found: Feature, skeleton: Model, sample: Sample, encoding: Encoding) -> Feature:

@@ -57,7 +57,8 @@ def _fit_scorecard(trainer: Holder, options: Options) -> Fitted:
         grown, tuning = _pruned(card, options)
     grown, encoding = card.without_unused_terms(grown)
     if len(block) < encoding.rows:
-        grown = over_all_rows(grown, encoding, routed(trainer.total, grown.router(encoding)))
+        by_leaves = routed(trainer.total, grown.router(encoding))
+        grown, tuning = over_all_rows(grown, tuning, encoding, by_leaves)
     return Fitted(grown, replace(tuning, least_gain=card.least_gain), encoding, trainer.total)
 
 

@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from frametree.encode.batch import Block
+from frametree.features.keys import MISSING
 from frametree.model.arrow_columns import null_where
 from frametree.model.figures import FIGURES
+from frametree.model.grown import Grown
 from frametree.model.leaves import KINDS, Leaves
 from frametree.model.shape import Shape, shape_from
+from frametree.runtime.compiled import Array
 from frametree.targets import Target
 
 TEST_COLUMNS: dict[str, pl.DataType] = {
@@ -62,6 +66,16 @@ def structure_columns(shape: Shape) -> dict[str, pl.Series]:
     }
     columns = {name: null_where(to < 0, to) for name, to in links.items()}
     return {"node": pl.Series(node), **columns, "depth": pl.Series(shape.depth)}
+
+
+def missing_rows(grown: Grown, leaf: Array, block: Block) -> Array:
+    """By node, how many of these rows lack the value that its split tests."""
+    counts, inner = np.zeros(len(grown.nodes), np.int64), np.flatnonzero(~grown.shape.is_leaf)
+    tested = grown.tests["column"][grown.nodes["first_test"][inner]]
+    for column in np.unique(tested):
+        by_leaf = np.bincount(leaf[block.keys_of(column) == MISSING], minlength=len(counts))
+        counts[inner[tested == column]] = grown.shape.sum_up(by_leaf)[inner[tested == column]]
+    return counts
 
 
 def shape_of(table: pl.DataFrame) -> Shape:

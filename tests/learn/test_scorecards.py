@@ -263,6 +263,16 @@ def test_counts_costs_and_a_table_past_memory(table, tmp_path):
     assert np.std(scores(streamed, table) - table["score"].to_numpy()) < 0.15
 
 
+def test_a_fit_on_a_sample_gives_its_held_out_loss_for_the_whole_table(tmp_path):
+    (large := applicants(30_000, 6)).write_parquet(path := tmp_path / "large.parquet")
+    sampled, new = card(path, "number", memory_limit="1MB"), applicants(5000, 7)
+    printed = float(re.search(r"Cross-validated R² (\S+)", str(sampled))[1])
+    assert printed == pytest.approx(sampled.score(new), abs=0.02)
+    assert sampled.check(new).is_empty()
+    step = sampled.pruning_path.filter(leaves=sampled.n_leaves)
+    assert step["error"][0] / large.height == pytest.approx(0.25, rel=0.1)
+
+
 def test_what_does_not_combine_is_refused_by_name(table):
     for target, options, cause in [
         ("job", {}, "two classes, and the target has 3"),

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding, Regressors
-from frametree.features.keys import MISSING
 from frametree.learn.scorecard.offer import LARGE
 from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, forward, newton
 from frametree.learn.scorecard.shared import RIDGE, Shared
 from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
+from frametree.model.header import Tuning
 from frametree.model.shape import Shape
+from frametree.model.table import missing_rows
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel_taking, unsigned
 from frametree.runtime.compiled.vectors import prefetch
@@ -262,25 +264,26 @@ def _add_moments(
             pulled[term] += pull * value
 
 
-def over_all_rows(grown: Grown, encoding: Encoding, by_leaves: ByLeaves) -> Grown:
-    """A tree from a sample, with the counts and means of the whole table."""
-    shape, nodes, summary = grown.shape, grown.nodes.copy(), grown.summary.copy()
-    inner = np.flatnonzero(~shape.is_leaf)
-    columns, place = np.unique(
-        grown.tests["column"][nodes["first_test"][inner]], return_inverse=True
-    )
-    by_leaf = by_leaves(functools.partial(_sums_by_leaf, len(nodes), encoding.kind, columns))
-    sums = shape.sum_up(by_leaf)
-    growth = sums[0, 1] / nodes["weight"][0]
+def over_all_rows(
+    grown: Grown, tuning: Tuning, encoding: Encoding, by_leaves: ByLeaves
+) -> tuple[Grown, Tuning]:
+    """A tree from a sample, with the counts and means of the whole table, and losses to scale."""
+    nodes, summary = grown.nodes.copy(), grown.summary.copy()
+    by_leaf = by_leaves(functools.partial(_sums_by_leaf, grown, encoding.kind))
+    rows, weight, total = grown.shape.sum_up(by_leaf[:, :3]).T
+    growth = weight[0] / nodes["weight"][0]
     nodes["start"] = by_leaf[:, 0].cumsum() - by_leaf[:, 0]
-    nodes["stop"], nodes["weight"] = nodes["start"] + sums[:, 0], sums[:, 1]
-    nodes["value"], nodes["missing_rows"][inner] = sums[:, 2] / sums[:, 1], sums[inner, 3 + place]
+    nodes["stop"], nodes["missing_rows"] = nodes["start"] + rows, by_leaf[:, 3]
+    nodes["weight"], nodes["value"] = weight, total / weight
     nodes["error"] *= growth
     summary[:, :2] *= growth
-    return replace(grown, nodes=nodes, summary=summary)
+    if tuning.path is not None:
+        tuning = replace(tuning, path=tuning.path.with_columns(pl.exclude("leaves") * growth))
+    return replace(grown, nodes=nodes, summary=summary), tuning
 
 
-def _sums_by_leaf(nodes: int, kind: Target, columns: Array, leaf: Array, block: Block) -> Array:
-    amounts = [None, block.weight, block.weight * kind.response(block.target)]
-    amounts += [block.keys_of(column) == MISSING for column in columns]
-    return np.column_stack([np.bincount(leaf, amount, nodes) for amount in amounts]).astype(float)
+def _sums_by_leaf(grown: Grown, kind: Target, leaf: Array, block: Block) -> Array:
+    """The last column is of each split's missing rows."""
+    amounts = None, block.weight, block.weight * kind.response(block.target)
+    sums = [np.bincount(leaf, amount, len(grown.nodes)) for amount in amounts]
+    return np.column_stack([*sums, missing_rows(grown, leaf, block)])
