@@ -3,7 +3,7 @@
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.equations import Equations
-from frametree.model.leaves.scorecards import Scorecards
+from frametree.model.leaves.scorecards import ClassScorecards, Scorecards
 from frametree.model.leaves.shares import Shares
 from frametree.options import Task
 from frametree.runtime.errors import FrametreeError
@@ -14,8 +14,9 @@ KINDS: tuple[type[Leaves], ...] = (Constants, Shares, Equations)  # whose column
 
 
 def leaves_for(task: Task, leaf: str) -> type[Leaves]:
-    constant = Shares if task == "classification" else Constants
-    return {"constant": constant, "linear": Equations, "scorecard": Scorecards}[leaf]
+    is_classes = task == "classification"
+    constant, card = (Shares, ClassScorecards) if is_classes else (Constants, Scorecards)
+    return {"constant": constant, "linear": Equations, "scorecard": card}[leaf]
 
 
 def equations_of(leaves: Leaves, what: str) -> Equations:

@@ -27,6 +27,7 @@ from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.pessimistic import error_bound
 from frametree.model.leaves.ridge import HIGH, LOW, MEAN, ridge_slopes
+from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel_taking
@@ -117,13 +118,11 @@ class Equations(Leaves):
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
         weight, products = grown.nodes["weight"], grown.summary[:, :MEAN]
         signed = np.column_stack([-self.own.slopes, np.ones(len(weight))])
-        fitted = np.maximum(
-            np.einsum("ni,nij,nj->n", signed, products, signed), grown.nodes["error"]
-        )
+        fitted = np.einsum("ni,nij,nj->n", signed, products, signed)
         return {
             "observed": self.averages()[:, 0],
             "observed_variance": products[:, -1, -1] / weight,
-            "fitted_error": fitted,
+            "fitted_error": np.maximum(fitted, grown.nodes["error"]),
         }
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
@@ -174,12 +173,6 @@ class Equations(Leaves):
 
     @classmethod
     def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
-        return cls(kind, Constants.from_table(table, header, kind), *cls._terms_from(table, header))
-
-    @staticmethod
-    def _terms_from(
-        table: pl.DataFrame, header: Header
-    ) -> tuple[tuple[Feature, ...], Coefficients]:
         width = len(header.regressors)
         own = Coefficients(
             intercept=numbers_of(table, "intercept"),
@@ -191,7 +184,8 @@ class Equations(Leaves):
             fill=np.array(header.fill, np.float64).reshape(width),
             extrapolate=bool(header.options["extrapolate"]),
         )
-        return tuple(header.by_name[name] for name in header.regressors), own
+        means = (Shares if header.classes else Constants).from_table(table, header, kind)
+        return cls(kind, means, tuple(header.by_name[name] for name in header.regressors), own)
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
         own, names = self.own, flattened(table["coefficients"]).field("column").to_pylist()
@@ -229,6 +223,13 @@ class Equations(Leaves):
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
         return self.scores(nodes, regressors, rows)[:, None]
 
+    def held(self, nodes: Array, regressors: Array) -> Array:
+        """The inputs as each row's node takes them: filled, and held within its ranges."""
+        own = self.own
+        held = np.where(np.isnan(regressors), own.fill, regressors)
+        held = held.clip(own.low[nodes], own.high[nodes])
+        return np.where(np.isfinite(regressors), regressors, held) if own.extrapolate else held
+
     def _input(self, place: int) -> form.Formula:
         own, x = self.own, form.Number(self.regressors[place])
         filled = form.Coalesce((x, form.Constant(float(own.fill[place]))))
@@ -256,10 +257,8 @@ class Equations(Leaves):
         """For each column, the ends of its ranges or its levels, and what it adds at each."""
         ends = np.array([self.own.low[node], self.own.high[node]])
         added = (ends - self.own.fill) * self.own.slopes[node]
-        return {
-            own: (ends[:, j], added[:, j])
-            for j, own in self.regressors_at(np.array([node])).items()
-        }
+        used = self.regressors_at(np.array([node]))
+        return {column: (ends[:, j], added[:, j]) for j, column in used.items()}
 
     def _parts(self, node: int, digits: int) -> list[str]:
         """The intercept, then the terms from the one that moves the prediction most."""
@@ -315,9 +314,8 @@ class Equations(Leaves):
         own = self.own
         if own.extrapolate:
             return np.zeros(len(nodes), bool)
-        low, high, slopes = own.low[nodes], own.high[nodes], own.slopes[nodes]
-        is_outside = ((regressors < low) | (regressors > high)) & (slopes != 0)
-        inputs = np.where(np.isnan(regressors), own.fill, regressors).clip(low, high)
+        inputs, slopes = self.held(nodes, regressors), own.slopes[nodes]
+        is_outside = (inputs != regressors) & ~np.isnan(regressors) & (slopes != 0)
         total = own.intercept[nodes] + (slopes * inputs).sum(axis=1)
         held = total.clip(own.output_low[nodes], own.output_high[nodes])
         return np.asarray(is_outside.any(axis=1) | ~np.isclose(total, held, CONSISTENT, 0))

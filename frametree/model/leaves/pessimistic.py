@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from frametree.model.shape import Shape
-from frametree.runtime.compiled import Array, kernel
+from frametree.runtime.compiled import Array
 
 
 def error_rate_bound(errors: Array, rows: Array, confidence: float) -> Array:
@@ -48,8 +48,7 @@ def error_bound(shape: Shape, rows: Array, error: Array, terms: Array, confidenc
     """
     freedoms, place = np.unique(np.maximum(rows - terms, 1), return_inverse=True)
     per_row = error / np.array([chi_squared(f, confidence) for f in freedoms.tolist()])[place]
-    _inherit(shape.parent, rows <= terms, per_row)
-    return np.asarray(per_row * (rows + terms))
+    return np.asarray(per_row[shape.nearest(rows > terms)] * (rows + terms))
 
 
 def chi_squared(freedom: float, share: float) -> float:
@@ -69,10 +68,3 @@ def chi_squared(freedom: float, share: float) -> float:
         if abs(step) < 1e-9:
             break
     return max(2 * math.exp(log_x), 1e-150)  # it is divided by
-
-
-@kernel
-def _inherit(parent: Array, is_blind: Array, bound: Array) -> None:
-    for node in range(1, len(parent)):
-        if is_blind[node]:
-            bound[node] = bound[parent[node]]

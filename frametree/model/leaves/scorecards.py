@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from frametree.model.arrow_columns import require
 from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
 from frametree.model.header import Header
+from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.equations import Coefficients, Equations, Piece
 from frametree.model.leaves.shares import Shares
@@ -51,20 +52,16 @@ class Scorecards(Equations):
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
         """The summary has each node's two losses, range of scores, intercept and slopes."""
-        kind, mean, terms = encoding.kind, grown.nodes["value"].copy(), encoding.regressors
-        if isinstance(kind, Classes):
-            shares = np.column_stack([1 - mean, mean] if kind.focus else [mean, 1 - mean])
-            means: Shares | Constants = Shares(
-                kind, shares * grown.nodes["weight"][:, None], shares
-            )
-        else:
-            assert isinstance(kind, Numbers)
-            means = Constants(kind, mean)
+        means, terms = cls._means(encoding.kind, grown.nodes), encoding.regressors
         least, greatest, intercept = grown.summary[:, 2:5].T.copy()
-        low, high = (np.tile(ends, (len(mean), 1)) for ends in (terms.low, terms.high))
+        low, high = (np.tile(ends, (len(least), 1)) for ends in (terms.low, terms.high))
         slopes = grown.summary[:, 5:].copy()
         own = Coefficients(intercept, slopes, low, high, least, greatest, terms.fill, False)
-        return [cls(kind, means, encoding.roles.regressors, own, encoding.flags)]
+        return [cls(means.kind, means, encoding.roles.regressors, own, encoding.flags)]
+
+    @staticmethod
+    def _means(kind: Target, nodes: Array) -> Leaves:
+        return Constants(cast(Numbers, kind), nodes["value"].copy())
 
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         return self
@@ -77,10 +74,9 @@ class Scorecards(Equations):
 
     @classmethod
     def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
-        means = (Shares if header.classes else Constants).from_table(table, header, kind)
-        own = cls(kind, means, *cls._terms_from(table, header), header.flags)
+        own = super().from_table(table, header, kind)
         require(len(header.flags) == len(header.regressors), "coefficients", "lacks some terms")
-        return own
+        return replace(own, flags=header.flags)
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
         super().check(table, shape)
@@ -93,11 +89,7 @@ class Scorecards(Equations):
         matrix = np.zeros((len(self.regressors), frame.height))
         for column in dict.fromkeys(self.regressors[place] for place in places):
             own = [place for place in places if self.regressors[place].name == column.name]
-            flags = [self.flags[place] for place in own]
-            for place, values in zip(
-                own, term_values(column, flags, frame[column.source]), strict=True
-            ):
-                matrix[place] = values
+            matrix[own] = term_values(column, [self.flags[j] for j in own], frame[column.source])
         return matrix.T.copy()
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
@@ -108,28 +100,13 @@ class Scorecards(Equations):
         if flag is None:
             return super()._input(place)
         among = form.MemberOf(Test(column, math.nan, None, flag, True, 1.0), True)
-        raised = form.Coalesce(
-            (among if flag else form.IfPresent(column, False), form.Constant(not flag))
-        )
+        if_present = among if flag else form.IfPresent(column, False)
+        raised = form.Coalesce((if_present, form.Constant(not flag)))
         return form.Choice(raised, form.Constant(1.0), form.Constant(0.0))
 
     def formula(self, shape: Shape) -> form.Formula:
-        kind, score = self.kind, super().formula(shape)
-        if not isinstance(kind, Classes):
-            return score if kind.link is IDENTITY else form.Exp(score)
-        costs = 1 - np.eye(2) if kind.costs is None else kind.costs / kind.costs.max()
-        # As `decide` does, a tie goes to the first class.
-        cut = math.log((costs[0, 1] + SUM_TIE) / (costs[1, 0] - SUM_TIE))
-        first, last = (form.ByLeaf(kind.as_series(np.full(len(shape.right), k))) for k in (0, 1))
-        is_last = form.Exceeds(score if kind.focus else form.Negative(score), cut)
-        return form.Choice(is_last, last, first)
-
-    def output_formulas(self, shape: Shape) -> list[form.Formula]:
-        if not isinstance(self.kind, Classes):
-            return super().output_formulas(shape)
         score = super().formula(shape)
-        both: list[form.Formula] = [form.Logistic(form.Negative(score)), form.Logistic(score)]
-        return both if self.kind.focus else both[::-1]
+        return score if self.kind.link is IDENTITY else form.Exp(score)
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
         """The columns share what the root's equation gains by how far their curves spread."""
@@ -137,37 +114,28 @@ class Scorecards(Equations):
         for place in self.regressors_at(np.array([0])):
             name, share = self.regressors[place].source, self.own.fill[place]
             swing = self.own.slopes[0, place] * (self.own.high - self.own.low)[0, place]
-            spread = 1 / 12 if self.flags[place] is None else share * (1 - share)
-            is_line = self.flags[place] is None
             before = spreads.get(name, 0.0)
-            spreads[name] = (
-                (before + swing * spread**0.5)
-                if is_line
-                else math.hypot(before, swing * spread**0.5)
-            )
-        fitted = self.training_losses(table)
-        gain = max(self._constant_loss(table) - fitted[0], 0) / (
-            sum(s * s for s in spreads.values()) or 1
-        )
-        return np.maximum(shape.step_gains(fitted), 0), {
-            n: gain * s * s for n, s in spreads.items()
-        }
+            if self.flags[place] is None:  # the ranges of one line move together
+                spreads[name] = before + swing * (1 / 12) ** 0.5
+            else:
+                spreads[name] = math.hypot(before, swing * (share * (1 - share)) ** 0.5)
+        fitted, total = self.training_losses(table), sum(s * s for s in spreads.values())
+        gain = max(self._constant_loss(table) - fitted[0], 0) / (total or 1)
+        by_column = {name: gain * spread * spread for name, spread in spreads.items()}
+        return np.maximum(shape.step_gains(fitted), 0), by_column
 
     def root_loss(self, table: pl.DataFrame) -> float:
         return float(table["mean_error"][0])
 
     def _constant_loss(self, table: pl.DataFrame) -> float:
         """As `root_loss`, without class weights."""
-        if isinstance(self.means, Shares):
-            return float(self.means.training_losses(table)[0])
         return self.root_loss(table)
 
     def is_held(self, nodes: Array, regressors: Array) -> Array:
         """A line that levels off is no sign of new values, so only the sum counts."""
         score = self.scores(nodes, regressors, np.arange(len(nodes)))
-        return np.asarray(
-            (score <= self.own.output_low[nodes]) | (score >= self.own.output_high[nodes])
-        )
+        low, high = self.own.output_low[nodes], self.own.output_high[nodes]
+        return np.asarray((score <= low) | (score >= high))
 
     # Wording
 
@@ -178,37 +146,32 @@ class Scorecards(Equations):
         """Each line starts at 0, and rises by a slope over each range."""
         low, high, fill = self.own.low[0], self.own.high[0], self.own.fill
         found = [Piece(None, "baseline", intercept + slopes @ low)]
-        for column in sorted(self._curves(slopes), key=lambda c: -np.ptp(self.curve(slopes, c)[1])):
+        curves = self._curves(slopes)
+        for column in sorted(curves, key=lambda column: -np.ptp(curves[column][1])):
             own = [j for j in np.flatnonzero(slopes) if self.regressors[j].name == column.name]
             lines = [j for j in own if self.flags[j] is None]
             knots = np.unique([low[lines], high[lines]])
             for start, stop in itertools.pairwise(knots.tolist()):
                 if slope := slopes[lines] @ ((low[lines] <= start) & (high[lines] >= stop)):
                     ends = f"from {knot_text(column, start)} to {knot_text(column, stop)}"
+                    piece = Piece(column, ends, slope, np.diff(knots).min())
                     is_switch = column.whole_span == (0, 1)
-                    found.append(
-                        Piece(column, "is 1", slope)
-                        if is_switch
-                        else Piece(column, ends, slope, np.diff(knots).min())
-                    )
+                    found.append(Piece(column, "is 1", slope) if is_switch else piece)
             at_median = slopes[lines] @ (fill.clip(low, high) - low)[lines]
             for j in own:
                 if (flag := self.flags[j]) is not None:
-                    found.append(
-                        Piece(column, f"is {flag_text(column, flag)}", slopes[j] + at_median)
-                    )
+                    term = f"is {flag_text(column, flag)}"
+                    found.append(Piece(column, term, slopes[j] + at_median))
         return found
 
-    def _curves(self, slopes: Array) -> list[Feature]:
-        return list(
-            {self.regressors[j].name: self.regressors[j] for j in np.flatnonzero(slopes)}.values()
-        )
-
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
-        slopes = self.own.slopes[node]
-        return {column: self.curve(slopes, column) for column in self._curves(slopes)}
+        return self._curves(self.own.slopes[node])
 
-    def curve(self, slopes: Array, column: Feature) -> tuple[Array, Array]:
+    def _curves(self, slopes: Array) -> dict[Feature, tuple[Array, Array]]:
+        columns = {self.regressors[j].name: self.regressors[j] for j in np.flatnonzero(slopes)}
+        return {column: self._curve(slopes, column) for column in columns.values()}
+
+    def _curve(self, slopes: Array, column: Feature) -> tuple[Array, Array]:
         """The knots or the levels, and what the column adds at each."""
         own = [j for j, regressor in enumerate(self.regressors) if regressor.name == column.name]
         lines = [j for j in own if self.flags[j] is None]
@@ -218,22 +181,15 @@ class Scorecards(Equations):
             return knots, (knots[:, None].clip(low, high) - low) @ slopes[lines]
         flags = [self.flags[j] or ("missing",) for j in own]
         named = [level for flag in flags for level in flag]
-        levels = list(
-            dict.fromkeys([*(column.levels if column.kind == "ordered" else ["others"]), *named])
-        )
-        return np.array(levels), np.array(
-            [[level in f for f in flags] for level in levels]
-        ) @ slopes[own]
-
-    def _parts(self, node: int, digits: int) -> list[str]:
-        baseline, *pieces = self.pieces(node)
-        return [_rounded(baseline.coefficient, False), *(_phrase(piece, True) for piece in pieces)]
+        unnamed = column.levels if column.kind == "ordered" else ["others"]
+        levels = list(dict.fromkeys([*unnamed, *named]))
+        is_raised = np.array([[level in flag for flag in flags] for level in levels])
+        return np.array(levels), is_raised @ slopes[own]
 
     def _changes(self, node: int, since: int = 0) -> list[str]:
         intercept, slopes = self.own.intercept, self.own.slopes
-        offset, *pieces = self._pieces(
-            intercept[node] - intercept[since], slopes[node] - slopes[since]
-        )
+        change = intercept[node] - intercept[since], slopes[node] - slopes[since]
+        offset, *pieces = self._pieces(*change)
         if not pieces and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
             return ["no change"]
         return [_rounded(offset.coefficient), *(_phrase(piece, True) for piece in pieces)]
@@ -242,7 +198,9 @@ class Scorecards(Equations):
         return "; ".join(self._changes(node, parent))
 
     def text(self, node: int, digits: int = 6) -> str:
-        return "; ".join(self._parts(node, digits))
+        baseline, *pieces = self.pieces(node)
+        phrases = (_phrase(piece, True) for piece in pieces)
+        return "; ".join([_rounded(baseline.coefficient, False), *phrases])
 
     def outline_text(self, node: int, label: object) -> str:
         return "; ".join(self._changes(node))
@@ -253,18 +211,13 @@ class Scorecards(Equations):
         shown = changes[:2] + more if more else changes
         return [(offset, True), *((shorten(change, 27), False) for change in shown)]
 
-    def gauge_title(self) -> str:
-        return "class mix" if isinstance(self.means, Shares) else super().gauge_title()
-
     def shared_lines(self, node: int) -> list[str]:
         baseline, *pieces = self.pieces(node)
         start = f"{self.kind.score_name()} = {_rounded(baseline.coefficient, False)}"
         lines = [f"Shared equation: {start}" + ", plus" * bool(pieces)]
-        by_column = itertools.groupby(pieces, lambda piece: piece.column and piece.column.name)
-        return lines + [
-            f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}"
-            for name, own in by_column
-        ]
+        for name, own in itertools.groupby(pieces, lambda one: one.column and one.column.name):
+            lines.append(f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}")
+        return lines
 
     def held_text(self, node: int) -> str:
         return ""
@@ -280,6 +233,40 @@ class Scorecards(Equations):
     def notes(self, is_shrunk: bool) -> list[str]:
         how = "A row's changes add to the shared equation. Lines are level beyond their ends."
         return [how, *self.means.notes(False)]
+
+
+@dataclass(frozen=True)
+class ClassScorecards(Scorecards):
+    """The sum is the log-odds of the focus class."""
+
+    kind: Classes
+
+    @staticmethod
+    def _means(kind: Target, nodes: Array) -> Leaves:
+        kind, mean = cast(Classes, kind), nodes["value"]
+        shares = np.column_stack([1 - mean, mean] if kind.focus else [mean, 1 - mean])
+        return Shares(kind, shares * nodes["weight"][:, None], shares)
+
+    def _log_odds(self, shape: Shape) -> list[form.Formula]:
+        score = Equations.formula(self, shape)
+        return [form.Negative(score), score] if self.kind.focus else [score, form.Negative(score)]
+
+    def formula(self, shape: Shape) -> form.Formula:
+        kind = self.kind
+        costs = 1 - np.eye(2) if kind.costs is None else kind.costs / kind.costs.max()
+        # As `decide` does, a tie goes to the first class.
+        cut = math.log((costs[0, 1] + SUM_TIE) / (costs[1, 0] - SUM_TIE))
+        first, last = (form.ByLeaf(kind.as_series(np.full(len(shape.right), k))) for k in (0, 1))
+        return form.Choice(form.Exceeds(self._log_odds(shape)[1], cut), last, first)
+
+    def output_formulas(self, shape: Shape) -> list[form.Formula]:
+        return [form.Logistic(log_odds) for log_odds in self._log_odds(shape)]
+
+    def _constant_loss(self, table: pl.DataFrame) -> float:
+        return float(self.means.training_losses(table)[0])
+
+    def gauge_title(self) -> str:
+        return "class mix"
 
 
 def _rounded(amount: float, signed: bool = True) -> str:
