@@ -56,11 +56,8 @@ def _check_splits(model: Model) -> None:
     is_few = tests["node"].unique_counts().le(_MOST_TESTS).all()
     require(is_whole and is_few, "surrogates", "has too many splits, or an incomplete one")
     for (name,), part in tests.partition_by("feature", as_dict=True).items():
-        require(
-            name in header.by_name and header.by_name[name].source in header.features,
-            "feature",
-            f"names {name!r}",
-        )
+        is_known = name in header.by_name and header.by_name[name].source in header.features
+        require(is_known, "feature", f"names {name!r}")
         (_check_levels if header.by_name[name].has_levels else _check_cuts)(model, name, part)
 
 
@@ -81,9 +78,8 @@ def _check_cuts(model: Model, name: str, tests: pl.DataFrame) -> None:
     is_cut = threshold.is_not_nan().fill_null(False) & tests["levels"].is_null()
     require(is_cut.all(), "threshold", f"gives a split on {name!r} no cut")
     pattern = r"^-?[0-9]{1,40}$" if column.is_temporal else r"^-?[0-9]{1,40}(\.[0-9]{1,40})?$"
-    is_valid = exact.str.contains(pattern).fill_null(
-        (threshold == np.inf) | (not column.is_temporal)
-    )
+    needs_none = (threshold == np.inf) | (not column.is_temporal)
+    is_valid = exact.str.contains(pattern).fill_null(needs_none)
     require(is_valid.all(), "exact_threshold", f"gives a split on {name!r} no valid cut")
     pairs = zip(threshold.filter(exact.is_not_null()), exact.drop_nulls(), strict=True)
     agree = all(rounded == _as_threshold(column, text) for rounded, text in pairs)

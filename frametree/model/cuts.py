@@ -26,9 +26,8 @@ def float_cuts(lower: Array, upper: Array) -> Array:
         digits = -np.floor(np.log10(1.99 * slack))
         digits = np.where(np.abs(middle) < WIDE / 10, np.maximum(digits, 1), digits)
         power = 10.0 ** np.abs(digits)
-        short = np.where(
-            digits > 0, np.rint(middle * power) / power, np.rint(middle / power) * power
-        )
+        with_decimals, without = np.rint(middle * power) / power, np.rint(middle / power) * power
+        short = np.where(digits > 0, with_decimals, without)
         cut = np.where(np.abs(short - middle) <= slack, short, middle)
         return np.where((lower <= cut) & (cut < upper), cut, lower) + 0.0
 
@@ -51,9 +50,8 @@ def cut_keys(tests: Array, encoding: Encoding) -> Array:
     lower, upper = tests["cut"], tests["above"]
     middle = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
     if len(floats := np.flatnonzero(encoding.has_float_keys[tests["column"]])):
-        middle[floats] = float_keys(
-            float_cuts(key_floats(lower[floats]), key_floats(upper[floats]))
-        )
+        cuts = float_cuts(key_floats(lower[floats]), key_floats(upper[floats]))
+        middle[floats] = float_keys(cuts)
     return np.where(upper == MISSING, MISSING - 1, middle)
 
 

@@ -77,12 +77,10 @@ def labelled_in(
         frame = frame.with_columns(labels.alias(own.name))
     labels = kind.known(frame)
     is_known = labels.is_not_null().to_numpy()
-    weight = read_weights(
-        frame, options["weight"] if options["weight"] in names else None, is_known
-    )
-    count = (
-        read_counts(frame, options["count"]) if options["count"] in names else np.ones(len(weight))
-    )
+    weighted_by = options["weight"] if options["weight"] in names else None
+    weight, count = read_weights(frame, weighted_by, is_known), np.ones(frame.height)
+    if options["count"] in names:
+        count = read_counts(frame, options["count"])
     weight *= count
     labels, exposure, recorded = kind.recode(frame, labels, weight)
     target = np.zeros(frame.height)
@@ -103,10 +101,13 @@ def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool =
     counted = [name for name in names if weighted or name != model.header.options["weight"]]
     rows = labelled_in(model, source.collect(names), counted, inner, strict=not inner)
     if not len(rows.block):
-        raise FrametreeError(
-            f"There are no rows with a value for the target {model.header.target.name!r}."
-        )
+        raise no_labelled_rows(model)
     return rows
+
+
+def no_labelled_rows(model: Model) -> FrametreeError:
+    name = model.header.target.name
+    return FrametreeError(f"There are no rows with a value for the target {name!r}.")
 
 
 def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled:
@@ -123,13 +124,9 @@ def metric_named(model: Model, name: str) -> Metric:
     return kind.metrics[name]
 
 
-def measure(model: Model, rows: Labelled, metric: Metric) -> float:
-    block = rows.block
-    leaf = model.encoder.router.leaves(block.keys)
-    outputs = model.leaves.outputs(leaf, block.regressors, np.arange(len(block)))
-    return model.kind.measure(metric, outputs, rows.outcomes)
-
-
 def score(model: Model, data: Data, name: str | None) -> float:
     metric = metric_named(model, model.kind.default_metric if name is None else name)
-    return measure(model, read_to_measure(model, data, weighted=name is not None), metric)
+    rows = read_to_measure(model, data, weighted=name is not None)
+    leaf = model.encoder.router.leaves(rows.block.keys)
+    outputs = model.leaves.outputs(leaf, rows.block.regressors, np.arange(len(leaf)))
+    return model.kind.measure(metric, outputs, rows.outcomes)

@@ -32,12 +32,8 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
     """The levels and the path leave the header, and the defaults of 0.1.0 are spelled out."""
     header = json.loads(header_text)
     options = header["options"]
-    options |= {
-        "criterion": header["criterion"],
-        "calendar": False,
-        "groups": None,
-        "exposure": None,
-    }
+    options |= {"calendar": False, "groups": None, "exposure": None}
+    options["criterion"] = header["criterion"]
     header |= {"is_balanced": False, "is_edited": False, "focus": None}
     header["tuning"]["is_by_labels"] = True
     if options["shrinkage"] == "auto":
@@ -61,9 +57,9 @@ def from_format_2(header_text: bytes) -> bytes:
     header["is_focus_named"] = False
     for column in (header["target"], *header["columns"]):
         choice, unit = column.pop("choice", None), column.pop("affix", "")
-        kind = (
-            ("instant" if column["zone"] else "datetime") if column.get("part") else column["kind"]
-        )
+        kind = column["kind"]
+        if column.get("part"):
+            kind = "instant" if column["zone"] else "datetime"
         spelling = {"kind": kind, "choice": choice and choice[1], "unit": unit}
         is_spelled = kind not in ("category", "ordered") and (choice or unit)
         column |= {"spelling": spelling if is_spelled else None, "matcher": {}, "is_legacy": True}

@@ -23,15 +23,7 @@ from frametree.sources.locations import Location, PathLike, StorageOptions, loca
 FORMAT_VERSION = 3
 _CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes, b"3": value_bytes}
 _VERSION, _HEADER, _CHECKSUM = b"frametree.version", b"frametree.header", b"frametree.checksum"
-_MALFORMED = (
-    ValueError,
-    KeyError,
-    TypeError,
-    IndexError,
-    AttributeError,
-    pa.ArrowException,
-    pl.exceptions.PolarsError,
-)
+_MALFORMED = ValueError, KeyError, TypeError, IndexError, AttributeError
 
 
 def node_table(model: Model) -> pl.DataFrame:
@@ -79,7 +71,7 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
         nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()
         model = Model(nodes, header)
         check_model(model)
-    except _MALFORMED as error:
+    except (*_MALFORMED, pa.ArrowException, pl.exceptions.PolarsError) as error:
         raise FrametreeError(f"{name} is not a valid model: {error}.") from error
     return model
 
@@ -94,9 +86,8 @@ def save(model: Model, file: PathLike | IO[bytes], storage_options: StorageOptio
     table = table.replace_schema_metadata({**table.schema.metadata, _CHECKSUM: _checksum(table)})
     content = io.BytesIO()
     # Neighbouring steps of a pruning path share their high bytes, which then compress.
-    steps = [
-        f"pruning_path.list.element.{step.name}" for step in table["pruning_path"].type.value_type
-    ]
+    fields = table["pruning_path"].type.value_type
+    steps = [f"pruning_path.list.element.{field.name}" for field in fields]
     pq.write_table(
         table,
         content,
@@ -133,14 +124,13 @@ def check_replaceable(location: Location) -> None:
 
 def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) -> Model:
     refuse_if_forked()
-    name, content = (
-        "The content",
-        file.read() if hasattr(file, "read") and not isinstance(file, io.TextIOBase) else file,
-    )
+    name, content = "The content", file
     if isinstance(file, str | os.PathLike):
         name = str(location := locate(file, storage_options))
         with location.failing("load"), location.filesystem.open_input_file(location.path) as stream:
             content = stream.read()
+    elif hasattr(file, "read") and not isinstance(file, io.TextIOBase):
+        content = file.read()
     if not isinstance(content, bytes | bytearray | memoryview):
         raise FrametreeError(
             f"A tree is loaded from a path, a binary file or bytes, not a {type(file).__name__}."

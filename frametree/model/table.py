@@ -27,9 +27,8 @@ SPLIT_COLUMNS = TEST_COLUMNS | {
     "missing_rows": pl.Int64(),
     "surrogates": pl.List(pl.Struct(TEST_COLUMNS | {"agreement": pl.Float64()})),
 }
-_PATH_STEP = {"alpha": pl.Float64, "leaves": pl.Int64} | dict.fromkeys(
-    ("error", "cv_error", "cv_se"), pl.Float64
-)
+_PATH_STEP = {"alpha": pl.Float64, "leaves": pl.Int64}
+_PATH_STEP |= dict.fromkeys(("error", "cv_error", "cv_se"), pl.Float64)
 # What belongs to the whole tree, and is too large for the metadata, lies in the root's row.
 TREE_COLUMNS = {
     "known_levels": pl.List(pl.Struct({"column": pl.String, "levels": pl.List(pl.String)})),
@@ -47,23 +46,15 @@ def table_schema(
         estimates |= kind.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]
-    schema = {
-        **structure,
-        **SPLIT_COLUMNS,
-        **estimates,
-        **target.figure_columns,
-        **leaves.figure_columns,
-    }
+    schema = {**structure, **SPLIT_COLUMNS, **estimates}
+    schema |= target.figure_columns | leaves.figure_columns
     return {name: schema[name] for name in front} | schema
 
 
 def structure_columns(shape: Shape) -> dict[str, pl.Series]:
     node = np.arange(len(shape.right))
-    links = {
-        "parent": shape.parent,
-        "left": np.where(shape.is_leaf, -1, node + 1),
-        "right": shape.right,
-    }
+    left = np.where(shape.is_leaf, -1, node + 1)
+    links = {"parent": shape.parent, "left": left, "right": shape.right}
     columns = {name: null_where(to < 0, to) for name, to in links.items()}
     return {"node": pl.Series(node), **columns, "depth": pl.Series(shape.depth)}
 
@@ -101,12 +92,8 @@ def with_tree_columns(
         "known_levels": pl.Series([known], dtype=TREE_COLUMNS["known_levels"]),
         "pruning_path": pl.Series([None]) if path is None else path.to_struct().implode(),
     }
-    return table.hstack(
-        [
-            values.alias(name).cast(TREE_COLUMNS[name]).extend_constant(None, table.height - 1)
-            for name, values in at_root.items()
-        ]
-    )
+    typed = (values.alias(name).cast(TREE_COLUMNS[name]) for name, values in at_root.items())
+    return table.hstack([values.extend_constant(None, table.height - 1) for values in typed])
 
 
 def tree_columns_of(table: pl.DataFrame) -> tuple[dict[str, list[str]], pl.DataFrame | None]:

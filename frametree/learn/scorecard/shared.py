@@ -63,7 +63,8 @@ class Shared:
         members = {k: np.flatnonzero(block.is_in(k)) for way in folds for k in way}
         grams = {k: offer.gram(rows, weight, response) for k, rows in members.items()}
         parts = [grams[k] for k in folds[0]] if folds else []
-        gram = offer.of_all_terms(sum(parts) if parts else offer.gram(everything, weight, response))
+        basic = np.sum(parts, axis=0) if parts else offer.gram(everything, weight, response)
+        gram = offer.of_all_terms(basic)
         self.rules = rules = self._rules_for(gram, len(block))
         noise = _noise(weight, residual) / (weight @ np.square(residual) or 1)
 
