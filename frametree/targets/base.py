@@ -46,6 +46,12 @@ class Outcomes(NamedTuple):
     counts: Array
     recorded: Array
 
+    def sizes_by_leaf(self, leaf: Array, nodes: int) -> list[Array]:
+        """The rows, their weight and their squared weight."""
+        weight, rows = self.weight * self.exposure, self.counts * (self.weight > 0)
+        amounts = rows, weight, weight * self.weight / self.counts.clip(1)
+        return [np.bincount(leaf, amount, nodes) for amount in amounts]
+
 
 class Observed(NamedTuple):
     """What some rows show, by node. They count by their own weights, and not by their class's."""
@@ -328,13 +334,6 @@ class Target(ABC):
 def ratio(top: Array, bottom: Array) -> Array:
     """NaN where there is nothing to divide by."""
     return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
-
-
-def sizes_by_leaf(leaf: Array, nodes: int, rows: Outcomes) -> list[Array]:
-    """The rows, their weight and their squared weight."""
-    weight = rows.weight * rows.exposure
-    amounts = rows.counts * (rows.weight > 0), weight, weight * rows.weight / rows.counts.clip(1)
-    return [np.bincount(leaf, amount, nodes) for amount in amounts]
 
 
 def cell(values: Array, text: Callable[[float], str]) -> Callable[[int], str]:

@@ -13,16 +13,7 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.tolerances import SUM_TIE
 from frametree.runtime.wording import lift_text, number_text, percent_text, printable, shorten
 from frametree.targets import intervals
-from frametree.targets.base import (
-    Cells,
-    Observed,
-    Outcomes,
-    Subtrees,
-    Target,
-    cell,
-    ratio,
-    sizes_by_leaf,
-)
+from frametree.targets.base import Cells, Observed, Outcomes, Subtrees, Target, cell, ratio
 from frametree.targets.labels import class_codes, class_place, cost_matrix, needs_label, yes_class
 from frametree.targets.links import LOGIT, Link
 from frametree.targets.metrics import FOR_CLASSES
@@ -95,16 +86,9 @@ class Classes(Target):
         return class_place(label, self.classes.to_list(), loosely=not self.column.is_legacy)
 
     def meant(self, label: object, what: str) -> int:
-        classes, place, is_legacy = (
-            self.classes.to_list(),
-            self.followed(label),
-            self.column.is_legacy,
-        )
-        if (
-            label is None
-            and what == "shap"
-            and (is_legacy or (place is None and len(classes) != 2))
-        ):
+        classes, place = self.classes.to_list(), self.followed(label)
+        is_legacy, is_many = self.column.is_legacy, place is None and len(classes) != 2
+        if label is None and what == "shap" and (is_legacy or is_many):
             return -1
         is_yes = classes == [0, 1] if is_legacy else yes_class(classes) is not None
         if place is None or not (is_yes or self.is_focus_named or label is not None):
@@ -148,7 +132,7 @@ class Classes(Target):
         width = len(self.classes)
         cells = leaf.astype(np.int64) * width + rows.target.astype(np.int64)
         by_class = np.bincount(cells, rows.weight, nodes * width).reshape(nodes, width)
-        return np.column_stack([*sizes_by_leaf(leaf, nodes, rows), by_class])
+        return np.column_stack([*rows.sizes_by_leaf(leaf, nodes), by_class])
 
     def observe(self, shape: Subtrees, summary: Array, shown: Array, centre: float) -> Observed:
         sums = shape.sum_up(summary)
@@ -203,9 +187,8 @@ class Classes(Target):
             return ""
         share = percent_text(seen.weight[node] / seen.weight[0])
         lift = lift_text(seen.mean[node] / (seen.overall[node] or np.nan))
-        return f", {percent_text(seen.mean[node])} {rated}" + is_leaf * (
-            f" ({share} of rows, lift {lift})"
-        )
+        aside = f" ({share} of rows, lift {lift})" if is_leaf else ""
+        return f", {percent_text(seen.mean[node])} {rated}{aside}"
 
     def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:
         rated = self.rated(label)

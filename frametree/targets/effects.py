@@ -15,8 +15,9 @@ import polars as pl
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import amount_text, name_text, number_text, percent_text
-from frametree.targets.amounts import as_numbers, known_labels
+from frametree.targets.amounts import as_numbers
 from frametree.targets.base import Cells, CrossFit, Finding, Observed, Recoded, cell, ratio
+from frametree.targets.intervals import for_mean
 from frametree.targets.labels import NO, class_place, label_key, rarer_class, yes_class
 from frametree.targets.metrics import Metric
 from frametree.targets.recorded import Recorded, keys_of, known_where, meanings_of, too_many
@@ -28,6 +29,8 @@ _BY_CHANCE = 10  # the squared z that the best of many cuts reaches with no true
 _LEAST_CHANCE = 0.02  # of either arm, as the features predict it
 _GIVEN_AWAY = 0.9
 _ASSIGNED = 0.01  # of the arm's variance, which the features may predict without remark
+_OF_ARMS: dict[str, pl.DataType] = dict.fromkeys(("treated", "control"), pl.Float64())
+_OF_ARMS |= dict.fromkeys(("treated_rows", "control_rows"), pl.Int64())
 
 
 def _qini_curve(treated: Array, treated_sum: Array, control: Array, control_sum: Array) -> Array:
@@ -54,9 +57,7 @@ class Effects(Recorded):
     title: ClassVar = "Effect"
     role: ClassVar = "treatment"
     metrics: ClassVar = {"qini": Metric(_qini, is_loss=False)}
-    figure_columns: ClassVar = dict.fromkeys(
-        ("own_weight", "treated", "control"), pl.Float64()
-    ) | dict.fromkeys(("treated_rows", "control_rows"), pl.Int64())
+    figure_columns: ClassVar = {"own_weight": pl.Float64()} | _OF_ARMS
     is_adjusted: ClassVar = True
 
     def settle(self, frame: pl.DataFrame) -> Self:
@@ -64,17 +65,14 @@ class Effects(Recorded):
             return self
         name, asked = self.options["treatment"], self.options["control"]
         arms = _two_of(frame.get_column(name), f"The treatment column {name!r}")
-        controls = [
-            key for key in arms if key in (_CONTROLS if asked is None else [label_key(asked)])
-        ]
+        wanted = _CONTROLS if asked is None else [label_key(asked)]
+        controls = [key for key in arms if key in wanted]
         if len(controls) != 1:
             raise FrametreeError(
                 f"Say which arm to compare with: control= must be one of {listing(arms.values())}."
             )
-        control = arms.pop(controls[0])
-        return replace(
-            self, settled={"arms": [control, *arms.values()], "classes": self._classes(frame)}
-        )
+        control, classes = arms.pop(controls[0]), self._classes(frame)
+        return replace(self, settled={"arms": [control, *arms.values()], "classes": classes})
 
     @property
     def is_confounded(self) -> bool:
@@ -82,39 +80,24 @@ class Effects(Recorded):
 
     def _classes(self, frame: pl.DataFrame) -> list[str] | None:
         """The other class and the focus, unless the target is a number."""
-        values, label = self._values(frame), self.options.get("label")
-        if (
-            values.dtype.is_numeric()
-            and label is None
-            and not set(values.drop_nulls().unique()[:3]) <= {0, 1}
-        ):
+        values, label = super().known(frame), self.options.get("label")
+        may_be_number = values.dtype.is_numeric() and label is None
+        if may_be_number and not set(values.drop_nulls().unique()[:3]) <= {0, 1}:
             return None
-        keys, _ = keys_of(
-            values, what := f"With treatment=, a target of classes, {self.column.name!r},"
-        )
+        what = f"With treatment=, a target of classes, {self.column.name!r},"
         classes = list(_two_of(values, what).values())
-        if label is None:
-            focus = yes_class(classes)
-            focus = (
-                rarer_class(np.array([(keys == label_key(c)).sum() for c in classes]))
-                if focus is None
-                else focus
-            )
-        else:
-            focus = class_place(label, classes)
+        focus = yes_class(classes) if label is None else class_place(label, classes)
+        if focus is None:
+            keys, _ = keys_of(values, what)
+            focus = rarer_class(np.array([(keys == label_key(own)).sum() for own in classes]))
         return classes if focus else classes[::-1]
 
-    def _values(self, frame: pl.DataFrame) -> pl.Series:
-        return known_labels(self.column, frame.get_column(self.column.name))
-
     def _arm(self, frame: pl.DataFrame) -> pl.Series:
-        name = self.options["treatment"]
-        return _place_among(
-            self.settled["arms"], frame.get_column(name), f"The treatment column {name!r}"
-        )
+        name, arms = self.options["treatment"], self.settled["arms"]
+        return _place_among(arms, frame.get_column(name), f"The treatment column {name!r}")
 
     def known(self, frame: pl.DataFrame) -> pl.Series:
-        values, name = self._values(frame), self.column.name
+        values, name = super().known(frame), self.column.name
         if classes := self.settled["classes"]:
             values = _place_among(classes, values, f"The target {name!r}")
         return known_where(pl.Series(as_numbers(name, values)), self._arm(frame))
@@ -142,9 +125,8 @@ class Effects(Recorded):
         while skill > _GIVEN_AWAY:  # like can be compared with like only in the other columns
             ignored.append(column)
             chance, column, skill = cross_fit(arm, weight, ignored)
-        gap = arm - chance.clip(
-            min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
-        )
+        least, most = min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
+        gap = arm - chance.clip(least, most)
         residual = outcome - cross_fit(outcome, weight, ignored)[0]
         kind = replace(self, settled={**self.settled, "assigned": assigned})
         recorded = np.column_stack([weight, outcome, arm, residual, gap, recorded[:, -1]])
@@ -163,14 +145,11 @@ class Effects(Recorded):
     def _figures(
         self, runs: list[slice], counts: Array, *recorded: Array
     ) -> tuple[Array, Array, Array, dict[str, pl.Series]]:
-        figures = np.array(
-            [self._of_rows(counts[run], *(a[run] for a in recorded)) for run in runs]
-        )
-        effective, effect, error, *own = figures.T
-        names = ("treated", "control", "treated_rows", "control_rows")
+        figures = [self._of_rows(counts[run], *(own[run] for own in recorded)) for run in runs]
+        effective, effect, error, *of_arms = np.array(figures).T
         columns = {
-            name: pl.Series(values, nan_to_null=True).cast(self.figure_columns[name])
-            for name, values in zip(names, own, strict=True)
+            name: pl.Series(values, nan_to_null=True).cast(dtype)
+            for (name, dtype), values in zip(_OF_ARMS.items(), of_arms, strict=True)
         }
         # So that the interval is that of a mean of as many rows as the smaller arm has.
         return effective, effect, error * np.maximum(effective - 1, 0), columns
@@ -225,13 +204,10 @@ class Effects(Recorded):
         self, seen: Observed, leaves: Array, label: object, at: Any
     ) -> dict[str, Array]:
         super().segment_figures(seen, leaves, label, at)  # which refuses at=
-        names = ("treated", "control", "treated_rows", "control_rows")
-        return {name: seen.own[name][leaves].to_numpy() for name in names}
+        return {name: seen.own[name][leaves].to_numpy() for name in _OF_ARMS}
 
     def gains(self, seen: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
-        own = {
-            n: np.nan_to_num(a) for n, a in self.segment_figures(seen, leaves, label, None).items()
-        }
+        own = {name: np.nan_to_num(seen.own[name][leaves].to_numpy()) for name in _OF_ARMS}
         sums = [own[f"{arm}_rows"] * y for arm in ("treated", "control") for y in (1, own[arm])]
         return seen.share[leaves].cumsum(), _qini_curve(*sums)
 
@@ -248,10 +224,8 @@ class Effects(Recorded):
         return text + " points" * bool(self.settled["classes"] and not np.isnan(value))
 
     def _interval_text(self, seen: Observed, node: int) -> str:
-        own = seen._replace(
-            **{n: getattr(seen, n)[node] for n in ("mean", "variance", "effective")}
-        )
-        return " to ".join(self._size_text(float(end)) for end in self.interval(own))
+        ends = for_mean(seen.mean[node], seen.variance[node], seen.effective[node])
+        return " to ".join(self._size_text(float(end)) for end in ends)
 
     def node_text(self, seen: Observed, node: int, label: object, is_leaf: bool) -> str:
         if np.isnan(seen.mean[node]):
@@ -261,13 +235,12 @@ class Effects(Recorded):
         return f", treated {treated}, control {control}: {effect} ({interval})"
 
     def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:
-        cells = {
-            n: cell(training.own[n].to_numpy(), self._level_text) for n in ("treated", "control")
-        }
+        arms = "treated", "control"
+        cells = {arm: cell(training.own[arm].to_numpy(), self._level_text) for arm in arms}
         cells["95% interval"] = lambda node: self._interval_text(training, node)
-        return cells | (
-            {} if held_out is None else {"held out": cell(held_out.mean, self._size_text)}
-        )
+        if held_out is not None:
+            cells["held out"] = cell(held_out.mean, self._size_text)
+        return cells
 
     def score_text(self, loss: float, root: float, weight: float) -> str:
         spread = self.value_text(math.sqrt(max(root - loss, 0) / weight), 3)[1:]
@@ -284,13 +257,11 @@ class Effects(Recorded):
 
     def description(self, table: pl.DataFrame) -> list[str]:
         (control, treated), classes = self.settled["arms"], self.settled["classes"]
-        lines = [
-            f"Effect: {self.options['treatment']} {treated} less {control}; "
-            f"control={treated!r} reverses it"
-        ]
-        return lines + (
-            [f"Focus class: {classes[1]}; label={classes[0]!r} reverses it"] if classes else []
-        )
+        name = self.options["treatment"]
+        lines = [f"Effect: {name} {treated} less {control}; control={treated!r} reverses it"]
+        if classes:
+            lines.append(f"Focus class: {classes[1]}; label={classes[0]!r} reverses it")
+        return lines
 
 
 def _exposure(weight: Array, gap: Array) -> Array:

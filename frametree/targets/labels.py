@@ -45,9 +45,7 @@ def _number_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
     """Classes that are numbers match by value, and Booleans are 0 and 1."""
     labels, classes = (s.cast(pl.Int8) if s.dtype == pl.Boolean else s for s in (labels, classes))
     column = Feature(name, "category", "number", tuple(as_labels(classes, numeric=True)))
-    codes = {
-        text: code for code, level in enumerate(column.levels) for text in column.matching([level])
-    }
+    codes = {text: k for k, level in enumerate(column.levels) for text in column.matching([level])}
     return read(column, labels).replace_strict(codes, default=-1).cast(pl.Float64).to_numpy()
 
 

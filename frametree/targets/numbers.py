@@ -11,16 +11,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.wording import amount_text, number_text
 from frametree.targets import intervals
 from frametree.targets.amounts import as_numbers
-from frametree.targets.base import (
-    Cells,
-    Observed,
-    Outcomes,
-    Subtrees,
-    Target,
-    cell,
-    ratio,
-    sizes_by_leaf,
-)
+from frametree.targets.base import Cells, Observed, Outcomes, Subtrees, Target, cell, ratio
 from frametree.targets.metrics import FOR_NUMBERS, LOSSES
 
 
@@ -50,7 +41,7 @@ class Numbers(Target):
         weight = rows.weight * rows.exposure
         residual = (rows.target - centre) * (weight > 0)
         sums = (np.bincount(leaf, weight * residual**power, nodes) for power in (1, 2))
-        return np.column_stack([*sizes_by_leaf(leaf, nodes, rows), *sums])
+        return np.column_stack([*rows.sizes_by_leaf(leaf, nodes), *sums])
 
     def observe(self, shape: Subtrees, summary: Array, shown: Array, centre: float) -> Observed:
         rows, weight, squared_weight, total, squares = shape.sum_up(summary).T

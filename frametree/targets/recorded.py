@@ -115,9 +115,7 @@ def meanings_of(
     values: pl.Series, meanings: Mapping[str, float], what: str, wanted: str
 ) -> pl.Series:
     keys, spelled = keys_of(values, what)
-    strays = pl.Series(
-        [own for key, own in spelled.items() if key not in meanings], dtype=pl.String
-    )
-    if len(strays := present_values(strays).drop_nulls()):
+    others = [own for key, own in spelled.items() if key not in meanings]
+    if len(strays := present_values(pl.Series(others, dtype=pl.String)).drop_nulls()):
         raise FrametreeError(f"{what} holds {listing(strays)}. It must be {wanted}.")
     return keys.replace_strict(meanings, default=None, return_dtype=pl.Float64)

@@ -7,6 +7,7 @@ import datetime
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -30,6 +31,7 @@ from frametree.targets.recorded import Recorded, known_where, meanings_of
 _SECONDS = {"days": 86_400, "hours": 3_600, "seconds": 1}
 _MOST_STEPS = 1000  # of a saved curve
 _BEFORE_ANY = 1e-3  # of the first event's hazard, for a row that left before it
+_FIGURES = "own_weight", "events", "median"
 _CURVE = pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64}))
 
 
@@ -75,9 +77,7 @@ class Survival(Recorded):
     role: ClassVar = "event"
     fewest_rows: ClassVar = 20  # for a curve that is worth reading
     metrics: ClassVar = {"concordance": Metric(_concordance, is_loss=False)}
-    figure_columns: ClassVar = dict.fromkeys(("own_weight", "events", "median"), pl.Float64()) | {
-        "curve": _CURVE
-    }
+    figure_columns: ClassVar = dict.fromkeys(_FIGURES, pl.Float64()) | {"curve": _CURVE}
 
     def settle(self, frame: pl.DataFrame) -> Self:
         if self.column.kind not in ("number", "duration"):
@@ -179,8 +179,10 @@ class Survival(Recorded):
             raise FrametreeError(f"at must be {what}, 0 or more, not {given!r}.")
         return float(time)
 
-    def _at_round_time(self, curves: pl.Series) -> Array:
-        return self.surviving(curves, self.settled["round_time"]).popitem()[1]
+    def _left_text(self, seen: Observed, node: int) -> str:
+        """The share that outlasts the round time."""
+        curve = seen.own["curve"][node : node + 1]
+        return percent_text(self.surviving(curve, self.settled["round_time"]).popitem()[1][0])
 
     def interval(self, seen: Observed) -> tuple[Array, Array]:
         return intervals.for_rate(seen.mean, seen.effective)
@@ -196,34 +198,28 @@ class Survival(Recorded):
         mean = np.nan_to_num(ratio(seen.own["events"].to_numpy(), seen.weight))
         return super().gains(seen._replace(mean=mean), leaves, label)
 
-    def time_text(self, time: float) -> str:
+    def _time_text(self, time: float) -> str:
         return f"{amount_text(time)} {self.settled['unit'] or ''}".rstrip()
 
     def node_text(self, seen: Observed, node: int, label: object, is_leaf: bool) -> str:
         if not seen.rows[node]:
             return ""
-        median, left = (
-            seen.own["median"][node],
-            self._at_round_time(seen.own["curve"][node : node + 1]),
-        )
+        median, left = seen.own["median"][node], self._left_text(seen, node)
         return (
             f", events {amount_text(seen.own['events'][node])}, median "
-            f"{'not reached' if median is None else self.time_text(median)}, "
-            f"{percent_text(left[0])} surviving at {self.time_text(self.settled['round_time'])}"
+            f"{'not reached' if median is None else self._time_text(median)}, "
+            f"{left} surviving at {self._time_text(self.settled['round_time'])}"
         )
 
     def value_text(self, value: float, digits: int) -> str:
         return f"hazard {number_text(value, 3)} × average"
 
     def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:
-        def left(seen: Observed) -> Any:
-            return lambda n: percent_text(self._at_round_time(seen.own["curve"][n : n + 1])[0])
-
-        cells = {
+        cells: Cells = {
             "median": cell(training.own["median"].to_numpy(), amount_text),
-            f"at {self.time_text(self.settled['round_time'])}": left(training),
+            f"at {self._time_text(self.settled['round_time'])}": partial(self._left_text, training),
         }
-        cells |= {} if held_out is None else {"held out": left(held_out)}
+        cells |= {} if held_out is None else {"held out": partial(self._left_text, held_out)}
         return cells | {"events": cell(training.own["events"].to_numpy(), amount_text)}
 
     def score_text(self, loss: float, root: float, weight: float) -> str:
@@ -266,9 +262,8 @@ def _kaplan_meier(weight: Array, time: Array, event: Array) -> tuple[Array, Arra
 
 def _as_series(curves: list[tuple[Array, Array]]) -> pl.Series:
     offsets = np.cumsum([0, *(len(times) for times, _ in curves)])
-    steps = pa.StructArray.from_arrays(
-        [*map(np.concatenate, zip(*curves, strict=True))], ["time", "survival"]
-    )
+    columns = [np.concatenate(parts) for parts in zip(*curves, strict=True)]
+    steps = pa.StructArray.from_arrays(columns, ["time", "survival"])
     return pl.Series(pa.LargeListArray.from_arrays(offsets, steps))
 
 
