@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Unpack, get_args
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit import editing, node_rows, own_options, pruning, stability
+from frametree.edit import editing, node_rows, pruning, sample, stability
 from frametree.explain import (
     drift,
     findings,
@@ -265,7 +265,7 @@ class Tree:
     @property
     def options(self) -> dict[str, Any]:
         """The target and options of the fit, for `ft.fit(data, **tree.options)`."""
-        return own_options.options_of(self._model)
+        return sample.options_of(self._model)
 
     def describe(self) -> str:
         """How the tree was fitted, how each column was read, and what was dropped or skipped."""
@@ -398,9 +398,8 @@ class Tree:
         It is a string, and displays by itself.
         """
         check_count("max_leaves", max_leaves, 1)
-        return html.to_html(
-            self._model, max_leaves, editing.comparable(self._model, data), label, node
-        )
+        data = editing.comparable(self._model, data)
+        return html.to_html(self._model, max_leaves, data, label, node)
 
     def explore(
         self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None

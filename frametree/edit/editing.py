@@ -7,10 +7,9 @@ from typing import Any
 import polars as pl
 
 from frametree.edit.hand_split import hand_split, one_feature, stump
-from frametree.edit.own_options import options_of
 from frametree.edit.pruning import by_node
 from frametree.edit.refit import refitted
-from frametree.edit.sample import Encoded, Held, Sample, read_sample, with_features
+from frametree.edit.sample import Encoded, Held, Sample, options_of, read_sample, with_features
 from frametree.edit.skeleton import skeleton_of, spliced
 from frametree.encode.roles import assign_roles
 from frametree.learn.plan import grow_and_prune
@@ -75,13 +74,15 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any, kee
         model = with_features(model, data, [str(column)])
     name, sample = None if column is None else str(column), read_sample(model, data)
     # A calendar part may be named even where the fit used none.
-    whole = sample.for_the_search(calendar=name is not None and name not in model.header.features)
+    whole = sample.for_the_search(calendar := name not in (None, *model.header.features))
     names = [feature.name for feature in whole.encoding.features]
     if name is not None and name not in names:
         raise unknown("feature", name, names)
     reached = sample.rows_at(node)
     rows = whole.take(reached)
-    if model.header.leaf == "scorecard" and name in model.header.options["monotone"]:
+    if name in (model.header.options["monotone"] or ()) and sample.scorecard(
+        sample.whole(calendar)
+    ):
         raise FrametreeError(
             f"{name!r} is monotone, and equations on two sides of a cut could cross."
         )

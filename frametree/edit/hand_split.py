@@ -1,20 +1,25 @@
 """Complete a split that the user chose: where missing values go, and its surrogates."""
 
+import datetime
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from decimal import Decimal
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from frametree.edit.given_cut import given_test
-from frametree.edit.node_statistics import measure_nodes
+from frametree.edit.refit import measure_nodes
 from frametree.edit.sample import Encoded
 from frametree.edit.skeleton import skeleton, skeleton_of, with_levels
 from frametree.encode.batch import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.encoding import Encoding
-from frametree.features.feature import Feature
+from frametree.features.feature import KIND_WORDS, NANOSECONDS, Feature
 from frametree.features.keys import MISSING, float_keys
+from frametree.features.reading import read
+from frametree.model.cuts import WIDE, float_at_most
 from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.model import Model
@@ -24,7 +29,7 @@ from frametree.model.table import SPLIT_COLUMNS
 from frametree.model.walk import is_heavier
 from frametree.options import Options
 from frametree.runtime.compiled import Array
-from frametree.runtime.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError, unknown
 from frametree.runtime.tolerances import GAIN_TIE, SUM_TIE
 from frametree.runtime.workers import Workers
 from frametree.search.criteria import criterion_for
@@ -32,18 +37,14 @@ from frametree.search.in_memory import grow_block, job_for
 
 _STUMP = shape_from(np.array([True, False, False]), np.array([0, 1, 1]))
 _LEFT, _RIGHT = 1, 2
-
-
-class _Outcome(NamedTuple):
-    error: float
-    is_in_order: bool
+_TIMES = (str, datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def hand_split(node: Encoded, frame: pl.DataFrame, feature: int, at: Any, header: Header) -> Model:
     """The skeleton of one split. `frame` holds the same rows as `node`."""
     column, direction = with_levels(node.encoding, feature), node.encoding.directions[feature]
     column = column.read_as(header.by_name[column.source])
-    split = given_test(column, node.encoding.roles.dtype_of(column), at)
+    split = _given_test(column, node.encoding.roles.dtype_of(column), at)
     if direction and (levels := split.get("levels")) and levels != [*column.levels[: len(levels)]]:
         raise FrametreeError(
             f"{column.name!r} is monotone, so at must list its lowest levels, with no gap."
@@ -66,8 +67,8 @@ def hand_split(node: Encoded, frame: pl.DataFrame, feature: int, at: Any, header
         node, goes_left, is_missing = node.take(present), goes_left[present], is_missing[present]
     elif is_missing.any():
         sides = [False, True]
-    outcomes = {side: _outcome(node, goes_left | (is_missing & side), direction) for side in sides}
-    errors = {side: found.error for side, found in outcomes.items() if found.is_in_order}
+    tried = {side: _error(node, goes_left | (is_missing & side), direction) for side in sides}
+    errors = {side: error for side, error in tried.items() if error is not None}
     if not errors:
         asked = (node.options.monotone or {})[column.name]
         raise FrametreeError(
@@ -84,11 +85,12 @@ def _stump(split: dict[str, Any], columns: list[Feature], header: Header) -> Mod
     return skeleton(_STUMP, splits, columns, header)
 
 
-def _outcome(node: Encoded, goes_left: Array, direction: int) -> _Outcome:
+def _error(node: Encoded, goes_left: Array, direction: int) -> float | None:
+    """None if the sides are out of order."""
     nodes, summary = measure_nodes(node, _STUMP, np.where(goes_left, _LEFT, _RIGHT))
     value = summary[:, -1] / nodes["weight"] if node.encoding.classes else nodes["value"]
     is_in_order = direction * (value[_RIGHT] - value[_LEFT]) >= -SUM_TIE * abs(value[0])
-    return _Outcome(float(nodes["error"][1:].sum()), bool(is_in_order))
+    return float(nodes["error"][1:].sum()) if is_in_order else None
 
 
 def _surrogates(
@@ -147,3 +149,49 @@ def stump(
 def one_feature(node: Encoded, feature: int) -> Encoded:
     block = replace(node.block, keys=node.block.keys[feature : feature + 1])
     return Encoded(block, node.encoding.only(np.array([feature])), node.options)
+
+
+def _given_test(column: Feature, dtype: pl.DataType, at: Any) -> dict[str, Any]:
+    test: dict[str, Any] = {"feature": column.name, "match_left": True}
+    if column.has_levels:
+        return test | {"levels": _levels(column, at)}
+    if column.is_temporal:
+        ticks = _nanoseconds(column, at)
+        return test | {"threshold": ticks / NANOSECONDS[column.unit], "exact_threshold": str(ticks)}
+    is_number = isinstance(at, Real | Decimal) and not isinstance(at, bool)
+    if not is_number or not np.isfinite(float(at)):
+        raise FrametreeError(f"at must be one finite number for {column.name!r}, not {at!r}.")
+    if dtype.is_decimal() or (dtype.is_integer() and abs(at) >= WIDE // 2):
+        cut = Decimal(str(at))
+        return test | {"threshold": float_at_most(cut), "exact_threshold": f"{cut:f}"}
+    return test | {"threshold": float(at) + 0.0}
+
+
+def _nanoseconds(column: Feature, at: Any) -> int:
+    found = _read_one(column, at) if isinstance(at, _TIMES) else None
+    if found is None:
+        raise FrametreeError(
+            f"{column.name!r} holds {KIND_WORDS[column.kind]}, so at must be one, not {at!r}."
+        )
+    return int(found)
+
+
+def _levels(column: Feature, at: Any) -> list[str]:
+    by_text = {text: level for level in column.levels for text in column.matching([level])}
+    chosen = set()
+    for value in at if isinstance(at, Iterable) and not isinstance(at, str) else [at]:
+        # A weekday or a month is given by its name, which is no date to be read.
+        text = value if column.part else _read_one(column, value)
+        if not isinstance(text, str) or text not in by_text:
+            raise unknown(f"level of {column.name!r} called", value, column.levels)
+        chosen.add(by_text[text])
+    return [level for level in column.levels if level in chosen]
+
+
+def _read_one(column: Feature, value: Any) -> Any:
+    """None unless the column could hold it."""
+    try:
+        values = np.array([value]) if isinstance(value, np.generic) else [value]
+        return read(column, pl.Series(values))[0]
+    except (ValueError, TypeError, pl.exceptions.PolarsError):
+        return None

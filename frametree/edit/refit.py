@@ -6,23 +6,23 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from frametree.edit.node_statistics import measure_nodes
-from frametree.edit.sample import Sample
+from frametree.edit.sample import Encoded, Sample
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
 from frametree.learn.build import build_model, common_levels, estimated_columns
-from frametree.learn.scorecard.trainer import Scorecard
 from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
 from frametree.model.baseline import baselines_of, with_baselines
-from frametree.model.grown import Grown
+from frametree.model.grown import NODE, Grown
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
+from frametree.model.shape import Shape
 from frametree.model.table import SPLIT_COLUMNS, missing_rows
 from frametree.model.walk import TEST
-from frametree.runtime.compiled import Array
-from frametree.runtime.workers import Workers
+from frametree.runtime.compiled import Array, kernel_taking
+from frametree.search.criteria.base import Criterion
+from frametree.search.state import rows_of
 
 
 def refitted(skeleton: Model, sample: Sample) -> Model:
@@ -30,21 +30,20 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     has_parts = any(skeleton.columns[name].part for name in skeleton.split_features)
     block, encoding, options = encoded = sample.whole(calendar=has_parts)
     leaf = leaf_ids(skeleton, sample.frame)
-    nodes, summary = measure_nodes(encoded, shape, leaf)
+    nodes, tests = _with_ranges(shape, leaf), _tests(skeleton, encoding)
     counts = np.bincount(skeleton.tests["node"].to_numpy(), minlength=len(nodes))
     nodes["first_test"], nodes["n_tests"] = counts.cumsum() - counts, counts
-    tests = _tests(skeleton, encoding)
+    grown = Grown(shape, nodes, tests, np.empty(0, np.int64), np.empty(0))
 
     # An empty node borrows an ancestor's statistics, so that no estimate divides by zero.
     stand_in = shape.nearest(nodes["start"] < nodes["stop"])
-    for name in ("weight", "value", "error"):
-        nodes[name] = nodes[name][stand_in]
-    grown = Grown(shape, nodes, tests, np.empty(0, np.int64), summary[stand_in])
-
-    if header.leaf == "scorecard":
-        with Workers(options.threads) as workers:
-            card = Scorecard(block, encoding, options, workers, header.tuning.least_gain)
-            grown, encoding = card.without_unused_terms(card.with_equations(grown, leaf))
+    if card := sample.scorecard(encoded):
+        grown, encoding = card.without_unused_terms(card.with_equations(grown, leaf))
+    else:
+        measured, summary = measure_nodes(encoded, shape, leaf)
+        for name in ("weight", "value", "error"):
+            nodes[name] = measured[name][stand_in]
+        grown = replace(grown, summary=summary[stand_in])
 
     def by_leaves(measure: Callable[[Array, Block], Array], combine: object = None) -> Array:
         return measure(leaf, block)
@@ -57,9 +56,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     built = build_model(grown, named, tuning, levels, encoding, options)
     header = replace(
         header,
-        columns=tuple(
-            _column(column, skeleton, sample, encoding) for column in built.header.columns
-        ),
+        columns=tuple(_column(own, skeleton, sample, encoding) for own in built.header.columns),
         regressors=built.header.regressors,
         settled=built.header.settled,
         flags=built.header.flags,
@@ -114,3 +111,38 @@ def _with_empty_nodes(
     weights = flattened(table["class_weights"]).to_numpy().reshape(-1, classes)
     weights = weights * (table["rows"] > 0).to_numpy()[:, None]
     return table.with_columns(class_weights=rows_as_lists(weights))
+
+
+def _with_ranges(shape: Shape, leaf: Array) -> Array:
+    """The nodes of a `Grown`, each with its run of the rows and no figures yet."""
+    in_leaf = np.bincount(leaf, minlength=len(shape.right))
+    nodes = np.zeros(len(in_leaf), NODE)
+    nodes["start"], nodes["depth"] = in_leaf.cumsum() - in_leaf, shape.depth
+    nodes["stop"] = nodes["start"] + shape.sum_up(in_leaf).astype(np.int64)
+    nodes["n_tests"] = ~shape.is_leaf
+    return nodes
+
+
+def measure_nodes(encoded: Encoded, shape: Shape, leaf: Array) -> tuple[Array, Array]:
+    """The nodes and summary of a `Grown`. A node that no row reaches is left at zero."""
+    block, kind, nodes = encoded.block, encoded.criterion, _with_ranges(shape, leaf)
+    rows = rows_of(block, encoded.encoding, np.argsort(leaf, kind="stable").astype(np.uint32))
+    (criterion,) = kind.allocate(rows, 1, 1)
+    cost = kind.cost(block)
+    for node in nodes:
+        start, stop = int(node["start"]), int(node["stop"])
+        entries = np.arange(start, stop, dtype=np.uint32)
+        if kind.sorts_target:
+            entries = entries[np.argsort(block.target[rows.at[start:stop]], kind="stable")]
+        if start < stop:
+            found = _prepare(criterion, start, stop, entries, cost)
+            node["weight"], node["value"], node["error"] = found
+    return nodes, kind.roll_up(shape, kind.summarise(rows, nodes))
+
+
+@kernel_taking(lambda criterion, start, stop, entries, cost: 4 * cost * len(entries))
+def _prepare(
+    criterion: Criterion, start: int, stop: int, entries: Array, cost: int
+) -> tuple[float, float, float]:
+    node = criterion.prepare(start, stop, entries)
+    return node.weight, node.value, node.error

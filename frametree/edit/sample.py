@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit.own_options import options_of
 from frametree.encode.batch import Block, encode_batch
 from frametree.encode.counts import with_rows_repeated
 from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
@@ -35,6 +34,8 @@ from frametree.sources.source import Source
 from frametree.text.levels import merged
 
 _LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
+_NO_FOLDS: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids", "first_split"))
+_NO_FOLDS["folds"] = Options.folds
 
 
 class Encoded(NamedTuple):
@@ -62,6 +63,7 @@ class Sample:
     dropped_target: int
     dropped_weight: int
     wholes: dict[object, Encoded] = field(default_factory=dict)  # no edit changes these
+    cards: dict[int, Scorecard] = field(default_factory=dict)  # by the id of one of `wholes`
     routes: WeakKeyDictionary[Model, Array] = field(default_factory=WeakKeyDictionary)
 
     def rows_at(self, node: int) -> Array:
@@ -84,12 +86,7 @@ class Sample:
             calendar=calendar or header.options["calendar"],
             min_samples_leaf=header.tuning.min_samples_leaf,
             shrinkage=header.tuning.shrinkage,
-            prune=None,
-            folds=Options.folds,
-            groups=None,
-            time=None,
-            ids=None,
-            first_split=None,
+            **_NO_FOLDS,
         )
         key = options.calendar, *{(c.source, c.zone) for c in header.columns if c.part and c.zone}
         if key not in self.wholes:
@@ -98,19 +95,19 @@ class Sample:
                 self.wholes[key] = Encoded(*adjusted(block, encoding, workers), options)
         return self.wholes[key]
 
+    def scorecard(self, whole: Encoded) -> Scorecard | None:
+        """The trainer of the tree's equations, if it is a scorecard."""
+        header = self.model.header
+        if header.leaf == "scorecard" and id(whole) not in self.cards:
+            self.cards[id(whole)] = Scorecard(*whole, Workers(1), header.tuning.least_gain)
+        return self.cards.get(id(whole))
+
     def for_the_search(self, calendar: bool = False) -> Encoded:
         """A scorecard's splits are those of a model tree on its residuals."""
-        whole, header = self.whole(calendar), self.model.header
-        if header.leaf != "scorecard":
+        if not (card := self.scorecard(whole := self.whole(calendar))):
             return whole
-        if (key := ("residuals", id(whole))) not in self.wholes:
-            with Workers(whole.options.threads) as workers:
-                block, encoding = Scorecard(*whole, workers, header.tuning.least_gain).working
-            unset: dict[str, Any] = dict.fromkeys(("criterion", "exposure", "event", "monotone"))
-            self.wholes[key] = Encoded(
-                block, encoding, replace(whole.options, leaf="linear", **unset)
-            )
-        return self.wholes[key]
+        unset: dict[str, Any] = dict.fromkeys(("criterion", "exposure", "event", "monotone"))
+        return Encoded(*card.working, replace(whole.options, leaf="linear", **unset))
 
     def encode(
         self, options: Options, rows: Array, regressors: Regressors | None = None
@@ -137,23 +134,20 @@ class Sample:
         block = recode(block, profile, encoding, np.zeros(max(count, 1), np.int64))
         if encoding.classes:
             labels = self.model.kind.labels.cast(self.model.table["value"].dtype)
-            encoding = replace(
-                encoding,
-                classes=replace(encoding.classes, labels=labels, focus=header.focus),
-                roles=replace(roles, label_dtype=labels.dtype),
-            )
+            classes = replace(encoding.classes, labels=labels, focus=header.focus)
+            roles = replace(roles, label_dtype=labels.dtype)
+            encoding = replace(encoding, classes=classes, roles=roles)
         return Encoded(block, encoding, options)
 
     def _as_in_the_tree(self, roles: Roles) -> Roles:
-        zones = {column.source: column.zone for column in self.model.header.columns if column.part}
+        header = self.model.header
+        zones = {column.source: column.zone for column in header.columns if column.part}
         features = (
             replace(column, zone=zones.get(column.source, column.zone)) if column.part else column
             for column in roles.features
         )
-        units = {name: self.model.header.options[name] for name in ("groups", "ids")}
-        kind = replace(
-            roles.kind, options={**roles.kind.options, **units}, settled=self.model.header.settled
-        )
+        units = {name: header.options[name] for name in ("groups", "ids")}
+        kind = replace(roles.kind, options={**roles.kind.options, **units}, settled=header.settled)
         return replace(roles, kind=kind, features=tuple(features), part=self.part)
 
 
@@ -182,12 +176,9 @@ def with_features(model: Model, held: Held, names: list[str]) -> Model:
             f"{name!r} gives this tree its target, weights, folds or ids, so it cannot be a "
             "feature. Copy it under another name, or fit again."
         )
-    unset = "groups", "time", "ids", "first_split", "monotone", "label", "class_weight", "costs"
-    alone = dict.fromkeys([*unset, "prune", "regressors", "max_terms"]) | {
-        "features": names,
-        "shrinkage": 0,
-    }
-    alone |= {"leaf": "constant", "extrapolate": False, "calendar": False, "folds": Options.folds}
+    unset = dict.fromkeys(("monotone", "label", "class_weight", "costs", "regressors", "max_terms"))
+    plain = {"leaf": "constant", "extrapolate": False, "calendar": False, "shrinkage": 0}
+    alone = {**_NO_FOLDS, **unset, **plain, "features": names}
     options = with_own_names(options_from(**options_of(model) | alone), source)
     source, roles = assign_roles(source, replace(options, features=names))
     roles = replace(roles, kind=replace(roles.kind, settled=header.settled))
@@ -215,11 +206,8 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     columns = [column for column in model.columns.values() if not column.part]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
     wanted += model.kind.further
-    source = open_source(
-        data,
-        [*wanted, *(Feature(name, "category") for name in (*fold_columns, *model.kind.optional))],
-        with_target=True,
-    )
+    units = [Feature(name, "category") for name in (*fold_columns, *model.kind.optional)]
+    source = open_source(data, [*wanted, *units], with_target=True)
     fold_columns += tuple(name for name in model.kind.optional if name in source.schema())
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     part = 1
@@ -243,10 +231,8 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
         else:
             given = label_dtypes.get(column.source, values.dtype)
             typed[column.source] = _in_own_kind(column, values, given)
-        label_dtypes[column.source], spelled[column.source] = (
-            _LABEL_DTYPES[column.label_type],
-            column,
-        )
+        label_dtypes[column.source] = _LABEL_DTYPES[column.label_type]
+        spelled[column.source] = column
     if not model.kind.further:
         found = labelled.block.target[has_weight]
         typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
@@ -295,3 +281,18 @@ def _as_times(column: Feature, nanoseconds: pl.Series) -> pl.Series:
     if column.kind == "duration":
         return ticks.cast(pl.Duration("us"))
     return ticks.cast(pl.Datetime("us", "UTC" if column.kind == "instant" else None))
+
+
+def options_of(model: Model, by_place: bool = False) -> dict[str, Any]:
+    """With `by_place`, the options name each class by its place."""
+    header = model.header
+    return {
+        "target": header.target.name,
+        "features": list(header.features),
+        "task": header.task,
+        "leaf": header.leaf,
+        "regressors": list(header.regressors) if header.leaf == "linear" else None,
+        **header.options,
+        "monotone": dict(header.options["monotone"] or {}) or None,
+        **model.kind.fit_options(by_place),
+    }

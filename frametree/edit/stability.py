@@ -100,11 +100,11 @@ def _of_node(node: Encoded, times: Array, own: int) -> list[float | str | None]:
         found = whole_thresholds(own, tests["cut"], tests["above"], node.encoding)[0]
     finite = found[np.isfinite(found)].tolist()
     span = np.quantile(finite, [0.05, 0.95], method="inverted_cdf") if finite else [None, None]
-    rivals = [index for index, _ in winners.most_common() if index not in (own, None)]
-    if not rivals and len(features) > 1:
+    rival = next((index for index, _ in winners.most_common() if index not in (own, None)), None)
+    if rival is None and len(features) > 1:
         node.block.keys[own] = MISSING
-        rivals = [_column(stump(*node))]
-    runner_up = features[rivals[0]].name if rivals and rivals[0] is not None else None
+        rival = _column(stump(*node))
+    runner_up = None if rival is None else features[rival].name
     return [winners[own] / len(times), *span, runner_up]
 
 
