@@ -1,7 +1,8 @@
 """Every split of one column with its gain, in polars alone: a check on the compiled search."""
 
-import dataclasses
 import math
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -19,37 +20,26 @@ from frametree.sources.inputs import Data, located, open_source
 from frametree.sources.source import Source
 
 _EVERY_SUBSET_UP_TO = 12
+_NO_NUMBER = pl.lit(None, pl.Float64)
 _COVERED = ("squared_error", "poisson", "gini", "entropy")
 
 
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     _check_covered(options)
     source = open_source(located(data, options.storage_options))
-    options = dataclasses.replace(
-        options,
-        features=[column],
-        prune=None,
-        shrinkage=0,
-        calendar=False,
-        groups=None,
-        time=None,
-        ids=None,
-    )
+    unset: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids"))
+    options = replace(options, features=[column], shrinkage=0, calendar=False, **unset)
     source, roles = assign_roles(source, options := with_own_names(options, source))
     has_text = source.parsers or pl.String in roles.dtypes.values()
     if source.stream is not None or source.files or has_text:
         source = Source("polars", source.collect(list(roles.dtypes)))
     # Only the task, the classes and the levels are settled now; the candidates stay lazy.
     feature = roles.features[0]
-    bare = dataclasses.replace(
-        roles, features=roles.features[: roles.has_spellings(feature)], fold=None
-    )
-    known = source.collect(
-        [n for n in (roles.target.name, roles.weight) if n] + [f.source for f in bare.features]
-    )
-    encoding = merge_profiles(
-        [encode_batch(known, bare, options.task, Workers(1))[1]], bare, options
-    )
+    bare = replace(roles, features=roles.features[: roles.has_spellings(feature)], fold=None)
+    names = roles.target.name, roles.weight, *(own.source for own in bare.features)
+    known = source.collect([name for name in names if name])
+    _, profile = encode_batch(known, bare, options.task, Workers(1))
+    encoding = merge_profiles([profile], bare, options)
     shown = [(own, encoding.vocabularies[0]) for own in encoding.features]
     if encoding.classes and roles.has_spellings(roles.target):
         shown.append((encoding.roles.target, encoding.classes.labels))
@@ -67,12 +57,9 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     allowed = pl.min_horizontal("rows_left", "rows_right") >= options.leaf_rows(encoding.rows)
     if encoding.criterion == "poisson":
         allowed &= (pl.col("events") > 0) & (pl.col("events") < pl.col("all_events"))
-    gain = pl.sum_horizontal(
-        _gain(encoding.criterion, name) for name in sums if name.startswith("sum")
-    )
-    found = found.filter(allowed).select(
-        pl.exclude(*sums, *(f"all_{name}" for name in sums)), gain=gain.clip(0)
-    )
+    gain = pl.sum_horizontal(_gain(encoding.criterion, n) for n in sums if n.startswith("sum"))
+    working = [*sums, *(f"all_{name}" for name in sums)]
+    found = found.filter(allowed).select(pl.exclude(working), gain=gain.clip(0))
     return found.filter(pl.col("gain") >= options.min_gain)
 
 
@@ -104,11 +91,10 @@ def _groups(
         for expr, name in ((value, feature.name), (target, roles.target.name))
     )
     weight = col(roles.weight).cast(pl.Float64) if roles.weight else pl.lit(1.0)
+    number = _NO_NUMBER if feature.has_levels else as_regressor(feature, read_lazily(feature))
     rows = frame.select(
         value=as_labels(value) if feature.kind == "category" else value,
-        number=pl.lit(None, pl.Float64)
-        if feature.has_levels
-        else as_regressor(feature, read_lazily(feature)),
+        number=number,
         y=target.cast(classes.labels.dtype if classes else pl.Float64),
         w=weight,
     ).filter(pl.col("y").is_not_null() & (pl.col("w") > 0))
@@ -125,9 +111,8 @@ def _groups(
     else:
         rows = rows.with_columns(y=y - y.mean())
         amounts = {"sum": w * y}
-    sums = {"rows": pl.len().cast(pl.Int64), "weight": w.sum()} | {
-        n: a.sum() for n, a in amounts.items()
-    }
+    sums = {"rows": pl.len().cast(pl.Int64), "weight": w.sum()}
+    sums |= {name: amount.sum() for name, amount in amounts.items()}
     groups = rows.group_by("value").agg(pl.col("number").first(), **sums)
     return groups.sort("value", nulls_last=True), list(sums)
 
@@ -140,9 +125,7 @@ def _cuts(groups: pl.LazyFrame, feature: Feature, sums: list[str]) -> pl.LazyFra
         pl.col(*sums).cum_sum(),
         lower=value,
         upper=value.shift(-1),
-        threshold=pl.lit(None, pl.Float64)
-        if feature.has_levels
-        else _midpoint(number, number.shift(-1)),
+        threshold=_NO_NUMBER if feature.has_levels else _midpoint(number, number.shift(-1)),
     )
     cuts = cuts.join(missing, how="cross", maintain_order="left")
     has_missing = pl.col("missing_rows") > 0
@@ -185,9 +168,8 @@ def _subsets(groups: pl.LazyFrame, sums: list[str]) -> pl.LazyFrame:
     both = pl.concat([part.select("levels", *sums) for part in (every, prefixes)])
     both = both.join(groups.select(seen=value.has_nulls()), how="cross", maintain_order="left")
     missing_left = pl.when("seen").then(pl.col("levels").list.contains(None))
-    return both.select(
-        pl.col("levels").list.drop_nulls(), missing_left.alias("missing_left"), *sums
-    )
+    levels = pl.col("levels").list.drop_nulls()
+    return both.select(levels, missing_left.alias("missing_left"), *sums)
 
 
 def _gain(criterion: str, name: str) -> pl.Expr:
@@ -198,7 +180,5 @@ def _gain(criterion: str, name: str) -> pl.Expr:
     if criterion in ("squared_error", "gini"):
         return pl.sum_horizontal((s - w * mean) ** 2 / w for s, w in sides)
     per_nat = {"poisson": 2, "entropy": 1 / math.log(2)}[criterion]
-    nats = pl.sum_horizontal(
-        pl.when(s > 0).then(s * (s / (w * mean)).log()).otherwise(0) for s, w in sides
-    )
-    return nats * per_nat
+    nats = (pl.when(s > 0).then(s * (s / (w * mean)).log()).otherwise(0) for s, w in sides)
+    return pl.sum_horizontal(nats) * per_nat

@@ -1,6 +1,6 @@
 """What a path says about each column, merged and in words."""
 
-import dataclasses
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -66,23 +66,15 @@ class Condition:
 
 def condition_of(test: Test, left: bool, missing: bool) -> Condition:
     """What sends a row to one side of a test."""
-    blank, matches = Condition(test.column, missing), left == test.match_left
-    if test.column.part and test.column.has_levels:  # no other level can turn up
-        taken = (level for level in test.column.levels if (level in test.levels) == matches)
-        return dataclasses.replace(blank, only=tuple(taken))
-    if test.column.has_levels:
-        return (
-            dataclasses.replace(blank, only=test.levels)
-            if matches
-            else dataclasses.replace(blank, never=test.levels)
-        )
+    column, matches = test.column, left == test.match_left
+    passing = functools.partial(Condition, column, missing)
+    if column.part and column.has_levels:  # no other level can turn up
+        return passing(only=tuple(own for own in column.levels if (own in test.levels) == matches))
+    if column.has_levels:
+        return passing(only=test.levels) if matches else passing(never=test.levels)
     if test.is_presence:
-        return blank if matches else dataclasses.replace(blank, only=())
-    return (
-        dataclasses.replace(blank, at_most=test)
-        if matches
-        else dataclasses.replace(blank, above=test)
-    )
+        return passing() if matches else passing(only=())
+    return passing(at_most=test) if matches else passing(above=test)
 
 
 def branch_condition(split: Split, left: bool) -> Condition:
@@ -101,11 +93,11 @@ def levels_reaching(model: Model, node: int, column: Feature) -> Condition:
     return reaching
 
 
-def shown_condition(model: Model, node: int) -> Condition:
-    """The branch that leads to a node, without the levels that cannot have come so far."""
+def shown_condition(model: Model, node: int) -> tuple[Condition, Condition]:
+    """The branch to a node, without the levels that cannot have come so far; and those that can."""
     parent = int(model.shape.parent[node])
     own = branch_condition(model.splits[parent], node == parent + 1)
-    if own.column.kind != "ordered":  # then a split lists only the levels that it saw
-        return own
-    taken = (levels_reaching(model, parent, own.column) & own).only
-    return Condition(own.column, own.missing, only=taken)
+    reaching = levels_reaching(model, parent, own.column)
+    if own.column.kind == "ordered":  # any other split lists only the levels that it saw
+        own = Condition(own.column, own.missing, only=(reaching & own).only)
+    return own, reaching

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.explain.captions import caption
-from frametree.explain.observing import in_training
+from frametree.explain.observing import in_training, leaf_columns
 from frametree.explain.outline import shown_nodes, shown_splits, top_note
-from frametree.explain.plain import plain_rules
-from frametree.explain.remarks import leaf_columns
+from frametree.explain.plain import caption, plain_rules
 from frametree.model.model import Model
+from frametree.runtime.compiled import Array
 from frametree.runtime.wording import PICTURE_DIGITS, percent_text, printable, shorten, width_of
 from frametree.sources.inputs import Data
 
@@ -83,9 +82,16 @@ def legend(model: Model) -> list[tuple[str, str]]:
     """The name and the colour of each stripe, if ribbons have stripes."""
     labels = model.kind.labels
     entries = [(shorten(str(labels[k]), 20), colour) for k, colour in class_colours(model).items()]
-    return entries + [(f"{len(labels) - len(entries):,} more", OTHER)] * (
-        len(labels) > len(entries)
-    )
+    more = len(labels) - len(entries)
+    return [*entries, (f"{more:,} more", OTHER)] if more else entries
+
+
+def class_stripes(model: Model, target: Array) -> list[tuple[Array, str]]:
+    """Each colour's rows. The class in focus lies on the axis, where its bars can be compared."""
+    colours = class_colours(model)
+    order = sorted(colours, key=lambda place: place != model.kind.followed(None))
+    stripes = [(target == place, colours[place]) for place in order]
+    return [*stripes, (~np.isin(target, order), OTHER if colours else PALETTE[0])]
 
 
 def draw(
@@ -203,13 +209,9 @@ class _Painter:
     def _rate(self, node: int) -> None:
         """Under the end of a node's ribbon. A leaf's is in the table."""
         if self._rated is not None:
-            y, text = (
-                self._y[node] + self._thickness[node] / 2,
-                percent_text(self._training.mean[node]),
-            )
-            self._drawing.labels.append(
-                Label(self._x[node] - 6, y + _LINE - 1, text, ends_at_x=True)
-            )
+            x, y = self._x[node] - 6, self._y[node] + self._thickness[node] / 2 + _LINE - 1
+            text = percent_text(self._training.mean[node])
+            self._drawing.labels.append(Label(x, y, text, ends_at_x=True))
 
     def _stripes(self, node: int) -> list[tuple[float, str]]:
         if not self._colours:

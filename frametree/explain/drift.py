@@ -33,9 +33,8 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
         if column.has_levels and not column.lists_its_levels:
             unseen[at] = -1
         elif column.has_levels:
-            is_new = ~read(column, frame.get_column(column.source)).is_in(
-                column.matching(column.levels)
-            )
+            values = read(column, frame.get_column(column.source))
+            is_new = ~values.is_in(column.matching(column.levels))
             unseen[at] = totals(is_new.fill_null(False).to_numpy())[at]
     complete = [j for j, column in model.regressors().items() if not column.missing]
     is_leaf = model.shape.is_leaf
@@ -67,10 +66,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
 
 
 def training_errors(model: Model) -> Array:
-    """By node, the mean validation loss in its leaves.
-
-    Rows count by their own weights, and not by their class's.
-    """
+    """By node, the mean validation loss in its leaves, with no class weights."""
     error = np.where(model.shape.is_leaf, model.leaves.training_losses(model.table), 0)
     with np.errstate(invalid="ignore"):
         return np.asarray(model.shape.sum_up(error) / model.kind.own_weights(model.table))

@@ -5,11 +5,9 @@ Text takes the colour of the page around it, so one picture serves light and dar
 
 from html import escape
 
-from frametree.explain.captions import summary
 from frametree.explain.drawing import FONT, Drawing, Label, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
-from frametree.explain.outline import headline
-from frametree.explain.remarks import prediction_note, title
+from frametree.explain.outline import headline, prediction_note, summary, title
 from frametree.model.model import Model
 from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
@@ -32,23 +30,18 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
     opening = ["to_html(node=) opens a branch marked +."] * bool(drawing.notes)
     notes = drawing.notes + opening + prediction_note(model) + notes
     rule = f"<div><b>{escape(drawing.rule)}</b></div>" if drawing.rule else ""
-    checks = "".join(
-        f"<div><b>Check:</b> {escape(printable(f.message))}</div>" for f in of_the_fit(model)
-    )
+    messages = (escape(printable(finding.message)) for finding in of_the_fit(model))
+    checks = "".join(f"<div><b>Check:</b> {message}</div>" for message in messages)
     if model.n_leaves > 1:
-        by = (
-            "surrogate splits"
-            if model.header.options["missing"] == "surrogate"
-            else "the heavier branch"
-        )
+        has_surrogates = model.header.options["missing"] == "surrogate"
+        by = "surrogate splits" if has_surrogates else "the heavier branch"
         notes.append(f"Unless marked, missing values follow {by}.")
     return Html(
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
         f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}'
-        f"{_shared(model)}{_legend(model)}"
-        f"{picture}"
+        f"{_shared(model)}{_legend(model)}{picture}"
         f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{checks}</div>'
     )
 

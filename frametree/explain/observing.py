@@ -5,11 +5,10 @@ import polars as pl
 
 from frametree.features.keys import MISSING
 from frametree.features.reading import as_regressor, read
-from frametree.model.labelled import Labelled, labelled_in, open_labelled
+from frametree.model.labelled import Labelled, labelled_in, no_labelled_rows, open_labelled
 from frametree.model.model import Model
-from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data
-from frametree.targets.base import Observed
+from frametree.targets.base import Cells, Observed, cell
 
 _BATCH_ROWS = 250_000
 
@@ -61,7 +60,15 @@ def observed_in(
         if novelty:
             novelty.add(frame, batch)
     if summary is None or not summary.any():
-        raise FrametreeError(
-            f"There are no rows with a value for the target {model.header.target.name!r}."
-        )
+        raise no_labelled_rows(model)
     return kind.observe(model.shape, summary, shown, centre)
+
+
+def leaf_columns(model: Model, training: Observed, data: Data, label: object) -> Cells:
+    """A picture's table."""
+    held_out = None if data is None else observed_in(model, data, label)
+    columns = model.kind.cells(training, held_out, label)
+    columns["rows"] = cell(training.rows, "{:,.0f}".format)
+    if held_out is not None:
+        columns["held-out rows"] = cell(held_out.rows, "{:,.0f}".format)
+    return columns

@@ -8,7 +8,6 @@ from frametree.explain.conditions import condition_of
 from frametree.explain.findings import of_the_fit
 from frametree.explain.observing import in_training
 from frametree.explain.plain import branch_text, plain_rules
-from frametree.explain.remarks import prediction_note, score_text, title
 from frametree.features.feature import Feature
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
@@ -22,6 +21,46 @@ from frametree.runtime.wording import (
 )
 
 _LISTED_SPLITS = 30
+_STATED_OPTIONS = (
+    "weight", "exposure", "count", "groups", "max_depth", "max_leaf_nodes", "max_terms",
+    "min_gain", "first_split", "monotone",
+)  # fmt: skip
+
+
+def title(model: Model) -> str:
+    return f"{model.kind.title} {model.leaves.title}"
+
+
+def _folds_text(model: Model) -> str:
+    header, ways = model.header, []
+    if isinstance(column := header.options["folds"], str):
+        return f"folds by {name_text(column)}"
+    for kind, column in header.tuning.units:
+        if kind == "periods":
+            ways.append(f"{header.tuning.folds} periods of {name_text(column)}")
+        elif kind == "copies":
+            ways.append("folds that keep copies together")
+        else:
+            ways.append(f"folds by {name_text(column)}")
+    return "the worst of " * (len(ways) > 1) + " and ".join(ways) or "random folds"
+
+
+def score_text(model: Model) -> list[str]:
+    """The cross-validated score where the fit measured this tree's, and else one on training."""
+    table, path = model.table, model.header.tuning.path
+    if path is not None and model.n_leaves in path["leaves"]:
+        # With first_split no fold tries the root alone, so its loss is that of training, if known.
+        root = path["cv_error"][-1] if path["leaves"][-1] == 1 else model.leaves.root_loss(table)
+        if root:
+            loss = path.filter(leaves=model.n_leaves)["cv_error"][0]
+            score = model.leaves.validated_text(table, loss, root)
+            return [f"cross-validated {score} on {_folds_text(model)}"]
+    named = "weighted training" if model.header.options["weight"] else "training"
+    return model.leaves.training_text(table, model.shape, named)
+
+
+def prediction_note(model: Model) -> list[str]:
+    return model.leaves.notes(bool(model.header.tuning.shrinkage) and model.n_leaves > 1)
 
 
 class Text(str):
@@ -70,10 +109,8 @@ def top_note(model: Model, root: int, shown: Array) -> list[str]:
 
 
 def size_text(model: Model) -> str:
-    rows = count_text(model.table["rows"][0], "row")
-    return (
-        f"{rows}, {count_text(model.n_leaves, 'leaf', 'leaves')}, depth {model.shape.depth.max()}"
-    )
+    rows, depth = count_text(model.table["rows"][0], "row"), model.shape.depth.max()
+    return f"{rows}, {count_text(model.n_leaves, 'leaf', 'leaves')}, depth {depth}"
 
 
 def headline(model: Model) -> str:
@@ -95,10 +132,8 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
         step = model.leaves.step_text(node, root if node == root else shape.parent[node])
         line += f" → {step}" * bool(step and node != root)
         if shown[node]:
-            waiting += [
-                (int(shape.right[node]), indent + "└─ ", indent + "   "),
-                (node + 1, indent + "├─ ", indent + "│  "),
-            ]
+            waiting.append((int(shape.right[node]), indent + "└─ ", indent + "   "))
+            waiting.append((node + 1, indent + "├─ ", indent + "│  "))
         elif shape.is_leaf[node]:
             line += "" if step else f" → {model.leaves.outline_text(node, label)}"
         else:
@@ -114,13 +149,8 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
 
 
 def describe(model: Model) -> Text:
-    lines = [
-        headline(model),
-        *_fit_lines(model),
-        "",
-        *_column_lines(model),
-        *_surrogate_lines(model),
-    ]
+    lines = [headline(model), *_fit_lines(model), "", *_column_lines(model)]
+    lines += _surrogate_lines(model)
     return Text("\n".join(map(printable, lines)))
 
 
@@ -138,27 +168,11 @@ def pruning_text(model: Model) -> str:
 
 def _fit_lines(model: Model) -> list[str]:
     header, error = model.header, model.array("error")
-    settings = [
-        header.criterion,
-        pruning_text(model),
-        f"min_samples_leaf={header.tuning.min_samples_leaf}",
-    ]
+    options, least = header.options, header.tuning.min_samples_leaf
+    settings = [header.criterion, pruning_text(model), f"min_samples_leaf={least}"]
     if header.tuning.shrinkage:
         settings.append(f"shrinkage={number_text(header.tuning.shrinkage)}")
-    for name in (
-        "weight",
-        "exposure",
-        "count",
-        "groups",
-        "max_depth",
-        "max_leaf_nodes",
-        "max_terms",
-        "min_gain",
-        "first_split",
-        "monotone",
-    ):
-        if header.options[name]:
-            settings.append(f"{name}={header.options[name]!r}")
+    settings += [f"{name}={options[name]!r}" for name in _STATED_OPTIONS if options[name]]
     lines = [
         f"Fit: {', '.join(settings)}",
         f"Training error: {number_text(error[0])} at the root, "
@@ -169,9 +183,8 @@ def _fit_lines(model: Model) -> list[str]:
     dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
     lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]
     lines += [f"Skipped: {note}" for note in header.notes]
-    return lines + [
-        f"Skipped: column {name_text(n)} ({dtype})" for n, dtype in header.skipped.items()
-    ]
+    lines += [f"Skipped: column {name_text(n)} ({dtype})" for n, dtype in header.skipped.items()]
+    return lines
 
 
 def _choice_lines(model: Model) -> list[str]:
@@ -189,9 +202,8 @@ def _choice_lines(model: Model) -> list[str]:
         grouping = [name_text(name) for kind, name in header.tuning.units if kind == "id"]
         held = f", and rows of one {' or '.join(grouping)} are held out together" * bool(grouping)
         undo = "; ids=None makes them features" * ("ids" in header.automatic)
-        lines.append(
-            f"Ids: {', '.join(map(name_text, options['ids']))} (never split on{held}){undo}"
-        )
+        ids = ", ".join(map(name_text, options["ids"]))
+        lines.append(f"Ids: {ids} (never split on{held}){undo}")
     if "regressors" in header.automatic:
         kept = ", ".join(map(name_text, header.regressors))
         lines.append(
@@ -208,9 +220,8 @@ def _column_lines(model: Model) -> list[str]:
     splits = dict(model.table["feature"].drop_nulls().value_counts().iter_rows())
     columns = sorted(model.header.columns, key=lambda column: -splits.get(column.name, 0))
     cells = [("column", "read as", "missing", "splits")]
-    cells += [
-        (c.name, _read_as(c), f"{c.missing:,}", f"{splits.get(c.name, 0):,}") for c in columns
-    ]
+    for own in columns:
+        cells.append((own.name, _read_as(own), f"{own.missing:,}", f"{splits.get(own.name, 0):,}"))
     name, kind, missing, count = (max(map(len, part)) for part in zip(*cells, strict=True))
     return [f"{a:<{name}}  {b:<{kind}}  {c:>{missing}}  {d:>{count}}" for a, b, c, d in cells]
 
@@ -226,10 +237,8 @@ def _read_as(column: Feature) -> str:
     if spelling and spelling.option == "day_first" and spelling.choice is not None:
         return f"{kind}, {'day' if spelling.choice else 'month'} first"
     if spelling and (spelling.unit or spelling.choice):
-        marks = [f"in {spelling.unit}"] * bool(spelling.unit) + ["decimal comma"] * bool(
-            spelling.choice
-        )
-        return ", ".join([kind, *marks])
+        unit = f", in {spelling.unit}" if spelling.unit else ""
+        return kind + unit + (", decimal comma" if spelling.choice else "")
     return f"{kind}, from text" if column.from_text else kind
 
 
@@ -242,10 +251,19 @@ def _surrogate_lines(model: Model) -> list[str]:
     for node, split in backed[:_LISTED_SPLITS]:
         first, *others = (condition_of(test, True, False).text() for test in split.tests)
         lines.append(f"[{node}] {first}")
-        lines += [
-            f"    {t.agreement:.1%}  {text}"
-            for t, text in zip(split.tests[1:], others, strict=True)
-        ]
+        for test, text in zip(split.tests[1:], others, strict=True):
+            lines.append(f"    {test.agreement:.1%}  {text}")
     if len(backed) > _LISTED_SPLITS:
         lines.append(f"tree.nodes has those of {len(backed) - _LISTED_SPLITS:,} more splits.")
     return lines
+
+
+def summary(model: Model) -> str:
+    """The line under a picture's title."""
+    header, parts = model.header, [size_text(model)]
+    if header.tuning.path is None:  # or else the score says that it was cross-validated
+        if header.is_edited:
+            parts.append("edited")
+        elif header.options["prune"] is not None:
+            parts.append(pruning_text(model))
+    return " · ".join(parts + score_text(model))

@@ -1,8 +1,10 @@
 """Conditions as people say them. `rules` has the exact and complete ones."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +13,10 @@ from frametree.explain.observing import Novelty
 from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
 from frametree.model.split import Test
-from frametree.runtime.wording import either
+from frametree.runtime.wording import either, number_text, shorten, width_of
 
 _LISTED_LEVELS = 10
+_LISTED_WIDTH = 13  # ems
 
 
 def level_text(level: str) -> str:
@@ -25,15 +28,11 @@ def _listed(levels: Sequence[str]) -> str:
     return either(shown, len(levels) - len(shown))
 
 
-def _in_full(test: Test) -> str:
-    return test.cut_text
-
-
 def words(
     own: Condition,
     reaching: Condition,
     listed: Callable[[Sequence[str]], str] = _listed,
-    cut_text: Callable[[Test], str] = _in_full,
+    cut_text: Callable[[Test], str] = lambda test: test.cut_text,
 ) -> str:
     """What follows the column's name. `reaching` has the levels that may have come so far."""
     if own.column.has_levels:
@@ -57,10 +56,10 @@ def _level_words(
     own: Condition, reaching: Condition, listed: Callable[[Sequence[str]], str]
 ) -> str:
     if reaching.only is None:  # the model lacks rare levels, so it can list only the named
-        if named := own.named:
-            return (
-                f"is {listed(named)}" if own.only else f"is not {listed(named)}" + "," * own.missing
-            )
+        if own.named and own.only:
+            return f"is {listed(own.named)}"
+        if own.named:
+            return f"is not {listed(own.named)}" + "," * own.missing
         return "" if own.only == () else "is present"
     possible, taken = reaching.only, (reaching & own).only or ()
     others = (reaching & Condition(own.column, False, never=taken)).only
@@ -104,8 +103,7 @@ def _time_words(own: Condition) -> str:
 
 def branch_text(model: Model, node: int) -> str:
     """The condition on the branch that leads to a node."""
-    own = shown_condition(model, node)
-    reaching = levels_reaching(model, int(model.shape.parent[node]), own.column)
+    own, reaching = shown_condition(model, node)
     return f"{own.column.name} {words(own, reaching)}"
 
 
@@ -140,3 +138,34 @@ def _part(model: Model, own: Condition, is_alone: bool, node: int, novelty: Nove
         own = dataclasses.replace(own, column=column, missing=own.missing or has_gaps)
     text = f"{column.name} {words(own, reaching)}"
     return f"({text})" if text.endswith(("or missing", "or None")) and not is_alone else text
+
+
+class Caption(NamedTuple):
+    """The words in a picture: short, rounded, and measured so that they fit."""
+
+    name: str
+    condition: str
+    full: str
+
+
+def caption(model: Model, node: int) -> Caption:
+    own, reaching = shown_condition(model, node)
+    short = words(own, reaching, _listed_briefly, functools.partial(_rounded_cut, model))
+    return Caption(own.column.name, short, branch_text(model, node))
+
+
+def _listed_briefly(levels: Sequence[str]) -> str:
+    shown = [shorten(level_text(level), 11) for level in levels[:12]]
+    while len(shown) > 1 and width_of(", ".join(shown)) > _LISTED_WIDTH:
+        shown.pop()
+    return either(shown, len(levels) - len(shown))
+
+
+def _rounded_cut(model: Model, test: Test) -> str:
+    text = test.cut_text
+    if test.exact is None and len(text.lstrip("-0.")) > 6 and not text.endswith(".5"):
+        cuts = model.tests.filter(feature=test.column.name)["threshold"].to_numpy()
+        cuts = cuts[np.isfinite(cuts)]
+        offset = np.abs(cuts).max() / np.ptp(cuts) if np.ptp(cuts) else 1
+        text = number_text(test.threshold, 4 + max(int(np.log10(offset)) - 1, 0))
+    return text

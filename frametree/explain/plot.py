@@ -1,16 +1,17 @@
 """matplotlib pictures of the tree, its pruning curve and its importances."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from frametree.explain.captions import summary
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
+from frametree.explain.outline import prediction_note, summary, title
 from frametree.explain.plain import plain_rules
-from frametree.explain.remarks import prediction_note, title
 from frametree.model.model import Model
+from frametree.options import Name
 from frametree.runtime.errors import require
 from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
@@ -19,25 +20,31 @@ _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft 
 _MOST_BARS = 20
 
 
+def matplotlib(module: str) -> Any:
+    return require(f"matplotlib.{module}", "plot")
+
+
 def plain_text() -> dict[str, Any]:
     """For text from the data: no TeX, and a font with Chinese and Japanese if one is installed."""
-    installed = {
-        font.name for font in require("matplotlib.font_manager", "plot").fontManager.ttflist
-    }
+    installed = {font.name for font in matplotlib("font_manager").fontManager.ttflist}
     usual = require("matplotlib", "plot").rcParams["font.family"]
     family = [*usual, *(name for name in _CJK_FONTS if name in installed)]
     return {"parse_math": False, "usetex": False, "fontfamily": family}
 
 
+def listed_names(names: Name | Sequence[Name]) -> list[str]:
+    return [str(name) for name in ([names] if isinstance(names, str | int) else names)]
+
+
 def axes(ax: Any, size: tuple[float, float] = (6.4, 4)) -> Any:
     if ax is None:
-        ax = require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
+        ax = matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def show_dates(side: Any) -> None:
-    dates = require("matplotlib.dates", "plot")
+    dates = matplotlib("dates")
     side.set_major_locator(locator := dates.AutoDateLocator())
     side.set_major_formatter(dates.ConciseDateFormatter(locator))
 
@@ -55,12 +62,9 @@ def rule_labels(model: Model, nodes: list[int]) -> list[str]:
 
 
 def class_legend(model: Model, ax: Any, **placement: Any) -> None:
-    if not (entries := legend(model)):
-        return
-    patch = require("matplotlib.patches", "plot").Patch
-    text_legend(
-        ax, [patch(color=c) for _, c in entries], [name for name, _ in entries], **placement
-    )
+    if entries := legend(model):
+        patches = [matplotlib("patches").Patch(color=colour) for _, colour in entries]
+        text_legend(ax, patches, [name for name, _ in entries], **placement)
 
 
 def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: int, ax: Any) -> Any:
@@ -76,9 +80,7 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
     bottom = drawing.height + 16 * len(checks) + 26 * bool(legend(model))
     top = -36 - 16 * len(notes)
     if ax is None:
-        figure = require("matplotlib.pyplot", "plot").figure(
-            figsize=((width + 20) / 96, (bottom - top) / 96)
-        )
+        figure = matplotlib("pyplot").figure(figsize=((width + 20) / 96, (bottom - top) / 96))
         ax = figure.add_axes((0, 0, 1, 1))
     ax.set(xlim=(-10, width + 10), ylim=(bottom, top), aspect="equal")
     ax.set_axis_off()
@@ -101,15 +103,14 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
 
 
 def _patch(ribbon: Ribbon) -> Any:
-    path, patches = require("matplotlib.path", "plot").Path, require("matplotlib.patches", "plot")
+    path, patches = matplotlib("path").Path, matplotlib("patches")
     x, y, bend, end, end_y, thickness, colour, opacity = ribbon
     middle = (x + bend) / 2
     upper = [(x, y), (middle, y), (middle, end_y), (bend, end_y), (end, end_y)]
     lower = [(px, py + thickness) for px, py in reversed(upper)]
     codes = [path.MOVETO, *[path.CURVE4] * 3, *[path.LINETO] * 3, *[path.CURVE4] * 3]
-    return patches.PathPatch(
-        path(upper + lower, codes), color=colour, alpha=opacity, lw=0.7 * ribbon.stroke
-    )
+    outline = path(upper + lower, codes)
+    return patches.PathPatch(outline, color=colour, alpha=opacity, lw=0.7 * ribbon.stroke)
 
 
 def plot_pruning(model: Model, frame: pl.DataFrame, ax: Any) -> Any:
@@ -118,14 +119,13 @@ def plot_pruning(model: Model, frame: pl.DataFrame, ax: Any) -> Any:
     if "cv_error" in path:
         every = max(len(leaves) // 60, 1)
         bars = {"yerr": path["cv_se"], "errorevery": every, "elinewidth": 0.6}
-        ax.errorbar(
-            leaves, path["cv_error"], **bars, color=PALETTE[0], label="cross-validated, ± 1 s.e."
-        )
+        name = "cross-validated, ± 1 s.e."
+        ax.errorbar(leaves, path["cv_error"], **bars, color=PALETTE[0], label=name)
     if model.kind.is_judged_as_grown or "cv_error" not in path:
         ax.plot(leaves, path["error"], color=OTHER, label="training")
     ax.axvline(model.n_leaves, color=PALETTE[1], ls="--", label=f"this tree: {model.n_leaves:,}")
     ax.set(xscale="log", xlabel="leaves", ylabel="total loss", ylim=(0, None))
-    ticker = require("matplotlib.ticker", "plot")
+    ticker = matplotlib("ticker")
     ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if leaves[0] < 2000 else (1,)))
     ax.xaxis.set(major_formatter="{x:,.0f}", minor_formatter=ticker.NullFormatter())
     ax.legend(framealpha=1, edgecolor="none")

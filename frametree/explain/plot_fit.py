@@ -1,22 +1,32 @@
 """The tree's prediction drawn over the data, along one or two columns."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from frametree.explain.dependence import averaged_over_the_rest
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.importance import by_gain
-from frametree.explain.plot import axes, class_legend, plain_text, show_dates
+from frametree.explain.plot import (
+    axes,
+    class_legend,
+    listed_names,
+    matplotlib,
+    plain_text,
+    show_dates,
+    text_legend,
+)
 from frametree.features.feature import Feature
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
+from frametree.model.predict import leaf_ids, regressors_of
+from frametree.model.walk import ORDERED
 from frametree.options import Name
 from frametree.runtime.compiled import Array
-from frametree.runtime.errors import FrametreeError, require, unknown
+from frametree.runtime.errors import FrametreeError, unknown
 from frametree.runtime.wording import shorten
 from frametree.sources.inputs import Data
 from frametree.targets.amounts import without_nan
@@ -45,13 +55,12 @@ def plot_fit(
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
     truth = labelled_in(model, frame, []).block.target
-    along = [
-        _axis(c, frame.get_column(c.source), 1000 if len(columns) == 1 else 200) for c in columns
-    ]
+    steps = 1000 if len(columns) == 1 else 200
+    along = [_axis(column, frame.get_column(column.source), steps) for column in columns]
     places = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
-    outputs = averaged_over_the_rest(model, pl.DataFrame(grid), frame)
+    outputs = _averaged_over_the_rest(model, pl.DataFrame(grid), frame)
     predicted, followed = model.kind.decide(outputs), model.kind.followed(label)
     rated = model.kind.rated(label)
     if rated is not None:  # a rare class may be nobody's label
@@ -76,7 +85,7 @@ def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
         used = {column.name for column in model.inputs()}
         ranked = by_gain(model)["feature"].to_list()
         names = [name for name in ranked if name in used][:2] or ranked[:1]
-    listed = [str(name) for name in ([names] if isinstance(names, str | int) else names)]
+    listed = listed_names(names)
     if len(set(listed)) not in (1, 2) or len(set(listed)) < len(listed):
         raise FrametreeError(f'plot(kind="fit") takes one or two columns, not {listed}.')
     sources = dict.fromkeys(column.source for column in model.header.columns)
@@ -111,9 +120,8 @@ def _draw_line(
         truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
     elif class_colours(model):
         truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
-        ax.set_yticks(
-            range(len(model.kind.labels)), [shorten(str(c), 12) for c in model.kind.labels], **plain
-        )
+        names = [shorten(str(own), 12) for own in model.kind.labels]
+        ax.set_yticks(range(len(names)), names, **plain)
     ax.scatter(axis.points_at, truth, s=9, color=OTHER, alpha=0.55, linewidths=0)
     if axis.column.has_levels:
         ax.hlines(predicted, axis.grid_at - 0.4, axis.grid_at + 0.4, color=PALETTE[1], lw=2)
@@ -127,33 +135,62 @@ def _draw_map(
 ) -> None:
     rated, quantity = model.kind.rated(label), shorten(model.kind.quantity(label), 30)
     x, y = along
-    surface = predicted.reshape(len(x.grid), -1).T
+    surface, own = predicted.reshape(len(x.grid), -1).T, class_colours(model)
+    shade = partial(ax.pcolormesh, x.grid_at, y.grid_at, shading="nearest", rasterized=True)
+    corner = {"fontsize": "small", "loc": "upper right"}
     if rated is not None:
-        scale = {"cmap": "Oranges", "vmin": 0, "vmax": min(1.4 * surface.max(), 1) or 1}
-        mesh = ax.pcolormesh(
-            x.grid_at, y.grid_at, surface, shading="nearest", rasterized=True, **scale
-        )
+        mesh = shade(surface, cmap="Oranges", vmin=0, vmax=min(1.4 * surface.max(), 1) or 1)
         ax.figure.colorbar(mesh, ax=ax).set_label(quantity, **plain_text())
         for rows, colour, size in ((~truth, OTHER, 4), (truth, "black", 10)):
             ax.scatter(x.points_at[rows], y.points_at[rows], s=size, color=colour, linewidths=0)
-        legend = ax.legend(
-            ax.collections[-2:], ["others", "-"], fontsize="small", loc="upper right"
-        )
-        legend.get_texts()[1].set(text=shorten(rated, 20), **plain_text())
+        text_legend(ax, ax.collections[-2:], ["others", shorten(rated, 20)], **corner)
         return
     colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
-    if class_colours(model):
-        own, count = class_colours(model), len(model.kind.labels)
-        listed = [own.get(k, OTHER) for k in range(-1, count)]
-        colours = {"cmap": require("matplotlib.colors", "plot").ListedColormap(listed)}
-        colours |= {"vmin": -1.5, "vmax": count - 0.5}
-        class_legend(model, ax, fontsize="small", loc="upper right")
-    alpha = 0.3 if class_colours(model) else None
-    ax.pcolormesh(
-        x.grid_at, y.grid_at, surface, alpha=alpha, shading="nearest", rasterized=True, **colours
-    )
-    points = ax.scatter(
-        x.points_at, y.points_at, c=truth, s=14, edgecolors="white", linewidths=0.3, **colours
-    )
-    if not class_colours(model):
+    if own:
+        count = len(model.kind.labels)
+        listed = matplotlib("colors").ListedColormap([own.get(k, OTHER) for k in range(-1, count)])
+        colours = {"cmap": listed, "vmin": -1.5, "vmax": count - 0.5}
+        class_legend(model, ax, **corner)
+    shade(surface, alpha=0.3 if own else None, **colours)
+    outlined = {"s": 14, "edgecolors": "white", "linewidths": 0.3}
+    points = ax.scatter(x.points_at, y.points_at, c=truth, **outlined, **colours)
+    if not own:
         ax.figure.colorbar(points, ax=ax).set_label(quantity, **plain_text())
+
+
+def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame) -> Array:
+    """The leaves' outputs, a value or the classes' probabilities, at each row of the grid.
+
+    A split on another column sends both ways, by its training weights. In an equation, another
+    column takes its mean over those of `rows` that reach the leaf.
+    """
+    others = [column.name for column in model.inputs() if column.name not in grid.columns]
+    frame = grid.with_columns(pl.lit(None).alias(name) for name in others)
+    keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
+    unknown = [j for j, column in model.regressors().items() if column.name in others]
+    seen, seen_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
+    leaves, weight, router = model.leaves, model.array("weight"), model.encoder.router
+    total = np.zeros((grid.height, max(len(model.kind.labels), 1)))
+    waiting = [(0, np.arange(grid.height), 1.0)]
+    while waiting:
+        node, at, share = waiting.pop()
+        children = node + 1, int(model.shape.right[node])
+        if model.shape.is_leaf[node]:
+            means = np.ma.masked_invalid(seen[seen_leaf == node]).mean(axis=0)
+            regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
+            total[at] += share * leaves.outputs(np.full(len(at), node), regressors, at)
+        elif model.splits[node].tests[0].column.source in others:
+            for child in children:
+                waiting.append((child, at, share * weight[child] / (weight[node] or 1)))
+        else:
+            test = router.tests[router.steps["first_test"][node]]
+            left = _goes_left(test, router.levels, keys, at)
+            sides = zip(children, (at[left], at[~left]), strict=True)
+            waiting += [(child, part, share) for child, part in sides if len(part)]
+    return total
+
+
+def _goes_left(test: np.void, levels: Array, keys: Array, at: Array) -> Array:
+    own, first, count = keys[test["column"], at], test["first_level"], test["n_levels"]
+    passes = own <= test["cut"] if count == ORDERED else np.isin(own, levels[first : first + count])
+    return np.asarray(passes == test["passes_left"])

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.explain.captions import caption
-from frametree.explain.drawing import OTHER, PALETTE, class_colours
+from frametree.explain.drawing import OTHER, PALETTE, class_colours, class_stripes
 from frametree.explain.observing import in_training, observed_in
+from frametree.explain.plain import caption
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
 from frametree.explain.segments import ranked_leaves
 from frametree.features.reading import as_regressor, read
@@ -103,13 +103,9 @@ def _place_levels(ax: Any, levels: pl.Series, goes_left: Array) -> tuple[Array, 
 def _stack_classes(
     model: Model, ax: Any, places: Array, target: Array, weight: Array, edges: Array
 ) -> None:
-    colours, bottom = class_colours(model), np.zeros(len(edges) - 1)
-    # The class in focus lies on the axis, where its bars can be compared.
-    order = sorted(colours, key=lambda place: place != model.kind.followed(None))
-    stripes = [(target == place, colours[place]) for place in order]
-    for is_member, colour in [*stripes, (~np.isin(target, order), OTHER)]:
+    bottom, middles = np.zeros(len(edges) - 1), edges[:-1] / 2 + edges[1:] / 2
+    for is_member, colour in class_stripes(model, target):
         heights = np.histogram(places[is_member], edges, weights=weight[is_member])[0]
-        middles = edges[:-1] / 2 + edges[1:] / 2
         ax.bar(middles, heights, 0.9 * np.diff(edges), bottom=bottom, color=colour)
         bottom = bottom + heights
     ax.set(ylabel="rows", ylim=(0, 1.05 * bottom.max() or 1))

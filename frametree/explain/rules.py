@@ -42,24 +42,17 @@ def _extend(path: _Path, node: int, split: Split, left: bool) -> _Path:
     if len(split.tests) > 1:
         return {**path, node: _with_surrogates(split, left)}
     condition = condition_of(split.tests[0], left, split.missing_left == left)
-    earlier = path.get(condition.column)
-    return {
-        **path,
-        condition.column: earlier & condition if isinstance(earlier, Condition) else condition,
-    }
+    if isinstance(earlier := path.get(condition.column), Condition):
+        condition = earlier & condition
+    return {**path, condition.column: condition}
 
 
 def _with_surrogates(split: Split, left: bool) -> str:
     text = "true" if split.missing_left == left else "false"
     for test in reversed(split.tests):
-        present, absent = (condition_of(test, left, False).text(), f"{test.column.text} is null")
-        if text != "false":
-            present = (
-                f"({present} or {absent})"
-                if text == "true"
-                else f"({present} or {absent} and {text})"
-            )
-        text = present
+        present, absent = condition_of(test, left, False).text(), f"{test.column.text} is null"
+        otherwise = absent if text == "true" else f"{absent} and {text}"
+        text = present if text == "false" else f"({present} or {otherwise})"
     return text
 
 

@@ -25,14 +25,13 @@ class Segments(pl.DataFrame):
         return page.replace("<th>segment</th>", '<th style="min-width:26em">segment</th>', 1)
 
 
-def segments(model: Model, data: Data, label: object, at: Any = None) -> pl.DataFrame:
+def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
     kind, training = model.kind, in_training(model, label)
     novelty = None if data is None else Novelty(model)
     seen = training if data is None else observed_in(model, data, label, novelty)
     predicted, leaves = ranked_leaves(model, label)
-    low, high = kind.interval(
-        seen._replace(effective=np.where(seen.effective > 0, seen.effective, np.nan))
-    )
+    effective = np.where(seen.effective > 0, seen.effective, np.nan)
+    low, high = kind.interval(seen._replace(effective=effective))
     by_node = {"share": seen.share, "prediction": predicted, "observed": seen.mean}
     if data is not None:
         by_node["train_observed"] = training.mean

@@ -25,19 +25,16 @@ def survival(model: Model, at: Any) -> Compute:
 
     def compute(frame: pl.DataFrame) -> pl.DataFrame:
         leaf = nearest[leaf_ids(model, frame)]
+        shares = {name: own[leaf] for name, own in by_node.items()}
         if not model.regressors():
-            return pl.DataFrame(
-                {n: own[leaf] for n, own in by_node.items()} | {"median": medians[leaf]}
-            )
+            return pl.DataFrame(shares | {"median": medians[leaf]})
         power = predictions(model, frame).to_series().to_numpy() / np.maximum(hazards[leaf], 1e-300)
         median = np.full(len(leaf), np.nan)
         for node in np.unique(leaf).tolist():
             times, left = np.array(model.kind.curve(model.table, node)).T
-            rows = leaf == node
-            median[rows] = np.append(times, np.nan)[
-                np.searchsorted(-left, -(0.5 ** (1 / power[rows])))
-            ]
-        shares = {name: own[leaf] ** power for name, own in by_node.items()}
+            step = np.searchsorted(-left, -(0.5 ** (1 / power[leaf == node])))
+            median[leaf == node] = np.append(times, np.nan)[step]
+        shares = {name: own**power for name, own in shares.items()}
         return pl.DataFrame(shares | {"median": median}, nan_to_null=True)
 
     return compute
@@ -47,18 +44,13 @@ def plot_survival(model: Model, data: Data, ax: Any) -> Any:
     """The largest segments, from the highest hazard down."""
     kind, leaves = survival_of(model.kind, 'plot("survival")'), ranked_leaves(model, None)[1]
     seen = in_training(model) if data is None else observed_in(model, data)
-    largest = leaves[
-        np.sort(np.argsort(-seen.rows[leaves], kind="stable")[: len(PALETTE)])
-    ].tolist()
+    by_size = np.argsort(-seen.rows[leaves], kind="stable")
+    largest = leaves[np.sort(by_size[: len(PALETTE)])].tolist()
     nodes, curves = list(dict.fromkeys([0, *largest])), pl.DataFrame(dict(seen.own))
     ax, plain = axes(ax, (7, 4 + 0.22 * len(nodes))), plain_text()
     for node, colour in zip(nodes, (OTHER, *PALETTE), strict=False):
-        ax.step(
-            *np.array(kind.curve(curves, node)).T,
-            where="post",
-            color=colour,
-            ls="-" if node else "--",
-        )
+        times, left = np.array(kind.curve(curves, node)).T
+        ax.step(times, left, where="post", color=colour, ls="-" if node else "--")
     where = {"loc": "upper left", "bbox_to_anchor": (0, -0.16), "fontsize": "small"}
     text_legend(ax, ax.lines[-len(nodes) :], rule_labels(model, nodes), frameon=False, **where)
     unit = f" ({kind.settled['unit']})" * bool(kind.settled["unit"])

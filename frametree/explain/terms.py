@@ -8,19 +8,28 @@ import numpy as np
 import polars as pl
 
 from frametree.explain.drawing import OTHER, PALETTE
-from frametree.explain.plot import plain_text, rule_labels, show_dates, text_legend
+from frametree.explain.plot import (
+    listed_names,
+    matplotlib,
+    plain_text,
+    rule_labels,
+    show_dates,
+    text_legend,
+)
+from frametree.features.feature import Feature
 from frametree.features.terms import unit_text
 from frametree.model.leaves import equations_of
 from frametree.model.model import Model
 from frametree.model.predict import in_batches, leaf_ids, regressors_of
 from frametree.options import Name
 from frametree.runtime.compiled import Array
-from frametree.runtime.errors import FrametreeError, require, unknown
+from frametree.runtime.errors import FrametreeError, unknown
 from frametree.runtime.wording import shorten
 
 _TERMS = {"node": pl.Int64, "column": pl.String, "term": pl.String, "coefficient": pl.Float64}
 _OWN_COLUMNS = ("baseline", "clamp")
 _MOST_PANELS = 12
+_CELLS = 50_000  # at once, which stay in the cache
 
 
 def terms(model: Model, node: int | None) -> pl.DataFrame:
@@ -28,16 +37,11 @@ def terms(model: Model, node: int | None) -> pl.DataFrame:
     if node is not None:
         model.check_node(node)
     nodes = np.flatnonzero(model.shape.is_leaf).tolist() if node is None else [int(node)]
-    rows = [
-        (
-            own,
-            column and column.name,
-            (f"per {unit_text(column)} " if column and span else "") + term,
-            float(coefficient),
-        )
-        for own in nodes
-        for column, term, coefficient, span in equations.pieces(own)
-    ]
+    rows = []
+    for own in nodes:
+        for column, term, coefficient, span in equations.pieces(own):
+            per = f"per {unit_text(column)} " if column and span else ""
+            rows.append((own, column and column.name, per + term, float(coefficient)))
     return pl.DataFrame(rows, _TERMS, orient="row")
 
 
@@ -56,57 +60,47 @@ class Contributions:
         typical = own.intercept + (own.slopes * self._typical).sum(axis=1)
         steps = np.zeros((len(typical), len(self._names)))
         for node, split in model.splits.items():
-            place, children = (
-                self._names.index(split.tests[0].column.source),
-                [node + 1, shape.right[node]],
-            )
+            place = self._names.index(split.tests[0].column.source)
+            children = [node + 1, shape.right[node]]
             steps[children, place] = typical[children] - typical[node]
+        self._is_of_input = np.zeros((len(own.fill), len(self._names)))
+        for place, column in model.regressors().items():
+            self._is_of_input[place, self._names.index(column.source)] = 1
         self._baseline, self._by_path = typical[0], shape.sum_down(steps)
 
     def _of_batch(self, frame: pl.DataFrame) -> Array:
-        model, own = self._model, self._equations.own
-        leaf, regressors = leaf_ids(model, frame), regressors_of(model, frame)
-        found, total = self._by_path[leaf], own.intercept[leaf]
-        for place, column in model.regressors().items():
-            x, slope = regressors[:, place], own.slopes[leaf, place]
-            held = np.where(np.isnan(x), own.fill[place], x).clip(
-                own.low[leaf, place], own.high[leaf, place]
-            )
-            held = np.where(np.isfinite(x), x, held) if own.extrapolate else held
-            found[:, self._names.index(column.source)] += slope * (
-                held - self._typical[leaf, place]
-            )
-            total += slope * held
+        leaf, regressors = leaf_ids(self._model, frame), regressors_of(self._model, frame)
+        runs = (np.array_split(own, 1 + regressors.size // _CELLS) for own in (leaf, regressors))
+        return np.vstack([*map(self._of_run, *runs)])
+
+    def _of_run(self, leaf: Array, regressors: Array) -> Array:
+        own, held = self._equations.own, self._equations.held(leaf, regressors)
+        slopes = own.slopes[leaf]
+        found = self._by_path[leaf] + (slopes * (held - self._typical[leaf])) @ self._is_of_input
+        total = own.intercept[leaf] + np.einsum("ij,ij->i", slopes, held)
         clamp = total.clip(own.output_low[leaf], own.output_high[leaf]) - total
-        return np.column_stack(
-            [found, np.full(len(leaf), self._baseline), clamp * (not own.extrapolate)]
-        )
+        baseline = np.full(len(leaf), self._baseline)
+        return np.column_stack([found, baseline, clamp * (not own.extrapolate)])
 
     def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame(
-            in_batches(self._of_batch, frame), [*self._names, *_OWN_COLUMNS], orient="row"
-        )
+        found = in_batches(self._of_batch, frame)
+        return pl.DataFrame(found, [*self._names, *_OWN_COLUMNS], orient="row")
 
 
 def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> Any:
     """A panel for each column, with the shared curve and that of each segment which changes it."""
-    equations, leaves = (
-        equations_of(model.leaves, 'plot("terms")'),
-        np.flatnonzero(model.shape.is_leaf),
-    )
-    largest = leaves[np.argsort(-model.array("rows")[leaves], kind="stable")][
-        : len(PALETTE)
-    ].tolist()
+    equations = equations_of(model.leaves, 'plot("terms")')
+    leaves = np.flatnonzero(model.shape.is_leaf)
+    by_size = leaves[np.argsort(-model.array("rows")[leaves], kind="stable")]
+    largest = by_size[: len(PALETTE)].tolist()
     by_node = {node: equations.curves(node) for node in dict.fromkeys([0, *largest])}
-    reach = {
-        c: max(np.ptp(own[c][1]) for own in by_node.values() if c in own)
-        for found in by_node.values()
-        for c in found
-    }
+    reach: dict[Feature, float] = {}
+    for curves in by_node.values():
+        for column, (_, added) in curves.items():
+            reach[column] = max(reach.get(column, 0), np.ptp(added))
     columns = sorted(reach, key=lambda column: -reach[column])
     if wanted is not None:
-        by_name = {column.name: column for column in columns}
-        names = [str(name) for name in ([wanted] if isinstance(wanted, str | int) else wanted)]
+        by_name, names = {column.name: column for column in columns}, listed_names(wanted)
         for name in set(names) - by_name.keys():
             raise unknown("column with a term called", name, by_name)
         columns = [by_name[name] for name in names]
@@ -122,9 +116,8 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
             (x, y), style = own[column], {"color": colours[node], "lw": 1.5 if node else 3}
             if is_levels := x.dtype.kind == "U":
                 turned = {"rotation": 45, "ha": "right"} if len(x) > 3 else {}
-                panel.set_xticks(
-                    range(len(x)), [shorten(level, 9) for level in x], **turned, **plain
-                )
+                levels = [shorten(level, 9) for level in x]
+                panel.set_xticks(range(len(x)), levels, **turned, **plain)
                 style |= {"marker": "o", "ls": "", "ms": 4 if node else 8}
             (lines[node],) = panel.plot(range(len(x)) if is_levels else x, y, **style)
         if column.is_temporal and column.unit == "day" and not is_levels:
@@ -144,14 +137,9 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
 def _panels(count: int) -> list[Any]:
     across = 2 if count == 4 else min(count, 3)
     down = math.ceil(count / across)
-    figure, grid = require("matplotlib.pyplot", "plot").subplots(
-        down,
-        across,
-        figsize=(max(3.1 * across, 6.4), 2.3 * down + 1.4),
-        sharey=True,
-        squeeze=False,
-        layout="constrained",
-    )
+    size = max(3.1 * across, 6.4), 2.3 * down + 1.4
+    figure = matplotlib("pyplot").figure(figsize=size, layout="constrained")
+    grid = figure.subplots(down, across, sharey=True, squeeze=False)
     for spare in grid.flat[count:]:
         spare.remove()
     for panel in figure.axes:

@@ -35,10 +35,8 @@ def of_new_rows(model: Model, data: Data) -> list[Finding]:
     header, options = model.header, model.header.options
     source, names = open_labelled(model, data, model.inputs(), needs_target=False)
     names += [name for name in {options["count"]} - set(names) if name in source.schema()]
-    is_scored = model.kind.compares_losses and {header.target.name, options["weight"]} <= {
-        None,
-        *names,
-    }
+    has_target = header.target.name in names and options["weight"] in (None, *names)
+    is_scored = model.kind.compares_losses and has_target
     inputs, loss = [_Input(model, column) for column in model.inputs()], _Loss(model)
     reached = np.zeros(model.table.height)
     for frame in source.batches(names, ROWS_AT_ONCE):
@@ -98,25 +96,19 @@ class _Input:
                 self._strangers |= dict.fromkeys(map(str, new))
         else:
             numbers = as_regressor(column, values).to_numpy()
-            bins = np.where(
-                np.isnan(numbers), len(self._rows) - 1, np.searchsorted(self._marks, numbers)
-            )
+            bins = np.searchsorted(self._marks, numbers)
+            bins[np.isnan(numbers)] = len(self._rows) - 1
         self._rows += np.bincount(bins, counts, len(self._rows))
 
     def findings(self, limit: float) -> list[Finding]:
         column, (marks, present, missing) = self._column, self._trained
         name, total, found = name_text(column.name), self._rows.sum(), []
         *marked, others, unseen, gaps = self._rows
-        new, old = np.array([*marked, others + unseen]), np.array([*(n for _, n in marks), present])
-        old = (
-            np.append(old[:-1], present - old[:-1].sum())
-            if column.has_levels
-            else np.diff([0, *old])
-        )
+        new, counts = np.array([*marked, others + unseen]), [rows for _, rows in marks]
+        # A level's count is its own, and a number's is of the rows up to it.
+        old = np.diff([0, *(np.cumsum(counts) if column.has_levels else counts), present])
         if index := _shift(old, new, self._dropped + column.n_levels, limit):
-            new, old = (
-                n / n.sum() if column.has_levels else n.cumsum() / n.sum() for n in (new, old)
-            )
+            new, old = ((n if column.has_levels else n.cumsum()) / n.sum() for n in (new, old))
             at = int(np.abs(new - old)[:-1].argmax())
             mark = marks[at][0]
             where = repr(mark) if isinstance(mark, str) else f"at most {number_text(mark)}"
@@ -134,9 +126,8 @@ class _Input:
             )
             found.append(Finding("unseen", column.name, unseen / total, message))
         if self._knows_gaps and self._has_grown(missing, gaps, limit):
-            message = (
-                f"{name} is missing in {_beside(gaps / total, missing / (present + missing))}."
-            )
+            before = missing / (present + missing)
+            message = f"{name} is missing in {_beside(gaps / total, before)}."
             found.append(Finding("missing", column.name, gaps / total, message))
         return found
 

@@ -7,13 +7,11 @@ import polars as pl
 
 from frametree.edit.sample import Sample
 from frametree.edit.skeleton import with_levels
-from frametree.explain.captions import summary
-from frametree.explain.drawing import OTHER, PALETTE, class_colours, legend
+from frametree.explain.drawing import class_stripes, legend
 from frametree.explain.findings import of_the_fit
-from frametree.explain.observing import in_training
-from frametree.explain.outline import shown_nodes
+from frametree.explain.observing import in_training, leaf_columns
+from frametree.explain.outline import shown_nodes, summary, title
 from frametree.explain.plain import branch_text, level_text, plain_rules
-from frametree.explain.remarks import leaf_columns, title
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.features.keys import MISSING
 from frametree.features.reading import as_regressor, read
@@ -116,18 +114,9 @@ def distribution(sample: Sample, node: int, name: str) -> View:
             view["cut"] = float(np.interp(cut, edges, np.linspace(0, 1, size + 1)))
     count = model.header.options["count"]
     weight = sample.frame[count].to_numpy()[rows] if count else np.ones(len(rows))
-    return view | _stripes(model, places, block.target[rows], weight, size, shown)
-
-
-def _stripes(
-    model: Model, places: Array, target: Array, weight: Array, size: int, shown: Array
-) -> View:
-    colours = class_colours(model)
-    order = sorted(colours, key=lambda place: place != model.kind.followed(None))
-    members = [*(target == place for place in order), ~np.isin(target, order)]
+    members, colours = zip(*class_stripes(model, block.target[rows]), strict=True)
     bars = np.column_stack([np.bincount(places, weight * own, size)[shown] for own in members])
-    rest = OTHER if colours else PALETTE[0]
-    return {"bars": bars.round().tolist(), "colours": [*map(colours.get, order), rest]}
+    return view | {"bars": bars.round().tolist(), "colours": list(colours)}
 
 
 def _edges(column: Feature, values: Array) -> Array:

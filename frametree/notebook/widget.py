@@ -108,11 +108,8 @@ class Explorer(anywidget.AnyWidget):
             self._edit(node, grown, f"grow(data, {node})")
         elif what == "split":
             keep = bool(action.get("keep")) and not shape.is_leaf[node]
-            given = {
-                "column": action.get("column"),
-                "at": _at(state.figures.model, action),
-                "keep": keep or None,
-            }
+            at = _at(state.figures.model, action)
+            given = {"column": action.get("column"), "at": at, "keep": keep or None}
             options = {name: value for name, value in given.items() if value is not None}
             written = "".join(f", {name}={value!r}" for name, value in options.items())
             edited = state.tree.split(self._data, node, **options)
