@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import frametree as ft
+from frametree.search import strategy
 
 
 def steps(rows, seed=0, noise=1.0):
@@ -60,3 +61,15 @@ def test_levels_unreached_nodes_and_a_lone_leaf():
     assert tree.prune(leaves=1).stability(table).equals(found.clear())
     with pytest.raises(ft.FrametreeError, match="repeats"):
         tree.stability(table, repeats=0)
+
+
+def test_resamples_of_codes_are_searched_as_those_of_keys_are(monkeypatch):
+    table = steps(6000).with_columns(
+        level=(pl.col("other") * 9).cast(int).cast(str),
+        twin=pl.when(pl.col("other") > 0.02).then(pl.col("x").round(2)),
+    )
+    tree = ft.fit(table, "y", max_depth=2, prune=None)
+    monkeypatch.setattr(strategy, "FORCED", 0)
+    by_keys = tree.stability(table, repeats=8)
+    monkeypatch.setattr(strategy, "FORCED", 50)
+    assert tree.stability(table, repeats=8).equals(by_keys)
