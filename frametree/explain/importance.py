@@ -14,7 +14,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.workers import Workers
 from frametree.sources.inputs import Data
 
-_ROWS_PER_RUN = 16_000
+_ROWS_PER_RUN = 8000
 
 
 def by_gain(model: Model) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from tables import friedman, leaves_of, messy, textbook
 
 import frametree as ft
+from frametree.explain import importance
 
 FOR_NUMBERS = {
     "r2": metrics.r2_score,
@@ -130,6 +131,24 @@ def one_column(classes):
     x, w = rng.random(300), rng.uniform(0.2, 3, 300)
     y = rng.random(300) < 0.05 + 0.3 * (x > 0.5) if classes else rng.poisson(1 + 5 * x) * 1.0
     return pl.DataFrame({"x": x, "w": w, "y": y})
+
+
+@pytest.mark.parametrize("metric", [None, "mae"])
+@pytest.mark.parametrize("options", [{}, {"missing": "surrogate"}, {"leaf": "linear"}])
+def test_importance_is_that_of_predicting_every_shuffled_row(options, metric, monkeypatch):
+    monkeypatch.setattr(importance, "_ROWS_PER_RUN", 70)
+    frame = friedman(400, 6).with_columns(x3=pl.when(pl.col("x5") > 0.2).then("x3"))
+    tree = textbook(frame, max_leaf_nodes=20, **options)
+    order = np.random.default_rng(0).permutation(400)
+
+    def loss(rows):
+        return ((tree.predict(rows) - rows["y"]).abs() ** (1 if metric else 2)).mean()
+
+    expected = {
+        name: loss(frame.with_columns(pl.col(name).gather(order))) - loss(frame)
+        for name in tree.features
+    }
+    assert dict(tree.importance(frame, metric=metric, repeats=1).rows()) == pytest.approx(expected)
 
 
 def added_by_shuffling(loss, frame):
