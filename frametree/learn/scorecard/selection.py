@@ -1,7 +1,7 @@
 """Choose an equation's terms from their weighted products, and fit it by Newton's method."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from frametree.runtime.compiled import Array
 from frametree.targets.links import IDENTITY, Link
 
 _BEND = 1.5  # a further term in one line must gain this many times as much, or lines would zigzag
+_FEW_TERMS = 10
 _TIE = 1e-7
 _NOISE_FLOOR = 1e-12  # of the response's squares, which is all that a perfect fit leaves
 _MOST_STEPS, _MOST_HALVINGS = 25, 12
@@ -90,23 +91,30 @@ def forward(gram: Array, pull: Array, rules: Rules, least: float, most: int) -> 
     return chosen
 
 
+def over_rows(first: Array, second: Array) -> Any:
+    """`first @ second.T`. For a few terms BLAS's threads save nothing, and then go on spinning."""
+    if first.ndim == 2 and len(first) > _FEW_TERMS:
+        return first @ second.T
+    return np.einsum("ir,jr->ij" if second.ndim == 2 else "...r,r", first, second)
+
+
 def newton(
     link: Link, terms: Array, response: Array, weight: Array, offset: Array, ridge: Array
 ) -> Array:
     """The coefficients of least deviance. Steps halve, since for a rare class they overshoot."""
     found, score = np.zeros(len(terms)), offset
-    loss = np.inf if link is IDENTITY else weight @ link.deviance(response, score)
+    loss = np.inf if link is IDENTITY else over_rows(weight, link.deviance(response, score))
     for _ in range(_MOST_STEPS):
         mean = link.mean(score)
-        pull = terms @ (weight * (response - mean)) - ridge * found
-        curvature = (terms * (weight * link.variance(mean))) @ terms.T + np.diag(ridge)
+        pull = over_rows(terms, weight * (response - mean)) - ridge * found
+        curvature = over_rows(terms * (weight * link.variance(mean)), terms) + np.diag(ridge)
         step = np.linalg.solve(curvature, pull)
         if link is IDENTITY or step @ pull <= _CONVERGED * loss:
             return np.asarray(found + step * (link is IDENTITY or np.abs(step).max() < 1))
-        change = step @ terms
+        change = np.einsum("i,ir", step, terms)
         for _ in range(_MOST_HALVINGS):
             with np.errstate(all="ignore"):
-                tried = weight @ link.deviance(response, score + change)
+                tried = over_rows(weight, link.deviance(response, score + change))
             if (tried := tried + ridge @ np.square(found + step)) < loss:
                 break
             step, change = step / 2, change / 2

@@ -10,7 +10,7 @@ import polars as pl
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding, Regressors
 from frametree.learn.scorecard.offer import LARGE
-from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, forward, newton
+from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, forward, newton, over_rows
 from frametree.learn.scorecard.shared import RIDGE, Shared
 from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
@@ -179,8 +179,8 @@ class Scorecard:
                 found[node, terms] += change
                 score[run] += moved
             total, deviance = weight[run].sum(), shared.link.deviance(response[run], score[run])
-            mean = weight[run] @ response[run] / total
-            totals[node, :3] = total, mean, max(float(weight[run] @ deviance), 0)
+            mean = over_rows(weight[run], response[run]) / total
+            totals[node, :3] = total, mean, max(over_rows(weight[run], deviance), 0)
             if fold is None:
                 totals[node, 3:] = self._validation_losses(rows[run], score[run], mean)
         return found, totals
@@ -192,7 +192,7 @@ class Scorecard:
         own = weight / classes.weights[target.astype(np.intp)] if classes else weight
         level = np.full(len(rows), self._shared.link.score(mean))
         fitted, by_mean = (kind.loss(kind.outputs_at(s), target) for s in (score, level))
-        return max(float(own @ fitted), 0), max(float(weight @ by_mean), 0)
+        return max(over_rows(own, fitted), 0), max(over_rows(weight, by_mean), 0)
 
     def without_unused_terms(self, grown: Grown) -> tuple[Grown, Encoding]:
         used = np.flatnonzero(grown.summary[:, _SLOPES:].any(axis=0))
@@ -213,7 +213,7 @@ class Scorecard:
         pulls, curvature = weight * (response - mean), weight * variance
         noise, total = shared.noise, curvature.sum()
         if shared.link is IDENTITY:  # where one segment may be far noisier than another
-            noise = (pulls @ pulls / total * len(pulls) + 20 * noise) / (len(pulls) + 20)
+            noise = (over_rows(pulls, pulls) / total * len(pulls) + 20 * noise) / (len(pulls) + 20)
         sums, squares, pulled = np.zeros((3, len(parent)))
         _add_moments(shared.values, rows, curvature, pulls, sums, squares, pulled)
         centres = np.append(0, sums[1:] / total)
@@ -229,14 +229,15 @@ class Scorecard:
         centred = np.ones((len(terms), len(rows)))
         if len(terms) > 1:
             centred[1:] = shared.values_of(terms[1:], rows) - centres[terms[1:], None]
-            gram = ((centred * curvature) @ centred.T + np.diag(ridge[terms])) / noise
+            gram = (over_rows(centred * curvature, centred) + np.diag(ridge[terms])) / noise
             most = min(_MOST_CHANGES[len(self._block) > LARGE], room or _TRIED_CHANGES)
-            kept = forward(gram, centred @ pulls / noise, rules.take(terms), _CHANGE_GAIN, most)
+            pull = over_rows(centred, pulls) / noise
+            kept = forward(gram, pull, rules.take(terms), _CHANGE_GAIN, most)
             terms, centred = terms[kept], centred[kept]
         chance = np.where(terms, _BY_CHANCE, 1.0)
         ridge = ridge[terms] + spread[terms] * chance / np.maximum(gains[terms] - chance, 1e-3)
         change = newton(shared.link, centred, response, weight, score, ridge)
-        moved = change @ centred
+        moved = np.einsum("i,ir", change, centred)
         change[0] -= change @ centres[terms]
         return terms, change, moved
 
