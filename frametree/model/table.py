@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from frametree.encode.batch import Block
+from frametree.features.keys import MISSING
 from frametree.model.arrow_columns import null_where
 from frametree.model.figures import FIGURES
+from frametree.model.grown import Grown
 from frametree.model.leaves import KINDS, Leaves
 from frametree.model.shape import Shape, shape_from
+from frametree.runtime.compiled import Array
 from frametree.targets import Target
 
 TEST_COLUMNS: dict[str, pl.DataType] = {
@@ -23,9 +27,8 @@ SPLIT_COLUMNS = TEST_COLUMNS | {
     "missing_rows": pl.Int64(),
     "surrogates": pl.List(pl.Struct(TEST_COLUMNS | {"agreement": pl.Float64()})),
 }
-_PATH_STEP = {"alpha": pl.Float64, "leaves": pl.Int64} | dict.fromkeys(
-    ("error", "cv_error", "cv_se"), pl.Float64
-)
+_PATH_STEP = {"alpha": pl.Float64, "leaves": pl.Int64}
+_PATH_STEP |= dict.fromkeys(("error", "cv_error", "cv_se"), pl.Float64)
 # What belongs to the whole tree, and is too large for the metadata, lies in the root's row.
 TREE_COLUMNS = {
     "known_levels": pl.List(pl.Struct({"column": pl.String, "levels": pl.List(pl.String)})),
@@ -43,25 +46,27 @@ def table_schema(
         estimates |= kind.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]
-    schema = {
-        **structure,
-        **SPLIT_COLUMNS,
-        **estimates,
-        **target.figure_columns,
-        **leaves.figure_columns,
-    }
+    schema = {**structure, **SPLIT_COLUMNS, **estimates}
+    schema |= target.figure_columns | leaves.figure_columns
     return {name: schema[name] for name in front} | schema
 
 
 def structure_columns(shape: Shape) -> dict[str, pl.Series]:
     node = np.arange(len(shape.right))
-    links = {
-        "parent": shape.parent,
-        "left": np.where(shape.is_leaf, -1, node + 1),
-        "right": shape.right,
-    }
+    left = np.where(shape.is_leaf, -1, node + 1)
+    links = {"parent": shape.parent, "left": left, "right": shape.right}
     columns = {name: null_where(to < 0, to) for name, to in links.items()}
     return {"node": pl.Series(node), **columns, "depth": pl.Series(shape.depth)}
+
+
+def missing_rows(grown: Grown, leaf: Array, block: Block) -> Array:
+    """By node, how many of these rows lack the value that its split tests."""
+    counts, inner = np.zeros(len(grown.nodes), np.int64), np.flatnonzero(~grown.shape.is_leaf)
+    tested = grown.tests["column"][grown.nodes["first_test"][inner]]
+    for column in np.unique(tested):
+        by_leaf = np.bincount(leaf[block.keys_of(column) == MISSING], minlength=len(counts))
+        counts[inner[tested == column]] = grown.shape.sum_up(by_leaf)[inner[tested == column]]
+    return counts
 
 
 def shape_of(table: pl.DataFrame) -> Shape:
@@ -90,12 +95,8 @@ def with_tree_columns(
         "known_levels": pl.Series([known], dtype=TREE_COLUMNS["known_levels"]),
         "pruning_path": pl.Series([None]) if path is None else path.to_struct().implode(),
     }
-    return table.hstack(
-        [
-            values.alias(name).cast(TREE_COLUMNS[name]).extend_constant(None, table.height - 1)
-            for name, values in at_root.items()
-        ]
-    )
+    typed = (values.alias(name).cast(TREE_COLUMNS[name]) for name, values in at_root.items())
+    return table.hstack([values.extend_constant(None, table.height - 1) for values in typed])
 
 
 def tree_columns_of(table: pl.DataFrame) -> tuple[dict[str, list[str]], pl.DataFrame | None]:

@@ -53,7 +53,8 @@ class Recorded(Numbers):
 
     def summarise(self, leaf: Array, nodes: int, rows: Outcomes, centre: float) -> Array:
         recorded = np.column_stack([leaf, rows.counts, rows.recorded])
-        return np.asarray(recorded[recorded[:, 2] > 0])
+        has_weight = recorded[:, 2] > 0
+        return recorded if has_weight.all() else recorded[has_weight]
 
     def combine(self, first: Array, second: Array) -> Array:
         return np.vstack([first, second])
@@ -114,9 +115,7 @@ def meanings_of(
     values: pl.Series, meanings: Mapping[str, float], what: str, wanted: str
 ) -> pl.Series:
     keys, spelled = keys_of(values, what)
-    strays = pl.Series(
-        [own for key, own in spelled.items() if key not in meanings], dtype=pl.String
-    )
-    if len(strays := present_values(strays).drop_nulls()):
+    others = [own for key, own in spelled.items() if key not in meanings]
+    if len(strays := present_values(pl.Series(others, dtype=pl.String)).drop_nulls()):
         raise FrametreeError(f"{what} holds {listing(strays)}. It must be {wanted}.")
     return keys.replace_strict(meanings, default=None, return_dtype=pl.Float64)
