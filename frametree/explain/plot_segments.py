@@ -30,7 +30,9 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
     leaves = ranked_leaves(model, label)[1]
     curves = {name: model.kind.gains(seen, leaves, label) for name, seen in found.items()}
     ax = axes(ax, (5.2, 4.4))
-    ax.plot([0, 1], [0, curves["training"][1][-1]], color=OTHER, ls=":", label="at random")
+    # Qini's curves end apart, and it is the held-out one that must beat chance.
+    end = curves.get("held out", curves["training"])[1][-1]
+    ax.plot([0, 1], [0, end], color=OTHER, ls=":", label="at random")
     for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
         x, y = (np.append(0, sums) for sums in curve)
         ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
