@@ -172,14 +172,17 @@ class CrossValidation:
         encoding = self._trainer.encoding
         if [kind for kind, _ in encoding.units] != ["periods"] or not errors[0, -1]:
             return None  # with ids too, random folds would gain by those
-        across, splits = 1 - errors[0].min() / errors[0, -1], grown.nodes[~grown.shape.is_leaf]
+        constant = leaves_for(encoding.task, self._options.leaf).constant_loss(grown)
+        across = 1 - errors[0].min() / (constant or errors[0, -1])
+        splits = grown.nodes[~grown.shape.is_leaf]
         is_dated = np.array([column.source == encoding.units[0][1] for column in encoding.features])
         by_dates = splits["gain"] @ is_dated[grown.tests["column"][splits["first_test"]]]
         if across > 0.5 or by_dates < _BY_DATES * grown.nodes["error"][0]:
             return None
         random = _Folds(self._trainer, self._options, 1, self.strengths)
         curves = random.curves([min_leaf], random.largest_folds())[0]
-        within = 1 - _least_loss(curves) / (_root_loss(curves) or np.inf)
+        by_alpha = random.errors(curves, np.append(_alphas(curves), np.inf))
+        within = float(1 - by_alpha.min() / (constant or by_alpha[0, -1] or np.inf))
         return (
             (within, float(across))
             if within > max(2 * across, across + _BY_DATES, _BY_DATES)

@@ -57,6 +57,15 @@ def test_januarys_weather_is_not_promised_for_february(flights):
     assert ft.fit(january, "y", time=None).n_leaves > 50
 
 
+@pytest.mark.parametrize("leaf", ["linear", "scorecard"])
+def test_what_an_equation_explains_carries_over_to_other_periods(leaf):
+    rng = np.random.default_rng(0)
+    day, x = rng.integers(0, 40, 4000), rng.normal(size=4000)
+    y = 3 * x + rng.normal(size=40)[day] + rng.normal(size=4000) / 2
+    table = pl.DataFrame({"date": pl.Series(day + 19_000).cast(pl.Date), "x": x, "y": y})
+    assert "dates" not in ft.fit(table, "y", leaf=leaf).check()["kind"]
+
+
 def test_a_rare_rule_in_identical_rows(flights):
     failed = (pl.col("dest") == "HNL") & (pl.col("carrier") == "UA")
     assert ft.fit(flights.filter(month=1).select(*PLAIN, y=failed), "y").n_leaves == 3

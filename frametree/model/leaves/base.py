@@ -44,6 +44,11 @@ class Leaves(ABC):
     ) -> list[Self]:
         """The predictions at each strength of shrinkage."""
 
+    @classmethod
+    def constant_loss(cls, grown: Grown) -> float | None:
+        """The validation loss of the mean, unless that is what the root predicts."""
+        return None
+
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """With whatever needs a last pass over the rows."""
         return self

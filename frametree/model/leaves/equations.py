@@ -106,6 +106,10 @@ class Equations(Leaves):
             found.append(cls(means.kind, means, encoding.roles.regressors, own))
         return found
 
+    @classmethod
+    def constant_loss(cls, grown: Grown) -> float | None:
+        return float(grown.summary[0, :MEAN][-1, -1])
+
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """Widen the output ranges, so that they change no training row's fit."""
         free = replace(self, own=self.own._replace(extrapolate=True))

@@ -63,6 +63,10 @@ class Scorecards(Equations):
     def _means(kind: Target, nodes: Array) -> Leaves:
         return Constants(cast(Numbers, kind), nodes["value"].copy())
 
+    @classmethod
+    def constant_loss(cls, grown: Grown) -> float | None:
+        return float(grown.summary[0, 1])
+
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         return self
 
