@@ -148,7 +148,7 @@ def _from_pandas(values: Any) -> _Column:
     elif isinstance(dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     elif isinstance(dtype, pd.IntervalDtype):
-        values = values.astype(str).where(values.notna())
+        values = values.astype(str).where(values.notna()).astype("string")  # even if all are gaps
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
         narrow = values.dtype == np.float16
         return pl.Series("", values.to_numpy(np.float32 if narrow else None)), None
