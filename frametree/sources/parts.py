@@ -52,7 +52,7 @@ class ParquetPart(Part):
         with self._open() as file:
             footer, self.schema = file.metadata, file.schema_arrow
             old_times = [c.path for c in file.schema if c.physical_type == "INT96"]
-            self.logical_types = [c.logical_type.to_json() for c in file.schema]
+            self.logical_types = [str(c.logical_type) for c in file.schema]
         # Some writers leave the file's own count at zero.
         self._heights = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         self.rows = sum(self._heights)

@@ -119,7 +119,7 @@ def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, stream: IO[bytes]) 
                 writer.write_table(table)
         return
     types = first.logical_types if isinstance(first := files.parts[0], ParquetPart) else []
-    has_order = not any('"Interval"' in logical for logical in types)
+    has_order = "Interval" not in types
     content = io.BytesIO()
     with pq.ParquetWriter(
         content, schema, compression="zstd", write_statistics=has_order
@@ -138,10 +138,10 @@ def _with_types(end: bytes, types: list[str]) -> bytes:
     for logical, column in zip(types, pq.read_metadata(io.BytesIO(end)).schema, strict=False):
         name = re.compile(rb"(?s)[\x15\x25][\0\2\4]\x18..??" + re.escape(column.name.encode()))
         at = next(name.finditer(edited, at)).end()
-        if '"Interval"' in logical:  # field 6 is 21, and any next field counts on from it
+        if logical == "Interval":  # field 6 is 21, and any next field counts on from it
             edited[at : at + 1] = 0x25, 2 * 21, max(edited[at] - 0x20, 0)
-        elif '"Time","isAdjustedToUTC":true' in logical:
-            edited[edited.index(b"\x7c", at) + 1] = 0x11
+        elif logical.startswith("Time("):  # pyarrow marks all times as UTC or none, by its version
+            edited[edited.index(b"\x7c", at) + 1] = 0x11 if "UTC=true" in logical else 0x12
     return bytes(edited) + (len(edited) - start).to_bytes(4, "little") + b"PAR1"
 
 
