@@ -16,6 +16,7 @@ from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
 from frametree.runtime.compiled import cache
 from frametree.runtime.errors import FrametreeError
+from frametree.sources.cells import TextOptions
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import compression_of, format_suffix, open_stream
 from frametree.sources.inputs import open_source
@@ -23,7 +24,6 @@ from frametree.sources.locations import Location, locate, read_stdin, replacing
 from frametree.sources.paths import Paths
 from frametree.sources.source import Source, reading
 from frametree.sources.text import TextTable
-from frametree.sources.text_file import TextOptions
 from frametree.sources.writing import output_format, spreadsheet_text, write_adding
 from frametree.tree import Tree, load
 

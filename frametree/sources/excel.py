@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 import polars as pl
 
 from frametree.runtime.errors import FrametreeError, require
+from frametree.sources.cells import Cells, TextOptions
 from frametree.sources.files import open_stream
+from frametree.sources.layout import HEAD_ROWS
 from frametree.sources.locations import Location
-from frametree.sources.text_file import HEAD_ROWS, Cells, TextOptions
 
 _MIDNIGHT, _DAY_ZERO = " 00:00:00", "1899-12-31 "  # fastexcel gives any date or time both parts
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
@@ -21,7 +22,6 @@ _NO_VALUE = re.compile(rb'r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(</f>)?(<v ?/>
 
 class Sheet(Cells):
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
-        super().__init__(location, options, is_fit)
         with location.failing(as_what=" as a workbook"), open_stream(location) as stream:
             sheets = list(_visible_sheets(content := stream.read()))
             if not sheets:
@@ -33,8 +33,9 @@ class Sheet(Cells):
                 f"The formula in {found[1].decode()} of {location} has no stored value. "
                 "Open the workbook in a spreadsheet program, and save it."
             )
-        blank = sheet.total_height - cells.height
-        top = self._find_header([[c or "" for c in row] for row in cells[:HEAD_ROWS].rows()])
+        head = [[cell or "" for cell in row] for row in cells[:HEAD_ROWS].rows()]
+        super().__init__(location, options, is_fit, head)
+        blank, top = sheet.total_height - cells.height, self._top
         header = {*cells.row(top - 1), None} if options.header is not False else None
         for other, more in others:
             if any({*row, None} == header for row in more[:HEAD_ROWS].rows()):
@@ -50,18 +51,17 @@ class Sheet(Cells):
             if rows and rows[0] >= top and sum(map(bool, cells.row(rows[0]))) > (a != b):
                 for column in merged:
                     column.scatter(list(rows), merged[0][rows[0]])
-        self._cells = pl.DataFrame(
-            {str(i): self._tidied(i, c[top:]) for i, c in enumerate(columns)}
-        )
-
-    def _tidied(self, place: int, values: pl.Series) -> pl.Series:
-        values = values.str.strip_prefix(_DAY_ZERO)
-        if values.str.ends_with(_MIDNIGHT).all():
-            values = values.str.strip_suffix(_MIDNIGHT)
-        return values.fill_null("")
+        self._cells = pl.DataFrame({str(i): _tidied(c[top:]) for i, c in enumerate(columns)})
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         yield self._cells
+
+
+def _tidied(values: pl.Series) -> pl.Series:
+    values = values.str.strip_prefix(_DAY_ZERO)
+    if values.str.ends_with(_MIDNIGHT).all():
+        values = values.str.strip_suffix(_MIDNIGHT)
+    return values.fill_null("")
 
 
 def _visible_sheets(content: bytes) -> Iterator[tuple[Any, pl.DataFrame]]:

@@ -16,6 +16,7 @@ from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.arrow_input import from_arrow
+from frametree.sources.cells import TextOptions
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.pandas_input import from_pandas
@@ -23,7 +24,6 @@ from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit, for_a_tree
-from frametree.sources.text_file import TextOptions
 from frametree.text.levels import matching_for, matching_for_classes, name_key
 from frametree.text.one_value import BLANKS
 

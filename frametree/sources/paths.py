@@ -11,6 +11,7 @@ from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.workers import Workers
 from frametree.sources.arrow_input import from_arrow
+from frametree.sources.cells import TextOptions
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import File, find_files, kind_at
@@ -19,7 +20,7 @@ from frametree.sources.parts import FragmentPart, Part, WholePart, open_part
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
-from frametree.sources.text_file import TextFile, TextOptions
+from frametree.sources.text_file import TextFile
 
 # deltalake's names for the options that pyarrow spells otherwise.
 _DELTA_OPTIONS = {

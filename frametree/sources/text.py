@@ -10,9 +10,9 @@ import pyarrow as pa
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError, listing, unknown
 from frametree.sources.arrays import Converted
+from frametree.sources.cells import Cells
 from frametree.sources.file_table import FileTable, Partitions
 from frametree.sources.source import Source
-from frametree.sources.text_file import Cells
 from frametree.text.levels import found_names
 from frametree.text.one_value import BLANKS, MISSING_WORDS
 from frametree.text.parsing import Parser, parse, present_values

@@ -6,9 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from frametree.features.feature import KIND_WORDS, Feature
+from frametree.sources.cells import TextOptions
 from frametree.sources.source import ROWS_AT_ONCE, Source
 from frametree.sources.text import TextTable
-from frametree.sources.text_file import TextOptions
 from frametree.text.levels import found_names
 from frametree.text.parsing import Parser
 from frametree.text.spelling import Spelling
