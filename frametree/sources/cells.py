@@ -15,7 +15,7 @@ from frametree.runtime.wording import count_text
 from frametree.sources import totals
 from frametree.sources.layout import find_header
 from frametree.sources.locations import Location
-from frametree.sources.parts import Part, Span
+from frametree.sources.parts import Part
 
 _FOOT_ROWS = 500
 
@@ -80,7 +80,7 @@ class Cells(Part):
         """
         raise NotImplementedError
 
-    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         """A fit leaves totals and notes out. A prediction keeps them, so that positions hold."""
         places = {name: str(place) for place, name in reversed(list(enumerate(self.names)))}
         count, notes, labels = 0, 0, Counter[str]()

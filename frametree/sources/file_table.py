@@ -1,5 +1,6 @@
 """Files as one table. Its rows come as they are stored, and `typed` reads them for a tree."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,13 +12,14 @@ from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
 from frametree.sources.arrow_input import index_columns, pandas_notes
-from frametree.sources.parts import Part, Span
+from frametree.sources.parts import ParquetPart, Part
 from frametree.sources.schemas import declared_order, empty_table, shared_schema
 from frametree.sources.source import DeferredFrame, Source
 from frametree.text.parsing import Parser
 from frametree.text.survey import Survey
 
 Partitions = Sequence[dict[str, str | None]]
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
 
 class FileTable:
@@ -35,8 +37,7 @@ class FileTable:
             self._partitions[name] = typed.to_arrow(compat_level=pl.CompatLevel.oldest())
             if name not in self.schema.names:  # a file's own column comes first
                 self.schema = self.schema.append(pa.field(name, self._partitions[name].type))
-        self._types = dict(zip(self.schema.names, self.schema.types, strict=True))
-        ordered = (n for n, kind in self._types.items() if getattr(kind, "ordered", False))
+        ordered = (field.name for field in self.schema if getattr(field.type, "ordered", False))
         self._orders = {name: declared_order(parts, name) for name in ordered}
         # Parquet keeps only a text dictionary. Other ordered levels split as their values do.
         self._unordered = {
@@ -54,17 +55,28 @@ class FileTable:
             empty.label_dtypes,
             empty.unreadable,
             index_columns(self.schema),
-            pieces=self.pieces
-            if any(part.spans(1 << 60) != [None] for part in self.parts)
-            else None,
+            pieces=self.pieces if isinstance(self.parts[0], ParquetPart) else None,
             files=self,
             offsets=empty.offsets,
             rows=sum(counts) if len(counts) == len(self.parts) else None,
         )
 
     def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
+        schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
         for index, part in enumerate(self.parts):
-            yield from self._stored_in(part, index, names, rows, None)
+            present = set(part.schema.names)
+            own = [name for name in names if name in present] or part.schema.names[:1]
+            folders = {name: values[index] for name, values in self._partitions.items()}
+            for batch in part.batches(own, rows):
+                columns = (
+                    batch[name] if name in present else pa.repeat(folders.get(name), len(batch))
+                    for name in names
+                )
+                with part.failing():
+                    cast = list(map(_cast, columns, schema.types))
+                table = pa.Table.from_arrays(cast, schema=schema)
+                is_totals = b"totals" in (batch.schema.metadata or {})
+                yield table.replace_schema_metadata({"totals": ""}) if is_totals else table
 
     def typed(
         self, stored: pa.Table, names: Sequence[str], as_stored: bool = False
@@ -82,14 +94,8 @@ class FileTable:
         for name in names:
             values = stored[name]
             if pa.types.is_dictionary(values.type):
-                is_text = values.type.value_type in (
-                    pa.string(),
-                    pa.large_string(),
-                    pa.string_view(),
-                )
-                values = (
-                    values.cast(values.type.value_type) if as_stored and not is_text else values
-                )
+                if as_stored and values.type.value_type not in _TEXT_TYPES:
+                    values = values.cast(values.type.value_type)
             elif name in self._unordered and not as_stored:
                 values = values.combine_chunks().dictionary_encode()
             converted.add(name, values)
@@ -103,35 +109,16 @@ class FileTable:
         """Each carries only its own file, since it may be sent to another machine."""
         pieces: list[DeferredFrame] = []
         for index, part in enumerate(self.parts):
-            alone = object.__new__(type(self))
-            own = {name: values.take([index]) for name, values in self._partitions.items()}
-            alone.__dict__ = self.__dict__ | {"parts": [part], "_partitions": own}
-            pieces += [functools.partial(alone._piece, names, rows, s) for s in part.spans(rows)]
+            assert isinstance(part, ParquetPart)
+            folders = {name: values.take([index]) for name, values in self._partitions.items()}
+            for piece in part.pieces(rows):
+                alone = copy.copy(self)
+                alone.parts, alone._partitions = [piece], folders
+                pieces.append(functools.partial(alone._whole, names, rows))
         return pieces
 
-    def _piece(self, names: Sequence[str], rows: int, span: Span | None) -> pl.DataFrame:
-        stored = self._stored_in(self.parts[0], 0, names, rows, span)
-        return pl.concat(self.typed(batch, names) for batch in stored)
-
-    def _stored_in(
-        self, part: Part, index: int, names: Sequence[str], rows: int, span: Span | None
-    ) -> Iterator[pa.Table]:
-        present = set(part.schema.names)
-        schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
-        own = [name for name in names if name in present] or part.schema.names[:1]
-        for batch in part.batches(own, rows, span):
-
-            def column(name: str, batch: Any = batch) -> Any:
-                if name in present:
-                    return batch[name]
-                value = self._partitions[name][index] if name in self._partitions else None
-                return pa.repeat(value, batch.num_rows)
-
-            with part.failing():
-                columns = [_cast(column(name), self._types[name]) for name in names]
-            table = pa.Table.from_arrays(columns, schema=schema)
-            is_totals = b"totals" in (batch.schema.metadata or {})
-            yield table.replace_schema_metadata({"totals": ""}) if is_totals else table
+    def _whole(self, names: Sequence[str], rows: int) -> pl.DataFrame:
+        return pl.concat(self.typed(batch, names) for batch in self.stored(names, rows))
 
     def _type_partition(self, name: str, values: pl.Series) -> pl.Series:
         """Typed here if they are plain, so that they pass through a prediction with a type."""

@@ -1,6 +1,7 @@
 """One file of a table, read through pyarrow wherever it lies."""
 
 import contextlib
+import copy
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,6 @@ _BUFFER_BYTES = 1 << 20  # without a buffer, pyarrow holds a column's whole row 
 # Everything up to the next NaN or Infinity outside a string, as Python's json module writes them.
 _NOT_FINITE = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+")*+)(NaN|Infinity|)')
 _STAND_INS = {b"NaN": b"null", b"Infinity": repr(sys.float_info.max).encode(), b"": b""}
-Span = tuple[int, int]  # an offset and a length, in rows
 
 
 class Part:
@@ -31,13 +31,9 @@ class Part:
     def __init__(self, location: Location) -> None:
         self.location = location
 
-    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         """Arrow tables or batches that have at least these columns, of about so many rows."""
         raise NotImplementedError
-
-    def spans(self, rows: int) -> Sequence[Span | None]:
-        """Pieces that can be read apart. None stands for the whole."""
-        return [None]
 
     def failing(self) -> contextlib.AbstractContextManager[None]:
         return self.location.failing(as_what=self.as_what)
@@ -56,14 +52,15 @@ class ParquetPart(Part):
         # Some writers leave the file's own count at zero.
         self._heights = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         self.rows = sum(self._heights)
+        self._span = 0, self.rows  # the offset and the length of the rows to be read
         is_sparks = any(b"spark" in key for key in footer.metadata or {})  # it has no nanoseconds
         if old_times and not is_sparks and self._has_nanoseconds(old_times):
             self._int96_unit = "ns"
             with self._open() as file:
                 self.schema = file.schema_arrow
 
-    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
-        start, length = span or (0, sum(self._heights))
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
+        start, length = self._span
         with self._open() as file:
             for group, height in enumerate(self._heights):
                 wanted = start < height and length > 0
@@ -77,9 +74,9 @@ class ParquetPart(Part):
                         return
                 start -= 0 if wanted else height
 
-    def spans(self, rows: int) -> list[Span]:
-        """They keep to the edges of row groups where they can."""
-        spans: list[Span] = []
+    def pieces(self, rows: int) -> Iterator["ParquetPart"]:
+        """Parts of at most so many rows. They keep to the edges of row groups where they can."""
+        spans: list[tuple[int, int]] = []
         offset = 0
         for height in self._heights:
             if spans and spans[-1][1] + height <= rows:
@@ -87,7 +84,10 @@ class ParquetPart(Part):
             else:
                 spans += [(offset + at, min(rows, height - at)) for at in range(0, height, rows)]
             offset += height
-        return spans
+        for span in spans:
+            piece = copy.copy(self)
+            piece._span = span
+            yield piece
 
     @contextlib.contextmanager
     def _open(self, int96_unit: str | None = None) -> Iterator[pq.ParquetFile]:
@@ -121,7 +121,7 @@ class IpcPart(Part):
         with self._open() as reader:
             self.schema = reader.schema
 
-    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         with self._open() as reader:
             if isinstance(reader, pa.ipc.RecordBatchFileReader):
                 reader = map(reader.get_batch, range(reader.num_record_batches))
@@ -142,7 +142,7 @@ class FragmentPart(Part):
         super().__init__(location)
         self._fragment, self.schema = fragment, schema
 
-    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         with self.failing():
             yield from self._fragment.to_batches(
                 schema=self.schema, columns=list(names), batch_size=rows, batch_readahead=1
@@ -156,7 +156,7 @@ class WholePart(Part):
         super().__init__(location)
         self._table, self.schema, self.rows = table, table.schema, table.num_rows
 
-    def batches(self, names: Sequence[str], rows: int, span: Span | None = None) -> Iterator[Any]:
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         yield self._table
 
 
