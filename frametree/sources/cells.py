@@ -47,7 +47,7 @@ class TextOptions:
 
 
 class Cells(Part):
-    """Each cell is the text that was written, and an empty one is ""."""
+    """Each cell is the text that was written, and an empty one is "" until `batches`."""
 
     separator = ","
     levels: Collection[str] = ()  # a fitted tree's, in lower case, which never name a total
@@ -69,7 +69,7 @@ class Cells(Part):
         self.options, self._is_fit = options, is_fit
         self.names, self._top = header.names, header.end
         self._places = [str(place) for place in range(len(self.names))]
-        self.schema = pa.schema(dict.fromkeys(header.columns, pa.large_string()))
+        self.schema = pa.schema(dict.fromkeys(header.columns, pa.string_view()))
         above = f"{count_text(header.titles, 'line')} above the header of {location.name}"
         self.notes = [above] if header.titles else []
 
@@ -83,6 +83,7 @@ class Cells(Part):
     def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         """A fit leaves totals and notes out. A prediction keeps them, so that positions hold."""
         places = {name: str(place) for place, name in reversed(list(enumerate(self.names)))}
+        text = pl.col(list({places[name] for name in names}))
         count, notes, labels = 0, 0, Counter[str]()
         for cells in self._rows():
             is_aside, notes = cells["note"], notes + int(cells["note"].sum())
@@ -95,8 +96,9 @@ class Cells(Part):
                 cells = cells.filter(~is_aside)
             else:
                 runs = is_aside.rle().struct.unnest().rows()
-            table = cells.select(places[name] for name in dict.fromkeys(names)).to_arrow(
-                compat_level=pl.CompatLevel.oldest()
+            # Text stays in the form that polars holds, so that it comes back with no copy.
+            table = cells.select(text.replace("", None)).to_arrow(
+                compat_level=pl.CompatLevel.newest()
             )
             table = table.select([places[name] for name in names]).rename_columns(names)
             for length, aside in runs:
@@ -179,10 +181,15 @@ class Cells(Part):
             cells = cells.with_row_index("row", start).select(
                 *places, "row", fields=fields, filled=filled, note=False
             )
-            start, held = start + len(cells), pl.concat([held, cells]) if len(held) else cells
-            if (count := held.select(end).item() - _FOOT_ROWS) > 0:
+            start, earlier = start + len(cells), len(held)
+            held = pl.concat([held, cells]) if earlier else cells
+            # A block goes whole if it can, since parts of two would have to be copied into one.
+            if (count := min(held.select(end).item() - _FOOT_ROWS, earlier)) > 0:
                 yield held[:count]
                 held = held[count:]
+        if len(held) and (count := held.select(end).item() - _FOOT_ROWS) > 0:
+            yield held[:count]
+            held = held[count:]
         if width > 1 and len(held):
             held = held[: held.select(end).item()]
             rows = held.select(*places, "fields").rows()

@@ -156,8 +156,9 @@ def read_text(
 
 def _tidied(text: pl.Series, has_usual_words: bool) -> pl.Series:
     """Levels stripped, and null for a word that means missing. A fit reads them as the file's."""
-    text = text.str.strip_chars(BLANKS).replace("", None)
     distinct = text.drop_nulls().unique()
+    if (distinct.str.strip_chars(BLANKS) != distinct).any() or "" in distinct:
+        return _tidied(text.str.strip_chars(BLANKS).replace("", None), has_usual_words)
     keys = matching_for(distinct, text.has_nulls(), is_declared=False).keys(distinct)
     words = distinct.filter(keys.is_null())
     as_classes = matching_for_classes(distinct.head(100).to_list(), keeps_words=False)

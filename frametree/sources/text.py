@@ -28,11 +28,9 @@ class TextTable(FileTable):
     ) -> None:
         super().__init__(parts, partitions, wanted)
         self.options, self.separator = parts[0].options, parts[0].separator
-        self._levels = {
-            found_names([c.source], self.schema.names).get(c.source, c.source)
-            for c in wanted or ()
-            if c.has_text_levels
-        }
+        names = set(self.schema.names)
+        levels = [column.source for column in wanted or () if column.has_text_levels]
+        self._levels = {*levels, *found_names(levels, names).values()}
         self._ahead: tuple[Sequence[str], float] | None = None
         self._kept: deque[pa.Table] = deque()
         self._own = set(parts[0].schema.names)
@@ -43,9 +41,9 @@ class TextTable(FileTable):
                     f"{part.location} has other columns than {parts[0].location}: "
                     f"{listing(part.schema.names)}."
                 )
-        found = found_names(self.options.categories, self.schema.names)
+        found = found_names(self.options.categories, names)
         self._categories = {found.get(name, name) for name in self.options.categories}
-        for name in self._categories - set(self.schema.names):
+        for name in self._categories - names:
             raise unknown("column", name, self.schema.names)
 
     def source(self) -> Source:
@@ -64,7 +62,7 @@ class TextTable(FileTable):
             return
         (ahead, room), self._ahead, kept = self._ahead or ((), 0), None, deque()
         for table in super().stored(list(dict.fromkeys([*names, *ahead])), rows):
-            if (room := room - table.nbytes - 1) < 0:
+            if (room := room - table.get_total_buffer_size() - 1) < 0:
                 kept.clear()
             else:
                 kept.append(table)
@@ -85,12 +83,10 @@ class TextTable(FileTable):
     ) -> Converted:
         converted = super().converted(stored, names, as_stored)
         is_totals = b"totals" in (stored.schema.metadata or {})
-        for name in self._own.intersection(names):
+        for name in () if as_stored else self._own.intersection(names):
             text = converted.columns[name]
-            text = text.replace("", None) if (text == "").any() else text
-            if not as_stored:
-                text = self._as_told(name, self._readable(name, text) if is_totals else text)
-            converted.columns[name] = text
+            text = self._readable(name, text) if is_totals else text
+            converted.columns[name] = self._as_told(name, text)
         return converted
 
     def _readable(self, name: str, text: pl.Series) -> pl.Series:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import Workers
 from frametree.sources import totals
 from frametree.sources.cells import Cells, TextOptions
 from frametree.sources.files import open_stream
@@ -21,6 +22,8 @@ from frametree.sources.layout import HEAD_ROWS, find_separator, split_rows
 from frametree.sources.locations import Location
 
 _BLOCK_BYTES = 1 << 22
+_COLUMN_BYTES = 1000  # a wide file has larger blocks, since each costs time for every column
+_MOST_THREADS = 2  # split blocks as fast as they can be used
 _ROWS_AS_LISTS = 1000  # Python's collector would keep visiting more
 _CELL_BYTES = 1 << 24
 
@@ -66,40 +69,55 @@ class TextFile(Cells):
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         """pyarrow splits a block of whole rows. It has no way to keep any other."""
-        places = self._places
-        with self._lines() as text:
+        size, threads = max(_BLOCK_BYTES, _COLUMN_BYTES * len(self.names)), pl.thread_pool_size()
+        with self._lines() as text, Workers(min(threads, _MOST_THREADS)) as workers:
             list(itertools.islice(csv.reader(text, delimiter=self.separator), self._top))
-            while block := text.read(_BLOCK_BYTES) + text.readline():
-                is_open = '"' in block and block.count('"') % 2 == 1  # it may end within a cell
-                self._may_have_totals |= is_open or totals.is_mentioned(block)
-                if is_open:
-                    yield from self._uneven(itertools.chain(io.StringIO(block, ""), text), places)
-                elif (cells := self._even(block, places)) is not None:
-                    yield cells
-                else:
-                    yield from self._uneven(io.StringIO(block, ""), places)
+            rest = io.StringIO(newline="")
 
-    def _even(self, block: str, places: list[str]) -> pl.DataFrame | None:
+            def closed_blocks() -> Iterator[str]:
+                while block := text.read(size) + text.readline():
+                    if '"' in block and block.count('"') % 2:  # it may end within a cell
+                        rest.write(block)
+                        return
+                    yield block
+
+            for cells in workers.stream(self._split, closed_blocks()):
+                yield from cells
+            if rest.tell():
+                self._may_have_totals = True
+                rest.seek(0)
+                yield from self._uneven(itertools.chain(rest, text))
+
+    def _split(self, block: str) -> Iterable[pl.DataFrame]:
+        if totals.is_mentioned(block):
+            self._may_have_totals = True
         with contextlib.suppress(pa.ArrowInvalid):
             if self.separator != " ":
-                table = pyarrow.csv.read_csv(
-                    pa.py_buffer(block.encode()),
-                    pyarrow.csv.ReadOptions(column_names=places),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.separator,
-                        newlines_in_values='"' in block,
-                        ignore_empty_lines=False,
-                    ),
-                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-                )
-                cells = pl.DataFrame(table)
+                cells = self._even(block)
                 # pyarrow pads a blank line, so only an empty first cell can hide one.
                 if not ((cells["0"] == "").any() and _has_blank_line(block)):
-                    return cells.with_columns(fields=pl.lit(len(places), pl.UInt32))
-        return None
+                    return [cells]
+        return self._uneven(io.StringIO(block, ""))
 
-    def _uneven(self, lines: Iterable[str], places: list[str]) -> Iterator[pl.DataFrame]:
-        row, rows = pl.col("cells").list, split_rows(lines, self.separator)
+    def _even(self, block: str) -> pl.DataFrame:
+        """In one piece, since pyarrow's own pieces cost more to join than its threads save."""
+        content, places = pa.py_buffer(block.encode()), self._places
+        table = pyarrow.csv.read_csv(
+            content,
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(content) + 1, column_names=places
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values='"' in block, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(places, pa.string()), check_utf8=False
+            ),
+        )
+        return pl.DataFrame(table).with_columns(fields=pl.lit(len(places), pl.UInt32))
+
+    def _uneven(self, lines: Iterable[str]) -> Iterator[pl.DataFrame]:
+        places, row, rows = self._places, pl.col("cells").list, split_rows(lines, self.separator)
         columns = {place: row.get(int(place), null_on_oob=True).fill_null("") for place in places}
         is_long = row.len() > len(places)  # but a run of separators is only an empty row
         is_empty = pl.when(is_long).then("cells").list.join("").str.strip_chars() == ""
