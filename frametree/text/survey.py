@@ -25,6 +25,7 @@ _UNIT = re.compile(
     rf"(?:\s?({CURRENCY}|%|°[CF]?|(?i:sq|cu|fl|square|cubic)\.?\s?[^\W\d]{{1,6}}\.?)"
     r"|(?:\s|(?=[a-zµ]))([^\W\d][\w/]{0,7})(?<![0-9])(?<!\dk))?\)?"
 )
+_FIGURE, _DECIMAL = re.compile(r"\d|(?i:^-?inf$)"), re.compile(r"-?\d*\.?\d*")
 _LIKE_A_TIME = re.compile(r"\d[-/.:年]\d|\d days?|[A-Za-z]{3}\.?[-/ ]?'?\d\d?\b|\b\d{4}\b")
 _CODE = re.compile(r"(?!\d+\.\d+[KMB]$)[^a-z]*(\d[^a-z]*[A-Z]|[A-Z][^a-z]*\d|\d[-/]\d)[^a-z]*")
 _ZONE_NAME = re.compile(r".*\d[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?")  # as in CST
@@ -115,13 +116,13 @@ class Survey:
 
     def _candidates(self) -> list[Spelling]:
         """Those that the sample suggests. The earlier are preferred."""
-        figures = [value for value in self.sample if re.search(r"\d|(?i:^-?inf$)", value)]
+        figures = [value for value in self.sample if _FIGURE.search(value)]
         found = [Spelling("boolean")] * any(v.lower() in ("true", "false") for v in self.sample)
         if figures:
-            unit = [*_units(figures), ""][0]
+            unit = "" if self.is_plain else [*_units(figures), ""][0]
             needs_unit = bool(unit) and not re.fullmatch(CURRENCY, unit)
             found += [Spelling("number", comma, unit, needs_unit) for comma in (False, True)]
-        if any(_LIKE_A_TIME.search(v) and not re.fullmatch(r"-?\d*\.?\d*", v) for v in figures):
+        if any(not _DECIMAL.fullmatch(v) and _LIKE_A_TIME.search(v) for v in figures):
             found += [
                 Spelling(k, first) for k in ("datetime", "instant") for first in (False, True)
             ]
@@ -183,7 +184,7 @@ class Survey:
                 f"its years {max(years) % 100} and {min(years) % 100} leave the century in doubt, "
                 "and need four digits"
             )
-        steps = self._scales() if spelling.kind == "number" else {}
+        steps = self._scales() if spelling.kind == "number" and not self.is_plain else {}
         if steps and max(steps) - min(steps) >= len(steps):  # 1.5M beside 900 may be metres
             return Problem(f"it looks like numbers, but {self._where(steps[max(steps)])}")
         return None
@@ -199,7 +200,8 @@ class Survey:
         sample, reader = self.sample, next(iter(self._readers), None)
         if reader and reader.kind != "number":
             return False
-        if sum(bool(_ADDRESS.fullmatch(value)) for value in sample) > 0.9 * len(sample):
+        addresses = [] if self.is_plain else list(filter(_ADDRESS.fullmatch, sample))
+        if len(addresses) > 0.9 * len(sample):
             return True
         digits = [value for value in sample if value.isdigit()]
         if not reader or len({value.lstrip("0") for value in digits}) < len(digits):
