@@ -13,6 +13,8 @@ from frametree.text.spelling import Spelling
 
 _DAY = 86_400 * 10**9
 _FEW_ROWS = 1000
+# A pattern, since each `is_in` of an expression slows the streaming engine of polars 1.
+_MISSING = f"^(?:{'|'.join(map(pl.escape_regex, MISSING_AMONG_VALUES))})$"
 
 
 class Parser(NamedTuple):
@@ -26,7 +28,8 @@ class Parser(NamedTuple):
         is_bare = self.is_plain and not (self.spelling.choice or self.spelling.needs_unit)
         if is_bare and self.dtype in (pl.Int64, pl.Float64):
             found = text.cast(self.dtype, strict=False)
-            if found.null_count() == text.null_count() and not found.is_nan().any():
+            has_nan = self.dtype == pl.Float64 and found.is_nan().any()
+            if found.null_count() == text.null_count() and not has_nan:
                 return found
         values = present_values(text.alias(""))
         found = parse(values, self.spelling)
@@ -59,7 +62,7 @@ def evaluate(text: pl.Series, expression: pl.Expr) -> pl.Series:
 
 def without_missing_words(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars(BLANKS)
-    return pl.when(~text.str.to_lowercase().is_in(MISSING_AMONG_VALUES)).then(text)
+    return pl.when(~text.str.to_lowercase().str.contains(_MISSING)).then(text)
 
 
 def are_plain_numbers(text: pl.Series) -> bool:
