@@ -17,10 +17,13 @@ class BigQuery(Dialect):
     has_durations = False
     text_type, double_type = "STRING", "FLOAT64"
     datetime_type, instant_type = "DATETIME", "TIMESTAMP"
+    casts_naive = True
     whole_type = "BIGNUMERIC"
     is_text = r"REGEXP_CONTAINS(FORMAT('%T', {}), r'^[\x22\x27]')"  # its literal is in quotes
     matches = "REGEXP_CONTAINS({}, {})"
     without_zeros = "RTRIM({}, '0')"
+    weekday = "(MOD(EXTRACT(DAYOFWEEK FROM {}) + 5, 7) + 1)"
+    without_nan = "IF(IS_NAN({0}), NULL, {0})"
 
     def identifier(self, name: str) -> str:
         return escaping(name, "`")
@@ -33,20 +36,11 @@ class BigQuery(Dialect):
         held = value.quantize(_FINEST, ROUND_FLOOR, EXACT).normalize(EXACT)
         return f"BIGNUMERIC '{held:f}'"
 
-    def _without_nan(self, double: str) -> str:
-        return f"IF(IS_NAN({double}), NULL, {double})"
-
     def _seconds(self, column: Feature, value: str) -> str:
         if column.kind == "time":
             return f"(TIME_DIFF({value}, TIME '00:00:00', MICROSECOND) / 1e6)"
         instant = value if column.kind == "instant" else f"TIMESTAMP({self._naive(value)}, 'UTC')"
         return f"(UNIX_MICROS({instant}) / 1e6)"
 
-    def _naive(self, moment: str) -> str:
-        return f"CAST({moment} AS DATETIME)"
-
     def _local(self, moment: str, column: Feature) -> str:
         return f"DATETIME({moment}, {self._zone(column)})"
-
-    def _weekday(self, local: str) -> str:
-        return f"(MOD(EXTRACT(DAYOFWEEK FROM {local}) + 5, 7) + 1)"

@@ -20,6 +20,8 @@ class ClickHouse(Dialect):
     text_kinds = ("number", "datetime", "instant")
     is_text, matches = "toTypeName({}) LIKE '%String%'", "match({}, {})"
     real_day = "toString(toDate32OrNull({}))"
+    weekday = "toDayOfWeek({})"
+    without_nan = "if(isNaN({0}), NULL, {0})"
 
     def identifier(self, name: str) -> str:
         return doubling(name.replace("\\", "\\\\"), '"')
@@ -60,9 +62,6 @@ class ClickHouse(Dialect):
     def _to_double(self, value: str) -> str:
         return f"toFloat64({value})"
 
-    def _without_nan(self, double: str) -> str:
-        return f"if(isNaN({double}), NULL, {double})"
-
     def _date(self, value: str) -> str:
         return f"toDate32({value}, {_stated_zone(value)})"
 
@@ -87,9 +86,6 @@ class ClickHouse(Dialect):
         if (offset := fixed_offset(column.zone)) is None:
             return f"toTimeZone({moment}, {self._zone(column)})"
         return f"(toDateTime64({moment}, 6, 'UTC') + INTERVAL {offset} MINUTE)"
-
-    def _weekday(self, local: str) -> str:
-        return f"toDayOfWeek({local})"
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         if column.dates:

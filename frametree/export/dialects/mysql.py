@@ -24,6 +24,10 @@ class MySQL(Dialect):
     text_kinds = ("number", "datetime", "time")
     is_text, matches = "CHARSET({}) <> 'binary'", "{} REGEXP CONCAT('(?-i)', {})"
     real_day = "CONVERT(DATE({} + INTERVAL 0 DAY) USING utf8mb4)"
+    weekday = "(WEEKDAY({}) + 1)"
+    without_nan = "{}"
+    # As bytes, since the usual collations ignore case, accents and trailing spaces.
+    compared = "CAST({} AS BINARY)"
 
     def identifier(self, name: str) -> str:
         return doubling(name, "`")
@@ -54,9 +58,6 @@ class MySQL(Dialect):
     def _to_text(self, value: str) -> str:
         return f"CONVERT({value} USING utf8mb4)"
 
-    def _without_nan(self, double: str) -> str:
-        return double
-
     def _microseconds(self, column: Feature, value: str) -> str:
         if column.kind == "instant":  # as stored, with no passage through the connection's zone
             return f"(NULLIF(UNIX_TIMESTAMP({value}), 0) * 1000000)"
@@ -71,9 +72,6 @@ class MySQL(Dialect):
         seconds = f"FLOOR(NULLIF(UNIX_TIMESTAMP({moment}), 0)) + {60 * self._offset(column)}"
         return f"({_EPOCH} + INTERVAL ({seconds}) SECOND)"
 
-    def _weekday(self, local: str) -> str:
-        return f"(WEEKDAY({local}) + 1)"
-
     def comparison(self, test: Test, operator: str) -> str:
         if test.threshold == -math.inf:
             return self.if_present(test.column, self.constant(operator == ">"))
@@ -87,7 +85,3 @@ class MySQL(Dialect):
     def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
         held = [constant for constant in constants if constant not in (math.inf, -math.inf)]
         return super()._among(value, operator, held) if held else self.constant(operator != "IN")
-
-    def _compared(self, text: str) -> str:
-        """As bytes, since the usual collations ignore case, accents and trailing spaces."""
-        return f"CAST({text} AS BINARY)"

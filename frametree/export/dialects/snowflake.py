@@ -1,7 +1,5 @@
 """Snowflake."""
 
-import math
-
 from frametree.export.dialects.quoting import escaping
 from frametree.export.dialects.standard import Dialect
 from frametree.features.calendar import fixed_offset
@@ -14,8 +12,11 @@ class Snowflake(Dialect):
     has_durations = False
     double_type = "DOUBLE"
     datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_TZ"
+    casts_naive = True
     is_text, matches = "TYPEOF(TO_VARIANT({})) = 'VARCHAR'", "REGEXP_COUNT({}, {}) > 0"
     without_zeros = "RTRIM(CAST({} AS TEXT), '0')"
+    weekday = "DAYOFWEEKISO({})"
+    without_nan = "IFF({0} <= CAST('inf' AS DOUBLE), {0}, NULL)"
 
     def text(self, text: str) -> str:
         return escaping(text, "'")
@@ -23,9 +24,6 @@ class Snowflake(Dialect):
     def double(self, value: float) -> str:
         """From text, since a literal is a decimal even with an exponent."""
         return self._to_double(f"'{float(value)!r}'")
-
-    def _without_nan(self, double: str) -> str:
-        return f"IFF({double} <= {self.double(math.inf)}, {double}, NULL)"
 
     def _seconds(self, column: Feature, value: str) -> str:
         if column.kind == "time":
@@ -35,16 +33,10 @@ class Snowflake(Dialect):
             microseconds = f"DATE_PART(EPOCH_MICROSECOND, {moment})"
         return f"({self._to_double(microseconds)} / 1000000)"
 
-    def _naive(self, moment: str) -> str:
-        return f"CAST({moment} AS TIMESTAMP_NTZ)"
-
     def _local(self, moment: str, column: Feature) -> str:
         if (offset := fixed_offset(column.zone)) is None:
             return f"CONVERT_TIMEZONE({self._zone(column)}, {moment})"
         return f"DATEADD(MINUTE, {offset}, CONVERT_TIMEZONE('UTC', {moment}))"
-
-    def _weekday(self, local: str) -> str:
-        return f"DAYOFWEEKISO({local})"
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         """It holds nanoseconds, so the cut stays where it is."""

@@ -18,10 +18,13 @@ class Spark(Dialect):
     longest_sum = 12  # its analyser recurses down a chain of +, in some versions twice a step
     text_type, double_type = "STRING", "DOUBLE"
     datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"
+    casts_naive = True
     is_lenient = True  # unless in ANSI mode
     is_text, matches = "TYPEOF({}) RLIKE 'string|char'", "{} RLIKE {}"
     real_day = "CAST(TRY_CAST({} AS DATE) AS STRING)"
     trimmed = "BTRIM({}, {})"
+    weekday = "(WEEKDAY({}) + 1)"
+    without_nan = "NANVL({}, NULL)"
 
     def identifier(self, name: str) -> str:
         if "${" in name:
@@ -34,9 +37,6 @@ class Spark(Dialect):
     def text(self, text: str) -> str:
         return escaping(text, "'", by_code="$")
 
-    def _without_nan(self, double: str) -> str:
-        return f"NANVL({double}, NULL)"
-
     def _seconds(self, column: Feature, value: str) -> str:
         if column.kind == "instant":
             return f"(UNIX_MICROS({value}) / 1e6)"
@@ -44,9 +44,6 @@ class Spark(Dialect):
             is_time = column.kind == "time"
             value = f"{value} - TIME '00:00:00'" if is_time else f"{self._naive(value)} - {_EPOCH}"
         return self._to_double(f"CAST(CAST({value} AS INTERVAL SECOND) AS DECIMAL(19, 6))")
-
-    def _naive(self, moment: str) -> str:
-        return f"CAST({moment} AS TIMESTAMP_NTZ)"
 
     def _local(self, moment: str, column: Feature) -> str:
         """By way of its seconds, since arithmetic on an instant is in the session's zone."""
@@ -56,9 +53,6 @@ class Spark(Dialect):
         return (
             f"CONVERT_TIMEZONE('UTC', {self._zone(column)}, {clock})" if offset is None else clock
         )
-
-    def _weekday(self, local: str) -> str:
-        return f"(WEEKDAY({local}) + 1)"
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
         """Beside a decimal of 38 digits the cut would be rounded, so the column takes its scale."""

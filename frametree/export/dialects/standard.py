@@ -33,6 +33,7 @@ class Dialect:
     datetime_type, instant_type = "TIMESTAMP", "TIMESTAMPTZ"
     time_type, whole_type = "TIME", "DECIMAL(38, 0)"
     text_kinds: tuple[str, ...] = ("number", "datetime", "instant", "time")  # read from text
+    casts_naive = False  # a date or a datetime needs a cast to be taken by its clock
     is_lenient = False  # a cast makes a value or a null of any text
 
     # Templates
@@ -40,6 +41,9 @@ class Dialect:
     matches: str  # whether a pattern is found in a text
     real_day: str  # where casts are lenient: a day's text again, if the calendar has that day
     trimmed, without_zeros = "TRIM({}, {})", "TRIM(TRAILING '0' FROM {})"
+    without_nan = "NULLIF({}, 'NaN')"
+    weekday = "EXTRACT(ISODOW FROM {})"  # Monday is 1
+    compared = "{}"  # a text, as it is set against levels
 
     # Literals
 
@@ -163,12 +167,10 @@ class Dialect:
         """The column as a double in the unit of equations, and null where it is missing."""
         value = self.value(column)
         if not column.is_temporal:
-            return self._without_nan(value if self._parses(column) else self._to_double(value))
+            double = value if self._parses(column) else self._to_double(value)
+            return self.without_nan.format(double)
         seconds = self._seconds(column, self._date(value) if column.dates else value)
         return f"({seconds} / 86400)" if column.unit == "day" else seconds
-
-    def _without_nan(self, double: str) -> str:
-        return f"NULLIF({double}, 'NaN')"
 
     # Times
 
@@ -185,22 +187,18 @@ class Dialect:
     def _part(self, moment: str, column: Feature) -> str:
         local = self._local(moment, column) if column.zone else self._naive(moment)
         if column.part == "weekday":
-            return self._weekday(local)
+            return self.weekday.format(local)
         return f"EXTRACT({column.part.upper()} FROM {local})"
 
     def _naive(self, moment: str) -> str:
         """A column of dates or datetimes with no zone, as the time on its clock."""
-        return moment
+        return f"CAST({moment} AS {self.datetime_type})" if self.casts_naive else moment
 
     def _local(self, moment: str, column: Feature) -> str:
         """An instant, as the time on a clock in the column's zone."""
         if (offset := fixed_offset(column.zone)) is None:
             return f"({moment} AT TIME ZONE {self._zone(column)})"
         return f"(({moment} AT TIME ZONE 'UTC') + INTERVAL '{offset} minutes')"
-
-    def _weekday(self, local: str) -> str:
-        """Monday is 1."""
-        return f"EXTRACT(ISODOW FROM {local})"
 
     def _zone(self, column: Feature) -> str:
         return self.text(_ZONES_BY_CITY.get(column.zone, column.zone))
@@ -284,14 +282,16 @@ class Dialect:
             return self.text(text.lower()) if text.isascii() else folded(self.text(text))
 
         text = self._stripped(self._label(column)) if matcher.trims else self._label(column)
-        value = self._compared(folded(text) if matcher.ignores_case else text)
+        value = self.compared.format(folded(text) if matcher.ignores_case else text)
         keys = dict.fromkeys(map(matcher.key, spellings)) if matcher.ignores_zeros else ()
         numbers = [key for key in keys if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", key)]
         among = self._in(value, operator, [*dict.fromkeys(map(literal, [*spellings, *numbers]))])
         if not numbers:
             return among
         stems = [self.text(key if "." in key else key + ".") for key in numbers]
-        with_zeros = self._in(self._compared(self.without_zeros.format(text)), operator, stems)
+        with_zeros = self._in(
+            self.compared.format(self.without_zeros.format(text)), operator, stems
+        )
         return f"({among} {'OR' if operator == 'IN' else 'AND'} {with_zeros})"
 
     def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
@@ -299,9 +299,6 @@ class Dialect:
 
     def _in(self, value: str, operator: str, literals: Sequence[str]) -> str:
         return f"{value} {operator} ({', '.join(literals)})"
-
-    def _compared(self, text: str) -> str:
-        return text
 
     def _label(self, column: Feature) -> str:
         return self._to_text(self.value(column))
