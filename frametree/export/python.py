@@ -66,14 +66,6 @@ def _columns(model: Model) -> str:
     return "\n".join(lines)
 
 
-def _leaves(model: Model) -> list[int]:
-    return [int(leaf) for leaf in np.flatnonzero(model.shape.is_leaf)]
-
-
-def _table(name: str, by_leaf: dict[int, str]) -> str:
-    return f"{name} = {{\n" + "".join(f"    {leaf}: {v},\n" for leaf, v in by_leaf.items()) + "}"
-
-
 def _apply(model: Model) -> str:
     printer, nesting = _Printer(model), model.shape.nesting()
 
@@ -94,15 +86,16 @@ def _function(
     model: Model, name: str, table: str, formulas: list[form.Formula], of_list: str = ""
 ) -> str:
     """It gives its one formula's value, or what `of_list` makes of them all."""
-    printer = _Printer(model)
-    texts = {leaf: ", ".join(printer.print(f, leaf) for f in formulas) for leaf in _leaves(model)}
+    printer, leaves = _Printer(model), np.flatnonzero(model.shape.is_leaf).tolist()
+    texts = {leaf: ", ".join(printer.print(f, leaf) for f in formulas) for leaf in leaves}
     by_leaf = {leaf: f"[{text}]" for leaf, text in texts.items()} if of_list else texts
     call = ""
     if inputs := ", ".join(printer.variables.values()):
         by_leaf, call = {k: f"lambda {inputs}: {v}" for k, v in by_leaf.items()}, f"({inputs})"
     result = (of_list or "{}").format(f"{table}[apply(row)]{call}")
     body = [*printer.reads(), f"    return {result}"]
-    return "\n".join([_table(table, by_leaf), "", "", f"def {name}(row):", *body])
+    entries = (f"    {leaf}: {text}," for leaf, text in by_leaf.items())
+    return "\n".join([f"{table} = {{", *entries, "}", "", "", f"def {name}(row):", *body])
 
 
 class _Printer:

@@ -22,7 +22,9 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     if printer.ignores_case:
         _check_case(model, printer.name)
     if output == "proba":
-        result = _probability(model, label)
+        model.kind.class_names()  # which refuses if there are none
+        shares = model.leaves.output_formulas(model.shape)
+        result = shares[model.kind.meant(label, 'output="proba"')]
     elif output == "leaf":
         result = form.ByLeaf(model.table["node"])
     else:
@@ -36,11 +38,6 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
             f"{printer.longest_query:,}. Make the tree smaller with prune(leaves=)."
         )
     return sql
-
-
-def _probability(model: Model, label: object) -> form.Formula:
-    model.kind.class_names()  # which refuses if there are none
-    return model.leaves.output_formulas(model.shape)[model.kind.meant(label, 'output="proba"')]
 
 
 class _Writer:
