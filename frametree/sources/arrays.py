@@ -14,7 +14,7 @@ from pandas.api.types import infer_dtype
 
 from frametree.features.feature import DECIMAL_DIGITS
 from frametree.features.labels import as_labels
-from frametree.sources.source import NO_SUCH_TYPE
+from frametree.sources.source import NO_SUCH_TYPE, Flavour, Source
 
 # Until this is imported pyarrow reads pandas' periods and intervals as their raw storage, so a
 # table's meaning would depend on what else the process had done.
@@ -41,9 +41,9 @@ class Converted:
     # Zones such as +05:30, which polars holds as UTC.
     offsets: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def label_dtypes(self) -> dict[str, pl.DataType]:
-        return {name: levels.dtype for name, levels in self.levels.items()}
+    def source(self, flavour: Flavour, **more: Any) -> Source:
+        frame, dtypes = pl.DataFrame(self.columns), {n: v.dtype for n, v in self.levels.items()}
+        return Source(flavour, frame, dtypes, self.unreadable, offsets=self.offsets, **more)
 
     def add(self, name: str, values: Any) -> None:
         convert = _from_pandas if isinstance(values, pd.Series) else from_array

@@ -11,7 +11,7 @@ import pyarrow as pa
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
-from frametree.sources.arrow_input import index_columns, pandas_notes
+from frametree.sources.in_memory import index_columns, pandas_notes
 from frametree.sources.parts import ParquetPart, Part
 from frametree.sources.schemas import declared_order, empty_table, shared_schema
 from frametree.sources.source import DeferredFrame, Source
@@ -49,15 +49,11 @@ class FileTable:
     def source(self) -> Source:
         empty = self.converted(empty_table(self.schema), self.schema.names)
         counts = [part.rows for part in self.parts if part.rows is not None]
-        return Source(
+        return empty.source(
             "lazy",
-            pl.DataFrame(empty.columns),
-            empty.label_dtypes,
-            empty.unreadable,
-            index_columns(self.schema),
+            index_columns=index_columns(self.schema),
             pieces=self.pieces if isinstance(self.parts[0], ParquetPart) else None,
             files=self,
-            offsets=empty.offsets,
             rows=sum(counts) if len(counts) == len(self.parts) else None,
         )
 

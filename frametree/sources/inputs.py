@@ -15,11 +15,10 @@ from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
-from frametree.sources.arrow_input import from_arrow
 from frametree.sources.cells import TextOptions
+from frametree.sources.in_memory import from_arrow, from_pandas
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions
-from frametree.sources.pandas_input import from_pandas
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable

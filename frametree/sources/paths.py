@@ -10,11 +10,11 @@ import pyarrow.fs
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.workers import Workers
-from frametree.sources.arrow_input import from_arrow
 from frametree.sources.cells import TextOptions
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import File, find_files, kind_at
+from frametree.sources.in_memory import from_arrow
 from frametree.sources.locations import Location, PathLike, StorageOptions, locate
 from frametree.sources.parts import FragmentPart, Part, WholePart, open_part
 from frametree.sources.schemas import empty_table

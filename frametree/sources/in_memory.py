@@ -1,0 +1,60 @@
+"""pandas frames and Arrow data, converted a column at a time so that a failure can name it."""
+
+import itertools
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from frametree.sources.arrays import Converted
+from frametree.sources.source import Flavour, Source, check_unique, reading
+from frametree.text.levels import name_key
+
+
+def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> Source:
+    """`wanted` has the keys of the names to convert."""
+    names = [str(key) for key in frame.columns]
+    needed = {name for name in names if wanted is None or name_key(name) in wanted}
+    check_unique(name for name in names if name in needed)
+    table = Converted(len(frame))
+    for name, (_, values) in zip(names, frame.items(), strict=True):
+        if name in needed:
+            table.add(name, values)
+        else:  # there by name alone, so that an error can list every column
+            table.skip(name)
+    if not names:  # polars keeps a height only with a column
+        table.skip("")
+    return table.source("pandas", pandas_index=frame.index, declared_levels=table.levels)
+
+
+def index_columns(schema: pa.Schema) -> tuple[str, ...]:
+    """The columns in which pandas stored its index."""
+    return tuple(name for name in pandas_notes(schema, "index_columns") if isinstance(name, str))
+
+
+def pandas_notes(schema: pa.Schema, topic: str) -> list[Any]:
+    return list(json.loads((schema.metadata or {}).get(b"pandas", "{}")).get(topic, []))
+
+
+def _convert(table: Any) -> Converted:
+    check_unique(table.schema.names)
+    converted = Converted(table.num_rows)
+    for name in table.schema.names:
+        converted.add(name, table[name])
+    return converted
+
+
+def from_arrow(data: Any, flavour: Flavour = "arrow") -> Source:
+    """Anything with `__arrow_c_stream__`, which includes a DuckDB relation."""
+    with reading():
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            return _convert(data).source(flavour, index_columns=index_columns(data.schema))
+        reader = pa.RecordBatchReader.from_stream(data)
+        first = next(reader, reader.schema.empty_table())
+    source, batches = from_arrow(first, flavour), itertools.chain([first], reader)
+    stream = (pl.DataFrame(_convert(batch).columns) for batch in batches)
+    return replace(source, frame=source.frame.clear(), stream=stream)
