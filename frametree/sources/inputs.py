@@ -26,23 +26,15 @@ from frametree.sources.text_columns import for_a_fit, for_a_tree
 from frametree.text.levels import matching_for, matching_for_classes, name_key
 from frametree.text.one_value import BLANKS
 
-_MOST_KEPT_BYTES = 128 * 10**6
-
 Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
 
 
 def located(data: Data, storage_options: StorageOptions) -> Data:
     """Paths, with the options that reach them. Any other data is returned as it is."""
-    if isinstance(data, str | os.PathLike):
-        return Paths([data], storage_options)
-    if (
-        isinstance(data, list | tuple)
-        and data
-        and all(isinstance(d, str | os.PathLike) for d in data)
-    ):
-        return Paths(data, storage_options)
-    return data
+    paths = data if isinstance(data, list | tuple) else [data]
+    are_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
+    return Paths(paths, storage_options) if are_paths else data
 
 
 def open_source(
@@ -52,13 +44,7 @@ def open_source(
     refuse_if_forked()
     source = _open(located(data, None), wanted)
     if wanted is not None and source is not data:
-        if isinstance(source.files, TextTable) and with_target:
-            keys = {name_key(column.source) for column in wanted}
-            names = [name for name in source.stored_schema if name_key(name) in keys]
-            source.files.read_ahead(names, _MOST_KEPT_BYTES)
-        source = for_a_tree(source, wanted)
-        if isinstance(source.files, TextTable) and not with_target:  # a total is never an outcome
-            source.files.parsers = {source.aliases.get(n, n): p for n, p in source.parsers.items()}
+        source = for_a_tree(source, wanted, with_target)
     for column in wanted or ():
         if column.source in source.label_dtypes:
             check_label_type(column, source.label_dtypes[column.source])
@@ -133,14 +119,10 @@ def read_text(
     that mean missing. `categories` names columns to keep as text. Anything left as None is found
     from the file, and a file that leaves it in doubt is refused.
     """
-    kept, nulls = (
-        (words,) if isinstance(words, str) else tuple(map(str, words or ()))
-        for words in (categories, null_values)
-    )
+    kept, nulls = _words(categories), None if null_values is None else _words(null_values)
     options = TextOptions(
-        separator, header, encoding, decimal_comma, kept, day_first,
-        None if null_values is None else nulls, caller="read_text",
-    )  # fmt: skip
+        separator, header, encoding, decimal_comma, kept, day_first, nulls, caller="read_text"
+    )
     if not isinstance(paths := located(path, storage_options), Paths):
         raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
     source = open_source(replace(paths, text=options))
@@ -151,6 +133,10 @@ def read_text(
     return pl.DataFrame(
         [_tidied(v, null_values is None) if v.dtype == pl.String else v for v in table]
     )
+
+
+def _words(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
 
 
 def _tidied(text: pl.Series, has_usual_words: bool) -> pl.Series:

@@ -18,7 +18,7 @@ def from_lazy(frame: pl.LazyFrame) -> Source:
     def pieces(names: Sequence[str], rows: int) -> list[DeferredFrame]:
         with reading():
             height = frame.select(pl.len()).collect().item()
-        read = functools.partial(_read_slice, select(frame, names))
+        read = functools.partial(collect_slice, select(frame, names))
         return [functools.partial(read, start, rows) for start in range(0, height, rows)]
 
     return Source("lazy", frame, pieces=pieces if _slices_reach_the_scan(frame) else None)
@@ -43,8 +43,3 @@ def _look_through(plan: Any, expressions: list[int]) -> None:
         found = plan.view_expression(expressions.pop())
         expressions += [getattr(found, name) for name in _OPERANDS if hasattr(found, name)]
         expressions += getattr(found, "input", [])
-
-
-def _read_slice(frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
-    with reading():
-        return collect_slice(frame, start, rows)

@@ -13,7 +13,7 @@ from frametree.runtime.workers import Workers
 from frametree.sources.cells import TextOptions
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
-from frametree.sources.files import File, find_files, kind_at
+from frametree.sources.files import find_files, kind_at
 from frametree.sources.in_memory import from_arrow
 from frametree.sources.locations import Location, PathLike, StorageOptions, locate
 from frametree.sources.parts import FragmentPart, Part, WholePart, open_part
@@ -50,14 +50,11 @@ def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
     kinds = (kind_at(roots[0], name) for name in ("", "_delta_log"))
     if len(roots) == 1 and all(kind == pyarrow.fs.FileType.Directory for kind in kinds):
         return _from_delta_path(roots[0], wanted)
-    return from_files(find_files(roots), paths.text, wanted)
-
-
-def from_files(files: list[File], options: TextOptions, wanted: Sequence[Feature] | None) -> Source:
+    files = find_files(roots)
     needed, is_fit = {feature.source for feature in wanted or ()}, wanted is None
     partitions = [{k: v for k, v in f.above.items() if k in needed} | f.partitions for f in files]
     if reader := {"text": TextFile, "excel": Sheet}.get(files[0].format):
-        cells = [reader(file.location, options, is_fit) for file in files]
+        cells = [reader(file.location, paths.text, is_fit) for file in files]
         return TextTable(cells, partitions, wanted).source()
     with Workers() as workers:
         return FileTable(workers.map(open_part, files), partitions, wanted).source()

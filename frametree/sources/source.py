@@ -32,11 +32,7 @@ class Files(Protocol):
 
     def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]: ...
 
-    def converted(self, stored: pa.Table, names: Sequence[str], as_stored: bool = False) -> Any: ...
-
-    def typed(
-        self, stored: pa.Table, names: Sequence[str], as_stored: bool = False
-    ) -> pl.DataFrame: ...
+    def typed(self, stored: pa.Table, names: Sequence[str]) -> pl.DataFrame: ...
 
 
 def _leave_out(names: list[str]) -> str:
@@ -156,9 +152,7 @@ class Source:
         if self.pieces:
             with reading():
                 return int(self.frame.lazy().select(pl.len()).collect().item())
-        return (
-            self.frame.height if isinstance(self.frame, pl.DataFrame) and not self.stream else None
-        )
+        return self.frame.height if isinstance(self.frame, pl.DataFrame) and self.is_held else None
 
     def collect(self, names: Sequence[str]) -> pl.DataFrame:
         """A frame with at least these columns, and with its height even if there are none."""
@@ -196,9 +190,8 @@ class Source:
             for frame in frames:
                 for some in frame.iter_slices(rows):
                     some = self.prepared(some, names)
-                    yield from pl.DataFrame({n: some.get_column(n) for n in names}).iter_slices(
-                        rows
-                    )
+                    some = pl.DataFrame({name: some.get_column(name) for name in names})
+                    yield from some.iter_slices(rows)  # again, since rows may be repeated
 
 
 def _prepared(
@@ -239,7 +232,8 @@ def collect_slice(frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
     names, part = frame.collect_schema().names(), frame.slice(start, rows)
     step = -(-len(names) // _COLUMN_GROUPS)
     groups = (select(part, names[i : i + step]).collect() for i in range(0, len(names), step))
-    return functools.reduce(pl.DataFrame.hstack, groups)
+    with reading():
+        return functools.reduce(pl.DataFrame.hstack, groups)
 
 
 def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:

@@ -14,6 +14,8 @@ from frametree.text.parsing import Parser
 from frametree.text.spelling import Spelling
 from frametree.text.survey import FIRST_ROWS, Problem, Survey
 
+_MOST_KEPT_BYTES = 128 * 10**6
+
 
 def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) -> Source:
     """The source, still unread. One that must be run only once is kept, with what is `needed`."""
@@ -55,7 +57,7 @@ def for_a_fit(source: Source, names: Sequence[str], kept: Sequence[str] = ()) ->
     return _settled(source, {name: source.surveys[name] for name in text if name not in kept}, {})
 
 
-def for_a_tree(source: Source, wanted: Sequence[Feature]) -> Source:
+def for_a_tree(source: Source, wanted: Sequence[Feature], with_target: bool) -> Source:
     """With the tree's columns found, and parsed wherever all their rows can be seen first."""
     schema, fitted = source.stored_schema, {column.source: column for column in wanted}
     loose = (name for name, column in fitted.items() if not (column.has_twin or column.is_legacy))
@@ -67,15 +69,20 @@ def for_a_tree(source: Source, wanted: Sequence[Feature]) -> Source:
     if aliases:
         notes = {n: also(getattr(source, n)) for n in ("label_dtypes", "unreadable", "offsets")}
         source = replace(source, aliases=aliases, **notes)  # type: ignore[arg-type]
-    is_file, surveys = isinstance(source.files, TextTable), {}
-    for name, column in fitted.items() if is_file or source.is_held else ():
-        has_numbers = is_file and column.label_type == "number"
+    table, surveys = source.files if isinstance(source.files, TextTable) else None, {}
+    for name, column in fitted.items() if table or source.is_held else ():
+        has_numbers = table and column.label_type == "number"
         spelling = Spelling("number") if has_numbers else column.text_spelling
-        if spelling and source.schema().get(name) == pl.String:
+        if spelling and schema.get(aliases.get(name, name)) == pl.String:
             surveys[name] = Survey(name, spelling)
-    if not (surveys or is_file):
+    if not (surveys or table):
         return source
-    return _settled(surveyed(source, list(surveys.values())), surveys, fitted)
+    if table and with_target:
+        table.read_ahead([n for n in source.stored_names(fitted) if n in schema], _MOST_KEPT_BYTES)
+    source = _settled(surveyed(source, list(surveys.values())), surveys, fitted)
+    if table and not with_target:  # a total is never an outcome
+        table.parsers = {aliases.get(name, name): own for name, own in source.parsers.items()}
+    return source
 
 
 def _settled(source: Source, surveys: dict[str, Survey], fitted: Mapping[str, Feature]) -> Source:
