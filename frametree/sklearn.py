@@ -103,19 +103,14 @@ class _CART(BaseEstimator):  # type: ignore[misc]
         if weights is not None:
             added[weight := self._unused_name(f"{target}_weight")] = weights
         check_consistent_length(frame, *added.values())
+        # `classes_` has every spelling, and those of a categorical do not merge.
+        declared = [target] if isinstance(values[0], str) else []
         if isinstance(frame, pl.DataFrame):
-            frame = frame.hstack(
-                [pl.Series(n, v.tolist() if v.dtype == object else v) for n, v in added.items()]
-            )
+            new = [pl.Series(n, v.tolist() if v.dtype == object else v) for n, v in added.items()]
+            frame = frame.hstack(new).cast(dict.fromkeys(declared, pl.Categorical))
         else:
-            frame = pd.concat([frame.reset_index(drop=True), pd.DataFrame(added)], axis=1)
-        if isinstance(values[0], str):  # `classes_` has every spelling, so none may merge
-            is_polars = isinstance(frame, pl.DataFrame)
-            frame = (
-                frame.cast({target: pl.Categorical})
-                if is_polars
-                else frame.astype({target: "category"})
-            )
+            more = pd.DataFrame(added).astype(dict.fromkeys(declared, "category"))
+            frame = pd.concat([frame.reset_index(drop=True), more], axis=1)
         self.tree_ = fit(frame, target, weight=weight, **self.get_params() | options)
 
     def _unused_name(self, wanted: object) -> str:

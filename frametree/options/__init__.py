@@ -69,11 +69,8 @@ def _name(name: Name | None) -> str | bool | None:
 
 
 def _names(names: Any) -> Any:
-    return (
-        [*map(str, names)]
-        if isinstance(names, Iterable) and not isinstance(names, str)
-        else _name(names)
-    )
+    is_many = isinstance(names, Iterable) and not isinstance(names, str)
+    return [*map(str, names)] if is_many else _name(names)
 
 
 def _number_or_word(text: str) -> object:
@@ -259,16 +256,8 @@ class Options:
 
     @property
     def id_columns(self) -> list[str]:
-        if self.ids is None or (isinstance(self.ids, str) and self.ids == "auto"):
-            return []
-        return [
-            *map(
-                str,
-                self.ids
-                if isinstance(self.ids, Iterable) and not isinstance(self.ids, str)
-                else [self.ids],
-            )
-        ]
+        names = _names(self.ids)
+        return [] if names in (None, "auto") else names if isinstance(names, list) else [str(names)]
 
     @property
     def given_shrinkage(self) -> float:
