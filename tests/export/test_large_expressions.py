@@ -51,7 +51,8 @@ def test_gaps_cuts_and_unseen_levels(target, options):
 )
 def test_values_that_a_float_cannot_tell_apart(value):
     rng = np.random.default_rng(0)
-    frame = friedman(700).select("x0", "y", fine=with_gaps(rng, [value(i) for i in range(700)]))
+    rows = with_gaps(rng, np.arange(700))  # polars 1 cannot scatter nulls among decimals
+    frame = friedman(700).select("x0", "y", fine=pl.Series(map(value, range(700))).gather(rows))
     tree = textbook(frame)
     assert tree.nodes.filter(feature="fine").height > 100
     assert_same_answers(tree, frame)
