@@ -15,19 +15,16 @@ from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
-from frametree.sources.arrow_input import from_arrow
+from frametree.sources.cells import TextOptions
+from frametree.sources.in_memory import from_arrow, from_pandas
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions
-from frametree.sources.pandas_input import from_pandas
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit, for_a_tree
-from frametree.sources.text_file import TextOptions
 from frametree.text.levels import matching_for, matching_for_classes, name_key
 from frametree.text.one_value import BLANKS
-
-_MOST_KEPT_BYTES = 128 * 10**6
 
 Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
@@ -35,15 +32,9 @@ Data = Any
 
 def located(data: Data, storage_options: StorageOptions) -> Data:
     """Paths, with the options that reach them. Any other data is returned as it is."""
-    if isinstance(data, str | os.PathLike):
-        return Paths([data], storage_options)
-    if (
-        isinstance(data, list | tuple)
-        and data
-        and all(isinstance(d, str | os.PathLike) for d in data)
-    ):
-        return Paths(data, storage_options)
-    return data
+    paths = data if isinstance(data, list | tuple) else [data]
+    are_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
+    return Paths(paths, storage_options) if are_paths else data
 
 
 def open_source(
@@ -53,13 +44,7 @@ def open_source(
     refuse_if_forked()
     source = _open(located(data, None), wanted)
     if wanted is not None and source is not data:
-        if isinstance(source.files, TextTable) and with_target:
-            keys = {name_key(column.source) for column in wanted}
-            names = [name for name in source.stored_schema if name_key(name) in keys]
-            source.files.read_ahead(names, _MOST_KEPT_BYTES)
-        source = for_a_tree(source, wanted)
-        if isinstance(source.files, TextTable) and not with_target:  # a total is never an outcome
-            source.files.parsers = {source.aliases.get(n, n): p for n, p in source.parsers.items()}
+        source = for_a_tree(source, wanted, with_target)
     for column in wanted or ():
         if column.source in source.label_dtypes:
             check_label_type(column, source.label_dtypes[column.source])
@@ -134,14 +119,10 @@ def read_text(
     that mean missing. `categories` names columns to keep as text. Anything left as None is found
     from the file, and a file that leaves it in doubt is refused.
     """
-    kept, nulls = (
-        (words,) if isinstance(words, str) else tuple(map(str, words or ()))
-        for words in (categories, null_values)
-    )
+    kept, nulls = _words(categories), None if null_values is None else _words(null_values)
     options = TextOptions(
-        separator, header, encoding, decimal_comma, kept, day_first,
-        None if null_values is None else nulls, caller="read_text",
-    )  # fmt: skip
+        separator, header, encoding, decimal_comma, kept, day_first, nulls, caller="read_text"
+    )
     if not isinstance(paths := located(path, storage_options), Paths):
         raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
     source = open_source(replace(paths, text=options))
@@ -154,10 +135,15 @@ def read_text(
     )
 
 
+def _words(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
+
+
 def _tidied(text: pl.Series, has_usual_words: bool) -> pl.Series:
     """Levels stripped, and null for a word that means missing. A fit reads them as the file's."""
-    text = text.str.strip_chars(BLANKS).replace("", None)
     distinct = text.drop_nulls().unique()
+    if (distinct.str.strip_chars(BLANKS) != distinct).any() or "" in distinct:
+        return _tidied(text.str.strip_chars(BLANKS).replace("", None), has_usual_words)
     keys = matching_for(distinct, text.has_nulls(), is_declared=False).keys(distinct)
     words = distinct.filter(keys.is_null())
     as_classes = matching_for_classes(distinct.head(100).to_list(), keeps_words=False)
