@@ -87,5 +87,6 @@ def join(pieces: Sequence[Piece]) -> Piece:
 
 def preorder(nodes: Array) -> tuple[Array, Shape]:
     """The order that puts the nodes in preorder, and the shape that they then have."""
-    order = np.lexsort((nodes["depth"], nodes["start"]))
-    return order, shape_from(nodes["n_tests"][order] > 0, nodes["depth"][order])
+    depth = nodes["depth"].copy()
+    order = np.argsort(nodes["start"] * (depth.max() + 1) + depth)
+    return order, shape_from((nodes["n_tests"] > 0)[order], depth[order])

@@ -94,7 +94,8 @@ def open_branches(is_inner: Array) -> Array:
 
 def shape_from(is_inner: Array, depth: Array) -> Shape:
     # A node's right child is the next node that starts with as many branches open.
-    order = np.argsort(open_branches(is_inner) - 2 * is_inner, kind="stable")
+    before = open_branches(is_inner) - 2 * is_inner + 1
+    order = np.argsort(before.astype(np.min_scalar_type(before.max())), kind="stable")  # by radix
     right, parent = np.full((2, len(order)), -1, np.int64)
     right[order[:-1]] = order[1:]
     right[~is_inner] = -1

@@ -66,20 +66,21 @@ def _insert(items: Array) -> None:
 @inline
 def _sort_by_digit(items: Array, found: Array, counts: Array, shift: int) -> bool:
     """One pass of a radix sort. False if the items share the digit, and stay as they are."""
-    varying = 0
+    in_any, in_all = 0, -1
     for i in range(len(items)):
-        varying |= items[i] ^ items[0]
-    if not varying >> shift & 255:
+        in_any, in_all = in_any | items[i], in_all & items[i]
+    digits = (in_any >> shift & 255) + 1
+    if not (in_any ^ in_all) >> shift & 255:
         return False
-    for digit in range(256):
+    for digit in range(digits):
         counts[digit] = 0
     for i in range(len(items)):
-        counts[items[i] >> shift & 255] += 1
+        counts[unsigned(items[i] >> shift & 255)] += 1
     total = 0
-    for digit in range(256):
+    for digit in range(digits):
         counts[digit], total = total, total + counts[digit]
     for i in range(len(items)):
-        digit = items[i] >> shift & 255
+        digit = unsigned(items[i] >> shift & 255)
         found[unsigned(counts[digit])] = items[i]
         counts[digit] += 1
     return True
