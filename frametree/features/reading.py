@@ -187,9 +187,10 @@ def read(column: Feature, values: pl.Series) -> pl.Series:
 
 
 def _read_source(column: Feature, values: pl.Series) -> pl.Series:
-    raw, dtype, conversion = column.raw, values.dtype, _conversion(column, values.dtype)
-    if dtype == pl.Float64 and raw.kind == "number":
-        return values
+    raw, dtype = column.raw, values.dtype
+    if raw.kind == "number" and (dtype.is_float() or dtype.is_integer()):
+        return values.cast(pl.Float64)  # as its conversion would, without the cost of a query
+    conversion = _conversion(column, dtype)
     values = values.fill_nan(None) if dtype.is_float() and raw.kind != "number" else values
     if raw.has_text_levels and (conversion is not None or not values.count()):
         return parsing.by_distinct(values.cast(pl.String), raw.matcher.keys)
