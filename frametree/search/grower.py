@@ -156,7 +156,7 @@ class Sweep:
             self._runner.run(task, steps.EVERY_STEP)
             children = self._children(task)
             return _Split(self._report(output), lambda: children)
-        gains, spans = np.empty(len(self._runner.table.keys)), self._column_spans(work)
+        gains, spans = np.empty(len(self._runner.table.keys) + 1), self._column_spans(work)
         node = self._workers.aside(lambda: self._runner.run(task, steps.OPEN, gains=gains))
 
         def by_columns(step: int) -> None:

@@ -128,10 +128,11 @@ class BinScratch(NamedTuple):
 
 @passed_whole
 class Scratch(NamedTuple):
-    """One thread's own."""
+    """One thread's own, but threads that search one node share its gains."""
 
     spare: Array
     gains: Array  # by column
+    best_gain: Array  # so far, as its first item. If a race loses a write, it is only too low
     agreements: Array  # by column, for surrogates
     groups: Groups
     bins: BinScratch

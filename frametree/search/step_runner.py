@@ -74,9 +74,16 @@ class StepRunner:
         self._idle: queue.SimpleQueue[_Workspace] = queue.SimpleQueue()
         for criterion in kind.allocate(self.rows, columns.max_groups, self._workers.threads):
             spare = np.empty(len(block), np.uint32)
-            gains, agreements = np.empty((2, len(block.keys)))
+            own, agreements = np.empty((2, len(block.keys) + 1))
             bins = allocate_bin_scratch(columns.codes, encoding.n_classes)
-            scratch = Scratch(spare, gains, agreements, allocate_groups(columns.max_levels), bins)
+            scratch = Scratch(
+                spare,
+                own[:-1],
+                own[-1:],
+                agreements[:-1],
+                allocate_groups(columns.max_levels),
+                bins,
+            )
             self._idle.put(_Workspace(criterion, scratch))
 
     def arrays_for(
@@ -107,12 +114,15 @@ class StepRunner:
         gains: Array | None = None,
         budget: int = 0,
     ) -> Node:
+        """Threads that share a node pass the same `gains`: one for each column, then the best."""
         with self._workspace() as (criterion, scratch):
             fields = self.kernel(
                 criterion,
                 task.table,
                 self._limits,
-                scratch if gains is None else scratch._replace(gains=gains),
+                scratch
+                if gains is None
+                else scratch._replace(gains=gains[:-1], best_gain=gains[-1:]),
                 task.output,
                 task.stack,
                 self._limits.surrogates or None,

@@ -4,6 +4,7 @@ Where the rows have codes, a large node is searched by the tallies of its bins, 
 sorted. Otherwise every node has entries from the start.
 """
 
+import math
 from typing import Any
 
 from frametree.runtime.compiled import helper, inline
@@ -164,6 +165,8 @@ def _by_entries(
     steps: int,
     columns: tuple[int, int],
 ) -> None:
+    if steps & OPEN:
+        scratch.best_gain[0] = -math.inf
     if steps & OPEN and is_shortlisting(criterion, node, table, is_forced(record, limits)):
         shortlist_columns(criterion, node, table, limits, scratch)
     if steps & (SEARCH | SETTLE):

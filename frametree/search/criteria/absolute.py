@@ -137,7 +137,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         return error, node.centre + median, total_weight * node.weight_unit
 
     def first_stride(self, rows: int) -> tuple[int, bool]:
-        return (8 if rows > 32 else 1), True
+        return (64 if rows > 4096 else 8 if rows > 32 else 1), True
 
     def fill_side(self, node: Node, entries: Array) -> None:
         """Make these rows the side, in time that grows only as the node's rows do."""

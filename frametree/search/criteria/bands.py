@@ -15,6 +15,7 @@ from frametree.runtime.tolerances import EPSILON
 from frametree.search.criteria.base import Node
 
 _EACH_SIDE = WIDE // 2
+_BEFORE_TAIL = 0.9  # of a side's ranks; the last band is wide, so few medians must reach it
 _MOST_MOVES = 2**11  # of groups, while every subset is tried
 
 
@@ -44,14 +45,14 @@ def lay_out(bands: Bands, ranked: Array) -> None:
         median, span = median + half * (ranked[median + half] <= 0), span - half
     for band in range(0, WIDE, _EACH_SIDE):
         way, room = (1, len(ranked) - 1 - median) if band else (-1, median)
-        reach = math.sqrt(room) / 2 + 0.5
-        growth, inner = (room / reach) ** (1 / (_EACH_SIDE - 1)) if room > WIDE else 1.0, 0
+        least, inner = math.sqrt(room) / 2, 0
         for step in range(_EACH_SIDE):
+            reach = least + (_BEFORE_TAIL * room - least) * (step / (_EACH_SIDE - 2)) ** 2
             outer = room if step == _EACH_SIDE - 1 else min(max(int(reach), inner + 1), room)
             width = ranked[median + way * outer] - ranked[median + way * inner]
             bands.edges[band + step] = median + way * inner - (way < 0)
             bands.widths[band + step], bands.opposite[band + step] = width, -width
-            inner, reach = outer, reach * growth
+            inner = outer
 
 
 @inline

@@ -61,6 +61,7 @@ def search_columns(
         partial = limits.surrogates and observed < len(entries)
         considered = entries[:observed] if partial else entries
         gain = -math.inf
+        floor = floor if final else max(floor, scratch.best_gain[0] - node.tolerance)
         if observed and len(considered) >= 2 * limits.min_leaf:
             if partial:
                 criterion.focus(node, considered)
@@ -84,7 +85,7 @@ def search_columns(
             if partial:
                 criterion.focus(node, entries)
         scratch.gains[column] = gain
-        floor = max(floor, gain - node.tolerance)
+        scratch.best_gain[0] = max(scratch.best_gain[0], gain)
     return cut, missing_left
 
 
