@@ -182,7 +182,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             if bound > highest:
                 peak, highest = cut, bound
         floor = goal.floor
-        if highest > floor and last - first > _FEW_CUTS:
+        if highest > floor and last - first > _FEW_CUTS and not goal.final:
             self.fill_side(node, entries[:peak])
             sides = self.present_sides(node)
             floor = max(floor, sides.gain - 2 * node.tolerance) if allows(goal, sides) else floor
