@@ -37,7 +37,8 @@ def from_csv(table, path):
     table.write_csv(path)
     tree = ft.fit(table[::10], "arr_delay", features=FEATURES, max_leaf_nodes=12, **TEXTBOOK)
     jobs = {
-        "pl.read_csv": lambda: pl.read_csv(path, try_parse_dates=True),
+        "pl.read_csv": lambda: pl.read_csv(path),
+        "the same, parsing dates": lambda: pl.read_csv(path, try_parse_dates=True),
         "read_text": lambda: ft.read_text(path),
         "predict": lambda: tree.predict(path).collect(),
         "score": lambda: tree.score(path),

@@ -214,6 +214,7 @@ def default_fits():
     for job, table, options in (
         ("max_leaf_nodes=200, diamonds", found["diamonds"], {"max_leaf_nodes": 200}),
         ("absolute_error, 150,000 x 20", friedman(150_000), {"criterion": "absolute_error"}),
+        ("absolute_error, 1,000,000 x 20", friedman(1_000_000), {"criterion": "absolute_error"}),
     ):
         default = partial(ft.fit, table, "y")
         rows.append(duel(job, partial(default, **options), "the default", default, 3))
@@ -260,8 +261,32 @@ def daily_cycle(rows):
 
 def chain():
     """Without calendar parts, each split takes half a day off one end."""
-    year, decade = (partial(ft.fit, daily_cycle(n), "y", calendar=False) for n in (8760, 87_600))
-    show("A chain", [duel("8,760 hours, default", year, "87,600 hours", decade, 3)])
+    kinds = {
+        "one column": (lambda table: table, {}),
+        "two columns": (lambda table: table.assign(end=table["t"] + pd.Timedelta("90min")), {}),
+        "Poisson": (lambda table: table.assign(y=table["y"] + 20), {"criterion": "poisson"}),
+    }
+    rows = []
+    for kind, (change, options) in kinds.items():
+        year, decade = (
+            partial(ft.fit, change(daily_cycle(n)), "y", calendar=False, time=None, **options)
+            for n in (8760, 87_600)
+        )
+        rows.append(duel(f"8,760 hours, {kind}", year, "87,600 hours", decade, 3))
+    show("A chain, by default", rows)
+
+
+def wide():
+    narrow, broad = (friedman(200, columns) for columns in (6000, 60_000))
+    fit = partial(ft.fit, target="y")
+    rows = [duel("6,000 columns", partial(fit, narrow), "60,000", partial(fit, broad), 1)]
+    with tempfile.TemporaryDirectory() as folder:
+        narrow.write_csv(first := Path(folder, "narrow.csv"), float_precision=4)
+        broad.write_csv(second := Path(folder, "broad.csv"), float_precision=4)
+        rows.append(
+            duel("the same, from CSV", partial(fit, first), "60,000", partial(fit, second), 1)
+        )
+    show("200 rows, by default", rows)
 
 
 def predict():
@@ -403,7 +428,7 @@ def startup():
 
 if __name__ == "__main__":
     every = peers, whole_fits, chain, predict, one_row, scaling, criteria, pure_polars, startup
-    every += default_fits, first_fits
+    every += default_fits, first_fits, wide
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
