@@ -156,7 +156,7 @@ def tasks():
 def sized(rows=20_000, columns=20, levels=100, classes=10):
     frame, level = friedman(rows, columns), np.random.default_rng(0).integers(0, levels, rows)
     y = (frame["y"] + level % 7).rank("ordinal").cast(int) * classes // (rows + 1)
-    return frame.with_columns(level=level.astype(str), y=y.cast(str))
+    return frame.with_columns(level=level.astype(str), y=y.cast(str).cast(pl.Categorical))
 
 
 def default_fit(size):

@@ -184,10 +184,8 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
                 if key == MISSING or not step["span"]:
                     left = goes_left(router, node, keys, signed(row))
                 elif has_lists:
-                    place = min(unsigned(key - step["low"]), unsigned(step["span"])) * (
-                        key > step["low"]
-                    )
-                    left = router.sides[step["sides"] + unsigned(place)]
+                    beyond = unsigned(key - step["low"]) & unsigned(-signed(key > step["low"]))
+                    left = router.sides[step["sides"] + min(beyond, unsigned(step["span"]))]
                 else:
                     left = key <= step["low"]
                 node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
