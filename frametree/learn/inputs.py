@@ -1,4 +1,4 @@
-"""How each input was spread in training, so that new rows can be compared with it."""
+"""What a model keeps of each input: its common levels, and how it was spread in training."""
 
 import functools
 from collections.abc import Iterable
