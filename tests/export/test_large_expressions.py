@@ -25,7 +25,13 @@ def assert_same_answers(tree, frame):
     [
         ("number", {}),
         (4, {}),
-        ("number", {"missing": "surrogate"}),
+        pytest.param(
+            "number",
+            {"missing": "surrogate"},
+            marks=pytest.mark.skipif(
+                pl.__version__.startswith("1."), reason="polars 1 takes minutes to plan its stream"
+            ),
+        ),
         ("number", {"leaf": "linear", "regressors": "smooth", "min_samples_leaf": 4}),
     ],
 )
