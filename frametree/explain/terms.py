@@ -119,6 +119,8 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
                 levels = [shorten(level, 9) for level in x]
                 panel.set_xticks(range(len(x)), levels, **turned, **plain)
                 style |= {"marker": "o", "ls": "", "ms": 4 if node else 8}
+            elif np.isnan(x[-1]):
+                _mark_missing(panel, y[-1], colours[node], is_named=len(panel.texts) == 0)
             (lines[node],) = panel.plot(range(len(x)) if is_levels else x, y, **style)
         if column.is_temporal and column.unit == "day" and not is_levels:
             show_dates(panel.xaxis)
@@ -132,6 +134,15 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
     handles = [lines[node] for node in nodes]
     text_legend(ax or panels[0].figure, handles, rule_labels(model, nodes), frameon=False, **where)
     return panels[0]
+
+
+def _mark_missing(panel: Any, added: float, colour: str, is_named: bool) -> None:
+    """At the right edge, since a gap has no place on the axis."""
+    edge = panel.get_yaxis_transform()
+    panel.plot(1, added, "D", color=colour, transform=edge, clip_on=False)
+    if is_named:
+        beside = {"xytext": (-7, 0), "textcoords": "offset points", "ha": "right", "va": "center"}
+        panel.annotate("missing", (1, added), xycoords=edge, size="small", **beside)
 
 
 def _panels(count: int) -> list[Any]:

@@ -165,6 +165,18 @@ def test_it_reads_as_one_equation_and_its_changes(table, tree):
     plt.close("all")
 
 
+def test_the_picture_of_the_terms_marks_what_a_gap_adds():
+    import matplotlib.pyplot as plt
+
+    rng = np.random.default_rng(0)
+    x, has_gap = rng.uniform(0, 10, 3000), rng.random(3000) < 0.2
+    y = np.where(has_gap, 20, x) + rng.normal(size=3000)
+    table = pl.DataFrame({"x": np.where(has_gap, np.nan, x), "y": y})
+    (mark,) = ft.fit(table, "y", leaf="scorecard").plot("terms").texts
+    assert (mark.get_text(), mark.xy[1]) == ("missing", pytest.approx(20, abs=0.5))
+    plt.close("all")
+
+
 def test_the_printed_score_comes_true(table):
     tree, new = card(table, "number"), applicants(20_000, 5)
     assert float(re.search(r"R² ([\d.]+)", str(tree))[1]) == pytest.approx(

@@ -176,13 +176,17 @@ class Scorecards(Equations):
         return {column: self._curve(slopes, column) for column in columns.values()}
 
     def _curve(self, slopes: Array, column: Feature) -> tuple[Array, Array]:
-        """The knots or the levels, and what the column adds at each."""
+        """The knots or the levels, and what the column adds at each. A last NaN is a gap."""
         own = [j for j, regressor in enumerate(self.regressors) if regressor.name == column.name]
         lines = [j for j in own if self.flags[j] is None]
         if lines:
             low, high = self.own.low[0, lines], self.own.high[0, lines]
             knots = np.unique([low, high])
-            return knots, (knots[:, None].clip(low, high) - low) @ slopes[lines]
+            added = (knots[:, None].clip(low, high) - low) @ slopes[lines]
+            if not (gaps := [j for j in own if j not in lines]):
+                return knots, added
+            at_median = slopes[lines] @ (self.own.fill[lines].clip(low, high) - low)
+            return np.append(knots, np.nan), np.append(added, slopes[gaps].sum() + at_median)
         flags = [self.flags[j] or ("missing",) for j in own]
         named = [level for flag in flags for level in flag]
         unnamed = column.levels if column.kind == "ordered" else ["others"]
