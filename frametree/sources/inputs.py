@@ -89,7 +89,9 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
 
 def _as_pandas(columns: Mapping[Any, Any]) -> pd.DataFrame:
     if not all(map(is_list_like, columns.values())) or len(set(map(len, columns.values()))) > 1:
-        raise FrametreeError("A dict of columns must hold lists of one length.")
+        raise FrametreeError(
+            "A dict of columns must hold lists of one length. If it is one row, pass [row]."
+        )
     # As objects, integers beside a None stay integers.
     return pd.DataFrame(
         {
