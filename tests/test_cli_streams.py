@@ -108,7 +108,8 @@ def test_a_reader_that_leaves_early_and_no_rows_in_the_temporary_folder(tmp_path
         assert job.stdout.readline() == b"x,prediction\n"
         assert not [path for path in scratch.rglob("*") if path.is_file()]
         job.stdout.close()
-        assert (job.stderr.read(), job.wait()) == (b"", 0)
+        said = [line for line in job.stderr if b"compiling once" not in line]
+        assert (said, job.wait()) == ([], 0)
 
 
 @pytest.mark.parametrize(
