@@ -234,8 +234,8 @@ def _read_as(column: Feature) -> str:
         return ", ".join(parts + [f"{matcher.gap_word} as missing"] * bool(matcher.gap_word))
     kind = "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind
     spelling = column.spelling
-    if spelling and spelling.option == "day_first" and spelling.choice is not None:
-        return f"{kind}, {'day' if spelling.choice else 'month'} first"
+    if spelling and spelling.order_text:
+        return f"{kind}, {spelling.order_text}"
     if spelling and (spelling.unit or spelling.choice):
         unit = f", in {spelling.unit}" if spelling.unit else ""
         return kind + unit + (", decimal comma" if spelling.choice else "")

@@ -61,7 +61,9 @@ def _columns(model: Model) -> str:
             own = (f for f in used if f.source == column.source)
             found["needs_clock"] = any(feature.reading.needs_clock for feature in own)
             found["rewrites"] = spelling.rewrites
-            found |= {} if column.is_temporal else {"pattern": spelling.pattern}
+            found |= (
+                {"kind": column.kind_text} if column.is_temporal else {"pattern": spelling.pattern}
+            )
         lines.append(f"COLUMNS[{column.source!r}] = {found!r}")
     return "\n".join(lines)
 

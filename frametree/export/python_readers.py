@@ -117,7 +117,7 @@ def _parsed(name: str, text: str, kind: str, is_zoned: bool = False) -> int:
             duration_nanoseconds(plain) if kind == "durations" else iso_nanoseconds(plain, is_zoned)
         )
     except ValueError:
-        raise _refusal(name, text, kind) from None
+        raise _refusal(name, text, column["kind"]) from None
 
 
 def _moment(row: Row, name: str, is_zoned: bool, is_date: bool) -> Any:

@@ -80,6 +80,14 @@ class Feature:
         return f"{self.part}({name_text(self.source)})" if self.part else name_text(self.source)
 
     @property
+    def kind_text(self) -> str:
+        """What training held, for the refusal of something else."""
+        spelling, text = self.spelling, KIND_WORDS[self.kind]
+        if spelling and spelling.order_text:
+            return f"{text}, written {spelling.order_text}"
+        return f"{text} in {spelling.unit!r}" if spelling and spelling.unit else text
+
+    @property
     def raw(self) -> "Feature":
         """The column itself, for a calendar part."""
         if not self.part:

@@ -9,7 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from frametree.features.calendar import part_of
-from frametree.features.feature import KIND_WORDS, NANOSECONDS, Feature, Reading, col
+from frametree.features.feature import NANOSECONDS, Feature, Reading, col
 from frametree.features.labels import (
     V,
     as_labels,
@@ -147,9 +147,8 @@ def accepts(column: Feature, dtype: pl.DataType) -> bool:
 
 
 def wrong_kind(column: Feature, dtype: pl.DataType | str, example: object = None) -> FrametreeError:
-    expected = KIND_WORDS[column.raw.kind] + ", and splits on their hour" * (column.part == "hour")
+    expected = column.raw.kind_text + ", and splits on their hour" * (column.part == "hour")
     column = column.raw
-    expected += f" in {column.spelling.unit!r}" if column.spelling and column.spelling.unit else ""
     holding = "" if example is None else f" and holds {str(example)[:40]!r}"
     if column.has_levels:
         expected += f" with {column.label_type} labels"

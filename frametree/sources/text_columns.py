@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from frametree.features.feature import KIND_WORDS, Feature
+from frametree.features.feature import Feature
 from frametree.sources.cells import TextOptions
 from frametree.sources.source import ROWS_AT_ONCE, Source
 from frametree.sources.text import TextTable
@@ -126,7 +126,7 @@ def _as_in_training(
 ) -> Parser | Problem | None:
     assert survey.fitted is not None
     if isinstance(found, Problem) and not found.option:
-        return Problem(f"{found.reason}, but the tree was fitted on {KIND_WORDS[column.kind]}")
+        return Problem(f"{found.reason}, but the tree was fitted on {column.kind_text}")
     if not isinstance(found, Parser):
         return found
     unit, trained = found.spelling.unit, survey.fitted.unit

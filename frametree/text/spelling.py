@@ -34,6 +34,12 @@ class Spelling:
         return "decimal_comma" if self.kind == "number" else "day_first"
 
     @property
+    def order_text(self) -> str:
+        """For dates whose order has been shown."""
+        is_shown = self.option == "day_first" and self.choice is not None
+        return f"{'day' if self.choice else 'month'} first" if is_shown else ""
+
+    @property
     def pattern(self) -> str:
         """What a number must match before it is rewritten."""
         mark, groups = self._marks
