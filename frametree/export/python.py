@@ -51,6 +51,7 @@ def _columns(model: Model) -> str:
                 "folds": (matcher.ignores_case, matcher.ignores_zeros) if matcher.trims else (),
                 "missing": matcher.missing_keys,
                 "gap": matcher.gap_key,
+                "synonyms": dict(matcher.synonyms),
                 "takes_numbers": column.reading.takes_numbers,
             }
         elif column.keeps_point:

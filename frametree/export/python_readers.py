@@ -71,10 +71,13 @@ def _text_level(row: Row, name: str) -> Any:
     value, column = _cell(row, name, is_text=True), COLUMNS[name]
     if type(value) in (int, float, Decimal) and column["takes_numbers"]:
         value = str(value)
+    if isinstance(value, bool) and column["synonyms"]:
+        value = str(value).lower()
     if not (value is None or isinstance(value, str)):
         raise _refusal(name, value, "text")
     if value is not None and column["folds"]:
         value = level_key(value, *column["folds"])
+        value = column["synonyms"].get(value, value)
     return column["gap"] if value is None or value in column["missing"] else value
 
 

@@ -94,9 +94,9 @@ def _typed_conversions(reading: Reading) -> list[_Conversion]:
 def _level_conversions(reading: Reading) -> list[_Conversion]:
     categorical = cs.categorical() | cs.enum()
     if reading.label_type == "text":
-        accepted = (
-            categorical | cs.string() | (cs.numeric() if reading.takes_numbers else cs.empty())
-        )
+        accepted = categorical | cs.string()
+        accepted |= cs.numeric() if reading.takes_numbers else cs.empty()
+        accepted |= cs.boolean() if reading.matcher.synonyms else cs.empty()
         return [_Conversion(accepted, lambda v: reading.matcher.expression(v.cast(pl.String)))]
     if reading.label_type == "boolean":
         return [
@@ -165,7 +165,7 @@ def check_label_type(column: Feature, label_dtype: pl.DataType) -> None:
     given = label_type_of(label_dtype)
     if given == "text" or column.label_type != "text" or not column.levels:
         return
-    if given == "number" and column.reading.takes_numbers:
+    if column.reading.takes_numbers if given == "number" else column.matcher.synonyms:
         return
     levels = pl.Series(column.levels)
     if given == "boolean":

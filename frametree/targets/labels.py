@@ -27,7 +27,8 @@ def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array
     if labels.dtype.is_temporal() or classes.dtype.is_temporal():
         suits = kind_of(labels.dtype) == kind_of(classes.dtype)
     else:
-        suits = is_text[0] or not is_text[1]
+        are_answers = labels.dtype == pl.Boolean and bool(target.matcher.synonyms)
+        suits = is_text[0] or not is_text[1] or are_answers
     if not suits or labels.dtype.is_nested():
         raise FrametreeError(
             f"The target {name!r} is {labels.dtype}, but the tree's classes are {classes.dtype}. "

@@ -15,6 +15,8 @@ from frametree.text.parsing import evaluate
 
 _LONGEST_CODE = 3
 _NOT_CODES = {"yes", "no", "y", "n", *(word.lower() for word in MISSING_WORDS)}
+_ANSWERS = ("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f")
+_MOST_ANSWERS = 5  # levels, such as yes, no and unknown
 _FEW_VALUES = 300  # are quicker in Python
 
 
@@ -28,11 +30,14 @@ class Matching:
     level_words: tuple[str, ...] = ()  # the keys of words for missing that are levels here
     gap_key: str | None = None  # of the level that a gap belongs to, since training had none
     gap_word: str = ""  # that stood for every gap in training
+    # Keys for the levels that mean yes and no, as a loader that took them for Booleans gives them.
+    synonyms: tuple[tuple[str, str], ...] = ()
     # Training's other spellings that ASCII case and padding do not explain, which SQL must list.
     aliases: tuple[str, ...] = field(default=(), compare=False)
 
     def key(self, text: str) -> str:
-        return level_key(text, self.ignores_case, self.ignores_zeros) if self.trims else text
+        key = level_key(text, self.ignores_case, self.ignores_zeros) if self.trims else text
+        return dict(self.synonyms).get(key, key) if self.synonyms else key
 
     @cached_property
     def missing_keys(self) -> list[str]:
@@ -47,7 +52,7 @@ class Matching:
         if self.ignores_case:
             key = key.str.to_uppercase().str.to_lowercase().str.replace(FULL_STOP, "${1}")
         key = key.str.replace(TRAILING_ZEROS, "${1}${2}") if self.ignores_zeros else key
-        key = key.replace(dict.fromkeys(self.missing_keys))
+        key = key.replace(dict.fromkeys(self.missing_keys) | dict(self.synonyms))
         return key if self.gap_key is None else key.fill_null(self.gap_key)
 
     def keys(self, text: pl.Series) -> pl.Series:
@@ -65,7 +70,9 @@ _LOOSEST = Matching(True, True, True)
 def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Matching:
     """From a column's distinct values in training."""
     keys = _LOOSEST.keys(spellings)
-    doubtful = spellings.filter(keys.is_null() | keys.is_duplicated()).to_list()
+    count_of_keys = keys.n_unique()
+    are_distinct = count_of_keys == len(keys) and not keys.has_nulls()
+    doubtful = [] if are_distinct else list(spellings.filter(keys.is_null() | keys.is_duplicated()))
 
     def count(case: bool, zeros: bool) -> int:
         return len({level_key(text, case, zeros) for text in doubtful})
@@ -85,7 +92,21 @@ def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Mat
     kept = tuple(sorted(set(words.values()) - set(lost)))
     gap_key = kept[0] if kept and not (has_gaps or lost) else None
     gap_word = next(iter(lost.values())) if len(lost) == 1 else ""
-    return replace(matching, level_words=kept, gap_key=gap_key, gap_word=gap_word)
+    own = {*map(matching.key, spellings)} if count_of_keys <= _MOST_ANSWERS else set()
+    return replace(
+        matching, level_words=kept, gap_key=gap_key, gap_word=gap_word, synonyms=_synonyms(own)
+    )
+
+
+def _synonyms(keys: set[str]) -> tuple[tuple[str, str], ...]:
+    """DuckDB makes Booleans of yes and no, and SQLite and MySQL hold those as 1 and 0."""
+    by_word = {key.lower(): key for key in keys}
+    answers = [pair for pair in _ANSWERS if by_word.keys() >= set(pair)]
+    if len(answers) != 1 or len(by_word) < len(keys) or keys & {"0", "1"}:
+        return ()
+    yes, no = (by_word[word] for word in answers[0])
+    meant = {"true": yes, "1": yes, "false": no, "0": no}
+    return tuple((word, key) for word, key in meant.items() if word not in keys)
 
 
 def matching_for_classes(some: list[str], keeps_words: bool) -> Matching:

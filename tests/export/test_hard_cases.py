@@ -184,3 +184,36 @@ def test_an_ordered_branch_lists_only_the_levels_that_reach_it():
     assert shown == [
         f"dose is {levels}" for levels in ("8 or lower", "3", "8", "20 or higher", "20", "40")
     ]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize(
+    "words", [("Yes", "No"), ("t", "f"), ("Y", "N", "?!"), ("True", "False", "Unknown")]
+)
+def test_booleans_match_the_words_that_a_loader_made_them_of(words, declared):
+    answers = pl.Series("member", words * 4, pl.Categorical if declared else pl.String)
+    table = answers.to_frame().with_columns(y=pl.Series([9.0, 1.0, 5.0][: len(words)] * 4))
+    tree = ft.Tree.from_arrow(ft.fit(table, "y", prune=None).to_arrow())
+    loaded = pl.DataFrame({"member": [True, False]})
+    assert tree.predict(loaded).to_list() == [9, 1]
+    assert tree.predict(loaded.to_pandas().astype("category")).tolist() == [9, 1]
+    assert [tree.predict(row) for row in loaded.to_dicts()] == [9, 1]
+    assert loaded.select(tree.expr()).to_series().to_list() == [9, 1]
+    assert tree.predict(loaded.cast(int).cast(str)).to_list() == [9, 1]
+    for dialect in ("duckdb", "sqlite"):
+        assert list(run_sql(tree, loaded, dialect)) == [9, 1]
+    assert tree.refit(loaded.with_columns(y=pl.Series([7.0, 2.0]))).predict(table)[0] == 7
+
+
+def test_booleans_are_scored_against_classes_of_yes_and_no():
+    tree = ft.fit(pl.DataFrame({"x": [1, 2, 3, 4], "y": ["No", "No", "Yes", "Yes"]}), "y")
+    assert tree.score(pl.DataFrame({"x": [1, 2, 4, 4], "y": [False, True, True, True]})) == 0.75
+
+
+@pytest.mark.parametrize(
+    "column", [pd.period_range("2024-01", periods=4, freq="M"), pd.cut([1, 2, 3, 4], 4)]
+)
+def test_a_pandas_row_of_periods_or_intervals(column):
+    table = pd.DataFrame({"x": column, "y": [0.0, 0.0, 8.0, 8.0]})
+    tree = ft.fit(table, "y", prune=None)
+    assert [tree.predict(row) for row in table.to_dict("records")] == [0, 0, 8, 8]

@@ -261,7 +261,8 @@ class Dialect:
             return self.if_present(column, among) if column.label_type == "number" else among
         keys = set(column.matching(test.levels))
         gaps = lists_gaps if matcher.gap_key is None else matcher.gap_key in keys
-        listed = [*test.levels, *(alias for alias in matcher.aliases if matcher.key(alias) in keys)]
+        others = (*matcher.aliases, *dict(matcher.synonyms))
+        listed = [*test.levels, *(other for other in others if matcher.key(other) in keys)]
         among = self._among_text(column, operator, listed + matcher.missing_keys * bool(gaps))
         if gaps != lists_gaps:
             return f"COALESCE({among}, {self.constant(gaps == (operator == 'IN'))})"
