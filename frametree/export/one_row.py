@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from frametree.export.python import to_python
 from frametree.model.model import Model
 from frametree.runtime.errors import FrametreeError
 
+_FOREIGN = np.number, np.bool_, pd.Period, pd.Interval
 _MODULES: weakref.WeakKeyDictionary[Model, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -26,8 +28,15 @@ def answer(model: Model, function: str, row: Mapping[Any, Any]) -> Any:
         _MODULES[model] = module
     if function == "predict_proba":
         model.kind.class_names()  # which refuses if there are none
-    plain = {str(k): v.item() if isinstance(v, np.number | np.bool_) else v for k, v in row.items()}
+    plain = {str(k): _plain(v) if isinstance(v, _FOREIGN) else v for k, v in row.items()}
     try:
         return _MODULES[model][function](plain)
     except ValueError as error:
         raise FrametreeError(str(error)) from None
+
+
+def _plain(value: Any) -> Any:
+    """As a frame's column of such values is read."""
+    if isinstance(value, pd.Period):
+        return value.to_timestamp()
+    return str(value) if isinstance(value, pd.Interval) else value.item()
