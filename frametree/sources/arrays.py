@@ -1,5 +1,6 @@
 """Arrow and pandas columns as polars Series, keeping what polars would lose or refuse."""
 
+import datetime
 import importlib
 from dataclasses import dataclass, field
 from numbers import Number
@@ -15,11 +16,13 @@ from pandas.api.types import infer_dtype
 from frametree.features.feature import DECIMAL_DIGITS
 from frametree.features.labels import as_labels
 from frametree.sources.source import NO_SUCH_TYPE, Flavour, Source
+from frametree.text.parsing import with_true_numbers
 
 # Until this is imported pyarrow reads pandas' periods and intervals as their raw storage, so a
 # table's meaning would depend on what else the process had done.
 importlib.import_module("pandas.core.arrays.arrow.extension_types")
 
+_CELL_TYPES = str, Number, np.bool_, datetime.date, datetime.time
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 _REFUSALS = (
     pa.ArrowException,
@@ -153,10 +156,12 @@ def _from_pandas(values: Any) -> _Column:
         narrow = values.dtype == np.float16
         return pl.Series("", values.to_numpy(np.float32 if narrow else None)), None
     if values.dtype == object and infer_dtype(values).startswith("mixed"):
-        # Numbers among words, as in 1, 2 and "3+", are levels too.
+        # As a spreadsheet's cells come: 1, 2 and "3+", or dates with some typed as text.
         kinds = set(map(type, values.dropna()))
-        if str in kinds and all(issubclass(kind, str | Number | np.bool_) for kind in kinds):
-            values = values.map(str, na_action="ignore")
+        if str in kinds and all(issubclass(kind, _CELL_TYPES) for kind in kinds):
+            text = pl.Series("", pa.array(values.map(str, na_action="ignore"), from_pandas=True))
+            is_number = pl.Series([isinstance(value, Number) for value in values])
+            return with_true_numbers(text, is_number), None
     return from_array(pa.array(values, from_pandas=True))
 
 

@@ -1,9 +1,10 @@
 """The first visible sheet of a workbook, as the cells that a text file would have."""
 
+import functools
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
@@ -14,8 +15,10 @@ from frametree.sources.cells import Cells, TextOptions
 from frametree.sources.files import open_stream
 from frametree.sources.layout import HEAD_ROWS
 from frametree.sources.locations import Location
+from frametree.text.parsing import with_true_numbers
 
 _MIDNIGHT, _DAY_ZERO = " 00:00:00", "1899-12-31 "  # fastexcel gives any date or time both parts
+_STAMP = r"^\d{4}-\d\d-\d\d \d\d:"
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
 _NO_VALUE = re.compile(rb'r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(</f>)?(<v ?/>|<v></v>)?</c>')
 
@@ -68,13 +71,35 @@ def _visible_sheets(content: bytes) -> Iterator[tuple[Any, pl.DataFrame]]:
     """With their cells, from the first row that has any."""
     book = require("fastexcel", "excel").read_excel(content)
     for name in book.sheet_names:
-        text, numbers = (
-            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
-            for kind in ("string", "float")
-        )
-        if text.visible == "visible" and text.height:
-            cells = pl.DataFrame(list(map(_with_all_digits, text.to_polars(), numbers.to_polars())))
-            yield text, cells.filter(pl.any_horizontal(pl.all().is_not_null()).cum_max())
+        load = functools.partial(book.load_sheet, name, header_row=None, skip_rows=0)
+        sheet = load(dtypes="string")
+        if sheet.visible == "visible" and sheet.height:
+            cells = _as_written(sheet.to_polars(), load)
+            yield sheet, cells.filter(pl.any_horizontal(pl.all().is_not_null()).cum_max())
+
+
+def _as_written(cells: pl.DataFrame, load: Callable[..., Any]) -> pl.DataFrame:
+    """Mend what fastexcel's text loses, by loading the sheet as other types."""
+    typed, columns = functools.cache(lambda kind: load(dtypes=kind).to_polars()), []
+    for text in cells:
+        numbers = typed("float")[text.name]
+        was_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+        text = numbers.cast(pl.String).zip_with(was_rounded, text)
+        if (numbers != numbers.round()).any() and text.count() > numbers.count() + 1:
+            # Text may load as a float, but never as a Boolean.
+            text = with_true_numbers(text, typed("boolean")[text.name].is_not_null())
+        stamps = text.filter(text.str.contains(_STAMP))
+        if stamps.str.starts_with(_DAY_ZERO).any() and "1900" < str(stamps.max()) < "1904":
+            text = _hours_text(typed("duration")[text.name]).fill_null(text)
+        columns.append(text)
+    return pl.DataFrame(columns)
+
+
+def _hours_text(durations: pl.Series) -> pl.Series:
+    """As 36:00:00. fastexcel gives a duration past a day as a date in 1900."""
+    hours = durations.dt.total_hours().cast(pl.String)
+    within = (durations.dt.total_nanoseconds() % (3600 * 10**9)).cast(pl.Time)
+    return hours + within.dt.strftime(":%M:%S%.f")
 
 
 def _xml_of(content: bytes, name: str) -> bytes:
@@ -93,9 +118,3 @@ def _xml_of(content: bytes, name: str) -> bytes:
 
 def _place(letters: bytes) -> int:
     return int(sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))) - 1
-
-
-def _with_all_digits(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """fastexcel rounds a number that it gives as text."""
-    was_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(was_rounded, text)

@@ -13,6 +13,7 @@ from frametree.text.spelling import Spelling
 
 _DAY = 86_400 * 10**9
 _FEW_ROWS = 1000
+_DECIMAL_COMMA = r"^\W*(\d+,(\d\d?|\d{4,})|\d{1,3}(\.\d{3})+(\.\d{3}|,\d+))\W*$"
 # A pattern, since each `is_in` of an expression slows the streaming engine of polars 1.
 _MISSING = f"^(?:{'|'.join(map(pl.escape_regex, MISSING_AMONG_VALUES))})$"
 
@@ -54,6 +55,13 @@ def by_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> p
         table, "text", "left", nulls_equal=True, maintain_order="left"
     )
     return joined["found"].alias("")
+
+
+def with_true_numbers(text: pl.Series, is_number: pl.Series) -> pl.Series:
+    """For cells that were numbers among cells of text: 23.125 must not be read as 23,125."""
+    if text.filter(~is_number).str.contains(_DECIMAL_COMMA).any():
+        return text.str.replace(".", ",", literal=True).zip_with(is_number, text)
+    return text.str.replace(r"^-?\d{1,3}\.\d{3}$", "${0}0").zip_with(is_number, text)
 
 
 def evaluate(text: pl.Series, expression: pl.Expr) -> pl.Series:

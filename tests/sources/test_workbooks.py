@@ -106,3 +106,17 @@ def test_an_xls_file(tmp_path):
     expected = pl.DataFrame({"x": [1, 2, 3], "y": [0.5, 1 / 3, 2.5]})
     (tmp_path / "old.xls").write_bytes(xls(expected.columns, expected.rows()))
     assert ft.read_text(tmp_path / "old.xls").equals(expected)
+
+
+def test_true_numbers_keep_their_values_beside_decimal_commas(book):
+    sheet_of(book, [("kg", "y"), (23.125, 1), ("24,5", 2), ("1.250", 3), (7, 4), ("3,25", 5)])
+    book.close()
+    assert ft.read_text(book.filename)["kg"].to_list() == [23.125, 24.5, 1250, 7, 3.25]
+
+
+def test_durations_on_both_sides_of_a_day(book):
+    hours, style = [5.5, 36, 60 * 24 + 1, 2000], book.add_format({"num_format": "[h]:mm:ss"})
+    sheet_of(book, [("open", "y")]).write_column(1, 0, [h / 24 for h in hours], style)
+    book.close()
+    found = ft.read_text(book.filename)["open"]
+    assert found.to_list() == [datetime.timedelta(hours=h) for h in hours]
