@@ -21,7 +21,7 @@ _SAMPLE = 400  # distinct values, and as many again of those that end a spelling
 _MANY = 12  # more values than this are poor categories, if they are numbers or dates
 _WIDEST_FIRST = (pl.Float64, pl.Int128, pl.Datetime("ns"), pl.Datetime("ns", "UTC"), pl.Datetime)
 _UNIT = re.compile(
-    rf"[(+−-]?({CURRENCY}|[A-Z]{{3}}(?=\s))?[\s(+−-]*[\d.,'’\s]*\d\.?[KMB]?"
+    rf"[(+−-]?({CURRENCY}|[A-Z]{{3}}(?=\s))?[\s(+−-]*[\d.,'’\s]*\d(?:\.(?!\s))?[KMB]?"
     rf"(?:\s?({CURRENCY}|%|°[CF]?|(?i:sq|cu|fl|square|cubic)\.?\s?[^\W\d]{{1,6}}\.?)"
     r"|(?:\s|(?=[a-zµ]))([^\W\d][\w/]{0,7})(?<![0-9])(?<!\dk))?\)?"
 )
