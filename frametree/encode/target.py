@@ -16,6 +16,7 @@ from frametree.targets.labels import class_place, needs_label, rarer_class, yes_
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
 _ROWS_PER_CODE = 5
+_MANY_BLANKS = 10
 _MOST_COUNTED = 2**16  # whole numbers below this are tallied in a table, with no sort
 
 
@@ -124,6 +125,15 @@ def decide_classes(
             'codes or counts. Say which with task="classification" or task="regression".'
         )
     return None
+
+
+def refuse_ticks(name: str, labels: pl.Series | None, blanks: int) -> None:
+    """A column that is ticked or left blank would otherwise give a tree that always says yes."""
+    if labels is not None and len(labels) == 1 and blanks >= _MANY_BLANKS:
+        raise FrametreeError(
+            f"The target {name!r} holds only {listing(labels)}, and is missing in {blanks:,} rows. "
+            "If a gap means the other class, fill it in. If it means unknown, drop those rows."
+        )
 
 
 def check_task(options: Options, task: Task) -> None:

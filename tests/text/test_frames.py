@@ -107,3 +107,32 @@ def test_other_spellings_of_a_boolean_at_prediction(new):
     assert tree.predict(frame).to_list() == frame.select(tree.expr())[:, 0].to_list() == [3, 4]
     with pytest.raises(ft.FrametreeError, match="'b' is Int64 and holds '2'"):
         tree.predict(pl.DataFrame({"b": [2]}))
+
+
+@pytest.mark.parametrize("levels", [("1. Yes", "2. No"), ("1. <=Good", "2. Fair", "3. High")])
+def test_numbered_labels_are_levels(levels):
+    table = pl.DataFrame({"x": levels * 10, "y": [0.0, 5.0, 9.0][: len(levels)] * 10})
+    assert textbook(table).predict(table).to_list() == table["y"].to_list()
+
+
+def test_true_numbers_and_dates_among_text_keep_their_values():
+    mixed = pd.DataFrame({"x": [23.125, "24,5", 70.125, "80,5"], "y": [0.0, 0.0, 8.0, 8.0]})
+    tree = textbook(mixed)
+    assert tree.nodes["threshold"][0] == (24.5 + 70.125) / 2
+    assert tree.predict(pd.DataFrame({"x": [1.125, "n/a"]}))[0] == 0
+    days = [datetime.datetime(2024, 1, 2), "13/01/2024", datetime.date(2024, 2, 1), "14/02/2024"]
+    assert textbook(mixed.assign(x=days)).predict({"x": datetime.date(2024, 1, 20)}) == 0
+
+
+def test_the_refusal_of_another_order_of_days_names_that_of_training():
+    tree = textbook(pl.DataFrame({"x": ["13/01/2024", "14/02/2024"], "y": [0.0, 8.0]}))
+    for rows in ({"x": "12/13/2023"}, pl.DataFrame({"x": ["12/13/2023"]})):
+        with pytest.raises(ft.FrametreeError, match="written day first"):
+            tree.predict(rows)
+
+
+@pytest.mark.parametrize("tick", ["X", 1])
+def test_a_target_that_is_ticked_or_blank_is_refused(tick):
+    table = pl.DataFrame({"x": range(40), "y": [tick, None] * 20})
+    with pytest.raises(ft.FrametreeError, match="missing in 20 rows"):
+        ft.fit(table, "y")
