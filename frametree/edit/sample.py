@@ -207,6 +207,7 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
     wanted += model.kind.further
     units = [Feature(name, "category") for name in (*fold_columns, *model.kind.optional)]
+    units = [unit for unit in units if unit.source not in model.columns]
     source = open_source(data, [*wanted, *units], with_target=True)
     fold_columns += tuple(name for name in model.kind.optional if name in source.schema())
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
@@ -236,9 +237,8 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     if not model.kind.further:
         found = labelled.block.target[has_weight]
         typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
-    own = Source(
-        "polars", pl.DataFrame(typed), label_dtypes, offsets=source.offsets, notes=source.notes
-    )
+    kept = {name: getattr(source, name) for name in ("offsets", "notes", "index_columns")}
+    own = Source("polars", pl.DataFrame(typed), label_dtypes, **kept)
     dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
     return Sample(model, frame, own, spelled, part, *dropped)
 

@@ -66,7 +66,7 @@ def _members(kind: str, name: str, sample: Sample, whole: Encoded) -> Array:
         keys = row_hashes(whole.block.keys, len(whole.block)).view(np.int64)
     elif kind == "periods":
         moments = for_a_fit(Source("polars", sample.source.frame), [name]).collect([name])[name]
-        days = moments.dt.date()
+        days = moments.dt.date() if moments.dtype.is_temporal() else moments.fill_nan(None)
         moments = days if days.n_unique() >= _PERIODS else moments
         keys = integer_keys(_PERIODS * (moments.rank("min").cast(pl.Int64) - 1) // len(moments))
     else:

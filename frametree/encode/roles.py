@@ -131,6 +131,8 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         skipped |= {n: source.unreadable[n] for n in candidates if source.has_foreign_type(n)}
         skipped |= {n: "row labels" for n in candidates if source.is_index(n)}
     listed = tuple(name for name in candidates if name not in skipped)
+    if options.time == "auto" and options.uses_folds and not (fold or groups):
+        time = _date_index(source, schema, listed, excluded)
     chosen = _expand("regressors", options.regressors, schema, source)
     if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
         chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
@@ -166,10 +168,8 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     _check_constraints(options, features, source)
     if options.uses_calendar:
         features += _calendar_parts(features, dtypes, source, options)
-    if time is not None and kind_of(dtypes[time]) not in ("datetime", "instant"):
-        raise FrametreeError(
-            f"time={time!r} is {dtypes[time]}, not dates. To make a fold of each value, use folds=."
-        )
+    if time is not None and kind_of(dtypes[time]) not in ("datetime", "instant", "number"):
+        raise not_dates(time, dtypes[time])
     hidden = [name for name in dict.fromkeys([groups, *ids, time]) if name not in (None, *listed)]
     hidden = hidden if options.uses_folds else []
     # Only their hashes or days are encoded, so a name needs no levels.
@@ -192,6 +192,21 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         dtypes=dtypes,
         notes=source.notes,
         label_dtype=source.label_dtypes.get(target, schema[target]),
+    )
+
+
+def _date_index(
+    source: Source, schema: pl.Schema, features: Iterable[str], excluded: set[str]
+) -> str | None:
+    """The index that gives the periods, where no feature is a date."""
+    dates = [name for name, dtype in schema.items() if kind_of(dtype) in ("datetime", "instant")]
+    indexes = [name for name in dates if source.is_index(name) and name not in excluded]
+    return indexes[0] if indexes and set(dates).isdisjoint(features) else None
+
+
+def not_dates(time: str, dtype: pl.DataType) -> FrametreeError:
+    return FrametreeError(
+        f"time={time!r} is {dtype}, not dates. To make a fold of each value, use folds=."
     )
 
 

@@ -1,6 +1,7 @@
 """A tree as indented text, and the account of how it was fitted."""
 
 import heapq
+import re
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from frametree.runtime.wording import (
     percent_text,
     printable,
 )
+from frametree.sources.source import UNNAMED_INDEX
 
 _LISTED_SPLITS = 30
 _STATED_OPTIONS = (
@@ -37,12 +39,16 @@ def _folds_text(model: Model) -> str:
         return f"folds by {name_text(column)}"
     for kind, column in header.tuning.units:
         if kind == "periods":
-            ways.append(f"{header.tuning.folds} periods of {name_text(column)}")
+            ways.append(f"{header.tuning.folds} periods of {_dates_text(column)}")
         elif kind == "copies":
             ways.append("folds that keep copies together")
         else:
             ways.append(f"folds by {name_text(column)}")
     return "the worst of " * (len(ways) > 1) + " and ".join(ways) or "random folds"
+
+
+def _dates_text(column: str) -> str:
+    return "the index" if re.fullmatch(UNNAMED_INDEX, column) else name_text(column)
 
 
 def score_text(model: Model) -> list[str]:
@@ -193,7 +199,7 @@ def _choice_lines(model: Model) -> list[str]:
     options, units = header.options, dict(header.tuning.units)
     if "periods" in units:
         undo = "; time=None gives random folds" * (options["time"] == "auto")
-        lines.append(f"Folds: consecutive periods of {name_text(units['periods'])}{undo}")
+        lines.append(f"Folds: consecutive periods of {_dates_text(units['periods'])}{undo}")
     if "copies" in units:
         lines.append(
             "Folds: identical rows are held out together, as copies; a fold column overrides that"

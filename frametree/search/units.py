@@ -15,6 +15,7 @@ import polars as pl
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import row_hashes, shuffled
+from frametree.encode.roles import not_dates
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.keys import MISSING, as_units, key_floats, value_hashes
 from frametree.options import Options
@@ -25,7 +26,25 @@ Total = Callable[[Callable[[Block], Any], Callable[[Any, Any], Any]], Any]
 
 _SAMPLE_ROWS = 20_000
 _LISTED_GROUPS = 10_000  # more than this fill the folds evenly by chance
-_ID_WORD = re.compile(r"(?i:(\b|_)(id|key)(\b|_|\d))|[a-z](Id|ID|Key)(?![a-z])")
+_ID_WORD = re.compile(
+    r"(?i:(\b|_)(id|key)(\b|_|\d))|[a-z](Id|ID|Key)(?![a-z])"
+    # Alone, "number" may be a count or a rank, and "id" the end of "paid".
+    r"|(?i:(cust(omer)?|client|user|member|subscriber|patient|subject|student|person|household"
+    r"|emp(loyee)?|acc(oun)?t|policy|loan|order|invoice)[\W_]*(id|no|n[bu]?r|num(ber)?|#)\.?$)"
+)
+_DATE_WORD = re.compile(
+    r"(?i)date(?![a-z]*d\b)|datum|fecha|stamp|yymm|(\b|_)(day|month|period|time|ts|dt|at)(\b|_)"
+    r"|^(fiscal.?)?(year|yr)$"
+)
+# Dates held as whole numbers: the least, the greatest, and how many make one day.
+_DATE_NUMBERS = (
+    (1900, 2099, 1),
+    (30_000, 55_000, 1),  # a spreadsheet's days, from 1982
+    (1950_01, 2099_12, 1),
+    (1950_01_01, 9999_12_31, 1),
+    (6e8, 2.5e9, 86_400),  # Unix time, from 1989
+    (6e11, 2.5e12, 86_400_000),
+)
 _MOST_IDS = 2  # that give folds, since each costs a cross-validation
 _FEWEST_DAYS = 5
 _SEGMENT_ROWS = 20  # so many identical rows are a segment, unless such blocks are the rule
@@ -187,16 +206,15 @@ def _periods(encoding: Encoding, options: Options, total: Total) -> list[Unit]:
     """Consecutive whole days, with about as many rows in each period."""
     is_automatic, found = options.time == "auto", []
     for index, column in enumerate(encoding.features):
-        is_date = column.kind in ("datetime", "instant") and 2 * column.missing < encoding.rows
-        if not (
-            is_date and not encoding.roles.groups
-            if is_automatic
-            else column.name == str(options.time)
-        ):
+        if is_automatic and (encoding.roles.groups or 2 * column.missing >= encoding.rows):
             continue
-        tick = tick_nanoseconds(encoding.roles.dtype_of(column))
-        for span in (NANOSECONDS["day"],) if is_automatic else (NANOSECONDS["day"], 6 * 10**10, 1):
-            key = functools.partial(_keys_of, index, max(span // tick, 1))
+        if not (is_automatic or column.name == str(options.time)):
+            continue
+        if not (keys := _day_keys(encoding, index, is_automatic)):
+            if is_automatic:
+                continue
+            raise not_dates(column.name, encoding.roles.dtype_of(column))
+        for key in keys:
             days, rows = _counted(total, key)
             if len(days) >= _FEWEST_DAYS:
                 break
@@ -204,7 +222,7 @@ def _periods(encoding: Encoding, options: Options, total: Total) -> list[Unit]:
             raise FrametreeError(
                 f"time={column.name!r} needs two dates or more to make periods of."
             )
-        if len(days) >= _FEWEST_DAYS or not is_automatic:
+        if not is_automatic or (len(days) >= _FEWEST_DAYS and not _are_vintages(column, rows)):
             # A date such as 9999-12-31 stands for a state, which every period has.
             rows = np.where(rows > max(_OUTSIZED * np.median(rows), rows.sum() / 100), 0, rows)
             places = (rows.cumsum() - rows / 2) / rows.sum()
@@ -213,6 +231,39 @@ def _periods(encoding: Encoding, options: Options, total: Total) -> list[Unit]:
     if len(found) > 1:
         found.sort(key=lambda one: -_explained_by(one[0], one[1], encoding, total))
     return [unit for unit, _ in found[:1]]
+
+
+def _are_vintages(column: Feature, rows: Array) -> bool:
+    """A panel has about as many rows each year. The years of cars or wines are uneven."""
+    is_years = column.kind == "number" and (column.whole_span or (0, 0))[1] < 10_000
+    return bool(is_years and np.quantile(rows, 0.25) < rows.max() / 1.5)
+
+
+def _day_keys(
+    encoding: Encoding, feature: int, is_automatic: bool
+) -> list[Callable[[Block], Array]]:
+    """Each row's day, and then finer steps for a column that was named. None unless it is dates."""
+    column = encoding.features[feature]
+    if column.kind in ("datetime", "instant"):
+        tick = tick_nanoseconds(encoding.roles.dtype_of(column))
+        spans = (NANOSECONDS["day"],) if is_automatic else (NANOSECONDS["day"], 6 * 10**10, 1)
+        return [functools.partial(_keys_of, feature, max(span // tick, 1)) for span in spans]
+    if not column.whole_span or column.kind != "number":
+        return []
+    if is_automatic and not _DATE_WORD.search(column.name):
+        return []
+    least, greatest = column.whole_span
+    return [
+        functools.partial(_whole_keys_of, feature, step, encoding.has_float_keys[feature])
+        for low, high, step in _DATE_NUMBERS
+        if low <= least and greatest <= high
+    ]
+
+
+def _whole_keys_of(feature: int, step: int, is_float: bool, block: Block) -> Array:
+    keys = block.keys_of(feature)
+    whole = np.nan_to_num(key_floats(keys)).astype(np.int64) if is_float else keys
+    return np.where(keys == MISSING, MISSING, whole // step)
 
 
 def _explained_by(unit: Unit, places: Array, encoding: Encoding, total: Total) -> float:

@@ -28,7 +28,26 @@ def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> S
             table.skip(name)
     if not names:  # polars keeps a height only with a column
         table.skip("")
-    return table.source("pandas", pandas_index=frame.index, declared_levels=table.levels)
+    dates = _date_levels(frame.index, names, wanted)
+    for name, values in dates.items():
+        table.add(name, pd.Series(values))
+    return table.source(
+        "pandas", pandas_index=frame.index, declared_levels=table.levels, index_columns=(*dates,)
+    )
+
+
+def _date_levels(
+    index: pd.Index, names: list[str], wanted: Collection[str] | None
+) -> dict[str, Any]:
+    """It is no feature, but gives the folds their periods. It is named as Parquet would have it."""
+    found = {}
+    for place, own in enumerate(index.names):
+        name = f"__index_level_{place}__" if own is None else str(own)
+        level = index.levels[place] if isinstance(index, pd.MultiIndex) else index
+        is_wanted = name not in names and (wanted is None or name_key(name) in wanted)
+        if is_wanted and isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
+            found[name] = index.get_level_values(place)
+    return found
 
 
 def index_columns(schema: pa.Schema) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ DeferredFrame = Callable[[], pl.DataFrame]
 _COLUMN_GROUPS = 6
 _SPOOL_BYTES = 32 * 10**6
 ROWS_AT_ONCE = 250_000
+UNNAMED_INDEX = r"__index_level_\d+__"
 NO_SUCH_TYPE = "polars has no type for"
 
 
@@ -68,7 +69,7 @@ class Source:
 
     def is_index(self, name: str) -> bool:
         """polars and DuckDB show an unnamed pandas index under the name that Arrow gave it."""
-        return name in self.index_columns or bool(re.fullmatch(r"__index_level_\d+__", name))
+        return name in self.index_columns or bool(re.fullmatch(UNNAMED_INDEX, name))
 
     def has_foreign_type(self, name: str) -> bool:
         return self.unreadable.get(name, "").startswith(NO_SUCH_TYPE)
