@@ -129,6 +129,7 @@ def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, 
         units,
         choice.skill_by_dates,
         choice.residuals,
+        trainer.encoding.counted_rows / int(choice.path.leaves[choice.step]),
     )
     if not options.prunes_on_folds:
         return choice.grown, tuning

@@ -21,6 +21,8 @@ _TAILS = np.array([0.5, 1, 2.5, 5, 10, 25, 50, 75, 100, 150, 200, 250, 300, 400,
 _SHARES = np.append(_TAILS, 1 - _TAILS[::-1])
 _BINS_PER_UNIT, _WIDEST = 500, 12  # of a residual's inverse hyperbolic sine
 _PARENT_ROWS = 20  # that a parent's noise counts for in its child's
+# Smaller leaves fit more of their rows' noise, which the residuals do not allow for.
+_MOST_GROWTH, _AMPLE_LEAF_ROWS = 1.5, 100
 
 
 def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array:
@@ -61,6 +63,12 @@ def check_level(model: Model, level: float) -> None:
     if not model.header.tuning.residuals:
         raise FrametreeError(
             'interval needs held-out residuals, and this tree has none. Fit again with prune="cv".'
+        )
+    usual = min(model.header.tuning.residual_leaf_rows / _MOST_GROWTH, _AMPLE_LEAF_ROWS)
+    if model.table["rows"][0] / model.n_leaves < usual:
+        raise FrametreeError(
+            "An edit left this tree's leaves much smaller than those that were cross-validated, "
+            "so its intervals would be too narrow. Prune it, refit it on more rows, or fit again."
         )
 
 

@@ -77,3 +77,15 @@ def test_a_strong_split_does_not_widen_a_small_leaf_and_pruning_keeps_the_level(
     for side in (new["high"], ~new["high"]):
         assert is_inside.filter(side).mean() == pytest.approx(0.9, abs=0.05)
     assert new["y"].is_between(*tree.prune(leaves=1).interval(new)).mean() > 0.83
+
+
+def test_an_edit_keeps_its_intervals_only_while_they_hold():
+    table, new = rents(3000, 0), rents(20_000, 1)
+    tree = ft.Tree.from_arrow(ft.fit(table, "y", features=["area", "town"]).to_arrow())
+    edits = tree.refit(rents(3000, 2)), tree.grow(table, 0), tree.split(table, 1, "area", at=0.3)
+    for edited in edits:
+        low, high = edited.interval(new)
+        assert new["y"].is_between(low, high).mean() == pytest.approx(0.9, abs=0.025)
+    for edited in (tree.grow(table, 0, prune=None), tree.refit(table[:30])):
+        with pytest.raises(ft.FrametreeError, match="too narrow"):
+            edited.interval(new)
