@@ -38,7 +38,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     # An empty node borrows an ancestor's statistics, so that no estimate divides by zero.
     stand_in = shape.nearest(nodes["start"] < nodes["stop"])
     if card := sample.scorecard(encoded):
-        grown, encoding = card.without_unused_terms(card.with_equations(grown, leaf))
+        grown, encoding = card.finished(card.with_equations(grown, leaf), lambda: leaf)
     else:
         measured, summary = measure_nodes(encoded, shape, leaf)
         for name in ("weight", "value", "error"):

@@ -18,26 +18,20 @@ from frametree.targets import survival_of
 
 
 def survival(model: Model, at: Any) -> Compute:
-    """An equation bends its leaf's curve by the row's hazard beside the leaf's."""
-    by_node = survival_of(model.kind, "survival()").surviving(model.table["curve"], at)
-    medians, hazards = model.table["median"], model.leaves.averages()[:, 0]
+    kind = survival_of(model.kind, "survival()")
+    by_node = kind.surviving(model.table["curve"], at)
     nearest = model.shape.nearest(model.array("rows") > 0)  # a refit may leave a leaf empty
 
-    def compute(frame: pl.DataFrame) -> pl.DataFrame:
+    def from_leaves(frame: pl.DataFrame) -> pl.DataFrame:
         leaf = nearest[leaf_ids(model, frame)]
         shares = {name: own[leaf] for name, own in by_node.items()}
-        if not model.regressors():
-            return pl.DataFrame(shares | {"median": medians[leaf]})
-        power = predictions(model, frame).to_series().to_numpy() / np.maximum(hazards[leaf], 1e-300)
-        median = np.full(len(leaf), np.nan)
-        for node in np.unique(leaf).tolist():
-            times, left = np.array(model.kind.curve(model.table, node)).T
-            step = np.searchsorted(-left, -(0.5 ** (1 / power[leaf == node])))
-            median[leaf == node] = np.append(times, np.nan)[step]
-        shares = {name: own**power for name, own in shares.items()}
-        return pl.DataFrame(shares | {"median": median}, nan_to_null=True)
+        return pl.DataFrame(shares | {"median": model.table["median"][leaf]})
 
-    return compute
+    def from_equations(frame: pl.DataFrame) -> pl.DataFrame:
+        hazard = predictions(model, frame).to_series().to_numpy()
+        return pl.DataFrame(kind.by_hazard(hazard, at), nan_to_null=True)
+
+    return from_equations if model.regressors() else from_leaves
 
 
 def plot_survival(model: Model, data: Data, ax: Any) -> Any:

@@ -1,6 +1,7 @@
 """Grow a tree, and prune and shrink it as the options ask."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def _fit_scorecard(trainer: Holder, options: Options) -> Fitted:
     with Workers(options.threads) as workers:
         card = Scorecard(block := sample_of(trainer, most), encoding, options, workers)
         grown, tuning = _pruned(card, options)
-    grown, encoding = card.without_unused_terms(grown)
+    grown, encoding = card.finished(grown, partial(grown.router(encoding).leaves, block.keys))
     if len(block) < encoding.rows:
         by_leaves = routed(trainer.total, grown.router(encoding))
         grown, tuning = over_all_rows(grown, tuning, encoding, by_leaves)

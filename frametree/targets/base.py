@@ -207,6 +207,10 @@ class Target(ABC):
     def outputs_at(self, score: Array) -> Array:
         return self.link.mean(score)[:, None]
 
+    def calibrated(self, recorded: Array, predict: Callable[[], Array]) -> Self:
+        """With whatever it must keep of the equations' predictions for the training rows."""
+        return self
+
     def score_name(self) -> str:
         return self.quantity(None)
 

@@ -5,7 +5,7 @@ With the Nelson-Aalen cumulative hazard at its time as its exposure, a row's eve
 
 import datetime
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -29,7 +29,8 @@ from frametree.targets.metrics import Metric
 from frametree.targets.recorded import Recorded, known_where, meanings_of
 
 _SECONDS = {"days": 86_400, "hours": 3_600, "seconds": 1}
-_MOST_STEPS = 1000  # of a saved curve
+_MOST_STEPS, _BASELINE_STEPS = 1000, 300  # of a saved curve, and of that in the header
+_POWERS = tuple(tenths / 10 for tenths in range(10, 26))
 _BEFORE_ANY = 1e-3  # of the first event's hazard, for a row that left before it
 _FIGURES = "own_weight", "events", "median"
 _CURVE = pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64}))
@@ -129,6 +130,33 @@ class Survival(Recorded):
     def link(self) -> Link:
         return LOG
 
+    def calibrated(self, recorded: Array, predict: Callable[[], Array]) -> Self:
+        """Cox's model of the one predicted hazard, whose ratios lie too near to 1."""
+        (weight, time, event, _), predicted = recorded.T, predict()
+        is_event = weight * event > 0
+
+        def likelihood(power: float) -> float:
+            _, place, hazards = _hazards(weight, time, event, own := predicted**power)
+            return float(weight[is_event] @ np.log((own * hazards[place])[is_event]))
+
+        power = max(_POWERS, key=likelihood)
+        times, _, hazards = _hazards(weight, time, event, predicted**power)
+        steps = np.flatnonzero(hazards)
+        steps = steps[:: -math.ceil(len(steps) / _BASELINE_STEPS) or -1][::-1]
+        baseline = [times[steps].tolist(), hazards.cumsum()[steps].tolist()]
+        return replace(self, settled={**self.settled, "baseline": baseline, "power": power})
+
+    def by_hazard(self, hazard: Array, at: Any) -> dict[str, Array]:
+        """As `surviving` gives them, and the median, for rows with these relative hazards."""
+        times, baseline = (np.array(part) for part in self.settled["baseline"])
+        reached, hazard = np.append(0, baseline), hazard ** self.settled["power"]
+        found = {
+            name: np.exp(-hazard * reached[np.searchsorted(times, time, side="right")])
+            for name, time in self._times(at).items()
+        }
+        halfway = np.searchsorted(baseline, math.log(2) / np.maximum(hazard, 1e-300))
+        return found | {"median": np.append(times, np.nan)[halfway]}
+
     def _figures(
         self, runs: list[slice], counts: Array, *recorded: Array
     ) -> tuple[Array, Array, Array, dict[str, pl.Series]]:
@@ -159,16 +187,18 @@ class Survival(Recorded):
 
     def surviving(self, curves: pl.Series, at: Any) -> dict[str, Array]:
         """By the name of each time, the share of each curve's rows that outlast it."""
-        given = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
-        times = [self._time(one) for one in given]
+        times = self._times(at)
         found = [
-            np.append(1, left)[np.searchsorted(steps, times, side="right")]
+            np.append(1, left)[np.searchsorted(steps, [*times.values()], side="right")]
             if len(steps)
             else np.full(len(times), np.nan)
             for steps, left in _curves_of(curves)
         ]
-        names = (f"survival_{number_text(time)}" for time in times)
-        return dict(zip(names, np.array(found).T, strict=True))
+        return dict(zip(times, np.array(found).T, strict=True))
+
+    def _times(self, at: Any) -> dict[str, float]:
+        given = at if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+        return {f"survival_{number_text(time)}": time for time in map(self._time, given)}
 
     def _time(self, given: Any) -> float:
         unit, time = self.settled["unit"], given
@@ -239,10 +269,12 @@ class Survival(Recorded):
         return [f"Events: {amount_text(table['events'][0])} in {self.options['event']}{unit}"]
 
 
-def _hazards(weight: Array, time: Array, event: Array) -> tuple[Array, Array, Array]:
+def _hazards(
+    weight: Array, time: Array, event: Array, relative: Array | int = 1
+) -> tuple[Array, Array, Array]:
     """The distinct times, each row's place among them, and the share at risk that ends at each."""
     times, place = np.unique(time, return_inverse=True)
-    at_risk = np.bincount(place, weight)[::-1].cumsum()[::-1]
+    at_risk = np.bincount(place, weight * relative)[::-1].cumsum()[::-1]
     return times, place, np.bincount(place, weight * event) / np.where(at_risk > 0, at_risk, 1)
 
 

@@ -204,3 +204,28 @@ def test_a_refit_settles_the_round_time_again_and_needs_events(tree):
     )
     with pytest.raises(ft.FrametreeError, match="No row with a time has an event"):
         tree.refit(table.with_columns(left=False))
+
+
+def test_a_scorecards_shares_average_to_the_share_that_survived():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=6000)
+    lasts = rng.exponential(10 / np.exp(1.2 * x))
+    table = pl.DataFrame({"x": x, "tenure": np.minimum(lasts, 30), "left": lasts < 30})
+    tree = ft.Tree.from_arrow(fit(table, leaf="scorecard").to_arrow())
+    for own in (tree, tree.refit(table[:4000])):
+        typical = own.survival(pl.DataFrame({"x": [0.0]}), 2).row(0)
+        assert typical == pytest.approx([np.exp(-0.2), 10 * np.log(2)], rel=0.05)
+        found = own.survival(table, [2, 10])
+        assert found.mean().row(0)[:2] == pytest.approx(
+            [(lasts > t).mean() for t in (2, 10)], abs=0.02
+        )
+        assert np.mean(lasts > found["median"].fill_null(np.inf), where=x > -0.5) == pytest.approx(
+            0.5, abs=0.05
+        )
+
+
+def test_drift_gives_no_error_and_the_split_is_drawn_over_the_times(tree):
+    table = customers()
+    assert tree.drift(table).select("train_error", "error").count().row(0) == (0, 0)
+    drawn = tree.split(table, 0, "fee", at=50).plot("split", table).collections[0].get_offsets()
+    assert sorted(drawn[:, 1]) == sorted(table["tenure"])

@@ -194,11 +194,21 @@ class Scorecard:
         fitted, by_mean = (kind.loss(kind.outputs_at(s), target) for s in (score, level))
         return max(over_rows(own, fitted), 0), max(over_rows(weight, by_mean), 0)
 
-    def without_unused_terms(self, grown: Grown) -> tuple[Grown, Encoding]:
+    def finished(self, grown: Grown, leaf: Callable[[], Array]) -> tuple[Grown, Encoding]:
+        """Without the unused terms. `leaf` gives each row's, which few targets need."""
         used = np.flatnonzero(grown.summary[:, _SLOPES:].any(axis=0))
         summary = np.hstack([grown.summary[:, :_SLOPES], grown.summary[:, _SLOPES + used]])
-        features = np.arange(len(self.encoding.features))
-        return replace(grown, summary=summary), self.encoding.only(features, used)
+        encoding = self.encoding.only(np.arange(len(self.encoding.features)), used)
+
+        def predict() -> Array:
+            own = summary[leaf()]
+            values = self._shared.values[:, 1 + used] * self._spans[used] + encoding.regressors.low
+            score = own[:, _SLOPES - 1] + np.einsum("ij,ij->i", own[:, _SLOPES:], values)
+            return self._shared.link.mean(score.clip(own[:, 2], own[:, 3]))
+
+        kind = encoding.roles.kind.calibrated(self._block.recorded, predict)
+        roles = replace(encoding.roles, kind=kind)
+        return replace(grown, summary=summary), replace(encoding, roles=roles)
 
     def _adjustment(
         self, parent: Array, rules: Rules, rows: Array, response: Array, weight: Array, score: Array
