@@ -141,6 +141,7 @@ class Tree:
         A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
         "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
+        data = sample.to_judge(self._model, data, is_weighted=metric is not None)
         return labelled.score(self._model, data, metric)
 
     @gives_frame
@@ -337,6 +338,7 @@ class Tree:
             raise FrametreeError("importance needs data to measure a metric on.")
         if data is None:
             return importance.by_gain(self._model)
+        data = sample.to_judge(self._model, data)
         return importance.by_permutation(self._model, data, repeats, seed, metric)
 
     @reads

@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
+from frametree.edit.sample import to_judge
 from frametree.learn.path import Path, no_worse_as_leaves, weakest_links
 from frametree.model.labelled import read_labelled
 from frametree.model.leaves.losses import LOSS, sums_along_paths
@@ -53,7 +54,7 @@ def by_leaves(model: Model, leaves: int) -> Model:
 
 def by_validation(model: Model, data: Data) -> Model:
     header = model.header
-    block = read_labelled(model, data).as_in_the_fit(model)
+    block = read_labelled(model, to_judge(model, data)).as_in_the_fit(model)
     if len(model.kind.labels) and block.target.max() < 0:
         raise FrametreeError(
             f"No validation row has one of the tree's classes, {listing(model.kind.labels)}. "

@@ -243,6 +243,20 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     return Sample(model, frame, own, spelled, part, *dropped)
 
 
+def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
+    """The data, or where its plain outcomes would mislead, its rows as a fit adjusts them."""
+    if not model.kind.is_confounded:
+        return data
+    sample = read_sample(model, data)
+    unweighted = () if is_weighted else (model.header.options["weight"],)
+    plain = labelled_in(
+        model, sample.frame, [n for n in sample.frame.columns if n not in unweighted]
+    )
+    adjusted = sample.whole().block
+    block = replace(plain.block, target=adjusted.target, recorded=adjusted.recorded)
+    return plain._replace(block=block, exposure=adjusted.weight / adjusted.recorded[:, 0])
+
+
 def _as_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.Series]:
     """A categorical of the levels as the tree shows them, which a fit takes as they are."""
     read(column, values.unique())  # which refuses values of another kind

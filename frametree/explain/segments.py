@@ -28,6 +28,7 @@ class Segments(pl.DataFrame):
 def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
     kind, training = model.kind, in_training(model, label)
     novelty = None if data is None else Novelty(model)
+    worded = data if isinstance(data, Model) else model  # a refit knows its own rows' levels
     seen = training if data is None else observed_in(model, data, label, novelty)
     predicted, leaves = ranked_leaves(model, label)
     effective = np.where(seen.effective > 0, seen.effective, np.nan)
@@ -40,7 +41,7 @@ def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
     figures |= kind.segment_figures(seen, leaves, label, at)
     table = model.table[leaves].select(
         "node",
-        pl.Series("segment", plain_rules(model, leaves.tolist(), novelty)),
+        pl.Series("segment", plain_rules(worded, leaves.tolist(), novelty)),
         *kind.named_classes(model.shown(label)[leaves]),
         rows=seen.rows[leaves].astype(np.int64),
     )

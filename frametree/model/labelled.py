@@ -97,6 +97,8 @@ def labelled_in(
 
 
 def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool = True) -> Labelled:
+    if isinstance(data, Labelled):
+        return data
     source, names = open_labelled(model, data, model.inputs(inner))
     counted = [name for name in names if weighted or name != model.header.options["weight"]]
     rows = labelled_in(model, source.collect(names), counted, inner, strict=not inner)

@@ -16,7 +16,16 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import amount_text, name_text, number_text, percent_text
 from frametree.targets.amounts import as_numbers
-from frametree.targets.base import Cells, CrossFit, Finding, Observed, Recoded, cell, ratio
+from frametree.targets.base import (
+    Cells,
+    CrossFit,
+    Finding,
+    Observed,
+    Outcomes,
+    Recoded,
+    cell,
+    ratio,
+)
 from frametree.targets.intervals import for_mean
 from frametree.targets.labels import NO, class_place, label_key, rarer_class, yes_class
 from frametree.targets.metrics import Metric
@@ -39,14 +48,23 @@ def _qini_curve(treated: Array, treated_sum: Array, control: Array, control_sum:
     return np.asarray(np.nan_to_num(gained) / treated.sum())
 
 
-def _qini(recorded: Array, effect: Array, weight: Array) -> float:
+def _adjusted_curve(treated: Array, effect: Array) -> Array:
+    """The Qini curve, where the arms' plain means cannot be compared."""
+    return np.asarray((treated * np.nan_to_num(effect)).cumsum() / treated.sum())
+
+
+def _qini(recorded: Array, effect: Array, weight: Array, is_adjusted: bool = False) -> float:
     """The area between the Qini curve and the straight line to its end."""
-    _, outcome, arm, *_ = recorded.T
+    _, outcome, arm, residual, gap, _ = recorded.T
     if not 0 < weight @ arm < weight.sum():
         raise FrametreeError("The Qini score needs rows of both arms.")
     rank = np.unique(-effect, return_inverse=True)[1]
     sums = [np.bincount(rank, weight * a * y) for a in (arm, 1 - arm) for y in (1, outcome)]
-    curve, shares = np.append(0, _qini_curve(*sums)), (sums[0] + sums[2]) / weight.sum()
+    curve = _qini_curve(*sums)
+    if is_adjusted:
+        slopes = ratio(*(np.bincount(rank, weight * gap * own) for own in (residual, gap)))
+        curve = _adjusted_curve(sums[0], slopes)
+    curve, shares = np.append(0, curve), (sums[0] + sums[2]) / weight.sum()
     return float(shares @ (curve[1:] + curve[:-1]) / 2 - curve[-1] / 2)
 
 
@@ -208,8 +226,21 @@ class Effects(Recorded):
 
     def gains(self, seen: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
         own = {name: np.nan_to_num(seen.own[name][leaves].to_numpy()) for name in _OF_ARMS}
-        sums = [own[f"{arm}_rows"] * y for arm in ("treated", "control") for y in (1, own[arm])]
+        # Each segment's weight is shared between its arms as its rows are.
+        per_row = np.nan_to_num(ratio(seen.weight, seen.rows))[leaves]
+        arms = "treated", "control"
+        sums = [per_row * own[f"{arm}_rows"] * y for arm in arms for y in (1, own[arm])]
+        if self.is_confounded:
+            return seen.share[leaves].cumsum(), _adjusted_curve(sums[0], seen.mean[leaves])
         return seen.share[leaves].cumsum(), _qini_curve(*sums)
+
+    def measure(self, metric: Metric, outputs: Array, rows: Outcomes) -> float:
+        return _qini(rows.recorded, outputs[:, 0], rows.weight, self.is_confounded)
+
+    def followed(self, label: object) -> int:
+        if label is not None:
+            raise FrametreeError("An effect tree counts one class. Give label= to the fit.")
+        return 0
 
     def _level_text(self, level: float) -> str:
         return (percent_text if self.settled["classes"] else amount_text)(level)
@@ -232,6 +263,8 @@ class Effects(Recorded):
             return ", not of both arms" * bool(seen.rows[node])
         treated, control = (self._level_text(seen.own[arm][node]) for arm in ("treated", "control"))
         effect, interval = self.value_text(seen.mean[node], 3), self._interval_text(seen, node)
+        classes = self.settled["classes"]
+        treated += f" {classes[1]}" if classes and yes_class(classes) != 1 else ""
         return f", treated {treated}, control {control}: {effect} ({interval})"
 
     def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:

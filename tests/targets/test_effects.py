@@ -243,3 +243,43 @@ def test_a_group_by_is_its_rows():
     table = experiment(base=0.1).group_by("region", "arm", "y").len().sort(pl.all())
     tree = ft.fit(table, "y", treatment="arm", weight="len")
     assert (tree.nodes["rows"][0], tree.inputs) == (6000, ["region"])
+
+
+def confounded(seed, rows=8000):
+    """The effect is -3 in the south and 0 in the north. Southern app users are treated more."""
+    rng = np.random.default_rng(seed)
+    app, south = rng.random((2, rows)) < 0.5
+    arm = rng.random(rows) < np.where(south, np.where(app, 0.85, 0.15), 0.5)
+    y = 20 + 15 * app - 3 * (arm & south) + rng.normal(0, 2, rows)
+    return pl.DataFrame(
+        {"app": app, "region": np.where(south, "south", "north"), "arm": arm, "y": y}
+    )
+
+
+def test_every_judge_of_a_confounded_tree_adjusts_the_new_rows():
+    tree, new = ft.fit(confounded(0), "y", treatment="arm"), confounded(1)
+    assert tree.prune(validation=new).inputs == ["region"]
+    # The curve is level over the northern half, and then falls to -1.5.
+    assert tree.score(new) == pytest.approx(0.375, abs=0.05)
+    assert tree.plot("gains", new).lines[-1].get_ydata() == pytest.approx([0, 0, -1.5], abs=0.15)
+    # A shuffle gives half the rows an effect that is off by 3.
+    assert tree.importance(new).row(0) == ("region", pytest.approx(4.5, abs=0.7))
+    assert tree.importance(new, metric="qini").row(0) == ("region", pytest.approx(0.375, abs=0.08))
+    wider = new.with_columns(new["region"].clone().scatter(range(0, 8000, 3), "west"))
+    assert set(tree.segments(wider)["segment"]) & {"region is not south", "region is not north"}
+
+
+def test_the_qini_picture_counts_weights_as_the_score_does():
+    table = experiment().with_columns(w=pl.col("truth") * 9 + 1)
+    tree = fit(table, weight="w")
+    x, y = tree.plot("gains").lines[-1].get_data()
+    area = np.diff(x) @ (y[1:] + y[:-1]) / 2 - y[-1] / 2
+    assert area == pytest.approx(tree.score(table, "qini"), rel=0.02)
+
+
+def test_a_class_that_is_not_yes_is_named():
+    table = experiment(base=0.1).with_columns(
+        pl.col("y").replace_strict({True: "yes", False: "no"})
+    )
+    assert "% no, control" in str(fit(table, label="no"))
+    assert "%, control" in str(fit(table))
