@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from frametree.encode.counts import read_counts
 from frametree.features.keys import MISSING
 from frametree.features.reading import read
 from frametree.model.arrow_columns import null_where
@@ -22,8 +23,14 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
     leaf = model.encoder.router.leaves(keys)
 
-    def totals(amounts: Array | None, leaf: Array = leaf) -> Array:
+    count = model.header.options["count"]
+    counts = read_counts(frame, count) if count in names else np.ones(frame.height)
+
+    def by_node(leaf: Array, amounts: Array) -> Array:
         return model.shape.sum_up(np.bincount(leaf, amounts, model.table.height))
+
+    def totals(are: Array | bool) -> Array:
+        return by_node(leaf, counts * are)
 
     unseen, newly_missing = np.zeros((2, model.table.height), np.int64)
     saw_none = model.table["missing_rows"].eq_missing(0).to_numpy()
@@ -40,14 +47,16 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
     is_leaf = model.shape.is_leaf
     newly_missing[is_leaf] = totals(np.isnan(regressors[:, complete]).sum(axis=1) > 0)[is_leaf]
 
-    rows, error = totals(None), np.full(len(unseen), np.nan)
+    rows, error = totals(True), np.full(len(unseen), np.nan)
     train_error = training_errors(model)
-    if model.header.target.name in names:
+    if not model.kind.compares_losses:
+        train_error[:] = np.nan
+    elif model.header.target.name in names:
         known = labelled_in(model, frame, names, strict=False)
         reached = leaf[known.is_known]
         losses = known.weight * model.leaves.loss(reached, known.block, np.arange(len(reached)))
         with np.errstate(invalid="ignore"):
-            error = totals(losses, reached) / totals(known.weight, reached)
+            error = by_node(reached, losses) / by_node(reached, known.weight)
         if model.header.options["weight"] not in (None, *names):
             train_error[:] = np.nan  # the tree holds no unweighted error
     return model.table.select(

@@ -63,7 +63,7 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
     kept = is_present.to_numpy() & (node <= leaf) & (leaf < model.shape.subtree_end(node))
     if not kept.any():
         raise FrametreeError(f"No row with a value for {column.name!r} reaches node {node}.")
-    values, target, ax = values.filter(kept), rows.block.target[kept], axes(ax)
+    values, target, ax = values.filter(kept), rows.as_given[kept], axes(ax)
     if column.has_levels:
         places, edges, cut = _place_levels(ax, values, leaf[kept] < model.shape.right[node])
     else:

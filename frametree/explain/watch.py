@@ -34,7 +34,6 @@ _FEWEST_SCORED = 30
 def of_new_rows(model: Model, data: Data) -> list[Finding]:
     header, options = model.header, model.header.options
     source, names = open_labelled(model, data, model.inputs(), needs_target=False)
-    names += [name for name in {options["count"]} - set(names) if name in source.schema()]
     has_target = header.target.name in names and options["weight"] in (None, *names)
     is_scored = model.kind.compares_losses and has_target
     inputs, loss = [_Input(model, column) for column in model.inputs()], _Loss(model)

@@ -35,6 +35,12 @@ class Labelled(NamedTuple):
         return np.asarray(self.block.weight * self.exposure)
 
     @property
+    def as_given(self) -> Array:
+        """The target before it was recoded: a count, a time or an outcome."""
+        block = self.block
+        return block.recorded[:, 1] if block.recorded.ndim == 2 else block.target * self.exposure
+
+    @property
     def outcomes(self) -> Outcomes:
         block = self.block
         return Outcomes(block.target, block.weight, self.exposure, self.counts, block.recorded)
@@ -59,7 +65,8 @@ def open_labelled(
     optional, further = amount_columns(model, "weight", "count"), model.kind.further
     optional += [Feature(name, "category") for name in model.kind.optional]
     source = open_source(data, [*inputs, target, *optional, *further], with_target=True)
-    needed, present = inputs, source.schema()
+    present = source.schema()
+    needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
     if needs_target or all(column.name in present for column in (target, *further)):
         needed = [*inputs, target, *further, *(c for c in optional if c.name in present)]
     source.require(names := list(dict.fromkeys(feature.source for feature in needed)))

@@ -24,7 +24,7 @@ _MOST_SPELLINGS = 50
 
 @dataclass(frozen=True)
 class Recorded(Numbers):
-    """A recorded row starts with its weight, and ends with its group or id, if it has one."""
+    """A recorded row starts with its weight and its target, and ends with any group or id."""
 
     role: ClassVar[str]  # the option that names the second column
     compares_losses: ClassVar = False
