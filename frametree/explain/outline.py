@@ -66,7 +66,11 @@ def score_text(model: Model) -> list[str]:
 
 
 def prediction_note(model: Model) -> list[str]:
-    return model.leaves.notes(bool(model.header.tuning.shrinkage) and model.n_leaves > 1)
+    notes = model.leaves.notes(bool(model.header.tuning.shrinkage) and model.n_leaves > 1)
+    has_surrogates = (
+        model.table["missing_rows"].filter(model.table["surrogates"].is_not_null()).sum()
+    )
+    return notes + ["Rows with a gap go either way, by surrogates."] * bool(has_surrogates)
 
 
 class Text(str):

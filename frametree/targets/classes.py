@@ -206,7 +206,8 @@ class Classes(Target):
         if self.listed_costs or self.is_by_labels:
             return f"loss {loss / root:.0%} of the root's,"
         weight *= 2 if len(self.classes) == 2 else 1
-        return f"Brier score {loss / weight:.3g}, from {root / weight:.3g},"
+        name = " ".join([*self.adjustments(), "Brier score"])
+        return f"{name} {loss / weight:.3g}, from {root / weight:.3g},"
 
     def quantity(self, label: object) -> str:
         rated = self.rated(label)

@@ -265,3 +265,18 @@ def test_a_picture_marks_its_folded_branches_and_displays_itself():
     assert "leaves<" not in tree.prune(leaves=3).to_html().partition("<svg")[2]
     assert isinstance(page, str)
     assert page._repr_html_() == page
+
+
+def test_drift_counts_the_rows_that_each_stands_for():
+    table = pl.DataFrame({"ad": [*"aabb"], "y": [True, False] * 2, "n": [4000, 6000, 20, 980]})
+    tree = ft.fit(table, "y", count="n")
+    for rows in (table, table.drop("y")):
+        assert tree.drift(rows)["rows"].to_list() == [11_000, 10_000, 1000]
+
+
+def test_the_words_under_a_tree_say_what_its_figures_are():
+    x = np.arange(200.0)
+    table = pl.DataFrame({"x": np.where(x % 5, x, np.nan), "z": x + 30 * np.sin(x), "y": x > 99})
+    assert "class-weighted Brier" in str(ft.fit(table, "y", class_weight={True: 8}))
+    assert "by surrogates" in str(ft.fit(table, "y", missing="surrogate", first_split="x"))
+    assert "nan" not in str(ft.fit(table, "y").refit(table[:100]))

@@ -167,7 +167,7 @@ class Shares(Leaves):
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         totals = self.observed[shape.is_leaf]
-        if totals.shape[1] == 2:
+        if totals.shape[1] == 2 and totals.any(axis=0).all():
             area = area_under_curve(self.probabilities[shape.is_leaf, 1], *totals.T[::-1])
             return [f"{training} AUC {area:.3f}"]
         right = totals[np.arange(len(totals)), self.label[shape.is_leaf]].sum()
