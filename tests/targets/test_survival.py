@@ -219,9 +219,9 @@ def test_a_scorecards_shares_average_to_the_share_that_survived():
         assert found.mean().row(0)[:2] == pytest.approx(
             [(lasts > t).mean() for t in (2, 10)], abs=0.02
         )
-        assert np.mean(lasts > found["median"].fill_null(np.inf), where=x > -0.5) == pytest.approx(
-            0.5, abs=0.05
-        )
+        assert np.mean(
+            lasts > found["median"].fill_null(np.inf).to_numpy(), where=x > -0.5
+        ) == pytest.approx(0.5, abs=0.05)
 
 
 def test_drift_gives_no_error_and_the_split_is_drawn_over_the_times(tree):
