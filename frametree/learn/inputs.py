@@ -15,8 +15,7 @@ from frametree.features.keys import MISSING, float_keys, key_floats
 from frametree.model.figures import Total
 from frametree.model.grown import Grown
 from frametree.model.header import Baseline
-from frametree.runtime.compiled import Array, kernel, unsigned
-from frametree.runtime.compiled.vectors import WIDE, count_below
+from frametree.runtime.compiled import Array
 
 _SAMPLE_ROWS = 500  # distinct ones, which place the cuts. Every row is then counted.
 _MOST_COUNTED_LEVELS, _MOST_COMMON_LEVELS = 100, 10_000
@@ -49,16 +48,16 @@ def summarise_inputs(grown: Grown, encoding: Encoding, total: Total) -> Inputs:
     fewest = max(min(_FEWEST_ROWS, table_rows / 10), 2, table_rows / _MOST_COMMON_LEVELS)
     found = Inputs({}, {})
     for index, own in zip(bins, counts, strict=True):
-        column, rows = features[index], np.rint(own[:-1]).astype(int)
-        present, everything = round(own[:-1].sum()), round(own.sum())
+        column, rows = features[index], np.rint(own[:-2]).astype(int)
+        present, everything = map(round, own[-2:].tolist())
         if column.has_levels:
             levels = encoding.vocabularies.get(index, column.levels)
-            commonest = np.argsort(-own[:-1], stable=True)[:_MOST_COUNTED_LEVELS].tolist()
+            commonest = np.argsort(-own[:-2], stable=True)[:_MOST_COUNTED_LEVELS].tolist()
             marks = [(levels[level], int(rows[level])) for level in commonest]
             if column.kind == "category":
                 found.levels[index] = tuple(encoding.vocabularies[index].filter(rows >= fewest))
         else:
-            pairs = zip(cuts[index][0].tolist(), map(round, own.cumsum().tolist()), strict=False)
+            pairs = zip(cuts[index][0].tolist(), rows.tolist(), strict=True)
             marks = [(cut, n) for cut, n in pairs if min(n, present - n) >= _FEWEST_ROWS]
         found.baselines[column.name] = Baseline(tuple(marks), present, everything - present)
     return found
@@ -112,23 +111,20 @@ def _cuts(keys: Array, feature: int, encoding: Encoding) -> tuple[Array, Array]:
 def _counts(
     bins: dict[int, int | Array], is_counted: bool, factors: Array | None, block: Block
 ) -> list[Array]:
-    """By feature: the rows of each level or between the cuts, and last those with no value."""
-    weight = block.weight if is_counted else np.ones(len(block))
+    """By feature: the rows of each level or up to each cut, those with a value, and all."""
+    weight = block.weight if is_counted else None
     if is_counted and factors is not None:
         weight = block.weight / factors[block.target.astype(int)]
-    return [_rows_by_bin(block.keys_of(index), own, weight) for index, own in bins.items()]
 
+    def rows(are: Array) -> float:
+        return float(np.count_nonzero(are) if weight is None else weight @ are)
 
-def _rows_by_bin(keys: Array, bins: int | Array, weight: Array) -> Array:
-    if isinstance(bins, int):
-        return np.bincount(np.minimum(keys, bins), weight, bins + 1)
-    edges, rows = np.full(WIDE, MISSING - 1), np.zeros(WIDE + 1)
-    edges[: len(bins)] = bins
-    _add_to_bins(keys, edges, weight, rows)
-    return rows
-
-
-@kernel
-def _add_to_bins(keys: Array, edges: Array, weight: Array, rows: Array) -> None:
-    for i in range(len(keys)):
-        rows[unsigned(count_below(edges, keys[i]))] += weight[i]
+    found, everything = [], len(block) if weight is None else weight.sum()
+    for index, own in bins.items():
+        keys = block.keys_of(index)
+        if isinstance(own, int):
+            each = np.bincount(np.minimum(keys, own), weight, own)[:own]
+        else:
+            each = np.array([rows(keys <= cut) for cut in own])
+        found.append(np.append(each, [rows(keys != MISSING), everything]))
+    return found
