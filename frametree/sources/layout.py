@@ -138,19 +138,19 @@ def _below_titles(rows: list[list[str]], filled: list[int], width: int) -> int:
             and not any(rows[place - 1])
             and not is_title(rows[place])
         ):
-            words = _words_above_figures(rows[place], rows[place + 1 :])
+            words = list(_words_above_figures(rows[place], rows[place + 1 :]))
             return place if words and all(words) else top
     return top
 
 
-def _words_above_figures(row: list[str], body: list[list[str]]) -> list[bool]:
+def _words_above_figures(row: list[str], body: list[list[str]]) -> Iterator[bool]:
     """For each column that is mostly numbers or dates: whether the row has a word there."""
     columns = itertools.zip_longest(*body, fillvalue="")
-    return [
+    return (
         not (FIGURE.fullmatch(cell) or cell.lower() in MISSING_AMONG_VALUES)
         for cell, below in zip(row, columns, strict=False)
         if 2 * sum(bool(FIGURE.fullmatch(value)) for value in below) > sum(map(bool, below))
-    ]
+    )
 
 
 def _is_data(row: list[str], body: list[list[str]]) -> bool:

@@ -73,13 +73,17 @@ class Survey:
         is_numbers = is_varied and are_plain_numbers(text)
         rows = (text.is_not_null() if is_numbers else text.is_first_distinct()).arg_true()
         text = text[rows]
-        self.is_plain &= is_numbers or are_plain_numbers(text) or text.str.contains(ISO).all()
+        is_numbers = is_numbers or are_plain_numbers(text)
+        self.is_plain &= is_numbers or text.str.contains(ISO).all()
         values = present_values(text)
         rows, values = rows.filter(values.is_not_null()), values.drop_nulls()
         if values.is_empty():
             self._has_words |= text.str.strip_chars(BLANKS).ne("").any()
             return
+        is_first = not self.sample
         self._note(values, rows, _SAMPLE - len(self.sample))
+        if is_first and is_numbers and not (self.fitted and self.fitted.kind != "number"):
+            self._start_with_numbers()
         self._try(values, rows)
         # The values that ruled the spellings out may suggest another, as a first $ does.
         if not self._readers and (new := [s for s in self._candidates() if s not in self._tried]):
@@ -88,6 +92,13 @@ class Survey:
             if self.rows:
                 self._try(pl.Series(list(self.sample)), pl.Series(self.sample.values()) - self.rows)
             self._try(values, rows)
+
+    def _start_with_numbers(self) -> None:
+        """Most columns are bare numbers, and the sample alone rules out a decimal comma."""
+        point, comma = Spelling("number", False), Spelling("number", True)
+        may_group = all(map(re.compile(comma.pattern).match, self.sample))
+        self._readers = {spelling: set() for spelling in [point] + [comma] * may_group}
+        self._tried = {point, comma}
 
     def _try(self, values: pl.Series, rows: pl.Series) -> None:
         found: dict[Spelling, pl.Series] = {}
@@ -111,7 +122,9 @@ class Survey:
                 self._short_years.update(short.dt.year().unique())
 
     def _note(self, values: pl.Series, rows: pl.Series, most: int) -> None:
-        for value, row in zip(values.head(max(most, 0)), rows.head(max(most, 0)), strict=True):
+        for value, row in zip(
+            *(own[: max(most, 0)].to_list() for own in (values, rows)), strict=True
+        ):
             self.sample.setdefault(value, self.rows + row)
 
     def _candidates(self) -> list[Spelling]:
