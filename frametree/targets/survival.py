@@ -29,8 +29,9 @@ from frametree.targets.metrics import Metric
 from frametree.targets.recorded import Recorded, known_where, meanings_of
 
 _SECONDS = {"days": 86_400, "hours": 3_600, "seconds": 1}
-_MOST_STEPS, _BASELINE_STEPS = 1000, 300  # of a saved curve, and of that in the header
+_MOST_STEPS, _BASELINE_STEPS = 1000, 500  # of a saved curve, and of that in the header
 _POWERS = tuple(tenths / 10 for tenths in range(10, 26))
+_ROUNDS = 15  # from Breslow's baseline, which is right where no times tie
 _BEFORE_ANY = 1e-3  # of the first event's hazard, for a row that left before it
 _FIGURES = "own_weight", "events", "median"
 _CURVE = pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64}))
@@ -133,16 +134,13 @@ class Survival(Recorded):
     def calibrated(self, recorded: Array, predict: Callable[[], Array]) -> Self:
         """Cox's model of the one predicted hazard, whose ratios lie too near to 1."""
         (weight, time, event, _), predicted = recorded.T, predict()
-        is_event = weight * event > 0
-
-        def likelihood(power: float) -> float:
-            _, place, hazards = _hazards(weight, time, event, own := predicted**power)
-            return float(weight[is_event] @ np.log((own * hazards[place])[is_event]))
-
-        power = max(_POWERS, key=likelihood)
-        times, _, hazards = _hazards(weight, time, event, predicted**power)
+        times, place = np.unique(time, return_inverse=True)
+        fits = ((*_baseline(place, weight, event, predicted**power), power) for power in _POWERS)
+        _, hazards, power = max(fits, key=lambda fit: fit[0])
+        # The first steps are the riskiest rows' whole curve, so they are kept closer together.
         steps = np.flatnonzero(hazards)
-        steps = steps[:: -math.ceil(len(steps) / _BASELINE_STEPS) or -1][::-1]
+        kept = np.ceil(len(steps) * np.linspace(0, 1, _BASELINE_STEPS)[1:] ** 3).astype(int)
+        steps = steps[np.unique(kept) - 1] if len(steps) > _BASELINE_STEPS else steps
         baseline = [times[steps].tolist(), hazards.cumsum()[steps].tolist()]
         return replace(self, settled={**self.settled, "baseline": baseline, "power": power})
 
@@ -269,13 +267,24 @@ class Survival(Recorded):
         return [f"Events: {amount_text(table['events'][0])} in {self.options['event']}{unit}"]
 
 
-def _hazards(
-    weight: Array, time: Array, event: Array, relative: Array | int = 1
-) -> tuple[Array, Array, Array]:
+def _hazards(weight: Array, time: Array, event: Array) -> tuple[Array, Array, Array]:
     """The distinct times, each row's place among them, and the share at risk that ends at each."""
     times, place = np.unique(time, return_inverse=True)
-    at_risk = np.bincount(place, weight * relative)[::-1].cumsum()[::-1]
+    at_risk = np.bincount(place, weight)[::-1].cumsum()[::-1]
     return times, place, np.bincount(place, weight * event) / np.where(at_risk > 0, at_risk, 1)
+
+
+def _baseline(place: Array, weight: Array, event: Array, relative: Array) -> tuple[float, Array]:
+    """The log-likelihood, and Kalbfleisch and Prentice's hazard at each time, which allows ties."""
+    at_risk = np.bincount(place, weight * relative)[::-1].cumsum()[::-1]
+    ended = weight * event > 0
+    place, weight, relative = place[ended], weight[ended], relative[ended]
+    by_time = partial(np.bincount, place, minlength=len(at_risk))
+    hazards = by_time(weight) / at_risk
+    for _ in range(_ROUNDS):
+        hazards *= by_time(weight * relative / -np.expm1(-relative * hazards[place])) / at_risk
+    chances = -np.expm1(-relative * hazards[place])
+    return weight @ np.log(chances) - hazards @ (at_risk - by_time(weight * relative)), hazards
 
 
 def _cumulative_hazards(weight: Array, time: Array, event: Array) -> Array:

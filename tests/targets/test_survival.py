@@ -229,3 +229,17 @@ def test_drift_gives_no_error_and_the_split_is_drawn_over_the_times(tree):
     assert tree.drift(table).select("train_error", "error").count().row(0) == (0, 0)
     drawn = tree.split(table, 0, "fee", at=50).plot("split", table).collections[0].get_offsets()
     assert sorted(drawn[:, 1]) == sorted(table["tenure"])
+
+
+def test_a_scorecard_allows_for_tied_times_and_follows_a_small_risky_group():
+    rng = np.random.default_rng(0)
+    is_risky = rng.random(10_000) < 0.5
+    years = rng.geometric(np.where(is_risky, 0.6, 0.2))
+    table = pl.DataFrame({"risky": is_risky, "tenure": np.minimum(years, 6), "left": years <= 6})
+    found = fit(table, leaf="scorecard").survival(pl.DataFrame({"risky": [True, False]}), 1)
+    assert found["survival_1"].to_list() == pytest.approx([0.4, 0.8], abs=0.02)
+    is_risky = rng.random(20_000) < 0.01
+    lasts = rng.exponential(np.where(is_risky, 1, 100))
+    table = pl.DataFrame({"risky": is_risky, "tenure": lasts, "left": True})
+    found = fit(table, leaf="scorecard").survival(pl.DataFrame({"risky": [True]}), [0.1, 0.3])
+    assert found.row(0)[:2] == pytest.approx(np.exp([-0.1, -0.3]), abs=0.06)
