@@ -122,7 +122,7 @@ def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, 
         if not (sizes := [size for size in sizes if size < choice.min_leaf]):
             break
         choice = validation.choose(sizes)
-    units = trainer.encoding.units
+    units, rows = trainer.encoding.units, trainer.encoding.counted_rows
     tuning = Tuning(
         choice.min_leaf,
         choice.strength,
@@ -130,7 +130,7 @@ def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, 
         units,
         choice.skill_by_dates,
         choice.residuals,
-        trainer.encoding.counted_rows / int(choice.path.leaves[choice.step]),
+        (rows / int(choice.path.leaves[choice.step]), float(choice.path.error[choice.step]) / rows),
     )
     if not options.prunes_on_folds:
         return choice.grown, tuning

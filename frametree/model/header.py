@@ -29,7 +29,8 @@ class Tuning:
     # On random folds and on periods, if dates explained these rows and no others.
     skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
     residuals: tuple[float, ...] = field(default=(), compare=False)  # held-out quantiles
-    residual_leaf_rows: float = field(default=0.0, compare=False)  # in the tree that had them
+    # Of the tree that had them: its rows to a leaf, and its training error for each row.
+    validated: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
     least_gain: float | None = field(default=None, compare=False)  # of a scorecard's shared terms
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.

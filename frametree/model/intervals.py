@@ -4,6 +4,7 @@ A residual is measured against its leaf's own noise, so one set of quantiles ser
 """
 
 from numbers import Real
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ _BINS_PER_UNIT, _WIDEST = 500, 12  # of a residual's inverse hyperbolic sine
 _PARENT_ROWS = 20  # that a parent's noise counts for in its child's
 # Smaller leaves fit more of their rows' noise, which the residuals do not allow for.
 _MOST_GROWTH, _AMPLE_LEAF_ROWS = 1.5, 100
+_SAME_ERROR = 1.1  # times that of the fit
 
 
 def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array:
@@ -64,7 +66,7 @@ def check_level(model: Model, level: float) -> None:
         raise FrametreeError(
             'interval needs held-out residuals, and this tree has none. Fit again with prune="cv".'
         )
-    usual = min(model.header.tuning.residual_leaf_rows / _MOST_GROWTH, _AMPLE_LEAF_ROWS)
+    usual = min(model.header.tuning.validated[0] / _MOST_GROWTH, _AMPLE_LEAF_ROWS)
     if model.table["rows"][0] / model.n_leaves < usual:
         raise FrametreeError(
             "An edit left this tree's leaves much smaller than those that were cross-validated, "
@@ -79,5 +81,17 @@ def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
     exposure = read_weights(frame, name, np.ones(frame.height, bool), "exposure")
     noise = kind.noise(errors[leaf_ids(model, frame)], predicted, np.where(exposure, exposure, 1))
     ends = np.interp([0.5 - level / 2, 0.5 + level / 2], _SHARES, model.header.tuning.residuals)
+    if (kept := _share_validated(model)) < 1:
+        # What pruning added to the error has no known skew, and a Poisson's noise knows none of it.
+        usual = max(NormalDist().inv_cdf(0.5 + level / 2), np.ptp(ends) / 2)
+        ends = np.array([-1, 1]) * np.sqrt(kept * np.square(ends) + (1 - kept) * usual**2)
+        ends /= np.sqrt(kept) if name else 1
     low, high = (np.maximum(predicted + end * noise, kind.least_value) * exposure for end in ends)
     return pl.DataFrame({"low": low, "high": high})
+
+
+def _share_validated(model: Model) -> float:
+    """The share of its training error that the cross-validated tree had too."""
+    error = model.array("error")[model.shape.is_leaf].sum() / model.table["rows"][0]
+    before = model.header.tuning.validated[1]
+    return float(before / error) if 0 < _SAME_ERROR * before < error else 1.0

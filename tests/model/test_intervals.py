@@ -89,3 +89,11 @@ def test_an_edit_keeps_its_intervals_only_while_they_hold():
     for edited in (tree.grow(table, 0, prune=None), tree.refit(table[:30])):
         with pytest.raises(ft.FrametreeError, match="too narrow"):
             edited.interval(new)
+
+
+@pytest.mark.parametrize("leaves", [1, 2, 4])
+@pytest.mark.parametrize(("target", "options"), [("y", {}), ("calls", {"exposure": "years"})])
+def test_pruning_keeps_the_level(target, options, leaves):
+    tree = ft.fit(rents(5000, 0), target, features=["area", "town"], **options).prune(leaves=leaves)
+    low, high = tree.interval(new := rents(20_000, 1))
+    assert 0.87 < new[target].is_between(low, high).mean() < 0.98
