@@ -59,6 +59,7 @@ def is_group_by(source: Source, names: list[str], options: Options) -> tuple[Sou
     amounts = rows.drop_in_place(weight).alias("")
     features = pl.DataFrame([values for values in rows if values.name != target]).hash_rows()
     is_plain = 2 * (features.unique_counts() > 1).sum() > features.n_unique()
+    is_plain &= rows.get_column(target).n_unique() < 0.9 * len(rows)  # or it is a measurement
     return source, is_plain and rows.hash_rows().is_unique().all() and (amounts > 1).any()
 
 

@@ -18,13 +18,12 @@ from frametree.sources.inputs import Data
 def drift(model: Model, data: Data) -> pl.DataFrame:
     source, names = open_labelled(model, data, model.inputs(), needs_target=False)
     frame = source.collect(names)
-    if frame.is_empty():
+    count = model.header.options["count"]
+    counts = read_counts(frame, count) if count in names else np.ones(frame.height)
+    if not counts.any():
         raise FrametreeError("There are no rows to compare with the training data.")
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
     leaf = model.encoder.router.leaves(keys)
-
-    count = model.header.options["count"]
-    counts = read_counts(frame, count) if count in names else np.ones(frame.height)
 
     def by_node(leaf: Array, amounts: Array) -> Array:
         return model.shape.sum_up(np.bincount(leaf, amounts, model.table.height))

@@ -33,7 +33,7 @@ def by_permutation(
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
     metric = None if name is None else metric_named(model, name)
-    rows = read_to_measure(model, data)
+    rows = read_to_measure(model, data).spelled_out()
     block, rng = rows.as_in_the_fit(model), np.random.default_rng(seed)
     leaf, everyone = model.encoder.router.leaves(block.keys), np.arange(len(block))
     orders = [rng.permutation(len(block)).astype(np.uint32) for _ in range(repeats)]

@@ -21,6 +21,8 @@ from frametree.targets.base import Outcomes
 from frametree.targets.metrics import Metric
 from frametree.text.parsing import present_values
 
+_MOST_PARTS = 200_000
+
 
 class Labelled(NamedTuple):
     """Class -1 is one that the tree never saw. With an exposure, the target is the rate."""
@@ -44,6 +46,15 @@ class Labelled(NamedTuple):
     def outcomes(self) -> Outcomes:
         block = self.block
         return Outcomes(block.target, block.weight, self.exposure, self.counts, block.recorded)
+
+    def spelled_out(self) -> "Labelled":
+        """With each counted row in parts of about equal weight, so that they can be shuffled."""
+        if (self.counts <= 1).all():
+            return self
+        parts = np.ceil(self.counts / max(self.counts.sum() / _MOST_PARTS, 1)).astype(np.intp)
+        rows = np.repeat(np.arange(len(parts)), parts)
+        block = replace(self.block.take(rows), weight=self.block.weight[rows] / parts[rows])
+        return Labelled(block, self.exposure[rows], self.counts[rows] / parts[rows], self.is_known)
 
     def as_in_the_fit(self, model: Model) -> Block:
         factors = np.append(model.header.class_weights, 1)

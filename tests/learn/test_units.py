@@ -290,3 +290,23 @@ def test_the_years_of_a_panel_give_periods_and_those_of_cars_do_not():
     age = np.random.default_rng(0).poisson(5, 500)
     cars = pl.DataFrame({"year": 2024 - age, "price": 20_000 * 0.85**age})
     assert "random folds" in str(ft.fit(cars, "price"))
+
+
+def test_whole_weights_of_a_measured_target_are_not_counts():
+    rng = np.random.default_rng(0)
+    survey = {"region": rng.choice([*"abcd"], 2000), "y": rng.normal(size=2000)}
+    tree = ft.fit(pl.DataFrame(survey | {"w": rng.integers(50, 150, 2000)}), "y", weight="w")
+    assert (tree.nodes["rows"][0], tree.n_leaves) == (2000, 1)
+
+
+@pytest.mark.parametrize("metric", [None, "auc"])
+def test_importance_shuffles_the_rows_that_counts_stand_for(metric):
+    rng = np.random.default_rng(0)
+    x = rng.random(20_000) < 0.05
+    table = pl.DataFrame({"x": x, "y": rng.random(20_000) < np.where(x, 0.6, 0.1)})
+    counted = table.group_by("x", "y").len("n")
+    tree = ft.fit(counted, "y", count="n")
+    found, spelled = (tree.importance(t, metric=metric)["importance"][0] for t in (counted, table))
+    assert found == pytest.approx(spelled, rel=0.1)
+    with pytest.raises(ft.FrametreeError, match="no rows"):
+        tree.drift(counted.with_columns(n=0))
