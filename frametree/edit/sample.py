@@ -34,6 +34,7 @@ from frametree.sources.source import Source
 from frametree.text.levels import merged
 
 _LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
+_FEWEST_ADJUSTED = 200
 _NO_FOLDS: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids", "first_split"))
 _NO_FOLDS["folds"] = Options.folds
 
@@ -197,7 +198,9 @@ def reserved(model: Model) -> set[str]:
     return {column.source for column in columns} | {str(n) for n in units if n is not None}
 
 
-def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) -> Sample:
+def read_sample(
+    model: Model, data: Data, fold_columns: tuple[str, ...] = (), needs_amounts: bool = True
+) -> Sample:
     if isinstance(data, Held):
         if (key := (frozenset(model.header.features), fold_columns)) not in data.samples:
             data.samples[key] = read_sample(model, data.data, fold_columns)
@@ -209,6 +212,14 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     units = [Feature(name, "category") for name in (*fold_columns, *model.kind.optional)]
     units = [unit for unit in units if unit.source not in model.columns]
     source = open_source(data, [*wanted, *units], with_target=True)
+    if not needs_amounts:
+        amounts = {role: header.options[role] for role in ("weight", "count")}
+        absent = {role: name for role, name in amounts.items() if name not in source.schema()}
+        header = replace(header, options=header.options | dict.fromkeys(absent))
+        model, wanted = (
+            Model(model.table, header),
+            [c for c in wanted if c.source not in absent.values()],
+        )
     fold_columns += tuple(name for name in model.kind.optional if name in source.schema())
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     part = 1
@@ -243,11 +254,22 @@ def read_sample(model: Model, data: Data, fold_columns: tuple[str, ...] = ()) ->
     return Sample(model, frame, own, spelled, part, *dropped)
 
 
+def read_to_adjust(model: Model, data: Data) -> Sample:
+    """New rows of a tree whose arms the features predict."""
+    sample = read_sample(model, data, needs_amounts=False)
+    if sample.frame.height < _FEWEST_ADJUSTED:
+        raise FrametreeError(
+            f"The features predict this tree's arms, so new rows must be adjusted for them. That "
+            f"takes {_FEWEST_ADJUSTED} rows, and there are {sample.frame.height}."
+        )
+    return sample
+
+
 def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
     """The data, or where its plain outcomes would mislead, its rows as a fit adjusts them."""
     if not model.kind.is_confounded:
         return data
-    sample = read_sample(model, data)
+    sample = read_to_adjust(model, data)
     unweighted = () if is_weighted else (model.header.options["weight"],)
     plain = labelled_in(
         model, sample.frame, [n for n in sample.frame.columns if n not in unweighted]

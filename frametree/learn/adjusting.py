@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from frametree.encode.batch import Block
+from frametree.encode.bins import sample_keys
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import random_folds
+from frametree.features.keys import MISSING, key_floats
 from frametree.learn.path import no_worse_as_leaves
 from frametree.model.grown import Grown
 from frametree.options import Options
@@ -21,7 +23,7 @@ from frametree.search.in_memory import InMemory
 
 _FOLDS = 5
 _DISCOUNTS = np.array([0, 3, 6, 9, 13, 20])  # of each split's gain, in units of its node's noise
-_LEAF_ROWS, _MOST_LEAVES = 25, 1000
+_LEAF_ROWS, _MOST_LEAVES, _MOST_SLOPES = 25, 1000, 100
 _CHANCE_ODDS = 200  # a column's cuts are like 10 tests, and 1 in 20 may pass
 _LEAST_GAIN = 8  # in units of one row's variance, for a split and for the trees over a constant
 
@@ -65,23 +67,64 @@ def _cross_fit(
         is_ignored = np.array([column.source in ignored for column in encoding.features])
         block = replace(block, keys=np.where(is_ignored[:, None], 0, block.keys))
     plain = replace(encoding, directions=0 * encoding.directions, target_centre=0.0, weighted=True)
+    by_trees = functools.partial(_by_trees, plain, workers, folds, least)
+
+    def loss(predicted: Array) -> float:
+        return float(weight @ np.square(predicted - block.target))
+
+    predicted, gains = by_trees(block)
+    # Trees leave much of a sum of several slopes, and what both models leave looks like an effect.
+    if by_mean - loss(line := _by_line(block, encoding, folds)) > max(
+        least, 0.7 * (by_mean - loss(predicted))
+    ):
+        rest, _ = by_trees(replace(block, target=block.target - line))
+        predicted = min(predicted, line, line + rest, key=loss)
+    if by_mean - loss(predicted) < least:
+        return constant, "", 0.0
+    column = encoding.features[int(gains.argmax())].source
+    return mean + predicted, column, float(1 - loss(predicted) / by_mean)
+
+
+def _by_trees(
+    encoding: Encoding, workers: Workers, folds: list[int], least: float, block: Block
+) -> tuple[Array, Array]:
+    """Each row's prediction by the other folds' tree, and each feature's gain."""
     options, criterion = Options("", min_gain=least / 2), criterion_for("squared_error", "constant")
-    trainer = InMemory(block, plain, criterion, options, workers, Progress())
+    trainer = InMemory(block, encoding, criterion, options, workers, Progress())
     min_leaf = max(_LEAF_ROWS, len(block) // _MOST_LEAVES)
     predicted, gains = np.empty((len(_DISCOUNTS), len(block))), np.zeros(len(encoding.features))
     for fold, grown in zip(
         folds, trainer.each(lambda k: trainer.grow(min_leaf, k), folds), strict=True
     ):
         rows = np.flatnonzero(block.is_in(fold))
-        leaf = grown.router(plain).leaves(block.keys[:, rows])
+        leaf = grown.router(encoding).leaves(block.keys[:, rows])
         predicted[:, rows] = _discounted(grown)[leaf].T
         splits = grown.nodes[~grown.shape.is_leaf]
         np.add.at(gains, grown.tests["column"][splits["first_test"]], splits["gain"])
-    losses = np.square(predicted - block.target) @ weight
-    if by_mean - losses.min() < least:
-        return constant, "", 0.0
-    column = encoding.features[int(gains.argmax())].source
-    return mean + predicted[losses.argmin()], column, float(1 - losses.min() / by_mean)
+    return predicted[(np.square(predicted - block.target) @ block.weight).argmin()], gains
+
+
+def _by_line(block: Block, encoding: Encoding, folds: list[int]) -> Array:
+    """Each row's prediction by the other folds' least squares, on the numbers and the flags."""
+    columns = [np.ones(len(block))]
+    for keys, own, is_float in zip(
+        block.keys, encoding.features, encoding.has_float_keys, strict=True
+    ):
+        is_known = keys != MISSING
+        if own.n_levels > 2 or not is_known.any() or len(columns) > _MOST_SLOPES:
+            continue
+        ends = np.quantile(sample_keys(keys[is_known], 5000), [0.002, 0.5, 0.998], method="lower")
+        held = np.append(ends, np.where(is_known, keys, ends[1]).clip(ends[0], ends[2]))
+        values = key_floats(held) if is_float else held.astype(np.float64)
+        if np.isfinite(values[:3]).all() and values[0] < values[2]:
+            columns.append((values[3:] / 2 - values[1] / 2) / (values[2] / 2 - values[0] / 2))
+    inputs, predicted = np.column_stack([*columns, block.target]), np.empty(len(block))
+    members = [block.is_in(fold) for fold in folds]
+    grams = np.array([(inputs[rows].T * block.weight[rows]) @ inputs[rows] for rows in members])
+    for rows, gram in zip(members, grams.sum(axis=0) - grams, strict=True):
+        slopes = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-9)[0]
+        predicted[rows] = inputs[rows, :-1] @ slopes
+    return predicted
 
 
 def _discounted(grown: Grown) -> Array:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.edit.sample import Sample
+from frametree.edit.editing import comparable
+from frametree.edit.sample import Sample, to_judge
 from frametree.edit.skeleton import with_levels
 from frametree.explain.drawing import class_stripes, legend
 from frametree.explain.findings import of_the_fit
@@ -32,7 +33,7 @@ class Figures:
 
     def __init__(self, model: Model, held_out: Data) -> None:
         self.model, self._seen = model, in_training(model)
-        self._cells = leaf_columns(model, self._seen, held_out, None)
+        self._cells = leaf_columns(model, self._seen, comparable(model, held_out), None)
         self._below = model.shape.sum_up(model.shape.is_leaf).astype(int)
         self.heading: View = {
             "title": f"{title(model)} for {model.header.target.name}",
@@ -75,7 +76,7 @@ def _score(model: Model, held_out: Data) -> str:
     metric = "auc" if len(model.kind.labels) == 2 else model.kind.default_metric
     name = {"auc": "AUC", "r2": "R²", "d2": "D²"}.get(metric, metric)
     try:
-        return f" · held-out {name} {labelled.score(model, held_out, metric):.3f}"
+        return f" · held-out {name} {labelled.score(model, to_judge(model, held_out), metric):.3f}"
     except FrametreeError:  # as with rows of one class, whose other figures still stand
         return ""
 

@@ -94,7 +94,7 @@ class Effects(Recorded):
 
     @property
     def is_confounded(self) -> bool:
-        return bool(self.settled.get("assigned"))
+        return bool(self.settled.get("is_confounded"))
 
     def _classes(self, frame: pl.DataFrame) -> list[str] | None:
         """The other class and the focus, unless the target is a number."""
@@ -140,13 +140,14 @@ class Effects(Recorded):
         share, ignored = np.average(arm, weights=weight), list[str]()
         chance, column, skill = cross_fit(arm, weight, ignored)
         assigned = [column, skill] if skill > _ASSIGNED else None
+        found = {"assigned": assigned, "is_confounded": skill > 0}  # a little can still mislead
         while skill > _GIVEN_AWAY:  # like can be compared with like only in the other columns
             ignored.append(column)
             chance, column, skill = cross_fit(arm, weight, ignored)
         least, most = min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
         gap = arm - chance.clip(least, most)
         residual = outcome - cross_fit(outcome, weight, ignored)[0]
-        kind = replace(self, settled={**self.settled, "assigned": assigned})
+        kind = replace(self, settled={**self.settled, **found})
         recorded = np.column_stack([weight, outcome, arm, residual, gap, recorded[:, -1]])
         return kind, residual / gap, weight * _exposure(weight, gap), recorded
 

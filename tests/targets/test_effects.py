@@ -283,3 +283,33 @@ def test_a_class_that_is_not_yes_is_named():
     )
     assert "% no, control" in str(fit(table, label="no"))
     assert "%, control" in str(fit(table))
+
+
+def test_a_sum_of_confounders_leaves_no_false_effect():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(5000, 5))
+    need = columns.sum(axis=1) / 5**0.5
+    arm, y = rng.random(5000) < 1 / (1 + np.exp(-need)), 5 * need + rng.normal(size=5000)
+    tree = ft.fit(pl.DataFrame(columns).with_columns(arm=arm, y=y), "y", treatment="arm")
+    assert tree.segments()["observed"].to_list() == pytest.approx([0], abs=0.1)
+
+
+def test_new_rows_are_adjusted_for_slight_confounding_too():
+    rng = np.random.default_rng(0)
+    app = rng.random(20_000) < 0.5
+    arm, y = rng.random(20_000) < 0.46 + 0.08 * app, 15 * app + rng.normal(0, 4, 20_000)
+    table = pl.DataFrame({"app": app, "arm": arm, "y": y})
+    tree = ft.fit(table.with_columns(w=1.5), "y", treatment="arm", weight="w")
+    assert tree.check().is_empty()
+    assert tree.segments(table)["observed"].to_list() == pytest.approx([0], abs=0.15)
+    with pytest.raises(ft.FrametreeError, match="takes 200 rows, and there are 60"):
+        tree.segments(table[:60])
+
+
+def test_the_widget_adjusts_its_held_out_rows():
+    tree, new = ft.fit(confounded(0), "y", treatment="arm"), confounded(1)
+    figures = tree.explore(held_out=new)._state.figures
+    assert f"held-out qini {tree.score(new):.3f}" in figures.heading["summary"]
+    place = figures.heading["headings"].index("held out")
+    leaves = figures.rows(np.ones(3, bool))[1:]
+    assert sorted(float(leaf["cells"][place]) for leaf in leaves) == pytest.approx([-3, 0], abs=0.3)
