@@ -147,8 +147,7 @@ class Feature:
     @property
     def keeps_point(self) -> bool:
         """Formats 1 and 2 took 2.500 for a decimal outside a file, whatever training's mark."""
-        has_comma = self.kind == "number" and self.spelling and self.spelling.choice
-        return self.is_legacy and bool(has_comma)
+        return self.is_legacy and bool(self.spelling and self.spelling.has_comma)
 
     @functools.cached_property
     def _takes_numbers(self) -> bool:

@@ -134,7 +134,7 @@ class FileTable:
 def _cast(values: Any, kind: pa.DataType) -> Any:
     if values.type == kind:
         return values
-    if pa.types.is_null(values.type):
+    if values.null_count == len(values):
         return pa.nulls(len(values), kind)
     if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(values.type):
         values = values.cast(kind.value_type).dictionary_encode()

@@ -11,12 +11,14 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.arrays import from_array
 from frametree.sources.parts import Part
 from frametree.sources.source import ROWS_AT_ONCE, check_unique
+from frametree.text.levels import found_names
 
 
 def shared_schema(parts: Sequence[Part]) -> pa.Schema:
     fields: dict[str, pa.Field] = {}
     first_seen: dict[str, Part] = {}
-    for part in {part.schema.serialize().to_pybytes(): part for part in parts}.values():
+    _untype_empty_columns(parts)
+    for part in (distinct := _of_each_schema(parts)):
         check_unique(part.schema.names)
         for field in part.schema:
             earlier = fields.setdefault(field.name, field)
@@ -25,7 +27,31 @@ def shared_schema(parts: Sequence[Part]) -> pa.Schema:
             if len(parts) > 1:
                 wider = _wider(earlier, field, first_seen[field.name], part)
                 fields[field.name] = earlier.with_type(wider).with_nullable(True)
+    for part in distinct:
+        for name, own in found_names(fields, set(part.schema.names)).items():
+            if own not in first_seen[name].schema.names:
+                raise FrametreeError(
+                    f"{first_seen[name].location} has a column {name!r}, which {part.location} "
+                    f"calls {own!r}. Give it one name."
+                )
     return pa.schema(fields.values(), parts[0].schema.metadata)
+
+
+def _of_each_schema(parts: Sequence[Part]) -> list[Part]:
+    return list({part.schema.serialize().to_pybytes(): part for part in parts}.values())
+
+
+def _untype_empty_columns(parts: Sequence[Part]) -> None:
+    """pandas writes a column with no values as floats, whatever it holds in other months."""
+    fields = (field for part in _of_each_schema(parts) for field in part.schema)
+    numbers = pa.types.is_floating, pa.types.is_integer, pa.types.is_null
+    others = {f.name for f in fields if not any(is_such(f.type) for is_such in numbers)}
+    for part in parts if len(parts) > 1 else ():
+        for place, field in enumerate(part.schema):
+            if field.name in others and field.type == pa.float64():
+                batches = part.batches([field.name], ROWS_AT_ONCE)
+                if all(batch[field.name].null_count == len(batch) for batch in batches):
+                    part.schema = part.schema.set(place, field.with_type(pa.null()))
 
 
 def _wider(earlier: pa.Field, field: pa.Field, first: Part, part: Part) -> pa.DataType:

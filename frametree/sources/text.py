@@ -27,7 +27,7 @@ class TextTable(FileTable):
         self, parts: Sequence[Cells], partitions: Partitions, wanted: Sequence[Feature] | None
     ) -> None:
         super().__init__(parts, partitions, wanted)
-        self.options, self.separator = parts[0].options, parts[0].separator
+        self.options, self.separators = parts[0].options, {part.separator for part in parts}
         names = set(self.schema.names)
         levels = [column.source for column in wanted or () if column.has_text_levels]
         self._levels = {*levels, *found_names(levels, names).values()}

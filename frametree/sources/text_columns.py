@@ -87,11 +87,11 @@ def for_a_tree(source: Source, wanted: Sequence[Feature], with_target: bool) -> 
 
 def _settled(source: Source, surveys: dict[str, Survey], fitted: Mapping[str, Feature]) -> Source:
     table = source.files if isinstance(source.files, TextTable) else None
-    options, separator = (table.options, table.separator) if table else (TextOptions(), ",")
+    options, separators = (table.options, table.separators) if table else (TextOptions(), {","})
     given = {n: v for n in ("decimal_comma", "day_first") if (v := getattr(options, n)) is not None}
     shown = {choice for survey in surveys.values() for choice in survey.shown_choice().items()}
     # With nothing else to go by, only semicolons leave the decimal mark in doubt.
-    default = {} if separator == ";" else {"decimal_comma": False}
+    default = {} if ";" in separators else {"decimal_comma": False}
     by_others = {option: value for option, value in shown if (option, not value) not in shown}
     if table:
         table.has_decimal_comma = (by_others | given).get("decimal_comma", False)
@@ -103,9 +103,14 @@ def _settled(source: Source, surveys: dict[str, Survey], fitted: Mapping[str, Fe
         binding = {option: value for option, value in trained.items() if option == "day_first"}
         # Every loader takes 1.100 between commas for a decimal, and so must we.
         keeps_point = table or not trained or fitted[name].keeps_point
-        is_decimal = survey.is_plain and separator == "," and keeps_point
+        is_decimal = survey.is_plain and separators == {","} and keeps_point
         usual = default if is_decimal else default | trained | by_others
         found = survey.decide(binding | given, usual)
+        has_comma = isinstance(found, Parser) and found.spelling.has_comma
+        if has_comma and separators > {","} and "decimal_comma" not in given:
+            found = Problem(
+                "its files differ in separator, and so may in decimal mark", "decimal_comma"
+            )
         if name in fitted:
             found = _as_in_training(found, fitted[name], survey)
         if isinstance(found, Problem):

@@ -68,7 +68,8 @@ def _write_text(files: FileTable, pairs: _Pairs, suffix: str, stream: IO[bytes])
     """Text that came in goes out with the same separator and decimal mark."""
     separator, commas = ",", False
     if isinstance(files, TextTable):
-        separator = "," if files.separator == "\t" and suffix == ".csv" else files.separator
+        own = files.parts[0].separator
+        separator = "," if own == "\t" and suffix == ".csv" else own
         commas = files.has_decimal_comma
     separator = "\t" if suffix in (".tsv", ".tab") else separator
     for index, (stored, new) in enumerate(pairs):

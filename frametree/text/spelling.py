@@ -34,6 +34,10 @@ class Spelling:
         return "decimal_comma" if self.kind == "number" else "day_first"
 
     @property
+    def has_comma(self) -> bool:
+        return self.kind == "number" and bool(self.choice)
+
+    @property
     def order_text(self) -> str:
         """For dates whose order has been shown."""
         is_shown = self.option == "day_first" and self.choice is not None

@@ -400,3 +400,28 @@ def test_duckdbs_own_types_pass_through(rows, ids):
     assert after.types == before.types
     assert (len(after), len(after.except_(before))) == (rows, 0)
     assert pq.read_table("out.parquet").drop(["prediction"]).equals(pq.read_table("in.parquet"))
+
+
+def test_files_that_spell_a_name_differently_are_refused():
+    ROWS.write_parquet("1.parquet")
+    ROWS.rename({"x": "X "}).write_parquet("2.parquet")
+    with pytest.raises(ft.FrametreeError, match="Give it one name"):
+        TREE.predict(["1.parquet", "2.parquet"])
+
+
+def test_files_with_two_separators_do_not_share_a_decimal_comma():
+    Path("1.csv").write_text("x;k\n1;1\n2,5;1\n")
+    Path("2.csv").write_text("x,k\n1.250,1\n")
+    Path("3.csv").write_text("x;k\n2;1\n")
+    with pytest.raises(ft.FrametreeError, match="differ in separator"):
+        TREE.predict(["1.csv", "2.csv"])
+    Path("4.csv").write_text("x,k\n1,1\n")
+    assert TREE.predict(["3.csv", "4.csv"]).collect()["prediction"].to_list() == [10, 0]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_column_that_pandas_wrote_empty_fits_any_kind(order):
+    ROWS.with_columns(note=pl.lit(None, pl.Float64)).write_parquet("1.parquet")
+    ROWS.with_columns(note=pl.lit("late")).write_parquet("2.parquet")
+    found = TREE.predict(["1.parquet", "2.parquet"][::order]).collect()
+    assert found["note"].to_list() == [None, None, "late", "late"][::order]
