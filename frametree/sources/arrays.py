@@ -1,6 +1,6 @@
 """Arrow and pandas columns as polars Series, keeping what polars would lose or refuse."""
 
-import datetime
+import datetime as dt
 import importlib
 from dataclasses import dataclass, field
 from numbers import Number
@@ -22,7 +22,7 @@ from frametree.text.parsing import with_true_numbers
 # table's meaning would depend on what else the process had done.
 importlib.import_module("pandas.core.arrays.arrow.extension_types")
 
-_CELL_TYPES = str, Number, np.bool_, datetime.date, datetime.time
+_CELL_TYPES = str, Number | np.bool_, dt.datetime, dt.date, dt.time, dt.timedelta
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 _REFUSALS = (
     pa.ArrowException,
@@ -155,14 +155,19 @@ def _from_pandas(values: Any) -> _Column:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
         narrow = values.dtype == np.float16
         return pl.Series("", values.to_numpy(np.float32 if narrow else None)), None
-    if values.dtype == object and infer_dtype(values).startswith("mixed"):
-        # As a spreadsheet's cells come: 1, 2 and "3+", or dates with some typed as text.
-        kinds = set(map(type, values.dropna()))
-        if str in kinds and all(issubclass(kind, _CELL_TYPES) for kind in kinds):
-            text = pl.Series("", pa.array(values.map(str, na_action="ignore"), from_pandas=True))
-            is_number = pl.Series([isinstance(value, Number) for value in values])
-            return with_true_numbers(text, is_number), None
+    if values.dtype == object and _are_mixed_cells(values):
+        text = pl.Series("", pa.array(values.map(str, na_action="ignore"), from_pandas=True))
+        return with_true_numbers(text, pl.Series([isinstance(v, Number) for v in values])), None
     return from_array(pa.array(values, from_pandas=True))
+
+
+def _are_mixed_cells(values: Any) -> bool:
+    """As a spreadsheet's come: 1, 2 and "3+", or dates and text. Arrow would coerce some."""
+    if not infer_dtype(values).startswith(("mixed", "date")):
+        return False
+    kinds = set(map(type, values.dropna()))
+    found = {next((own for own in _CELL_TYPES if issubclass(kind, own)), None) for kind in kinds}
+    return len(found) > 1 and None not in found
 
 
 def _levels(categories: Any) -> pl.Series:

@@ -18,6 +18,7 @@ from frametree.sources.locations import Location
 from frametree.text.parsing import with_true_numbers
 
 _MIDNIGHT, _DAY_ZERO = " 00:00:00", "1899-12-31 "  # fastexcel gives any date or time both parts
+_HOUR = 3600 * 10**9
 _STAMP = r"^\d{4}-\d\d-\d\d \d\d:"
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
 _NO_VALUE = re.compile(rb'r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(</f>)?(<v ?/>|<v></v>)?</c>')
@@ -88,18 +89,24 @@ def _as_written(cells: pl.DataFrame, load: Callable[..., Any]) -> pl.DataFrame:
         if (numbers != numbers.round()).any() and text.count() > numbers.count() + 1:
             # Text may load as a float, but never as a Boolean.
             text = with_true_numbers(text, typed("boolean")[text.name].is_not_null())
-        stamps = text.filter(text.str.contains(_STAMP))
-        if stamps.str.starts_with(_DAY_ZERO).any() and "1900" < str(stamps.max()) < "1904":
+        if _are_durations(text.filter(text.str.contains(_STAMP))):
             text = _hours_text(typed("duration")[text.name]).fill_null(text)
         columns.append(text)
     return pl.DataFrame(columns)
 
 
+def _are_durations(stamps: pl.Series) -> bool:
+    """fastexcel gives a duration past a day as a date in 1900."""
+    is_clock, is_date = stamps.str.starts_with(_DAY_ZERO), stamps.str.ends_with(_MIDNIGHT)
+    return str(stamps.max()) < "1904" and not (is_clock.all() or (is_date & ~is_clock).all())
+
+
 def _hours_text(durations: pl.Series) -> pl.Series:
-    """As 36:00:00. fastexcel gives a duration past a day as a date in 1900."""
-    hours = durations.dt.total_hours().cast(pl.String)
-    within = (durations.dt.total_nanoseconds() % (3600 * 10**9)).cast(pl.Time)
-    return hours + within.dt.strftime(":%M:%S%.f")
+    """As 36:00:00."""
+    size = durations.dt.total_nanoseconds().abs()
+    sign = (durations.to_physical() < 0).replace_strict({True: "-", False: ""}, default=None)
+    within = (size % _HOUR).cast(pl.Time).dt.strftime(":%M:%S%.f")
+    return sign + (size // _HOUR).cast(pl.String) + within
 
 
 def _xml_of(content: bytes, name: str) -> bytes:

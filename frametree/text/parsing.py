@@ -59,7 +59,9 @@ def by_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> p
 
 def with_true_numbers(text: pl.Series, is_number: pl.Series) -> pl.Series:
     """For cells that were numbers among cells of text: 23.125 must not be read as 23,125."""
-    if text.filter(~is_number).str.contains(_DECIMAL_COMMA).any():
+    written = text.filter(~is_number).drop_nulls().unique()
+    are_figures = 2 * written.str.contains(r"\d").sum() >= len(written)  # and so not levels
+    if are_figures and written.str.contains(_DECIMAL_COMMA).any():
         return text.str.replace(".", ",", literal=True).zip_with(is_number, text)
     return text.str.replace(r"^-?\d{1,3}\.\d{3}$", "${0}0").zip_with(is_number, text)
 

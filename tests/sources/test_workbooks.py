@@ -114,8 +114,9 @@ def test_true_numbers_keep_their_values_beside_decimal_commas(book):
     assert ft.read_text(book.filename)["kg"].to_list() == [23.125, 24.5, 1250, 7, 3.25]
 
 
-def test_durations_on_both_sides_of_a_day(book):
-    hours, style = [5.5, 36, 60 * 24 + 1, 2000], book.add_format({"num_format": "[h]:mm:ss"})
+@pytest.mark.parametrize("hours", [[5.5, 36, 60 * 24 + 1, 2000], [30, 50], [-2.5, 30], [0, 48]])
+def test_durations_past_a_day(book, hours):
+    style = book.add_format({"num_format": "[h]:mm:ss"})
     sheet_of(book, [("open", "y")]).write_column(1, 0, [h / 24 for h in hours], style)
     book.close()
     found = ft.read_text(book.filename)["open"]

@@ -136,3 +136,13 @@ def test_a_target_that_is_ticked_or_blank_is_refused(tick):
     table = pl.DataFrame({"x": range(40), "y": [tick, None] * 20})
     with pytest.raises(ft.FrametreeError, match="missing in 20 rows"):
         ft.fit(table, "y")
+
+
+def test_cells_of_several_types_are_never_coerced():
+    noon, day = datetime.datetime(2024, 9, 1, 12), datetime.date(2024, 9, 1)
+    tree = textbook(pl.DataFrame({"x": [noon.replace(hour=1), noon], "y": [0.0, 8.0]}))
+    assert tree.predict(pd.DataFrame({"x": [day, noon]})).tolist() == [0, 8]
+    with pytest.raises(ft.FrametreeError, match="45536"):
+        tree.predict(pd.DataFrame({"x": [noon, 45536]}))
+    waits = pd.DataFrame({"x": [datetime.timedelta(hours=2), datetime.timedelta(days=2), "N/A"]})
+    assert textbook(waits.assign(y=[0.0, 8.0, 8.0])).predict({"x": datetime.timedelta(0)}) == 0
