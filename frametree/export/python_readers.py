@@ -84,8 +84,9 @@ def _text_level(row: Row, name: str) -> Any:
 def _boolean_level(row: Row, name: str) -> Any:
     value = _cell(row, name)
     if isinstance(value, str):
-        words = {"true": True, "false": False}
-        value = words[value.lower()] if value.lower() in words else _number_level(row, name)
+        word = value.lower()
+        is_yes, is_no = word in ("true", "t", "yes", "y"), word in ("false", "f", "no", "n")
+        value = is_yes if is_yes or is_no else _number_level(row, name)
     if value not in (None, True, False):
         raise _refusal(name, value, "Booleans")
     return value

@@ -58,8 +58,10 @@ def _plain_text(reading: Reading, text: pl.Expr) -> pl.Expr:
 def _from_text(reading: Reading, text: pl.Expr) -> pl.Expr:
     text = _plain_text(reading, text)
     if reading.spelling is None:
-        number = canonical_number(text)
-        return number if reading.label_type == "number" else canonical_boolean(number)
+        if reading.label_type == "number":
+            return canonical_number(text)
+        text = text.str.replace("(?i)^(yes|y|t)$", "1").str.replace("(?i)^(no|n|f)$", "0")
+        return canonical_boolean(canonical_number(text))
     if reading.kind == "number":
         return text.cast(pl.Float64, strict=False)
     if reading.needs_clock:

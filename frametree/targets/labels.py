@@ -44,6 +44,8 @@ def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array
 
 def _number_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
     """Classes that are numbers match by value, and Booleans are 0 and 1."""
+    if classes.dtype == pl.Boolean and labels.dtype == pl.String:
+        labels = read(Feature(name, "category", "boolean"), labels) == "true"
     labels, classes = (s.cast(pl.Int8) if s.dtype == pl.Boolean else s for s in (labels, classes))
     column = Feature(name, "category", "number", tuple(as_labels(classes, numeric=True)))
     codes = {text: k for k, level in enumerate(column.levels) for text in column.matching([level])}

@@ -16,6 +16,7 @@ from frametree.text.parsing import evaluate
 _LONGEST_CODE = 3
 _NOT_CODES = {"yes", "no", "y", "n", *(word.lower() for word in MISSING_WORDS)}
 _ANSWERS = ("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f")
+_TRUTHS = ("true", "1", "1.0"), ("false", "0", "0.0")
 _MOST_ANSWERS = 5  # levels, such as yes, no and unknown
 _FEW_VALUES = 300  # are quicker in Python
 
@@ -92,7 +93,7 @@ def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Mat
     kept = tuple(sorted(set(words.values()) - set(lost)))
     gap_key = kept[0] if kept and not (has_gaps or lost) else None
     gap_word = next(iter(lost.values())) if len(lost) == 1 else ""
-    own = {*map(matching.key, spellings)} if count_of_keys <= _MOST_ANSWERS else set()
+    own = {*map(matching.key, spellings)} if count_of_keys <= _FEW_VALUES else set()
     return replace(
         matching, level_words=kept, gap_key=gap_key, gap_word=gap_word, synonyms=_synonyms(own)
     )
@@ -101,12 +102,18 @@ def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Mat
 def _synonyms(keys: set[str]) -> tuple[tuple[str, str], ...]:
     """DuckDB makes Booleans of yes and no, and SQLite and MySQL hold those as 1 and 0."""
     by_word = {key.lower(): key for key in keys}
-    answers = [pair for pair in _ANSWERS if by_word.keys() >= set(pair)]
-    if len(answers) != 1 or len(by_word) < len(keys) or keys & {"0", "1"}:
+    pairs = [pair for pair in _ANSWERS if by_word.keys() & set(pair)]
+    # Letters are answers only as a pair, and with few others.
+    is_few = len(keys) <= _MOST_ANSWERS
+    pairs = [p for p in pairs if len(p[0]) > 1 or (is_few and by_word.keys() >= set(p))]
+    if len(pairs) != 1 or len(by_word) < len(keys) or keys & {"0", "1"}:
         return ()
-    yes, no = (by_word[word] for word in answers[0])
-    meant = {"true": yes, "1": yes, "false": no, "0": no}
-    return tuple((word, key) for word, key in meant.items() if word not in keys)
+    meant = {
+        other: by_word.get(word)
+        for word, own in zip(pairs[0], _TRUTHS, strict=True)
+        for other in own
+    }
+    return tuple((word, key) for word, key in meant.items() if key and word not in keys)
 
 
 def matching_for_classes(some: list[str], keeps_words: bool) -> Matching:

@@ -217,3 +217,28 @@ def test_a_pandas_row_of_periods_or_intervals(column):
     table = pd.DataFrame({"x": column, "y": [0.0, 0.0, 8.0, 8.0]})
     tree = ft.fit(table, "y", prune=None)
     assert [tree.predict(row) for row in table.to_dict("records")] == [0, 0, 8, 8]
+
+
+def test_a_tree_that_was_fitted_on_booleans_reads_their_words():
+    tree = ft.fit(pl.DataFrame({"x": [True, False], "y": [True, False]}), "y", prune=None)
+    words = pl.DataFrame({"x": ["Yes", "no", "Y", "f"], "y": ["yes", "No", "yes", "yes"]})
+    expected = [True, False, True, False]
+    assert tree.predict(words).to_list() == words.select(tree.expr())[:, 0].to_list() == expected
+    assert [tree.predict(row) for row in words.to_dicts()] == expected
+    assert tree.score(words) == 0.75
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize(
+    ("levels", "loaded", "expected"),
+    [
+        (["007", "A12"], 7, None),
+        (["007", "A12"], "007", 9),
+        (["yes", "unknown"], True, 9),
+        (["yes", "no", *"abcd"], 1.0, 9),
+    ],
+)
+def test_sql_on_levels_that_the_loader_gave_a_type(dialect, levels, loaded, expected):
+    table = pl.DataFrame({"x": levels, "y": [9.0] + [0.0] * (len(levels) - 1)})
+    tree = ft.fit(pl.concat([table] * 3 + [table[1:]]), "y", prune=None)
+    assert list(run_sql(tree, pl.DataFrame({"x": [loaded]}), dialect)) == [expected]

@@ -7,7 +7,7 @@ from frametree.text.one_value import BLANKS
 
 class DuckDB(Dialect):
     name = "duckdb"
-    ignores_case = True
+    ignores_case = guesses_types = True
     is_text, matches = "typeof({}) SIMILAR TO 'VARCHAR|ENUM.*'", "regexp_matches({}, {})"
 
     def _stripped(self, text: str) -> str:

@@ -17,7 +17,7 @@ class SQLite(Dialect):
     """Dates and times are ISO text, durations are seconds, and there is no NaN."""
 
     name = "sqlite"
-    ignores_case = True
+    ignores_case = guesses_types = True
     least, greatest = "MIN", "MAX"
     double_type, whole_type = "REAL", "NUMERIC"
     is_lenient = True

@@ -21,6 +21,7 @@ _ZONES_BY_CITY = {
     "EET": "Europe/Athens",
     "WET": "Europe/Lisbon",
 }
+_LOST_IF_TYPED = re.compile(r"0\d+|\d\d?:\d\d")  # levels that a number or a time would respell
 
 
 class Dialect:
@@ -34,6 +35,7 @@ class Dialect:
     time_type, whole_type = "TIME", "DECIMAL(38, 0)"
     text_kinds: tuple[str, ...] = ("number", "datetime", "instant", "time")  # read from text
     casts_naive = False  # a date or a datetime needs a cast to be taken by its clock
+    guesses_types = False  # as its tables are usually loaded
     is_lenient = False  # a cast makes a value or a null of any text
 
     # Templates
@@ -98,7 +100,12 @@ class Dialect:
         """The condition that a row holds text which `value` might misread, if there is any."""
         raw, name = column.raw, self.identifier(column.source)
         is_cast = self._parses(raw) or raw.is_temporal or (raw.spelling and raw.spelling.choice)
-        if raw.has_text_levels or not (is_cast or self.is_lenient):
+        if raw.has_text_levels:
+            may_be_lost = self.guesses_types and any(map(_LOST_IF_TYPED.fullmatch, raw.levels))
+            return (
+                f"NOT ({self.is_text.format(name)}) AND {name} IS NOT NULL" if may_be_lost else None
+            )
+        if not (is_cast or self.is_lenient):
             return None
         is_text, text = self.is_text.format(name), self._to_text(name)
         text = f"TRIM({text})" if self._parses(raw) else text
