@@ -110,7 +110,7 @@ class _CART(BaseEstimator):  # type: ignore[misc]
             frame = frame.hstack(new).cast(dict.fromkeys(declared, pl.Categorical))
         else:
             more = pd.DataFrame(added).astype(dict.fromkeys(declared, "category"))
-            frame = pd.concat([frame.reset_index(drop=True), more], axis=1)
+            frame = pd.concat([frame.reset_index(drop=True), more], axis=1).set_axis(frame.index)
         self.tree_ = fit(frame, target, weight=weight, **self.get_params() | options)
 
     def _unused_name(self, wanted: object) -> str:

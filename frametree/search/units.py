@@ -33,8 +33,8 @@ _ID_WORD = re.compile(
     r"|emp(loyee)?|acc(oun)?t|policy|loan|order|invoice)[\W_]*(id|no|n[bu]?r|num(ber)?|#)\.?$)"
 )
 _DATE_WORD = re.compile(
-    r"(?i)date(?![a-z]*d\b)|datum|fecha|stamp|yymm|(\b|_)(day|month|period|time|ts|dt|at)(\b|_)"
-    r"|^(fiscal.?)?(year|yr)$"
+    r"(?i)date|datum|fecha|stamp|yymm|_at$|^(fiscal.?)?(year|yr)$"
+    r"|(?<!per)(?<!per )(\b|_)(day|month|period|time|ts|dt)(\b|_)"
 )
 # Dates held as whole numbers: the least, the greatest, and how many make one day.
 _DATE_NUMBERS = (
@@ -210,7 +210,7 @@ def _periods(encoding: Encoding, options: Options, total: Total) -> list[Unit]:
             continue
         if not (is_automatic or column.name == str(options.time)):
             continue
-        if not (keys := _day_keys(encoding, index, is_automatic)):
+        if not (keys := _day_keys(encoding, index, is_automatic, total)):
             if is_automatic:
                 continue
             raise not_dates(column.name, encoding.roles.dtype_of(column))
@@ -240,7 +240,7 @@ def _are_vintages(column: Feature, rows: Array) -> bool:
 
 
 def _day_keys(
-    encoding: Encoding, feature: int, is_automatic: bool
+    encoding: Encoding, feature: int, is_automatic: bool, total: Total
 ) -> list[Callable[[Block], Array]]:
     """Each row's day, and then finer steps for a column that was named. None unless it is dates."""
     column = encoding.features[feature]
@@ -252,18 +252,19 @@ def _day_keys(
         return []
     if is_automatic and not _DATE_WORD.search(column.name):
         return []
-    least, greatest = column.whole_span
-    return [
-        functools.partial(_whole_keys_of, feature, step, encoding.has_float_keys[feature])
-        for low, high, step in _DATE_NUMBERS
-        if low <= least and greatest <= high
-    ]
+    for low, high, step in _DATE_NUMBERS:
+        if low <= column.whole_span[1] <= high:
+            key = functools.partial(_whole_keys_of, feature, step, encoding.has_float_keys[feature])
+            days, rows = _counted(total, key)
+            return [key] if days[0] >= low // step and 2 * rows.sum() > encoding.rows else []
+    return []
 
 
 def _whole_keys_of(feature: int, step: int, is_float: bool, block: Block) -> Array:
+    """0 and -1 stand for no date."""
     keys = block.keys_of(feature)
     whole = np.nan_to_num(key_floats(keys)).astype(np.int64) if is_float else keys
-    return np.where(keys == MISSING, MISSING, whole // step)
+    return np.where((keys == MISSING) | (whole == 0) | (whole == -1), MISSING, whole // step)
 
 
 def _explained_by(unit: Unit, places: Array, encoding: Encoding, total: Total) -> float:

@@ -45,7 +45,7 @@ def _date_levels(
         name = f"__index_level_{place}__" if own is None else str(own)
         level = index.levels[place] if isinstance(index, pd.MultiIndex) else index
         is_wanted = name not in names and (wanted is None or name_key(name) in wanted)
-        if is_wanted and isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
+        if is_wanted and (level.dtype.kind == "M" or level.inferred_type in ("date", "period")):
             found[name] = index.get_level_values(place)
     return found
 

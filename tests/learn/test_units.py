@@ -263,7 +263,10 @@ def test_dates_held_as_numbers_give_the_periods_of_true_dates(written):
         for own in (numbers, table.assign(OrderDate=day))
     )
     assert named.equals(true)
-    assert "random folds" in str(ft.fit(numbers.rename(columns={"OrderDate": "income"}), "y"))
+    for name in ("income", "income_per_month"):
+        assert "random folds" in str(ft.fit(numbers.rename(columns={"OrderDate": name}), "y"))
+    numbers.loc[0, "OrderDate"] = "0" if numbers["OrderDate"].dtype == "str" else 0
+    assert "periods" in str(ft.fit(numbers, "y"))
     assert tree.split(numbers, 0, "x", at=0).stability(numbers, 3).height == 1
 
 
@@ -282,6 +285,8 @@ def test_an_index_of_dates_gives_periods_and_is_no_feature(name, tmp_path):
     assert tree.grow(table, 0).inputs == ["z"]
     assert tree.stability(table, 3)["same_column"].to_list() == [1]
     assert "x" in ft.fit(table, "y", time=None).inputs
+    assert "periods" in str(CARTClassifier().fit(table[["x", "z"]], table["y"] > 1).tree_)
+    assert "periods" in str(ft.fit(table.set_axis(table.index.date), "y"))
 
 
 def test_the_years_of_a_panel_give_periods_and_those_of_cars_do_not():
