@@ -1,0 +1,89 @@
+"""Find the units that new rows will not share with training, and hold out whole units.
+
+A unit is a period, an id or a copied row. Each kind of unit gives its own folds.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frametree.encode.batch import Block
+from frametree.encode.encoding import Encoding
+from frametree.encode.folds import row_hashes, shuffled
+from frametree.encode.roles import not_dates
+from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
+from frametree.features.keys import MISSING, as_units, key_floats, value_hashes
+from frametree.options import Options
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.search.units.base import OUTSIZED, SAMPLE_ROWS, Total, Unit, counted, keys_of
+from frametree.search.units.copies import find_copies
+from frametree.search.units.ids import find_ids, groups_of, shares_of_rows
+from frametree.search.units.periods import find_periods
+
+_MOST_IDS = 2  # that give folds, since each costs a cross-validation
+
+
+class Refold(NamedTuple):
+    """Gives a block a column of folds for each unit, and takes away the columns that are ids."""
+
+    units: tuple[Unit, ...]
+    n_folds: int
+    seed: int
+    features: Array | None  # those to keep, if some must go
+    regressors: Array
+
+    def folds(self, block: Block) -> Array:
+        """The last column is the random folds."""
+        columns = []
+        for unit in self.units:
+            keys = unit.key(block)
+            fold = (shuffled(keys, self.seed) % np.uint64(self.n_folds)).astype(np.int32)
+            if unit.listed is not None and unit.folds is not None and len(unit.listed):
+                place = np.minimum(np.searchsorted(unit.listed, keys), len(unit.listed) - 1)
+                fold = np.where(unit.listed[place] == keys, unit.folds[place], fold)
+            columns.append(np.where((keys == MISSING) | (fold < 0), block.fold[:, 0], fold))
+        return np.column_stack([*columns, block.fold]).astype(np.int8) if columns else block.fold
+
+    def __call__(self, block: Block) -> Block:
+        keys = block.keys if self.features is None else block.keys[self.features]
+        regressors = np.ascontiguousarray(block.regressors[:, self.regressors])
+        recorded = block.recorded
+        if recorded.ndim == 2 and self.units and self.units[0].kind in ("groups", "id"):
+            recorded = np.column_stack([recorded[:, :-1], as_units(self.units[0].key(block))])
+        return Block(keys, block.target, block.weight, self.folds(block), regressors, recorded)
+
+
+def find_units(
+    encoding: Encoding, options: Options, total: Total
+) -> tuple[Encoding, Refold | None]:
+    roles, units = encoding.roles, list[Unit]()
+    place = {column.name: index for index, column in enumerate(encoding.features)}
+    named = [place[name] for name in roles.ids if name in place]
+    found = find_ids(encoding, options, total) if options.ids == "auto" else []
+    if encoding.n_folds and not roles.fold:
+        if roles.groups:
+            units.append(groups_of(encoding, place[roles.groups], "groups", total))
+        recurring = [i for i in (*named, *found) if shares_of_rows(encoding, i, total)[1] < 0.98]
+        units += [groups_of(encoding, index, "id", total) for index in recurring[:_MOST_IDS]]
+        units += find_periods(encoding, options, total)
+        units = units or ([] if roles.count else find_copies(encoding, total))
+    dropped = {*found, *(place[name] for name in roles.hidden)}
+    if not (units or dropped):
+        return encoding, None
+    ids = [encoding.features[index].name for index in found]
+    features = np.array([index for index in range(len(place)) if index not in dropped])
+    is_named = options.regressors is not None
+    regressors = np.flatnonzero([is_named or own.name not in ids for own in roles.regressors])
+    refold = Refold(
+        tuple(units), encoding.n_folds, encoding.seed, features if dropped else None, regressors
+    )
+    encoding = encoding.only(features, regressors)
+    listed = tuple(name for name in roles.listed if name not in ids)
+    roles = replace(encoding.roles, listed=listed, ids=(*roles.ids, *ids))
+    return replace(encoding, roles=roles, units=tuple(unit[:2] for unit in units)), refold
