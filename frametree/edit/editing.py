@@ -9,15 +9,7 @@ import polars as pl
 from frametree.edit.hand_split import hand_split, one_feature, stump
 from frametree.edit.pruning import by_node
 from frametree.edit.refit import refitted
-from frametree.edit.sample import (
-    Encoded,
-    Held,
-    Sample,
-    options_of,
-    read_sample,
-    read_to_adjust,
-    with_features,
-)
+from frametree.edit.sample import Encoded, Held, Sample, options_of, read_sample, with_features
 from frametree.edit.skeleton import skeleton_of, spliced
 from frametree.encode.roles import assign_roles
 from frametree.learn.plan import grow_and_prune
@@ -43,13 +35,6 @@ _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "r
 
 def refit(model: Model, data: Data) -> Model:
     return refitted(model, read_sample(model, data))
-
-
-def comparable(model: Model, data: Data) -> Data:
-    """The data, or where its plain figures would mislead, the tree as refitted on it."""
-    if data is None or not model.kind.is_confounded:
-        return data
-    return refitted(model, read_to_adjust(model, data))
 
 
 def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str]) -> pl.DataFrame:

@@ -34,7 +34,6 @@ from frametree.sources.source import Source
 from frametree.text.levels import merged
 
 _LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
-_FEWEST_ADJUSTED = 200
 _NO_FOLDS: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids", "first_split"))
 _NO_FOLDS["folds"] = Options.folds
 
@@ -252,31 +251,6 @@ def read_sample(
     own = Source("polars", pl.DataFrame(typed), label_dtypes, **kept)
     dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
     return Sample(model, frame, own, spelled, part, *dropped)
-
-
-def read_to_adjust(model: Model, data: Data) -> Sample:
-    """New rows of a tree whose arms the features predict."""
-    sample = read_sample(model, data, needs_amounts=False)
-    if sample.frame.height < _FEWEST_ADJUSTED:
-        raise FrametreeError(
-            f"The features predict this tree's arms, so new rows must be adjusted for them. That "
-            f"takes {_FEWEST_ADJUSTED} rows, and there are {sample.frame.height}."
-        )
-    return sample
-
-
-def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
-    """The data, or where its plain outcomes would mislead, its rows as a fit adjusts them."""
-    if not model.kind.is_confounded:
-        return data
-    sample = read_to_adjust(model, data)
-    unweighted = () if is_weighted else (model.header.options["weight"],)
-    plain = labelled_in(
-        model, sample.frame, [n for n in sample.frame.columns if n not in unweighted]
-    )
-    adjusted = sample.whole().block
-    block = replace(plain.block, target=adjusted.target, recorded=adjusted.recorded)
-    return plain._replace(block=block, exposure=adjusted.weight / adjusted.recorded[:, 0])
 
 
 def _as_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.Series]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.edit.editing import comparable
-from frametree.edit.sample import Sample, to_judge
+from frametree.edit.confounded import comparable, to_judge
+from frametree.edit.sample import Sample
 from frametree.edit.skeleton import with_levels
 from frametree.explain.drawing import class_stripes, legend
 from frametree.explain.findings import of_the_fit
