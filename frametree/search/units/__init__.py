@@ -3,25 +3,18 @@
 A unit is a period, an id or a copied row. Each kind of unit gives its own folds.
 """
 
-import functools
-import re
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.encode.folds import row_hashes, shuffled
-from frametree.encode.roles import not_dates
-from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
-from frametree.features.keys import MISSING, as_units, key_floats, value_hashes
+from frametree.encode.folds import shuffled
+from frametree.features.keys import MISSING, as_units
 from frametree.options import Options
 from frametree.runtime.compiled import Array
-from frametree.runtime.errors import FrametreeError
-from frametree.search.units.base import OUTSIZED, SAMPLE_ROWS, Total, Unit, counted, keys_of
+from frametree.search.units.base import Total, Unit
 from frametree.search.units.copies import find_copies
 from frametree.search.units.ids import find_ids, groups_of, shares_of_rows
 from frametree.search.units.periods import find_periods
