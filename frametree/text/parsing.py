@@ -13,7 +13,6 @@ from frametree.text.spelling import Spelling
 
 _DAY = 86_400 * 10**9
 _FEW_ROWS = 1000
-_DECIMAL_COMMA = r"^\W*(\d+,(\d\d?|\d{4,})|\d{1,3}(\.\d{3})+(\.\d{3}|,\d+))\W*$"
 # A pattern, since each `is_in` of an expression slows the streaming engine of polars 1.
 _MISSING = f"^(?:{'|'.join(map(pl.escape_regex, MISSING_AMONG_VALUES))})$"
 
@@ -59,10 +58,6 @@ def by_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> p
 
 def with_true_numbers(text: pl.Series, is_number: pl.Series) -> pl.Series:
     """For cells that were numbers among cells of text: 23.125 must not be read as 23,125."""
-    written = text.filter(~is_number).drop_nulls().unique()
-    are_figures = 2 * written.str.contains(r"\d").sum() >= len(written)  # and so not levels
-    if are_figures and written.str.contains(_DECIMAL_COMMA).any():
-        return text.str.replace(".", ",", literal=True).zip_with(is_number, text)
     return text.str.replace(r"^-?\d{1,3}\.\d{3}$", "${0}0").zip_with(is_number, text)
 
 

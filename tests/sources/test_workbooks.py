@@ -108,10 +108,11 @@ def test_an_xls_file(tmp_path):
     assert ft.read_text(tmp_path / "old.xls").equals(expected)
 
 
-def test_true_numbers_keep_their_values_beside_decimal_commas(book):
-    sheet_of(book, [("kg", "y"), (23.125, 1), ("24,5", 2), ("1.250", 3), (7, 4), ("3,25", 5)])
+def test_true_numbers_are_not_taken_for_thousands_beside_decimal_commas(book):
+    sheet_of(book, [("kg", "y"), *((n + 0.125, 1) for n in range(20)), ("24,5", 2)])
     book.close()
-    assert ft.read_text(book.filename)["kg"].to_list() == [23.125, 24.5, 1250, 7, 3.25]
+    with pytest.raises(ft.FrametreeError, match="holds '24,5'"):
+        ft.read_text(book.filename)
 
 
 @pytest.mark.parametrize("hours", [[5.5, 36, 60 * 24 + 1, 2000], [30, 50], [-2.5, 30], [0, 48]])

@@ -116,9 +116,13 @@ def test_numbered_labels_are_levels(levels):
 
 
 def test_true_numbers_and_dates_among_text_keep_their_values():
-    mixed = pd.DataFrame({"x": [23.125, "24,5", 70.125, "80,5"], "y": [0.0, 0.0, 8.0, 8.0]})
+    mixed = pd.DataFrame({"x": [23, "24,5", 70, "80,5"], "y": [0.0, 0.0, 8.0, 8.0]})
     tree = textbook(mixed)
-    assert tree.nodes["threshold"][0] == (24.5 + 70.125) / 2
+    assert tree.nodes["threshold"][0] == (24.5 + 70) / 2
+    with pytest.raises(ft.FrametreeError, match="cannot be read"):
+        tree.predict(pd.DataFrame({"x": [23.125, "24,5"]}))
+    levels = pd.DataFrame({"x": [1.125, 2.5, "1,2", "all", "other", "some"], "y": np.arange(6.0)})
+    assert textbook(levels, task="regression").predict(levels[:3]).tolist() == [0, 1, 2]
     assert tree.predict(pd.DataFrame({"x": [1.125, "n/a"]}))[0] == 0
     days = [datetime.datetime(2024, 1, 2), "13/01/2024", datetime.date(2024, 2, 1), "14/02/2024"]
     assert textbook(mixed.assign(x=days)).predict({"x": datetime.date(2024, 1, 20)}) == 0
