@@ -12,6 +12,7 @@ from frametree.explain.segments import ranked_leaves
 from frametree.model.frames import Compute
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids, predictions
+from frametree.runtime.errors import FrametreeError
 from frametree.runtime.wording import shorten
 from frametree.sources.inputs import Data
 from frametree.targets import survival_of
@@ -19,6 +20,10 @@ from frametree.targets import survival_of
 
 def survival(model: Model, at: Any) -> Compute:
     kind = survival_of(model.kind, "survival()")
+    if model.regressors() and kind.settled.get("nodes") != model.table.height:
+        raise FrametreeError(
+            "This scorecard's baseline curve is that of a larger tree. Call refit(data) first."
+        )
     by_node = kind.surviving(model.table["curve"], at)
     nearest = model.shape.nearest(model.array("rows") > 0)  # a refit may leave a leaf empty
 

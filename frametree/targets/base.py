@@ -207,7 +207,7 @@ class Target(ABC):
     def outputs_at(self, score: Array) -> Array:
         return self.link.mean(score)[:, None]
 
-    def calibrated(self, recorded: Array, predict: Callable[[], Array]) -> Self:
+    def calibrated(self, recorded: Array, predict: Callable[[], Array], nodes: int) -> Self:
         """With whatever it must keep of the equations' predictions for the training rows."""
         return self
 

@@ -131,7 +131,7 @@ class Survival(Recorded):
     def link(self) -> Link:
         return LOG
 
-    def calibrated(self, recorded: Array, predict: Callable[[], Array]) -> Self:
+    def calibrated(self, recorded: Array, predict: Callable[[], Array], nodes: int) -> Self:
         """Cox's model of the one predicted hazard, whose ratios lie too near to 1."""
         (weight, time, event, _), predicted = recorded.T, predict()
         times, place = np.unique(time, return_inverse=True)
@@ -142,7 +142,8 @@ class Survival(Recorded):
         kept = np.ceil(len(steps) * np.linspace(0, 1, _BASELINE_STEPS)[1:] ** 3).astype(int)
         steps = steps[np.unique(kept) - 1] if len(steps) > _BASELINE_STEPS else steps
         baseline = [times[steps].tolist(), hazards.cumsum()[steps].tolist()]
-        return replace(self, settled={**self.settled, "baseline": baseline, "power": power})
+        found = {"baseline": baseline, "power": power, "nodes": nodes}
+        return replace(self, settled={**self.settled, **found})
 
     def by_hazard(self, hazard: Array, at: Any) -> dict[str, Array]:
         """As `surviving` gives them, and the median, for rows with these relative hazards."""

@@ -243,3 +243,11 @@ def test_a_scorecard_allows_for_tied_times_and_follows_a_small_risky_group():
     table = pl.DataFrame({"risky": is_risky, "tenure": lasts, "left": True})
     found = fit(table, leaf="scorecard").survival(pl.DataFrame({"risky": [True]}), [0.1, 0.3])
     assert found.row(0)[:2] == pytest.approx(np.exp([-0.1, -0.3]), abs=0.06)
+
+
+def test_a_pruned_scorecard_needs_a_new_baseline():
+    tree = fit(table := customers(), leaf="scorecard").split(table, 0, "fee", at=60).prune(node=0)
+    with pytest.raises(ft.FrametreeError, match="refit"):
+        tree.survival(table, 10)
+    found = tree.refit(table).survival(table, 10)["survival_10"].mean()
+    assert found == pytest.approx(kaplan_meier(table).evaluate(10), abs=0.01)

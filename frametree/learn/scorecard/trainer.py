@@ -206,7 +206,7 @@ class Scorecard:
             score = own[:, _SLOPES - 1] + np.einsum("ij,ij->i", own[:, _SLOPES:], values)
             return self._shared.link.mean(score.clip(own[:, 2], own[:, 3]))
 
-        kind = encoding.roles.kind.calibrated(self._block.recorded, predict)
+        kind = encoding.roles.kind.calibrated(self._block.recorded, predict, len(summary))
         roles = replace(encoding.roles, kind=kind)
         return replace(grown, summary=summary), replace(encoding, roles=roles)
 
