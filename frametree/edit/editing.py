@@ -13,6 +13,7 @@ from frametree.edit.sample import Encoded, Held, Sample, options_of, read_sample
 from frametree.edit.skeleton import skeleton_of, spliced
 from frametree.encode.roles import assign_roles
 from frametree.learn.plan import grow_and_prune
+from frametree.model.intervals import rescaled
 from frametree.model.model import Model
 from frametree.options import Name, Options, options_from
 from frametree.options.checks import check_name
@@ -34,7 +35,7 @@ _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "r
 
 
 def refit(model: Model, data: Data) -> Model:
-    return refitted(model, read_sample(model, data))
+    return rescaled(refitted(model, read_sample(model, data)), model)
 
 
 def competitors(model: Model, data: Data, node: int, word: Callable[[Model], str]) -> pl.DataFrame:

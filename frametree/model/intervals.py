@@ -3,6 +3,7 @@
 A residual is measured against its leaf's own noise, so one set of quantiles serves every leaf.
 """
 
+from dataclasses import replace
 from numbers import Real
 from statistics import NormalDist
 
@@ -23,7 +24,7 @@ _SHARES = np.append(_TAILS, 1 - _TAILS[::-1])
 _BINS_PER_UNIT, _WIDEST = 500, 12  # of a residual's inverse hyperbolic sine
 _PARENT_ROWS = 20  # that a parent's noise counts for in its child's
 # Smaller leaves fit more of their rows' noise, which the residuals do not allow for.
-_MOST_GROWTH, _AMPLE_LEAF_ROWS = 1.5, 100
+_MOST_GROWTH, _AMPLE_LEAF_ROWS, _SPARE_LEAVES = 1.5, 100, 2
 _SAME_ERROR = 1.1  # times that of the fit
 
 
@@ -67,7 +68,7 @@ def check_level(model: Model, level: float) -> None:
             'interval needs held-out residuals, and this tree has none. Fit again with prune="cv".'
         )
     usual = min(model.header.tuning.validated[0] / _MOST_GROWTH, _AMPLE_LEAF_ROWS)
-    if model.table["rows"][0] / model.n_leaves < usual:
+    if model.table["rows"][0] < usual * (model.n_leaves - _SPARE_LEAVES):
         raise FrametreeError(
             "An edit left this tree's leaves much smaller than those that were cross-validated, "
             "so its intervals would be too narrow. Prune it, refit it on more rows, or fit again."
@@ -90,8 +91,18 @@ def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({"low": low, "high": high})
 
 
+def _error_per_row(model: Model) -> float:
+    return float(model.array("error")[model.shape.is_leaf].sum() / model.table["rows"][0])
+
+
 def _share_validated(model: Model) -> float:
     """The share of its training error that the cross-validated tree had too."""
-    error = model.array("error")[model.shape.is_leaf].sum() / model.table["rows"][0]
-    before = model.header.tuning.validated[1]
-    return float(before / error) if 0 < _SAME_ERROR * before < error else 1.0
+    before, error = model.header.tuning.validated[1], _error_per_row(model)
+    return before / error if 0 < _SAME_ERROR * before < error else 1.0
+
+
+def rescaled(refit: Model, before: Model) -> Model:
+    """The same splits on other rows have another error, which is no sign of pruning."""
+    tuning = refit.header.tuning
+    validated = tuning.validated[0], _share_validated(before) * _error_per_row(refit)
+    return Model(refit.table, replace(refit.header, tuning=replace(tuning, validated=validated)))

@@ -97,3 +97,9 @@ def test_pruning_keeps_the_level(target, options, leaves):
     tree = ft.fit(rents(5000, 0), target, features=["area", "town"], **options).prune(leaves=leaves)
     low, high = tree.interval(new := rents(20_000, 1))
     assert 0.87 < new[target].is_between(low, high).mean() < 0.98
+
+
+def test_a_refit_on_another_scale_keeps_the_skew():
+    tree = ft.fit(table := rents(3000, 0), "y", features=["area", "town"])
+    doubled = tree.refit(table.with_columns(pl.col("y") * 2))
+    assert doubled.interval(table).to_numpy() == pytest.approx(2 * tree.interval(table).to_numpy())
