@@ -109,8 +109,7 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     model = with_features(model, data, named)
     asked = options_from(**options_of(model) | changes)
     units = (asked.fold_column, asked.groups, asked.time_column, *asked.id_columns)
-    periods = dict(model.header.tuning.units).get("periods") if asked.time == "auto" else None
-    fold_columns = tuple(str(name) for name in (*units, periods) if name is not None)
+    fold_columns = tuple(str(name) for name in units if name is not None)
     sample = read_sample(model, data, fold_columns)
     for option in ("features", "exclude", "first_split"):
         for name in _names_in(changes.get(option)):

@@ -197,18 +197,26 @@ def reserved(model: Model) -> set[str]:
     return {column.source for column in columns} | {str(n) for n in units if n is not None}
 
 
+def index_of_periods(model: Model) -> list[str]:
+    """The index that gave the folds, if one did. Other frames of the same rows may lack it."""
+    header = model.header
+    names = [name for kind, name in header.tuning.units if kind == "periods"]
+    return [n for n in names if n not in model.columns and header.options["time"] == "auto"]
+
+
 def read_sample(
     model: Model, data: Data, fold_columns: tuple[str, ...] = (), needs_amounts: bool = True
 ) -> Sample:
     if isinstance(data, Held):
         if (key := (frozenset(model.header.features), fold_columns)) not in data.samples:
-            data.samples[key] = read_sample(model, data.data, fold_columns)
+            data.samples[key] = read_sample(model, data.data, fold_columns, needs_amounts)
         return replace(data.samples[key], model=model)
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
     wanted += model.kind.further
-    units = [Feature(name, "category") for name in (*fold_columns, *model.kind.optional)]
+    optional = [*model.kind.optional, *index_of_periods(model)]
+    units = [Feature(name, "category") for name in (*fold_columns, *optional)]
     units = [unit for unit in units if unit.source not in model.columns]
     source = open_source(data, [*wanted, *units], with_target=True)
     if not needs_amounts:
@@ -219,7 +227,7 @@ def read_sample(
             Model(model.table, header),
             [c for c in wanted if c.source not in absent.values()],
         )
-    fold_columns += tuple(name for name in model.kind.optional if name in source.schema())
+    fold_columns += tuple(name for name in optional if name in source.schema())
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     part = 1
     if header.options["count"]:

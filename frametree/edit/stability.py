@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from frametree.edit.hand_split import one_feature, stump
-from frametree.edit.sample import Encoded, Sample, read_sample
+from frametree.edit.sample import Encoded, Sample, index_of_periods, read_sample
 from frametree.encode.batch import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.folds import row_hashes
@@ -42,7 +42,9 @@ def stability(
     options = model.header.options
     named = [("groups", name) for name in (options["groups"], options["folds"])]
     units = model.header.tuning.units or [unit for unit in named if isinstance(unit[1], str)]
-    sample = read_sample(model, data, tuple(n for _, n in units if n and n not in model.columns))
+    at_hand = "", *model.columns, *index_of_periods(model)
+    sample = read_sample(model, data, tuple(name for _, name in units if name not in at_hand))
+    units = [unit for unit in units if unit[1] in ("", *sample.frame.columns)]
     whole = sample.for_the_search(any(model.columns[n].part for n in model.split_features))
     members = [_members(kind, name, sample, whole) for kind, name in units]
     rng, times = np.random.default_rng(seed), np.ones((repeats, len(whole.block)), np.uint16)

@@ -39,7 +39,7 @@ def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> S
 def _date_levels(
     index: pd.Index, names: list[str], wanted: Collection[str] | None
 ) -> dict[str, Any]:
-    """It is no feature, but gives the folds their periods. It is named as Parquet would have it."""
+    """The index's levels of dates, which may give periods, under the names that Parquet has."""
     found = {}
     for place, own in enumerate(index.names):
         name = f"__index_level_{place}__" if own is None else str(own)

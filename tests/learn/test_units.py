@@ -284,6 +284,9 @@ def test_an_index_of_dates_gives_periods_and_is_no_feature(name, tmp_path):
     assert tree.nodes.equals(ft.fit(table, **tree.options).nodes)
     assert tree.grow(table, 0).inputs == ["z"]
     assert tree.stability(table, 3)["same_column"].to_list() == [1]
+    bare = table.reset_index(drop=True)
+    assert "x" in tree.grow(bare, 0).inputs
+    assert tree.stability(bare, 3).height == 1
     assert "x" in ft.fit(table, "y", time=None).inputs
     assert "periods" in str(CARTClassifier().fit(table[["x", "z"]], table["y"] > 1).tree_)
     assert "periods" in str(ft.fit(table.set_axis(table.index.date), "y"))
