@@ -9,25 +9,22 @@ import numpy as np
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import not_dates
-from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
+from frametree.features.feature import NANOSECONDS, tick_nanoseconds
 from frametree.features.keys import MISSING, key_floats
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.search.units.base import OUTSIZED, Total, Unit, counted, keys_of
 
-_DATE_WORD = re.compile(
-    r"(?i)date|datum|fecha|stamp|yymm|_at$|^(fiscal.?)?(year|yr)$"
-    r"|(?<!per)(?<!per )(\b|_)(day|month|period|time|ts|dt)(\b|_)"
-)
-# Dates held as whole numbers: the least, the greatest, and how many make one day.
+_DATE_NAME = re.compile(r"(?i:(?<!to)(?<!to )(\b|_)(date|datum|fecha)(\b|_))|[a-z]Date$")
+_TIME_NAME = re.compile(r"(?i)date|datum|fecha|time|stamp|day|month|period|yymm|(\b|_)(ts|dt|at)$")
+# Dates held as whole numbers: their name, the least, the greatest, and how many make one day.
 _DATE_NUMBERS = (
-    (1900, 2099, 1),
-    (30_000, 55_000, 1),  # a spreadsheet's days, from 1982
-    (1950_01, 2099_12, 1),
-    (1950_01_01, 9999_12_31, 1),
-    (6e8, 2.5e9, 86_400),  # Unix time, from 1989
-    (6e11, 2.5e12, 86_400_000),
+    (_DATE_NAME, 30_000, 55_000, 1),  # a spreadsheet's days from 1982, which look like salaries
+    (_TIME_NAME, 1950_01, 2099_12, 1),
+    (_TIME_NAME, 1950_01_01, 9999_12_31, 1),
+    (_TIME_NAME, 6e8, 2.5e9, 86_400),  # Unix time, from 1989
+    (_TIME_NAME, 6e11, 2.5e12, 86_400_000),
 )
 _FEWEST_DAYS = 5
 
@@ -52,7 +49,7 @@ def find_periods(encoding: Encoding, options: Options, total: Total) -> list[Uni
             raise FrametreeError(
                 f"time={column.name!r} needs two dates or more to make periods of."
             )
-        if not is_automatic or (len(days) >= _FEWEST_DAYS and not _are_vintages(column, rows)):
+        if len(days) >= _FEWEST_DAYS or not is_automatic:
             # A date such as 9999-12-31 stands for a state, which every period has.
             rows = np.where(rows > max(OUTSIZED * np.median(rows), rows.sum() / 100), 0, rows)
             places = (rows.cumsum() - rows / 2) / rows.sum()
@@ -63,16 +60,10 @@ def find_periods(encoding: Encoding, options: Options, total: Total) -> list[Uni
     return [unit for unit, _ in found[:1]]
 
 
-def _are_vintages(column: Feature, rows: Array) -> bool:
-    """A panel has about as many rows each year. The years of cars or wines are uneven."""
-    is_years = column.kind == "number" and (column.whole_span or (0, 0))[1] < 10_000
-    return bool(is_years and np.quantile(rows, 0.25) < rows.max() / 1.5)
-
-
 def _day_keys(
     encoding: Encoding, feature: int, is_automatic: bool, total: Total
 ) -> list[Callable[[Block], Array]]:
-    """Each row's day, and then finer steps for a column that was named. None unless it is dates."""
+    """Each row's day, and then finer steps for a column that was named. Empty if it is no date."""
     column = encoding.features[feature]
     if column.kind in ("datetime", "instant"):
         tick = tick_nanoseconds(encoding.roles.dtype_of(column))
@@ -80,10 +71,8 @@ def _day_keys(
         return [functools.partial(keys_of, feature, max(span // tick, 1)) for span in spans]
     if not column.whole_span or column.kind != "number":
         return []
-    if is_automatic and not _DATE_WORD.search(column.name):
-        return []
-    for low, high, step in _DATE_NUMBERS:
-        if low <= column.whole_span[1] <= high:
+    for name, low, high, step in _DATE_NUMBERS:
+        if low <= column.whole_span[1] <= high and (name.search(column.name) or not is_automatic):
             key = functools.partial(_whole_keys_of, feature, step, encoding.has_float_keys[feature])
             days, rows = counted(total, key)
             return [key] if days[0] >= low // step and 2 * rows.sum() > encoding.rows else []
