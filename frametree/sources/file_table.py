@@ -13,7 +13,7 @@ from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
 from frametree.sources.in_memory import index_columns, pandas_notes
 from frametree.sources.parts import ParquetPart, Part
-from frametree.sources.schemas import declared_order, empty_table, shared_schema
+from frametree.sources.schemas import declared_order, empty_table, misnamed, shared_schema
 from frametree.sources.source import DeferredFrame, Source
 from frametree.text.parsing import Parser
 from frametree.text.survey import Survey
@@ -48,6 +48,7 @@ class FileTable:
 
     def source(self) -> Source:
         empty = self.converted(empty_table(self.schema), self.schema.names)
+        empty.unreadable |= misnamed(self.parts, self.schema.names)
         counts = [part.rows for part in self.parts if part.rows is not None]
         return empty.source(
             "lazy",

@@ -18,7 +18,7 @@ def shared_schema(parts: Sequence[Part]) -> pa.Schema:
     fields: dict[str, pa.Field] = {}
     first_seen: dict[str, Part] = {}
     _untype_empty_columns(parts)
-    for part in (distinct := _of_each_schema(parts)):
+    for part in _of_each_schema(parts):
         check_unique(part.schema.names)
         for field in part.schema:
             earlier = fields.setdefault(field.name, field)
@@ -27,14 +27,18 @@ def shared_schema(parts: Sequence[Part]) -> pa.Schema:
             if len(parts) > 1:
                 wider = _wider(earlier, field, first_seen[field.name], part)
                 fields[field.name] = earlier.with_type(wider).with_nullable(True)
-    for part in distinct:
-        for name, own in found_names(fields, set(part.schema.names)).items():
-            if own not in first_seen[name].schema.names:
-                raise FrametreeError(
-                    f"{first_seen[name].location} has a column {name!r}, which {part.location} "
-                    f"calls {own!r}. Give it one name."
-                )
     return pa.schema(fields.values(), parts[0].schema.metadata)
+
+
+def misnamed(parts: Sequence[Part], names: Sequence[str]) -> dict[str, str]:
+    """The columns that some file spells another way, and so would seem to lack, with the reason."""
+    schemas = [(part, set(part.schema.names)) for part in _of_each_schema(parts)]
+    return {
+        name: f"{part.location} calls it {other!r}, so give it one name"
+        for part, own in schemas
+        for name, other in found_names(names, own).items()
+        if not any({name, other} <= both for _, both in schemas)
+    }
 
 
 def _of_each_schema(parts: Sequence[Part]) -> list[Part]:

@@ -405,8 +405,11 @@ def test_duckdbs_own_types_pass_through(rows, ids):
 def test_files_that_spell_a_name_differently_are_refused():
     ROWS.write_parquet("1.parquet")
     ROWS.rename({"x": "X "}).write_parquet("2.parquet")
-    with pytest.raises(ft.FrametreeError, match="Give it one name"):
+    with pytest.raises(ft.FrametreeError, match="give it one name"):
         TREE.predict(["1.parquet", "2.parquet"])
+    for name in ("note", "Note"):  # which the tree does not use
+        ROWS.with_columns(pl.lit("a").alias(name)).write_parquet(f"{name.islower()}.parquet")
+    assert TREE.predict(["True.parquet", "False.parquet"]).collect().height == 4
 
 
 def test_files_with_two_separators_do_not_share_a_decimal_comma():
