@@ -116,7 +116,7 @@ def _by_line(block: Block, encoding: Encoding, folds: list[int]) -> Array:
         ends = np.quantile(sample_keys(keys[is_known], 5000), [0.002, 0.5, 0.998], method="lower")
         held = np.append(ends, np.where(is_known, keys, ends[1]).clip(ends[0], ends[2]))
         values = key_floats(held) if is_float else held.astype(np.float64)
-        if np.isfinite(values[:3]).all() and values[0] < values[2]:
+        if np.isfinite(values[:3]).all() and values[0] / 2 < values[2] / 2:
             columns.append((values[3:] / 2 - values[1] / 2) / (values[2] / 2 - values[0] / 2))
     inputs, predicted = np.column_stack([*columns, block.target]), np.empty(len(block))
     members = [block.is_in(fold) for fold in folds]

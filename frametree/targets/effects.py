@@ -16,16 +16,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import amount_text, name_text, number_text, percent_text
 from frametree.targets.amounts import as_numbers
-from frametree.targets.base import (
-    Cells,
-    CrossFit,
-    Finding,
-    Observed,
-    Outcomes,
-    Recoded,
-    cell,
-    ratio,
-)
+from frametree.targets.base import Cells, CrossFit, Finding, Observed, Recoded, cell, ratio
 from frametree.targets.intervals import for_mean
 from frametree.targets.labels import NO, class_place, label_key, rarer_class, yes_class
 from frametree.targets.metrics import Metric
@@ -53,7 +44,7 @@ def _adjusted_curve(treated: Array, effect: Array) -> Array:
     return np.asarray((treated * np.nan_to_num(effect)).cumsum() / treated.sum())
 
 
-def _qini(recorded: Array, effect: Array, weight: Array, is_adjusted: bool = False) -> float:
+def _qini(recorded: Array, effect: Array, weight: Array) -> float:
     """The area between the Qini curve and the straight line to its end."""
     _, outcome, arm, residual, gap, _ = recorded.T
     if not 0 < weight @ arm < weight.sum():
@@ -61,7 +52,7 @@ def _qini(recorded: Array, effect: Array, weight: Array, is_adjusted: bool = Fal
     rank = np.unique(-effect, return_inverse=True)[1]
     sums = [np.bincount(rank, weight * a * y) for a in (arm, 1 - arm) for y in (1, outcome)]
     curve = _qini_curve(*sums)
-    if is_adjusted:
+    if (gap != arm).any():  # the rows were adjusted
         slopes = ratio(*(np.bincount(rank, weight * gap * own) for own in (residual, gap)))
         curve = _adjusted_curve(sums[0], slopes)
     curve, shares = np.append(0, curve), (sums[0] + sums[2]) / weight.sum()
@@ -94,7 +85,7 @@ class Effects(Recorded):
 
     @property
     def is_confounded(self) -> bool:
-        return bool(self.settled.get("is_confounded"))
+        return bool(self.settled.get("assigned"))
 
     def _classes(self, frame: pl.DataFrame) -> list[str] | None:
         """The other class and the focus, unless the target is a number."""
@@ -139,15 +130,14 @@ class Effects(Recorded):
             raise FrametreeError(f"These rows have only one arm of {self.options['treatment']!r}.")
         share, ignored = np.average(arm, weights=weight), list[str]()
         chance, column, skill = cross_fit(arm, weight, ignored)
-        assigned = [column, skill] if skill > _ASSIGNED else None
-        found = {"assigned": assigned, "is_confounded": skill > 0}  # a little can still mislead
+        assigned = [column, skill] if skill > 0 else None  # too little for a finding can mislead
         while skill > _GIVEN_AWAY:  # like can be compared with like only in the other columns
             ignored.append(column)
             chance, column, skill = cross_fit(arm, weight, ignored)
         least, most = min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
         gap = arm - chance.clip(least, most)
         residual = outcome - cross_fit(outcome, weight, ignored)[0]
-        kind = replace(self, settled={**self.settled, **found})
+        kind = replace(self, settled={**self.settled, "assigned": assigned})
         recorded = np.column_stack([weight, outcome, arm, residual, gap, recorded[:, -1]])
         return kind, residual / gap, weight * _exposure(weight, gap), recorded
 
@@ -209,9 +199,9 @@ class Effects(Recorded):
         return seen.mean
 
     def findings(self) -> list[Finding]:
-        if not (assigned := self.settled.get("assigned")):
+        column, skill = self.settled.get("assigned") or ("", 0)
+        if skill <= _ASSIGNED:
             return []
-        column, skill = assigned
         message = (
             f"The features, {name_text(column)} above all, predict {percent_text(skill, 0)} of "
             f"{name_text(self.options['treatment'])}. The arms were not dealt out at random, so "
@@ -234,9 +224,6 @@ class Effects(Recorded):
         if self.is_confounded:
             return seen.share[leaves].cumsum(), _adjusted_curve(sums[0], seen.mean[leaves])
         return seen.share[leaves].cumsum(), _qini_curve(*sums)
-
-    def measure(self, metric: Metric, outputs: Array, rows: Outcomes) -> float:
-        return _qini(rows.recorded, outputs[:, 0], rows.weight, self.is_confounded)
 
     def followed(self, label: object) -> int:
         if label is not None:
