@@ -130,7 +130,7 @@ def merge_profiles(
     labels = targets.decide_classes(
         roles.target.name, [p.target for p in profiles], options.task, rows, dropped_target > 0
     )
-    targets.refuse_ticks(roles.target.name, labels, dropped_target)
+    targets.refuse_ticks(roles.target.name, labels, rows, dropped_target)
     task: Task = "regression" if labels is None else "classification"
     targets.check_task(options, task)
     _check_ranges(profiles, roles, options, task)

@@ -127,9 +127,9 @@ def decide_classes(
     return None
 
 
-def refuse_ticks(name: str, labels: pl.Series | None, blanks: int) -> None:
+def refuse_ticks(name: str, labels: pl.Series | None, rows: int, blanks: int) -> None:
     """A column that is ticked or left blank would otherwise give a tree that always says yes."""
-    if labels is not None and len(labels) == 1 and blanks >= _MANY_BLANKS:
+    if labels is not None and len(labels) == 1 and blanks >= max(_MANY_BLANKS, rows / 10):
         raise FrametreeError(
             f"The target {name!r} holds only {listing(labels)}, and is missing in {blanks:,} rows. "
             "If a gap means the other class, fill it in. If it means unknown, drop those rows."
