@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import frametree as ft
+from frametree.search import units
 
 
 def patients(groups=60, each=8, seed=0):
