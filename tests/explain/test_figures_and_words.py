@@ -280,3 +280,10 @@ def test_the_words_under_a_tree_say_what_its_figures_are():
     assert "class-weighted Brier" in str(ft.fit(table, "y", class_weight={True: 8}))
     assert "by surrogates" in str(ft.fit(table, "y", missing="surrogate", first_split="x"))
     assert "nan" not in str(ft.fit(table, "y").refit(table[:100]))
+
+
+def test_a_scorecards_baseline_has_the_digits_that_its_target_needs():
+    x = np.random.default_rng(0).random(500)
+    tree = ft.fit(pl.DataFrame({"x": x, "y": 1013.25 + x}), "y", leaf="scorecard")
+    printed = re.search(r"y = ([\d.]+)", str(tree))[1]
+    assert float(printed) == pytest.approx(tree.terms()["coefficient"][0], abs=0.01)

@@ -26,7 +26,7 @@ from frametree.model.split import Test
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.tolerances import RESULT_TIE, SUM_TIE
-from frametree.runtime.wording import number_text, shorten
+from frametree.runtime.wording import lost_digits, number_text, shorten
 from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.links import IDENTITY
@@ -208,7 +208,13 @@ class Scorecards(Equations):
     def text(self, node: int, digits: int = 6) -> str:
         baseline, *pieces = self.pieces(node)
         phrases = (_phrase(piece, True) for piece in pieces)
-        return "; ".join([_rounded(baseline.coefficient, False), *phrases])
+        return "; ".join([self._baseline_text(baseline.coefficient), *phrases])
+
+    def _baseline_text(self, baseline: float) -> str:
+        """With more digits where the target varies little beside its size."""
+        span = self.own.output_high[0] - self.own.output_low[0]
+        lost = lost_digits(abs(baseline), span / 10)
+        return number_text(baseline, 3 + lost) if lost else _rounded(baseline, False)
 
     def outline_text(self, node: int, label: object) -> str:
         return "; ".join(self._changes(node))
@@ -221,7 +227,7 @@ class Scorecards(Equations):
 
     def shared_lines(self, node: int) -> list[str]:
         baseline, *pieces = self.pieces(node)
-        start = f"{self.kind.score_name()} = {_rounded(baseline.coefficient, False)}"
+        start = f"{self.kind.score_name()} = {self._baseline_text(baseline.coefficient)}"
         lines = [f"Shared equation: {start}" + ", plus" * bool(pieces)]
         for name, own in itertools.groupby(pieces, lambda one: one.column and one.column.name):
             lines.append(f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}")
