@@ -11,6 +11,7 @@ from frametree.runtime.compiled import Array
 
 _RIDGE = 1e-9  # of each regressor's variance, so that collinear ones can be told apart
 _CUTS_TRIED = 100  # of each column, in effect
+_ROWS_PER_REGRESSOR = 4
 _NOISE_FLOOR = 1e-10
 
 
@@ -22,12 +23,15 @@ def worthwhile(pilot: Grown, most: int, drops_noise: bool) -> Array:
     spread = np.sqrt(np.einsum("nii->ni", products))
     per_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-150)
     correlation = products * per_spread[:, :, None] * per_spread[:, None, :]
+    # With nearly as many regressors as rows, every one seems to be needed.
+    room = max(rows[0] // _ROWS_PER_REGRESSOR, 1) if drops_noise and 2 * count > rows[0] else count
+    is_kept = np.argsort(-np.abs(correlation[0, :-1, -1]).round(9), stable=True).argsort() < room
+    correlation *= np.outer(*[np.append(is_kept, True)] * 2)
     inverse = np.linalg.inv(correlation[:, :-1, :-1] + _RIDGE * np.eye(count))
     with_target = correlation[:, :-1, -1]
     depths = np.arange(shape.depth.max() + 1)[:, None]
     frontiers = (shape.depth == depths) | (shape.is_leaf & (shape.depth < depths))
     by_chance = _chi_squared_bound(frontiers.sum(axis=1, keepdims=True), math.log(count + 1) / 2)
-    is_kept = np.ones(count, bool)
     while (kept := int(is_kept.sum())) > 1:
         slopes = np.einsum("nij,nj->ni", inverse, with_target)
         left = np.maximum(1 - (slopes * with_target).sum(axis=1), _NOISE_FLOOR)

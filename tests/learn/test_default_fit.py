@@ -144,3 +144,13 @@ def test_drift_finds_the_same_error_on_the_training_rows(target):
         table = table.select(pl.exclude("y"), k=pl.col("y") > 0.5)
     drift = ft.fit(table, target, shrinkage=50).drift(table)
     assert drift["error"].to_list() == pytest.approx(drift["train_error"].to_list())
+
+
+def test_a_model_tree_with_more_columns_than_rows_keeps_few():
+    def rows(count, seed):
+        columns = np.random.default_rng(seed).normal(size=(count, 201))
+        return pl.DataFrame(columns[:, 1:]).with_columns(y=2 * columns[:, 1] + columns[:, 0])
+
+    tree = ft.fit(rows(150, 0), "y", leaf="linear")
+    assert tree.terms().height < 8
+    assert tree.score(rows(3000, 1)) > 0.7  # of a possible 0.8
