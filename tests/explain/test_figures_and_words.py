@@ -287,3 +287,16 @@ def test_a_scorecards_baseline_has_the_digits_that_its_target_needs():
     tree = ft.fit(pl.DataFrame({"x": x, "y": 1013.25 + x}), "y", leaf="scorecard")
     printed = re.search(r"y = ([\d.]+)", str(tree))[1]
     assert float(printed) == pytest.approx(tree.terms()["coefficient"][0], abs=0.01)
+
+
+@pytest.mark.parametrize("options", [{"shrinkage": 100}, {"leaf": "linear", "extrapolate": True}])
+def test_the_printed_r2_is_that_of_the_predictions(options):
+    def rows(count, seed):
+        x, noise = np.random.default_rng(seed).normal(size=(2, count))
+        return pl.DataFrame({"x": x, "y": x + noise})
+
+    tree = ft.fit(table := rows(2000, 0), "y", prune=None, max_depth=3, **options)
+    assert f"Training R² {tree.score(table):.3f}" in str(tree)
+    tree = ft.fit(table, "y", **options)
+    printed = float(re.search(r"Cross-validated R² ([\d.]+) ", str(tree))[1])
+    assert printed == pytest.approx(tree.score(rows(20_000, 1)), abs=0.04)

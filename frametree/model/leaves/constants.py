@@ -118,4 +118,5 @@ class Constants(Leaves):
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         if not (error := table["error"].to_numpy())[0]:
             return []
-        return self.kind.training_text(error[shape.is_leaf].sum() / error[0], training)
+        fitted = table["fitted_error"].fill_null(table["error"]).filter(shape.is_leaf).sum()
+        return self.kind.training_text(fitted / error[0], training)

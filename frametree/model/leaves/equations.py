@@ -324,12 +324,18 @@ class Equations(Leaves):
         held = total.clip(own.output_low[nodes], own.output_high[nodes])
         return np.asarray(is_outside.any(axis=1) | ~np.isclose(total, held, CONSISTENT, 0))
 
+    def _error_of_mean(self, table: pl.DataFrame) -> float:
+        """The root's `error` is that of its equation. Format 1 did not keep the variance."""
+        return float((table["observed_variance"][0] or 0) * table["weight"][0])
+
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
-        return f"loss {loss / root:.0%} of the root's,"
+        if total := self._error_of_mean(table):
+            return self.kind.score_text(loss, total, table["weight"][0])
+        return f"loss {loss / root:.0%} of one equation's,"
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
-        left, root = table["error"].filter(shape.is_leaf).sum(), table["error"][0]
-        return [f"{left / root:.0%} of one equation's {training} error"] if root else []
+        left, total = self.training_losses(table)[shape.is_leaf].sum(), self._error_of_mean(table)
+        return [f"{training} R² {1 - left / total:.3f}"] if total else []
 
     def notes(self, is_shrunk: bool) -> list[str]:
         held = "Inputs and results are held within each leaf's ranges, which rules() lists."
