@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,9 @@ _LISTED_WIDTH = 13  # ems
 
 
 def level_text(level: str) -> str:
-    return level if level and level == level.strip() else f"'{level}'"
+    """Quoted if it could be read as part of the rule around it."""
+    is_clear = level and level == level.strip() and not re.search("^not |, | or | and ", level)
+    return level if is_clear else f"'{level}'"
 
 
 def _listed(levels: Sequence[str]) -> str:
@@ -131,7 +134,8 @@ def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = No
 def _part(model: Model, own: Condition, is_alone: bool, node: int, novelty: Novelty | None) -> str:
     column, reaching = own.column, levels_reaching(model, 0, own.column)
     if novelty:
-        has_gaps, is_unseen, has_fractions = novelty.found[column.name][node].tolist()
+        has_gaps, is_unseen, _ = novelty.found[column.name][node].tolist()
+        has_fractions = novelty.found[column.name][:, 2].any()  # or two sides' words would overlap
         if is_unseen or has_fractions:
             span = None if has_fractions else (-math.inf, math.inf)
             column, reaching = dataclasses.replace(column, whole_span=span), Condition(column, True)

@@ -200,7 +200,7 @@ class Cells(Part):
     def _refuse(self, ragged: pl.DataFrame) -> None:
         for row in ragged.head(1).iter_rows(named=True):
             cells = list(row.values())[: min(row["fields"], len(self.names))]
-            text = self.separator.join(cells)
+            text = self.separator.join(cells + ["…"] * (row["fields"] > len(cells)))
             raise FrametreeError(
                 f"{self.location}: row {row['row']:,} has {row['fields']} fields, and the header "
                 f"has {len(self.names)}: {text[:60]!r}. Mend that ragged row."

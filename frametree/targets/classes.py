@@ -251,7 +251,7 @@ def _weights_of_evidence(events: Array, weight: Array) -> dict[str, Array]:
     )
     woe = np.where(weight > 0, np.log(floored_others / floored_events), 0)
     return {
-        "events": events,
+        "events": events.round(9),
         "captured": (events / (events.sum() or np.nan)).cumsum(),
         "woe": woe,
         "iv": np.abs((floored_others - floored_events) * woe),

@@ -300,3 +300,11 @@ def test_the_printed_r2_is_that_of_the_predictions(options):
     tree = ft.fit(table, "y", **options)
     printed = float(re.search(r"Cross-validated R² ([\d.]+) ", str(tree))[1])
     assert printed == pytest.approx(tree.score(rows(20_000, 1)), abs=0.04)
+
+
+def test_plain_rules_can_be_read_in_only_one_way():
+    table = pl.DataFrame({"c": ["started", "not started", "done"] * 9, "y": [0.0, 9.0, 0.0] * 9})
+    assert ft.fit(table, "y").segments()["segment"][0] == "c is 'not started'"
+    tree = ft.fit(pl.DataFrame({"x": [1, 2] * 9, "y": [0.0, 9.0] * 9}), "y")
+    new = pl.DataFrame({"x": [1.2, 2.0], "y": [0.0, 9.0]})
+    assert tree.segments(new)["segment"].to_list() == ["x > 1.5", "x ≤ 1.5"]
