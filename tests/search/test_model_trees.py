@@ -225,7 +225,7 @@ def test_predictions_stay_near_training_unless_extrapolating():
     assert linear(frame).predict(new).to_list() == pytest.approx([-1, 14, 47, 47, 23])
     free = linear(frame, extrapolate=True)
     assert free.predict(new).to_list() == pytest.approx([3 - 2e6, 14, 3 + 2e6, 47, 23])
-    assert str(free).endswith("→ 3 + 2 * x")
+    assert str(free).endswith("→ 3 + 2 * x\nTraining R² 1.000.")
 
 
 def test_regressors_need_not_be_features():
