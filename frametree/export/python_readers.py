@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from frametree.text.one_value import (
+    ANSWERS,
     BLANKS,
     EPOCH,
     MICROSECOND,
@@ -85,7 +86,7 @@ def _boolean_level(row: Row, name: str) -> Any:
     value = _cell(row, name)
     if isinstance(value, str):
         word = value.lower()
-        is_yes, is_no = word in ("true", "t", "yes", "y"), word in ("false", "f", "no", "n")
+        is_yes, is_no = word in ANSWERS, word in ANSWERS.values()
         value = is_yes if is_yes or is_no else _number_level(row, name)
     if value not in (None, True, False):
         raise _refusal(name, value, "Booleans")

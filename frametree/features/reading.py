@@ -20,7 +20,7 @@ from frametree.features.labels import (
 )
 from frametree.runtime.errors import FrametreeError
 from frametree.text import parsing
-from frametree.text.one_value import ISO
+from frametree.text.one_value import ANSWERS, ISO
 
 
 class _Conversion(NamedTuple):
@@ -60,7 +60,8 @@ def _from_text(reading: Reading, text: pl.Expr) -> pl.Expr:
     if reading.spelling is None:
         if reading.label_type == "number":
             return canonical_number(text)
-        text = text.str.replace("(?i)^(yes|y|t)$", "1").str.replace("(?i)^(no|n|f)$", "0")
+        yes, no = (f"(?i)^({'|'.join(words)})$" for words in (ANSWERS, ANSWERS.values()))
+        text = text.str.replace(yes, "1").str.replace(no, "0")
         return canonical_boolean(canonical_number(text))
     if reading.kind == "number":
         return text.cast(pl.Float64, strict=False)

@@ -10,12 +10,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from frametree.text.one_value import BLANKS, FULL_STOP, MISSING_WORDS, TRAILING_ZEROS, level_key
+from frametree.text.one_value import (
+    ANSWERS,
+    BLANKS,
+    FULL_STOP,
+    MISSING_WORDS,
+    TRAILING_ZEROS,
+    level_key,
+)
 from frametree.text.parsing import evaluate
 
 _LONGEST_CODE = 3
 _NOT_CODES = {"yes", "no", "y", "n", *(word.lower() for word in MISSING_WORDS)}
-_ANSWERS = ("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f")
 _TRUTHS = ("true", "1", "1.0"), ("false", "0", "0.0")
 _MOST_ANSWERS = 5  # levels, such as yes, no and unknown
 _FEW_VALUES = 300  # are quicker in Python
@@ -102,7 +108,7 @@ def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Mat
 def _synonyms(keys: set[str]) -> tuple[tuple[str, str], ...]:
     """DuckDB makes Booleans of yes and no, and SQLite and MySQL hold those as 1 and 0."""
     by_word = {key.lower(): key for key in keys}
-    pairs = [pair for pair in _ANSWERS if by_word.keys() & set(pair)]
+    pairs = [pair for pair in ANSWERS.items() if by_word.keys() & set(pair)]
     # Letters are answers only as a pair, and with few others.
     is_few = len(keys) <= _MOST_ANSWERS
     pairs = [p for p in pairs if len(p[0]) > 1 or (is_few and by_word.keys() >= set(p))]

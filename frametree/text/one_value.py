@@ -19,6 +19,8 @@ MISSING_AMONG_VALUES = (
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),  # Excel
     *("0000-00-00", "0000-00-00 00:00:00"),  # MySQL
 )
+# The words for yes and for no that loaders make Booleans of.
+ANSWERS = {"true": "false", "yes": "no", "y": "n", "t": "f"}
 ISO = (
     r"^([0-9]{4}-[0-9]{2}-[0-9]{2})"
     r"(?:[tT ]([0-9]{2}:[0-9]{2})(?::([0-5][0-9])(?:\.([0-9]{1,9}))?)?"
