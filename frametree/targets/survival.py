@@ -268,16 +268,21 @@ class Survival(Recorded):
         return [f"Events: {amount_text(table['events'][0])} in {self.options['event']}{unit}"]
 
 
+def _at_risk(place: Array, weight: Array) -> Array:
+    """The weight that lasts until each time, or longer."""
+    return np.bincount(place, weight)[::-1].cumsum()[::-1]
+
+
 def _hazards(weight: Array, time: Array, event: Array) -> tuple[Array, Array, Array]:
     """The distinct times, each row's place among them, and the share at risk that ends at each."""
     times, place = np.unique(time, return_inverse=True)
-    at_risk = np.bincount(place, weight)[::-1].cumsum()[::-1]
+    at_risk = _at_risk(place, weight)
     return times, place, np.bincount(place, weight * event) / np.where(at_risk > 0, at_risk, 1)
 
 
 def _baseline(place: Array, weight: Array, event: Array, relative: Array) -> tuple[float, Array]:
     """The log-likelihood, and Kalbfleisch and Prentice's hazard at each time, which allows ties."""
-    at_risk = np.bincount(place, weight * relative)[::-1].cumsum()[::-1]
+    at_risk = _at_risk(place, weight * relative)
     ended = weight * event > 0
     place, weight, relative = place[ended], weight[ended], relative[ended]
     by_time = partial(np.bincount, place, minlength=len(at_risk))
