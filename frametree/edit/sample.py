@@ -223,10 +223,8 @@ def read_sample(
         amounts = {role: header.options[role] for role in ("weight", "count")}
         absent = {role: name for role, name in amounts.items() if name not in source.schema()}
         header = replace(header, options=header.options | dict.fromkeys(absent))
-        model, wanted = (
-            Model(model.table, header),
-            [c for c in wanted if c.source not in absent.values()],
-        )
+        model = Model(model.table, header)
+        wanted = [column for column in wanted if column.source not in absent.values()]
     fold_columns += tuple(name for name in optional if name in source.schema())
     names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
     part = 1

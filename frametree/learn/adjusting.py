@@ -24,6 +24,7 @@ from frametree.search.in_memory import InMemory
 _FOLDS = 5
 _DISCOUNTS = np.array([0, 3, 6, 9, 13, 20])  # of each split's gain, in units of its node's noise
 _LEAF_ROWS, _MOST_LEAVES, _MOST_SLOPES = 25, 1000, 100
+_LINE_SHARE = 0.7  # of the trees' gain, which a line must reach to be tried beneath them
 _CHANCE_ODDS = 200  # a column's cuts are like 10 tests, and 1 in 20 may pass
 _LEAST_GAIN = 8  # in units of one row's variance, for a split and for the trees over a constant
 
@@ -74,9 +75,8 @@ def _cross_fit(
 
     predicted, gains = by_trees(block)
     # Trees leave much of a sum of several slopes, and what both models leave looks like an effect.
-    if by_mean - loss(line := _by_line(block, encoding, folds)) > max(
-        least, 0.7 * (by_mean - loss(predicted))
-    ):
+    line = _by_line(block, encoding, folds)
+    if by_mean - loss(line) > max(least, _LINE_SHARE * (by_mean - loss(predicted))):
         rest, _ = by_trees(replace(block, target=block.target - line))
         predicted = min(predicted, line, line + rest, key=loss)
     if by_mean - loss(predicted) < least:

@@ -122,9 +122,8 @@ class Survey:
                 self._short_years.update(short.dt.year().unique())
 
     def _note(self, values: pl.Series, rows: pl.Series, most: int) -> None:
-        for value, row in zip(
-            *(own[: max(most, 0)].to_list() for own in (values, rows)), strict=True
-        ):
+        most = max(most, 0)
+        for value, row in zip(values[:most].to_list(), rows[:most].to_list(), strict=True):
             self.sample.setdefault(value, self.rows + row)
 
     def _candidates(self) -> list[Spelling]:
