@@ -11,7 +11,7 @@ from tables import as_levels, friedman, leaves_of, messy, penguins, splits_of, t
 
 import frametree as ft
 from frametree.encode.folds import random_folds
-from frametree.learn import cross_validation
+from frametree.learn import held_out
 from frametree.model.leaves.pessimistic import error_rate_bound
 
 
@@ -145,7 +145,7 @@ def test_the_name_of_a_small_fold_does_not_choose_the_leaf_size():
 
 
 def test_random_folds_stop_early_but_a_fold_column_does_not(monkeypatch):
-    monkeypatch.setattr(cross_validation, "ENOUGH_HELD_OUT", 2000)
+    monkeypatch.setattr(held_out, "ENOUGH_HELD_OUT", 2000)
     frame = friedman(5000).with_columns(f=pl.int_range(5000) % 5)
     early, whole = (ft.fit(frame, "y", exclude="f", max_depth=3, folds=folds) for folds in (5, "f"))
     assert "on 2 folds" in early.describe()

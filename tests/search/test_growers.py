@@ -9,7 +9,7 @@ from growers import by_sorting, searching, tallying
 from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy
 
 import frametree as ft
-from frametree.learn import cross_validation
+from frametree.learn import held_out
 from frametree.runtime.compiled.kernels import Kernel
 from frametree.search import grower, strategy
 
@@ -125,7 +125,7 @@ def two_scales():
 )
 def test_stopping_early_costs_no_accuracy(frame, monkeypatch):
     early = ft.fit(frame, "y").pruning_path
-    monkeypatch.setattr(cross_validation, "_OF_ALPHA", 0)
+    monkeypatch.setattr(held_out, "_OF_ALPHA", 0)
     whole = ft.fit(frame, "y").pruning_path
     assert early["leaves"][0] <= whole["leaves"][0]
     assert early["cv_error"].min() == pytest.approx(whole["cv_error"].min(), rel=0.005)
