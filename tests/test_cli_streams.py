@@ -101,15 +101,16 @@ def test_a_reader_that_leaves_early_and_no_rows_in_the_temporary_folder(tmp_path
     (scratch := tmp_path / "scratch").mkdir()
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     environment = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen([*COMMAND, "predict", "m.parquet", "-"], env=environment, **pipes) as job:
-        job.stdin.write(b"x\n" + b"1\n" * 500_000)  # more than a pipe holds, so it is being copied
+    command, rows = [*COMMAND, "predict", "m.parquet", "-"], b"x\n" + b"1\n" * 500_000
+    subprocess.run(command, input=rows, capture_output=True, check=True)  # a first run compiles
+    with subprocess.Popen(command, env=environment, **pipes) as job:
+        job.stdin.write(rows)  # more than a pipe holds, so it is being copied
         assert not [path for path in scratch.rglob("*") if path.is_file()]
         job.stdin.close()
         assert job.stdout.readline() == b"x,prediction\n"
         assert not [path for path in scratch.rglob("*") if path.is_file()]
         job.stdout.close()
-        said = [line for line in job.stderr if b"compiling once" not in line]
-        assert (said, job.wait()) == ([], 0)
+        assert (job.stderr.read(), job.wait()) == (b"", 0)
 
 
 @pytest.mark.parametrize(
