@@ -1,16 +1,14 @@
 """LazyFrames. One that only scans Parquet and computes row by row can be read in slices."""
 
 import functools
+import re
 from collections.abc import Sequence
-from typing import Any
 
 import polars as pl
 
 from frametree.sources.source import DeferredFrame, Source, collect_slice, reading, select
 
-_PROBE = 7919, 13
-_ROW_BY_ROW = ("Select", "HStack", "SimpleProjection")
-_OPERANDS = ("expr", "left", "right", "predicate", "truthy", "falsy")
+_PROBE_OFFSET, _PROBE_ROWS = 7919, 13  # a slice that no query would ask for by itself
 _MOST_FILES = 500  # each slice looks at the footers of all the files before it
 
 
@@ -25,21 +23,18 @@ def from_lazy(frame: pl.LazyFrame) -> Source:
 
 
 def _slices_reach_the_scan(frame: pl.LazyFrame) -> bool:
-    """Then row order is stable, and a slice costs far less memory than polars' own read-ahead."""
-    try:
-        with reading():
-            plan = frame.slice(*_PROBE)._ldf.visit()  # the optimised plan, as other engines read it
-        while type(node := plan.view_current_node()).__name__ in _ROW_BY_ROW:
-            _look_through(plan, [expression.node for expression in plan.get_exprs()])
-            plan.set_node(plan.get_inputs()[0])
-        is_parquet = node.scan_type[0] == "parquet" and len(node.paths) <= _MOST_FILES
-        return bool(is_parquet and node.predicate is None and node.file_options.n_rows == _PROBE)
-    except (AttributeError, NotImplementedError):  # it is no scan, or it calls Python
+    """Tell from its plan whether the query only scans Parquet and computes row by row.
+
+    Then row order is stable, and a slice costs far less memory than polars' own read-ahead. If
+    polars words its plans another way, the query is read in one run, which is always right.
+    """
+    with reading():
+        # Once optimised, a Delta or Iceberg scan looks like Parquet, but may change between runs.
+        written = frame.explain(optimized=False)
+        if re.findall(r"(\w+) SCAN \[", written) != ["Parquet"] or "python_udf" in written:
+            return False
+        plan = frame.slice(_PROBE_OFFSET, _PROBE_ROWS).explain()
+    more_files = re.search(r"(\d+) other sources", plan)
+    if "SELECTION:" in plan or (more_files and int(more_files[1]) >= _MOST_FILES):
         return False
-
-
-def _look_through(plan: Any, expressions: list[int]) -> None:
-    while expressions:
-        found = plan.view_expression(expressions.pop())
-        expressions += [getattr(found, name) for name in _OPERANDS if hasattr(found, name)]
-        expressions += getattr(found, "input", [])
+    return f"SLICE: Positive {{ offset: {_PROBE_OFFSET}, len: {_PROBE_ROWS} }}" in plan
