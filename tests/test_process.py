@@ -125,6 +125,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
         ("argument = ft.load(model)", "tree.predict(frame)", "spawn"),
         ("ft.fit(frame, 'y')", "CARTRegressor().fit(frame[['x']].to_numpy(), frame.y)", "spawn"),
         ("pl.DataFrame(frame).sort('y')", "ft.fit(frame, 'y')", "spawn"),
+        ("pl.read_parquet_schema(model)", "ft.load(model).predict(frame)", "spawn"),
         ("", "ft.fit(frame, 'y').n_leaves, ft.load(model).task", "(2, 'regression')"),
     ],
 )

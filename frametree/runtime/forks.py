@@ -7,6 +7,8 @@ from pathlib import Path
 
 from frametree.runtime.errors import FrametreeError
 
+# Its pool, its streaming engine, and the runtime that even reading a file's schema starts.
+_POLARS_THREAD = re.compile(rb"polars-\d|async-executor|tokio-(rt|runtime)-w")
 _polars_has_run = False
 _is_stranded = False
 
@@ -28,7 +30,7 @@ def _before_fork() -> None:
     global _polars_has_run
     for name in Path("/proc/self/task").glob("*/comm"):
         with contextlib.suppress(OSError):  # the thread has ended
-            _polars_has_run |= bool(re.match(rb"polars-\d", name.read_bytes()))
+            _polars_has_run |= bool(_POLARS_THREAD.match(name.read_bytes()))
 
 
 def _in_child() -> None:
