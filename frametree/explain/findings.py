@@ -17,7 +17,7 @@ def as_frame(findings: list[Finding]) -> pl.DataFrame:
 
 
 def of_the_fit(model: Model) -> list[Finding]:
-    return [*_leak(model), *_dates(model), *model.kind.findings()]
+    return [*_leak(model), *_dates(model), *_events(model), *model.kind.findings()]
 
 
 def _leak(model: Model) -> list[Finding]:
@@ -65,3 +65,13 @@ def _dates(model: Model) -> list[Finding]:
         "what carries over; time=None describes these dates."
     )
     return [Finding("dates", column, within - across, message)]
+
+
+def _events(model: Model) -> list[Finding]:
+    if not model.header.tuning.lacks_events:
+        return []
+    periods = dict(model.header.tuning.units).get("periods")
+    message = "All the events lie in one fold, so no split could be tested on other rows."
+    if periods:
+        message += f" The folds are periods of {name_text(periods)}; time=None gives random folds."
+    return [Finding("events", periods, 0.0, message)]

@@ -171,6 +171,8 @@ def pruning_text(model: Model) -> str:
     if prune is None:
         return "no pruning in the fit"
     if not tuning.folds:
+        if tuning.lacks_events:
+            return "not cross-validated, since one fold has all the events"
         return "too few rows to cross-validate"
     rule = " to within one standard error" if prune == "1se" else ""
     return f"pruned by cross-validation{rule} on {count_text(tuning.folds, 'fold')}"

@@ -48,6 +48,7 @@ class CrossValidation:
             for place in range(len(encoding.units) or 1)
         )
         self._ways = [way for way in ways if way.folds]
+        self.lacks_events = any(way.lacks_events for way in self._ways)
         if options.shrinks_on_folds:
             weight = self._ways[0].weight if self._ways else encoding.own_weight
             strengths = leaves_for(encoding.task, options.leaf).strengths

@@ -57,6 +57,10 @@ class Folds:
         self._rows = by_class[_ROWS]
         held = self._census[_ROWS]
         self.folds = np.flatnonzero((held > 0) & (held < held.sum())).tolist()
+        # A tree that has seen no event gives one a rate of 0, and so an infinite deviance.
+        self.lacks_events = encoding.criterion == "poisson" and (
+            np.count_nonzero(trainer.total(functools.partial(_events, place, shape[0]))) < 2
+        )
         if not (options.fold_column or unit == "periods"):
             self.folds = self._first_holding(self.folds, ENOUGH_HELD_OUT)
         self._are_rows_independent = not (options.fold_column or unit)
@@ -227,3 +231,8 @@ def _census(place: int, shape: tuple[int, int], weighted: bool, block: Block) ->
         return np.array([np.bincount(cell, None, shape[0] * shape[1]).reshape(shape)] * 3, float)
     amounts = (None, block.weight, np.square(block.weight))
     return np.array([np.bincount(cell, a, shape[0] * shape[1]).reshape(shape) for a in amounts])
+
+
+def _events(place: int, n_folds: int, block: Block) -> Array:
+    """Count the rows of each fold that have an event."""
+    return np.bincount(block.fold[block.target > 0, place], minlength=n_folds)

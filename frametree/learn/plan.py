@@ -116,6 +116,8 @@ def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, 
     if validation is None or not validation.has_folds:
         strength = validation.strengths[0] if validation else options.given_shrinkage
         return trainer.grow(sizes[-1]), Tuning(sizes[-1], strength)
+    if validation.lacks_events:
+        return _untested(trainer, options, sizes[-1])
     choice = validation.choose(sizes)
     # The folds may favour a leaf size that leaves no room for the split that the user named.
     while options.first_split is not None and len(choice.grown.nodes) == 1:
@@ -143,6 +145,15 @@ def _grow(trainer: Trainer, options: Options, sizes: list[int]) -> tuple[Grown, 
     }
     grown = choice.grown.collapse(choice.path.collapsed(choice.step))
     return grown, replace(tuning, path=pl.DataFrame(path))
+
+
+def _untested(trainer: Trainer, options: Options, min_leaf: int) -> tuple[Grown, Tuning]:
+    """Prune every split that the user did not name, since no fold can speak for one."""
+    grown = trainer.grow(min_leaf)
+    if options.prunes_on_folds:
+        grown = grown.collapse(grown.shape.depth >= (options.first_split is not None))
+    units = trainer.encoding.units
+    return grown, Tuning(min_leaf, options.given_shrinkage, units=units, lacks_events=True)
 
 
 _ROWS_PER_STEP = 125_000  # so a tree has under 250,000 leaves

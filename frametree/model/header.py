@@ -32,6 +32,7 @@ class Tuning:
     # Of the tree that had them: its rows to a leaf, and its training error for each row.
     validated: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
     least_gain: float | None = field(default=None, compare=False)  # of a scorecard's shared terms
+    lacks_events: bool = False  # one fold held them all, so the folds could test nothing
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.
     is_by_labels: bool = field(default=False, compare=False)

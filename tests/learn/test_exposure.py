@@ -165,3 +165,23 @@ def test_bad_columns(change, message):
 def test_bad_options(options, message):
     with pytest.raises(ft.FrametreeError, match=message):
         ft.fit(policies(), "y", **{"exposure": "years"} | options)
+
+
+@pytest.mark.parametrize("leaf", ["constant", "scorecard"])
+@pytest.mark.parametrize("events", [1, 30])
+@pytest.mark.parametrize("role", ["exposure", "event", "count"])
+def test_events_that_one_fold_holds_give_one_leaf_and_no_score(role, events, leaf):
+    rng, row = np.random.default_rng(0), np.arange(600)
+    columns = {"x": rng.normal(size=600), "t": rng.exponential(10, 600), "n": 1 * (row < events)}
+    frame = pl.DataFrame(columns).with_columns(day=pl.Series(19_000 + row).cast(pl.Date))
+    target, options = {
+        "exposure": ("n", {"exposure": "t"}),
+        "event": ("t", {"event": "n"}),
+        "count": ("n", {"criterion": "poisson", "task": "regression"}),
+    }[role]
+    tree = ft.fit(frame, target, leaf=leaf, **options)
+    assert tree.n_leaves == 1
+    assert "Cross-validated" not in str(tree)
+    assert tree.check().select("kind", "column").rows() == [("events", "day")]
+    if role == "exposure" and leaf == "constant":
+        assert tree.predict(frame)[0] == pytest.approx(events / frame["t"].sum())
