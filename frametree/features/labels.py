@@ -36,9 +36,7 @@ def canonical_float(values: pl.Expr) -> pl.Expr:
 
 def canonical_number(values: pl.Expr) -> pl.Expr:
     """For integers, decimals, Booleans and text. Null where the text is not a number."""
-    # Not `replace`, each use of which slows the streaming engine of polars 1.
-    text = values.cast(pl.String).str.to_lowercase()
-    text = text.str.replace("^true$", "1").str.replace("^false$", "0")
+    text = values.cast(pl.String).str.to_lowercase().replace({"true": "1", "false": "0"})
     text = text.str.replace(r"^(-?\d+\.\d*?)0*$", "${1}").str.strip_suffix(".")
     is_long = text.str.strip_chars_start("-0.").str.count_matches(r"\d") > _FLOAT_DIGITS
     return pl.coalesce(

@@ -13,8 +13,6 @@ from frametree.text.spelling import Spelling
 
 _DAY = 86_400 * 10**9
 _FEW_ROWS = 1000
-# A pattern, since each `is_in` of an expression slows the streaming engine of polars 1.
-_MISSING = f"^(?:{'|'.join(map(pl.escape_regex, MISSING_AMONG_VALUES))})$"
 
 
 class Parser(NamedTuple):
@@ -67,7 +65,7 @@ def evaluate(text: pl.Series, expression: pl.Expr) -> pl.Series:
 
 def without_missing_words(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars(BLANKS)
-    return pl.when(~text.str.to_lowercase().str.contains(_MISSING)).then(text)
+    return pl.when(~text.str.to_lowercase().is_in(MISSING_AMONG_VALUES)).then(text)
 
 
 def are_plain_numbers(text: pl.Series) -> bool:

@@ -25,13 +25,7 @@ def assert_same_answers(tree, frame):
     [
         ("number", {}),
         (4, {}),
-        pytest.param(
-            "number",
-            {"missing": "surrogate"},
-            marks=pytest.mark.skipif(
-                pl.__version__.startswith("1."), reason="polars 1 takes minutes to plan its stream"
-            ),
-        ),
+        ("number", {"missing": "surrogate"}),
         ("number", {"leaf": "linear", "regressors": "smooth", "min_samples_leaf": 4}),
     ],
 )
@@ -57,7 +51,7 @@ def test_gaps_cuts_and_unseen_levels(target, options):
 )
 def test_values_that_a_float_cannot_tell_apart(value):
     rng = np.random.default_rng(0)
-    rows = with_gaps(rng, np.arange(700))  # polars 1 cannot scatter nulls among decimals
+    rows = with_gaps(rng, np.arange(700))
     frame = friedman(700).select("x0", "y", fine=pl.Series(map(value, range(700))).gather(rows))
     tree = textbook(frame)
     assert tree.nodes.filter(feature="fine").height > 100
