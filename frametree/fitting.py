@@ -34,16 +34,16 @@ def fit(data: Data, options: Options) -> Tree:
     └─ [2] area > 65: 2 rows → 900
     Cross-validated R² 1.000 on random folds.
     """
-    source = open_source(located(data, options.storage_options))
-    source, roles, options = open_for_fit(source, options)
-    with (
-        Progress(options.progress) as progress,
-        open_trainer(source, roles, options, progress) as trainer,
-    ):
-        grown, tuning, encoding, total = grow_and_prune(trainer, options)
-        by_leaves = routed(total, grown.router(encoding))
-        named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
-        inputs = summarise_inputs(grown, encoding, total)
+    with open_source(located(data, options.storage_options)) as source:
+        source, roles, options = open_for_fit(source, options)
+        with (
+            Progress(options.progress) as progress,
+            open_trainer(source, roles, options, progress) as trainer,
+        ):
+            grown, tuning, encoding, total = grow_and_prune(trainer, options)
+            by_leaves = routed(total, grown.router(encoding))
+            named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
+            inputs = summarise_inputs(grown, encoding, total)
     del trainer, total, by_leaves  # and with them the rows, before the node table takes its room
     named |= split_columns(grown, encoding)
     return Tree(build_model(grown, named, tuning, inputs, encoding, options).trimmed())

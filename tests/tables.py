@@ -21,9 +21,13 @@ def textbook(data, target="y", **options):
 
 
 def python(code, **environment):
-    """Run code in a new process."""
+    """Run code in a new process, with a time limit that makes a hang fail."""
     done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+        [sys.executable, "-c", code],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=400,
     )
     assert done.returncode == 0, done.stderr
     return done

@@ -66,13 +66,13 @@ def _output(given: Any, inputs: Sequence[Location]) -> Location:
 
 def fit(given: Any) -> None:
     """Fit a tree and save it."""
-    source = open_source(_data(given))
-    check_replaceable(_output(given, [part.location for part in _files(source).parts]))
     options = {name: getattr(given, name) for name in FIT_FLAGS if name in given}
     if options.get("ids") in (["none"], ["auto"]):
         options["ids"] = "auto" if options["ids"] == ["auto"] else None
     options |= {"count": False} if options.get("count") == "none" else {}
-    tree = frametree.fit(source, given.target, **options)
+    with open_source(_data(given)) as source:
+        check_replaceable(_output(given, [part.location for part in _files(source).parts]))
+        tree = frametree.fit(source, given.target, **options)
     tree.save(given.output, storage_options=_storage(given))
     stdout.write(tree.describe())
 
@@ -81,8 +81,8 @@ def predict(given: Any) -> None:
     """Write the data with a prediction column added."""
     tree, name, paths = _tree(given), _output_name(given), _data(given)
     is_text = output_format(name) == "text"
-    source = open_source(paths, tree._model.inputs())
-    source.require(inputs := list(dict.fromkeys(f.source for f in tree._model.inputs())))
+    with open_source(paths, tree._model.inputs()) as source:
+        source.require(inputs := tree.inputs)
     stored = [part.location for part in _files(source).parts]
     # A single file may be replaced, if the output holds all of it.
     is_whole = [str(file) for file in stored] == [str(paths.roots()[0])]

@@ -10,6 +10,7 @@ from frametree.model.model import Model
 from frametree.model.predict import leaf_ids
 from frametree.runtime.compiled import Array
 from frametree.sources.inputs import Data, open_source
+from frametree.sources.source import Source
 
 _REACHES = "__frametree_reaches_node__"
 
@@ -21,8 +22,12 @@ def reaches(model: Model, frame: pl.DataFrame, node: int) -> Array:
 
 def rows_at(model: Model, data: Data, node: int) -> Any:
     model.check_node(node)
+    with open_source(data, model.split_inputs) as source:
+        return _rows_at(model, data, source, node)
+
+
+def _rows_at(model: Model, data: Data, source: Source, node: int) -> Any:
     inputs = model.split_inputs
-    source = open_source(data, inputs)
 
     def mark(frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({_REACHES: reaches(model, frame, node)})
@@ -34,8 +39,9 @@ def rows_at(model: Model, data: Data, node: int) -> Any:
         # Filtered as it came, so that every column keeps its type.
         kept = reaches(model, source.collect(names), node)
         return data.loc[kept] if source.flavour == "pandas" else data.filter(pa.array(kept))
-    whole = open_source(data) if source.flavour == "polars" else source  # a dict was read in part
-    frame = whole.collect(whole.stored_schema.names())
+    # Of a dict, only the tree's inputs were converted.
+    with open_source(data if source.flavour == "polars" else source) as whole:
+        frame = whole.collect(whole.stored_schema.names())
     frame = frame.filter(reaches(model, source.prepared(frame, names), node))
     if source.flavour == "arrow":
         return frame.to_arrow(compat_level=pl.CompatLevel.oldest())

@@ -169,21 +169,24 @@ def with_features(model: Model, held: Held, names: list[str]) -> Model:
 
     if not (names := [n for n in names if column_of(n, header.features) not in header.features]):
         return model
-    source = open_source(held.data)
-    names = list(dict.fromkeys(column_of(name, source.schema()) for name in names))
-    for name in set(names) & reserved(model):
-        raise FrametreeError(
-            f"{name!r} gives this tree its target, weights, folds or ids, so it cannot be a "
-            "feature. Copy it under another name, or fit again."
+    with open_source(held.data) as source:
+        names = list(dict.fromkeys(column_of(name, source.schema()) for name in names))
+        for name in set(names) & reserved(model):
+            raise FrametreeError(
+                f"{name!r} gives this tree its target, weights, folds or ids, so it cannot be a "
+                "feature. Copy it under another name, or fit again."
+            )
+        unset = dict.fromkeys(
+            ("monotone", "label", "class_weight", "costs", "regressors", "max_terms")
         )
-    unset = dict.fromkeys(("monotone", "label", "class_weight", "costs", "regressors", "max_terms"))
-    plain = {"leaf": "constant", "extrapolate": False, "calendar": False, "shrinkage": 0}
-    alone = {**_NO_FOLDS, **unset, **plain, "features": names}
-    options = with_own_names(options_from(**options_of(model) | alone), source)
-    source, roles = assign_roles(source, replace(options, features=names))
+        plain = {"leaf": "constant", "extrapolate": False, "calendar": False, "shrinkage": 0}
+        alone = {**_NO_FOLDS, **unset, **plain, "features": names}
+        options = with_own_names(options_from(**options_of(model) | alone), source)
+        source, roles = assign_roles(source, replace(options, features=names))
+        frame = source.collect(list(roles.dtypes))
     roles = replace(roles, kind=replace(roles.kind, settled=header.settled))
     with Workers(options.threads) as workers:
-        _, profile = encode_batch(source.collect(list(roles.dtypes)), roles, header.task, workers)
+        _, profile = encode_batch(frame, roles, header.task, workers)
     found = {column.name: column for column in merge_profiles([profile], roles, options).features}
     columns = tuple(column for _, column in sorted((found | header.by_name).items()))
     return Model(model.table, replace(header, columns=columns, features=(*header.features, *names)))
@@ -218,20 +221,20 @@ def read_sample(
     optional = [*model.kind.optional, *index_of_periods(model)]
     units = [Feature(name, "category") for name in (*fold_columns, *optional)]
     units = [unit for unit in units if unit.source not in model.columns]
-    source = open_source(data, [*wanted, *units], with_target=True)
-    if not needs_amounts:
-        amounts = {role: header.options[role] for role in ("weight", "count")}
-        absent = {role: name for role, name in amounts.items() if name not in source.schema()}
-        header = replace(header, options=header.options | dict.fromkeys(absent))
-        model = Model(model.table, header)
-        wanted = [column for column in wanted if column.source not in absent.values()]
-    fold_columns += tuple(name for name in optional if name in source.schema())
-    names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
-    part = 1
-    if header.options["count"]:
-        source.require(names)
-        source, part = with_rows_repeated(source, names, options_from(**options_of(model)))
-    frame = source.collect(names)
+    with open_source(data, [*wanted, *units], with_target=True) as source:
+        if not needs_amounts:
+            amounts = {role: header.options[role] for role in ("weight", "count")}
+            absent = {role: name for role, name in amounts.items() if name not in source.schema()}
+            header = replace(header, options=header.options | dict.fromkeys(absent))
+            model = Model(model.table, header)
+            wanted = [column for column in wanted if column.source not in absent.values()]
+        fold_columns += tuple(name for name in optional if name in source.schema())
+        names = list(dict.fromkeys([*(column.source for column in wanted), *fold_columns]))
+        part = 1
+        if header.options["count"]:
+            source.require(names)
+            source, part = with_rows_repeated(source, names, options_from(**options_of(model)))
+        frame = source.collect(names)
     labelled = labelled_in(model, frame, [n for n in names if n != header.options["count"]])
     if header.options["count"]:
         labelled.block.weight[frame[header.options["count"]].to_numpy()[labelled.is_known] == 0] = 0

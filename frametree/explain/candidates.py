@@ -26,13 +26,13 @@ _COVERED = ("squared_error", "poisson", "gini", "entropy")
 
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     _check_covered(options)
-    source = open_source(located(data, options.storage_options))
     unset: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids"))
     options = replace(options, features=[column], shrinkage=0, calendar=False, **unset)
-    source, roles = assign_roles(source, options := with_own_names(options, source))
-    has_text = source.parsers or pl.String in roles.dtypes.values()
-    if source.stream is not None or source.files or has_text:
-        source = Source("polars", source.collect(list(roles.dtypes)))
+    with open_source(located(data, options.storage_options)) as source:
+        source, roles = assign_roles(source, options := with_own_names(options, source))
+        has_text = source.parsers or pl.String in roles.dtypes.values()
+        if source.stream is not None or source.files or has_text:
+            source = Source("polars", source.collect(list(roles.dtypes)))
     # Only the task, the classes and the levels are settled now; the candidates stay lazy.
     feature = roles.features[0]
     bare = replace(roles, features=roles.features[: roles.has_spellings(feature)], fold=None)

@@ -16,8 +16,8 @@ from frametree.sources.inputs import Data
 
 
 def drift(model: Model, data: Data) -> pl.DataFrame:
-    source, names = open_labelled(model, data, model.inputs(), needs_target=False)
-    frame = source.collect(names)
+    with open_labelled(model, data, model.inputs(), needs_target=False) as (source, names):
+        frame = source.collect(names)
     count = model.header.options["count"]
     counts = read_counts(frame, count) if count in names else np.ones(frame.height)
     if not counts.any():

@@ -49,16 +49,16 @@ def observed_in(
     if isinstance(data, Model):
         return in_training(data, label)
     kind, shown, summary = model.kind, model.shown(label), None
-    source, names = open_labelled(model, data, model.inputs())
     # Sums about the root's value keep their digits when the target is far from zero.
     centre = model.leaves.averages()[0, 0]
-    for frame in source.batches(names, _BATCH_ROWS):
-        batch = labelled_in(model, frame, names)
-        leaf = model.encoder.router.leaves(batch.block.keys)
-        own = kind.summarise(leaf, model.table.height, batch.outcomes, centre)
-        summary = own if summary is None else kind.combine(summary, own)
-        if novelty:
-            novelty.add(frame, batch)
+    with open_labelled(model, data, model.inputs()) as (source, names):
+        for frame in source.batches(names, _BATCH_ROWS):
+            batch = labelled_in(model, frame, names)
+            leaf = model.encoder.router.leaves(batch.block.keys)
+            own = kind.summarise(leaf, model.table.height, batch.outcomes, centre)
+            summary = own if summary is None else kind.combine(summary, own)
+            if novelty:
+                novelty.add(frame, batch)
     if summary is None or not summary.any():
         raise no_labelled_rows(model)
     return kind.observe(model.shape, summary, shown, centre)

@@ -48,8 +48,8 @@ def plot_fit(
     if data is None:
         raise FrametreeError('plot(kind="fit") draws over rows with a target. Pass data=.')
     columns, target = _chosen(model, wanted), model.header.target
-    source, names = open_labelled(model, data, [*model.inputs(), *columns])
-    frame = source.collect(names)
+    with open_labelled(model, data, [*model.inputs(), *columns]) as (source, names):
+        frame = source.collect(names)
     frame = frame.filter(model.kind.known(frame).is_not_null())
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")

@@ -53,8 +53,8 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
         raise FrametreeError(f"Node {node} is a leaf, so it has no split to draw.")
     test = model.splits[node].tests[0]
     column = test.column
-    source, names = open_labelled(model, data, model.inputs())
-    frame = source.collect(names)
+    with open_labelled(model, data, model.inputs()) as (source, names):
+        frame = source.collect(names)
     rows = labelled_in(model, frame, names)
     leaf = model.encoder.router.leaves(rows.block.keys)
     values = read(column, frame.get_column(column.source)).filter(rows.is_known)

@@ -33,19 +33,19 @@ _FEWEST_SCORED = 30
 
 def of_new_rows(model: Model, data: Data) -> list[Finding]:
     header, options = model.header, model.header.options
-    source, names = open_labelled(model, data, model.inputs(), needs_target=False)
-    has_target = header.target.name in names and options["weight"] in (None, *names)
-    is_scored = model.kind.compares_losses and has_target
     inputs, loss = [_Input(model, column) for column in model.inputs()], _Loss(model)
     reached = np.zeros(model.table.height)
-    for frame in source.batches(names, ROWS_AT_ONCE):
-        counts = read_counts(frame, options["count"]) if options["count"] in names else None
-        leaf = leaf_ids(model, frame)
-        reached += np.bincount(leaf, counts, len(reached))
-        for own in inputs:
-            own.add(frame, counts)
-        if is_scored:
-            loss.add(frame, names, leaf)
+    with open_labelled(model, data, model.inputs(), needs_target=False) as (source, names):
+        has_target = header.target.name in names and options["weight"] in (None, *names)
+        is_scored = model.kind.compares_losses and has_target
+        for frame in source.batches(names, ROWS_AT_ONCE):
+            counts = read_counts(frame, options["count"]) if options["count"] in names else None
+            leaf = leaf_ids(model, frame)
+            reached += np.bincount(leaf, counts, len(reached))
+            for own in inputs:
+                own.add(frame, counts)
+            if is_scored:
+                loss.add(frame, names, leaf)
     if not reached.any():
         raise FrametreeError("There are no rows to compare with the training data.")
     limit = math.log((3 * len(inputs) + 2) / _FALSE_ALARMS)

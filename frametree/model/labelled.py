@@ -1,5 +1,7 @@
 """Rows with a known target: reading them for a fitted tree, and scoring it."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,20 +70,21 @@ def amount_columns(model: Model, *roles: str) -> list[Feature]:
     return [Feature(name, "number", is_legacy=is_legacy) for name in names if name]
 
 
+@contextlib.contextmanager
 def open_labelled(
     model: Model, data: Data, inputs: list[Feature], needs_target: bool = True
-) -> tuple[Source, list[str]]:
+) -> Iterator[tuple[Source, list[str]]]:
     """The source, and the columns to read from it."""
     target = model.header.target
     optional, further = amount_columns(model, "weight", "count"), model.kind.further
     optional += [Feature(name, "category") for name in model.kind.optional]
-    source = open_source(data, [*inputs, target, *optional, *further], with_target=True)
-    present = source.schema()
-    needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
-    if needs_target or all(column.name in present for column in (target, *further)):
-        needed = [*inputs, target, *further, *(c for c in optional if c.name in present)]
-    source.require(names := list(dict.fromkeys(feature.source for feature in needed)))
-    return source, names or source.schema().names()[:1]
+    with open_source(data, [*inputs, target, *optional, *further], with_target=True) as source:
+        present = source.schema()
+        needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
+        if needs_target or all(column.name in present for column in (target, *further)):
+            needed = [*inputs, target, *further, *(c for c in optional if c.name in present)]
+        source.require(names := list(dict.fromkeys(feature.source for feature in needed)))
+        yield source, names or source.schema().names()[:1]
 
 
 def labelled_in(
@@ -117,9 +120,10 @@ def labelled_in(
 def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool = True) -> Labelled:
     if isinstance(data, Labelled):
         return data
-    source, names = open_labelled(model, data, model.inputs(inner))
+    with open_labelled(model, data, model.inputs(inner)) as (source, names):
+        frame = source.collect(names)
     counted = [name for name in names if weighted or name != model.header.options["weight"]]
-    rows = labelled_in(model, source.collect(names), counted, inner, strict=not inner)
+    rows = labelled_in(model, frame, counted, inner, strict=not inner)
     if not len(rows.block):
         raise no_labelled_rows(model)
     return rows

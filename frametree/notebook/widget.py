@@ -47,7 +47,8 @@ class Explorer(anywidget.AnyWidget):
         if self._data:
             tree.refit(self._data)  # so that no click meets wrong data, or waits for code to load
             taken = reserved(model)
-            self._columns = [n for n in open_source(self._data.data).schema() if n not in taken]
+            with open_source(self._data.data) as source:
+                self._columns = [name for name in source.schema() if name not in taken]
         self._unseen: dict[frozenset[str], pl.DataFrame] = {}
         self._earlier: list[_State] = []
         self._state = _State(tree, self._figures(model), shown_splits(model, 0, _FIRST_LEAVES), {})
@@ -136,8 +137,8 @@ class Explorer(anywidget.AnyWidget):
             return Figures(model, self._held_out.data)
         needed = frozenset(column.source for column in model.inputs())
         if not any(needed <= names for names in self._unseen):
-            source, names = open_labelled(model, self._held_out.data, model.inputs())
-            self._unseen = {needed: source.collect(names)}
+            with open_labelled(model, self._held_out.data, model.inputs()) as (source, names):
+                self._unseen = {needed: source.collect(names)}
         return Figures(model, *self._unseen.values())
 
     def _view(self, with_rivals: bool = True) -> View:

@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Collection
+import weakref
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +11,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
+from frametree.sources.schemas import empty_table
 from frametree.sources.source import Flavour, Source, check_unique, reading
 from frametree.text.levels import name_key
+
+# A reader that was used gives the rest of its rows, or none, with no error.
+_STARTED_READERS: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
 
 
 def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> Source:
@@ -67,13 +73,29 @@ def _convert(table: Any) -> Converted:
     return converted
 
 
-def from_arrow(data: Any, flavour: Flavour = "arrow") -> Source:
-    """Anything with `__arrow_c_stream__`, which includes a DuckDB relation."""
+def from_arrow(table: pa.Table | pa.RecordBatch, flavour: Flavour = "arrow") -> Source:
     with reading():
-        if isinstance(data, pa.Table | pa.RecordBatch):
-            return _convert(data).source(flavour, index_columns=index_columns(data.schema))
-        reader = pa.RecordBatchReader.from_stream(data)
-        first = next(reader, reader.schema.empty_table())
-    source, batches = from_arrow(first, flavour), itertools.chain([first], reader)
+        return _convert(table).source(flavour, index_columns=index_columns(table.schema))
+
+
+def from_stream(reader: pa.RecordBatchReader, flavour: Flavour = "arrow") -> Source:
+    """Read as little as possible now, so that a mistake in the options costs no rows."""
+    if reader in _STARTED_READERS:
+        raise FrametreeError(
+            "An earlier call has read from this Arrow stream, so rows would be missing. "
+            "Open it again, or pass reader.read_all()."
+        )
+    batches = _batches_of(reader)
+    first = empty_table(reader.schema)
+    if any(map(pa.types.is_dictionary, reader.schema.types)):  # only a batch shows the levels
+        with reading():
+            first = next(batches, first)
+        batches = itertools.chain([first], batches)
+    source = from_arrow(first, flavour)
     stream = (pl.DataFrame(_convert(batch).columns) for batch in batches)
     return replace(source, frame=source.frame.clear(), stream=stream)
+
+
+def _batches_of(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    _STARTED_READERS.add(reader)
+    yield from reader

@@ -1,13 +1,15 @@
 """Recognise what the user passed as data."""
 
+import contextlib
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.dataset as ds
 from pandas.api.types import is_list_like
 
@@ -16,11 +18,11 @@ from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.cells import TextOptions
-from frametree.sources.in_memory import from_arrow, from_pandas
+from frametree.sources.in_memory import from_arrow, from_pandas, from_stream
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
-from frametree.sources.source import Source
+from frametree.sources.source import Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit, for_a_tree
 from frametree.text.levels import matching_for, matching_for_classes, name_key
@@ -28,6 +30,11 @@ from frametree.text.one_value import BLANKS
 
 Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
+
+_READ_DIRECTLY = (
+    *(pl.DataFrame, pl.LazyFrame, pl.Series, pd.DataFrame, pd.Series),
+    *(pa.Table, pa.RecordBatch, pa.RecordBatchReader, ds.Dataset),
+)
 
 
 def located(data: Data, storage_options: StorageOptions) -> Data:
@@ -37,18 +44,31 @@ def located(data: Data, storage_options: StorageOptions) -> Data:
     return Paths(paths, storage_options) if are_paths else data
 
 
+@contextlib.contextmanager
 def open_source(
     data: Data, wanted: Sequence[Feature] | None = None, with_target: bool = False
-) -> Source:
-    """`wanted` gives a fitted tree's columns, so that no others need converting."""
+) -> Iterator[Source]:
+    """Open any input. `wanted` gives a fitted tree's columns, so that no others need converting.
+
+    A stream that is opened here is closed on the way out, since it may hold a lock on a database.
+    """
     refuse_if_forked()
-    source = _open(located(data, None), wanted)
-    if wanted is not None and source is not data:
-        source = for_a_tree(source, wanted, with_target)
-    for column in wanted or ():
-        if column.source in source.label_dtypes:
-            check_label_type(column, source.label_dtypes[column.source])
-    return source
+    with contextlib.ExitStack() as cleanup:
+        if _opens_a_stream(data):
+            with reading():
+                data = cleanup.enter_context(pa.RecordBatchReader.from_stream(data))
+        source = _open(located(data, None), wanted)
+        if wanted is not None and source is not data:
+            source = for_a_tree(source, wanted, with_target)
+        for column in wanted or ():
+            if column.source in source.label_dtypes:
+                check_label_type(column, source.label_dtypes[column.source])
+        yield source
+
+
+def _opens_a_stream(data: Data) -> bool:
+    """Tell whether this is another engine's table, such as a DuckDB relation."""
+    return not isinstance(data, _READ_DIRECTLY) and hasattr(data, "__arrow_c_stream__")
 
 
 def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
@@ -67,8 +87,10 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
         return from_dataset(data, wanted)
     if hasattr(data, "to_pyarrow_dataset"):
         return from_delta(data, wanted)
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series | pd.Series):
+    if isinstance(data, pa.Table | pa.RecordBatch):
         return from_arrow(data)
+    if isinstance(data, pa.RecordBatchReader):
+        return from_stream(data)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         data = {
             key: [row.get(key) for row in data] for key in {k: None for row in data for k in row}
@@ -127,11 +149,11 @@ def read_text(
     )
     if not isinstance(paths := located(path, storage_options), Paths):
         raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
-    source = open_source(replace(paths, text=options))
-    names = source.schema().names()
-    if isinstance(source.files, TextTable):
-        source.files.read_ahead(names, math.inf)
-    table = for_a_fit(source, names).collect(names)
+    with open_source(replace(paths, text=options)) as source:
+        names = source.schema().names()
+        if isinstance(source.files, TextTable):
+            source.files.read_ahead(names, math.inf)
+        table = for_a_fit(source, names).collect(names)
     return pl.DataFrame(
         [_tidied(v, null_values is None) if v.dtype == pl.String else v for v in table]
     )

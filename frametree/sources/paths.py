@@ -14,7 +14,7 @@ from frametree.sources.cells import TextOptions
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import find_files, kind_at
-from frametree.sources.in_memory import from_arrow
+from frametree.sources.in_memory import from_stream
 from frametree.sources.locations import Location, PathLike, StorageOptions, locate
 from frametree.sources.parts import FragmentPart, Part, WholePart, open_part
 from frametree.sources.schemas import empty_table
@@ -87,11 +87,13 @@ def from_delta(table: Any, wanted: Sequence[Feature] | None, filesystem: Any = N
 def from_dataset(
     dataset: ds.Dataset, wanted: Sequence[Feature] | None, fragments: Any = None
 ) -> Source:
-    if fragments is None and dataset._scan_options:  # its fragments know nothing of its filter
-        return from_arrow(dataset.scanner().to_reader(), "lazy")
+    try:
+        fragments = fragments or dataset.get_fragments()
+    except ValueError:  # it has a filter, of which its fragments would know nothing
+        return from_stream(dataset.scanner().to_reader(), "lazy")
     parts: list[Part] = [
         FragmentPart(Location(None, getattr(own, "path", "the dataset")), own, dataset.schema)
-        for own in fragments or dataset.get_fragments()
+        for own in fragments
     ]
     parts = parts or [WholePart(Location(None, "the dataset"), empty_table(dataset.schema))]
     return FileTable(parts, [], wanted).source()

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from tables import textbook
 
 import frametree as ft
 from frametree.cli import main
-from frametree.model import frames
+from frametree.sources import scanning
 
 ROWS = pl.DataFrame({"x": range(2000), "y": ["a"] * 1000 + ["b"] * 1000})
 TREE = textbook(ROWS)
@@ -24,7 +25,6 @@ QUERIES = {
     "some": lambda data: TREE.predict(data).select("prediction").head(3),
     "count": lambda data: TREE.predict(data).select(pl.len()),
 }
-GUARDED = pytest.mark.skipif(pl.__version__ < "2", reason="polars 1 refuses no sink")
 
 
 @pytest.fixture(autouse=True)
@@ -55,13 +55,12 @@ def test_a_sink_onto_a_small_input_gets_the_whole_result(query, kind):
             assert written.cast(pl.String).equals(expected.cast(pl.String))
 
 
-@GUARDED
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize("query", QUERIES)
 def test_a_sink_onto_a_large_input_is_refused(query, kind, monkeypatch):
     name, soft, _ = stored(kind)
     before, expected = Path(name).read_bytes(), QUERIES[query](name).collect()
-    monkeypatch.setattr(frames, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
     for source, sink in [
         (name, name),
         ("data", name),
@@ -75,7 +74,30 @@ def test_a_sink_onto_a_large_input_is_refused(query, kind, monkeypatch):
         assert Path(name).read_bytes() == before
 
 
-@GUARDED
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("link", ["soft", "hard"])
+def test_a_sink_through_a_link_never_gives_a_short_result_in_silence(link, kind, monkeypatch):
+    monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
+    name, *_ = stored(kind)
+    query = TREE.predict(name)
+    try:
+        getattr(query, f"sink_{kind}")(f"{link}.{kind}")
+    except (ft.FrametreeError, pl.exceptions.PolarsError) as error:
+        outcome = re.search("changed after|also reads", str(error))
+    else:
+        outcome = getattr(pl, f"read_{kind}")(Path(name).read_bytes()).height == ROWS.height
+    assert outcome
+
+
+def test_a_large_input_that_changes_under_a_query_is_an_error(monkeypatch):
+    monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
+    name, *_ = stored("csv")
+    query = TREE.predict(name)
+    ROWS.head(100).write_csv(name)
+    with pytest.raises((ft.FrametreeError, pl.exceptions.PolarsError), match="changed after"):
+        query.collect()
+
+
 def test_a_sink_onto_a_datasets_file_is_refused():
     name, *_ = stored("parquet")
     with pytest.raises(pl.exceptions.PolarsError, match="also reads"):

@@ -1,0 +1,116 @@
+"""Files as a LazyFrame with columns added, which a sink onto one of them cannot cut short."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+from polars.io.plugins import register_io_source
+
+from frametree.runtime.errors import FrametreeError
+from frametree.sources.file_table import FileTable
+from frametree.sources.locations import OneFile
+from frametree.sources.parts import Part
+from frametree.sources.schemas import empty_table
+from frametree.sources.source import ROWS_AT_ONCE, Source
+
+_MOST_HELD_BYTES = 64 * 10**6
+
+
+def scan_adding(
+    source: Source,
+    inputs: list[str],
+    compute: Callable[[pl.DataFrame], pl.DataFrame],
+    added: pl.Schema,
+    keep: bool,
+) -> pl.LazyFrame:
+    """Scan the files with the columns that `compute` makes of `inputs`, and their own if `keep`.
+
+    Only the columns that a query asks for are read, so an unreadable one stops nothing else.
+    """
+    files = source.files
+    assert isinstance(files, FileTable)
+    kept = files.schema.names if keep else []
+    converted = files.converted(empty_table(files.schema), kept, as_stored=True)
+    schema = pl.DataFrame(converted.columns).schema
+    on_disk = {path: _stamp(path) for path in _hold_if_small(files)}
+
+    def scan(
+        selected: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        selected = selected or [*kept, *added]
+        passing = [name for name in selected if name not in added]
+        seen = 0
+        with _unchanged(on_disk):
+            for stored in files.stored(list(dict.fromkeys(passing + inputs)), ROWS_AT_ONCE):
+                stored = stored if most is None else stored[: most - seen]
+                answers = compute(files.typed(stored, inputs))
+                both = files.typed(stored, passing, as_stored=True).to_dict() | answers.to_dict()
+                rows = pl.DataFrame({name: both[name] for name in selected})
+                yield rows if predicate is None else rows.filter(predicate)
+                if (seen := seen + stored.num_rows) == most:
+                    return
+
+    query = register_io_source(scan, schema={**schema, **added})
+    return _naming(query, list(on_disk)) if on_disk else query
+
+
+def _hold_if_small(files: FileTable) -> list[str]:
+    """Read small local files now, so that no sink can harm them. Return the paths of the others."""
+    local = [part for part in files.parts if _is_local(part)]
+    paths = [part.location.path for part in local]
+    # The files of a pyarrow Dataset are opened by pyarrow itself.
+    is_ours = all(part.location.filesystem for part in local)
+    if not is_ours or sum(map(os.path.getsize, paths)) > _MOST_HELD_BYTES:
+        return paths
+    for part, path in zip(local, paths, strict=True):
+        with part.failing():
+            held = OneFile(pa.py_buffer(Path(path).read_bytes()))
+        part.location = replace(part.location, filesystem=held)
+    return []
+
+
+def _is_local(part: Part) -> bool:
+    return not part.location.store and os.path.isfile(part.location.path)
+
+
+def _naming(query: pl.LazyFrame, paths: list[str]) -> pl.LazyFrame:
+    """Add a scan of no rows from these files, which makes polars refuse them as a sink.
+
+    polars cannot see what our own scan reads, and would drop one with `head(0)` from the plan.
+    """
+    names = sorted({*paths, *map(os.path.realpath, paths)})
+    schema = query.collect_schema()
+    named = pl.scan_parquet(names, schema=schema, n_rows=0, glob=False, hive_partitioning=False)
+    return pl.concat([query, named])
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    """Return a file's size and the time of its last change, or None if it is gone."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+@contextlib.contextmanager
+def _unchanged(stamps: dict[str, tuple[int, int] | None]) -> Iterator[None]:
+    """Fail if a file has changed, as it does under a sink that reaches it by another name."""
+
+    def check() -> None:
+        for path, stamp in stamps.items():
+            if _stamp(path) != stamp:
+                raise FrametreeError(
+                    f"{path} changed after the query was made, so the result is not complete. "
+                    "Write a result to a new file, and never to a link to its input."
+                )
+
+    check()
+    try:
+        yield
+    finally:  # a file that is cut short may also fail to parse, and this names the cause
+        check()
