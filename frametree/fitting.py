@@ -12,9 +12,12 @@ from frametree.learn.plan import grow_and_prune
 from frametree.model.figures import routed
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.runtime.progress import Progress
+from frametree.search.budget import default_limit
 from frametree.search.trainers import open_trainer
 from frametree.sources.inputs import Data, located, open_source
 from frametree.tree import Tree
+
+_SHARE_FOR_TEXT = 0.25  # of the memory, so that a text file is split only once
 
 
 @takes_options
@@ -35,11 +38,15 @@ def fit(data: Data, options: Options) -> Tree:
     Cross-validated R² 1.000 on random folds.
     """
     with open_source(located(data, options.storage_options)) as source:
+        if source.files:
+            source.files.hold(_SHARE_FOR_TEXT * (options.memory_bytes or default_limit()))
         source, roles, options = open_for_fit(source, options)
         with (
             Progress(options.progress) as progress,
             open_trainer(source, roles, options, progress) as trainer,
         ):
+            if source.files:
+                source.files.hold(0)
             grown, tuning, encoding, total = grow_and_prune(trainer, options)
             by_leaves = routed(total, grown.router(encoding))
             named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)

@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from tables import written
 from warehouses import WAREHOUSES
 
+import frametree as ft
 from frametree.runtime.compiled.kernels import always_compiling
 
 # Seeded, and with no deadline, since the first call of a kernel compiles it.
@@ -32,6 +34,12 @@ def pytest_collection_modifyitems(items):
         if (engine := given.get("dialect", given.get("route"))) in list(WAREHOUSES):
             item.add_marker(pytest.mark.engines)
             item.add_marker(pytest.mark.xdist_group(engine))
+
+
+@pytest.fixture
+def read(tmp_path):
+    """`read_text`, for text that is first written to data.csv."""
+    return lambda text, **options: ft.read_text(written(tmp_path, "data.csv", text), **options)
 
 
 @pytest.fixture

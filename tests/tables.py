@@ -131,3 +131,9 @@ def partition_of(tree, frame):
 def as_levels(numbers):
     """Text that no reader takes for numbers."""
     return "n" + pl.Series(numbers).cast(pl.String)
+
+
+def written(folder, name, content):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path

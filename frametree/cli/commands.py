@@ -16,7 +16,6 @@ from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
 from frametree.runtime.compiled import cache
 from frametree.runtime.errors import FrametreeError
-from frametree.sources.cells import TextOptions
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import compression_of, format_suffix, open_stream
 from frametree.sources.inputs import open_source
@@ -24,6 +23,7 @@ from frametree.sources.locations import Location, locate, read_stdin, replacing
 from frametree.sources.paths import Paths
 from frametree.sources.source import Source, reading
 from frametree.sources.text import TextTable
+from frametree.sources.text_options import TextOptions
 from frametree.sources.writing import output_format, spreadsheet_text, write_adding
 from frametree.tree import Tree, load
 
@@ -37,7 +37,7 @@ def _storage(given: Any) -> dict[str, Any]:
 
 
 def _data(given: Any) -> Paths:
-    names = ("separator", "header", "encoding", "decimal_comma", "day_first")
+    names = ("separator", "header", "skip_rows", "sheet", "encoding", "decimal_comma", "day_first")
     text = TextOptions(
         **{name: getattr(given, name) for name in names},
         categories=tuple(given.categories),

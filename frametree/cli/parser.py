@@ -83,6 +83,8 @@ def make_parser() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             help="without one, the columns are column_1, column_2, ...",
         )
+        text.add_argument("--skip-rows", type=int, metavar="N", help="the lines above the header")
+        text.add_argument("--sheet", metavar="NAME", help="of a workbook")
         text.add_argument("--encoding", help="such as cp1252")
         text.add_argument("--decimal-comma", action=argparse.BooleanOptionalAction)
         text.add_argument("--day-first", action=argparse.BooleanOptionalAction)

@@ -67,7 +67,7 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
         dropped_target=sample.dropped_target,
         dropped_weight=sample.dropped_weight,
         is_edited=True,
-        notes=built.header.notes,
+        omissions=built.header.omissions,
     )
     estimates = ["value", *built.leaves.table_columns]
     table = _with_empty_nodes(built.table, estimates, stand_in, len(header.classes))

@@ -256,7 +256,7 @@ def read_sample(
     if not model.kind.further:
         found = labelled.block.target[has_weight]
         typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
-    kept = {name: getattr(source, name) for name in ("offsets", "notes", "index_columns")}
+    kept = {name: getattr(source, name) for name in ("offsets", "omissions", "index_columns")}
     own = Source("polars", pl.DataFrame(typed), label_dtypes, **kept)
     dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
     return Sample(model, frame, own, spelled, part, *dropped)

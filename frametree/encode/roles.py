@@ -14,12 +14,13 @@ from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.options import COLUMN_OPTIONS, Names, Options
 from frametree.runtime.errors import FrametreeError, listing
-from frametree.sources.source import Source, reading
+from frametree.sources.source import ROW_LABELS, Omission, Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit
 from frametree.targets import Target, target_for
 from frametree.targets.amounts import check_amounts
-from frametree.text.levels import found_names, matching_for_classes, name_key
+from frametree.text.levels import matching_for_classes
+from frametree.text.names import found_names, name_key
 
 MAX_COLUMNS = 100_000
 MAX_REGRESSORS = 500
@@ -40,7 +41,7 @@ class Roles:
     skipped: dict[str, str]
     dtypes: dict[str, pl.DataType]  # of every column that the fit reads, once any text is parsed
     label_dtype: pl.DataType
-    notes: tuple[str, ...]
+    omissions: tuple[Omission, ...]
     took_counts: bool = False  # from weights, unasked
     idle_regressors: int = 0  # that the fit dropped
     part: int = 1  # with counts: the most rows that one stands for
@@ -96,7 +97,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     schema, is_text_file = source.schema(), isinstance(source.files, TextTable)
     if is_text_file:  # a selector needs every column's type, and the one pass finds them all
         typed = for_a_fit(source, schema.names())
-        source = replace(source, surveys=typed.surveys, rows=typed.rows, notes=typed.notes)
+        source = replace(source, surveys=typed.surveys, rows=typed.rows, omissions=typed.omissions)
         schema = typed.schema()
     target, fold = str(options.target), options.fold_column
     weight, exposure, groups = (
@@ -129,7 +130,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     if options.features is None or isinstance(options.features, pl.Expr):
         skipped = {n: str(schema[n]) for n in candidates if kind_of(schema[n]) is None}
         skipped |= {n: source.unreadable[n] for n in candidates if source.has_foreign_type(n)}
-        skipped |= {n: "row labels" for n in candidates if source.is_index(n)}
+        skipped |= {n: ROW_LABELS for n in candidates if source.is_index(n)}
     listed = tuple(name for name in candidates if name not in skipped)
     if options.time == "auto" and options.uses_folds and not (fold or groups):
         time = _date_index(source, schema, listed, excluded)
@@ -190,7 +191,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         listed=listed,
         skipped=dict(sorted(skipped.items())),
         dtypes=dtypes,
-        notes=source.notes,
+        omissions=source.omissions,
         label_dtype=source.label_dtypes.get(target, schema[target]),
     )
 

@@ -7,6 +7,7 @@ from html import escape
 
 from frametree.explain.drawing import FONT, Drawing, Label, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
+from frametree.explain.left_out import left_out_text
 from frametree.explain.outline import headline, prediction_note, summary, title
 from frametree.model.model import Model
 from frametree.runtime.wording import printable, shorten
@@ -31,6 +32,9 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
     notes = drawing.notes + opening + prediction_note(model) + notes
     rule = f"<div><b>{escape(drawing.rule)}</b></div>" if drawing.rule else ""
     messages = (escape(printable(finding.message)) for finding in of_the_fit(model))
+    left_out = "".join(
+        f"<div>{escape(printable(text))}</div>" for text in left_out_text(model.header)
+    )
     checks = "".join(f"<div><b>Check:</b> {message}</div>" for message in messages)
     if model.n_leaves > 1:
         has_surrogates = model.header.options["missing"] == "surrogate"
@@ -42,7 +46,7 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}'
         f"{_shared(model)}{_legend(model)}{picture}"
-        f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{checks}</div>'
+        f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{left_out}{checks}</div>'
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from frametree.explain.conditions import condition_of
 from frametree.explain.findings import of_the_fit
+from frametree.explain.left_out import left_out_lines, left_out_text
 from frametree.explain.observing import in_training
 from frametree.explain.plain import branch_text, plain_rules
 from frametree.features.feature import Feature
@@ -154,6 +155,7 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
         lines.append(" ".join(remarks))
     if top := top_note(model, root, shown):
         lines += [f"{top[0]} tree.to_text() gives every node.", top[1]]
+    lines += left_out_text(model.header)
     lines += [f"Check: {finding.message}" for finding in of_the_fit(model)]
     return "\n".join(map(printable, lines))
 
@@ -192,11 +194,7 @@ def _fit_lines(model: Model) -> list[str]:
     ]
     lines += ["Edited: by split, grow or refit, after the fit"] * header.is_edited
     lines += _choice_lines(model) + model.kind.description(model.table)
-    dropped = {"a missing target": header.dropped_target, "weight 0": header.dropped_weight}
-    lines += [f"Dropped: {count_text(n, 'row')} with {why}" for why, n in dropped.items() if n]
-    lines += [f"Skipped: {note}" for note in header.notes]
-    lines += [f"Skipped: column {name_text(n)} ({dtype})" for n, dtype in header.skipped.items()]
-    return lines
+    return lines + left_out_lines(header)
 
 
 def _choice_lines(model: Model) -> list[str]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
+from frametree.explain.left_out import left_out_text
 from frametree.explain.outline import prediction_note, summary, title
 from frametree.explain.plain import plain_rules
 from frametree.model.model import Model
@@ -76,7 +77,8 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
 
     notes = wrapped([summary(model), *prediction_note(model), *drawing.notes, drawing.rule])
     notes += wrapped([*map(printable, model.leaves.shared_lines(0))])
-    checks = wrapped([printable(f"Check: {finding.message}") for finding in of_the_fit(model)])
+    findings = [f"Check: {finding.message}" for finding in of_the_fit(model)]
+    checks = wrapped([*map(printable, left_out_text(model.header) + findings)])
     bottom = drawing.height + 16 * len(checks) + 26 * bool(legend(model))
     top = -36 - 16 * len(notes)
     if ax is None:

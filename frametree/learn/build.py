@@ -134,7 +134,7 @@ def _header(
         skipped=roles.skipped,
         dropped_target=encoding.dropped_target,
         dropped_weight=encoding.dropped_weight,
-        notes=roles.notes,
+        omissions=roles.omissions,
         flags=encoding.flags,
         baselines=inputs.baselines,
         settled=dict(roles.kind.settled),

@@ -12,6 +12,7 @@ import polars as pl
 from frametree.features.feature import KIND_WORDS, Feature
 from frametree.features.terms import Flag
 from frametree.options import CRITERIA, Task
+from frametree.sources.source import Omission
 from frametree.targets import Target, target_for
 from frametree.targets.classes import Classes
 from frametree.text.levels import Matching
@@ -69,7 +70,7 @@ class Header:
     dropped_target: int = field(compare=False)
     dropped_weight: int = field(compare=False)
     is_edited: bool = field(compare=False)
-    notes: tuple[str, ...] = field(compare=False)  # lines of a text file that were left out
+    omissions: tuple[Omission, ...] = field(compare=False)
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
 
     flags: tuple[Flag, ...] = ()  # by regressor, for a scorecard
@@ -119,6 +120,7 @@ class Header:
         found["baselines"] = {
             n: Baseline(*_tuples(b)) for n, b in found.get("baselines", {}).items()
         }
+        found["omissions"] = tuple(Omission(*omission) for omission in found["omissions"])
         header = cls(**found)
         if header.criterion not in CRITERIA[header.task]:
             raise ValueError(f"unknown criterion {header.criterion!r}")

@@ -9,14 +9,29 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.model.arrow_columns import matrix_of
-from frametree.model.checksum import type_name, value_bytes
+from frametree.model.checksum import ValueBytes, type_name, value_bytes
 from frametree.model.figures import FIGURES
 from frametree.model.header import to_plain
 from frametree.model.table import with_tree_columns
 from frametree.targets.labels import rarer_class
 
 
-def format_1_value_bytes(values: pa.Array) -> Iterator[bytes]:
+def migrated(version: int, nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame, bytes]:
+    """Bring a model up to today's format, one step at a time."""
+    if version <= 1:
+        nodes, header_text = _from_format_1(nodes, header_text)
+    if version <= 2:
+        header_text = _from_format_2(header_text)
+    if version <= 3:
+        header_text = _from_format_3(header_text)
+    return nodes, header_text
+
+
+def checksum_bytes(version: int) -> ValueBytes:
+    return _format_1_value_bytes if version == 1 else value_bytes
+
+
+def _format_1_value_bytes(values: pa.Array) -> Iterator[bytes]:
     """Format 1 took its checksum over each value's underlying integer, in decimal digits."""
     if pa.types.is_large_string(values.type) or pa.types.is_string(values.type):
         yield b""
@@ -28,7 +43,7 @@ def format_1_value_bytes(values: pa.Array) -> Iterator[bytes]:
     yield "".join(texts).encode()
 
 
-def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame, bytes]:
+def _from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame, bytes]:
     """The levels and the path leave the header, and the defaults of 0.1.0 are spelled out."""
     header = json.loads(header_text)
     options = header["options"]
@@ -49,7 +64,7 @@ def from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame
     return nodes, json.dumps(header).encode()
 
 
-def from_format_2(header_text: bytes) -> bytes:
+def _from_format_2(header_text: bytes) -> bytes:
     """Names and levels match letter for letter, and a file's text is read as it was."""
     header = json.loads(header_text)
     header["options"] |= {"time": None, "ids": None, "count": False}
@@ -63,6 +78,12 @@ def from_format_2(header_text: bytes) -> bytes:
         spelling = {"kind": kind, "choice": choice and choice[1], "unit": unit}
         is_spelled = kind not in ("category", "ordered") and (choice or unit)
         column |= {"spelling": spelling if is_spelled else None, "matcher": {}, "is_legacy": True}
+    return json.dumps(header).encode()
+
+
+def _from_format_3(header_text: bytes) -> bytes:
+    header = json.loads(header_text)
+    header["omissions"] = [[note, ""] for note in header.pop("notes")]
     return json.dumps(header).encode()
 
 

@@ -11,7 +11,7 @@ from pyarrow.fs import FileType
 
 from frametree.model import migration
 from frametree.model.checks import check_model
-from frametree.model.checksum import checksum, value_bytes
+from frametree.model.checksum import checksum
 from frametree.model.header import Header
 from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
@@ -20,8 +20,8 @@ from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.locations import Location, PathLike, StorageOptions, locate, replacing
 
-FORMAT_VERSION = 3
-_CHECKSUM_BYTES = {b"1": migration.format_1_value_bytes, b"2": value_bytes, b"3": value_bytes}
+FORMAT_VERSION = 4
+_READABLE = {str(version).encode() for version in range(1, FORMAT_VERSION + 1)}
 _VERSION, _HEADER, _CHECKSUM = b"frametree.version", b"frametree.header", b"frametree.checksum"
 _MALFORMED = ValueError, KeyError, TypeError, IndexError, AttributeError
 
@@ -50,7 +50,7 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
         raise FrametreeError(
             f"{name} is not a frametree model: it lacks the metadata that to_arrow and save write."
         )
-    if (version := metadata[_VERSION]) not in _CHECKSUM_BYTES:
+    if (version := metadata[_VERSION]) not in _READABLE:
         raise FrametreeError(
             f"{name} has format version {version.decode(errors='replace')!r}, and this frametree "
             f"reads versions up to {FORMAT_VERSION}. Upgrade frametree."
@@ -61,10 +61,7 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
         nodes, header_text = pl.DataFrame(table), metadata[_HEADER]
         if nodes.is_empty():
             raise ValueError("it has no nodes")
-        if version == b"1":
-            nodes, header_text = migration.from_format_1(nodes, header_text)
-        if version in (b"1", b"2"):
-            header_text = migration.from_format_2(header_text)
+        nodes, header_text = migration.migrated(int(version), nodes, header_text)
         header = Header.from_json(header_text, *tree_columns_of(nodes))
         value, leaves = nodes["value"].dtype, leaves_for(header.task, header.leaf)
         schema = table_schema(value, header.kind(value), leaves)
@@ -146,7 +143,7 @@ def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) ->
         cause = "is damaged" if bytes(content[:4]) == b"PAR1" else "is not a Parquet file"
         raise FrametreeError(f"{name} {cause} ({' '.join(str(error).split())}).") from error
     metadata = table.schema.metadata or {}
-    if metadata.get(_VERSION) in _CHECKSUM_BYTES and _CHECKSUM not in metadata:
+    if metadata.get(_VERSION) in _READABLE and _CHECKSUM not in metadata:
         raise FrametreeError(
             f"{name} has no checksum, so save did not write it. If you trust it, read it with "
             "pyarrow and use Tree.from_arrow."
@@ -156,4 +153,4 @@ def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) ->
 
 def _checksum(table: pa.Table) -> bytes:
     version, header = (table.schema.metadata[key] for key in (_VERSION, _HEADER))
-    return checksum(table, [version, header], _CHECKSUM_BYTES[version])
+    return checksum(table, [version, header], migration.checksum_bytes(int(version)))

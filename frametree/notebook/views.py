@@ -10,6 +10,7 @@ from frametree.edit.sample import Sample
 from frametree.edit.skeleton import with_levels
 from frametree.explain.drawing import class_stripes, legend
 from frametree.explain.findings import of_the_fit
+from frametree.explain.left_out import left_out_text
 from frametree.explain.observing import in_training, leaf_columns
 from frametree.explain.outline import shown_nodes, summary, title
 from frametree.explain.plain import branch_text, level_text, plain_rules
@@ -38,7 +39,10 @@ class Figures:
         self.heading: View = {
             "title": f"{title(model)} for {model.header.target.name}",
             "summary": summary(model) + ("" if held_out is None else _score(model, held_out)),
-            "checks": [f"Check: {finding.message}" for finding in of_the_fit(model)],
+            "checks": [
+                *left_out_text(model.header),
+                *(f"Check: {finding.message}" for finding in of_the_fit(model)),
+            ],
             "headings": list(self._cells),
             "legend": legend(model),
         }

@@ -1,8 +1,8 @@
 """The cells of a text file or a sheet, as rows below a header."""
 
 import functools
-import shlex
-from collections import Counter
+import itertools
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,38 +12,25 @@ import pyarrow as pa
 
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import count_text
-from frametree.sources import totals
+from frametree.sources.footnotes import find_footnotes
 from frametree.sources.layout import find_header
 from frametree.sources.locations import Location
 from frametree.sources.parts import Part
+from frametree.sources.source import Omission
+from frametree.sources.text_options import TextOptions
+from frametree.sources.total_names import labels_of
+from frametree.sources.totals import Totals, find_totals
+from frametree.text.names import name_key
 
 _FOOT_ROWS = 500
+_CELL_BYTES = 16  # that polars takes for each cell, besides its text
 
 
-@dataclass(frozen=True)
-class TextOptions:
-    """None leaves the choice to the reader, which refuses a file that it cannot be sure of."""
+@dataclass
+class Room:
+    """The bytes that a table's files may still take, to keep their cells from pass to pass."""
 
-    separator: str | None = None
-    header: bool | None = None
-    encoding: str | None = None
-    decimal_comma: bool | None = None
-    categories: tuple[str, ...] = ()
-    day_first: bool | None = None
-    null_values: tuple[str, ...] | None = None
-    caller: str = "fit"  # or "read_text", or "command": whose terms a remedy is given in
-
-    def remedy(self, option: str, *values: Any) -> str:
-        """How this caller gives the option one of these values."""
-        if self.caller != "command":
-            given = f"{option}={' or '.join(map(repr, values))}"
-            is_own = self.caller == "read_text" or option == "exclude"
-            return given if is_own else f"ft.read_text(path, {given}) as the data"
-        flag = option.replace("_", "-")
-        if isinstance(values[0], bool):
-            return " or ".join(f"--{flag}" if value else f"--no-{flag}" for value in values)
-        listed = values[0] if isinstance(values[0], list) else values[:1]
-        return f"--{flag} {shlex.join(listed)}"
+    size: float = 0
 
 
 class Cells(Part):
@@ -56,10 +43,12 @@ class Cells(Part):
     def __init__(
         self, location: Location, options: TextOptions, is_fit: bool, head: list[list[str]]
     ) -> None:
+        """`head` has the first rows, below any that the user skips."""
         super().__init__(location)
         if not any(cell.strip() for row in head for cell in row):
-            raise FrametreeError(f"{location} is empty.")
-        header = find_header(head, options.header)
+            below = f" below its first {count_text(options.skip_rows or 0, 'line')}"
+            raise FrametreeError(f"{location} is empty{below * bool(options.skip_rows)}.")
+        header = find_header(head, options.header, may_have_titles=options.skip_rows is None)
         if header.like_data and options.header is None:
             raise FrametreeError(
                 f"The first row of {location} looks like data and not a header: "
@@ -68,10 +57,28 @@ class Cells(Part):
             )
         self.options, self._is_fit = options, is_fit
         self.names, self._top = header.names, header.end
+        self._head = head
         self._places = [str(place) for place in range(len(self.names))]
         self.schema = pa.schema(dict.fromkeys(header.columns, pa.string_view()))
-        above = f"{count_text(header.titles, 'line')} above the header of {location.name}"
-        self.notes = [above] if header.titles else []
+        self.omissions: list[Omission] = []
+        if header.titles:
+            lines = f"{count_text(header.titles, 'line')} above the header of {location.name}"
+            self.omissions.append(Omission(lines, "skip_rows= says how many lie above it"))
+        self._room = Room()
+        self._held: list[pl.DataFrame] | None = None
+
+    def hold(self, room: Room) -> None:
+        """Keep the cells of the next pass if they fit, and drop any that are kept now."""
+        self._room, self._held = room, None
+
+    def where_else(self, name: str) -> str:
+        """Say how to reach a column that the header lacks, if another row has its name."""
+        for place, row in enumerate(self._head):
+            if place != self._top - 1 and name_key(name) in map(name_key, row):
+                above = place + (self.options.skip_rows or 0)
+                remedy = self.options.remedy("skip_rows", above)
+                return f"Row {above + 1} has that name. If it is the header, use {remedy}."
+        return ""
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         """The rows below the header, with columns named by their places.
@@ -84,13 +91,12 @@ class Cells(Part):
         """A fit leaves totals and notes out. A prediction keeps them, so that positions hold."""
         places = {name: str(place) for place, name in reversed(list(enumerate(self.names)))}
         text = pl.col(list({places[name] for name in names}))
-        count, notes, labels = 0, 0, Counter[str]()
+        count, notes, totals = 0, 0, list[pl.DataFrame]()
         for cells in self._rows():
             is_aside, notes = cells["note"], notes + int(cells["note"].sum())
-            if len(named := self._named(cells)):
-                named = named.filter(pl.col("label").is_in(self._totals))
+            if len(named := self._totals_among(cells)):
                 is_aside |= cells["row"].is_in(named["row"].implode())
-                labels.update(named["label"])
+                totals.append(named)
             runs = [(len(cells) - int(is_aside.sum()), False)]
             if self._is_fit:
                 cells = cells.filter(~is_aside)
@@ -104,46 +110,79 @@ class Cells(Part):
             for length, aside in runs:
                 yield table[:length].replace_schema_metadata({"totals": ""} if aside else None)
                 table, count = table[length:], count + length
-        if self.rows is None and labels:
-            total = f"{count_text(labels.total(), 'row')} of totals in {self.location.name}"
-            self.notes.append(f"{total} ({listing(labels, 5)})")
-        if self.rows is None and notes:
-            self.notes.append(f"{count_text(notes, 'row')} below the table of {self.location.name}")
+        if self.rows is None:
+            self._note_omissions(totals, notes)
         self.rows = count
 
-    def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
-        kept = self.options.categories
-        places = [str(place) for place, name in enumerate(self.names) if name not in kept]
-        if not (places and self._may_have_totals):
-            return pl.DataFrame()
-        return totals.named_total(cells.filter(~pl.col("note")), places, self.levels)
+    def _note_omissions(self, totals: list[pl.DataFrame], notes: int) -> None:
+        file = self.location.name
+        if totals:
+            labels = Counter(label for some in totals for label in some["label"])
+            rows = f"{count_text(labels.total(), 'row')} of totals in {file} ({listing(labels, 5)})"
+            remedy = f"categories={[self._column_with_label(totals[0])]} keeps them as data"
+            self.omissions.append(Omission(rows, remedy))
+        if notes:
+            rows = f"{count_text(notes, 'row')} below the table of {file}"
+            self.omissions.append(Omission(rows, f"categories={self.names[:1]} keeps them as data"))
+
+    def _column_with_label(self, named: pl.DataFrame) -> str:
+        cells = zip(self.names, named.row(0), strict=False)
+        return next(name for name, cell in cells if cell.strip() == named["label"][0])
 
     @functools.cached_property
-    def _totals(self) -> list[str]:
+    def _searched(self) -> list[str]:
+        """The places of the columns in which a row may be named as a total or a note."""
+        kept = set(map(name_key, self.options.categories))
+        return [str(place) for place, name in enumerate(self.names) if name_key(name) not in kept]
+
+    def _totals_among(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Return the rows that are totals, each with its `label`."""
+        if not (self._searched and self._may_have_totals):
+            return pl.DataFrame()
+        named = cells.with_columns(labels_of(cells, self._searched, ()))
+        named = named.filter(~pl.col("note"), pl.col("label").is_not_null())
+        if named.is_empty():
+            return named
+        labels, last_row, _ = self._totals
+        return named.filter(pl.col("label").is_in(labels) | pl.col("row").eq_missing(last_row))
+
+    @functools.cached_property
+    def _totals(self) -> Totals:
         """This takes a pass of its own, so it waits for a row that has a total's name."""
-        places, found, gaps, ends = self._places, [], [], []
-        for cells in self._rows():
-            cells = cells.filter("filled", ~pl.col("note"))
-            ends += [*cells["row"].head(1), *cells["row"].tail(1)]
-            if len(named := self._named(cells)):
-                found.append(named)
-                cells = cells.join(named, "row", how="anti")
-            gaps.append(cells.select(pl.col(places).str.strip_chars().eq("").sum(), pl.len()))
-        *counts, height = pl.concat(gaps).sum().row(0)
-        full = [place for place, count in zip(places, counts, strict=True) if 20 * count < height]
-        sure, doubtful = totals.judge(named := pl.concat(found), full, [ends[0], ends[-1]])
-        if doubtful and self._is_fit:
-            rows = named.filter(label=doubtful[0])
-            name = next(n for n, c in zip(self.names, rows, strict=False) if doubtful[0] in c[0])
+
+        def data() -> Iterator[pl.DataFrame]:
+            return (cells.filter("filled", ~pl.col("note")) for cells in self._rows())
+
+        totals = find_totals(data, self._places, self._searched, self.levels, self._has_comma)
+        if len(rows := totals.doubtful) and self._is_fit:
             raise FrametreeError(
-                f"{self.location}: rows {listing(rows['row'], 5)} are named {doubtful[0]!r}, and "
-                "may be totals. Delete them, or keep them as data with "
-                f"{self.options.remedy('categories', [name])}."
+                f"{self.location}: rows {listing(rows['row'], 5)} are named {rows['label'][0]!r} "
+                "and stand where totals would, but do not add up. Delete them, or keep them as "
+                f"data with {self.options.remedy('categories', [self._column_with_label(rows)])}."
             )
-        return sure
+        return totals
+
+    @property
+    def _has_comma(self) -> bool:
+        """Whether a figure that reads both ways is taken to have a decimal comma, in a sum."""
+        given = self.options.decimal_comma
+        return self.separator == ";" if given is None else given
 
     def _rows(self) -> Iterator[pl.DataFrame]:
-        """The blocks, with each `row`'s number, and whether it is `filled` or a `note`."""
+        """Give the blocks of `_checked_rows`, which are split only once if they fit in memory."""
+        if self._held is not None:
+            return iter(self._held)
+        blocks, read = self._checked_rows(), deque[pl.DataFrame]()
+        while self._room.size > 0:
+            if (cells := next(blocks, None)) is None:
+                self._held = list(read)
+                return iter(self._held)
+            read.append(cells)
+            self._room.size -= cells.estimated_size() + _CELL_BYTES * cells.height * cells.width
+        return itertools.chain((read.popleft() for _ in range(len(read))), blocks)
+
+    def _checked_rows(self) -> Iterator[pl.DataFrame]:
+        """Give the blocks, with each `row`'s number, and whether it is `filled` or a `note`."""
         places, width = self._places, len(self._places)
         unnamed = [place for place in places[1:] if not self.names[int(place)]]
         fields = pl.col("fields")
@@ -172,7 +211,8 @@ class Cells(Part):
     def _with_notes(self) -> Iterator[pl.DataFrame]:
         """The last rows are held back, since only the end shows which are notes or padding."""
         places, width = self._places, len(self._places)
-        held, start = pl.DataFrame(), self._top + 1
+        first_row = (self.options.skip_rows or 0) + self._top + 1
+        held, start = pl.DataFrame(), first_row
         end = pl.col("filled").cum_max(reverse=True).sum()
         for cells in self._blocks():
             fields = pl.col("fields") if "fields" in cells else pl.lit(width)
@@ -192,8 +232,12 @@ class Cells(Part):
             held = held[count:]
         if width > 1 and len(held):
             held = held[: held.select(end).item()]
-            rows = held.select(*places, "fields").rows()
-            notes = totals.foot([[*row[:-1], ""][: row[-1]] for row in rows], width, self.levels)
+            rows = [[*row[:-1], ""][: row[-1]] for row in held.select(*places, "fields").rows()]
+            is_whole = held["row"].first() == first_row
+            levels = self.levels
+            if "0" not in self._searched:  # the user has said that this column holds levels
+                levels = {row[0].strip().lower() for row in rows if len(row) == width}
+            notes = find_footnotes(rows, width, levels, is_whole, self._has_comma)
             held = held.with_columns(note=pl.int_range(pl.len()).is_in(notes))
         yield from [held] if len(held) else []
 

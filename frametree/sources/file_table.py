@@ -58,6 +58,13 @@ class FileTable:
             rows=sum(counts) if len(counts) == len(self.parts) else None,
         )
 
+    def hold(self, most_bytes: float) -> None:
+        """Allow this much memory for what is slow to read again. Only text is."""
+
+    def where_else(self, name: str) -> str:
+        """Say how to reach a column that the table lacks, if a file has it elsewhere."""
+        return ""
+
     def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
         schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
         for index, part in enumerate(self.parts):

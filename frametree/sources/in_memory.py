@@ -15,7 +15,7 @@ from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import Flavour, Source, check_unique, reading
-from frametree.text.levels import name_key
+from frametree.text.names import name_key
 
 # A reader that was used gives the rest of its rows, or none, with no error.
 _STARTED_READERS: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()

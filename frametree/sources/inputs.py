@@ -17,15 +17,15 @@ from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
-from frametree.sources.cells import TextOptions
 from frametree.sources.in_memory import from_arrow, from_pandas, from_stream
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source, reading
-from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit, for_a_tree
-from frametree.text.levels import matching_for, matching_for_classes, name_key
+from frametree.sources.text_options import TextOptions
+from frametree.text.levels import matching_for, matching_for_classes
+from frametree.text.names import name_key
 from frametree.text.one_value import BLANKS
 
 Data = Any
@@ -130,6 +130,8 @@ def read_text(
     *,
     separator: str | None = None,
     header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
     encoding: str | None = None,
     decimal_comma: bool | None = None,
     day_first: bool | None = None,
@@ -139,23 +141,33 @@ def read_text(
 ) -> pl.DataFrame:
     """Read a CSV, TSV or Excel file as `fit` does, for the files that need telling.
 
+    `skip_rows` counts the lines above the header, and `sheet` names a workbook's sheet.
     With `header=False` the columns are column_1, column_2 and so on. `null_values` lists the words
     that mean missing. `categories` names columns to keep as text. Anything left as None is found
     from the file, and a file that leaves it in doubt is refused.
     """
     kept, nulls = _words(categories), None if null_values is None else _words(null_values)
     options = TextOptions(
-        separator, header, encoding, decimal_comma, kept, day_first, nulls, caller="read_text"
+        separator=separator,
+        header=header,
+        skip_rows=skip_rows,
+        sheet=sheet,
+        encoding=encoding,
+        decimal_comma=decimal_comma,
+        day_first=day_first,
+        null_values=nulls,
+        categories=kept,
+        caller="read_text",
     )
     if not isinstance(paths := located(path, storage_options), Paths):
         raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
     with open_source(replace(paths, text=options)) as source:
         names = source.schema().names()
-        if isinstance(source.files, TextTable):
-            source.files.read_ahead(names, math.inf)
+        if source.files:
+            source.files.hold(math.inf)
         table = for_a_fit(source, names).collect(names)
     return pl.DataFrame(
-        [_tidied(v, null_values is None) if v.dtype == pl.String else v for v in table]
+        {v.name: _tidied(v, null_values is None) if v.dtype == pl.String else v for v in table}
     )
 
 

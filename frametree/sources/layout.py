@@ -8,22 +8,27 @@ import statistics
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from frametree.sources.totals import FIGURE, TOTAL
+from frametree.sources.total_names import FIGURE, TOTAL
 from frametree.text.one_value import MISSING_AMONG_VALUES
 
 HEAD_ROWS = 200
 _MOST_TITLE_LINES = 12
 _SEPARATORS = "\t;|,"  # the comma last, since it also turns up inside names and numbers
 _END = "\x1f\x1f"  # a line put after the last, which an unclosed quote swallows
+_PADDING = re.compile(
+    r'(?P<quoted>(?<!\S)"(?:[^"]|"")*+")|(?<![^\r\n])[ \t]+|[ \t]++(?![^\r\n])|(?P<between>[ \t]+)'
+)
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    """Unlike the readers of pyarrow, polars and pandas, this keeps a short row and its length."""
-    if is_aligned := separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    rows = csv.reader(
-        itertools.chain(lines, [_END]), delimiter=separator, skipinitialspace=is_aligned
-    )
+def single_spaced(text: str) -> str:
+    """Leave one space between the cells of columns that were aligned, and none around a line."""
+    return _PADDING.sub(lambda found: found["quoted"] or " " * bool(found["between"]), text)
+
+
+def split_head(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Split a file's first lines, whose lengths differ and show where its table starts."""
+    lines = map(single_spaced, lines) if separator == " " else lines
+    rows = csv.reader(itertools.chain(lines, [_END]), delimiter=separator)
     last = next(rows)
     for row in rows:
         yield last
@@ -41,7 +46,7 @@ def find_separator(lines: list[str]) -> str:
     def agreeing_rows(separator: str) -> int:
         widths: list[int] = []
         with contextlib.suppress(csv.Error):  # the lines may end within quotes
-            widths.extend(len(row) for row in split_rows(lines, separator) if row)
+            widths.extend(len(row) for row in split_head(lines, separator) if row)
         return widths.count(usual) if (usual := _usual(widths)) > 1 else 0
 
     def most_have(pattern: str) -> bool:
@@ -63,13 +68,17 @@ class Header(NamedTuple):
     like_data: list[str]  # its cells, if they may as well be a row of the table
 
 
-def find_header(rows: list[list[str]], has_header: bool | None) -> Header:
+def find_header(rows: list[list[str]], has_header: bool | None, may_have_titles: bool) -> Header:
     """Some row must have a filled cell."""
     rows = [[cell.strip() for cell in row] for row in rows]
     filled = [place for place, row in enumerate(rows) if any(row)]
     lengths = [len(rows[place]) for place in filled]
     width, like_data = _usual(lengths), []
-    top = filled[0] if has_header is False else _below_titles(rows, filled, width)
+    top = filled[0]
+    if may_have_titles and has_header is not False:
+        top = _below_titles(rows, _below_comments(rows, filled), width)
+    elif has_header is not False and len(filled) > 1 and len(rows[top]) == width - 1:
+        top = filled[1]  # so that a header with no cell for the row labels is found above it
     names, body = rows[top], [row for row in rows[top + 1 :] if len(row) >= width]
     if has_header is False:
         width = max(n for n in lengths if n == width or lengths.count(n) > 1)
@@ -117,6 +126,18 @@ def _header_above(names: list[str], body: list[list[str]], width: int) -> list[s
     if not any(row[-1] for row in body):
         return [*names, ""]
     return ["", *names] if len({row[0] for row in body}) == len(body) else []
+
+
+def _below_comments(rows: list[list[str]], filled: list[int]) -> list[int]:
+    """Pass over the first lines that start with #. The last of them may be the header."""
+    comments = len(list(itertools.takewhile(lambda at: rows[at][0].startswith("#"), filled)))
+    for skipped in (comments, comments - 1) if 0 < comments < len(filled) else ():
+        first, *body = rows[filled[skipped] :]
+        # Among words alone, one such line is likelier to be the header.
+        is_header = any(_words_above_figures(first, body)) or skipped > 1
+        if is_header and not _is_data(first, body):
+            return filled[skipped:]
+    return filled
 
 
 def _below_titles(rows: list[list[str]], filled: list[int], width: int) -> int:

@@ -10,7 +10,6 @@ import pyarrow.fs
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.workers import Workers
-from frametree.sources.cells import TextOptions
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import find_files, kind_at
@@ -21,6 +20,7 @@ from frametree.sources.schemas import empty_table
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
 from frametree.sources.text_file import TextFile
+from frametree.sources.text_options import TextOptions
 
 # deltalake's names for the options that pyarrow spells otherwise.
 _DELTA_OPTIONS = {

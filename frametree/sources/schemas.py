@@ -11,7 +11,7 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.arrays import from_array
 from frametree.sources.parts import Part
 from frametree.sources.source import ROWS_AT_ONCE, check_unique
-from frametree.text.levels import found_names
+from frametree.text.names import found_names
 
 
 def shared_schema(parts: Sequence[Part]) -> pa.Schema:

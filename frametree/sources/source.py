@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import polars as pl
 import pyarrow as pa
@@ -23,7 +23,15 @@ _COLUMN_GROUPS = 6
 _SPOOL_BYTES = 32 * 10**6
 ROWS_AT_ONCE = 250_000
 UNNAMED_INDEX = r"__index_level_\d+__"
+ROW_LABELS = "row labels"  # why an index is not a feature
 NO_SUCH_TYPE = "polars has no type for"
+
+
+class Omission(NamedTuple):
+    """Part of a file that was not read as data."""
+
+    what: str
+    remedy: str = ""  # the option of `read_text` that reverses it
 
 
 class Files(Protocol):
@@ -34,6 +42,10 @@ class Files(Protocol):
     def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]: ...
 
     def typed(self, stored: pa.Table, names: Sequence[str]) -> pl.DataFrame: ...
+
+    def hold(self, most_bytes: float) -> None: ...
+
+    def where_else(self, name: str) -> str: ...
 
 
 def _leave_out(names: list[str]) -> str:
@@ -59,7 +71,7 @@ class Source:
     files: Files | None = None  # `frame` then has their columns and no rows
     rows: int | None = None  # in the files, if that is known
     remedy: Callable[[list[str]], str] = _leave_out  # for these unreadable columns
-    notes: tuple[str, ...] = ()  # on the lines of a text file that were left out
+    omissions: tuple[Omission, ...] = ()
     # What has been seen of the text columns, and how those with numbers or times are then read.
     surveys: dict[str, Survey] = field(default_factory=dict)
     parsers: dict[str, Parser] = field(default_factory=dict)
@@ -105,7 +117,8 @@ class Source:
         schema, names = self.schema(), list(dict.fromkeys(names))
         for name in names:
             if name not in schema:
-                raise unknown("column", name, schema)
+                hint = self.files.where_else(name) if self.files else ""
+                raise FrametreeError(f"{unknown('column', name, schema)} {hint}".rstrip())
         if bad := [name for name in names if name in self.unreadable]:
             reasons = (f"Column {name!r} cannot be read: {self.unreadable[name]}." for name in bad)
             raise FrametreeError(" ".join([*reasons, self.remedy(bad)]))

@@ -1,8 +1,7 @@
 """Text files and sheets as one table, whose cells are text."""
 
 import dataclasses
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -10,12 +9,14 @@ import pyarrow as pa
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError, listing, unknown
 from frametree.sources.arrays import Converted
-from frametree.sources.cells import Cells
+from frametree.sources.cells import Cells, Room
 from frametree.sources.file_table import FileTable, Partitions
-from frametree.sources.source import Source
-from frametree.text.levels import found_names
+from frametree.sources.source import Omission, Source
+from frametree.text.names import found_names
 from frametree.text.one_value import BLANKS, MISSING_WORDS
 from frametree.text.parsing import Parser, parse, present_values
+
+_MOST_HELD_BYTES = 256 * 10**6  # unless a fit allows more
 
 
 class TextTable(FileTable):
@@ -31,8 +32,6 @@ class TextTable(FileTable):
         names = set(self.schema.names)
         levels = [column.source for column in wanted or () if column.has_text_levels]
         self._levels = {*levels, *found_names(levels, names).values()}
-        self._ahead: tuple[Sequence[str], float] | None = None
-        self._kept: deque[pa.Table] = deque()
         self._own = set(parts[0].schema.names)
         for part in parts:
             part.levels = {level.lower() for column in wanted or () for level in column.levels}
@@ -41,6 +40,7 @@ class TextTable(FileTable):
                     f"{part.location} has other columns than {parts[0].location}: "
                     f"{listing(part.schema.names)}."
                 )
+        self.hold(_MOST_HELD_BYTES)
         found = found_names(self.options.categories, names)
         self._categories = {found.get(name, name) for name in self.options.categories}
         for name in self._categories - names:
@@ -50,33 +50,22 @@ class TextTable(FileTable):
         # An unnamed first column is where pandas and R write their row labels.
         return dataclasses.replace(super().source(), index_columns=("",), rows=None)
 
-    def read_ahead(self, names: Sequence[str], most_bytes: float) -> None:
-        """The next pass keeps these columns, if they fit, and so spares the pass after it."""
-        self._ahead = names, most_bytes
+    def hold(self, most_bytes: float) -> None:
+        room = Room(most_bytes)
+        for part in self.parts:
+            part.hold(room)
 
-    def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        kept, self._kept = self._kept, deque()
-        if kept and set(names) <= set(kept[0].column_names):
-            while kept:
-                yield kept.popleft().select(names)
-            return
-        (ahead, room), self._ahead, kept = self._ahead or ((), 0), None, deque()
-        for table in super().stored(list(dict.fromkeys([*names, *ahead])), rows):
-            if (room := room - table.get_total_buffer_size() - 1) < 0:
-                kept.clear()
-            else:
-                kept.append(table)
-            yield table.select(names)
-        self._kept = kept
+    def where_else(self, name: str) -> str:
+        return self.parts[0].where_else(name)
 
     @property
     def rows(self) -> int:
-        """Known after one pass, as are the notes."""
+        """Known after one pass, as are the omissions."""
         return sum(part.rows or 0 for part in self.parts)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(note for part in self.parts for note in part.notes)
+    def omissions(self) -> tuple[Omission, ...]:
+        return tuple(omission for part in self.parts for omission in part.omissions)
 
     def converted(
         self, stored: pa.Table, names: Sequence[str], as_stored: bool = False

@@ -6,15 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from frametree.features.feature import Feature
-from frametree.sources.cells import TextOptions
 from frametree.sources.source import ROWS_AT_ONCE, Source
 from frametree.sources.text import TextTable
-from frametree.text.levels import found_names
+from frametree.sources.text_options import TextOptions
+from frametree.text.names import found_names
 from frametree.text.parsing import Parser
 from frametree.text.spelling import Spelling
 from frametree.text.survey import FIRST_ROWS, Problem, Survey
-
-_MOST_KEPT_BYTES = 128 * 10**6
 
 
 def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) -> Source:
@@ -32,7 +30,7 @@ def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) 
         if source.rows is None:  # the pass also finds its rows, and the lines around them
             for frame in source.batches([*waiting] or files.schema.names[:1], ROWS_AT_ONCE):
                 add(frame)
-            return replace(source, rows=files.rows, notes=files.notes)
+            return replace(source, rows=files.rows, omissions=files.omissions)
     elif waiting and (files or source.pieces or source.is_held):
         if any(
             add(first) and len(first) == FIRST_ROWS for first in source.head([*waiting], FIRST_ROWS)
@@ -77,8 +75,6 @@ def for_a_tree(source: Source, wanted: Sequence[Feature], with_target: bool) -> 
             surveys[name] = Survey(name, spelling)
     if not (surveys or table):
         return source
-    if table and with_target:
-        table.read_ahead([n for n in source.stored_names(fitted) if n in schema], _MOST_KEPT_BYTES)
     source = _settled(surveyed(source, list(surveys.values())), surveys, fitted)
     if table and not with_target:  # a total is never an outcome
         table.parsers = {aliases.get(name, name): own for name, own in source.parsers.items()}

@@ -1,9 +1,9 @@
-"""Which spellings are one level, or one column's name."""
+"""Which spellings are one level."""
 
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -167,17 +167,3 @@ def merged(
         own for own, level in others.rows() if own.encode().lower() != level.encode().lower()
     }
     return replace(matching, aliases=tuple(sorted({*matching.aliases, *aliases}))), levels
-
-
-def name_key(name: str) -> str:
-    return level_key(name, True, False)
-
-
-def found_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    """For each wanted name that is not there, the one that differs only by spaces or case."""
-    absent = [name for name in wanted if name not in names]
-    by_key: dict[str, list[str]] = {}
-    for name in names if absent else ():
-        by_key.setdefault(name_key(name), []).append(name)
-    fits = {name: by_key.get(name_key(name), []) for name in absent}
-    return {name: found[0] for name, found in fits.items() if len(found) == 1}

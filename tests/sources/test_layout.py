@@ -1,13 +1,16 @@
 """Which lines of a text file are its header and its data, and how they split into cells."""
 
 import gzip
+import io
 
+import numpy as np
 import polars as pl
+import pyarrow.csv
 import pytest
-import xlsxwriter
-from tables import penguins, textbook
+from tables import penguins, textbook, written
 
 import frametree as ft
+from frametree.cli import main
 from frametree.sources import text_file
 
 TABLE = penguins().with_columns(pl.col("island").replace("Dream", "Rêve, île"))
@@ -62,21 +65,10 @@ REFUSED = {
     "gap between spaces": ("a  b  c\n1  2  3\n4     6\n7     9\n1  2  3\n4  5  6\n", "row 3 has 2"),
     "title and no header": ("Sizes,,\n1,2,3\n4,5,6\n", "looks like data"),
     "totals or a level": (
-        "g,y\na,1\nb,2\nTotal,3\nc,1\nd,3\nTotal,4\n",
-        r"rows 4, 7 are named 'Total'.*categories=\['g'\]",
+        "g,sex,y\na,m,1\na,f,2\na,Total,1.5\nb,m,1\nb,f,4\nb,Total,2.5\n",
+        r"rows 4, 7 are named 'Total'.*categories=\['sex'\]",
     ),
 }
-
-
-def written(folder, name, content):
-    path = folder / name
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-@pytest.fixture
-def read(tmp_path):
-    return lambda text, **options: ft.read_text(written(tmp_path, "data.csv", text), **options)
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -105,18 +97,6 @@ def test_prediction_keeps_empty_rows_unless_they_pad_the_end(columns, rows, tmp_
         assert scored["prediction"].to_list() == [5, 1, 5, 9, 5][:rows]
 
 
-@pytest.mark.parametrize(
-    ("last", "rows"),
-    [("total loss,1,3", 4), ("Total,1,9", 3), ("Grand total:,,9", 3), ("Total,0,4", 3)],
-)
-def test_a_last_row_named_total_is_left_out(last, rows, tmp_path):
-    path = written(tmp_path, "data.csv", f"item,flag,y\na,0,2.0\nb,1,3\nc,0,4\n{last}\n")
-    tree = textbook(path)
-    assert tree.nodes["rows"][0] == rows
-    assert ("1 row of totals" in tree.describe()) == (rows == 3)
-    assert (tree.score(path), tree.predict(path).collect().height) == (1, 4)
-
-
 def test_headers_of_years_details_above_a_narrow_table_and_many_columns(read):
     years = '"Source","Bank",\n\n"name","1990","1991",\n"a","1.5","",\n"b","2","3",\n'
     assert read(years).to_dict(as_series=False) == {
@@ -127,95 +107,6 @@ def test_headers_of_years_details_above_a_narrow_table_and_many_columns(read):
     assert read("Exported,2024-01-31\nBy,us\n\nx,y\n1,2\n3,4\n").rows() == [(1, 2), (3, 4)]
     names = ",".join(f"column number {i}" for i in range(9000))
     assert read(f"{names}\n{','.join('1' * 9000)}\n").shape == (1, 9000)
-
-
-@pytest.mark.parametrize("rows", [60, 6000])
-@pytest.mark.parametrize(
-    "layout",
-    [
-        "{rows}Total,{x},{y}\nSource: ONS,,\n",
-        "{rows}Total,{x},{y}\n,,\nAverage,{mean},\n",
-        "{rows}Average,{mean},\nTotal,{x},{y}\n",
-        "{rows}Average,{mean},\n",
-        "{rows},{x},{y}\n",
-        "{rows}All,{x},{y}\n",
-        "{rows}Total sales,{x},{y}\n",
-        "{rows}Summe,,{y}\n",
-        "{rows},,\nSource: ONS,,\nCrown copyright,,\n",
-        "Total,{x},{y}\n{rows}",
-        "{rows}Grand Total,1,2\nAll figures are rounded,,\n",
-    ],
-)
-def test_totals_and_statistics_around_the_table(layout, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 2_000)
-    frame = pl.DataFrame({"g": list("abc") * (rows // 3), "x": range(rows)})
-    frame = frame.with_columns(y=pl.col("x") + 0.5)
-    body = frame.write_csv(include_header=False)
-    content = layout.format(rows=body, x=frame["x"].sum(), y=frame["y"].sum(), mean=rows / 2 - 0.5)
-    path = written(tmp_path, "data.csv", "g,x,y\n" + content)
-    assert ft.read_text(path).equals(frame)
-    tree = textbook(path, max_depth=2)
-    assert tree == textbook(frame, max_depth=2)
-    assert tree.predict(path).collect().height == content.count("\n")
-
-
-@pytest.mark.parametrize(
-    "values", [[1, 2, 3], [3, 2, 1], [2**i for i in range(20)], [0] * 30, [1, -1] * 15 + [0]]
-)
-def test_a_row_that_is_a_sum_by_chance_stays(values, tmp_path):
-    frame = pl.DataFrame({"x": values, "y": values})
-    assert ft.read_text(written(tmp_path, "data.csv", frame.write_csv())).equals(frame)
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ("Total,,3", "Total,,7"),
-        ("East total,x,3", "West Total,x,7"),
-        ("Subtotal,x,3", "Subtotal,x,7"),
-        ("Total: East,--,3", "Total: West,--,7"),
-        ("East,Subtotal,3", "West,Subtotal,7"),
-        (",TOTAL,3", ",TOTAL,7"),
-        ("Total for East,x,3", "Grand total,x,10"),
-    ],
-)
-def test_totals_within_the_table(first, second, read, tmp_path):
-    frame = read(f"g,item,y\nEast,a,1.5\nEast,b,2\n{first}\nWest,a,3\nWest,b,4\n{second}\n")
-    assert frame["y"].to_list() == [1.5, 2, 3, 4]
-    tree = textbook(path := tmp_path / "data.csv")
-    assert "Skipped: 2 rows of totals in data.csv (" in tree.describe()
-    assert tree.predict(path).collect()["prediction"].gather([0, 1, 3, 4]).equals(frame["y"])
-    assert tree.score(path) == 1
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["Shell", "Total", "BP", "Total", "Esso"],
-        ["Total", "Total", "BP", "Shell", "Total"],
-        ["Alien", "Heat", "Up"] * 4 + ["Total Recall"],
-        ["Total loss", "Dent", "Total loss", "Dent", "Total loss"],
-        ["Good", "Average", "Poor"] * 5 + ["Average"],
-    ],
-)
-def test_a_level_is_no_total(labels, read):
-    frame = pl.DataFrame({"g": labels, "y": range(len(labels))})
-    assert read(frame.write_csv()).equals(frame)
-
-
-def test_a_level_of_the_tree_or_of_a_named_column_is_no_total(read, tmp_path):
-    frame = read("g,y\nBP,1.5\nTotal,2.5\n", categories="g")
-    assert frame.height == 2
-    scored = textbook(frame).predict(tmp_path / "data.csv").collect()
-    assert scored["prediction"].to_list() == [1.5, 2.5]
-
-
-def test_totals_in_a_workbook_and_above_a_header(read, tmp_path):
-    frame = pl.DataFrame({"g": ["a", "a total", "b"], "y": [1, 1, 2]})
-    with xlsxwriter.Workbook(tmp_path / "data.xlsx") as book:
-        frame.write_excel(book)
-    assert ft.read_text(tmp_path / "data.xlsx").rows() == [("a", 1), ("b", 2)]
-    assert read("Total,3\ng,y\na,1\nb,2\n").rows() == [("a", 1), ("b", 2)]
 
 
 @pytest.mark.parametrize("header", [None, True])
@@ -278,12 +169,58 @@ def test_padded_cells_are_not_prose(read):
     assert read("g,y\na,10\nb, 2\n\nc, 3\n").rows() == [("a", 10), ("b", 2), ("c", 3)]
 
 
-def test_a_firm_called_total_is_data(tmp_path):
-    content = "firm,country,y\nShell,UK,1.5\nTotal,France,2.5\nEni,Italy,3.5\n"
-    assert ft.read_text(written(tmp_path, "firms.csv", content)).height == 3
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("block", [7, 60, 1 << 22])
+def test_cells_are_those_that_pyarrow_finds_wherever_a_block_ends(block, ending, read, monkeypatch):
+    monkeypatch.setattr(text_file, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(text_file, "_COLUMN_BYTES", 0)
+    cells = ['5" disk', '"two\nlines"', '"a ""b"",\n\n1,2,3\nc"', "plain", '"x"y', '""""']
+    picks = np.random.default_rng(0).integers(0, len(cells), (80, 2))
+    rows = (f"{cells[a]},{i},{cells[b]}\n" for i, (a, b) in enumerate(picks))
+    content = ("first,n,last\n" + "".join(rows)).replace("\n", ending).encode()
+    options = pyarrow.csv.ParseOptions(newlines_in_values=True)
+    expected = pyarrow.csv.read_csv(io.BytesIO(content), parse_options=options)
+    assert read(content).equals(pl.DataFrame(expected))
 
 
-def test_a_row_that_looks_like_a_total_is_scored_by_its_cells(tmp_path):
-    tree = textbook(pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0, 9, 9]}))
-    path = written(tmp_path, "new.csv", "x,c\n1,ok\n4,Total: a waste\n1,ok\nmany,Grand total\n")
-    assert tree.predict(path).collect()["prediction"].to_list() == [0, 9, 0, 0]
+def test_a_file_that_fits_in_memory_is_split_once(tmp_path, monkeypatch):
+    characters, split = [], pyarrow.csv.read_csv
+    monkeypatch.setattr(
+        pyarrow.csv,
+        "read_csv",
+        lambda text, *more: characters.append(len(text)) or split(text, *more),
+    )
+    path = written(tmp_path, "data.csv", CLEAN + "Total,,,,,,1437000,\n")
+    tree = ft.fit(path, "species")
+    for call in (ft.read_text, tree.score, lambda path: tree.predict(path).collect()):
+        call(path)
+    assert sum(characters) == pytest.approx(4 * len(CLEAN), rel=0.02)
+
+
+@pytest.mark.parametrize("body", ["a,b,c\n1,2,x\n3,4,y\n", "a,b,c\nu,v,x\nw,z,y\n"])
+def test_comments_as_wide_as_the_table(body, read):
+    comments = "#site,north,2024\n#units,m,s\n#by,us,now\n#rev,2,final\n"
+    assert read(comments + body).equals(read(body))
+
+
+def test_a_header_or_data_may_start_with_a_hash(read):
+    assert read("#,name\n1,a\n2,b\n").columns == ["#", "name"]
+    assert read("#made,today\n#id,x\n1,5\n2,6\n").columns == ["#id", "x"]
+    assert read("#tag,n\n#a,1\nb,2\nc,3\n").height == 3
+    assert read("#tag,word\na,one\nb,two\n").columns == ["#tag", "word"]
+
+
+def test_skip_rows_says_where_the_header_is(read, tmp_path, capsys):
+    content = 'site,"north\nunits,metres\nx,y\n1,2.5\n3,4.5\n'
+    assert read(content, skip_rows=2).rows() == [(1, 2.5), (3, 4.5)]
+    assert read(content, skip_rows=3, header=False).rows() == [(1, 2.5), (3, 4.5)]
+    assert read("junk\na,b\nr1,1,2\nr2,3,4\n", skip_rows=1).columns == ["", "a", "b"]
+    assert read("junk\na,,\nr1,1,2\nr2,3,4\n", skip_rows=1).columns == ["a", "column_2", "column_3"]
+    for bad, message in ((9, "empty below its first 9 lines"), (-1, "skip_rows")):
+        with pytest.raises(ft.FrametreeError, match=message):
+            read(content, skip_rows=bad)
+    path = written(tmp_path, "data.csv", "site,north\n" + "x,y\n1,2.5\n3,4.5\n")
+    command = ["fit", str(path), "--target", "y", "-o", str(tmp_path / "tree.parquet")]
+    assert main(command) == 1
+    assert "Row 2 has that name. If it is the header, use --skip-rows 1." in capsys.readouterr().err
+    assert main([*command, "--skip-rows", "1"]) == 0

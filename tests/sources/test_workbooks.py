@@ -1,13 +1,15 @@
 """Workbooks as people and programs make them."""
 
 import datetime
-import struct
+import re
+import zipfile
 
-import polars as pl
 import pytest
 import xlsxwriter
+import xlwt
 
 import frametree as ft
+from frametree.cli import main
 
 ROWS = [("group", "x", "y"), ("a", 1, 5), ("a", 2, 6), ("b", 3, 7), ("b", 4, 8)]
 
@@ -73,39 +75,87 @@ def test_a_formula_with_no_stored_value_is_named(book):
         read(book)
 
 
-def xls(names, rows):
-    """The least that is an Excel 97 file: one sheet's records in a compound document."""
+def rewritten(book, change):
+    """Close the book, and change the XML of its first sheet as another writer would have it."""
+    book.close()
+    with zipfile.ZipFile(book.filename) as before:
+        parts = {name: before.read(name).decode() for name in before.namelist()}
+    with zipfile.ZipFile(book.filename, "w") as after:
+        for name, xml in parts.items():
+            after.writestr(name, change(xml) if name.endswith("sheet1.xml") else xml)
+    return book.filename
 
-    def record(kind, layout="", *values):
-        return struct.pack(f"<HH{layout}", kind, struct.calcsize(f"<{layout}"), *values)
 
-    def entry(name, kind, child, start, size):
-        label = f"{name}\0".encode("utf-16-le")
-        return struct.pack(
-            "<64sHBBiii36xiQ", label, len(label), kind, 1, -1, -1, child, start, size
-        )
-
-    records = [record(0x809, "HH12x", 0x600, 5), record(0x85, "IHBBc", 37, 0, 1, 0, b"s")]
-    records += [record(0xA), record(0x809, "HH12x", 0x600, 0x10)]
-    records += [
-        record(0x204, "HHHHBc", 0, i, 0, 1, 0, name.encode()) for i, name in enumerate(names)
-    ]
-    for place, row in enumerate(rows, 1):
-        records += [record(0x203, "HHHd", place, i, 0, value) for i, value in enumerate(row)]
-    header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
-        "<16x5H10x9i", 0x3E, 3, 0xFFFE, 9, 6, 1, 1, 0, 4096, -2, 0, -2, 0, 0
+@pytest.mark.parametrize("value", ["", 60])
+def test_formulas_in_xml_whose_tags_have_a_prefix(book, value):
+    sheet_of(book).write_formula("C3", "=B3*30", None, value)
+    path = rewritten(
+        book, lambda xml: re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace("xmlns=", "xmlns:x=")
     )
-    chains = struct.pack("<10i", -3, -2, *range(3, 10), -2)
-    entries = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 2, 4096)
-    stream = b"".join([*records, record(0xA)])
-    sectors = header.ljust(512, b"\xff"), chains.ljust(512, b"\xff"), entries.ljust(512, b"\0")
-    return b"".join(sectors) + stream.ljust(4096, b"\0")
+    if value:
+        assert ft.read_text(path)["y"].to_list() == [5, 60, 7, 8]
+    else:
+        with pytest.raises(ft.FrametreeError, match=r"formula in C3 .* no stored value"):
+            ft.read_text(path)
 
 
-def test_an_xls_file(tmp_path):
-    expected = pl.DataFrame({"x": [1, 2, 3], "y": [0.5, 1 / 3, 2.5]})
-    (tmp_path / "old.xls").write_bytes(xls(expected.columns, expected.rows()))
-    assert ft.read_text(tmp_path / "old.xls").equals(expected)
+def test_the_zeros_that_stand_for_formulas_never_worked_out_are_refused(book):
+    sheet_of(book).write_column("C2", [f"=B{row}*30" for row in range(2, 6)])
+    with pytest.raises(ft.FrametreeError, match=r"formula in C2 .* no stored value"):
+        read(book)
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#SPILL!", "#CALC!", "#BLOCKED!"])
+def test_a_cell_with_an_error_is_missing(book, error):
+    sheet_of(book).write_formula("C3", "=1/0", None, "#DIV/0!")
+    path = rewritten(book, lambda xml: xml.replace("#DIV/0!", error))
+    assert ft.read_text(path)["y"].to_list() == [5, None, 7, 8]
+
+
+def test_a_workbook_whose_dates_count_from_1904(tmp_path):
+    book = xlsxwriter.Workbook(tmp_path / "mac.xlsx", {"date_1904": True})
+    row = datetime.time(9, 30), datetime.date(2024, 1, 2), datetime.timedelta(hours=36)
+    sheet = sheet_of(book, [("clock", "day", "wait")])
+    for place, form in enumerate(("hh:mm", "yyyy-mm-dd", "[h]:mm")):
+        sheet.write(1, place, row[place], book.add_format({"num_format": form}))
+    assert read(book).rows() == [row]
+
+
+def test_an_xls_file_with_merged_cells(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("old")
+    for place, row in enumerate([("x", "y"), (1, 0.5), (2, 1 / 3), (3, 2.5)]):
+        for column, value in enumerate(row):
+            sheet.write(place, column, value)
+    sheet.write(0, 2, "group")
+    sheet.write_merge(1, 3, 2, 2, "a")
+    book.save(tmp_path / "old.xls")
+    rows = [(1, 0.5, "a"), (2, 1 / 3, "a"), (3, 2.5, "a")]
+    assert ft.read_text(tmp_path / "old.xls").rows() == rows
+
+
+def test_the_error_names_the_sheet_that_has_the_column(book, tmp_path, capsys):
+    sheet_of(book, [("About",), ("Made for the board",)])
+    sheet_of(book, [("Survey",), *ROWS], top=1)
+    book.close()
+    path = str(book.filename)
+    with pytest.raises(ft.FrametreeError, match=r"no column 'y'.*sheet 'Sheet2'.*sheet='Sheet2'"):
+        ft.fit(path, "y")
+    assert ft.read_text(path, sheet="Sheet2").rows() == ROWS[1:]
+    assert ft.read_text(path, sheet="Sheet2", skip_rows=2).rows() == ROWS[1:]
+    with pytest.raises(ft.FrametreeError, match=r"no sheet 'Data'.*'Sheet1', 'Sheet2'"):
+        ft.read_text(path, sheet="Data")
+    command = ["fit", path, "--target", "y", "-o", str(tmp_path / "tree.parquet")]
+    assert main(command) == 1
+    assert "--sheet Sheet2" in capsys.readouterr().err
+    assert main([*command, "--sheet", "Sheet2"]) == 0
+
+
+def test_a_sheet_that_was_not_read_is_said(book):
+    sheet_of(book)
+    sheet_of(book, [("About",)])
+    book.close()
+    assert "Left out: the sheet 'Sheet2' of book.xlsx." in str(ft.fit(book.filename, "y"))
 
 
 def test_true_numbers_are_not_taken_for_thousands_beside_decimal_commas(book):
@@ -122,3 +172,9 @@ def test_durations_past_a_day(book, hours):
     book.close()
     found = ft.read_text(book.filename)["open"]
     assert found.to_list() == [datetime.timedelta(hours=h) for h in hours]
+
+
+def test_a_clock_format_past_a_day_gives_durations(book):
+    style = book.add_format({"num_format": "hh:mm"})
+    sheet_of(book, [("open", "y")]).write_column(1, 0, [0.25, 1.5], style)
+    assert read(book)["open"].dt.total_hours().to_list() == [6, 36]

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
-from tables import messy, penguins, reference, textbook
+from tables import messy, penguins, reference, textbook, written
 
 import frametree as ft
 from frametree.cli import main
@@ -63,12 +63,6 @@ REFUSED = {
     "mostly a placeholder": ("x,y\n" + "unknown,1\n" * 9 + "1.5,2\n2,3\n7,4\n", "'x'.*'unknown'"),
     "stray date": (CLEAN.replace("2007-11-16", "soon", 1), "'date_egg'.*'soon'"),
 }
-
-
-def written(folder, name, content):
-    path = folder / name
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
 
 
 @pytest.mark.parametrize("name", SAME)
