@@ -3,7 +3,7 @@
 from frametree import accessors
 from frametree.fitting import fit, split_candidates
 from frametree.runtime.errors import FrametreeError
-from frametree.sources.inputs import read_text
+from frametree.sources.read_text import read_text
 from frametree.tree import Tree, load
 
 __all__ = ["FrametreeError", "Tree", "fit", "load", "read_text", "split_candidates"]

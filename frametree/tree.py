@@ -148,7 +148,7 @@ class Tree:
     def interval(self, data: Data, level: float = 0.9) -> Any:
         """`low` and `high`, between which this share of new rows will have their own target."""
         intervals.check_level(model := self._model, level)
-        inputs = [*model.inputs(), *model.kind.further]
+        inputs = [*model.inputs(), *model.further]
         return frames.answer(data, inputs, partial(intervals.intervals, model, level), "frame")
 
     def expr(

@@ -217,7 +217,7 @@ def read_sample(
     header, target = model.header, model.header.target.name
     columns = [column for column in model.columns.values() if not column.part]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
-    wanted += model.kind.further
+    wanted += model.further
     optional = [*model.kind.optional, *index_of_periods(model)]
     units = [Feature(name, "category") for name in (*fold_columns, *optional)]
     units = [unit for unit in units if unit.source not in model.columns]

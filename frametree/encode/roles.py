@@ -20,7 +20,8 @@ from frametree.sources.text_columns import for_a_fit
 from frametree.targets import Target, target_for
 from frametree.targets.amounts import check_amounts
 from frametree.text.levels import matching_for_classes
-from frametree.text.names import found_names, name_key
+from frametree.text.names import found_names
+from frametree.text.one_value import name_key
 
 MAX_COLUMNS = 100_000
 MAX_REGRESSORS = 500
@@ -32,6 +33,7 @@ class Roles:
     weight: str | None
     fold: Feature | None
     count: str | None
+    amounts: tuple[Feature, ...]  # the weight, the exposure and the count, as they are read
     groups: str | None
     ids: tuple[str, ...]
     hidden: tuple[str, ...]  # columns among the features only until the folds have been made
@@ -153,12 +155,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
 
     def describe(name: str) -> Feature:
         feature = _describe(name, dtypes[name], source.label_dtypes.get(name, dtypes[name]))
-        feature = replace(feature, has_twin=twins[name_key(name)] > 1)
-        if (parser := source.parsers.get(name)) is None or feature.has_levels:
-            return feature
-        # Rows to be scored may leave a unit off, unless it is one that sets their scale.
-        spelling = replace(parser.spelling, needs_unit=parser.spelling.unit == "%")
-        return replace(feature, spelling=spelling, from_text=not (is_text_file and parser.is_plain))
+        return _with_reading(replace(feature, has_twin=twins[name_key(name)] > 1), source)
 
     features = tuple(map(describe, sorted(listed, key=_by_name)))
     regressors = tuple(column for column in features if not column.has_levels)
@@ -182,6 +179,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         ),
         weight=weight,
         count=count,
+        amounts=tuple(describe(name) for name in (weight, exposure, count) if name is not None),
         groups=groups,
         ids=tuple(ids),
         hidden=tuple(map(str, hidden)),
@@ -257,6 +255,25 @@ def _describe(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> Featur
     label_type = label_type_of(label_dtype) if kind in ("category", "ordered") else "text"
     levels = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
     return Feature(name, kind, label_type, levels, dates=dtype == pl.Date)
+
+
+def _with_reading(column: Feature, source: Source) -> Feature:
+    """Add how training spelled the column, by which new rows are then read."""
+    name, is_text_file = column.source, isinstance(source.files, TextTable)
+    if column.has_levels:
+        return replace(column, from_file=source.is_from_text_file)
+    parser = source.parsers.get(name)
+    spelling = parser.spelling if parser else source.spellings.get(name)
+    if spelling is None or spelling.kind != column.kind:
+        # No loader has come between us and a file, to drop a unit.
+        return replace(column, spelling=column.text_spelling) if source.files else column
+    spelling = replace(
+        spelling,
+        needs_unit=spelling.unit == "%",  # new rows may leave off any that sets no scale
+        may_pass_midnight=spelling.kind == "time",  # 05:10 may have been a duration
+    )
+    from_text = parser is not None and not (is_text_file and parser.is_plain)
+    return replace(column, spelling=spelling, from_text=from_text)
 
 
 def _as_target(target: Feature, source: Source) -> Feature:

@@ -244,6 +244,8 @@ def _read_as(column: Feature) -> str:
         return ", ".join(parts + [f"{matcher.gap_word} as missing"] * bool(matcher.gap_word))
     kind = "date" if column.dates else "zoned datetime" if column.kind == "instant" else column.kind
     spelling = column.spelling
+    if spelling and spelling.in_minutes:
+        return f"{kind}, as minutes:seconds"
     if spelling and spelling.order_text:
         return f"{kind}, {spelling.order_text}"
     if spelling and (spelling.unit or spelling.choice):

@@ -44,7 +44,7 @@ def _readers() -> str:
 def _columns(model: Model) -> str:
     lines = []
     for column in model.inputs():
-        found: dict[str, object] = {"is_loose": not (column.has_twin or column.is_legacy)}
+        found: dict[str, object] = {"is_loose": not column.needs_exact_name}
         if column.has_text_levels:
             matcher = column.matcher
             found |= {

@@ -18,6 +18,7 @@ from frametree.text.one_value import (
     duration_nanoseconds,
     iso_nanoseconds,
     level_key,
+    name_key,
     plain_number,
     rewritten,
 )
@@ -35,8 +36,8 @@ def _refusal(name: str, value: object, kind: str) -> ValueError:
 def _cell(row: Row, name: str, is_text: bool = False) -> Any:
     """None if the value is missing."""
     if name not in row:
-        key = level_key(name, True, False)
-        fits = [other for other in row if level_key(str(other), True, False) == key]
+        key = name_key(name)
+        fits = [other for other in row if name_key(str(other)) == key]
         if len(fits) != 1 or not COLUMNS[name]["is_loose"]:
             raise ValueError(f"The row has no column {name!r}. Give None for a missing value.")
         name = fits[0]
@@ -72,8 +73,8 @@ def _text_level(row: Row, name: str) -> Any:
     value, column = _cell(row, name, is_text=True), COLUMNS[name]
     if type(value) in (int, float, Decimal) and column["takes_numbers"]:
         value = str(value)
-    if isinstance(value, bool) and column["synonyms"]:
-        value = str(value).lower()
+    if not isinstance(value, str) and value in (0, 1) and column["synonyms"]:
+        value = str(bool(value)).lower()
     if not (value is None or isinstance(value, str)):
         raise _refusal(name, value, "text")
     if value is not None and column["folds"]:

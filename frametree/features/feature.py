@@ -31,6 +31,19 @@ KIND_WORDS: dict[Kind, str] = {
 }
 
 
+@dataclass(frozen=True)
+class Overrides:
+    """Exceptions to the usual rules for new rows. A fit makes none, but a saved model may."""
+
+    exact_name: bool = False  # the column is not found in another case, or with spaces
+    own_choices: bool = False  # new rows may show another decimal mark, or be firsts of months
+    plain_point: bool = False  # outside a file 2.500 is a decimal, whatever training's mark
+    percent_as_plain: bool = False  # 20% is 20
+    date_as_midnight: bool = False  # where the tree splits on the hour
+    trimmed_cells: bool = False  # a file's levels are stripped, and its words for missing are gaps
+    all_levels: bool = False  # are listed, however many there are
+
+
 class Reading(NamedTuple):
     """All that decides how a column's values are converted, and so the key of their cache."""
 
@@ -43,6 +56,11 @@ class Reading(NamedTuple):
     matcher: Matching
     takes_numbers: bool
     needs_clock: bool
+
+    @property
+    def takes_answers(self) -> bool:
+        """Whether numbers are 1 and 0 for levels that mean yes and no, and nothing else."""
+        return bool(self.matcher.synonyms) and not self.takes_numbers
 
 
 @dataclass(frozen=True)
@@ -62,12 +80,14 @@ class Feature:
     whole_span: tuple[float, float] | None = field(default=None, compare=False)
     # pandas holds dates as datetimes, so this must not make two trees differ.
     dates: bool = field(default=False, compare=False)
-    # How training spelled its numbers or times, if it held them as text or in a text file.
+    # How training spelled its numbers or times. None if a frame held them typed, so that any
+    # unit was dropped unseen.
     spelling: Spelling | None = field(default=None, compare=False)
     from_text: bool = field(default=False, compare=False)  # a loader would leave them as text
     matcher: Matching = field(default=Matching(), compare=False)  # for levels that are text
     has_twin: bool = field(default=False, compare=False)  # a name that differs only by case
-    is_legacy: bool = field(default=False, compare=False)  # it reads as formats 1 and 2 did
+    from_file: bool = field(default=False, compare=False)  # that we read as text ourselves
+    overrides: Overrides = field(default=Overrides(), compare=False)
 
     @property
     def name(self) -> str:
@@ -109,6 +129,10 @@ class Feature:
         ]
 
     @property
+    def needs_exact_name(self) -> bool:
+        return self.has_twin or self.overrides.exact_name
+
+    @property
     def has_levels(self) -> bool:
         return self.kind in ("category", "ordered")
 
@@ -119,7 +143,7 @@ class Feature:
     @property
     def lists_its_levels(self) -> bool:
         """Whether a model keeps levels that no split names. Many may be people's addresses."""
-        return self.kind == "ordered" or self.n_levels <= _FEW_LEVELS or self.is_legacy
+        return self.kind == "ordered" or self.n_levels <= _FEW_LEVELS or self.overrides.all_levels
 
     @property
     def is_temporal(self) -> bool:
@@ -133,9 +157,20 @@ class Feature:
     @property
     def reading(self) -> Reading:
         bits = self._number_levels.float_bits if self.label_type == "number" else 0
-        raw, needs_clock = self.raw, self.part == "hour" and not self.is_legacy
-        how = self.label_type, self.dates, bits, raw.text_spelling, self.from_text, self.matcher
-        return Reading(raw.kind, *how, self._takes_numbers, needs_clock)
+        spelling = self.raw.text_spelling
+        # As a plain number, 1.500 would be a thousand times too small.
+        has_comma = spelling is not None and spelling.has_comma and not self.keeps_point
+        return Reading(
+            kind=self.raw.kind,
+            label_type=self.label_type,
+            dates=self.dates,
+            float_bits=bits,
+            spelling=spelling,
+            from_text=self.from_text or has_comma,
+            matcher=self.matcher,
+            takes_numbers=self._takes_numbers,
+            needs_clock=self.part == "hour" and not self.overrides.date_as_midnight,
+        )
 
     @property
     def text_spelling(self) -> Spelling | None:
@@ -146,8 +181,8 @@ class Feature:
 
     @property
     def keeps_point(self) -> bool:
-        """Formats 1 and 2 took 2.500 for a decimal outside a file, whatever training's mark."""
-        return self.is_legacy and bool(self.spelling and self.spelling.has_comma)
+        """Whether it reads only plain numbers outside a file, though training had commas."""
+        return self.overrides.plain_point and bool(self.spelling and self.spelling.has_comma)
 
     @functools.cached_property
     def _takes_numbers(self) -> bool:
@@ -170,7 +205,7 @@ class Feature:
 
     def read_as(self, fitted: "Feature") -> "Feature":
         """With all that a tree's own column knows of how to read its values."""
-        kept = ("dates", "spelling", "from_text", "matcher", "has_twin", "is_legacy")
+        kept = ("dates", "spelling", "from_text", "matcher", "has_twin", "from_file", "overrides")
         return dataclasses.replace(self, **{name: getattr(fitted, name) for name in kept})
 
     def with_levels(self, levels: Iterable[str]) -> "Feature":

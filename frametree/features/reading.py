@@ -100,14 +100,14 @@ def _level_conversions(reading: Reading) -> list[_Conversion]:
         accepted = categorical | cs.string()
         accepted |= cs.numeric() if reading.takes_numbers else cs.empty()
         accepted |= cs.boolean() if reading.matcher.synonyms else cs.empty()
-        return [_Conversion(accepted, lambda v: reading.matcher.expression(v.cast(pl.String)))]
+        ways = [_Conversion(accepted, lambda v: reading.matcher.expression(v.cast(pl.String)))]
+        if reading.takes_answers:
+            ways.append(_Conversion(cs.numeric(), lambda v: reading.matcher.expression(_truths(v))))
+        return ways
     if reading.label_type == "boolean":
         return [
             _Conversion(cs.boolean(), as_labels),
-            _Conversion(
-                categorical | cs.numeric(),
-                lambda values: canonical_boolean(canonical_number(values)),
-            ),
+            _Conversion(categorical | cs.numeric(), _truths),
         ]
     floats = {32: cs.float(), 64: cs.by_dtype(pl.Float64), 0: cs.empty()}[reading.float_bits]
     return [
@@ -115,6 +115,11 @@ def _level_conversions(reading: Reading) -> list[_Conversion]:
         _Conversion(categorical | cs.decimal(), canonical_number),
         _Conversion(floats, lambda values: canonical_float(values.to_physical())),
     ]
+
+
+def _truths(values: pl.Expr) -> pl.Expr:
+    """Give "true" for 1, "false" for 0, and null for any other number."""
+    return canonical_boolean(canonical_number(values))
 
 
 def _ticks(accepts: cs.Selector, unit: str, whole_days: bool = False) -> _Conversion:
@@ -168,7 +173,7 @@ def check_label_type(column: Feature, label_dtype: pl.DataType) -> None:
     given = label_type_of(label_dtype)
     if given == "text" or column.label_type != "text" or not column.levels:
         return
-    if column.reading.takes_numbers if given == "number" else column.matcher.synonyms:
+    if column.matcher.synonyms or (given == "number" and column.reading.takes_numbers):
         return
     levels = pl.Series(column.levels)
     if given == "boolean":
@@ -194,6 +199,8 @@ def _read_source(column: Feature, values: pl.Series) -> pl.Series:
         return values.cast(pl.Float64)  # as its conversion would, without the cost of a query
     conversion = _conversion(column, dtype)
     values = values.fill_nan(None) if dtype.is_float() and raw.kind != "number" else values
+    if raw.has_text_levels and dtype.is_numeric() and raw.reading.takes_answers:
+        values = _read_source(Feature(raw.source, "category", "boolean"), values)
     if raw.has_text_levels and (conversion is not None or not values.count()):
         return parsing.by_distinct(values.cast(pl.String), raw.matcher.keys)
     if conversion is None:
@@ -225,6 +232,8 @@ def read_lazily(column: Feature) -> pl.Expr:
     is_nan = if_type(name, cs.float(), raw.to_physical().cast(pl.Float64, strict=False).is_nan())
     if column.has_text_levels:
         is_read = pl.dtype_of(raw).matches(ways[0].accepts)
+        if reading.takes_answers:
+            is_read |= if_type(name, cs.numeric(), _truths(raw)).is_not_null()
         values = (
             values if reading.matcher.gap_key is None else values.fill_null(reading.matcher.gap_key)
         )

@@ -135,6 +135,7 @@ def _header(
         dropped_target=encoding.dropped_target,
         dropped_weight=encoding.dropped_weight,
         omissions=roles.omissions,
+        amounts=roles.amounts,
         flags=encoding.flags,
         baselines=inputs.baselines,
         settled=dict(roles.kind.settled),

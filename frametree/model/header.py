@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from frametree.features.feature import KIND_WORDS, Feature
+from frametree.features.feature import KIND_WORDS, Feature, Overrides
 from frametree.features.terms import Flag
 from frametree.options import CRITERIA, Task
 from frametree.sources.source import Omission
@@ -35,7 +35,7 @@ class Tuning:
     least_gain: float | None = field(default=None, compare=False)  # of a scorecard's shared terms
     lacks_events: bool = False  # one fold held them all, so the folds could test nothing
     path: pl.DataFrame | None = field(default=None, compare=False)
-    # Format 1 judged classes by their wrong labels, and its path says nothing of the Brier score.
+    # Whether the path counts wrong labels, and so says nothing of the Brier score.
     is_by_labels: bool = field(default=False, compare=False)
 
 
@@ -72,7 +72,8 @@ class Header:
     is_edited: bool = field(compare=False)
     omissions: tuple[Omission, ...] = field(compare=False)
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
-
+    amounts: tuple[Feature, ...] = field(compare=False, default=())  # weights, exposures, counts
+    implied_class: int | None = field(compare=False, default=None)  # see `Classes.implied`
     flags: tuple[Flag, ...] = ()  # by regressor, for a scorecard
     settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
     baselines: dict[str, Baseline] = field(compare=False, default_factory=dict)
@@ -96,6 +97,7 @@ class Header:
             is_focus_named=self.is_focus_named,
             is_balanced=self.is_balanced,
             is_by_labels=self.tuning.is_by_labels,
+            implied=self.implied_class,
         )
 
     def _labels(self, stored: pl.DataType) -> pl.Series:
@@ -116,6 +118,7 @@ class Header:
         found = _with_tuples(json.loads(text))
         found["target"] = _column(found["target"], levels)
         found["columns"] = tuple(_column(column, levels) for column in found["columns"])
+        found["amounts"] = tuple(_column(column, {}) for column in found["amounts"])
         found["tuning"] = Tuning(**_with_tuples(found["tuning"]), path=path)
         found["baselines"] = {
             n: Baseline(*_tuples(b)) for n, b in found.get("baselines", {}).items()
@@ -134,7 +137,7 @@ def to_plain(labels: pl.Series) -> tuple[Any, ...]:
 
 def _small_fields(value: Any) -> dict[str, Any]:
     """A column leaves out what it has by default, since a table may have thousands."""
-    is_brief = isinstance(value, Feature | Matching)
+    is_brief = isinstance(value, Feature | Matching | Spelling | Overrides)
     return {
         entry.name: own
         for entry in dataclasses.fields(value)
@@ -159,6 +162,7 @@ def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
         levels=tuple(levels.get(feature.name, ())),
         spelling=spelling,
         matcher=Matching(**_with_tuples(found.get("matcher", {}))),
+        overrides=Overrides(**found.get("overrides", {})),
     )
 
 

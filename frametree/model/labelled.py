@@ -66,8 +66,8 @@ class Labelled(NamedTuple):
 
 def amount_columns(model: Model, *roles: str) -> list[Feature]:
     """The tree's column of weights or of counts, if it has one."""
-    names, is_legacy = (model.header.options[role] for role in roles), model.header.target.is_legacy
-    return [Feature(name, "number", is_legacy=is_legacy) for name in names if name]
+    names = {model.header.options[role] for role in roles}
+    return [column for column in model.header.amounts if column.source in names]
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ def open_labelled(
 ) -> Iterator[tuple[Source, list[str]]]:
     """The source, and the columns to read from it."""
     target = model.header.target
-    optional, further = amount_columns(model, "weight", "count"), model.kind.further
+    optional, further = amount_columns(model, "weight", "count"), model.further
     optional += [Feature(name, "category") for name in model.kind.optional]
     with open_source(data, [*inputs, target, *optional, *further], with_target=True) as source:
         present = source.schema()

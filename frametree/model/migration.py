@@ -15,6 +15,11 @@ from frametree.model.header import to_plain
 from frametree.model.table import with_tree_columns
 from frametree.targets.labels import rarer_class
 
+_OVERRIDES_BEFORE_FORMAT_3 = (
+    *("exact_name", "plain_point", "percent_as_plain"),
+    *("date_as_midnight", "trimmed_cells", "all_levels"),
+)
+
 
 def migrated(version: int, nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame, bytes]:
     """Bring a model up to today's format, one step at a time."""
@@ -72,9 +77,7 @@ def _from_format_2(header_text: bytes) -> bytes:
     header["is_focus_named"] = False
     for column in (header["target"], *header["columns"]):
         choice, unit = column.pop("choice", None), column.pop("affix", "")
-        kind = column["kind"]
-        if column.get("part"):
-            kind = "instant" if column["zone"] else "datetime"
+        kind = _kind_of_source(column)
         spelling = {"kind": kind, "choice": choice and choice[1], "unit": unit}
         is_spelled = kind not in ("category", "ordered") and (choice or unit)
         column |= {"spelling": spelling if is_spelled else None, "matcher": {}, "is_legacy": True}
@@ -82,9 +85,29 @@ def _from_format_2(header_text: bytes) -> bytes:
 
 
 def _from_format_3(header_text: bytes) -> bytes:
+    """New rows keep their say in the decimal mark, and may have any unit or months as Jan-24."""
     header = json.loads(header_text)
     header["omissions"] = [[note, ""] for note in header.pop("notes")]
+    is_older = header["target"].get("is_legacy", False)  # it was first saved in format 1 or 2
+    if is_older and header["classes"]:
+        header["implied_class"] = len(header["classes"]) - 1
+    names = (header["options"][role] for role in ("weight", "exposure", "count"))
+    header["amounts"] = [
+        {"source": name, "kind": "number", "is_legacy": is_older} for name in names if name
+    ]
+    for column in (header["target"], *header["columns"], *header["amounts"]):
+        older = _OVERRIDES_BEFORE_FORMAT_3 if column.pop("is_legacy", False) else ()
+        column["overrides"] = dict.fromkeys(("own_choices", *older), True)
+        if (kind := _kind_of_source(column)) not in ("category", "ordered"):
+            spelling = column.get("spelling") or {"kind": kind}
+            column["spelling"] = spelling | {"has_month_years": kind in ("datetime", "instant")}
     return json.dumps(header).encode()
+
+
+def _kind_of_source(column: dict[str, Any]) -> str:
+    if column.get("part"):
+        return "instant" if column.get("zone") else "datetime"
+    return str(column["kind"])
 
 
 def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:

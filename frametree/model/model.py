@@ -91,6 +91,12 @@ class Model:
     def kind(self) -> Target:
         return self.header.kind(self.table["value"].dtype)
 
+    @property
+    def further(self) -> list[Feature]:
+        """The target's other columns, each with the reading that it had in training."""
+        amounts = {column.source: column for column in self.header.amounts}
+        return [amounts.get(column.source, column) for column in self.kind.further]
+
     @cached_property
     def categories(self) -> list[str]:
         """The levels that predictions declare in pandas, if they are an unordered categorical."""

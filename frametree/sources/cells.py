@@ -20,7 +20,7 @@ from frametree.sources.source import Omission
 from frametree.sources.text_options import TextOptions
 from frametree.sources.total_names import labels_of
 from frametree.sources.totals import Totals, find_totals
-from frametree.text.names import name_key
+from frametree.text.one_value import name_key
 
 _FOOT_ROWS = 500
 _CELL_BYTES = 16  # that polars takes for each cell, besides its text

@@ -17,7 +17,7 @@ from frametree.sources.layout import HEAD_ROWS
 from frametree.sources.locations import Location
 from frametree.sources.source import Omission
 from frametree.sources.text_options import TextOptions
-from frametree.text.names import name_key
+from frametree.text.one_value import name_key
 from frametree.text.parsing import with_true_numbers
 
 _DAY_ZERO = datetime.datetime(1899, 12, 31)

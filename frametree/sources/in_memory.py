@@ -1,11 +1,11 @@
-"""pandas frames and Arrow data, converted a column at a time so that a failure can name it."""
+"""Frames and Arrow data, converted a column at a time so that a failure can name it."""
 
 import itertools
 import json
 import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import polars as pl
@@ -14,17 +14,46 @@ import pyarrow as pa
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
 from frametree.sources.schemas import empty_table
-from frametree.sources.source import Flavour, Source, check_unique, reading
-from frametree.text.names import name_key
+from frametree.sources.source import Flavour, Omission, Source, check_unique, reading
+from frametree.text.names import is_unnamed
+from frametree.text.one_value import name_key
+from frametree.text.spelling import Spelling
 
+_ORIGIN = "_frametree_origin"
 # A reader that was used gives the rest of its rows, or none, with no error.
 _STARTED_READERS: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
+
+
+class _Origin(NamedTuple):
+    """What `read_text` saw in a file, and its frame no longer shows."""
+
+    spellings: dict[str, Spelling]
+    omissions: tuple[Omission, ...]
+    is_text_file: bool
+
+
+def with_origin(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Mark a frame with how it was read. One that is derived from it has no such mark."""
+    spellings = {name: parser.spelling for name, parser in source.parsers.items()}
+    setattr(frame, _ORIGIN, _Origin(spellings, source.omissions, source.is_from_text_file))
+    return frame
+
+
+def from_polars(frame: pl.DataFrame) -> Source:
+    origin = vars(frame).get(_ORIGIN, _Origin({}, (), False))
+    return Source(
+        "polars",
+        frame,
+        spellings=origin.spellings,
+        omissions=origin.omissions,
+        is_from_text_file=origin.is_text_file,
+    )
 
 
 def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> Source:
     """`wanted` has the keys of the names to convert."""
     names = [str(key) for key in frame.columns]
-    needed = {name for name in names if wanted is None or name_key(name) in wanted}
+    needed = {n for n in names if wanted is None or name_key(n) in wanted or is_unnamed(n)}
     check_unique(name for name in names if name in needed)
     table = Converted(len(frame))
     for name, (_, values) in zip(names, frame.items(), strict=True):

@@ -1,9 +1,8 @@
 """Recognise what the user passed as data."""
 
 import contextlib
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,16 +16,13 @@ from frametree.features.feature import Feature
 from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
-from frametree.sources.in_memory import from_arrow, from_pandas, from_stream
+from frametree.sources.fitted_columns import for_a_tree
+from frametree.sources.in_memory import from_arrow, from_pandas, from_polars, from_stream
 from frametree.sources.lazy_input import from_lazy
-from frametree.sources.locations import PathLike, StorageOptions
+from frametree.sources.locations import StorageOptions
 from frametree.sources.paths import Paths, from_dataset, from_delta, from_paths
 from frametree.sources.source import Source, reading
-from frametree.sources.text_columns import for_a_fit, for_a_tree
-from frametree.sources.text_options import TextOptions
-from frametree.text.levels import matching_for, matching_for_classes
-from frametree.text.names import name_key
-from frametree.text.one_value import BLANKS
+from frametree.text.one_value import name_key
 
 Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
@@ -75,7 +71,7 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.DataFrame):
-        return Source("polars", data)
+        return from_polars(data)
     if isinstance(data, pl.LazyFrame):
         return from_lazy(data)
     names = None if wanted is None else {name_key(column.source) for column in wanted}
@@ -123,66 +119,3 @@ def _as_pandas(columns: Mapping[Any, Any]) -> pd.DataFrame:
             for name, values in columns.items()
         }
     )
-
-
-def read_text(
-    path: PathLike | Sequence[PathLike],
-    *,
-    separator: str | None = None,
-    header: bool | None = None,
-    skip_rows: int | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    decimal_comma: bool | None = None,
-    day_first: bool | None = None,
-    null_values: str | Iterable[str] | None = None,
-    categories: str | Iterable[str] = (),
-    storage_options: StorageOptions = None,
-) -> pl.DataFrame:
-    """Read a CSV, TSV or Excel file as `fit` does, for the files that need telling.
-
-    `skip_rows` counts the lines above the header, and `sheet` names a workbook's sheet.
-    With `header=False` the columns are column_1, column_2 and so on. `null_values` lists the words
-    that mean missing. `categories` names columns to keep as text. Anything left as None is found
-    from the file, and a file that leaves it in doubt is refused.
-    """
-    kept, nulls = _words(categories), None if null_values is None else _words(null_values)
-    options = TextOptions(
-        separator=separator,
-        header=header,
-        skip_rows=skip_rows,
-        sheet=sheet,
-        encoding=encoding,
-        decimal_comma=decimal_comma,
-        day_first=day_first,
-        null_values=nulls,
-        categories=kept,
-        caller="read_text",
-    )
-    if not isinstance(paths := located(path, storage_options), Paths):
-        raise FrametreeError(f"read_text takes paths, not a {type(path).__name__}.")
-    with open_source(replace(paths, text=options)) as source:
-        names = source.schema().names()
-        if source.files:
-            source.files.hold(math.inf)
-        table = for_a_fit(source, names).collect(names)
-    return pl.DataFrame(
-        {v.name: _tidied(v, null_values is None) if v.dtype == pl.String else v for v in table}
-    )
-
-
-def _words(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
-
-
-def _tidied(text: pl.Series, has_usual_words: bool) -> pl.Series:
-    """Levels stripped, and null for a word that means missing. A fit reads them as the file's."""
-    distinct = text.drop_nulls().unique()
-    if (distinct.str.strip_chars(BLANKS) != distinct).any() or "" in distinct:
-        return _tidied(text.str.strip_chars(BLANKS).replace("", None), has_usual_words)
-    keys = matching_for(distinct, text.has_nulls(), is_declared=False).keys(distinct)
-    words = distinct.filter(keys.is_null())
-    as_classes = matching_for_classes(distinct.head(100).to_list(), keeps_words=False)
-    if words.is_empty() or as_classes.keys(words).count():  # the column may be the target
-        return text
-    return text.replace(words, None) if has_usual_words else text.cast(pl.Categorical)

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from frametree.runtime.errors import FrametreeError, unknown
 from frametree.text.parsing import Parser
+from frametree.text.spelling import Spelling
 from frametree.text.survey import Survey
 
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
@@ -75,13 +76,23 @@ class Source:
     # What has been seen of the text columns, and how those with numbers or times are then read.
     surveys: dict[str, Survey] = field(default_factory=dict)
     parsers: dict[str, Parser] = field(default_factory=dict)
+    # How its file spelled each column that is now typed, for a frame from `read_text`.
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    is_from_text_file: bool = False
     aliases: dict[str, str] = field(default_factory=dict)  # a tree's name, and the table's own
     repeat: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # rows that stand for many
     declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
 
     def is_index(self, name: str) -> bool:
-        """polars and DuckDB show an unnamed pandas index under the name that Arrow gave it."""
-        return name in self.index_columns or bool(re.fullmatch(UNNAMED_INDEX, name))
+        """Tell whether a column holds row labels.
+
+        polars and DuckDB show an unnamed pandas index under the name that Arrow gave it. In a text
+        file, pandas and R write their labels in an unnamed first column.
+        """
+        if name == "":
+            return next(iter(self.stored_schema)) == ""
+        is_unnamed = re.fullmatch(rf"{UNNAMED_INDEX}|Unnamed: 0(\.\d+)?", name)
+        return name in self.index_columns or bool(is_unnamed)
 
     def has_foreign_type(self, name: str) -> bool:
         return self.unreadable.get(name, "").startswith(NO_SUCH_TYPE)

@@ -47,8 +47,7 @@ class TextTable(FileTable):
             raise unknown("column", name, self.schema.names)
 
     def source(self) -> Source:
-        # An unnamed first column is where pandas and R write their row labels.
-        return dataclasses.replace(super().source(), index_columns=("",), rows=None)
+        return dataclasses.replace(super().source(), rows=None, is_from_text_file=True)
 
     def hold(self, most_bytes: float) -> None:
         room = Room(most_bytes)
@@ -87,14 +86,14 @@ class TextTable(FileTable):
         return text.set(parse(present_values(text), self.parsers[name].spelling).is_null(), None)
 
     def _as_told(self, name: str, text: pl.Series) -> pl.Series:
-        """As the options say, or as a model of format 1 or 2 read a file's levels."""
+        """Apply the options, and any override of the tree's, to a column's text."""
         gaps, fitted = self.options.null_values, (self._wanted or {}).get(name)
         is_category = self._wanted is None and name in self._categories
-        is_legacy = fitted and fitted.is_legacy and fitted.has_text_levels
-        if not (is_legacy or is_category or gaps):
+        is_trimmed = fitted and fitted.overrides.trimmed_cells and fitted.has_text_levels
+        if not (is_trimmed or is_category or gaps):
             return text
         bare = text.str.strip_chars(BLANKS)
-        if fitted and is_legacy:
+        if fitted and is_trimmed:
             text = bare = text.zip_with(text.is_in(fitted.levels).fill_null(False), bare)
             gaps = gaps or tuple(set(MISSING_WORDS) - {"None", *fitted.levels})
         text = bare if is_category else text

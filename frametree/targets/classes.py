@@ -35,7 +35,8 @@ class Classes(Target):
     focus: int | None  # the class whose rate people want
     is_focus_named: bool = False
     is_balanced: bool = False
-    is_by_labels: bool = False  # as format 1 judged its folds
+    is_by_labels: bool = False  # its folds counted wrong labels, and not the Brier score
+    implied: int | None = None  # the class that shap and monotone mean, if it is not the focus
 
     @property
     def labels(self) -> pl.Series:
@@ -60,8 +61,8 @@ class Classes(Target):
         weights = {name: w for name, w in zip(labels, self.factors.tolist(), strict=True) if w != 1}
         costs = {(labels[true], labels[given]): cost for true, given, cost in self.listed_costs}
         label = self.focus if self.is_focus_named else None
-        if self.options["monotone"]:  # formats 1 and 2 meant the last class
-            label = -1 if self.column.is_legacy else self.focus
+        if self.options["monotone"]:
+            label = self.focus if self.implied is None else self.implied
         return {
             "label": None if label is None else labels[label],
             "class_weight": "balanced" if self.is_balanced else weights or None,
@@ -83,14 +84,16 @@ class Classes(Target):
     def followed(self, label: object) -> int | None:
         if label is None:
             return self.focus
-        return class_place(label, self.classes.to_list(), loosely=not self.column.is_legacy)
+        return class_place(label, self.classes.to_list())
 
     def meant(self, label: object, what: str) -> int:
         classes, place = self.classes.to_list(), self.followed(label)
-        is_legacy, is_many = self.column.is_legacy, place is None and len(classes) != 2
-        if label is None and what == "shap" and (is_legacy or is_many):
-            return -1
-        is_yes = classes == [0, 1] if is_legacy else yes_class(classes) is not None
+        if label is None and what == "shap":
+            if self.implied is not None:
+                return self.implied
+            if place is None and len(classes) != 2:
+                return -1
+        is_yes = yes_class(classes) == place
         if place is None or not (is_yes or self.is_focus_named or label is not None):
             raise needs_label(what, classes)
         return place

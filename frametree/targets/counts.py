@@ -27,7 +27,7 @@ class Counts(Numbers):
     @property
     def further(self) -> list[Feature]:
         name = self.options["exposure"]
-        return [Feature(name, "number", is_legacy=self.column.is_legacy)] if name else []
+        return [Feature(name, "number")] if name else []
 
     def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
         counts, exposures = self.column.name, self.options["exposure"]

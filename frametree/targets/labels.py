@@ -27,19 +27,35 @@ def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array
     if labels.dtype.is_temporal() or classes.dtype.is_temporal():
         suits = kind_of(labels.dtype) == kind_of(classes.dtype)
     else:
+        if labels.dtype.is_numeric() and is_text[1]:
+            return _spelled_codes(target, labels, classes)
         are_answers = labels.dtype == pl.Boolean and bool(target.matcher.synonyms)
         suits = is_text[0] or not is_text[1] or are_answers
     if not suits or labels.dtype.is_nested():
-        raise FrametreeError(
-            f"The target {name!r} is {labels.dtype}, but the tree's classes are {classes.dtype}. "
-            "Convert the column."
-        )
+        raise _other_kind(name, labels, classes)
     if classes.dtype.is_temporal():
         labels, classes = labels.cast(classes.dtype).to_physical(), classes.to_physical()
     elif not is_text[1]:
         return _number_codes(name, labels, classes)
     keys, known = (by_distinct(as_labels(s), target.matcher.keys) for s in (labels, classes))
     return level_keys(keys, pl.Enum(known)).astype(np.float64)
+
+
+def _other_kind(name: str, labels: pl.Series, classes: pl.Series) -> FrametreeError:
+    return FrametreeError(
+        f"The target {name!r} is {labels.dtype}, but the tree's classes are {classes.dtype}. "
+        "Convert the column."
+    )
+
+
+def _spelled_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array:
+    """Match the numbers that a loader has made of classes such as 001, or of yes and no."""
+    if target.matcher.synonyms and labels.cast(pl.Float64).is_in([0.0, 1.0]).all():
+        return class_codes(target, labels.cast(pl.Boolean), classes)
+    numbers = classes.cast(pl.String).cast(pl.Int64, strict=False)
+    if numbers.has_nulls() or not numbers.is_unique().all():
+        raise _other_kind(target.name, labels, classes)
+    return _number_codes(target.name, labels, numbers)
 
 
 def _number_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
@@ -73,12 +89,12 @@ def needs_label(what: str, classes: Sequence[Any]) -> FrametreeError:
     )
 
 
-def class_place(label: object, classes: Sequence[Any], loosely: bool = True) -> int:
+def class_place(label: object, classes: Sequence[Any]) -> int:
     """The class that equals the label, or else the only one that it is a spelling of."""
     if isinstance(label, Hashable) and label in classes:
         return classes.index(label)
     keys: list[Callable[[Any], str]] = [str, lambda x: level_key(str(x), False, False), label_key]
-    for key in keys if loosely else keys[:1]:
+    for key in keys:
         if len(fits := [k for k, own in enumerate(classes) if key(own) == key(label)]) == 1:
             return fits[0]
     raise FrametreeError(f"There is no class {label!r}. The classes are {listing(classes)}.")

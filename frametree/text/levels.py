@@ -1,6 +1,5 @@
 """Which spellings are one level."""
 
-import itertools
 import re
 import statistics
 from collections.abc import Callable, Sequence
@@ -139,12 +138,24 @@ def with_case_of(classes: Matching, labels: pl.Series) -> Matching:
 
 def _are_codes(doubtful: list[str], spellings: pl.Series) -> bool:
     """Whether short codes differ only by case, as AA, Aa and aa do."""
-    cased = {level_key(text, False, False) for text in doubtful}
-    keys = sorted(level_key(text, True, False) for text in cased)
-    clashes = {key for key, other in itertools.pairwise(keys) if key == other} - _NOT_CODES
+    by_key: dict[str, set[str]] = {}
+    for text in doubtful:
+        by_key.setdefault(level_key(text, True, False), set()).add(level_key(text, False, False))
+    clashes = {
+        key: forms for key, forms in by_key.items() if len(forms) > 1 and key not in _NOT_CODES
+    }
     if not clashes or max(map(len, clashes)) > _LONGEST_CODE:
         return False
+    if all(_is_one_word(key, forms) for key, forms in clashes.items()):
+        return False
     return statistics.median(len(text.strip()) for text in spellings) <= _LONGEST_CODE
+
+
+def _is_one_word(key: str, forms: set[str]) -> bool:
+    """Tell whether these are a word as people type it: won, Won and WON, or uk and UK."""
+    if len(set(key)) < 2 or not key.isalpha():
+        return False
+    return {form.removesuffix(".") for form in forms} <= {key, key.upper(), key.title()}
 
 
 def merged(

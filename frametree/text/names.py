@@ -1,19 +1,34 @@
 """Which names mean one column."""
 
+import re
 from collections.abc import Collection, Iterable
 
-from frametree.text.one_value import level_key
+from frametree.text.one_value import name_key
+
+_UNNAMED = re.compile(r"|Unnamed: \d+|column_\d+|_duplicated_\d+")
 
 
-def name_key(name: str) -> str:
-    return level_key(name, True, False)
+def is_unnamed(name: str) -> bool:
+    """Tell whether this is what we, pandas or polars call a column whose header is empty."""
+    return bool(_UNNAMED.fullmatch(name))
 
 
 def found_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    """For each wanted name that is not there, the one that differs only by spaces or case."""
+    """For each wanted name that is not there, find the one that differs only in its spelling.
+
+    That is by spaces or case, or by what a loader calls an unnamed or repeated column.
+    """
     absent = [name for name in wanted if name not in names]
     by_key: dict[str, list[str]] = {}
-    for name in names if absent else ():
-        by_key.setdefault(name_key(name), []).append(name)
+    unnamed = 0
+    for place, name in enumerate(names if absent else ()):
+        keys = {name_key(name)}
+        if is_unnamed(name):  # polars numbers these among themselves, and we by their places
+            keys.add(f"_duplicated_{unnamed - 1}" if unnamed else "")
+            if not name or name.startswith("_"):
+                keys.add(f"column_{place + 1}")
+            unnamed += 1
+        for key in keys:
+            by_key.setdefault(key, []).append(name)
     fits = {name: by_key.get(name_key(name), []) for name in absent}
-    return {name: found[0] for name, found in fits.items() if len(found) == 1}
+    return {name: matches[0] for name, matches in fits.items() if len(matches) == 1}

@@ -28,7 +28,7 @@ ISO = (
 )
 DURATION = (
     r"^(?:(-?[0-9]+) days?,? ?)?"
-    r"(?:([+-]?)([0-9]+):([0-9]{2}):([0-9]{2})(?:\.([0-9]{1,9}))?)?$"
+    r"(?:([+-]?)([0-9]+):([0-9]{2,3}):([0-9]{2})(?:\.([0-9]{1,9}))?)?$"
 )
 TRAILING_ZEROS = r"^(-?[0-9]+)\.0*$|^(-?[0-9]+\.[0-9]*[1-9])0+$"
 FULL_STOP = r"([a-z]{2})\.$"
@@ -41,6 +41,15 @@ def level_key(text: str, ignores_case: bool, ignores_zeros: bool) -> str:
     key = key.upper().lower() if ignores_case else key
     key = re.sub(FULL_STOP, r"\1", key) if ignores_case and key.endswith(".") else key
     return re.sub(TRAILING_ZEROS, r"\1\2", key) if ignores_zeros and "." in key else key
+
+
+def name_key(name: str) -> str:
+    """Return what all the names of one column have in common, whichever loader named it."""
+    if unnamed := re.fullmatch(r"Unnamed: ([0-9]+)", name):  # pandas counts from 0
+        return f"column_{int(unnamed[1]) + 1}" if int(unnamed[1]) else ""
+    if repeated := re.fullmatch(r"(.+)_duplicated_([0-9]+)", name):  # polars
+        name = f"{repeated[1]}.{int(repeated[2]) + 1}"
+    return level_key(name, True, False)
 
 
 def rewritten(text: str, rewrites: Iterable[tuple[str, Any]]) -> str:

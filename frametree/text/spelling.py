@@ -14,10 +14,16 @@ Rewrite = tuple[str, str | dict[str, str]]
 CURRENCY = r"[A-Z]{0,2}[$¢£¥฿₠-₿]|(?:Rs|Rp|kr|Fr)\.?"
 SCALES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9"}
 _SPACES = " \xa0\u2009\u202f"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"({'|'.join(_MONTHS)})(?:r?uary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"({'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+MONTH_AND_NUMBER = rf"{_MONTH}-(\d\d)$"
+_PAST_MIDNIGHT = r"^(?:2[4-9]|[3-9]\d)(?::[0-5]\d){1,2}$"
+_MINUTE_REWRITES: list[Rewrite] = [
+    (r"^(\d:[\d.]+)$", r"0\g<1>"),
+    (r"^(\d+:[0-5]\d(?:\.\d+)?)$", r"0:\g<1>"),
+]
 _YEAR, _END = r"(\d{4}|\d\d)", r"(?:$|t|:|,? +(?:at )?)"
-_WORDS = {f"-{name}-": f"-{number:02}-" for number, name in enumerate(_MONTHS, 1)} | {
+_WORDS = {f"-{name}-": f"-{number:02}-" for number, name in enumerate(MONTHS, 1)} | {
     f" {hour % 12 or 12:02}{'ap'[hour // 12]}:": f" {hour:02}:" for hour in range(24)
 }
 
@@ -28,6 +34,9 @@ class Spelling:
     choice: bool | None = None  # the value of its `option`, if that has been shown
     unit: str = ""  # or currency
     needs_unit: bool = False  # on every number but zero
+    has_month_years: bool = False  # Jan-24 is a month of 2024, and not a day of January
+    in_minutes: bool = False  # a duration of 25:10 is minutes and seconds
+    may_pass_midnight: bool = False  # a time of 25:10 is later than any time of day
 
     @property
     def option(self) -> str:
@@ -63,9 +72,12 @@ class Spelling:
         if self.kind == "number":
             steps = self._number_rewrites()
         elif self.kind == "time":
-            steps = [("^", "1970-01-01 "), *_clock_rewrites()]
+            steps = [(_PAST_MIDNIGHT, "23:59:59.999999")] if self.may_pass_midnight else []
+            steps += [("^", "1970-01-01 "), *_clock_rewrites()]
+        elif self.kind == "duration":
+            steps = _MINUTE_REWRITES if self.in_minutes else []
         else:
-            steps = [] if self.kind == "duration" else _day_rewrites(self.choice)
+            steps = _day_rewrites(self.choice, self.has_month_years)
         return [(_ascii(pattern), new) for pattern, new in steps]
 
     @property
@@ -87,7 +99,7 @@ class Spelling:
         return [*steps, (f"[{''.join(SCALES)}]", SCALES)]
 
 
-def _day_rewrites(day_first: bool | None) -> list[Rewrite]:
+def _day_rewrites(day_first: bool | None, has_month_years: bool) -> list[Rewrite]:
     """An @ marks a date whose fields are in order, so that no later pattern takes it."""
 
     def ordered(pattern: str, year: int, month: int, day: int | None) -> Rewrite:
@@ -103,7 +115,8 @@ def _day_rewrites(day_first: bool | None) -> list[Rewrite]:
         ordered(rf"(\d\d?)[-/. ]*{_MONTH}[-/, ]*{_YEAR}{_END}", 3, 2, 1),
         ordered(rf"{_MONTH}[-/ ]*(\d\d?)[-/, ]+{_YEAR}{_END}", 3, 1, 2),
         ordered(rf"{_MONTH}[-/, ]+(\d{{4}})$", 2, 1, None),
-        ordered(rf"{_MONTH}(?:-| ?')(\d\d)$", 2, 1, None),
+        ordered(rf"{_MONTH} ?'(\d\d)$", 2, 1, None),
+        *[ordered(MONTH_AND_NUMBER, 2, 1, None)] * has_month_years,
         ordered(r"([12]\d{3})[-/年](\d\d?|[a-z]{3})月?$", 1, 2, None),
         ordered(r"(\d\d?)[-/]((?:19|20)\d\d)$", 2, 1, None),
         # A code such as 1.2.10 is no date, so a short year needs slashes or two digits throughout.
@@ -127,7 +140,7 @@ def _clock_rewrites() -> list[Rewrite]:
     return [
         (r"([-+ ])(\d)\b", r"\g<1>0\g<2>"),
         (rf" (\d\d)(:[\d:.]+)[{_SPACES}]?([ap])\.?m\.?", r" \g<1>\g<3>\g<2>"),
-        (rf"-(?:{'|'.join(_MONTHS)})-| (?:0[1-9]|1[0-2])[ap]:", _WORDS),
+        (rf"-(?:{'|'.join(MONTHS)})-| (?:0[1-9]|1[0-2])[ap]:", _WORDS),
     ]
 
 

@@ -8,13 +8,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
+from frametree.text import time_forms
 from frametree.text.one_value import BLANKS, ISO
 from frametree.text.parsing import Parser, are_plain_numbers, parse, present_values
-from frametree.text.spelling import CURRENCY, SCALES, Spelling
+from frametree.text.spelling import CURRENCY, SCALES, Kind, Spelling
 
 FIRST_ROWS = 2000  # a column that no spelling reads by then is not looked at further
 _SAMPLE = 400  # distinct values, and as many again of those that end a spelling's chance
@@ -39,6 +40,7 @@ class Problem(NamedTuple):
 
     reason: str
     option: str = ""  # that settles it, if it has two readings
+    advice: str = ""  # in place of the usual remedies
 
 
 class Survey:
@@ -54,6 +56,9 @@ class Survey:
         self._has_words = False  # such as "None", which is a level if no value stands beside it
         self._disputed: str | None = None  # a value that two of the readers read differently
         self._short_years: set[int] = set()
+        self._contested: str | None = None  # a value that the fitted decimal mark reads otherwise
+        self.has_leading_zero = False
+        self.lengths: set[int] = set()  # of its shortest and longest values
 
     @property
     def is_open(self) -> bool:
@@ -80,6 +85,8 @@ class Survey:
         if values.is_empty():
             self._has_words |= text.str.strip_chars(BLANKS).ne("").any()
             return
+        if not self.fitted:
+            self._note_digits(values)
         is_first = not self.sample
         self._note(values, rows, _SAMPLE - len(self.sample))
         if is_first and is_numbers and not (self.fitted and self.fitted.kind != "number"):
@@ -92,6 +99,12 @@ class Survey:
             if self.rows:
                 self._try(pl.Series(list(self.sample)), pl.Series(self.sample.values()) - self.rows)
             self._try(values, rows)
+
+    def _note_digits(self, values: pl.Series) -> None:
+        lengths = values.str.len_bytes()
+        self.lengths |= {cast(int, lengths.min()), cast(int, lengths.max())}
+        zeros = values.filter(values.str.starts_with("0"))
+        self.has_leading_zero |= zeros.str.contains(r"^[0-9]{2,}$").any()
 
     def _start_with_numbers(self) -> None:
         """Most columns are bare numbers, and the sample alone rules out a decimal comma."""
@@ -117,9 +130,26 @@ class Survey:
             if spelling.choice and not self._disputed and (parsed != rival).any():
                 at = (parsed != rival).arg_true()[0]
                 self._disputed = _held(values[at], self.rows + rows[at])
+            if self._departs(spelling) and not self._contested:
+                differs = parsed != parse(values, replace(spelling, choice=not spelling.choice))
+                for at in differs.arg_true()[:1]:
+                    self._contested = _held(values[at], self.rows + rows[at])
             if spelling.kind in ("datetime", "instant"):
                 short = parsed.filter(~values.str.contains(r"\d{4}"))
                 self._short_years.update(short.dt.year().unique())
+
+    def _departs(self, spelling: Spelling) -> bool:
+        """Tell whether this has another decimal mark than the tree was fitted on."""
+        return self.fitted is not None and spelling.has_comma != self.fitted.has_comma
+
+    def contested(self, spelling: Spelling) -> str | None:
+        """Say where a value is that this spelling and the tree's read as different numbers."""
+        return self._contested if self._departs(spelling) else None
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether both choices read every value, and not alike."""
+        return len(self._readers) > 1 and self._disputed is not None
 
     def _note(self, values: pl.Series, rows: pl.Series, most: int) -> None:
         most = max(most, 0)
@@ -128,6 +158,8 @@ class Survey:
 
     def _candidates(self) -> list[Spelling]:
         """Those that the sample suggests. The earlier are preferred."""
+        if self.fitted and self.fitted.kind in ("time", "duration"):
+            return [self.fitted]
         figures = [value for value in self.sample if _FIGURE.search(value)]
         found = [Spelling("boolean")] * any(v.lower() in ("true", "false") for v in self.sample)
         if figures:
@@ -135,10 +167,13 @@ class Survey:
             needs_unit = bool(unit) and not re.fullmatch(CURRENCY, unit)
             found += [Spelling("number", comma, unit, needs_unit) for comma in (False, True)]
         if any(not _DECIMAL.fullmatch(v) and _LIKE_A_TIME.search(v) for v in figures):
+            kinds: tuple[Kind, ...] = ("datetime", "instant")
             found += [
-                Spelling(k, first) for k in ("datetime", "instant") for first in (False, True)
+                Spelling(kind, day_first, has_month_years=True)
+                for kind in kinds
+                for day_first in (False, True)
             ]
-            found += [Spelling("time"), Spelling("duration")]
+            found += [Spelling("time"), Spelling("duration"), Spelling("duration", in_minutes=True)]
         return [s for s in found if not self.fitted or s.kind == self.fitted.kind]
 
     def shown_choice(self) -> dict[str, bool]:
@@ -157,16 +192,20 @@ class Survey:
         return bool(self._scales())
 
     def decide(
-        self, given: Mapping[str, bool], usual: Mapping[str, bool]
+        self, given: Mapping[str, bool], usual: Mapping[str, bool], may_guess: bool = True
     ) -> Parser | Problem | None:
-        """None means levels. `given` choices bind, and `usual` ones settle what is in doubt."""
+        """None means levels. `given` choices bind, and `usual` ones settle what is in doubt.
+
+        `may_guess` allows dates that read in both orders to be taken for the firsts of months.
+        """
         if not self.sample:
             is_levels = self._has_words or self.fitted
             return None if is_levels else Parser(Spelling("number"), pl.Float64(), True)
         if not self.fitted and self._is_labels():
             return None
         readers = _agreeing(self._readers, given)
-        readers = [reader for reader in readers if self._are_months(reader)] or readers
+        likelier = [reader for reader in readers if self._is_likelier(reader, may_guess)]
+        readers = likelier or readers
         if not readers:
             return self._strays(given)
         spelling = readers[0]
@@ -176,18 +215,25 @@ class Survey:
             spelling = _agreeing(readers, usual)[0]
         dtypes = self._readers[spelling]
         dtype = next((d for w in _WIDEST_FIRST for d in dtypes if d == w), next(iter(dtypes)))
-        if len(readers) > 1 and not self._disputed:  # the rows to come may show which
-            spelling = replace(
-                spelling, choice=None if self.is_plain else usual.get(spelling.option)
-            )
+        if len(readers) > 1 and spelling.choice is not None and not self._disputed:
+            # The rows to come may show which. Among decimal commas, 900 may yet become 1.500.
+            choice = usual.get(spelling.option)
+            is_open = self.is_plain and not (choice and spelling.kind == "number")
+            spelling = replace(spelling, choice=None if is_open else choice)
+        if spelling.has_month_years and not (self.fitted and self.fitted.has_month_years):
+            pairs = time_forms.months_with_numbers(self.sample)
+            if pairs and not time_forms.are_years(pairs):
+                return Problem(f"{self.example} may be a day with no year") if self.fitted else None
+            spelling = replace(spelling, has_month_years=bool(pairs))
         return self._doubt(spelling) or Parser(spelling, dtype, self.is_plain)
 
-    def _are_months(self, spelling: Spelling) -> bool:
-        """The first of the month, year after year, is likelier than twelve days of January."""
-        if spelling.kind != "datetime" or not self._disputed:
+    def _is_likelier(self, spelling: Spelling, may_guess: bool) -> bool:
+        """Tell whether the values favour this spelling over others that read them too."""
+        if spelling.in_minutes:
+            return time_forms.are_minutes(self.name, self.sample)
+        if spelling.kind != "datetime" or not (self._disputed and may_guess):
             return False
-        days = parse(pl.Series(list(self.sample)), spelling).dt
-        return (days.day() == 1).all() and days.year().n_unique() > 1
+        return time_forms.are_firsts_of_months(parse(pl.Series(list(self.sample)), spelling))
 
     def _doubt(self, spelling: Spelling) -> Problem | None:
         years = self._short_years
@@ -208,10 +254,10 @@ class Survey:
         return {int(SCALES[s[1]][1]) // 3 if s else 0: value for value, s in letters.items()}
 
     def _is_labels(self) -> bool:
-        """Addresses, codes such as 007 beside 7, or a few sizes such as 36 months or 10K."""
+        """Addresses, codes such as 007 beside 7, or a few sizes such as 36 months, 10K or 60:40."""
         sample, reader = self.sample, next(iter(self._readers), None)
         if reader and reader.kind != "number":
-            return False
+            return reader.in_minutes and len(sample) <= _MANY and not any("." in v for v in sample)
         addresses = [] if self.is_plain else list(filter(_ADDRESS.fullmatch, sample))
         if len(addresses) > 0.9 * len(sample):
             return True

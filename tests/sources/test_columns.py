@@ -164,7 +164,7 @@ def test_an_order_places_levels_that_the_node_never_saw(tmp_path):
 
 @pytest.mark.parametrize("name", ["*", "^a.*$", "", "a b", "found", "x0", "价格"])
 def test_names_are_literal(name):
-    frame = pl.DataFrame({name: [1.0, 2.0, 3.0, None], "ab": [0] * 4, "^y$": Y})
+    frame = pl.DataFrame({"ab": [0] * 4, name: [1.0, 2.0, 3.0, None], "^y$": Y})
     tree = textbook(frame, "^y$")
     assert both_ways(tree, frame) == Y
     assert textbook(frame.lazy(), "^y$") == tree

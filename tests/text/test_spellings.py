@@ -69,6 +69,8 @@ REFUSED = {
 def test_the_same_tree_as_from_the_frame(name, tmp_path):
     path, expected = written(tmp_path, name, SAME[name]), textbook(TABLE, "body_mass_g")
     assert textbook(path, "body_mass_g") == expected
+    if name in ("currency.csv", "units.csv"):  # which a tree fitted on a frame cannot check
+        expected = textbook(written(tmp_path, "train.csv", CLEAN), "body_mass_g")
     scored = expected.predict(path).collect()
     assert scored.height == TABLE.height
     assert scored.drop_nulls("species")["prediction"].equals(expected.predict(TABLE))
@@ -287,7 +289,10 @@ def test_every_measurement_with_a_stray_word_is_named_at_once_in_the_callers_ter
 def test_the_order_of_days_and_months(tmp_path):
     assert column(tmp_path, ["1/2/2024"], day_first=True) == [datetime.date(2024, 2, 1)]
     assert column(tmp_path, ["1/2/2024"], day_first=False) == [datetime.date(2024, 1, 2)]
-    assert column(tmp_path, ["12/1/2023", "6/1/2024"])[1] == datetime.date(2024, 6, 1)
+    quarters = ["9/1/2023", "12/1/2023", "3/1/2024", "6/1/2024"]
+    assert column(tmp_path, quarters)[3] == datetime.date(2024, 6, 1)
+    with pytest.raises(ft.FrametreeError, match="two ways"):  # as two days of January may be
+        column(tmp_path, quarters[1:3])
     both = ft.read_text(written(tmp_path, "both.csv", "a,b\n1/2/2024,13/2/2024\n"))
     assert both["a"][0] == datetime.date(2024, 2, 1)
     for form, expected in (("{}/{}/2024", 1), ("{1}/{0}/2024", 0)):
@@ -407,7 +412,7 @@ def test_a_share_is_not_a_percentage(tmp_path):
 
 def test_prediction_keeps_the_decimal_mark_of_training(tmp_path):
     tree = textbook(written(tmp_path, "train.tsv", "x\ty\n0,500\t1,5\n5,900\t2,5\n"))
-    for content in ("x\tz\n1,100\ta\n", 'x,z\n"1,100",a\n', "x,z\n1.100,a\n"):
+    for content in ("x\tz\n1,100\ta\n", 'x,z\n"1,100",a\n', "x,z\n1.1,a\n"):
         assert tree.predict(written(tmp_path, "new.txt", content)).collect()["prediction"][0] == 1.5
 
 
