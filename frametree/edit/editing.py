@@ -9,9 +9,18 @@ import polars as pl
 from frametree.edit.hand_split import hand_split, one_feature, stump
 from frametree.edit.pruning import by_node
 from frametree.edit.refit import refitted
-from frametree.edit.sample import Encoded, Held, Sample, options_of, read_sample, with_features
+from frametree.edit.sample import (
+    Encoded,
+    Held,
+    Sample,
+    names_a_part,
+    options_of,
+    read_sample,
+    with_features,
+)
 from frametree.edit.skeleton import skeleton_of, spliced
 from frametree.encode.roles import assign_roles
+from frametree.features.feature import CODE
 from frametree.learn.plan import grow_and_prune
 from frametree.model.intervals import rescaled
 from frametree.model.model import Model
@@ -70,10 +79,13 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any, kee
         model = with_features(model, data, [str(column)])
     name, sample = None if column is None else str(column), read_sample(model, data)
     # A calendar part may be named even where the fit used none.
-    whole = sample.for_the_search(calendar := name not in (None, *model.header.features))
+    whole = sample.for_the_search(calendar := names_a_part(model, name))
     names = [feature.name for feature in whole.encoding.features]
     if name is not None and name not in names:
         raise unknown("feature", name, names)
+    lists_levels = isinstance(at, Iterable) and not isinstance(at, str)
+    if lists_levels and f"{CODE}({name})" in names:
+        name = f"{CODE}({name})"
     reached = sample.rows_at(node)
     rows = whole.take(reached)
     if name in (model.header.options["monotone"] or ()) and sample.scorecard(

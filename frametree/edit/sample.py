@@ -15,7 +15,7 @@ from frametree.encode.counts import with_rows_repeated
 from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
 from frametree.encode.roles import Roles, assign_roles, with_own_names
 from frametree.features.calendar import PARTS
-from frametree.features.feature import NANOSECONDS, Feature, kind_of
+from frametree.features.feature import CODE, NANOSECONDS, Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.features.reading import read, wrong_kind
 from frametree.learn.adjusting import adjusted
@@ -160,11 +160,11 @@ class Held:
 
 
 def with_features(model: Model, held: Held, names: list[str]) -> Model:
-    """With these columns, or those whose calendar parts they name, read as a fit would."""
+    """With these columns, or those whose parts or codes they name, read as a fit would."""
     header = model.header
 
     def column_of(name: str, known: Container[str]) -> str:
-        part = re.fullmatch(rf"(?:{'|'.join(PARTS)})\((.*)\)", name, re.DOTALL)
+        part = re.fullmatch(rf"(?:{'|'.join([*PARTS, CODE])})\((.*)\)", name, re.DOTALL)
         return part[1] if part and name not in known and part[1] in known else name
 
     if not (names := [n for n in names if column_of(n, header.features) not in header.features]):
@@ -192,6 +192,12 @@ def with_features(model: Model, held: Held, names: list[str]) -> Model:
     return Model(model.table, replace(header, columns=columns, features=(*header.features, *names)))
 
 
+def names_a_part(model: Model, name: str | None) -> bool:
+    """Tell whether a feature's name is that of a calendar part, and not of a column or its code."""
+    columns = model.header.features
+    return name not in (None, *columns, *(f"{CODE}({column})" for column in columns))
+
+
 def reserved(model: Model) -> set[str]:
     """The columns that have another role than a feature's."""
     options = options_from(**options_of(model))
@@ -215,7 +221,7 @@ def read_sample(
             data.samples[key] = read_sample(model, data.data, fold_columns, needs_amounts)
         return replace(data.samples[key], model=model)
     header, target = model.header, model.header.target.name
-    columns = [column for column in model.columns.values() if not column.part]
+    columns = [column for column in model.columns.values() if not column.is_derived]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
     wanted += model.further
     optional = [*model.kind.optional, *index_of_periods(model)]
@@ -257,7 +263,8 @@ def read_sample(
         found = labelled.block.target[has_weight]
         typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
     kept = {name: getattr(source, name) for name in ("offsets", "omissions", "index_columns")}
-    own = Source("polars", pl.DataFrame(typed), label_dtypes, **kept)
+    codes = {one.source: one.code_length for one in columns if one.code_length is not None}
+    own = Source("polars", pl.DataFrame(typed), label_dtypes, codes=codes, **kept)
     dropped = int((~labelled.is_known).sum()), int((~has_weight).sum())
     return Sample(model, frame, own, spelled, part, *dropped)
 

@@ -50,7 +50,7 @@ def spliced(model: Model, node: int, branch: Model, keep: bool = False) -> Model
     depth = np.concatenate([depth[:node], new_depth, depth[end:]])
     columns = dict(model.columns)
     for name, column in branch.columns.items():
-        if column.kind == "category":
+        if column.kind == "category" and name in columns:
             column = replace(column, levels=tuple(sorted({*column.levels, *columns[name].levels})))
         columns[name] = column.read_as(model.columns[column.source])
     shape = shape_from(table["left"].is_not_null().to_numpy(), depth)

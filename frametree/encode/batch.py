@@ -141,7 +141,10 @@ def encode_batch(
 
     def values_of(column: Feature) -> pl.Series:
         values = frame.get_column(column.source).alias("")
-        values = read(column, values).cast(roles.dtype_of(column)) if column.part else values
+        if column.part:
+            values = read(column, values).cast(roles.dtype_of(column))
+        elif column.as_code:
+            values = as_labels(values, numeric=True).str.zfill(column.code_length or 0)
         return values if rows is None else values.gather(rows)
 
     def encode_feature(index: int) -> tuple[pl.Series | None, int, tuple[float, float] | None]:

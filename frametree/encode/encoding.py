@@ -23,6 +23,7 @@ from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.labels import cost_matrix
 from frametree.text.levels import Matching, matching_for, merged, with_case_of
+from frametree.text.survey import are_measurements
 
 Levels = dict[int, tuple[pl.Series, Array | None]]  # by feature, with the rows of each spelling
 # Squares and products of these stay well inside float64.
@@ -145,6 +146,7 @@ def merge_profiles(
                 respelled.add(index)
                 vocabularies[index] = shown.drop_nulls().unique().sort()
                 missing[index] += int(counts[shown.is_null().to_numpy()].sum())
+    _refuse_late_measurements(roles, vocabularies)
     fold_labels = targets.union([profile.fold_labels for profile in profiles])
     monotone = {str(name): direction for name, direction in (options.monotone or {}).items()}
     classes = None if labels is None else _classes(labels, profiles, roles, options)
@@ -187,6 +189,19 @@ def merge_profiles(
         dropped_target=dropped_target,
         dropped_weight=dropped_weight,
     )
+
+
+def _refuse_late_measurements(roles: Roles, vocabularies: dict[int, pl.Series]) -> None:
+    """Numbers that begin below many rows of words are refused, as they are among those rows."""
+    unsurveyed = set(roles.unsurveyed)
+    for index, levels in vocabularies.items():
+        name = roles.features[index].name
+        if name in unsurveyed and are_measurements(name, levels):
+            raise FrametreeError(
+                f"Column {name!r} looks like numbers or dates, but its first rows hold words. "
+                "Make those gaps, cast it to a categorical to keep the text, or leave it out "
+                f"with exclude={[name]}."
+            )
 
 
 def _with_labels_merged(roles: Roles, profiles: list[Profile]) -> tuple[Roles, list[Profile]]:

@@ -1,7 +1,7 @@
 """Which column does what in a fit."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,9 @@ from frametree.encode.counts import is_group_by, with_rows_repeated
 from frametree.encode.target import MAX_CLASSES
 from frametree.features.feature import Feature, kind_of
 from frametree.features.labels import label_type_of
-from frametree.options import COLUMN_OPTIONS, Names, Options
+from frametree.options import COLUMN_OPTIONS, CRITERIA, Names, Options
 from frametree.runtime.errors import FrametreeError, listing
+from frametree.sources.digits import with_codes
 from frametree.sources.source import ROW_LABELS, Omission, Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit
@@ -37,13 +38,16 @@ class Roles:
     groups: str | None
     ids: tuple[str, ...]
     hidden: tuple[str, ...]  # columns among the features only until the folds have been made
-    features: tuple[Feature, ...]  # in name order and then their calendar parts, which settles ties
+    features: tuple[
+        Feature, ...
+    ]  # in name order, then codes and calendar parts, which settles ties
     regressors: tuple[Feature, ...]
     listed: tuple[str, ...]  # the features in the source's order
     skipped: dict[str, str]
     dtypes: dict[str, pl.DataType]  # of every column that the fit reads, once any text is parsed
     label_dtype: pl.DataType
     omissions: tuple[Omission, ...]
+    unsurveyed: tuple[str, ...] = ()  # text that was taken for levels by its first rows' words
     took_counts: bool = False  # from weights, unasked
     idle_regressors: int = 0  # that the fit dropped
     part: int = 1  # with counts: the most rows that one stands for
@@ -57,6 +61,8 @@ class Roles:
         return self.dtypes[column.source] == pl.String
 
     def dtype_of(self, feature: Feature) -> pl.DataType:
+        if feature.as_code:
+            return pl.String()
         if feature.part:
             return pl.Enum(feature.levels) if feature.has_levels else pl.Float64()
         return self.dtypes[feature.source]
@@ -144,9 +150,11 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     _check_feature_count(len(listed), skipped)
     # These only name things, and a frame's classes come back in the type that they had.
     labels = [name for name in (fold, groups, *ids, *paired) if name is not None]
-    labels += [target] * (options.task == "classification" and not is_text_file)
+    keeps_text = not is_text_file or _has_leading_zero(source, target)
+    labels += [target] * (options.task == "classification" and keeps_text)
     source = for_a_fit(source, read, labels)
     source.require(read)
+    source = _with_codes(source, listed, read, options)
     schema, twins = source.schema(), Counter(map(name_key, schema))
     dtypes = {name: schema[name] for name in read}
     for role, name in (("weight", weight), ("exposure", exposure)):
@@ -164,6 +172,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     regressors = regressors if options.leaf == "linear" else ()
     _check_regressors(regressors)
     _check_constraints(options, features, source)
+    features += tuple(one.as_levels() for one in features if _may_be_a_code(one, dtypes, options))
     if options.uses_calendar:
         features += _calendar_parts(features, dtypes, source, options)
     if time is not None and kind_of(dtypes[time]) not in ("datetime", "instant", "number"):
@@ -189,6 +198,9 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         listed=listed,
         skipped=dict(sorted(skipped.items())),
         dtypes=dtypes,
+        unsurveyed=tuple(
+            n for n in listed if n in source.surveys and source.surveys[n].saw_only_words
+        ),
         omissions=source.omissions,
         label_dtype=source.label_dtypes.get(target, schema[target]),
     )
@@ -257,11 +269,43 @@ def _describe(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> Featur
     return Feature(name, kind, label_type, levels, dates=dtype == pl.Date)
 
 
+def _has_leading_zero(source: Source, name: str) -> bool:
+    return name in source.surveys and source.surveys[name].has_leading_zero
+
+
+def _with_codes(
+    source: Source, features: Sequence[str], read: list[str], options: Options
+) -> Source:
+    """Find the features that may be codes, and ask for the task if the target may be."""
+    target = str(options.target)
+    names = [*features] if options.category_guard else []
+    is_regression = options.leaf == "linear" or options.criterion in CRITERIA["regression"]
+    if options.task is None and not is_regression:
+        names.append(target)
+    source = with_codes(source, names, read)
+    if target in source.codes:
+        example = source.surveys[target].example
+        raise FrametreeError(
+            f"The target {target!r} holds digits as text, such as {example}, which could be class "
+            'codes or amounts. Say which with task="classification" or task="regression".'
+        )
+    return source
+
+
+def _may_be_a_code(column: Feature, dtypes: dict[str, pl.DataType], options: Options) -> bool:
+    """A monotone column is no code, since a subset of its levels would break its order."""
+    if column.code_length is None or not options.category_guard:
+        return False
+    is_monotone = column.source in map(str, options.monotone or ())
+    return not is_monotone and column.as_levels().name not in dtypes
+
+
 def _with_reading(column: Feature, source: Source) -> Feature:
     """Add how training spelled the column, by which new rows are then read."""
     name, is_text_file = column.source, isinstance(source.files, TextTable)
     if column.has_levels:
         return replace(column, from_file=source.is_from_text_file)
+    column = replace(column, code_length=source.codes.get(name))
     parser = source.parsers.get(name)
     spelling = parser.spelling if parser else source.spellings.get(name)
     if spelling is None or spelling.kind != column.kind:
@@ -272,7 +316,9 @@ def _with_reading(column: Feature, source: Source) -> Feature:
         needs_unit=spelling.unit == "%",  # new rows may leave off any that sets no scale
         may_pass_midnight=spelling.kind == "time",  # 05:10 may have been a duration
     )
-    from_text = parser is not None and not (is_text_file and parser.is_plain)
+    # Some loaders keep a leading zero, and so leave a code as text.
+    is_typed_by_loaders = is_text_file and name not in source.codes
+    from_text = parser is not None and not (is_typed_by_loaders and parser.is_plain)
     return replace(column, spelling=spelling, from_text=from_text)
 
 

@@ -100,7 +100,7 @@ class _Shuffle:
 
 
 def _ranked(model: Model, found: dict[str, float]) -> pl.DataFrame:
-    names = [feature.name for feature in model.header.columns if not feature.part]
+    names = [feature.name for feature in model.header.columns if not feature.is_derived]
     table = pl.DataFrame(
         {"feature": names, "importance": [float(found.get(name, 0)) for name in names]}
     )

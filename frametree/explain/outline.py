@@ -239,6 +239,10 @@ def _column_lines(model: Model) -> list[str]:
 def _read_as(column: Feature) -> str:
     if column.part:
         return f"calendar part{f', in {column.zone}' if column.zone else ''}"
+    if column.as_code:
+        return f"code, {count_text(column.n_levels, 'level')}"
+    if column.code_length is not None:
+        return "number, and code"
     if column.has_levels:
         matcher, parts = column.matcher, [column.kind, count_text(column.n_levels, "level")]
         return ", ".join(parts + [f"{matcher.gap_word} as missing"] * bool(matcher.gap_word))

@@ -107,7 +107,7 @@ def _time_words(own: Condition) -> str:
 def branch_text(model: Model, node: int) -> str:
     """The condition on the branch that leads to a node."""
     own, reaching = shown_condition(model, node)
-    return f"{own.column.name} {words(own, reaching)}"
+    return f"{own.column.title} {words(own, reaching)}"
 
 
 def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = None) -> list[str]:
@@ -140,7 +140,7 @@ def _part(model: Model, own: Condition, is_alone: bool, node: int, novelty: Nove
             span = None if has_fractions else (-math.inf, math.inf)
             column, reaching = dataclasses.replace(column, whole_span=span), Condition(column, True)
         own = dataclasses.replace(own, column=column, missing=own.missing or has_gaps)
-    text = f"{column.name} {words(own, reaching)}"
+    text = f"{column.title} {words(own, reaching)}"
     return f"({text})" if text.endswith(("or missing", "or None")) and not is_alone else text
 
 
@@ -155,7 +155,7 @@ class Caption(NamedTuple):
 def caption(model: Model, node: int) -> Caption:
     own, reaching = shown_condition(model, node)
     short = words(own, reaching, _listed_briefly, functools.partial(_rounded_cut, model))
-    return Caption(own.column.name, short, branch_text(model, node))
+    return Caption(own.column.title, short, branch_text(model, node))
 
 
 def _listed_briefly(levels: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from frametree.text.spelling import Spelling
 
 Kind = Literal["number", "datetime", "instant", "time", "duration", "category", "ordered"]
 
+CODE = "code"
 DECIMAL_DIGITS = 38  # the most that polars holds
 _FEW_LEVELS = 30
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "day": 86_400 * 10**9}
@@ -76,6 +77,9 @@ class Feature:
     missing: int = 0
     part: str = ""  # of the calendar, such as "hour"
     zone: str = ""  # that the part is taken in
+    # Set for digits that may be codes: the length to which zeros pad them, or 0.
+    code_length: int | None = field(default=None, compare=False)
+    as_code: bool = False  # such a column as levels, beside the feature that has it as a number
     # The least and greatest values, if all were whole numbers; for datetimes, whole days.
     whole_span: tuple[float, float] | None = field(default=None, compare=False)
     # pandas holds dates as datetimes, so this must not make two trees differ.
@@ -91,8 +95,20 @@ class Feature:
 
     @property
     def name(self) -> str:
-        """As the node table and the rules call it."""
+        """As the node table calls it."""
+        if self.as_code:
+            return f"{CODE}({self.source})"
         return f"{self.part}({self.source})" if self.part else self.source
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is a second view of a column that is a feature too."""
+        return bool(self.part) or self.as_code
+
+    @property
+    def title(self) -> str:
+        """The name in plain words, where a code's levels show by themselves what it is."""
+        return self.source if self.as_code else self.name
 
     @property
     def text(self) -> str:
@@ -114,6 +130,12 @@ class Feature:
             return self
         kind: Kind = "instant" if self.zone else "datetime"
         return dataclasses.replace(self, kind=kind, part="", zone="", levels=(), whole_span=None)
+
+    def as_levels(self) -> "Feature":
+        """Return the view of a column of digits that has a level for each number."""
+        return Feature(
+            self.source, "category", "number", code_length=self.code_length, as_code=True
+        )
 
     def calendar_parts(self, zone: str) -> list["Feature"]:
         return [
@@ -205,6 +227,8 @@ class Feature:
 
     def read_as(self, fitted: "Feature") -> "Feature":
         """With all that a tree's own column knows of how to read its values."""
+        if self.as_code:  # whose levels match by value, however the number is spelled
+            return self
         kept = ("dates", "spelling", "from_text", "matcher", "has_twin", "from_file", "overrides")
         return dataclasses.replace(self, **{name: getattr(fitted, name) for name in kept})
 

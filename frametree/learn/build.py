@@ -102,7 +102,7 @@ def _header(
     for index, column in enumerate(encoding.features):
         if index in inputs.levels:
             column = dataclasses.replace(column, levels=inputs.levels[index])
-        if index in used or not column.part:
+        if index in used or column.name in columns or not column.is_derived:
             columns[column.name] = column
     saved = options.saved()
     # What the defaults came to is saved, so that a later default cannot change their meaning.

@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
 def summarise_inputs(grown: Grown, encoding: Encoding, total: Total) -> Inputs:
     features = encoding.features
     sources = {c.source for c in (*encoding.roles.regressors, *(features[i] for i in grown.used))}
-    used = [index for index, column in enumerate(features) if column.name in sources]
+    used = [index for index, column in enumerate(features) if column.title in sources]
     cuts = {index: (np.empty(0), np.empty(0, np.int64)) for index in used}
     # Dates always move on. A column with a vocabulary has ranks for keys.
     amounts = [i for i in used if features[i].kind in ("number", "time", "duration")]

@@ -162,7 +162,7 @@ class Model:
                 levels = tuple(x for x in column.levels if column.lists_its_levels or x in named)
                 held = {*levels, *named}
                 column = dataclasses.replace(column.with_levels(held), levels=levels)
-            if column.name in (*inputs, *self.header.regressors) or not column.part:
+            if column.name in (*inputs, *self.header.regressors) or not column.is_derived:
                 columns.append(column)
             if column.name in sources and (own := self.header.baselines.get(column.name)):
                 marks = tuple(m for m in own.marks if not column.has_levels or m[0] in held)

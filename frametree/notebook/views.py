@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from frametree.edit.confounded import comparable, to_judge
-from frametree.edit.sample import Sample
+from frametree.edit.sample import Sample, names_a_part
 from frametree.edit.skeleton import with_levels
 from frametree.explain.drawing import class_stripes, legend
 from frametree.explain.findings import of_the_fit
@@ -88,7 +88,7 @@ def _score(model: Model, held_out: Data) -> str:
 def distribution(sample: Sample, node: int, name: str) -> View:
     """A column's rows at a node, by bin or level and by class, with any cut on it."""
     model = sample.model
-    block, encoding, _ = sample.whole(calendar=name not in model.header.features)
+    block, encoding, _ = sample.whole(calendar=names_a_part(model, name))
     feature = [column.name for column in encoding.features].index(name)
     column, reached = with_levels(encoding, feature), sample.rows_at(node)
     rows = np.flatnonzero(reached & (block.keys[feature] != MISSING))

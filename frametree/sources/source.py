@@ -79,6 +79,7 @@ class Source:
     # How its file spelled each column that is now typed, for a frame from `read_text`.
     spellings: dict[str, Spelling] = field(default_factory=dict)
     is_from_text_file: bool = False
+    codes: dict[str, int] = field(default_factory=dict)  # see `Feature.code_length`
     aliases: dict[str, str] = field(default_factory=dict)  # a tree's name, and the table's own
     repeat: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # rows that stand for many
     declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals

@@ -64,6 +64,11 @@ class Survey:
     def is_open(self) -> bool:
         return bool(self._readers) or not self.sample or self.rows < FIRST_ROWS
 
+    @property
+    def saw_only_words(self) -> bool:
+        """Whether it stopped looking before the end, or may have, with no figure in sight."""
+        return not self.is_open and not any(map(_FIGURE.search, self.sample))
+
     def add(self, text: pl.Series) -> None:
         first = max(FIRST_ROWS - self.rows, 0)
         for some in (text[:first], text[first:]):
@@ -322,6 +327,19 @@ class Survey:
             least = 0.5 if amounts > _MANY else 0.75
             return amounts >= least * len(parsed) and not (are_codes and len(strays) > 2)
         return amounts > max(_MANY, len(strays) - 1) and not are_codes
+
+
+def are_measurements(name: str, levels: pl.Series) -> bool:
+    """Tell whether a column's distinct values are numbers or dates with a few strays."""
+    if len(levels) <= _MANY:
+        return False
+    has_digit = levels.str.contains(r"\d")
+    words, figures = levels.filter(~has_digit), levels.filter(has_digit)
+    if len(figures) < len(words):
+        return False
+    survey = Survey(name)
+    survey.add(pl.concat([words[:_MANY], figures.gather_every(1 + len(figures) // _SAMPLE)]))
+    return isinstance(survey.decide({}, {"decimal_comma": False}), Problem)
 
 
 def _units(values: Iterable[str]) -> list[str]:

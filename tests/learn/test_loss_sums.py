@@ -10,7 +10,7 @@ from frametree.model.leaves import leaves_for
 from frametree.options import Options
 from frametree.runtime.progress import Progress
 from frametree.search.trainers import open_trainer
-from frametree.sources.inputs import open_source
+from frametree.sources.in_memory import from_polars
 
 
 def row_loss(leaves, node, target):
@@ -46,7 +46,7 @@ def test_sums_equal_those_along_each_rows_path(change, options):
     x, z, noise = rng.normal(size=(3, 200))
     table = pl.DataFrame({"x": x, "z": z, "w": rng.uniform(0.1, 3, 200), "y": x + z + noise})
     options = Options("y", weight="w", threads=1, **options)
-    source, roles = assign_roles(open_source(table.with_columns(y=change)), options)
+    source, roles = assign_roles(from_polars(table.with_columns(y=change)), options)
     with open_trainer(source, roles, options, Progress()) as trainer:
         grown, encoding = trainer.grow(2, 0, 0.8), trainer.encoding
         held = trainer.total(lambda block: block, 0)

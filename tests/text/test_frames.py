@@ -70,6 +70,14 @@ def test_a_stray_word_is_named_with_its_remedies():
         textbook(frame)
 
 
+@pytest.mark.parametrize("limit", [None, 50_000])
+def test_numbers_below_thousands_of_placeholders_are_not_taken_for_levels(limit):
+    frame = pl.DataFrame({"x": ["pending"] * 2700 + [*(STEPS / 4).cast(str)], "y": 1.5})
+    for rows in (frame, frame.reverse()):
+        with pytest.raises(ft.FrametreeError, match=r"'x'.*looks like numbers.*exclude"):
+            textbook(rows, memory_limit=limit)
+
+
 @pytest.mark.parametrize("form", [" ${:,.2f} ", "{:.1f}", "{:.0f}"])
 def test_a_target_of_amounts(form):
     text = (STEPS * 1000).map_elements(form.format, pl.String).scatter(0, "?")

@@ -85,6 +85,9 @@ class Dialect:
         """The column as it is, or parsed as in training, or its calendar part as a number."""
         if column.part:
             return self._part(self.value(column.raw), column)
+        if column.as_code:  # a double cannot tell the longest codes apart
+            number = _as_digits(column)
+            return self.value(number) if column.reading.float_bits else self._exact(number)
         if column.kind == "duration" and not self.has_durations:
             raise FrametreeError(
                 f"The tree uses the durations {column.source!r}, and {self.name} has no type "
@@ -98,6 +101,7 @@ class Dialect:
 
     def unreadable(self, column: Feature) -> str | None:
         """The condition that a row holds text which `value` might misread, if there is any."""
+        column = _as_digits(column) if column.as_code else column
         raw, name = column.raw, self.identifier(column.source)
         is_cast = self._parses(raw) or raw.is_temporal or (raw.spelling and raw.spelling.choice)
         if raw.has_text_levels:
@@ -310,3 +314,8 @@ class Dialect:
 
     def _label(self, column: Feature) -> str:
         return self._to_text(self.value(column))
+
+
+def _as_digits(code: Feature) -> Feature:
+    """Return a code's column as a number, which a table may hold typed or as text."""
+    return Feature(code.source, "number", from_text=True)

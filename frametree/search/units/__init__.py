@@ -66,10 +66,11 @@ def find_units(
         units += [groups_of(encoding, index, "id", total) for index in recurring[:_MOST_IDS]]
         units += find_periods(encoding, options, total)
         units = units or ([] if roles.count else find_copies(encoding, total))
-    dropped = {*found, *(place[name] for name in roles.hidden)}
+    ids = [encoding.features[index].name for index in found]
+    dropped = {index for index, column in enumerate(encoding.features) if column.title in ids}
+    dropped |= {place[name] for name in roles.hidden}
     if not (units or dropped):
         return encoding, None
-    ids = [encoding.features[index].name for index in found]
     features = np.array([index for index in range(len(place)) if index not in dropped])
     is_named = options.regressors is not None
     regressors = np.flatnonzero([is_named or own.name not in ids for own in roles.regressors])
