@@ -12,12 +12,9 @@ from frametree.learn.plan import grow_and_prune
 from frametree.model.figures import routed
 from frametree.options import Name, Options, options_from, takes_options
 from frametree.runtime.progress import Progress
-from frametree.search.budget import default_limit
 from frametree.search.trainers import open_trainer
 from frametree.sources.inputs import Data, located, open_source
 from frametree.tree import Tree
-
-_SHARE_FOR_TEXT = 0.25  # of the memory, so that a text file is split only once
 
 
 @takes_options
@@ -38,8 +35,8 @@ def fit(data: Data, options: Options) -> Tree:
     Cross-validated R² 1.000 on random folds.
     """
     with open_source(located(data, options.storage_options)) as source:
-        if source.files:
-            source.files.hold(_SHARE_FOR_TEXT * (options.memory_bytes or default_limit()))
+        if source.files and options.memory_bytes:
+            source.files.hold(options.memory_bytes)
         source, roles, options = open_for_fit(source, options)
         with (
             Progress(options.progress) as progress,

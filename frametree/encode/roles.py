@@ -280,7 +280,7 @@ def _with_codes(
     target = str(options.target)
     names = [*features] if options.category_guard else []
     is_regression = options.leaf == "linear" or options.criterion in CRITERIA["regression"]
-    if options.task is None and not is_regression:
+    if options.task is None and not is_regression and source.schema()[target].is_integer():
         names.append(target)
     source = with_codes(source, names, read)
     if target in source.codes:

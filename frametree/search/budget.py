@@ -1,21 +1,15 @@
 """How a memory limit is spent."""
 
-import contextlib
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import Roles
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.memory import SMALLEST_ALLOWANCE
 
-_FREE_SHARE = 0.5
 _MOST_ROWS_IN_MEMORY = 2**31 - 1
 _FEWEST_ROWS = 200
 _LARGEST_SHARD = 64 * 10**6
-SMALLEST_ALLOWANCE = 64 * 10**6  # for nodes and for levels, however small the limit
 _NODE_COPIES = 4  # while the nodes are joined, pruned and named
 _CLASS_COPIES = 6  # of a node's weight for each class: summed, shrunk, and put in the table
 
@@ -84,26 +78,3 @@ def check_classes(encoding: Encoding, limit: int | None, nodes: int) -> None:
     if limit is not None:
         size = nodes * class_bytes(encoding) // _NODE_COPIES
         budget_for(encoding.roles, limit, 1).check_nodes(size)
-
-
-def default_limit() -> int:
-    free = psutil.virtual_memory().available
-    for cap in _container_caps():
-        free = min(free, cap - psutil.Process().memory_info().rss)
-    return max(int(_FREE_SHARE * free), SMALLEST_ALLOWANCE)
-
-
-def _container_caps() -> Iterator[int]:
-    """The memory caps of this process's control group, and of every group above it."""
-    groups = ["0::/", "0:memory:/"]  # a container may see only its own group, as the root
-    with contextlib.suppress(OSError):
-        groups += Path("/proc/self/cgroup").read_text().splitlines()
-    for _, controllers, group in (line.split(":", 2) for line in groups):
-        if "memory" in controllers.split(","):
-            mount, names = "/sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
-        else:
-            mount, names = "/sys/fs/cgroup", [] if controllers else ["memory.max", "memory.high"]
-        own = Path(group.lstrip("/"))
-        for file in (Path(mount, folder, name) for folder in (own, *own.parents) for name in names):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                yield int(file.read_text())

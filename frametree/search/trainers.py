@@ -17,10 +17,11 @@ from frametree.encode.encoding import merge_profiles, recode
 from frametree.encode.roles import Roles
 from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.memory import SMALLEST_ALLOWANCE, default_limit
 from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
 from frametree.search import strategy
-from frametree.search.budget import SMALLEST_ALLOWANCE, Budget, budget_for, default_limit
+from frametree.search.budget import Budget, budget_for
 from frametree.search.criteria import criterion_for
 from frametree.search.in_memory import InMemory
 from frametree.search.shards.cluster import ClusterRunner

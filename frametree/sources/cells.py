@@ -38,7 +38,6 @@ class Cells(Part):
 
     separator = ","
     levels: Collection[str] = ()  # a fitted tree's, in lower case, which never name a total
-    _may_have_totals = True  # as far as the blocks so far show
 
     def __init__(
         self, location: Location, options: TextOptions, is_fit: bool, head: list[list[str]]
@@ -64,12 +63,17 @@ class Cells(Part):
         if header.titles:
             lines = f"{count_text(header.titles, 'line')} above the header of {location.name}"
             self.omissions.append(Omission(lines, "skip_rows= says how many lie above it"))
+        self._has_totals = False
         self._room = Room()
         self._held: list[pl.DataFrame] | None = None
 
     def hold(self, room: Room) -> None:
         """Keep the cells of the next pass if they fit, and drop any that are kept now."""
         self._room, self._held = room, None
+
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
 
     def where_else(self, name: str) -> str:
         """Say how to reach a column that the header lacks, if another row has its name."""
@@ -84,6 +88,7 @@ class Cells(Part):
         """The rows below the header, with columns named by their places.
 
         If rows differ in length, `fields` has each one's, and the columns are cut or padded to fit.
+        `may_be_total` is false for rows that surely have no total's name.
         """
         raise NotImplementedError
 
@@ -111,6 +116,7 @@ class Cells(Part):
                 yield table[:length].replace_schema_metadata({"totals": ""} if aside else None)
                 table, count = table[length:], count + length
         if self.rows is None:
+            self._has_totals = bool(totals)
             self._note_omissions(totals, notes)
         self.rows = count
 
@@ -137,7 +143,9 @@ class Cells(Part):
 
     def _totals_among(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Return the rows that are totals, each with its `label`."""
-        if not (self._searched and self._may_have_totals):
+        if not (self._searched and cells["may_be_total"].any()):
+            return pl.DataFrame()
+        if self.rows is not None and not self._has_totals:  # as the first pass has shown
             return pl.DataFrame()
         named = cells.with_columns(labels_of(cells, self._searched, ()))
         named = named.filter(~pl.col("note"), pl.col("label").is_not_null())
@@ -219,7 +227,7 @@ class Cells(Part):
             is_full = cells.select(_is_filled(places[:1]).all()).item()  # which spares the others
             filled = pl.lit(True) if is_full else _is_filled(places) | (fields > width)
             cells = cells.with_row_index("row", start).select(
-                *places, "row", fields=fields, filled=filled, note=False
+                *places, "row", "may_be_total", fields=fields, filled=filled, note=False
             )
             start, earlier = start + len(cells), len(held)
             held = pl.concat([held, cells]) if earlier else cells

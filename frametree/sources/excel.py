@@ -62,7 +62,7 @@ class Sheet(Cells):
         self._cells = pl.DataFrame(dict(zip(self._places, map(_as_text, columns), strict=True)))
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
-        yield self._cells
+        yield self._cells.with_columns(may_be_total=True)
 
     def _refuse_a_twin(self) -> None:
         """Another sheet with the same columns may hold the rest of the table."""

@@ -58,8 +58,8 @@ class FileTable:
             rows=sum(counts) if len(counts) == len(self.parts) else None,
         )
 
-    def hold(self, most_bytes: float) -> None:
-        """Allow this much memory for what is slow to read again. Only text is."""
+    def hold(self, limit: float) -> None:
+        """Keep what is slow to read again, within this memory limit. Only text is slow."""
 
     def where_else(self, name: str) -> str:
         """Say how to reach a column that the table lacks, if a file has it elsewhere."""

@@ -128,10 +128,7 @@ def _is_one_json_object(file: File) -> bool:
 
 def _is_empty_text(file: File) -> bool:
     """Spark writes such a file for a part with no rows. An empty Parquet file is a broken one."""
-    if file.format not in ("text", "jsonl"):
-        return False
-    with file.location.failing():
-        return bool(file.location.filesystem.get_file_info(file.location.path).size == 0)
+    return file.format in ("text", "jsonl") and file.location.size() == 0
 
 
 def _walk(folder: Location, pattern: list[str], ancestors: tuple[str, ...] = ()) -> Iterator[str]:

@@ -2,11 +2,14 @@
 
 import contextlib
 import csv
+import io
 import itertools
 import re
 import statistics
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import polars as pl
 
 from frametree.sources.total_names import FIGURE, TOTAL
 from frametree.text.one_value import MISSING_AMONG_VALUES
@@ -15,19 +18,19 @@ HEAD_ROWS = 200
 _MOST_TITLE_LINES = 12
 _SEPARATORS = "\t;|,"  # the comma last, since it also turns up inside names and numbers
 _END = "\x1f\x1f"  # a line put after the last, which an unclosed quote swallows
-_PADDING = re.compile(
-    r'(?P<quoted>(?<!\S)"(?:[^"]|"")*+")|(?<![^\r\n])[ \t]+|[ \t]++(?![^\r\n])|(?P<between>[ \t]+)'
-)
 
 
 def single_spaced(text: str) -> str:
     """Leave one space between the cells of columns that were aligned, and none around a line."""
-    return _PADDING.sub(lambda found: found["quoted"] or " " * bool(found["between"]), text)
+    spaced = pl.Series([text.replace("\t", " ")])
+    single = spaced.str.replace_all(r'("[^"\r\n]*")|( ) +', "${1}${2}")
+    return str(single.str.replace_all(r"(?mR)^ | $", "").item())
 
 
 def split_head(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     """Split a file's first lines, whose lengths differ and show where its table starts."""
-    lines = map(single_spaced, lines) if separator == " " else lines
+    if separator == " ":
+        lines = io.StringIO(single_spaced("".join(lines)), newline="")
     rows = csv.reader(itertools.chain(lines, [_END]), delimiter=separator)
     last = next(rows)
     for row in rows:

@@ -62,6 +62,10 @@ class Location:
     def at(self, path: str) -> "Location":
         return replace(self, path=path)
 
+    def size(self) -> int:
+        with self.failing():
+            return int(self.filesystem.get_file_info(self.path).size)
+
     def is_same_file(self, other: "Location") -> bool:
         if self.store or other.store:
             return str(self) == str(other)

@@ -35,6 +35,11 @@ class Part:
         """Arrow tables or batches that have at least these columns, of about so many rows."""
         raise NotImplementedError
 
+    @property
+    def is_held(self) -> bool:
+        """Whether its rows are in memory, so that its file is not read again."""
+        return False
+
     def failing(self) -> contextlib.AbstractContextManager[None]:
         return self.location.failing(as_what=self.as_what)
 
@@ -158,6 +163,10 @@ class WholePart(Part):
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         yield self._table
+
+    @property
+    def is_held(self) -> bool:
+        return True
 
 
 class JsonLinesPart(WholePart):

@@ -36,7 +36,9 @@ def scan_adding(
     kept = files.schema.names if keep else []
     converted = files.converted(empty_table(files.schema), kept, as_stored=True)
     schema = pl.DataFrame(converted.columns).schema
-    on_disk = {path: _stamp(path) for path in _hold_if_small(files)}
+    on_disk = _hold_if_small(files)
+    unread = {part.location.path for part in files.parts if not part.is_held}
+    stamps = {path: _stamp(path) for path in on_disk if path in unread}
 
     def scan(
         selected: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
@@ -44,7 +46,7 @@ def scan_adding(
         selected = selected or [*kept, *added]
         passing = [name for name in selected if name not in added]
         seen = 0
-        with _unchanged(on_disk):
+        with _unchanged(stamps):
             for stored in files.stored(list(dict.fromkeys(passing + inputs)), ROWS_AT_ONCE):
                 stored = stored if most is None else stored[: most - seen]
                 answers = compute(files.typed(stored, inputs))
@@ -55,7 +57,7 @@ def scan_adding(
                     return
 
     query = register_io_source(scan, schema={**schema, **added})
-    return _naming(query, list(on_disk)) if on_disk else query
+    return _naming(query, on_disk) if on_disk else query
 
 
 def _hold_if_small(files: FileTable) -> list[str]:

@@ -1,15 +1,19 @@
 """Delimited text as cells. pyarrow's reader decides where each cell and row ends."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from frametree.runtime.workers import Workers
+
 LONGEST_ROW = 1 << 24  # characters; a quote that is still open by then was never closed
+_MOST_THREADS = 2  # split blocks as fast as they can be used
 _MARK = "\ufdd0"  # Unicode reserves this for a program's own use
 _BLANK_LINE = re.compile(r"(?<![^\r\n])(?!(?<=\r)\n)(?=[\r\n])")
 
@@ -18,31 +22,48 @@ class OpenQuoteError(ValueError):
     """It holds the start of the row in which a quote is never closed."""
 
 
-def split_blocks(blocks: Iterable[str], separator: str, width: int) -> Iterator[pl.DataFrame]:
-    """Split blocks of whole lines into rows, with columns named by their places.
+class _Block(NamedTuple):
+    text: str
+    has_blank_line: bool
+    even: pl.DataFrame  # the rows of the table's width
+    ragged: list[Any]  # pyarrow's record of each other row
+    unfinished: str  # the last row, if the text ends within a quoted cell
 
-    Rows are cut or padded to `width`, and `fields` has the length of each. A block may end within
-    a quoted cell, and that row is then split again with the next block.
+
+def split_blocks(
+    texts: Iterable[str], separator: str, width: int
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Split texts of whole lines into rows. Give each text with its cells, named by their places.
+
+    Rows are cut or padded to `width`, and `fields` has the length of each. Threads split each text
+    as if it began a row. Where the one before ended within a cell, it is split again with that row.
     """
-    # This line closes any open quote and is too long for the table, so pyarrow hands back its row.
-    probe = f'{_MARK}"{separator * width}'
+    split = functools.partial(_split_block, separator=separator, width=width)
     unfinished = ""
-    for block in blocks:
-        text = unfinished + block + ("" if block.endswith(("\r", "\n")) else "\n")
-        # pyarrow would take a blank line for a row of empty cells.
-        has_blank_line = _has_blank_line(text)
-        marked = _BLANK_LINE.sub(_MARK, text) if has_blank_line else text
-        even, (*ragged, last) = _split(marked + probe, separator, width)
-        unfinished = last.text.removesuffix(probe).replace(_MARK, "")
-        if len(unfinished) > LONGEST_ROW:
-            break
-        cells = _with_ragged_rows(even, ragged, separator) if ragged else even
-        if has_blank_line:
-            cells = cells.with_columns(pl.col(pl.String).str.replace_all(_MARK, "", literal=True))
-        if len(cells):
-            yield cells
+    with Workers(min(pl.thread_pool_size(), _MOST_THREADS)) as workers:
+        for guess in workers.stream(split, texts):
+            block = split(unfinished + guess.text) if unfinished else guess
+            if len(unfinished := block.unfinished) > LONGEST_ROW:
+                break
+            cells = _with_ragged_rows(block.even, block.ragged, separator)
+            if block.has_blank_line:
+                cells = cells.with_columns(pl.col(pl.String).str.replace_all(_MARK, ""))
+            if len(cells):
+                yield block.text, cells
     if unfinished:
         raise OpenQuoteError(repr(unfinished[:40]))
+
+
+def _split_block(text: str, separator: str, width: int) -> _Block:
+    lines = text if text.endswith(("\r", "\n")) else text + "\n"
+    # pyarrow would take a blank line for a row of empty cells.
+    has_blank_line = _has_blank_line(lines)
+    marked = _BLANK_LINE.sub(_MARK, lines) if has_blank_line else lines
+    # This line closes any open quote and is too long for the table, so pyarrow hands back its row.
+    probe = f'{_MARK}"{separator * width}'
+    even, (*ragged, last) = _split(marked.encode() + probe.encode(), separator, width)
+    unfinished = last.text.removesuffix(probe).replace(_MARK, "")
+    return _Block(text, has_blank_line, even, ragged, unfinished)
 
 
 def _has_blank_line(text: str) -> bool:
@@ -50,9 +71,9 @@ def _has_blank_line(text: str) -> bool:
     return text[0] in "\r\n" or bool(pl.Series([text]).str.contains_any(ends).item())
 
 
-def _split(text: str, separator: str, width: int) -> tuple[pl.DataFrame, list[Any]]:
+def _split(text: bytes, separator: str, width: int) -> tuple[pl.DataFrame, list[Any]]:
     """Return the rows of this width, and pyarrow's record of each other row."""
-    content = pa.py_buffer(text.encode())
+    content = pa.py_buffer(text)
     places = [str(place) for place in range(width)]
     ragged: list[Any] = []
 
@@ -76,6 +97,8 @@ def _split(text: str, separator: str, width: int) -> tuple[pl.DataFrame, list[An
 
 def _with_ragged_rows(even: pl.DataFrame, ragged: list[Any], separator: str) -> pl.DataFrame:
     """Split the ragged rows, a length at a time, and put them back in their places."""
+    if not ragged:
+        return even
     places = even.columns[:-1]
     numbers = pl.int_range(1, len(even) + len(ragged) + 1, eager=True)
     is_ragged = numbers.is_in([row.number for row in ragged])
@@ -83,7 +106,7 @@ def _with_ragged_rows(even: pl.DataFrame, ragged: list[Any], separator: str) -> 
     by_length = sorted(ragged, key=lambda row: row.actual_columns)
     for length, group in itertools.groupby(by_length, lambda row: row.actual_columns):
         rows = list(group)
-        cells, _ = _split("".join(f"{row.text}\n" for row in rows), separator, length)
+        cells, _ = _split("".join(f"{row.text}\n" for row in rows).encode(), separator, length)
         if length > len(places):  # a run of separators, however long, is only an empty row
             is_empty = pl.concat_str(pl.col(pl.String)).str.strip_chars() == ""
             cells = cells.with_columns(fields=pl.when(is_empty).then(0).otherwise("fields"))

@@ -30,7 +30,9 @@ def figures_of(cells: pl.DataFrame, spellings: dict[str, Spelling]) -> Array:
     """Return a matrix of these columns' numbers, with 0 where a cell has none."""
     figures = np.zeros((len(cells), len(spellings)))
     for column, (name, spelling) in enumerate(spellings.items()):
-        numbers = parse(present_values(cells[name]), spelling)
+        numbers = cells[name].cast(pl.Float64, strict=False)
+        if spelling.has_comma or numbers.has_nulls():
+            numbers = parse(present_values(cells[name]), spelling)
         figures[:, column] = numbers.cast(pl.Float64).to_numpy()
     return np.nan_to_num(figures, posinf=0, neginf=0)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError, listing, unknown
+from frametree.runtime.memory import default_limit
 from frametree.sources.arrays import Converted
 from frametree.sources.cells import Cells, Room
 from frametree.sources.file_table import FileTable, Partitions
@@ -16,7 +17,7 @@ from frametree.text.names import found_names
 from frametree.text.one_value import BLANKS, MISSING_WORDS
 from frametree.text.parsing import Parser, parse, present_values
 
-_MOST_HELD_BYTES = 256 * 10**6  # unless a fit allows more
+_SHARE_FOR_CELLS = 0.25  # of the memory limit
 
 
 class TextTable(FileTable):
@@ -40,7 +41,7 @@ class TextTable(FileTable):
                     f"{part.location} has other columns than {parts[0].location}: "
                     f"{listing(part.schema.names)}."
                 )
-        self.hold(_MOST_HELD_BYTES)
+        self.hold(default_limit())
         found = found_names(self.options.categories, names)
         self._categories = {found.get(name, name) for name in self.options.categories}
         for name in self._categories - names:
@@ -49,8 +50,10 @@ class TextTable(FileTable):
     def source(self) -> Source:
         return dataclasses.replace(super().source(), rows=None, is_from_text_file=True)
 
-    def hold(self, most_bytes: float) -> None:
-        room = Room(most_bytes)
+    def hold(self, limit: float) -> None:
+        room = Room(_SHARE_FOR_CELLS * limit)
+        if room.size and sum(part.location.size() for part in self.parts) > room.size:
+            room.size = 0  # they would be read ahead in vain
         for part in self.parts:
             part.hold(room)
 

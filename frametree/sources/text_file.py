@@ -25,8 +25,6 @@ _COLUMN_BYTES = 1000  # a wide file has larger blocks, since each costs time for
 
 
 class TextFile(Cells):
-    _may_have_totals = False
-
     def __init__(self, location: Location, options: TextOptions, is_fit: bool) -> None:
         self.location, self.options = location, options
         if options.sheet is not None:
@@ -43,7 +41,9 @@ class TextFile(Cells):
         if len(self.separator) != 1 or not self.separator.isascii() or self.separator in '\r\n"':
             raise FrametreeError(f"separator must be one ASCII character, not {self.separator!r}.")
         with self._lines() as text:
-            rows = list(itertools.islice(split_head(text, self.separator), HEAD_ROWS))
+            # Aligned columns have no cells of several lines, and are spaced all at once.
+            head = lines if self.separator == " " else text
+            rows = list(itertools.islice(split_head(head, self.separator), HEAD_ROWS))
         super().__init__(location, options, is_fit, [[], *rows[1:]] if declared else rows)
         breaks = sum(cell.count("\n") for row in rows[: self._top] for cell in row)
         if breaks > 20 * len(self.names):
@@ -71,10 +71,11 @@ class TextFile(Cells):
     def _blocks(self) -> Iterator[pl.DataFrame]:
         with self._lines() as text:
             list(itertools.islice(csv.reader(text, delimiter=self.separator), self._top))
-            yield from split_blocks(self._whole_lines(text), self.separator, len(self.names))
+            blocks = split_blocks(self._whole_lines(text), self.separator, len(self.names))
+            for lines, cells in blocks:
+                yield cells.with_columns(may_be_total=total_names.is_mentioned(lines))
 
     def _whole_lines(self, text: io.TextIOWrapper) -> Iterator[str]:
         size = max(_BLOCK_BYTES, _COLUMN_BYTES * len(self.names))
         while block := text.read(size) + text.readline():
-            self._may_have_totals = self._may_have_totals or total_names.is_mentioned(block)
             yield single_spaced(block) if self.separator == " " else block

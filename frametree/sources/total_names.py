@@ -25,6 +25,8 @@ def labels_of(cells: pl.DataFrame, places: list[str], levels: Collection[str]) -
     `levels` are names, in lower case, that are known to be data.
     """
     labels = pl.Series("label", dtype=pl.String).extend_constant(None, len(cells))
+    if not cells["may_be_total"].any():
+        return labels
     mentions = pl.any_horizontal(pl.col(places).str.contains("(?i)total"))
     rows = cells.select(mentions.arg_true()).to_series()
     if rows.is_empty():

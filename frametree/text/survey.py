@@ -57,6 +57,7 @@ class Survey:
         self._disputed: str | None = None  # a value that two of the readers read differently
         self._short_years: set[int] = set()
         self._contested: str | None = None  # a value that the fitted decimal mark reads otherwise
+        self._may_be_digits = fitted is None
         self.has_leading_zero = False
         self.lengths: set[int] = set()  # of its shortest and longest values
 
@@ -90,7 +91,7 @@ class Survey:
         if values.is_empty():
             self._has_words |= text.str.strip_chars(BLANKS).ne("").any()
             return
-        if not self.fitted:
+        if self._may_be_digits:
             self._note_digits(values)
         is_first = not self.sample
         self._note(values, rows, _SAMPLE - len(self.sample))
@@ -106,6 +107,9 @@ class Survey:
             self._try(values, rows)
 
     def _note_digits(self, values: pl.Series) -> None:
+        if not values.head(20).str.contains(r"^-?[0-9]+$").all():
+            self._may_be_digits = self.has_leading_zero = False
+            return
         lengths = values.str.len_bytes()
         self.lengths |= {cast(int, lengths.min()), cast(int, lengths.max())}
         zeros = values.filter(values.str.starts_with("0"))

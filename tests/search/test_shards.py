@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from tables import ROOT, as_levels, friedman, messy, penguins, python, textbook
 
 import frametree as ft
+from frametree.runtime import memory
 from frametree.search import budget
 from frametree.search.shards import driver
 from frametree.sources.lazy_input import from_lazy
@@ -255,7 +256,7 @@ def test_the_default_limit_is_under_a_containers_cap(groups, file, monkeypatch):
     cap = psutil.Process().memory_info().rss + 4 * 10**8
     files = {"/proc/self/cgroup": groups, f"/sys/fs/cgroup/{file}": f"{cap}\n"}
     monkeypatch.setattr(Path, "read_text", lambda path: files.get(path.as_posix(), "max"))
-    assert budget.default_limit() == pytest.approx(2 * 10**8, rel=0.1)
+    assert memory.default_limit() == pytest.approx(2 * 10**8, rel=0.1)
 
 
 @ON_LINUX

@@ -87,10 +87,12 @@ def test_a_sink_through_a_link_never_gives_a_short_result_in_silence(link, kind,
     else:
         outcome = getattr(pl, f"read_{kind}")(Path(name).read_bytes()).height == ROWS.height
     assert outcome
+    assert outcome is True or kind not in ("csv", "ndjson")  # whose rows are held in memory
 
 
 def test_a_large_input_that_changes_under_a_query_is_an_error(monkeypatch):
     monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr("frametree.sources.text.default_limit", lambda: 0)
     name, *_ = stored("csv")
     query = TREE.predict(name)
     ROWS.head(100).write_csv(name)
