@@ -21,6 +21,7 @@ KINDS = {
     "class_scorecard": ("sex", {"leaf": "scorecard"}),
     "survival": ("bill_length_mm", {"event": "is_heavy", "exclude": "body_mass_g"}),
     "effects": ("bill_depth_mm", {"treatment": "sex", "control": "female", "prune": None}),
+    "codes": ("body_mass_g", {"features": ["flipper_length_mm", "sex"]}),
     "edited": ("species", {}),
 }
 
@@ -31,9 +32,15 @@ if __name__ == "__main__":
         table = penguins()
         if "event" in options:
             table = table.with_columns(is_heavy=pl.col("body_mass_g") > 3800)
+        if kind == "codes":
+            table = table.cast({"flipper_length_mm": pl.Int64}).cast(
+                {"flipper_length_mm": pl.String}
+            )
         tree, rows = ft.fit(table, target, max_depth=4, **options), penguins()[::7]
         if kind == "edited":
             tree = tree.split(penguins(), 1, "island", at=["Dream"])
+        if kind == "codes":
+            tree = tree.split(penguins(), 0, "flipper_length_mm", at=[190, 195, 210])
         tree.save(folder / f"{kind}.parquet")
         expected = {
             "leaf": tree.apply(rows).to_list(),
