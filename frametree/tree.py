@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Unpack, get_args
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit import confounded, editing, node_rows, pruning, sample, stability
+from frametree.edit import adjusted_rows, editing, node_rows, pruning, sample, stability
 from frametree.explain import (
     drift,
     findings,
@@ -141,7 +141,7 @@ class Tree:
         A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
         "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
-        data = confounded.to_judge(self._model, data, is_weighted=metric is not None)
+        data = adjusted_rows.to_judge(self._model, data, is_weighted=metric is not None)
         return labelled.score(self._model, data, metric)
 
     @gives_frame
@@ -289,7 +289,9 @@ class Tree:
         The rows are those of training, or of `data`. Only held-out rows give honest intervals.
         `at` gives the times at which a survival tree shows the share surviving.
         """
-        return segments.segments(self._model, confounded.comparable(self._model, data), label, at)
+        return segments.segments(
+            self._model, adjusted_rows.comparable(self._model, data), label, at
+        )
 
     @gives_frame
     def survival(self, data: Data, at: Any) -> Any:
@@ -338,7 +340,7 @@ class Tree:
             raise FrametreeError("importance needs data to measure a metric on.")
         if data is None:
             return importance.by_gain(self._model)
-        data = confounded.to_judge(self._model, data)
+        data = adjusted_rows.to_judge(self._model, data)
         return importance.by_permutation(self._model, data, repeats, seed, metric)
 
     @reads
@@ -399,7 +401,7 @@ class Tree:
         It is a string, and displays by itself.
         """
         check_count("max_leaves", max_leaves, 1)
-        data = confounded.comparable(self._model, data)
+        data = adjusted_rows.comparable(self._model, data)
         return html.to_html(self._model, max_leaves, data, label, node)
 
     def explore(
@@ -440,7 +442,7 @@ class Tree:
                 f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
             )
         if kind in ("tree", "gains"):
-            data = confounded.comparable(self._model, data)
+            data = adjusted_rows.comparable(self._model, data)
         if kind == "tree":
             return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
         if kind == "gains":

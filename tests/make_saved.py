@@ -19,8 +19,20 @@ KINDS = {
     "exposure": ("flipper_length_mm", {"exposure": "body_mass_g"}),
     "scorecard": ("body_mass_g", {"leaf": "scorecard"}),
     "class_scorecard": ("sex", {"leaf": "scorecard"}),
-    "survival": ("bill_length_mm", {"event": "is_heavy", "exclude": "body_mass_g"}),
-    "effects": ("bill_depth_mm", {"treatment": "sex", "control": "female", "prune": None}),
+    "survival": (
+        "bill_length_mm",
+        {"event": "is_heavy", "entry": "bill_depth_mm", "exclude": "body_mass_g"},
+    ),
+    "effects": (
+        "bill_depth_mm",
+        {
+            "treatment": "sex",
+            "control": "female",
+            "adjust": "species",
+            "features": "species",
+            "prune": None,
+        },
+    ),
     "codes": ("body_mass_g", {"features": ["flipper_length_mm", "sex"]}),
     "edited": ("species", {}),
 }

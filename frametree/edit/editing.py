@@ -36,7 +36,7 @@ from frametree.sources.inputs import Data
 # One branch cannot differ from the rest in these.
 _OF_THE_WHOLE_TREE = (
     "target", "task", "weight", "exposure", "count", "leaf", "regressors", "extrapolate",
-    "event", "treatment", "control", "max_terms", "shrinkage",
+    "event", "entry", "treatment", "control", "adjust", "max_terms", "shrinkage",
     "label", "class_weight", "costs", "monotone",
 )  # fmt: skip
 _LIMITS_WITH_NO_NONE = ("min_samples_split", "min_weight_fraction_leaf", "min_gain")
@@ -136,7 +136,7 @@ def grow(model: Model, data: Data, node: int, given: dict[str, Any]) -> Model:
     rows = sample.encode(options, reached, whole.encoding.regressors)
     with Progress(options.progress) as progress, Workers(options.threads) as workers:
         trainer = InMemory(rows.block, rows.encoding, rows.criterion, options, workers, progress)
-        fitted = grow_and_prune(trainer, options)
+        fitted = grow_and_prune(trainer, options, is_branch=True)
     branch = skeleton_of(fitted.grown, fitted.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
 

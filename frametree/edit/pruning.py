@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from frametree.edit.confounded import to_judge
+from frametree.edit.adjusted_rows import to_judge
 from frametree.learn.path import Path, no_worse_as_leaves, weakest_links
 from frametree.model.labelled import read_labelled
 from frametree.model.leaves.losses import LOSS, sums_along_paths

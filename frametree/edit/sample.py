@@ -106,7 +106,9 @@ class Sample:
         """A scorecard's splits are those of a model tree on its residuals."""
         if not (card := self.scorecard(whole := self.whole(calendar))):
             return whole
-        unset: dict[str, Any] = dict.fromkeys(("criterion", "exposure", "event", "monotone"))
+        unset: dict[str, Any] = dict.fromkeys(
+            ("criterion", "exposure", "event", "entry", "label", "monotone")
+        )
         return Encoded(*card.working, replace(whole.options, leaf="linear", **unset))
 
     def encode(
@@ -179,7 +181,13 @@ def with_features(model: Model, held: Held, names: list[str]) -> Model:
         unset = dict.fromkeys(
             ("monotone", "label", "class_weight", "costs", "regressors", "max_terms")
         )
-        plain = {"leaf": "constant", "extrapolate": False, "calendar": False, "shrinkage": 0}
+        plain = {
+            "leaf": "constant",
+            "extrapolate": False,
+            "calendar": False,
+            "shrinkage": 0,
+            "adjust": None,
+        }
         alone = {**_NO_FOLDS, **unset, **plain, "features": names}
         options = with_own_names(options_from(**options_of(model) | alone), source)
         source, roles = assign_roles(source, replace(options, features=names))

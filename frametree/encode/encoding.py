@@ -21,7 +21,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets import Target
 from frametree.targets.classes import Classes
-from frametree.targets.labels import cost_matrix
+from frametree.targets.labels import cost_matrix, refuse_ticks
 from frametree.text.levels import Matching, matching_for, merged, with_case_of
 from frametree.text.survey import are_measurements
 
@@ -131,7 +131,8 @@ def merge_profiles(
     labels = targets.decide_classes(
         roles.target.name, [p.target for p in profiles], options.task, rows, dropped_target > 0
     )
-    targets.refuse_ticks(roles.target.name, labels, rows, dropped_target)
+    if labels is not None:
+        refuse_ticks(f"The target {roles.target.name!r}", labels, rows, dropped_target)
     task: Task = "regression" if labels is None else "classification"
     targets.check_task(options, task)
     _check_ranges(profiles, roles, options, task)
@@ -262,6 +263,10 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
     elif encoding.n_folds and encoding.roles.count:  # dealing in turn would make all folds alike
         places = shuffled(np.arange(len(block)) + earlier.sum(), encoding.seed)
         fold = places % np.uint64(encoding.n_folds)
+    elif encoding.n_folds and block.recorded.ndim == 2:  # such rows come in one batch
+        kind = encoding.kind
+        strata = np.asarray(kind.strata(block.target, block.recorded), np.int16)
+        fold = random_folds(strata, np.zeros(kind.n_strata), encoding.n_folds, encoding.seed)
     elif encoding.n_folds:
         fold = random_folds(classes, earlier, encoding.n_folds, encoding.seed)
     return replace(block, fold=fold.astype(np.int8)[:, None])

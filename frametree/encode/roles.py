@@ -34,7 +34,7 @@ class Roles:
     weight: str | None
     fold: Feature | None
     count: str | None
-    amounts: tuple[Feature, ...]  # the weight, the exposure and the count, as they are read
+    amounts: tuple[Feature, ...]  # the weight, exposure, count and entry, as they are read
     groups: str | None
     ids: tuple[str, ...]
     hidden: tuple[str, ...]  # columns among the features only until the folds have been made
@@ -48,6 +48,7 @@ class Roles:
     label_dtype: pl.DataType
     omissions: tuple[Omission, ...]
     unsurveyed: tuple[str, ...] = ()  # text that was taken for levels by its first rows' words
+    covariates: tuple[Feature, ...] = ()  # that effects were adjusted for, and no split may use
     took_counts: bool = False  # from weights, unasked
     idle_regressors: int = 0  # that the fit dropped
     part: int = 1  # with counts: the most rows that one stands for
@@ -116,12 +117,13 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     time, ids = options.time_column, _expand("ids", options.id_columns, schema, source)
     paired = [str(name) for name in (options.event, options.treatment) if name is not None]
     reserved = [n for n in (target, weight, exposure, count, fold, groups, *ids) if n is not None]
-    reserved += paired
+    entry = None if options.entry is None else str(options.entry)
+    reserved += [*paired, *filter(None, [entry])]
     source.require(name for name in (*reserved, time) if name is not None and name not in schema)
     if target in (*reserved[1:], time):
         raise FrametreeError(
             f"The target {target!r} cannot also give "
-            "weights, counts, exposures, events, arms, ids or folds."
+            "weights, counts, exposures, events, entries, arms, ids or folds."
         )
     if count is not None and count in (weight, exposure):
         raise FrametreeError(f"{count!r} cannot be both the count and an amount. Drop one option.")
@@ -146,7 +148,9 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     if isinstance(options.regressors, pl.Expr):  # only its name brings back what is left out
         chosen = [name for name in chosen if name not in excluded and not source.is_index(name)]
     chosen = [name for name in chosen if name not in reserved]
-    read = list(dict.fromkeys([*reserved, *listed, *chosen, *([] if time is None else [time])]))
+    adjust = _covariates(options, schema, source, reserved)
+    read = [*reserved, *listed, *chosen, *adjust, *([] if time is None else [time])]
+    read = list(dict.fromkeys(read))
     _check_feature_count(len(listed), skipped)
     # These only name things, and a frame's classes come back in the type that they had.
     labels = [name for name in (fold, groups, *ids, *paired) if name is not None]
@@ -175,20 +179,27 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     features += tuple(one.as_levels() for one in features if _may_be_a_code(one, dtypes, options))
     if options.uses_calendar:
         features += _calendar_parts(features, dtypes, source, options)
+    features += tuple(describe(name) for name in adjust if name not in listed)
     if time is not None and kind_of(dtypes[time]) not in ("datetime", "instant", "number"):
         raise not_dates(time, dtypes[time])
-    hidden = [name for name in dict.fromkeys([groups, *ids, time]) if name not in (None, *listed)]
+    hidden = [
+        name for name in dict.fromkeys([groups, *ids, time]) if name not in (None, *listed, *adjust)
+    ]
     hidden = hidden if options.uses_folds else []
     # Only their hashes or days are encoded, so a name needs no levels.
     units = (describe(str(name)) for name in hidden)
     features += tuple(c if c.is_temporal else Feature(c.source, "number") for c in units)
     return source, Roles(
         kind=target_for(
-            _as_target(describe(target), source), options.saved() | {"label": options.label}, {}
+            _as_target(describe(target), source),
+            options.saved() | {"label": options.label, "adjust": adjust or None},
+            {},
         ),
         weight=weight,
         count=count,
-        amounts=tuple(describe(name) for name in (weight, exposure, count) if name is not None),
+        amounts=tuple(
+            describe(name) for name in (weight, exposure, count, entry) if name is not None
+        ),
         groups=groups,
         ids=tuple(ids),
         hidden=tuple(map(str, hidden)),
@@ -204,6 +215,22 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
         omissions=source.omissions,
         label_dtype=source.label_dtypes.get(target, schema[target]),
     )
+
+
+def _covariates(
+    options: Options, schema: pl.Schema, source: Source, reserved: list[str]
+) -> list[str]:
+    """Return the columns that `adjust` names, which need not be features."""
+    names = _expand("adjust", options.adjust, schema, source)
+    if isinstance(options.adjust, pl.Expr):  # only its name brings back what is left out
+        left_out = {*reserved, *_expand("exclude", options.exclude, schema, source)}
+        names = [name for name in names if name not in left_out and not source.is_index(name)]
+    for name in set(names) & set(reserved):
+        raise FrametreeError(
+            f"adjust names {name!r}, which gives the target, arms, weights, groups or ids. "
+            "To adjust for groups too, copy their column under another name."
+        )
+    return sorted(names)
 
 
 def _date_index(

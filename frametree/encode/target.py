@@ -16,7 +16,6 @@ from frametree.targets.labels import class_place, needs_label, rarer_class, yes_
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
 _ROWS_PER_CODE = 5
-_MANY_BLANKS = 10
 _MOST_COUNTED = 2**16  # whole numbers below this are tallied in a table, with no sort
 
 
@@ -127,15 +126,6 @@ def decide_classes(
     return None
 
 
-def refuse_ticks(name: str, labels: pl.Series | None, rows: int, blanks: int) -> None:
-    """A column that is ticked or left blank would otherwise give a tree that always says yes."""
-    if labels is not None and len(labels) == 1 and blanks >= max(_MANY_BLANKS, rows / 10):
-        raise FrametreeError(
-            f"The target {name!r} holds only {listing(labels)}, and is missing in {blanks:,} rows. "
-            "If a gap means the other class, fill it in. If it means unknown, drop those rows."
-        )
-
-
 def check_task(options: Options, task: Task) -> None:
     """Refuse options that belong to the other task."""
     misplaced = []
@@ -144,7 +134,10 @@ def check_task(options: Options, task: Task) -> None:
     if task == "classification" and options.leaf == "linear":
         misplaced.append('leaf="linear"')
     if task == "regression":
-        for_classes = ["label"] * (options.treatment is None) + ["class_weight", "costs"]
+        for_classes = ["label"] * (options.treatment is None and options.event is None) + [
+            "class_weight",
+            "costs",
+        ]
         misplaced += [f"{n}=" for n in for_classes if getattr(options, n) is not None]
     if misplaced:
         other = "regression" if task == "classification" else "classification"

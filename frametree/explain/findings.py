@@ -6,6 +6,7 @@ from frametree.explain.importance import by_gain
 from frametree.model.model import Model
 from frametree.runtime.wording import name_text, percent_text
 from frametree.targets.base import Finding
+from frametree.targets.leaks import FEWEST_ROWS, Leak
 
 _LEAK_DEPTH = 5
 _ROWS_PER_LEAF = 10
@@ -17,22 +18,24 @@ def as_frame(findings: list[Finding]) -> pl.DataFrame:
 
 
 def of_the_fit(model: Model) -> list[Finding]:
-    return [*_leak(model), *_dates(model), *_events(model), *model.kind.findings()]
+    return [*_leak(model), *_dates(model), *_events(model)]
 
 
 def _leak(model: Model) -> list[Finding]:
     header, rows = model.header, model.table["rows"][0]
-    if len(header.features) < 2 or rows < 5 * _ROWS_PER_LEAF:
+    if len(header.features) < 2 or rows < FEWEST_ROWS:
         return []
-    column, share = _best_column(model)
-    if not share >= model.kind.leak_share:
+    if (leak := model.kind.leak()) is None:
+        leak = Leak(*_best_column(model), header.target.name)
+        if not leak.share >= model.kind.leak_share:
+            return []
+    if leak.column not in (*header.features, *header.regressors):  # it was left out, as an id
         return []
     message = (
-        f"{name_text(column)} alone explains {percent_text(share, 0)} of "
-        f"{name_text(header.target.name)}. If it is known only afterwards, "
-        "leave it out with exclude=."
+        f"{name_text(leak.column)} alone explains {percent_text(leak.share, 0)} of "
+        f"{name_text(leak.explained)}. If it is known only afterwards, leave it out with exclude=."
     )
-    return [Finding("leak", column, share, message)]
+    return [Finding("leak", leak.column, leak.share, message)]
 
 
 def _best_column(model: Model) -> tuple[str, float]:

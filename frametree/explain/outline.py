@@ -25,7 +25,7 @@ from frametree.sources.source import UNNAMED_INDEX
 
 _LISTED_SPLITS = 30
 _STATED_OPTIONS = (
-    "weight", "exposure", "count", "groups", "max_depth", "max_leaf_nodes", "max_terms",
+    "weight", "exposure", "entry", "count", "groups", "max_depth", "max_leaf_nodes", "max_terms",
     "min_gain", "first_split", "monotone",
 )  # fmt: skip
 

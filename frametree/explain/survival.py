@@ -25,16 +25,18 @@ def survival(model: Model, at: Any) -> Compute:
             "This scorecard's baseline curve is that of a larger tree. Call refit(data) first."
         )
     by_node = kind.surviving(model.table["curve"], at)
+    last_times = kind.last_times(model.table["curve"])
     nearest = model.shape.nearest(model.array("rows") > 0)  # a refit may leave a leaf empty
 
     def from_leaves(frame: pl.DataFrame) -> pl.DataFrame:
         leaf = nearest[leaf_ids(model, frame)]
         shares = {name: own[leaf] for name, own in by_node.items()}
-        return pl.DataFrame(shares | {"median": model.table["median"][leaf]})
+        return pl.DataFrame(shares | {"median": model.table["median"][leaf]}, nan_to_null=True)
 
     def from_equations(frame: pl.DataFrame) -> pl.DataFrame:
         hazard = predictions(model, frame).to_series().to_numpy()
-        return pl.DataFrame(kind.by_hazard(hazard, at), nan_to_null=True)
+        last_time = last_times[nearest[leaf_ids(model, frame)]]
+        return pl.DataFrame(kind.by_hazard(hazard, last_time, at), nan_to_null=True)
 
     return from_equations if model.regressors() else from_leaves
 

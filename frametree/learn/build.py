@@ -98,7 +98,7 @@ def _header(
     used: set[int], inputs: Inputs, tuning: Tuning, encoding: Encoding, options: Options
 ) -> Header:
     roles, classes = encoding.roles, encoding.classes
-    columns = {column.name: column for column in roles.regressors}
+    columns = {column.name: column for column in (*roles.regressors, *roles.covariates)}
     for index, column in enumerate(encoding.features):
         if index in inputs.levels:
             column = dataclasses.replace(column, levels=inputs.levels[index])
@@ -110,6 +110,7 @@ def _header(
     saved["ids"] = list(roles.ids) or (options.ids and saved["ids"])
     automatic = {"ids": roles.ids and not options.id_columns, "count": roles.took_counts}
     automatic["regressors"] = bool(roles.idle_regressors) and options.regressors is None
+    saved["adjust"] = roles.kind.options["adjust"]
     saved["criterion"] = encoding.criterion
     saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
     return Header(

@@ -25,6 +25,7 @@ from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel
 from frametree.search.budget import TooManyNodesError
+from frametree.targets import Target
 
 ENOUGH_HELD_OUT = 100_000
 ENOUGH_OF_A_CLASS = 1_000
@@ -48,8 +49,9 @@ class Folds:
         self._trainer, self._options, self._strengths = trainer, options, strengths
         encoding, self._first = trainer.encoding, place * MAX_FOLDS
         self._kind = leaves_for(encoding.task, options.leaf)
-        shape = encoding.n_folds, max(encoding.n_classes, 1)
-        by_class = trainer.total(functools.partial(_census, place, shape, encoding.weighted))
+        shape = encoding.n_folds, encoding.n_classes or encoding.kind.n_strata
+        kind = None if encoding.classes else encoding.kind
+        by_class = trainer.total(functools.partial(_census, place, shape, encoding.weighted, kind))
         self._census = by_class.sum(axis=2)
         self.weight = self._census[_WEIGHT].sum()
         # Periods differ from each other, so none can stand for the rest.
@@ -58,16 +60,15 @@ class Folds:
         held = self._census[_ROWS]
         self.folds = np.flatnonzero((held > 0) & (held < held.sum())).tolist()
         # A tree that has seen no event gives one a rate of 0, and so an infinite deviance.
-        self.lacks_events = encoding.criterion == "poisson" and (
-            np.count_nonzero(trainer.total(functools.partial(_events, place, shape[0]))) < 2
-        )
+        is_poisson = encoding.criterion == "poisson"
+        self.lacks_events = is_poisson and np.count_nonzero(self._rows[:, -1]) < 2
         if not (options.fold_column or unit == "periods"):
             self.folds = self._first_holding(self.folds, ENOUGH_HELD_OUT)
         self._are_rows_independent = not (options.fold_column or unit)
         self.first_folds = self.folds if encoding.rows < _LARGE_FROM else self.largest_folds()
 
     def _first_holding(self, folds: list[int], rows: float) -> list[int]:
-        """As many of these folds as hold about so many rows, and enough of each class."""
+        """Return the first folds that hold so many rows, and enough of each class or stratum."""
         held = self._rows[folds].cumsum(axis=0)
         needed = np.minimum(self._rows.sum(axis=0), ENOUGH_OF_A_CLASS)
         is_enough = (held.sum(axis=1) >= 0.99 * rows) & (held >= needed).all(axis=1)
@@ -222,17 +223,15 @@ def _sum_while_pruning(
             running[step + 1, part] = running[step, part] + change
 
 
-def _census(place: int, shape: tuple[int, int], weighted: bool, block: Block) -> Array:
-    """Rows, weight and squared weight, by fold and class."""
-    cell = block.fold[:, place].astype(np.int64) * shape[1] + (
-        block.target.astype(np.int64) if shape[1] > 1 else 0
-    )
+def _census(
+    place: int, shape: tuple[int, int], weighted: bool, kind: Target | None, block: Block
+) -> Array:
+    """Rows, weight and squared weight, by fold and by class, or by the strata of another `kind`."""
+    strata = block.target if kind is None else kind.strata(block.target, block.recorded)
+    cell = block.fold[:, place].astype(np.int64) * shape[1]
+    if strata is not None:
+        cell += strata.astype(np.int64)
     if not weighted:
         return np.array([np.bincount(cell, None, shape[0] * shape[1]).reshape(shape)] * 3, float)
     amounts = (None, block.weight, np.square(block.weight))
     return np.array([np.bincount(cell, a, shape[0] * shape[1]).reshape(shape) for a in amounts])
-
-
-def _events(place: int, n_folds: int, block: Block) -> Array:
-    """Count the rows of each fold that have an event."""
-    return np.bincount(block.fold[block.target > 0, place], minlength=n_folds)

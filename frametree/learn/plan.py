@@ -9,8 +9,9 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import MAX_REGRESSORS
-from frametree.learn.adjusting import Adjusted
+from frametree.learn.adjusting import adjusted
 from frametree.learn.cross_validation import CrossValidation
+from frametree.learn.effect_trainer import EffectTrainer
 from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.scorecard.trainer import Scorecard, over_all_rows
 from frametree.learn.screening import worthwhile
@@ -23,6 +24,7 @@ from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers
 from frametree.search.units import Refold
+from frametree.targets.effects import Effects
 
 _MOST_SCORED_ROWS, _FEWEST_SCORED_ROWS = 300_000, 10_000  # that a scorecard is fitted on
 _SCORED_ROW_BYTES = 3000
@@ -37,12 +39,12 @@ class Fitted(NamedTuple):
     total: Total  # over all the rows
 
 
-def grow_and_prune(trainer: Holder, options: Options) -> Fitted:
+def grow_and_prune(trainer: Holder, options: Options, is_branch: bool = False) -> Fitted:
     hold_out_units(trainer, options)
     if options.leaf == "scorecard":
         return _fit_scorecard(trainer, options)
-    if trainer.encoding.kind.is_adjusted:
-        return _fit_adjusted(trainer, options)
+    if isinstance(trainer.encoding.kind, Effects):
+        return _fit_effects(trainer, options, is_branch)
     if options.leaf == "linear":
         _drop_idle_regressors(trainer, options)
     return Fitted(*_pruned(trainer, options), trainer.encoding, trainer.total)
@@ -63,16 +65,14 @@ def _fit_scorecard(trainer: Holder, options: Options) -> Fitted:
     return Fitted(grown, replace(tuning, least_gain=card.least_gain), encoding, trainer.total)
 
 
-def _fit_adjusted(trainer: Holder, options: Options) -> Fitted:
+def _fit_effects(trainer: Holder, options: Options, is_branch: bool) -> Fitted:
     with Workers(options.threads) as workers:
-        own = Adjusted(
-            sample_of(trainer, trainer.encoding.rows), trainer.encoding, options, workers
-        )
-        sizes = (
-            None if options.min_samples_leaf else own.encoding.kind.leaf_sizes(own.rows.recorded)
-        )
-        grown, tuning = _pruned(own, options, sizes)
-    return Fitted(grown, tuning, own.encoding, lambda measure, combine=None: measure(own.rows))
+        rows = sample_of(trainer, trainer.encoding.rows)
+        rows, encoding = adjusted(rows, trainer.encoding, workers, is_checked=not is_branch)
+        effects = EffectTrainer(rows, encoding, options, workers)
+        sizes = None if options.min_samples_leaf else effects.leaf_sizes()
+        grown, tuning = _pruned(effects, options, sizes)
+    return Fitted(grown, tuning, encoding, lambda measure, combine=None: measure(rows))
 
 
 def _drop_idle_regressors(trainer: Holder, options: Options) -> None:

@@ -88,6 +88,10 @@ def _from_format_3(header_text: bytes) -> bytes:
     """New rows keep their say in the decimal mark, and may have any unit or months as Jan-24."""
     header = json.loads(header_text)
     header["omissions"] = [[note, ""] for note in header.pop("notes")]
+    header["options"] |= {"entry": None, "adjust": None}
+    if header.get("settled", {}).pop("assigned", None):  # its effects allowed for every feature
+        header["options"]["adjust"] = header["features"]
+        header["settled"]["is_confounded"] = True
     is_older = header["target"].get("is_legacy", False)  # it was first saved in format 1 or 2
     if is_older and header["classes"]:
         header["implied_class"] = len(header["classes"]) - 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.edit.confounded import comparable, to_judge
+from frametree.edit.adjusted_rows import comparable, to_judge
 from frametree.edit.sample import Sample, names_a_part
 from frametree.edit.skeleton import with_levels
 from frametree.explain.drawing import class_stripes, legend

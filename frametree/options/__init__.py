@@ -102,6 +102,7 @@ class Options:
     weight: Name | None = _column("a column of row weights", estimators=())
     exposure: Name | None = _column("a column of exposures, for a target of counts", estimators=())
     event: Name | None = _column("a column of whether the timed event happened", estimators=())
+    entry: Name | None = _column("a column of the times at which watching began", estimators=())
     treatment: Name | None = _column("a column of two arms, whose effect is wanted", estimators=())
     control: Any = _option(
         None,
@@ -109,6 +110,9 @@ class Options:
         flag=str,
         saved=lambda arm: arm if arm is None else str(arm),
         estimators=(),
+    )
+    adjust: Names | None = _option(
+        None, "columns known before the treatment", flag="columns", saved=_names, estimators=()
     )
     groups: Name | None = _column("a column whose rows share a fold", estimators=())
     time: Name | None = _option(
@@ -163,7 +167,9 @@ class Options:
     )
     category_guard: bool = _option(True, "discount chance gains", checks.check_switch, "switch")
     missing: Literal["learn", "surrogate"] = _choice("learn", "learn", "surrogate")
-    label: Any = _option(None, "the focus class", flag=str, **_CLASSIFIER)
+    label: Any = _option(
+        None, "the focus class, or the value that means an event", flag=str, **_CLASSIFIER
+    )
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = _option(
         None, "balanced", checks.check_class_weight, str, **_CLASSIFIER
     )
@@ -207,6 +213,12 @@ class Options:
             raise FrametreeError(f"{given[0]}= and {given[1]}= cannot be combined. Give one.")
         if self.control is not None and self.treatment is None:
             raise FrametreeError("control= names an arm, so it needs treatment=.")
+        if self.adjust is not None and self.treatment is None:
+            raise FrametreeError(
+                "adjust= names columns that effects allow for, so it needs treatment=."
+            )
+        if self.entry is not None and self.event is None:
+            raise FrametreeError("entry= says when watching began, so it needs event=.")
         for name in given:
             what, criterion, leaves = _RECODED_FOR[name]
             is_classes = self.task == "classification" and name != "treatment"
@@ -292,6 +304,7 @@ DEFINITIONS: dict[str, Option] = {
 COLUMN_OPTIONS = (
     *("target", "features", "exclude", "weight", "exposure", "groups", "regressors", "folds"),
     *("monotone", "first_split", "time", "ids", "count", "event", "treatment"),
+    *("entry", "adjust"),
 )
 
 

@@ -12,13 +12,11 @@ from frametree.features.feature import Feature
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets.amounts import known_labels
+from frametree.targets.leaks import Leak
 from frametree.targets.links import IDENTITY, Link
 from frametree.targets.metrics import Metric
 
 Cells = dict[str, Callable[[int], str]]  # by heading, a function that gives a node's cell
-# From values, weights and columns to ignore: each row's prediction by a tree that never saw it, the
-# column that matters most to such trees, and the share of the variance that they explain.
-CrossFit = Callable[[Array, Array, Sequence[str]], tuple[Array, str, float]]
 
 
 class Subtrees(Protocol):
@@ -97,7 +95,7 @@ class Target(ABC):
     fewest_rows: ClassVar = 1  # in a leaf whose size is automatic
     has_intervals: ClassVar = False  # for a row's own target
     least_value: ClassVar = -np.inf
-    is_adjusted: ClassVar = False  # whether its recoding needs `adjusted`
+    n_strata: ClassVar[int] = 1
     figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that it adds to the node table
 
     column: Feature
@@ -117,8 +115,8 @@ class Target(ABC):
         return []
 
     @property
-    def is_confounded(self) -> bool:
-        """Whether new rows' plain figures would mislead, so that they need a refit."""
+    def adjusts_rows(self) -> bool:
+        """Whether a node's figures need models of its rows, so that new rows need a refit."""
         return False
 
     def settle(self, frame: pl.DataFrame) -> Self:
@@ -135,17 +133,9 @@ class Target(ABC):
         """The option that needs all the rows in memory, if one does."""
         return None
 
-    def adjusted(self, recorded: Array, cross_fit: CrossFit) -> tuple[Self, Array, Array, Array]:
-        """Itself, and the rows' targets, weights and records, given what the features predict."""
-        raise NotImplementedError
-
-    def leaf_sizes(self, recorded: Array) -> list[int]:
-        """For adjusted rows, largest first."""
-        raise NotImplementedError
-
-    def is_too_thin(self, recorded: Array, rows_by_node: Callable[[Array], Array]) -> Array:
-        """Whether each node has too few of some adjusted rows for its figure to be known."""
-        raise NotImplementedError
+    def strata(self, target: Array, recorded: Array) -> Array | None:
+        """Number from 0 the kinds of row that each fold needs enough of, apart from classes."""
+        return None
 
     def parsed(self, text: pl.Series) -> pl.Series:
         """A target that training did not hold as text."""
@@ -232,8 +222,9 @@ class Target(ABC):
         """How far a row's target strays, in a leaf with this training error for each row."""
         return mean_error if self.options["criterion"] == "absolute_error" else np.sqrt(mean_error)
 
-    def findings(self) -> list[Finding]:
-        return []
+    def leak(self) -> Leak | None:
+        """The column that gives the outcome away, for a kind whose tree cannot show it."""
+        return None
 
     # Figures
 

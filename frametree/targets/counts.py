@@ -23,11 +23,15 @@ class Counts(Numbers):
     """A row's count over its exposure is its target, and the exposure is its weight."""
 
     least_value: ClassVar = 0.0
+    n_strata: ClassVar = 2
 
     @property
     def further(self) -> list[Feature]:
         name = self.options["exposure"]
         return [Feature(name, "number")] if name else []
+
+    def strata(self, target: Array, recorded: Array) -> Array:
+        return (target > 0).astype(np.int16)
 
     def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
         counts, exposures = self.column.name, self.options["exposure"]

@@ -1,11 +1,10 @@
 """What one arm of an experiment adds to a number, or to a class's share, beside the other arm.
 
-Take r and a as the target and the arm, each less what the features predict of it. The effect is the
-slope of r on a, so it is the mean of r / a when rows are weighted by a².
+The search is the R-learner's (Nie and Wager, 2021). With r the outcome's residual and a the
+treatment's, it splits on the pseudo-outcome r / a, weighted by a². `trial.py` has a node's figures.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -14,78 +13,70 @@ import polars as pl
 
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
-from frametree.runtime.wording import amount_text, name_text, number_text, percent_text
+from frametree.runtime.wording import amount_text, name_text, number_text, percent_text, shorten
+from frametree.targets import qini
 from frametree.targets.amounts import as_numbers
-from frametree.targets.base import Cells, CrossFit, Finding, Observed, Recoded, cell, ratio
+from frametree.targets.base import Cells, Observed, Recoded, cell, ratio
+from frametree.targets.classes import Classes
 from frametree.targets.intervals import for_mean
-from frametree.targets.labels import NO, class_place, label_key, rarer_class, yes_class
+from frametree.targets.labels import NO, YES, class_place, label_key, rarer_class, yes_class
+from frametree.targets.leaks import find_leak
 from frametree.targets.metrics import Metric
-from frametree.targets.recorded import Recorded, keys_of, known_where, meanings_of, too_many
+from frametree.targets.recorded import (
+    Recorded,
+    keys_of,
+    known_where,
+    meanings_of,
+    spellings_of,
+    too_many,
+)
+from frametree.targets.trial import Trial, mean_effect
 
 _CONTROLS = {*NO, "f", "control"}
-_ARM_ROWS, _ARM_EVENTS = 40, 5  # that the rarer arm should have in a leaf
-_FEWEST_IN_AN_ARM = 10
 _BY_CHANCE = 10  # the squared z that the best of many cuts reaches with no true difference
-_LEAST_CHANCE = 0.02  # of either arm, as the features predict it
-_GIVEN_AWAY = 0.9
-_ASSIGNED = 0.01  # of the arm's variance, which the features may predict without remark
 _OF_ARMS: dict[str, pl.DataType] = dict.fromkeys(("treated", "control"), pl.Float64())
 _OF_ARMS |= dict.fromkeys(("treated_rows", "control_rows"), pl.Int64())
 
 
-def _qini_curve(treated: Array, treated_sum: Array, control: Array, control_sum: Array) -> Array:
-    """What the treated rows so far gained over as many controls, for each treated row in all."""
-    gained = treated_sum.cumsum() - treated.cumsum() * ratio(control_sum.cumsum(), control.cumsum())
-    return np.asarray(np.nan_to_num(gained) / treated.sum())
-
-
-def _adjusted_curve(treated: Array, effect: Array) -> Array:
-    """The Qini curve, where the arms' plain means cannot be compared."""
-    return np.asarray((treated * np.nan_to_num(effect)).cumsum() / treated.sum())
-
-
-def _qini(recorded: Array, effect: Array, weight: Array) -> float:
-    """The area between the Qini curve and the straight line to its end."""
-    _, outcome, arm, residual, gap, _ = recorded.T
-    if not 0 < weight @ arm < weight.sum():
-        raise FrametreeError("The Qini score needs rows of both arms.")
-    rank = np.unique(-effect, return_inverse=True)[1]
-    sums = [np.bincount(rank, weight * a * y) for a in (arm, 1 - arm) for y in (1, outcome)]
-    curve = _qini_curve(*sums)
-    if (gap != arm).any():  # the rows were adjusted
-        slopes = ratio(*(np.bincount(rank, weight * gap * own) for own in (residual, gap)))
-        curve = _adjusted_curve(sums[0], slopes)
-    curve, shares = np.append(0, curve), (sums[0] + sums[2]) / weight.sum()
-    return float(shares @ (curve[1:] + curve[:-1]) / 2 - curve[-1] / 2)
-
-
 @dataclass(frozen=True)
 class Effects(Recorded):
-    """A recorded row is its weight, outcome and arm, then r and a, and its unit."""
+    """Its recorded rows are a `Trial`."""
 
     title: ClassVar = "Effect"
     role: ClassVar = "treatment"
-    metrics: ClassVar = {"qini": Metric(_qini, is_loss=False)}
+    metrics: ClassVar = {"qini": Metric(qini.qini_score, is_loss=False)}
     figure_columns: ClassVar = {"own_weight": pl.Float64()} | _OF_ARMS
-    is_adjusted: ClassVar = True
+    n_strata: ClassVar = 4
 
     def settle(self, frame: pl.DataFrame) -> Self:
-        if self.settled:
-            return self
+        settled = self.settled or {"arms": self._arms(frame), "classes": self._classes(frame)}
+        outcome = replace(self, settled=settled).known(frame)
+        least_share = Classes.leak_share if settled["classes"] else self.leak_share
+        features = self._candidates_for_a_leak(frame)
+        leak = find_leak(features, outcome, self.column.name, least_share)
+        return replace(self, settled={**settled, "leak": leak})
+
+    @property
+    def adjusts_rows(self) -> bool:
+        return bool(self.options["adjust"])
+
+    def _arms(self, frame: pl.DataFrame) -> list[str]:
+        """Return the control and the treated arm, as the table spells them."""
         name, asked = self.options["treatment"], self.options["control"]
-        arms = _two_of(frame.get_column(name), f"The treatment column {name!r}")
+        values, what = frame.get_column(name), f"The treatment column {name!r}"
+        arms = spellings_of(values, what)
         wanted = _CONTROLS if asked is None else [label_key(asked)]
         controls = [key for key in arms if key in wanted]
+        if len(arms) > 2:
+            raise _too_many_arms(values, arms, controls[0] if controls else next(iter(arms)))
+        if len(arms) < 2:
+            raise too_many(what, list(arms.values()))
         if len(controls) != 1:
             raise FrametreeError(
                 f"Say which arm to compare with: control= must be one of {listing(arms.values())}."
             )
-        control, classes = arms.pop(controls[0]), self._classes(frame)
-        return replace(self, settled={"arms": [control, *arms.values()], "classes": classes})
-
-    @property
-    def is_confounded(self) -> bool:
-        return bool(self.settled.get("assigned"))
+        control = arms.pop(controls[0])
+        return [control, *arms.values()]
 
     def _classes(self, frame: pl.DataFrame) -> list[str] | None:
         """The other class and the focus, unless the target is a number."""
@@ -94,7 +85,9 @@ class Effects(Recorded):
         if may_be_number and not set(values.drop_nulls().unique()[:3]) <= {0, 1}:
             return None
         what = f"With treatment=, a target of classes, {self.column.name!r},"
-        classes = list(_two_of(values, what).values())
+        classes = list(spellings_of(values, f"The target {self.column.name!r}").values())
+        if len(classes) != 2:
+            raise too_many(what, classes)
         focus = yes_class(classes) if label is None else class_place(label, classes)
         if focus is None:
             keys, _ = keys_of(values, what)
@@ -116,45 +109,29 @@ class Effects(Recorded):
         return super().fit_options(by_place) | {"label": classes and classes[1]}
 
     def recode(self, frame: pl.DataFrame, known: pl.Series, weight: Array) -> Recoded:
+        """Take the overall means for the models of the outcome and of the arm."""
         weight = np.where(known.is_not_null().to_numpy(), weight, 0)
         outcome, arm = (values.fill_null(0).to_numpy() for values in (known, self._arm(frame)))
-        mean, chance = (weight @ values / (weight.sum() or 1) for values in (outcome, arm))
-        gap = arm - np.clip(chance, 1e-6, 1 - 1e-6)
-        values = pl.Series((outcome - mean) / gap).set(known.is_null(), None)
-        recorded = np.column_stack([weight, outcome, arm, outcome, arm, self._units(frame)])
-        return Recoded(values, _exposure(weight, gap), recorded)
+        mean, share = (weight @ values / (weight.sum() or 1) for values in (outcome, arm))
+        propensity = np.full(len(arm), np.clip(share, 1e-6, 1 - 1e-6))
+        nothing = np.zeros(len(arm))
+        trial = Trial(weight, outcome, arm, propensity, nothing, nothing, self._units(frame))
+        values, precision = pseudo_outcomes(trial, outcome - mean)
+        return Recoded(
+            pl.Series(values).set(known.is_null(), None), precision, np.column_stack(trial)
+        )
 
-    def adjusted(self, recorded: Array, cross_fit: CrossFit) -> tuple[Self, Array, Array, Array]:
-        weight, outcome, arm = recorded.T[:3]
-        if not np.ptp(arm):
-            raise FrametreeError(f"These rows have only one arm of {self.options['treatment']!r}.")
-        share, ignored = np.average(arm, weights=weight), list[str]()
-        chance, column, skill = cross_fit(arm, weight, ignored)
-        assigned = [column, skill] if skill > 0 else None  # too little for a finding can mislead
-        while skill > _GIVEN_AWAY:  # like can be compared with like only in the other columns
-            ignored.append(column)
-            chance, column, skill = cross_fit(arm, weight, ignored)
-        least, most = min(_LEAST_CHANCE, share / 2), max(1 - _LEAST_CHANCE, (1 + share) / 2)
-        gap = arm - chance.clip(least, most)
-        residual = outcome - cross_fit(outcome, weight, ignored)[0]
-        kind = replace(self, settled={**self.settled, "assigned": assigned})
-        recorded = np.column_stack([weight, outcome, arm, residual, gap, recorded[:, -1]])
-        return kind, residual / gap, weight * _exposure(weight, gap), recorded
-
-    def leaf_sizes(self, recorded: Array) -> list[int]:
-        _, outcome, arm = recorded.T[:3].mean(axis=1)
-        rarer = min(outcome, 1 - outcome) if self.settled["classes"] else 1
-        rows = max(_ARM_ROWS, _ARM_EVENTS / max(rarer, 1e-9)) / max(min(arm, 1 - arm), 1e-9)
-        return [math.ceil(5 * rows), math.ceil(rows)]
-
-    def is_too_thin(self, recorded: Array, rows_by_node: Callable[[Array], Array]) -> Array:
-        arm = recorded[:, 2]
-        return np.asarray(np.minimum(rows_by_node(arm), rows_by_node(1 - arm)) < _FEWEST_IN_AN_ARM)
+    def strata(self, target: Array, recorded: Array) -> Array:
+        trial = Trial(*recorded.T)
+        cells = 2 * trial.arm + (trial.outcome if self.settled["classes"] else 0)
+        # Numbered as they first appear, so that control= and label= change only the sign.
+        _, first_rows, places = np.unique(cells, return_index=True, return_inverse=True)
+        return np.asarray(first_rows.argsort().argsort()[places])
 
     def _figures(
         self, runs: list[slice], counts: Array, *recorded: Array
     ) -> tuple[Array, Array, Array, dict[str, pl.Series]]:
-        figures = [self._of_rows(counts[run], *(own[run] for own in recorded)) for run in runs]
+        figures = [self._of_rows(Trial(*recorded).take(run), counts[run]) for run in runs]
         effective, effect, error, *of_arms = np.array(figures).T
         columns = {
             name: pl.Series(values, nan_to_null=True).cast(dtype)
@@ -163,29 +140,20 @@ class Effects(Recorded):
         # So that the interval is that of a mean of as many rows as the smaller arm has.
         return effective, effect, error * np.maximum(effective - 1, 0), columns
 
-    def _of_rows(self, counts: Array, *recorded: Array) -> list[float]:
-        """The smaller arm's units, the effect, its squared error, and each arm's mean and rows."""
-        weight, outcome, arm, residual, gap, unit = recorded
-        arms = arm, 1 - arm
-        means = [ratio(weight * own @ outcome, weight @ own) for own in arms]
-        rows = [float(counts @ own) for own in arms]
+    def _of_rows(self, trial: Trial, counts: Array) -> list[float]:
+        """Return the effective groups, the effect, its variance, and each arm's mean and rows."""
+        arms = trial.arm, 1 - trial.arm
+        means = [
+            float(ratio(trial.weight * arm @ trial.outcome, trial.weight @ arm)) for arm in arms
+        ]
+        rows = [float(counts @ arm) for arm in arms]
         if not min(rows):
-            return [0, np.nan, np.nan, *map(float, means), *rows]
-        residual, gap = (a - weight @ a / weight.sum() for a in (residual, gap))
-        effect = weight * gap @ residual / (spread := weight * gap @ gap)
-        scores, is_alone = weight * gap * (residual - effect * gap) / spread, np.isnan(unit)
-        # Rows of one group or id may err together.
-        group = np.unique(unit[~is_alone], return_inverse=True)[1]
-        error = (np.square(scores) / counts)[is_alone].sum()
-        error += np.square(np.bincount(group, scores[~is_alone])).sum()
-        units = min(
-            (counts * own)[is_alone].sum() + np.count_nonzero(np.bincount(group, own[~is_alone]))
-            for own in arms
-        )
-        error *= units / max(units - 1, 1)
+            return [0, np.nan, np.nan, *means, *rows]
+        effect = mean_effect(trial, counts)
+        variance = effect.variance
         if self.settled["classes"]:  # an arm with no event is still in doubt
-            error += sum(1 / (own + 2) ** 2 for own in rows)
-        return [units, effect, error, *map(float, means), *rows]
+            variance += sum(1 / (count + 2) ** 2 for count in rows)
+        return [effect.groups, effect.estimate, variance, *means, *rows]
 
     def stored(self, seen: Observed, parent: Array) -> dict[str, pl.Series]:
         """The rows that chose a split overstate it, the more so the nearer it is to chance."""
@@ -198,22 +166,13 @@ class Effects(Recorded):
     def estimates(self, seen: Observed) -> Array:
         return seen.mean
 
-    def findings(self) -> list[Finding]:
-        column, skill = self.settled.get("assigned") or ("", 0)
-        if skill <= _ASSIGNED:
-            return []
-        message = (
-            f"The features, {name_text(column)} above all, predict {percent_text(skill, 0)} of "
-            f"{name_text(self.options['treatment'])}. The arms were not dealt out at random, so "
-            "their differences may not be causes."
-        )
-        return [Finding("assignment", column, skill, message)]
-
     def segment_figures(
         self, seen: Observed, leaves: Array, label: object, at: Any
     ) -> dict[str, Array]:
         super().segment_figures(seen, leaves, label, at)  # which refuses at=
-        return {name: seen.own[name][leaves].to_numpy() for name in _OF_ARMS}
+        figures = {name: seen.own[name][leaves].to_numpy() for name in _OF_ARMS}
+        control, treated = (np.full(len(leaves), arm) for arm in self.settled["arms"])
+        return figures | {"treated_arm": treated, "control_arm": control}
 
     def gains(self, seen: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
         own = {name: np.nan_to_num(seen.own[name][leaves].to_numpy()) for name in _OF_ARMS}
@@ -221,14 +180,24 @@ class Effects(Recorded):
         per_row = np.nan_to_num(ratio(seen.weight, seen.rows))[leaves]
         arms = "treated", "control"
         sums = [per_row * own[f"{arm}_rows"] * y for arm in arms for y in (1, own[arm])]
-        if self.is_confounded:
-            return seen.share[leaves].cumsum(), _adjusted_curve(sums[0], seen.mean[leaves])
-        return seen.share[leaves].cumsum(), _qini_curve(*sums)
+        if self.adjusts_rows:
+            return seen.share[leaves].cumsum(), qini.adjusted_curve(sums[0], seen.mean[leaves])
+        return seen.share[leaves].cumsum(), qini.plain_curve(*sums)
 
     def followed(self, label: object) -> int:
         if label is not None:
             raise FrametreeError("An effect tree counts one class. Give label= to the fit.")
         return 0
+
+    def _arm_names(self) -> dict[str, str]:
+        """Name each arm by its value, with the column's name if that is a bare yes or a number."""
+        control, treated = self.settled["arms"]
+        keys = [label_key(treated), label_key(control)]
+        are_words = all(
+            any(map(str.isalpha, key)) and key not in {*YES, *NO, "t", "f"} for key in keys
+        )
+        prefix = "" if are_words else f"{self.options['treatment']}="
+        return {"treated": prefix + treated, "control": prefix + control}
 
     def _level_text(self, level: float) -> str:
         return (percent_text if self.settled["classes"] else amount_text)(level)
@@ -253,11 +222,19 @@ class Effects(Recorded):
         effect, interval = self.value_text(seen.mean[node], 3), self._interval_text(seen, node)
         classes = self.settled["classes"]
         treated += f" {classes[1]}" if classes and yes_class(classes) != 1 else ""
-        return f", treated {treated}, control {control}: {effect} ({interval})"
+        names = self._arm_names()
+        return (
+            f", {names['treated']} {treated}, {names['control']} {control}: {effect} ({interval})"
+        )
 
     def cells(self, training: Observed, held_out: Observed | None, label: object) -> Cells:
-        arms = "treated", "control"
-        cells = {arm: cell(training.own[arm].to_numpy(), self._level_text) for arm in arms}
+        names = {arm: shorten(name, 14) for arm, name in self._arm_names().items()}
+        if len({*names.values(), "rows", "held out"}) < 4:  # each heading must be its own
+            names = {arm: f"{arm}: {name}" for arm, name in names.items()}
+        cells = {
+            name: cell(training.own[arm].to_numpy(), self._level_text)
+            for arm, name in names.items()
+        }
         cells["95% interval"] = lambda node: self._interval_text(training, node)
         if held_out is not None:
             cells["held out"] = cell(held_out.mean, self._size_text)
@@ -274,25 +251,39 @@ class Effects(Recorded):
         return f"effect on {self.column.name}"
 
     def gains_axes(self, label: object) -> tuple[str, str]:
-        return "rows", f"{self.column.name} gained for each treated row"
+        return "rows", f"{self.column.name} gained for each row of {self._arm_names()['treated']}"
 
     def description(self, table: pl.DataFrame) -> list[str]:
         (control, treated), classes = self.settled["arms"], self.settled["classes"]
         name = self.options["treatment"]
         lines = [f"Effect: {name} {treated} less {control}; control={treated!r} reverses it"]
+        if adjust := self.options["adjust"]:
+            lines.append(f"Adjusted for: {', '.join(map(name_text, adjust))}")
         if classes:
             lines.append(f"Focus class: {classes[1]}; label={classes[0]!r} reverses it")
         return lines
 
 
-def _exposure(weight: Array, gap: Array) -> Array:
-    return np.asarray(np.square(gap) * (weight.sum() or 1) / (weight @ np.square(gap) or 1))
+def pseudo_outcomes(trial: Trial, outcome_residual: Array) -> tuple[Array, Array]:
+    """Return the R-learner's pseudo-outcomes, and factors for their weights that average 1."""
+    treatment_residual = trial.arm - trial.propensity
+    precision = np.square(treatment_residual)
+    scale = (trial.weight.sum() or 1) / (trial.weight @ precision or 1)
+    return outcome_residual / treatment_residual, precision * scale
 
 
-def _two_of(values: pl.Series, what: str) -> dict[str, str]:
-    if len(spelled := keys_of(values, what)[1]) != 2:
-        raise too_many(what, sorted(spelled.values()))
-    return dict(sorted(spelled.items()))
+def _too_many_arms(values: pl.Series, arms: dict[str, str], control: str) -> FrametreeError:
+    """Show the filter that keeps the control and one other arm."""
+    treated = next(key for key in arms if key != control)
+    pair = [
+        arms[key] if values.dtype.is_numeric() else repr(arms[key]) for key in (treated, control)
+    ]
+    name, kept = repr(values.name), f"[{', '.join(pair)}]"
+    return FrametreeError(
+        f"The treatment column {name} must have two values, and has {len(arms)}: "
+        f"{listing(arms.values())}. Compare two at a time, with control={pair[1]} and "
+        f"data.filter(pl.col({name}).is_in({kept})), or in pandas data[data[{name}].isin({kept})]."
+    )
 
 
 def _place_among(two: list[str], values: pl.Series, what: str) -> pl.Series:

@@ -1,6 +1,6 @@
 """Labels: which class each is, whatever its type or spelling, and which of two means yes."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from frametree.text.parsing import by_distinct
 
 YES = {"1", "yes", "y", "ja", "oui", "si", "sí", "sim"}
 NO = {"0", "no", "n", "nein", "non", "não"}
+_MANY_BLANKS = 10
 
 
 def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array:
@@ -80,6 +81,15 @@ def yes_class(classes: Sequence[Any]) -> int | None:
 def rarer_class(totals: Array) -> int | None:
     """Of two classes. The last, on a tie."""
     return int(totals[1] <= totals[0] * (1 + SUM_TIE)) if len(totals) == 2 else None
+
+
+def refuse_ticks(what: str, labels: Collection[Any], rows: int, blanks: int) -> None:
+    """Refuse a column that is ticked or left blank, whose blank rows would all be dropped."""
+    if len(labels) == 1 and blanks >= max(_MANY_BLANKS, rows / 10):
+        raise FrametreeError(
+            f"{what} holds only {listing(labels)}, and is missing in {blanks:,} rows. "
+            "If a gap means the other class, fill it in. If it means unknown, drop those rows."
+        )
 
 
 def needs_label(what: str, classes: Sequence[Any]) -> FrametreeError:

@@ -14,7 +14,8 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.targets.amounts import without_nan
 from frametree.targets.base import Observed, Outcomes, Subtrees
-from frametree.targets.labels import label_key
+from frametree.targets.labels import label_key, refuse_ticks
+from frametree.targets.leaks import Leak
 from frametree.targets.metrics import Metric
 from frametree.targets.numbers import Numbers
 from frametree.text.parsing import present_values
@@ -44,6 +45,16 @@ class Recorded(Numbers):
             if frame[name].n_unique() < frame.height:
                 return as_units(value_hashes(Feature(name, "number"), frame[name].alias("")))
         return np.full(frame.height, np.nan)
+
+    def _candidates_for_a_leak(self, frame: pl.DataFrame) -> list[pl.Series]:
+        """Return the frame's features, if it has several."""
+        roles = ("weight", "count", "folds", "event", "entry", "treatment")
+        others = {self.column.name, *self.optional, *(self.options[role] for role in roles)}
+        features = [column for column in frame if column.name not in others]
+        return features if len(features) > 1 else []
+
+    def leak(self) -> Leak | None:
+        return Leak(*leak) if (leak := self.settled.get("leak")) else None
 
     def cannot_stream(self) -> str | None:
         return f"{self.role}="
@@ -98,6 +109,17 @@ def keys_of(values: pl.Series, what: str) -> tuple[pl.Series, dict[str, str]]:
         keys = {s: keys[s] for s in spellings.filter(present_values(spellings).is_not_null())}
     found = text.replace_strict(keys, default=None, return_dtype=pl.String)
     return found, {key: spelling for spelling, key in keys.items()}
+
+
+def spellings_of(values: pl.Series, what: str) -> dict[str, str]:
+    """Return each value's commonest spelling by its key, unless blanks stand for a second value."""
+    keys, spelled = keys_of(values, what)
+    words = set(present_values(pl.Series(list(spelled.values()), dtype=pl.String)).drop_nulls())
+    present = {key: spelling for key, spelling in spelled.items() if spelling in words}
+    rows = int(keys.is_in(list(present)).sum())
+    if "none" not in spelled:  # which is a likely value, and no blank
+        refuse_ticks(what, list(present.values()), rows, len(keys) - rows)
+    return dict(sorted(spelled.items()))
 
 
 def too_many(what: str, values: list[str]) -> FrametreeError:

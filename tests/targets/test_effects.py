@@ -1,6 +1,7 @@
 """Effect trees on simulated experiments, whose true effects are known."""
 
 import io
+import re
 
 import numpy as np
 import polars as pl
@@ -66,9 +67,9 @@ def test_segments_show_each_arm_as_a_group_by_does(tree, base):
             assert (segment["treated"], segment["control"]) == pytest.approx(
                 (treated.mean(), control.mean())
             )
+            assert segment["observed"] == pytest.approx(treated.mean() - control.mean())
             if seed:
                 low, high = stats.ttest_ind(treated, control, equal_var=False).confidence_interval()
-                assert segment["observed"] == pytest.approx(treated.mean() - control.mean())
                 assert segment["high"] - segment["low"] == pytest.approx(high - low, rel=0.02)
 
 
@@ -102,33 +103,6 @@ def test_qini_is_the_area_over_the_line():
 def test_every_leaf_has_rows_of_both_arms():
     tree = fit(experiment(1500, share=0.1), prune=None, min_samples_leaf=1)
     assert tree.nodes.select(pl.min_horizontal("treated_rows", "control_rows").min()).item() >= 10
-
-
-def two_periods(seed, shift):
-    """The metric differs by channel, and the mix of channels changes."""
-    rng = np.random.default_rng(seed)
-    is_later = rng.random(12_000) < 0.5
-    channel = np.where(rng.random(12_000) < 0.3 + 0.4 * is_later, "app", "web")
-    region, size = rng.choice(["north", "south", "west"], 12_000), rng.random(12_000)
-    basket = 20 + 15 * (channel == "app") + 10 * size + rng.normal(0, 4, 12_000)
-    basket += shift * (is_later & (region == "south"))
-    period = np.where(is_later, "May", "April")
-    return pl.DataFrame(
-        {"channel": channel, "region": region, "size": size, "period": period, "y": basket}
-    )
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_shift_between_periods_is_found_and_a_change_of_mix_is_not_blamed(seed):
-    options = {"treatment": "period", "control": "April"}
-    mixed = ft.fit(two_periods(seed, 0), "y", **options)
-    (segment,) = mixed.segments().iter_rows(named=True)
-    assert segment["treated"] - segment["control"] > 5
-    assert abs(segment["observed"]) < 0.2
-    assert mixed.check().select("kind", "column").rows() == [("assignment", "channel")]
-    fallen = ft.fit(two_periods(seed, -3), "y", **options).segments().row(-1, named=True)
-    assert fallen["segment"] == "region is south"
-    assert fallen["observed"] == pytest.approx(-3, abs=0.4)
 
 
 def test_arms_and_classes_in_any_spelling(tmp_path):
@@ -175,7 +149,8 @@ def test_it_saves_edits_and_draws(tree, base):
     assert root.split(table, 0).inputs == root.grow(table, 0).inputs == ["region"]
     cut = tree.split(table, 1, "age", at=0.5)
     assert cut.prune(validation=new).inputs[-1] == "region"
-    lacking = cut.refit(table.filter((pl.col("arm") == "mail") | (pl.col("age") > 0.5)))
+    sliver = root.split(table, 0, "age", at=0.002)
+    lacking = sliver.refit(table.filter((pl.col("arm") == "mail") | (pl.col("age") > 0.002)))
     assert "not of both arms" in str(ft.Tree.from_arrow(lacking.to_arrow()))
     assert tree.importance(new)["feature"][0] == "region"
     assert "95% interval" in tree.to_html(data=new)
@@ -220,53 +195,10 @@ def test_intervals_count_whole_groups_where_the_arm_is_dealt_by_group(options):
     assert tree.refit(table).segments().equals(tree.segments())
 
 
-def test_new_rows_are_compared_like_with_like_and_a_refit_renews_the_finding():
-    mixed = ft.fit(two_periods(0, 0), "y", treatment="period", control="April")
-    new = two_periods(1, 0)
-    assert abs(mixed.segments(new)["observed"][0]) < 0.2
-    assert mixed.refit(new.with_columns(pl.col("period").shuffle(0))).check().is_empty()
-    assert mixed.check(new.drop("period")).is_empty()
-    with pytest.raises(ft.FrametreeError, match="only one arm of 'period'"):
-        mixed.refit(new.filter(period="May"))
-
-
-def test_a_column_that_gives_the_arm_away_is_named_and_does_not_hide_the_effect():
-    table = two_periods(0, -3).with_columns(
-        day=30 * (pl.col("period") == "May") + pl.int_range(12_000) % 30
-    )
-    tree = ft.fit(table, "y", treatment="period", control="April")
-    assert tree.check()["column"].to_list() == ["day"]
-    assert tree.segments()["observed"][-1] == pytest.approx(-3, abs=0.4)
-
-
 def test_a_group_by_is_its_rows():
     table = experiment(base=0.1).group_by("region", "arm", "y").len().sort(pl.all())
     tree = ft.fit(table, "y", treatment="arm", weight="len")
     assert (tree.nodes["rows"][0], tree.inputs) == (6000, ["region"])
-
-
-def confounded(seed, rows=8000):
-    """The effect is -3 in the south and 0 in the north. Southern app users are treated more."""
-    rng = np.random.default_rng(seed)
-    app, south = rng.random((2, rows)) < 0.5
-    arm = rng.random(rows) < np.where(south, np.where(app, 0.85, 0.15), 0.5)
-    y = 20 + 15 * app - 3 * (arm & south) + rng.normal(0, 2, rows)
-    return pl.DataFrame(
-        {"app": app, "region": np.where(south, "south", "north"), "arm": arm, "y": y}
-    )
-
-
-def test_every_judge_of_a_confounded_tree_adjusts_the_new_rows():
-    tree, new = ft.fit(confounded(0), "y", treatment="arm"), confounded(1)
-    assert tree.prune(validation=new).inputs == ["region"]
-    # The curve is level over the northern half, and then falls to -1.5.
-    assert tree.score(new) == pytest.approx(0.375, abs=0.05)
-    assert tree.plot("gains", new).lines[-1].get_ydata() == pytest.approx([0, 0, -1.5], abs=0.15)
-    # A shuffle gives half the rows an effect that is off by 3.
-    assert tree.importance(new).row(0) == ("region", pytest.approx(4.5, abs=0.7))
-    assert tree.importance(new, metric="qini").row(0) == ("region", pytest.approx(0.375, abs=0.08))
-    wider = new.with_columns(new["region"].clone().scatter(range(0, 8000, 3), "west"))
-    assert set(tree.segments(wider)["segment"]) & {"region is not south", "region is not north"}
 
 
 def test_the_qini_picture_counts_weights_as_the_score_does():
@@ -281,35 +213,47 @@ def test_a_class_that_is_not_yes_is_named():
     table = experiment(base=0.1).with_columns(
         pl.col("y").replace_strict({True: "yes", False: "no"})
     )
-    assert "% no, control" in str(fit(table, label="no"))
-    assert "%, control" in str(fit(table))
+    assert "% no, Control" in str(fit(table, label="no"))
+    assert "%, Control" in str(fit(table))
 
 
-def test_a_sum_of_confounders_leaves_no_false_effect():
-    rng = np.random.default_rng(0)
-    columns = rng.normal(size=(5000, 5))
-    need = columns.sum(axis=1) / 5**0.5
-    arm, y = rng.random(5000) < 1 / (1 + np.exp(-need)), 5 * need + rng.normal(size=5000)
-    tree = ft.fit(pl.DataFrame(columns).with_columns(arm=arm, y=y), "y", treatment="arm")
-    assert tree.segments()["observed"].to_list() == pytest.approx([0], abs=0.1)
+def test_the_arms_are_named():
+    table = experiment()
+    tree = fit(table)
+    assert re.search(r"rows, mail [\d.]+, Control [\d.]+: ", str(tree))
+    assert all(f">{name}<" in tree.to_html() for name in ("mail", "Control"))
+    assert tree.segments().select("treated_arm", "control_arm").row(0) == ("mail", "Control")
+    assert tree.plot("gains").get_ylabel() == "y gained for each row of mail"
+    assert "rows, arm=1 " in str(fit(table.with_columns(arm=1 * (pl.col("arm") == "mail"))))
 
 
-def test_new_rows_are_adjusted_for_slight_confounding_too():
-    rng = np.random.default_rng(0)
-    app = rng.random(20_000) < 0.5
-    arm, y = rng.random(20_000) < 0.46 + 0.08 * app, 15 * app + rng.normal(0, 4, 20_000)
-    table = pl.DataFrame({"app": app, "arm": arm, "y": y})
-    tree = ft.fit(table.with_columns(w=1.5), "y", treatment="arm", weight="w")
-    assert tree.check().is_empty()
-    assert tree.segments(table)["observed"].to_list() == pytest.approx([0], abs=0.15)
-    with pytest.raises(ft.FrametreeError, match="takes 200 rows, and there are 60"):
-        tree.segments(table[:60])
+@pytest.mark.parametrize("arms", [("control", "mail", "call"), (0, 1, 2)])
+def test_the_refusal_of_three_arms_shows_a_filter_that_works(arms):
+    data = experiment(3000).with_columns(arm=pl.Series(arms * 1000))
+    with pytest.raises(ft.FrametreeError, match="has 3") as refusal:
+        fit(data)
+    control, code = re.search(r"control=(\S+) and (.*), or in pandas", str(refusal.value)).groups()
+    assert fit(eval(code), control=eval(control)).nodes["rows"][0] == 2000
 
 
-def test_the_widget_adjusts_its_held_out_rows():
-    tree, new = ft.fit(confounded(0), "y", treatment="arm"), confounded(1)
-    figures = tree.explore(held_out=new)._state.figures
-    assert f"held-out qini {tree.score(new):.3f}" in figures.heading["summary"]
-    place = figures.heading["headings"].index("held out")
-    leaves = figures.rows(np.ones(3, bool))[1:]
-    assert sorted(float(leaf["cells"][place]) for leaf in leaves) == pytest.approx([-3, 0], abs=0.3)
+def test_a_top_segment_with_no_controls_has_no_score(tree, base):
+    new = experiment(seed=1, base=base).filter(
+        (pl.col("region") != "west") | (pl.col("arm") == "mail")
+    )
+    assert tree.segments(new)["observed"][0] is None
+    with pytest.raises(ft.FrametreeError, match="lacks one of the arms"):
+        tree.score(new)
+
+
+@pytest.mark.parametrize("column", ["y", "arm"])
+@pytest.mark.parametrize("tick", ["yes", 1])
+def test_a_column_that_is_ticked_or_blank_is_refused(column, tick):
+    table = experiment(500, base=0.1).with_columns(pl.Series(column, [tick, None] * 250))
+    with pytest.raises(ft.FrametreeError, match=f"'{column}' holds only .* missing in 250 rows"):
+        fit(table)
+
+
+def test_a_column_that_gives_the_outcome_away_is_a_leak():
+    table = experiment(base=0.1, varies=False).with_columns(pl.col("arm").shuffle(0))
+    table = table.with_columns(paid=pl.when("y").then(pl.col("noise") + 1).otherwise(0))
+    assert fit(table).check().select("kind", "column").rows() == [("leak", "paid")]

@@ -65,8 +65,10 @@ def test_each_segment_has_the_kaplan_meier_curve_of_its_rows(tree, seed):
         assert segment["low"] < segment["observed"] < segment["high"]
 
 
-def test_survival_by_row(tree):
-    table = customers(4000, 2)
+@pytest.mark.parametrize("leaf", ["constant", "scorecard"])
+def test_survival_by_row(leaf):
+    # On 1,500 rows the folds keep a scorecard's one split only two times in three.
+    tree, table = fit(customers(4000), leaf=leaf), customers(4000, 2)
     found = tree.survival(table, [12])
     hazard = np.where(
         table["plan"] == "monthly", 0.05 * (1 + 2 * (table["fee"] > 60).to_numpy()), 0.01
@@ -170,7 +172,7 @@ def test_it_saves_edits_and_draws(tree):
             "'tenure' holds -1. It must be finite and not negative",
         ),
         ({"left": False}, {}, "No row with a time has an event in 'left'"),
-        ({"left": pl.col("left") + 1}, {}, "holds '2'. It must be Boolean"),
+        ({"left": pl.col("left") + 1}, {}, "holds '1', '2'. Say which value .* label="),
         ({"tenure": pl.date(2024, 1, 1)}, {}, "must be a number or a duration"),
         ({}, {"leaf": "linear"}, 'event= cannot be combined with leaf="linear"'),
         ({}, {"exposure": "fee"}, "exposure= and event= cannot be combined"),
@@ -251,3 +253,80 @@ def test_a_pruned_scorecard_needs_a_new_baseline():
         tree.survival(table, 10)
     found = tree.refit(table).survival(table, 10)["survival_10"].mean()
     assert found == pytest.approx(kaplan_meier(table).evaluate(10), abs=0.01)
+
+
+@pytest.mark.parametrize("label", [None, "yes"])
+@pytest.mark.parametrize("blank", [None, "", "NA"])
+def test_an_event_column_of_yes_or_blank_is_refused(blank, label):
+    table = customers().with_columns(
+        left=pl.when("left").then(pl.lit("yes")).otherwise(pl.lit(blank))
+    )
+    with pytest.raises(ft.FrametreeError, match=r"'left' holds only 'yes', and is missing in"):
+        fit(table, label=label)
+
+
+@pytest.mark.parametrize(
+    ("name", "event", "other"),
+    [("censored", False, True), ("is_alive", 0, 1), ("status", 2, 1), ("status", "dead", "alive")],
+)
+def test_label_names_the_value_that_is_an_event(name, event, other):
+    table, expected = customers(), fit(customers())
+    table = table.with_columns(
+        table["left"].replace_strict({True: event, False: other}).alias(name)
+    )
+    table = table.drop("left")
+    with pytest.raises(ft.FrametreeError, match="label="):
+        fit(table, event=name)
+    tree = ft.Tree.from_arrow(fit(table, event=name, label=event).to_arrow())
+    for same in (tree, tree.refit(table), tree.grow(table, 0), ft.fit(table, **tree.options)):
+        assert same.segments(at=9)["survival_9"].equals(expected.segments(at=9)["survival_9"])
+    assert tree.score(table) == expected.score(customers())
+    with pytest.raises(ft.FrametreeError, match=r"holds 'moved'.*as in training"):
+        tree.score(table.with_columns(pl.lit("moved").alias(name)))
+
+
+@pytest.mark.parametrize("leaf", ["constant", "scorecard"])
+def test_a_curve_is_null_past_its_last_time(leaf):
+    rng = np.random.default_rng(0)
+    is_new = rng.random(4000) < 0.5
+    lasts, watched = rng.exponential(np.where(is_new, 10, 30)), np.where(is_new, 3, 60)
+    table = pl.DataFrame(
+        {"new": is_new, "tenure": np.minimum(lasts, watched), "left": lasts < watched}
+    )
+    tree = fit(table, leaf=leaf).split(table, 0, "new", at=[True])
+    segments = tree.segments(at=[2, 24]).sort("node")
+    assert segments["survival_2"].to_list() == pytest.approx(np.exp([-0.2, -2 / 30]), abs=0.02)
+    assert segments["survival_24"].to_list() == [None, pytest.approx(np.exp(-0.8), abs=0.03)]
+    assert segments["mean_24"].to_list() == [None, pytest.approx(30 - 30 * np.exp(-0.8), abs=0.5)]
+    by_row = tree.survival(table, 24)
+    assert by_row["survival_24"].is_null().equals(table["new"])
+    assert by_row["median"].is_null().equals(table["new"])
+    assert tree.survival(table, 61)["survival_61"].count() == 0
+
+
+def test_a_curve_that_has_reached_zero_stays_there_and_its_mean_is_that_of_the_times():
+    table = customers().with_columns(left=True)
+    (root,) = fit(table, max_depth=0).segments(at=[12, 500]).iter_rows(named=True)
+    assert root["survival_500"] == 0
+    assert root["mean_500"] == pytest.approx(table["tenure"].mean())
+    assert root["mean_12"] == pytest.approx(table["tenure"].clip(0, 12).mean())
+
+
+@pytest.mark.parametrize("leaf", ["constant", "scorecard"])
+@pytest.mark.parametrize("leak", ["reason", "last_seen", "ended"])
+def test_a_column_that_is_known_only_afterwards_is_a_leak(leak, leaf):
+    table, day = customers(), pl.Series(np.random.default_rng(0).integers(0, 30, 1500))
+    column = {
+        "reason": pl.when("left").then(pl.lit("reason ") + (day % 5).cast(str)),
+        "last_seen": (20_000 - pl.col("left") * (1 + 20 * day)).cast(pl.Date),
+        "ended": (19_000 + 30 * pl.col("tenure") + day).cast(pl.Int32).cast(pl.Date),
+    }[leak]
+    findings = fit(table.with_columns(column.alias(leak)), leaf=leaf).check()
+    assert findings.filter(kind="leak")["column"].to_list() == [leak]
+    assert fit(table, leaf=leaf).check().is_empty()
+
+
+def test_a_few_events_are_dealt_to_different_folds():
+    table = customers(600).with_columns(left=pl.int_range(600).is_in([5, 10]))
+    for seed in range(10):
+        assert "Cross-validated" in str(fit(table, seed=seed))

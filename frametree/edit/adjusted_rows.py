@@ -1,4 +1,4 @@
-"""New rows of a tree whose arms the features predict, adjusted as its training rows were."""
+"""New rows of an effect tree with `adjust`, given the same models as its training rows were."""
 
 from dataclasses import replace
 
@@ -14,9 +14,9 @@ _FEWEST_ROWS = 200  # with fewer, the trees that adjust them can hardly split
 
 def _read(model: Model, data: Data) -> Sample:
     sample = read_sample(model, data, needs_amounts=False)
-    if sample.frame.height < _FEWEST_ROWS:
+    if model.kind.settled["is_confounded"] and sample.frame.height < _FEWEST_ROWS:
         raise FrametreeError(
-            f"The features predict this tree's arms, so new rows must be adjusted for them. That "
+            f"The columns in adjust= predict this tree's arms, so new rows need adjusting. That "
             f"takes {_FEWEST_ROWS} rows, and there are {sample.frame.height}."
         )
     return sample
@@ -24,7 +24,7 @@ def _read(model: Model, data: Data) -> Sample:
 
 def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
     """The data, or where its plain outcomes would mislead, its rows as a fit adjusts them."""
-    if not model.kind.is_confounded:
+    if not model.kind.adjusts_rows:
         return data
     sample = _read(model, data)
     unweighted = () if is_weighted else (model.header.options["weight"],)
@@ -38,6 +38,6 @@ def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
 
 def comparable(model: Model, data: Data) -> Data:
     """The data, or where its plain figures would mislead, the tree as refitted on it."""
-    if data is None or not model.kind.is_confounded:
+    if data is None or not model.kind.adjusts_rows:
         return data
     return refitted(model, _read(model, data))

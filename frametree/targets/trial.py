@@ -1,0 +1,86 @@
+"""The rows of a trial, and the one estimator of a mean effect.
+
+It is the doubly robust estimator of Robins, Rotnitzky and Zhao (1994), with each arm's inverse
+propensity weights scaled to sum to 1. Given a constant propensity and no outcome model, that is the
+plain difference between the arms' means.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.runtime.compiled import Array
+from frametree.targets.base import ratio
+
+
+class Trial(NamedTuple):
+    """The columns of an effect tree's recorded rows."""
+
+    weight: Array
+    outcome: Array
+    arm: Array  # 1 if treated, and 0 for a control
+    propensity: Array
+    if_treated: Array  # the outcome that the covariates predict in each arm
+    if_control: Array
+    group: Array  # NaN for a row that shares none
+
+    def take(self, rows: Array | slice) -> "Trial":
+        return Trial(*(column[rows] for column in self))
+
+    @property
+    def inverse_weights(self) -> tuple[Array, Array]:
+        """Each row's weight among the treated, and among the controls."""
+        return (
+            self.weight * self.arm / self.propensity,
+            self.weight * (1 - self.arm) / (1 - self.propensity),
+        )
+
+    @property
+    def residual(self) -> Array:
+        return np.asarray(self.outcome - np.where(self.arm > 0, self.if_treated, self.if_control))
+
+
+class Effect(NamedTuple):
+    estimate: float
+    variance: float  # of the estimate
+    groups: float  # the effective count of independent rows or groups, in the arm that has fewer
+
+
+def effects_by(trial: Trial, segment: Array) -> Array:
+    """Estimate the mean effect in each numbered segment. It is NaN where an arm is absent."""
+
+    def mean(values: Array, weight: Array) -> Array:
+        return ratio(np.bincount(segment, weight * values), np.bincount(segment, weight))
+
+    treated, control = trial.inverse_weights
+    predicted, residual = trial.if_treated - trial.if_control, trial.residual
+    return np.asarray(
+        mean(predicted, trial.weight) + mean(residual, treated) - mean(residual, control)
+    )
+
+
+def mean_effect(trial: Trial, counts: Array) -> Effect:
+    """Estimate the mean effect over rows of both arms, each of which stands for `counts` rows.
+
+    Its variance is the sandwich estimate, in which the rows of one group may err together.
+    """
+    estimate = effects_by(trial, np.zeros(len(counts), np.intp))[0]
+    predicted, residual = trial.if_treated - trial.if_control, trial.residual
+    treated, control = trial.inverse_weights
+
+    def influence(values: Array, weight: Array) -> Array:
+        share = weight / weight.sum()
+        return np.asarray(share * (values - share @ values))
+
+    influences = influence(predicted, trial.weight)
+    influences += influence(residual, treated) - influence(residual, control)
+    is_alone = np.isnan(trial.group)
+    group = np.unique(trial.group[~is_alone], return_inverse=True)[1]
+
+    def sum_of_squares(values: Array) -> float:
+        by_group = np.bincount(group, values[~is_alone])
+        return float((np.square(values) / counts)[is_alone].sum() + by_group @ by_group)
+
+    # Kish's effective size, since a few large groups or weights leave the variance itself in doubt.
+    groups = min(weight.sum() ** 2 / sum_of_squares(weight) for weight in (treated, control))
+    return Effect(estimate, sum_of_squares(influences) * groups / max(groups - 1, 1), groups)
