@@ -39,10 +39,10 @@ def _rows_at(model: Model, data: Data, source: Source, node: int) -> Any:
         # Filtered as it came, so that every column keeps its type.
         kept = reaches(model, source.collect(names), node)
         return data.loc[kept] if source.flavour == "pandas" else data.filter(pa.array(kept))
-    # Of a dict, only the tree's inputs were converted.
-    with open_source(data if source.flavour == "polars" else source) as whole:
-        frame = whole.collect(whole.stored_schema.names())
+    if source.flavour == "polars":
+        with open_source(data) as whole:  # of a dict, only the tree's inputs were converted
+            frame = whole.collect(whole.stored_schema.names())
+        return frame.filter(reaches(model, source.collect(names), node))
+    frame = source.collect(source.stored_schema.names())
     frame = frame.filter(reaches(model, source.prepared(frame, names), node))
-    if source.flavour == "arrow":
-        return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
-    return frame
+    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())

@@ -330,11 +330,12 @@ def _may_be_a_code(column: Feature, dtypes: dict[str, pl.DataType], options: Opt
 def _with_reading(column: Feature, source: Source) -> Feature:
     """Add how training spelled the column, by which new rows are then read."""
     name, is_text_file = column.source, isinstance(source.files, TextTable)
+    column = replace(column, from_file=source.is_from_text_file)
     if column.has_levels:
-        return replace(column, from_file=source.is_from_text_file)
+        return column
     column = replace(column, code_length=source.codes.get(name))
-    parser = source.parsers.get(name)
-    spelling = parser.spelling if parser else source.spellings.get(name)
+    parser, origin = source.parsers.get(name), source.origins.get(name)
+    spelling = parser.spelling if parser else origin.spelling if origin else None
     if spelling is None or spelling.kind != column.kind:
         # No loader has come between us and a file, to drop a unit.
         return replace(column, spelling=column.text_spelling) if source.files else column

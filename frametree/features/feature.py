@@ -182,13 +182,14 @@ class Feature:
         spelling = self.raw.text_spelling
         # As a plain number, 1.500 would be a thousand times too small.
         has_comma = spelling is not None and spelling.has_comma and not self.keeps_point
+        is_local = spelling is not None and bool(spelling.unit or spelling.order_text)
         return Reading(
             kind=self.raw.kind,
             label_type=self.label_type,
             dates=self.dates,
             float_bits=bits,
             spelling=spelling,
-            from_text=self.from_text or has_comma,
+            from_text=self.from_text or has_comma or (self.from_file and is_local),
             matcher=self.matcher,
             takes_numbers=self._takes_numbers,
             needs_clock=self.part == "hour" and not self.overrides.date_as_midnight,

@@ -23,6 +23,7 @@ def for_a_tree(source: Source, wanted: Sequence[Feature], with_target: bool) -> 
     table = source.files if isinstance(source.files, TextTable) else None
     if not (table or source.is_held):
         return source
+    source = _with_text_restored(source, fitted)
     schema, surveys = source.schema(), {}
     for name, column in fitted.items():
         has_numbers = table and column.label_type == "number"
@@ -55,8 +56,18 @@ def _with_aliases(source: Source, names: list[str]) -> Source:
     def also(by_name: dict[str, object]) -> dict[str, object]:
         return by_name | {name: by_name[own] for name, own in aliases.items() if own in by_name}
 
-    kept = ("label_dtypes", "unreadable", "offsets", "spellings")
+    kept = ("label_dtypes", "unreadable", "offsets", "origins")
     return replace(source, aliases=aliases, **{n: also(getattr(source, n)) for n in kept})  # type: ignore[arg-type]
+
+
+def _with_text_restored(source: Source, fitted: dict[str, Feature]) -> Source:
+    """Give back the text of any column that `read_text` typed as another kind than the tree's."""
+    texts = {
+        source.aliases.get(name, name): origin.text
+        for name, origin in source.origins.items()
+        if name in fitted and origin.text is not None and origin.spelling.kind != fitted[name].kind
+    }
+    return replace(source, frame=source.frame.with_columns(**texts)) if texts else source
 
 
 def _as_in_training(survey: Survey, column: Feature, choices: Choices, is_file: bool) -> Verdict:
@@ -99,12 +110,18 @@ def _other_unit(unit: str, survey: Survey, column: Feature) -> Problem | None:
 
 def _lost_by_the_loader(column: Feature, source: Source) -> Problem | None:
     """Find what a frame's loader has dropped, and the tree would have needed to see."""
-    spelling, trained = source.spellings.get(column.source), column.spelling
-    if spelling and trained and spelling.unit and trained.unit not in ("", spelling.unit):
-        reason = (
-            f"its file had it in {spelling.unit!r}, but the tree was fitted on {trained.unit!r}"
-        )
-        return Problem(reason, advice="Convert the column.")
+    origin, trained = source.origins.get(column.source), column.spelling
+    if origin and trained and origin.spelling.kind == trained.kind:
+        spelling = origin.spelling
+        if spelling.unit and trained.unit not in ("", spelling.unit):
+            reason = (
+                f"its file had it in {spelling.unit!r}, but the tree was fitted on {trained.unit!r}"
+            )
+            return Problem(reason, advice="Convert the column.")
+        is_binding = trained.choice is not None and not column.overrides.own_choices
+        if origin.is_guessed and is_binding and spelling.choice != trained.choice:
+            reason = "its text reads in two ways, and read_text did not take training's"
+            return Problem(reason, advice=f"Give read_text {spelling.option}=True or False.")
     matcher = column.matcher
     words = [word for word in MISSING_WORDS if matcher.key(word) in matcher.level_words]
     if source.flavour != "pandas" or not (column.from_file and words) or matcher.gap_key:

@@ -6,16 +6,17 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from frametree.runtime.compiled import Array
 from frametree.sources.sums import adds_up, figures_of, number_spellings, units_of
-from frametree.sources.total_names import ANY_TOTAL, FIGURE
+from frametree.sources.total_names import FIGURE, TOTAL
 
 _NOTE = re.compile(
     r"(?i)#( |$)|©|\*+ ?[a-z]|[-=_]{3,}$|\(\d+ rows?\b|\d+ rows? (selected|in set)"
     r"|(data )?(source|(foot)?note)s?(:|$)|(last updated|generated|exported|completion time)\b.*\d"
 )
-_STATISTIC = re.compile(r"(?i)\W*(sum(me)?|average|avg|mean|median|std|st\.? ?dev)\W*")
-_ALSO_A_NAME = re.compile(r"(?i)\W*(all|min(imum)?|max(imum)?|count)\W*")
-_MAY_BE_A_SUM = re.compile(r"(?i)\W*(all|totals? .*|)\W*")
+_AVERAGE = re.compile(r"(?i)\W*(all|average|avg|mean|median)\W*")
+_STATISTIC = re.compile(r"(?i)\W*(sum(me)?|std|st\.? ?dev)\W*")
+_ALSO_A_NAME = re.compile(r"(?i)\W*(min(imum)?|max(imum)?|count)\W*")
 _FEWEST_ROWS = 10  # above a statistic that no total stands beside
 _BESIDE = 8  # rows
 
@@ -54,12 +55,12 @@ class _Foot:
         self._is_whole, self._has_comma = is_whole, has_comma
         self.filled = [place for place, row in enumerate(rows) if "".join(row).strip()]
         self._labels = {place: rows[place][0].strip() for place in self.filled}
-        self.totals = {place for place, label in self._labels.items() if ANY_TOTAL.search(label)}
         # Prose has a space after its commas, which tells it from cells unless they have one too.
         even = [rows[place] for place in self.filled if len(rows[place]) == width]
         upper = even[: (len(self.filled) + 1) // 2]
         self._is_spaced = any(cell[:1] == " " for row in upper for cell in row[1:])
         self._body = [place for place in self.filled if self.has_cells(place)]
+        self.totals = {place for place in self._body if TOTAL.search(self._labels[place])}
 
     def has_cells(self, place: int) -> bool:
         """Tell a row of cells from one cell, or from prose that its commas or spaces have split."""
@@ -95,25 +96,35 @@ class _Foot:
                 return True
         above = [other for other in self._body if other < place and other not in self.totals]
         if len(above) < _FEWEST_ROWS:
-            return False
-        if _STATISTIC.fullmatch(label):
-            return True
-        return bool(_MAY_BE_A_SUM.fullmatch(label)) and self._sums(place, above)
+            return label.lower() == "all" and len(above) > 1 and self._sums(place, above)
+        if _AVERAGE.fullmatch(label):
+            return self._lies_among(place, above) or self._sums(place, above)
+        return bool(_STATISTIC.fullmatch(label)) or (not label and self._sums(place, above))
 
     def _names_a_statistic(self, place: int) -> bool:
         label = self._labels[place]
-        is_named = _STATISTIC.fullmatch(label) or _ALSO_A_NAME.fullmatch(label)
-        return bool(is_named) and self._is_new(place)
+        is_named = any(name.fullmatch(label) for name in (_AVERAGE, _STATISTIC, _ALSO_A_NAME))
+        return is_named and self._is_new(place)
 
-    def _sums(self, place: int, above: list[int]) -> bool:
-        """Tell whether a row is the sum of those above, or exceeds it if some are out of sight."""
+    def _figures(self, place: int, above: list[int]) -> tuple[Array, Array, Array]:
+        """Return the figures of the rows above, and this row's with their last digits' worth."""
         padded = [(self._rows[at] + [""] * self._width)[: self._width] for at in (*above, place)]
         cells = pl.DataFrame(padded, orient="row")
         spellings = number_spellings(cells[:-1], self._has_comma)
-        addends, figures = np.vsplit(figures_of(cells, spellings), [-1])
+        figures = figures_of(cells, spellings)
+        return figures[:-1], figures[-1:], units_of(cells[-1:], spellings)
+
+    def _lies_among(self, place: int, above: list[int]) -> bool:
+        """Tell whether a row could be an average of those above, or of more if some are unseen."""
+        others, figures, _ = self._figures(place, above)
+        is_within = (others.min(axis=0) <= figures) & (figures <= others.max(axis=0))
+        return not self._is_whole or bool((is_within | (figures == 0)).all())
+
+    def _sums(self, place: int, above: list[int]) -> bool:
+        """Tell whether a row is the sum of those above, or exceeds it if some are unseen."""
+        addends, figures, units = self._figures(place, above)
         sums, counts = addends.sum(axis=0), np.count_nonzero(addends, axis=0)
         if not self._is_whole:
             are_sizes = (addends >= 0).all(axis=0) & (counts >= _FEWEST_ROWS)
             return bool((are_sizes & (figures >= sums)).any())
-        units = units_of(cells[-1:], spellings)
         return bool(adds_up(figures, units, sums, counts, np.array([len(above)]))[0])

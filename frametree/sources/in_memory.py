@@ -5,7 +5,7 @@ import json
 import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import polars as pl
@@ -14,40 +14,24 @@ import pyarrow as pa
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
 from frametree.sources.schemas import empty_table
-from frametree.sources.source import Flavour, Omission, Source, check_unique, reading
+from frametree.sources.source import Flavour, Origin, Source, check_unique, reading
 from frametree.text.names import is_unnamed
 from frametree.text.one_value import name_key
-from frametree.text.spelling import Spelling
 
-_ORIGIN = "_frametree_origin"
+_NOTES = "_frametree_notes"
 # A reader that was used gives the rest of its rows, or none, with no error.
 _STARTED_READERS: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
 
 
-class _Origin(NamedTuple):
-    """What `read_text` saw in a file, and its frame no longer shows."""
-
-    spellings: dict[str, Spelling]
-    omissions: tuple[Omission, ...]
-    is_text_file: bool
-
-
-def with_origin(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
-    """Mark a frame with how it was read. One that is derived from it has no such mark."""
-    spellings = {name: parser.spelling for name, parser in source.parsers.items()}
-    setattr(frame, _ORIGIN, _Origin(spellings, source.omissions, source.is_from_text_file))
+def with_origins(frame: pl.DataFrame, origins: dict[str, Origin], source: Source) -> pl.DataFrame:
+    """Mark a frame with how it was read from a source. A frame derived from it has no such mark."""
+    notes = {"origins": origins, "omissions": source.omissions}
+    setattr(frame, _NOTES, notes | {"is_from_text_file": source.is_from_text_file})
     return frame
 
 
 def from_polars(frame: pl.DataFrame) -> Source:
-    origin = vars(frame).get(_ORIGIN, _Origin({}, (), False))
-    return Source(
-        "polars",
-        frame,
-        spellings=origin.spellings,
-        omissions=origin.omissions,
-        is_from_text_file=origin.is_text_file,
-    )
+    return Source("polars", frame, **vars(frame).get(_NOTES, {}))
 
 
 def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> Source:

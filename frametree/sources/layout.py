@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from frametree.sources.total_names import FIGURE, TOTAL
+from frametree.sources.total_names import BARE_TOTAL, FIGURE
 from frametree.text.one_value import MISSING_AMONG_VALUES
 
 HEAD_ROWS = 200
@@ -150,7 +150,7 @@ def _below_titles(rows: list[list[str]], filled: list[int], width: int) -> int:
     def is_title(row: list[str]) -> bool:
         is_sparse = 2 * sum(map(bool, row)) <= fullest and not all(row[1:width] or [""])
         is_comment = row[0].startswith(("# ", "##", "```"))
-        is_total = TOTAL.match(row[0]) and any(map(FIGURE.fullmatch, row))
+        is_total = BARE_TOTAL.match(row[0]) and any(map(FIGURE.fullmatch, row))
         is_wide = any(row[width:]) and sum(len(other) == len(row) for other in rows) == 1
         return bool(len(row) < width or is_wide or is_comment or is_sparse or is_total)
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 import polars as pl
 
 from frametree.runtime.errors import FrametreeError
-from frametree.sources.in_memory import with_origin
+from frametree.sources.in_memory import with_origins
 from frametree.sources.inputs import located, open_source
 from frametree.sources.locations import PathLike, StorageOptions
 from frametree.sources.paths import Paths
+from frametree.sources.source import Origin
 from frametree.sources.text_columns import for_a_fit
 from frametree.sources.text_options import TextOptions
 from frametree.text.levels import matching_for, matching_for_classes
@@ -68,6 +69,16 @@ def read_text(
             if not (parser.dtype.is_integer() and source.surveys[name].has_leading_zero)
         }
         table = replace(source, parsers=parsers).collect(names)
+        # 05:10 is a time of day here, but may have been a duration beside training's values.
+        clocks = [
+            n for n, parser in parsers.items() if parser.spelling.kind in ("time", "duration")
+        ]
+        texts = replace(source, parsers={}).collect(clocks).to_dict() if clocks else {}
+    origins = {}
+    for name, parser in parsers.items():
+        is_told = getattr(options, parser.spelling.option) is not None
+        is_guessed = source.surveys[name].is_disputed and not is_told
+        origins[name] = Origin(parser.spelling, is_guessed, texts.get(name))
     columns = {}
     for values in table:
         if values.name in source.parsers.keys() - parsers.keys():
@@ -75,7 +86,7 @@ def read_text(
         else:
             is_text = values.dtype == pl.String
             columns[values.name] = _tidied(values, null_values is None) if is_text else values
-    return with_origin(pl.DataFrame(columns), source)
+    return with_origins(pl.DataFrame(columns), origins, source)
 
 
 def _words(given: str | Iterable[str]) -> tuple[str, ...]:

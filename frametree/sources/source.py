@@ -35,6 +35,14 @@ class Omission(NamedTuple):
     remedy: str = ""  # the option of `read_text` that reverses it
 
 
+class Origin(NamedTuple):
+    """How `read_text` typed a column, which its frame no longer shows."""
+
+    spelling: Spelling
+    is_guessed: bool  # its values read as well with the other decimal mark, or order of days
+    text: pl.Series | None  # as written, if a tree may have taken it for another kind
+
+
 class Files(Protocol):
     """Rows as files store them, and the step that reads them for a tree."""
 
@@ -76,8 +84,7 @@ class Source:
     # What has been seen of the text columns, and how those with numbers or times are then read.
     surveys: dict[str, Survey] = field(default_factory=dict)
     parsers: dict[str, Parser] = field(default_factory=dict)
-    # How its file spelled each column that is now typed, for a frame from `read_text`.
-    spellings: dict[str, Spelling] = field(default_factory=dict)
+    origins: dict[str, Origin] = field(default_factory=dict)
     is_from_text_file: bool = False
     codes: dict[str, int] = field(default_factory=dict)  # see `Feature.code_length`
     aliases: dict[str, str] = field(default_factory=dict)  # a tree's name, and the table's own
@@ -90,8 +97,9 @@ class Source:
         polars and DuckDB show an unnamed pandas index under the name that Arrow gave it. In a text
         file, pandas and R write their labels in an unnamed first column.
         """
-        if name == "":
-            return next(iter(self.stored_schema)) == ""
+        if name in ("", "column0", "column00"):  # DuckDB gives the last two, and with no header all
+            first, *others = self.stored_schema
+            return name == first and not any(other in ("column1", "column01") for other in others)
         is_unnamed = re.fullmatch(rf"{UNNAMED_INDEX}|Unnamed: 0(\.\d+)?", name)
         return name in self.index_columns or bool(is_unnamed)
 

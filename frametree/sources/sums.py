@@ -53,10 +53,21 @@ def adds_up(figures: Array, units: Array, sums: Array, addends: Array, rows: Arr
     The total of a single row must repeat every figure.
     """
     is_given = figures != 0
-    is_equal = is_given & (np.abs(figures - sums) <= units / 2 + _ROUNDING * np.abs(sums))
+    is_equal = _is_equal(figures, units, sums)
     is_sum = is_equal & (addends > 1)
-    is_precise = is_sum & (np.abs(figures) >= _PRECISE * units)
+    is_precise = is_precise_sum(figures, units, sums, addends)
     given = is_given.sum(axis=1)
     of_several = is_precise.any(axis=1) | (2 * is_sum.sum(axis=1) >= given)
     of_one = (rows == 1) & (is_equal.sum(axis=1) == given)
     return np.asarray((given > 0) & (of_several | of_one))
+
+
+def is_precise_sum(figures: Array, units: Array, sums: Array, addends: Array) -> Array:
+    """Tell for each figure whether it is a sum, and too long to be one by chance."""
+    is_long = np.abs(figures) >= _PRECISE * units
+    return np.asarray(_is_equal(figures, units, sums) & (addends > 1) & is_long)
+
+
+def _is_equal(figures: Array, units: Array, sums: Array) -> Array:
+    is_near = np.abs(figures - sums) <= units / 2 + _ROUNDING * np.abs(sums)
+    return np.asarray((figures != 0) & is_near)

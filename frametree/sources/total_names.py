@@ -6,12 +6,12 @@ from collections.abc import Collection
 import polars as pl
 
 FIGURE = re.compile(r"[^A-Za-z]*\d([^A-Za-z]|[eETZ])*")
-_BARE = r"^[\s*]*((grand|sub)[ -]?)?totals?[\s*:]*$"
-_QUALIFIED = r"^[\s*]*((grand|sub)[ -]?totals?\b|totals?(: *\w| for | \(| - ))"
-_OF_GROUP = r"^\s*([^\s]+ ){1,3}(sub-?)?totals?[\s*:]*$"
-BARE_TOTAL = re.compile(f"(?i){_BARE}")
-TOTAL = re.compile(f"(?i){_BARE}|{_QUALIFIED}")
-ANY_TOTAL = re.compile(f"{TOTAL.pattern}|{_OF_GROUP}")
+_TOTAL = r"((grand|sub)[ -]?)?totals?"
+BARE_TOTAL = re.compile(rf"(?i)^[\s*]*{_TOTAL}[\s*:]*$")
+# The word comes first or last, beside at most a group's name: Total for East, or East total.
+TOTAL = re.compile(
+    rf"(?i)^[\s*]*{_TOTAL}\b\S*( +\S+){{0,7}}\s*$|^\s*(\S+ +){{1,7}}{_TOTAL}[\s*:]*$"
+)
 
 
 def is_mentioned(text: str) -> bool:
@@ -32,11 +32,7 @@ def labels_of(cells: pl.DataFrame, places: list[str], levels: Collection[str]) -
     if rows.is_empty():
         return labels
     texts = [pl.col(place).str.strip_chars() for place in places]
-    first_words = pl.coalesce(pl.when(text.str.contains(r"\pL")).then(text) for text in texts)
-    names = [
-        pl.when(first_words.str.contains(f"(?i){_OF_GROUP}")).then(first_words),
-        *(pl.when(text.str.contains(TOTAL.pattern)).then(text) for text in texts),
-    ]
+    names = [pl.when(text.str.contains(TOTAL.pattern)).then(text) for text in texts]
     known = list(levels)
     label = pl.coalesce(pl.when(~name.str.to_lowercase().is_in(known)).then(name) for name in names)
     return labels.scatter(rows, cells[rows].select(label).to_series())

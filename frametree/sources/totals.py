@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from frametree.runtime.compiled import Array
-from frametree.sources.sums import adds_up, figures_of, number_spellings, units_of
+from frametree.sources.sums import adds_up, figures_of, is_precise_sum, number_spellings, units_of
 from frametree.sources.total_names import BARE_TOTAL, labels_of
 from frametree.text.spelling import Spelling
 
 _MOST_JUDGED = 1000  # rows of one name, which then speak for the rest
 _MOST_SUBTOTALS = 100  # that a total below the grand total may cover
 _AGREEING = 0.8  # of a name's rows; a few may fail, by rounding or a suppressed figure
+_FEWEST_ROWS = 10  # in a shorter table, any row is likely to stand at an edge
 _FULL = 0.95  # of the other rows fill a column in which a total may leave a gap
 _NO_VALUE = r"(?i)^\W*(all)?\W*$"
 
@@ -76,30 +77,40 @@ def _judge(named: _Named) -> tuple[set[str], set[str]]:
     """Return the labels of totals, and those that the data leaves in doubt."""
     plain_above = named.plain_rows[1:-1]
     is_at_edge = (plain_above == 0) | (plain_above == named.plain_rows[-1])
-    # Suppressed or filtered rows may leave a grand total above the sum of those shown.
-    whole = np.abs(named.sums[-1])
-    is_dominant = ((np.abs(named.figures) >= whole) & (named.addends[-1] > 1)).any(axis=1)
-    is_bare = pl.col("label").str.contains(BARE_TOTAL.pattern)
-    is_grand = pl.col("label").str.contains("(?i)grand")
-    is_alone = pl.sum_horizontal(pl.col(pl.String).exclude("label").str.contains(r"\pL")) == 1
+    # Suppressed or filtered rows may leave a total above the sum of those shown.
+    is_dominant = (np.abs(named.figures) >= np.abs(named.sums[-1])) & (named.addends[-1] > 1)
+    words = pl.sum_horizontal(pl.col(pl.String).exclude("label").str.contains(r"\pL"))
+    is_of_the_whole = pl.col("label").str.contains(r"(?i)^\W*totals?\W*$")
+    stands_out = pl.lit(pl.Series(named.has_gap)) | (
+        is_of_the_whole & ((words == 1) | pl.Series(is_dominant.any(axis=1)))
+    )
     evidence = named.cells.select(
         "row",
         "label",
-        is_bare=is_bare,
+        is_bare=pl.col("label").str.contains(BARE_TOTAL.pattern),
+        is_once=pl.col("label").is_unique(),
         adds_up=_sum_a_run(named),
         has_figures=np.count_nonzero(named.figures, axis=1) > 0,
         has_gap=named.has_gap,
         is_at_edge=is_at_edge,
-        stands_out=pl.Series(named.has_gap | is_dominant) | (is_bare & (is_alone | is_grand)),
+        stands_out=pl.col("label").str.contains(r"(?i)^\W*grand")
+        | (stands_out & pl.lit(bool(named.plain_rows[-1] >= _FEWEST_ROWS))),
     )
-    is_once, has_gap = pl.len() == 1, pl.col("has_gap").all()
+    # Among many titles or reviews that have the word, one may add up by chance.
+    lone = evidence.filter("is_once", "has_figures", ~pl.col("is_at_edge"))
+    if 2 * lone["adds_up"].sum() < len(lone):
+        is_lone = pl.col("is_once") & ~pl.col("is_at_edge")
+        evidence = evidence.with_columns(pl.col("adds_up") & ~is_lone)
+    is_once, has_gap = pl.col("is_once").all(), pl.col("has_gap").all()
     agreeing = pl.col("adds_up").sum()
     by_figures = (agreeing > 0) & (agreeing >= _AGREEING * pl.col("has_figures").sum())
     by_edge = is_once & (pl.col("is_at_edge") & pl.col("stands_out")).all()
     in_groups = pl.lit(named.close_groups)
     by_groups = in_groups & (is_once | has_gap)
     is_apart = (pl.col("row").diff() != 1).all()  # a level comes twice running, sooner or later
-    is_placed = pl.col("is_bare").all() & (in_groups | (has_gap & pl.col("is_at_edge").any()))
+    is_placed = (
+        pl.col("is_bare").all() & ~is_once & (in_groups | (has_gap & pl.col("is_at_edge").any()))
+    )
     labels = evidence.group_by("label").agg(
         sure=by_figures | by_edge | by_groups, likely=is_apart & is_placed
     )
@@ -191,12 +202,14 @@ class _Collector:
         values = pl.col(self._places)
         self._gaps += plain.select((values.str.strip_chars() == "").sum()).row(0)
         rows = pl.concat([self._last_plain, plain]) if len(self._last_plain) else plain
+        # A pivot table writes a group's name only in its first row.
+        rows = rows.with_columns(values.replace("", None).forward_fill())
         changed = rows.select(pl.all() != pl.all().shift())[1:]
         self._breaks += int(changed["named_above"].sum())
         for is_break in (False, True):
             counts = changed.filter(named_above=is_break).select(values.sum())
             self._changes[int(is_break)] += counts.row(0)
-        self._last_plain = plain.tail(1)
+        self._last_plain = rows.tail(1)
 
     def named(self) -> _Named:
         cells = pl.concat(self._cells)
@@ -206,7 +219,8 @@ class _Collector:
         is_full = self._gaps < (1 - _FULL) * rows
         is_gap = cells.select(pl.col(self._places).str.contains(_NO_VALUE)).to_numpy()
         within, across = self._changes
-        has_groups = self._breaks > 0 and rows >= 2 * self._breaks + 1
+        groups = self._breaks + 1  # each of which would have its total, and mostly several rows
+        has_groups = 1 < groups <= self.counts.total() and rows >= 2 * groups
         return _Named(
             cells=cells,
             counts=self.counts,
@@ -227,4 +241,6 @@ class _Collector:
         sums, addends = np.hsplit(above[:, 1:], 2)
         figures = figures_of(self._last, self._spellings)
         units = units_of(self._last, self._spellings)
+        if above[0, 0] < _FEWEST_ROWS:  # a few small counts often add up by chance
+            return bool(is_precise_sum(figures, units, sums, addends).any())
         return bool(adds_up(figures, units, sums, addends, above[:, 0])[0])

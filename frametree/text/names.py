@@ -23,11 +23,13 @@ def found_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]
     unnamed = 0
     for place, name in enumerate(names if absent else ()):
         keys = {name_key(name)}
-        if is_unnamed(name):  # polars numbers these among themselves, and we by their places
+        is_duckdbs = name in (f"column{place}", f"column{place:02}")
+        if is_unnamed(name) or is_duckdbs:  # polars numbers these among themselves
             keys.add(f"_duplicated_{unnamed - 1}" if unnamed else "")
-            if not name or name.startswith("_"):
-                keys.add(f"column_{place + 1}")
             unnamed += 1
+            if is_duckdbs or not name or name.startswith("_"):
+                keys.add(f"column_{place + 1}")
+            keys |= {f"column{place}", f"column{place:02}"}
         for key in keys:
             by_key.setdefault(key, []).append(name)
     fits = {name: by_key.get(name_key(name), []) for name in absent}

@@ -11,7 +11,7 @@ from frametree.text.spelling import MONTH_AND_NUMBER, MONTHS
 _ODDS = 20  # by which the values must favour a reading
 _FEWEST_FIRSTS = 4  # so many days of January are all under 13 by chance once in 50
 _DAYS_IN_MONTH = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
-_PACE_NAME = re.compile(r"(?i)(\b|_)(pace|lap(time)?|mm:ss|min/(km|mi))(\b|_)")
+_PACE_NAME = re.compile(r"(?i)(\b|_)(pace|lap[ _]?time|lap$|mm:ss|min/(km|mi))(\b|_)")
 
 
 def months_with_numbers(values: Collection[str]) -> list[tuple[int, int]]:

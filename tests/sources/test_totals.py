@@ -12,9 +12,9 @@ from frametree.sources import text_file
 
 @pytest.mark.parametrize(
     ("last", "rows"),
-    [("total loss,1,3", 4), ("Total,1,9", 3), ("Grand total:,,9", 3), ("Total,0,4", 3)],
+    [("total loss,1,3", 4), ("Total,1,9", 3), ("Grand total:,,9", 3), ("Total,0,4", 4)],
 )
-def test_a_last_row_named_total_is_left_out(last, rows, tmp_path):
+def test_a_last_row_named_total_in_a_tiny_table(last, rows, tmp_path):
     path = written(tmp_path, "data.csv", f"item,flag,y\na,0,2.0\nb,1,3\nc,0,4\n{last}\n")
     tree = textbook(path)
     assert tree.nodes["rows"][0] == rows
@@ -168,7 +168,15 @@ def test_a_true_total_below_such_levels_is_left_out(levels, read):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total (knee),Leeds,7.5", "Total,Paris,3.5", "Max,7,7.5", "All,8,1.5", ",123,99.5"]
+    "last",
+    [
+        "Total (knee),Leeds,25000.5",
+        "Total,Paris,3.5",
+        "Average,9,1.5",
+        "Max,7,7.5",
+        "All,8,1.5",
+        ",123,99.5",
+    ],
 )
 def test_a_last_row_whose_figures_are_ordinary_is_data(last, read):
     town = "Hull" if last.startswith("Total") else "4"
@@ -236,3 +244,39 @@ def test_whatever_is_left_out_is_said_in_the_outline_and_the_pictures(tmp_path):
     assert said in " ".join(text.get_text() for text in tree.plot().texts)
     assert "('Total'); in read_text, categories=['customer'] keeps them as data" in tree.describe()
     assert "Left out" not in str(textbook(pl.DataFrame({"x": [1, 2], "y": [0.0, 1.0]})))
+
+
+@pytest.mark.parametrize("levels", CLAIMS[:2], ids=lambda levels: levels[0])
+def test_small_batches_of_such_levels_lose_no_row(levels, read):
+    for seed in range(40):
+        frame = claims(levels, "random", 4, seed).drop("garage")
+        assert read(frame.write_csv()).height == 4
+
+
+@pytest.mark.parametrize("name", ["Total", "All", "Average"])
+def test_the_margin_of_a_pivot_of_means(name, read):
+    table = sales().to_pandas().pivot_table("y", "town", margins=True, margins_name=name)
+    assert read(table.to_csv()).height == 12
+
+
+@pytest.mark.parametrize("figure", ["sum", "mean", "max"])
+@pytest.mark.parametrize("repeats_labels", [True, False])
+@pytest.mark.parametrize("name", ["{} Total", "Total {}", "The county and city of {} Total"])
+def test_the_subtotals_of_a_spreadsheets_pivot(name, repeats_labels, figure, read):
+    frame, lines = sales().drop("rate"), ["region,town,shop,y"]
+    for region in frame.partition_by("region"):
+        for town in region.partition_by("town"):
+            for place, (*labels, shop, y) in enumerate(town.rows()):
+                labels = labels if repeats_labels or not place else ["", ""]
+                lines.append(",".join([*labels, shop, str(y)]))
+            outer = town[0, 0] * repeats_labels
+            lines.append(f"{outer},{name.format(town[0, 1])},,{getattr(town['y'], figure)()}")
+        lines.append(f"{name.format(region[0, 0])},,,{getattr(region['y'], figure)()}")
+    assert read("\n".join(lines))["y"].equals(frame["y"])
+
+
+def test_reviews_that_use_the_word_are_data(read):
+    rng = np.random.default_rng(0)
+    texts = [f"Total waste {i}" if rng.random() < 0.1 else f"Fine {i}" for i in range(3000)]
+    frame = pl.DataFrame({"text": texts, "stars": rng.integers(1, 6, 3000)})
+    assert read(frame.write_csv()).equals(frame)

@@ -77,6 +77,10 @@ def test_the_other_mark_is_read_where_it_changes_no_value_or_the_user_names_it(t
     with pytest.raises(ft.FrametreeError, match=r"row 1 holds '1.500'.*decimal_comma="):
         tree.predict(new)
     assert tree.predict(ft.read_text(new, decimal_comma=False)).to_list() == [0, 0]
+    alone = written(tmp_path, "new.csv", "x,n\n1.500,1\n")
+    with pytest.raises(ft.FrametreeError, match=r"two ways.*decimal_comma="):
+        tree.predict(ft.read_text(alone))
+    assert tree.predict(ft.read_text(alone, decimal_comma=True)).to_list() == [1]
 
 
 def test_an_exposure_keeps_its_reading_too(tmp_path):
@@ -114,7 +118,6 @@ def test_a_tree_fitted_on_the_frame_of_read_text_reads_as_one_fitted_by_path(tmp
         path = written(tmp_path, "train.csv", training)
         for tree in (textbook(path), saved(textbook(ft.read_text(path)))):
             answers = by_route(tree, cells, tmp_path)
-            assert answers.pop("expr") in (expected, REFUSED)
             assert set(answers.values()) == {expected}
     with pytest.raises(ft.FrametreeError, match=r"in '¥'.*fitted on '£'"):
         tree.predict(ft.read_text(tmp_path / "new.csv"))
@@ -182,6 +185,17 @@ def test_a_time_past_any_clock_is_no_error(fraction, tmp_path):
     assert tree.refit(pl.DataFrame({"x": ["25:10"], "y": [7.0]})).predict({"x": "30:00"}) == 7
 
 
+def test_the_frame_of_read_text_is_scored_as_the_kind_that_training_had(read):
+    finishes = textbook(pl.DataFrame({"x": [f"{m}:10" for m in range(15, 40)], "y": range(25)}))
+    new = read("x,n\n16:10,1\n22:10,2\n")
+    assert finishes.predict(new).to_list() == [1, 7]
+    assert finishes.rows(new, 0).equals(new)
+    laps = pl.Series(["01:46.70", "01:50.10"], dtype=pl.Categorical)
+    by_level = textbook(pl.DataFrame({"x": laps, "y": [1.0, 2.0]}))
+    assert by_level.predict(read("x,n\n01:50.10,1\n01:46.70,2\n")).to_list() == [2, 1]
+    assert read("lap_start,n\n09:10,1\n14:30,2\n")["lap_start"].dtype == pl.Time
+
+
 def test_a_few_ratios_are_levels(read):
     assert read("x,y\n50:50,1\n70:30,2\n")["x"].to_list() == ["50:50", "70:30"]
 
@@ -229,6 +243,9 @@ def test_unnamed_and_repeated_columns_are_found_through_any_loader(fitted_by, he
     assert len(tree.features) == len(tree.inputs) == 3  # so the row labels are not among them
     for load in LOADERS.values():
         assert tree.score(load(path)) == 1
+    if header in ("n,a,,c,y", ",a,,c,y"):
+        assert tree.score(duckdb.read_csv(str(path), header=True)) == 1
+        assert "column0" not in textbook(duckdb.read_csv(str(path), header=True)).features
     if fitted_by == "path":
         assert tree.predict(pd.read_csv(path).iloc[5].to_dict()) == 5.5
 
