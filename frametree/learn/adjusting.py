@@ -6,7 +6,7 @@ import numpy as np
 
 from frametree.encode.batch import Block
 from frametree.encode.encoding import Encoding
-from frametree.learn.balance import unbalanced_columns
+from frametree.learn.balance import design_effect, unbalanced_columns
 from frametree.learn.cross_fit import CrossFit
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
@@ -70,17 +70,17 @@ def _only(block: Block, encoding: Encoding, is_kept: Array) -> tuple[Block, Enco
 
 
 def _with_propensity(trial: Trial, models: CrossFit, kind: Effects, is_checked: bool) -> Trial:
-    propensity = models.probability(trial.arm, trial.weight)
+    propensity = models.probability(trial.arm, trial.weight, design_effect(trial))
     share = np.average(trial.arm, weights=trial.weight)
     is_never = propensity < min(_NO_OVERLAP, share / 10)
     is_always = 1 - propensity < min(_NO_OVERLAP, (1 - share) / 10)
     without_overlap = np.average(is_never | is_always, weights=trial.weight)
     if is_checked and without_overlap > _MOST_WITHOUT_OVERLAP:
         covariates, treatment = kind.options["adjust"], kind.options["treatment"]
-        cause = f", {models.strongest!r} above all," * bool(models.strongest and covariates[1:])
+        cause = f", and {models.strongest!r} does most" * bool(models.strongest and covariates[1:])
         raise FrametreeError(
-            f"The arms overlap too little: {listing(covariates)}{cause} can all but decide "
-            f"{treatment!r} for {percent_text(without_overlap, 0)} of the rows, which so have no "
+            f"The arms overlap too little: {listing(covariates)} can all but decide {treatment!r} "
+            f"for {percent_text(without_overlap, 0)} of the rows{cause}. Those rows have no "
             "like in the other arm. Keep only the rows that could have had either arm. If such "
             "a column was measured after the treatment, move it from adjust= to exclude=."
         )

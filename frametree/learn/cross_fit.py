@@ -46,11 +46,15 @@ class CrossFit:
 
     def mean(self, values: Array, weight: Array) -> Array:
         """Predict the values of all rows, from those that have weight."""
-        return self._best(values, weight, self._least_squares, _squared_error)
+        return self._best(values, weight, self._least_squares, _squared_error, _LEAST_GAIN)
 
-    def probability(self, values: Array, weight: Array) -> Array:
-        """Predict the chance that each of these zeros and ones is 1."""
-        return self._best(values, weight, self._logistic, _log_loss).clip(0, 1)
+    def probability(self, values: Array, weight: Array, design_effect: float) -> Array:
+        """Predict the chance that each of these zeros and ones is 1.
+
+        Where whole groups share a value, a lucky guess about one counts `design_effect` times.
+        """
+        least_rows = _LEAST_GAIN * design_effect
+        return self._best(values, weight, self._logistic, _log_loss, least_rows).clip(0, 1)
 
     def _best(
         self,
@@ -58,11 +62,12 @@ class CrossFit:
         weight: Array,
         linear: Callable[[Array, Array], Array],
         loss: Callable[[Array, Array], Array],
+        least_rows: float,
     ) -> Array:
-        """Return the predictions with the least loss, or the mean if none is clearly better."""
+        """Return the predictions with the least loss, if they gain `least_rows` rows' variance."""
         constant = np.full(len(values), np.average(values, weights=weight))
         spread = weight @ _squared_error(values, constant)
-        least_gain = _LEAST_GAIN * spread / np.count_nonzero(weight)
+        least_gain = least_rows * spread / np.count_nonzero(weight)
         if not spread or sum(weight[rows].any() for rows in self._members) < 2:
             return constant
 

@@ -58,7 +58,7 @@ def test_arms_that_a_cut_decides_are_refused_either_way():
     table = table.with_columns(y=3 * pl.col("score") + 2 * pl.col("arm"))
     with pytest.raises(ft.FrametreeError, match=r"^'score' differs"):
         fit(table)
-    with pytest.raises(ft.FrametreeError, match=r"overlap too little.*'score' above all"):
+    with pytest.raises(ft.FrametreeError, match=r"overlap too little.*'score' does most"):
         fit(table, adjust=["noise", "score"])
 
 
@@ -102,6 +102,11 @@ def stores(seed, count=40, rows=100):
     columns = {"store": np.char.add("s", store.astype(str)), "size": size[store], "arm": arm[store]}
     noise = rng.normal(size=len(store))
     return pl.DataFrame(columns | {"x": rng.random(len(store)), "y": level[store] + noise})
+
+
+def test_a_stores_own_column_does_not_seem_to_decide_its_arm():
+    roots = [root_of(fit(stores(seed), groups="store", adjust="size")) for seed in range(40)]
+    assert sum(root["low"] < 0 < root["high"] for root in roots) >= 35
 
 
 def test_arms_that_were_dealt_to_stores_need_groups():
