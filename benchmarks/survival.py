@@ -10,6 +10,7 @@ from common import show
 from sklearn.model_selection import GridSearchCV, KFold
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
+from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.tree import SurvivalTree
 from sksurv.util import Surv
 
@@ -79,7 +80,31 @@ def outer_folds(table, contender):
     return np.mean(found, axis=0)
 
 
+def late_entry(name, per_year):
+    """On the scale of age, where each person enters at their age when they were sampled."""
+    table = load(name).query("until > 0")
+    table = table.assign(until=table["age"] + table["until"] / per_year)
+    tree = ft.fit(table, "until", event="event", entry="age")
+    leaf, gaps = tree.apply(table), []
+    for age in (70, 80, 90):
+        for node, ours in tree.segments(at=age).select("node", f"survival_{age}").iter_rows():
+            rows = table[leaf == node]
+            ages, theirs = kaplan_meier_estimator(rows["event"], rows["until"], rows["age"])
+            if ours is not None:
+                gaps.append(abs(ours - np.append(1, theirs)[np.searchsorted(ages, age, "right")]))
+    root = tree.prune(node=0).segments()["median"][0]
+    ages, theirs = kaplan_meier_estimator(table["event"], table["until"], table["age"])
+    return {
+        "table": name,
+        "median age": f"{root:.2f}",
+        "scikit-survival's": f"{ages[theirs <= 0.5][0]:.2f}",
+        "the leaves' median gap in survival": f"{np.median(gaps):.4f}",
+        "largest": f"{max(gaps):.4f}",
+    }
+
+
 warnings.simplefilter("ignore")
+show("Late entry", [late_entry("flchain", 365.25), late_entry("mgus2", 12)])
 for warming in ("frametree", "scorecard"):
     outer_folds(load("flchain"), CONTENDERS[warming])
 results = np.array([[outer_folds(load(n), run) for run in CONTENDERS.values()] for n in TABLES])

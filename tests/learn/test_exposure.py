@@ -182,6 +182,7 @@ def test_events_that_one_fold_holds_give_one_leaf_and_no_score(role, events, lea
     tree = ft.fit(frame, target, leaf=leaf, **options)
     assert tree.n_leaves == 1
     assert "Cross-validated" not in str(tree)
-    assert tree.check().select("kind", "column").rows() == [("events", "day")]
+    leak = [("leak", "day")] * (role == "event" and events > 1)  # the day does tell who left
+    assert tree.check().select("kind", "column").rows() == [*leak, ("events", "day")]
     if role == "exposure" and leaf == "constant":
         assert tree.predict(frame)[0] == pytest.approx(events / frame["t"].sum())
