@@ -83,8 +83,11 @@ class _CART(BaseEstimator):  # type: ignore[misc]
         if not reset:
             check_is_fitted(self)
         is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
-        numbers = {} if is_frame else {"dtype": "numeric", "ensure_all_finite": False}
-        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, **numbers)
+        if is_frame:  # before 1.9, scikit-learn reads the names of a pandas frame alone
+            header = pd.DataFrame(columns=X.columns)
+            validate_data(self, header, reset=reset, skip_check_array=True)
+        else:
+            X = validate_data(self, X, reset=reset, dtype="numeric", ensure_all_finite=False)
         if reset:
             self._names = (
                 [*map(str, X.columns)] if is_frame else [f"x{i}" for i in range(X.shape[1])]
