@@ -1,7 +1,7 @@
 """Which column does what in a fit."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,18 +9,22 @@ import polars as pl
 import polars.selectors as cs
 
 from frametree.encode.counts import is_group_by, with_rows_repeated
-from frametree.encode.target import MAX_CLASSES
+from frametree.encode.descriptions import (
+    as_target,
+    column_of_type,
+    has_leading_zero,
+    may_be_a_code,
+    with_possible_codes,
+    with_reading,
+)
 from frametree.features.feature import Feature, kind_of
-from frametree.features.labels import label_type_of
-from frametree.options import COLUMN_OPTIONS, CRITERIA, Names, Options
+from frametree.options import COLUMN_OPTIONS, Names, Options
 from frametree.runtime.errors import FrametreeError, listing
-from frametree.sources.digits import with_codes
 from frametree.sources.source import ROW_LABELS, Omission, Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import for_a_fit
 from frametree.targets import Target, target_for
 from frametree.targets.amounts import check_amounts
-from frametree.text.levels import matching_for_classes
 from frametree.text.names import found_names
 from frametree.text.one_value import name_key
 
@@ -38,9 +42,8 @@ class Roles:
     groups: str | None
     ids: tuple[str, ...]
     hidden: tuple[str, ...]  # columns among the features only until the folds have been made
-    features: tuple[
-        Feature, ...
-    ]  # in name order, then codes and calendar parts, which settles ties
+    # In name order, then codes and calendar parts, which settles ties.
+    features: tuple[Feature, ...]
     regressors: tuple[Feature, ...]
     listed: tuple[str, ...]  # the features in the source's order
     skipped: dict[str, str]
@@ -154,11 +157,11 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     _check_feature_count(len(listed), skipped)
     # These only name things, and a frame's classes come back in the type that they had.
     labels = [name for name in (fold, groups, *ids, *paired) if name is not None]
-    keeps_text = not is_text_file or _has_leading_zero(source, target)
+    keeps_text = not is_text_file or has_leading_zero(source, target)
     labels += [target] * (options.task == "classification" and keeps_text)
     source = for_a_fit(source, read, labels)
     source.require(read)
-    source = _with_codes(source, listed, read, options)
+    source = with_possible_codes(source, listed, read, options)
     schema, twins = source.schema(), Counter(map(name_key, schema))
     dtypes = {name: schema[name] for name in read}
     for role, name in (("weight", weight), ("exposure", exposure)):
@@ -166,8 +169,8 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
             check_amounts(role, name, schema[name])
 
     def describe(name: str) -> Feature:
-        feature = _describe(name, dtypes[name], source.label_dtypes.get(name, dtypes[name]))
-        return _with_reading(replace(feature, has_twin=twins[name_key(name)] > 1), source)
+        feature = column_of_type(name, dtypes[name], source.label_dtypes.get(name, dtypes[name]))
+        return with_reading(replace(feature, has_twin=twins[name_key(name)] > 1), source)
 
     features = tuple(map(describe, sorted(listed, key=_by_name)))
     regressors = tuple(column for column in features if not column.has_levels)
@@ -176,7 +179,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     regressors = regressors if options.leaf == "linear" else ()
     _check_regressors(regressors)
     _check_constraints(options, features, source)
-    features += tuple(one.as_levels() for one in features if _may_be_a_code(one, dtypes, options))
+    features += tuple(one.as_levels() for one in features if may_be_a_code(one, dtypes, options))
     if options.uses_calendar:
         features += _calendar_parts(features, dtypes, source, options)
     features += tuple(describe(name) for name in adjust if name not in listed)
@@ -191,7 +194,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     features += tuple(c if c.is_temporal else Feature(c.source, "number") for c in units)
     return source, Roles(
         kind=target_for(
-            _as_target(describe(target), source),
+            as_target(describe(target), source),
             options.saved() | {"label": options.label, "adjust": adjust or None},
             {},
         ),
@@ -225,9 +228,9 @@ def _covariates(
     if isinstance(options.adjust, pl.Expr):  # only its name brings back what is left out
         left_out = {*reserved, *_expand("exclude", options.exclude, schema, source)}
         names = [name for name in names if name not in left_out and not source.is_index(name)]
-    for name in set(names) & set(reserved):
+    if taken := [name for name in names if name in reserved]:
         raise FrametreeError(
-            f"adjust names {name!r}, which gives the target, arms, weights, groups or ids. "
+            f"adjust names {taken[0]!r}, which gives the target, arms, weights, groups or ids. "
             "To adjust for groups too, copy their column under another name."
         )
     return sorted(names)
@@ -282,85 +285,6 @@ def _expand(option: str, names: Names | None, schema: pl.Schema, source: Source)
     chosen = [str(name) for name in (names if many else [names])]  # type: ignore[union-attr]
     source.require(name for name in chosen if name not in schema)
     return list(dict.fromkeys(chosen))
-
-
-def _describe(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> Feature:
-    kind = kind_of(dtype)
-    if kind is None:
-        raise FrametreeError(
-            f"Column {name!r} is {dtype}, which a tree cannot use. "
-            "Turn it into numbers, times or categories, or leave it out."
-        )
-    label_type = label_type_of(label_dtype) if kind in ("category", "ordered") else "text"
-    levels = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
-    return Feature(name, kind, label_type, levels, dates=dtype == pl.Date)
-
-
-def _has_leading_zero(source: Source, name: str) -> bool:
-    return name in source.surveys and source.surveys[name].has_leading_zero
-
-
-def _with_codes(
-    source: Source, features: Sequence[str], read: list[str], options: Options
-) -> Source:
-    """Find the features that may be codes, and ask for the task if the target may be."""
-    target = str(options.target)
-    names = [*features] if options.category_guard else []
-    is_regression = options.leaf == "linear" or options.criterion in CRITERIA["regression"]
-    if options.task is None and not is_regression and source.schema()[target].is_integer():
-        names.append(target)
-    source = with_codes(source, names, read)
-    if target in source.codes:
-        example = source.surveys[target].example
-        raise FrametreeError(
-            f"The target {target!r} holds digits as text, such as {example}, which could be class "
-            'codes or amounts. Say which with task="classification" or task="regression".'
-        )
-    return source
-
-
-def _may_be_a_code(column: Feature, dtypes: dict[str, pl.DataType], options: Options) -> bool:
-    """A monotone column is no code, since a subset of its levels would break its order."""
-    if column.code_length is None or not options.category_guard:
-        return False
-    is_monotone = column.source in map(str, options.monotone or ())
-    return not is_monotone and column.as_levels().name not in dtypes
-
-
-def _with_reading(column: Feature, source: Source) -> Feature:
-    """Add how training spelled the column, by which new rows are then read."""
-    name, is_text_file = column.source, isinstance(source.files, TextTable)
-    column = replace(column, from_file=source.is_from_text_file)
-    if column.has_levels:
-        return column
-    column = replace(column, code_length=source.codes.get(name))
-    parser, origin = source.parsers.get(name), source.origins.get(name)
-    spelling = parser.spelling if parser else origin.spelling if origin else None
-    if spelling is None or spelling.kind != column.kind:
-        # No loader has come between us and a file, to drop a unit.
-        return replace(column, spelling=column.text_spelling) if source.files else column
-    spelling = replace(
-        spelling,
-        needs_unit=spelling.unit == "%",  # new rows may leave off any that sets no scale
-        may_pass_midnight=spelling.kind == "time",  # 05:10 may have been a duration
-    )
-    # Some loaders keep a leading zero, and so leave a code as text.
-    is_typed_by_loaders = is_text_file and name not in source.codes
-    from_text = parser is not None and not (is_typed_by_loaders and parser.is_plain)
-    return replace(column, spelling=spelling, from_text=from_text)
-
-
-def _as_target(target: Feature, source: Source) -> Feature:
-    if source.schema()[target.name] == pl.String:
-        survey, files = source.surveys.get(target.name), source.files
-        has_own_words = isinstance(files, TextTable) and files.options.null_values is not None
-        matcher = matching_for_classes(list(survey.sample if survey else ()), has_own_words)
-        return replace(target, matcher=matcher)
-    # pandas compares two categoricals only if they declare the same levels, used or not.
-    levels = source.declared_levels.get(target.name)
-    if levels is None or levels.dtype != pl.String or len(levels) > MAX_CLASSES:
-        return target
-    return replace(target, levels=tuple(levels))
 
 
 def _check_feature_count(count: int, skipped: dict[str, str]) -> None:

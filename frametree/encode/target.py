@@ -134,10 +134,9 @@ def check_task(options: Options, task: Task) -> None:
     if task == "classification" and options.leaf == "linear":
         misplaced.append('leaf="linear"')
     if task == "regression":
-        for_classes = ["label"] * (options.treatment is None and options.event is None) + [
-            "class_weight",
-            "costs",
-        ]
+        for_classes = ["class_weight", "costs"]
+        if options.treatment is None and options.event is None:
+            for_classes.insert(0, "label")
         misplaced += [f"{n}=" for n in for_classes if getattr(options, n) is not None]
     if misplaced:
         other = "regression" if task == "classification" else "classification"
