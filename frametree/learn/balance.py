@@ -39,7 +39,7 @@ def unbalanced_columns(
 
 def design_effect(trial: Trial) -> float:
     """Return how many rows tell as much of the arms as one that was dealt out alone (Kish)."""
-    group = _group_numbers(trial)
+    group = trial.group_numbers()
     correlation = _intraclass_correlation(trial.arm - trial.arm.mean(), group)
     return float(1 + correlation * (np.bincount(group)[group].mean() - 1))
 
@@ -54,7 +54,7 @@ class _Test:
         self._fewest_rows = min(_FEWEST_EXPECTED / smaller_share, len(residual) * smaller_share)
         self._correlation = 0.0  # between the arms of two rows of one group
         if not np.isnan(trial.group).all():
-            self._group = _group_numbers(trial)
+            self._group = trial.group_numbers()
             self._correlation = _intraclass_correlation(residual, self._group)
 
     def z_score(self, keys: Array, feature: Feature) -> float:
@@ -105,12 +105,6 @@ def _bins(keys: Array, feature: Feature) -> Array:
     below, up_to = (np.searchsorted(cuts, keys, side) for side in ("left", "right"))
     is_common = np.bincount(below[below != up_to], minlength=len(cuts) + 1) > len(keys) / 10
     return np.where(is_known, 1 + 2 * below + ((below != up_to) & is_common[below]), 0)
-
-
-def _group_numbers(trial: Trial) -> Array:
-    """Number the groups from 0. A row without one is a group of its own."""
-    labels = np.where(np.isnan(trial.group), -1 - np.arange(len(trial.group)), trial.group)
-    return np.asarray(np.unique(labels, return_inverse=True)[1])
 
 
 def _intraclass_correlation(residual: Array, group: Array) -> float:

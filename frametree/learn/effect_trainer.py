@@ -80,8 +80,7 @@ class EffectTrainer(InMemory):
     def _design_effects(self, grown: Grown, is_kept: Array) -> Array:
         """Return by node how many times noisier its split is, since a group's rows err together."""
         trial, shape, leaf = self._trial, grown.shape, self._leaves(grown)
-        labels = np.where(np.isnan(trial.group), -1 - np.arange(len(leaf)), trial.group)
-        group = np.unique(labels, return_inverse=True)[1]
+        group = trial.group_numbers()
         effects = np.ones(len(shape.right))
         for node in np.flatnonzero(~shape.is_leaf).tolist():
             rows = np.flatnonzero(is_kept & (node <= leaf) & (leaf < shape.subtree_end(node)))

@@ -27,6 +27,11 @@ class Trial(NamedTuple):
     def take(self, rows: Array | slice) -> "Trial":
         return Trial(*(column[rows] for column in self))
 
+    def group_numbers(self) -> Array:
+        """Number the groups from 0. A row without one is a group of its own."""
+        labels = np.where(np.isnan(self.group), -1 - np.arange(len(self.group)), self.group)
+        return np.asarray(np.unique(labels, return_inverse=True)[1])
+
     @property
     def inverse_weights(self) -> tuple[Array, Array]:
         """Each row's weight among the treated, and among the controls."""
