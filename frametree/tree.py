@@ -95,7 +95,7 @@ class Tree:
     @property
     def classes(self) -> list[Any] | None:
         """The labels in sorted order, or None for regression."""
-        return self._model.kind.labels.to_list() or None
+        return self._model.target_type.labels.to_list() or None
 
     @property
     def pruning_path(self) -> pl.DataFrame:

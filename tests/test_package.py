@@ -71,7 +71,7 @@ ASKING = re.compile(
         "if model.header.classes:",
         'header.criterion == "poisson"',
         'options["exposure"]',
-        "isinstance(model.kind, Survival)",
+        "isinstance(model.target_type, Survival)",
         'header.leaf == "linear"',
     ],
 )

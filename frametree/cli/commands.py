@@ -182,7 +182,7 @@ def score(given: Any) -> None:
     tree = _tree(given)
     found = tree.score(_data(given), given.metric)
     if given.format == "json":
-        metric = given.metric or tree._model.kind.default_metric
+        metric = given.metric or tree._model.target_type.default_metric
         stdout.write_json({"metric": metric, "score": found})
     else:
         stdout.write(str(found))

@@ -14,7 +14,7 @@ _FEWEST_ROWS = 200  # with fewer, the trees that adjust them can hardly split
 
 def _read(model: Model, data: Data) -> Sample:
     sample = read_sample(model, data, needs_amounts=False)
-    if model.kind.settled["is_confounded"] and sample.frame.height < _FEWEST_ROWS:
+    if model.target_type.settled["is_confounded"] and sample.frame.height < _FEWEST_ROWS:
         raise FrametreeError(
             f"The columns in adjust= predict this tree's arms, so new rows need adjusting. That "
             f"takes {_FEWEST_ROWS} rows, and there are {sample.frame.height}."
@@ -24,7 +24,7 @@ def _read(model: Model, data: Data) -> Sample:
 
 def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
     """The data, or where its plain outcomes would mislead, its rows as a fit adjusts them."""
-    if not model.kind.adjusts_rows:
+    if not model.target_type.adjusts_rows:
         return data
     sample = _read(model, data)
     unweighted = () if is_weighted else (model.header.options["weight"],)
@@ -38,6 +38,6 @@ def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
 
 def comparable(model: Model, data: Data) -> Data:
     """The data, or where its plain figures would mislead, the tree as refitted on it."""
-    if data is None or not model.kind.adjusts_rows:
+    if data is None or not model.target_type.adjusts_rows:
         return data
     return refitted(model, _read(model, data))

@@ -55,9 +55,10 @@ def by_leaves(model: Model, leaves: int) -> Model:
 def by_validation(model: Model, data: Data) -> Model:
     header = model.header
     block = read_labelled(model, to_judge(model, data)).as_in_the_fit(model)
-    if len(model.kind.labels) and block.target.max() < 0:
+    classes = model.target_type.labels
+    if len(classes) and block.target.max() < 0:
         raise FrametreeError(
-            f"No validation row has one of the tree's classes, {listing(model.kind.labels)}. "
+            f"No validation row has one of the tree's classes, {listing(classes)}. "
             f"Check the labels in {header.target.name!r}."
         )
     (sums,) = sums_along_paths(model.shape, model.encoder.router, [model.leaves.loss], 1.0, block)

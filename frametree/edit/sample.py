@@ -119,7 +119,7 @@ class Sample:
         source = replace(self.source, frame=self.source.frame.filter(rows))
         roles = self._as_in_the_tree(assign_roles(source, options)[1])
         if rows.all():
-            roles = replace(roles, kind=roles.kind.settle(source.collect([])))
+            roles = replace(roles, target_type=roles.target_type.settle(source.collect([])))
         with Workers(options.threads) as workers:
             block, profile = encode_batch(source.collect([]), roles, header.task, workers)
         if count := len(header.classes):  # a class that these rows lack keeps its place
@@ -135,7 +135,7 @@ class Sample:
         encoding = replace(encoding, regressors=regressors or encoding.regressors)
         block = recode(block, profile, encoding, np.zeros(max(count, 1), np.int64))
         if encoding.classes:
-            labels = self.model.kind.labels.cast(self.model.table["value"].dtype)
+            labels = self.model.target_type.labels.cast(self.model.table["value"].dtype)
             classes = replace(encoding.classes, labels=labels, focus=header.focus)
             roles = replace(roles, label_dtype=labels.dtype)
             encoding = replace(encoding, classes=classes, roles=roles)
@@ -149,8 +149,12 @@ class Sample:
             for column in roles.features
         )
         units = {name: header.options[name] for name in ("groups", "ids")}
-        kind = replace(roles.kind, options={**roles.kind.options, **units}, settled=header.settled)
-        return replace(roles, kind=kind, features=tuple(features), part=self.part)
+        kind = replace(
+            roles.target_type,
+            options={**roles.target_type.options, **units},
+            settled=header.settled,
+        )
+        return replace(roles, target_type=kind, features=tuple(features), part=self.part)
 
 
 class Held:
@@ -192,7 +196,7 @@ def with_features(model: Model, held: Held, names: list[str]) -> Model:
         options = with_own_names(options_from(**options_of(model) | alone), source)
         source, roles = assign_roles(source, replace(options, features=names))
         frame = source.collect(list(roles.dtypes))
-    roles = replace(roles, kind=replace(roles.kind, settled=header.settled))
+    roles = replace(roles, target_type=replace(roles.target_type, settled=header.settled))
     with Workers(options.threads) as workers:
         _, profile = encode_batch(frame, roles, header.task, workers)
     found = {column.name: column for column in merge_profiles([profile], roles, options).features}
@@ -209,7 +213,11 @@ def names_a_part(model: Model, name: str | None) -> bool:
 def reserved(model: Model) -> set[str]:
     """The columns that have another role than a feature's."""
     options = options_from(**options_of(model))
-    columns = model.header.target, *amount_columns(model, "weight", "count"), *model.kind.further
+    columns = (
+        model.header.target,
+        *amount_columns(model, "weight", "count"),
+        *model.target_type.further,
+    )
     units = options.fold_column, options.groups, *options.id_columns
     return {column.source for column in columns} | {str(n) for n in units if n is not None}
 
@@ -232,7 +240,7 @@ def read_sample(
     columns = [column for column in model.columns.values() if not column.is_derived]
     wanted = [*columns, header.target, *amount_columns(model, "weight", "count")]
     wanted += model.further
-    optional = [*model.kind.optional, *index_of_periods(model)]
+    optional = [*model.target_type.optional, *index_of_periods(model)]
     units = [Feature(name, "category") for name in (*fold_columns, *optional)]
     units = [unit for unit in units if unit.source not in model.columns]
     with open_source(data, [*wanted, *units], with_target=True) as source:
@@ -267,7 +275,7 @@ def read_sample(
             typed[column.source] = _in_own_kind(column, values, given)
         label_dtypes[column.source] = _LABEL_DTYPES[column.label_type]
         spelled[column.source] = column
-    if not model.kind.further:
+    if not model.target_type.further:
         found = labelled.block.target[has_weight]
         typed[target] = pl.Series(found.astype(np.int64) if header.classes else found)
     kept = {name: getattr(source, name) for name in ("offsets", "omissions", "index_columns")}
@@ -328,5 +336,5 @@ def options_of(model: Model, by_place: bool = False) -> dict[str, Any]:
         "regressors": list(header.regressors) if header.leaf == "linear" else None,
         **header.options,
         "monotone": dict(header.options["monotone"] or {}) or None,
-        **model.kind.fit_options(by_place),
+        **model.target_type.fit_options(by_place),
     }

@@ -125,12 +125,12 @@ def encode_batch(
     store: KeyStore | None = None,
     is_whole: bool = True,
 ) -> tuple[Block, Profile]:
-    labels = roles.kind.known(frame)
+    labels = roles.target_type.known(frame)
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
     weight = read_weights(frame, roles.weight, labelled)
     if roles.count:
         weight *= frame.get_column(roles.count).to_numpy()
-    recoded, exposure, recorded = roles.kind.recode(frame, labels, weight)
+    recoded, exposure, recorded = roles.target_type.recode(frame, labels, weight)
     weight = weight if exposure is None else weight * exposure
     kept = labelled & (weight > 0)
     rows = None if kept.all() else np.flatnonzero(kept)

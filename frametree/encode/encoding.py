@@ -82,8 +82,8 @@ class Encoding:
         return len(self.classes.labels) if self.classes else 0
 
     @cached_property
-    def kind(self) -> Target:
-        kind, classes = self.roles.kind, self.classes
+    def target_type(self) -> Target:
+        kind, classes = self.roles.target_type, self.classes
         options = {**kind.options, "criterion": self.criterion}
         if classes is None:
             return replace(kind, options=options)
@@ -219,7 +219,7 @@ def _with_labels_merged(roles: Roles, profiles: list[Profile]) -> tuple[Roles, l
         assert own.labels is not None
         return replace(own, labels=own.labels.replace_strict(spellings, shown))
 
-    return replace(roles, kind=replace(roles.kind, column=target)), [
+    return replace(roles, target_type=replace(roles.target_type, column=target)), [
         replace(p, target=respelled(p.target)) for p in profiles
     ]
 
@@ -264,7 +264,7 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
         places = shuffled(np.arange(len(block)) + earlier.sum(), encoding.seed)
         fold = places % np.uint64(encoding.n_folds)
     elif encoding.n_folds and block.recorded.ndim == 2:  # such rows come in one batch
-        kind = encoding.kind
+        kind = encoding.target_type
         strata = np.asarray(kind.strata(block.target, block.recorded), np.int16)
         fold = random_folds(strata, np.zeros(kind.n_strata), encoding.n_folds, encoding.seed)
     elif encoding.n_folds:

@@ -34,7 +34,7 @@ MAX_REGRESSORS = 500
 
 @dataclass(frozen=True)
 class Roles:
-    kind: Target  # for classes, only as far as reading goes
+    target_type: Target  # for classes, only as far as reading goes
     weight: str | None
     fold: Feature | None
     count: str | None
@@ -58,7 +58,7 @@ class Roles:
 
     @property
     def target(self) -> Feature:
-        return self.kind.column
+        return self.target_type.column
 
     def has_spellings(self, column: Feature) -> bool:
         """Whether several values may be one level. A categorical declares its own."""
@@ -193,7 +193,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     units = (describe(str(name)) for name in hidden)
     features += tuple(c if c.is_temporal else Feature(c.source, "number") for c in units)
     return source, Roles(
-        kind=target_for(
+        target_type=target_for(
             as_target(describe(target), source),
             options.saved() | {"label": options.label, "adjust": adjust or None},
             {},

@@ -80,7 +80,7 @@ def class_colours(model: Model) -> dict[int, str]:
 
 def legend(model: Model) -> list[tuple[str, str]]:
     """The name and the colour of each stripe, if ribbons have stripes."""
-    labels = model.kind.labels
+    labels = model.target_type.labels
     entries = [(shorten(str(labels[k]), 20), colour) for k, colour in class_colours(model).items()]
     more = len(labels) - len(entries)
     return [*entries, (f"{more:,} more", OTHER)] if more else entries
@@ -89,7 +89,7 @@ def legend(model: Model) -> list[tuple[str, str]]:
 def class_stripes(model: Model, target: Array) -> list[tuple[Array, str]]:
     """Each colour's rows. The class in focus lies on the axis, where its bars can be compared."""
     colours = class_colours(model)
-    order = sorted(colours, key=lambda place: place != model.kind.followed(None))
+    order = sorted(colours, key=lambda place: place != model.target_type.followed(None))
     stripes = [(target == place, colours[place]) for place in order]
     return [*stripes, (~np.isin(target, order), OTHER if colours else PALETTE[0])]
 
@@ -105,10 +105,10 @@ def draw(
 class _Painter:
     def __init__(self, model: Model, max_leaves: int, data: Data, label: object, root: int) -> None:
         self._model, self._drawing = model, Drawing()
-        self._shades = model.kind.mix(model.table, model.leaves.averages(), label)
-        self._training, self._rated = in_training(model, label), model.kind.rated(label)
+        self._shades = model.target_type.mix(model.table, model.leaves.averages(), label)
+        self._training, self._rated = in_training(model, label), model.target_type.rated(label)
         self._columns = leaf_columns(model, self._training, data, label)
-        self._first_class = model.kind.followed(label)
+        self._first_class = model.target_type.followed(label)
         shape, self._root = model.shape, root
         self._open = shown_splits(model, root, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
         self._nodes = shown_nodes(model, root, self._open)

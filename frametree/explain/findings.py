@@ -25,9 +25,9 @@ def _leak(model: Model) -> list[Finding]:
     header, rows = model.header, model.table["rows"][0]
     if len(header.features) < 2 or rows < FEWEST_ROWS:
         return []
-    if (leak := model.kind.leak()) is None:
+    if (leak := model.target_type.leak()) is None:
         leak = Leak(*_best_column(model), header.target.name)
-        if not leak.share >= model.kind.leak_share:
+        if not leak.share >= model.target_type.leak_share:
             return []
     if leak.column not in (*header.features, *header.regressors):  # it was left out, as an id
         return []
@@ -40,7 +40,7 @@ def _leak(model: Model) -> list[Finding]:
 
 def _best_column(model: Model) -> tuple[str, float]:
     """The share of the variance that the top splits explain, as far as they keep to one column."""
-    shape, spread = model.shape, model.kind.spread(model.table)
+    shape, spread = model.shape, model.target_type.spread(model.table)
     if not spread[0]:
         return "", 0.0
     if model.regressors():

@@ -44,7 +44,7 @@ def by_permutation(
             lost = {column: own.added_loss(losses, orders, workers) for column, own in shuffles}
             return _ranked(model, lost)
         outputs, lost = model.leaves.outputs(leaf, block.regressors, everyone), {}
-        score = partial(model.kind.measure, metric, rows=rows.outcomes)
+        score = partial(model.target_type.measure, metric, rows=rows.outcomes)
         whole, sign = score(outputs), 1 if metric.is_loss else -1
         for column, own in shuffles:
             scores = workers.stream(partial(own.score, score, outputs), orders)

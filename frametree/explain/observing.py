@@ -39,7 +39,7 @@ class Novelty:
 
 
 def in_training(model: Model, label: object = None) -> Observed:
-    return model.kind.in_training(model.table, model.shown(label))
+    return model.target_type.in_training(model.table, model.shown(label))
 
 
 def observed_in(
@@ -48,7 +48,7 @@ def observed_in(
     """A model stands for the rows that it was refitted on."""
     if isinstance(data, Model):
         return in_training(data, label)
-    kind, shown, summary = model.kind, model.shown(label), None
+    kind, shown, summary = model.target_type, model.shown(label), None
     # Sums about the root's value keep their digits when the target is far from zero.
     centre = model.leaves.averages()[0, 0]
     with open_labelled(model, data, model.inputs()) as (source, names):
@@ -67,7 +67,7 @@ def observed_in(
 def leaf_columns(model: Model, training: Observed, data: Data, label: object) -> Cells:
     """A picture's table."""
     held_out = None if data is None else observed_in(model, data, label)
-    columns = model.kind.cells(training, held_out, label)
+    columns = model.target_type.cells(training, held_out, label)
     columns["rows"] = cell(training.rows, "{:,.0f}".format)
     if held_out is not None:
         columns["held-out rows"] = cell(held_out.rows, "{:,.0f}".format)

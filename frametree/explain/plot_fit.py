@@ -50,7 +50,7 @@ def plot_fit(
     columns, target = _chosen(model, wanted), model.header.target
     with open_labelled(model, data, [*model.inputs(), *columns]) as (source, names):
         frame = source.collect(names)
-    frame = frame.filter(model.kind.known(frame).is_not_null())
+    frame = frame.filter(model.target_type.known(frame).is_not_null())
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
@@ -61,8 +61,8 @@ def plot_fit(
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
     outputs = _averaged_over_the_rest(model, pl.DataFrame(grid), frame)
-    predicted, followed = model.kind.decide(outputs), model.kind.followed(label)
-    rated = model.kind.rated(label)
+    predicted, followed = model.target_type.decide(outputs), model.target_type.followed(label)
+    rated = model.target_type.rated(label)
     if rated is not None:  # a rare class may be nobody's label
         predicted, truth = outputs[:, followed], truth == followed
 
@@ -114,13 +114,13 @@ def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
 def _draw_line(
     model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
 ) -> None:
-    rated, quantity = model.kind.rated(label), shorten(model.kind.quantity(label), 30)
+    rated, quantity = model.target_type.rated(label), shorten(model.target_type.quantity(label), 30)
     (axis,), plain = along, plain_text()
     if rated is not None:
         truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
     elif class_colours(model):
         truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
-        names = [shorten(str(own), 12) for own in model.kind.labels]
+        names = [shorten(str(own), 12) for own in model.target_type.labels]
         ax.set_yticks(range(len(names)), names, **plain)
     ax.scatter(axis.points_at, truth, s=9, color=OTHER, alpha=0.55, linewidths=0)
     if axis.column.has_levels:
@@ -133,7 +133,7 @@ def _draw_line(
 def _draw_map(
     model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
 ) -> None:
-    rated, quantity = model.kind.rated(label), shorten(model.kind.quantity(label), 30)
+    rated, quantity = model.target_type.rated(label), shorten(model.target_type.quantity(label), 30)
     x, y = along
     surface, own = predicted.reshape(len(x.grid), -1).T, class_colours(model)
     shade = partial(ax.pcolormesh, x.grid_at, y.grid_at, shading="nearest", rasterized=True)
@@ -147,7 +147,7 @@ def _draw_map(
         return
     colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
     if own:
-        count = len(model.kind.labels)
+        count = len(model.target_type.labels)
         listed = matplotlib("colors").ListedColormap([own.get(k, OTHER) for k in range(-1, count)])
         colours = {"cmap": listed, "vmin": -1.5, "vmax": count - 0.5}
         class_legend(model, ax, **corner)
@@ -170,7 +170,7 @@ def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame
     unknown = [j for j, column in model.regressors().items() if column.name in others]
     seen, seen_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
     leaves, weight, router = model.leaves, model.array("weight"), model.encoder.router
-    total = np.zeros((grid.height, max(len(model.kind.labels), 1)))
+    total = np.zeros((grid.height, max(len(model.target_type.labels), 1)))
     waiting = [(0, np.arange(grid.height), 1.0)]
     while waiting:
         node, at, share = waiting.pop()

@@ -28,7 +28,7 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
     if data is not None:
         found["held out"] = observed_in(model, data, label)
     leaves = ranked_leaves(model, label)[1]
-    curves = {name: model.kind.gains(seen, leaves, label) for name, seen in found.items()}
+    curves = {name: model.target_type.gains(seen, leaves, label) for name, seen in found.items()}
     ax = axes(ax, (5.2, 4.4))
     # Qini's curves end apart, and it is the held-out one that must beat chance.
     end = curves.get("held out", curves["training"])[1][-1]
@@ -36,7 +36,7 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
     for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
         x, y = (np.append(0, sums) for sums in curve)
         ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
-    amount, gained = model.kind.gains_axes(label)
+    amount, gained = model.target_type.gains_axes(label)
     ax.set_xlabel(f"share of {amount}, from the highest segment down")
     ax.set_ylabel(shorten(gained, 38), **plain_text())
     for side in (ax.xaxis, ax.yaxis)[: 1 + gained.startswith("share")]:

@@ -26,7 +26,7 @@ class Segments(pl.DataFrame):
 
 
 def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
-    kind, training = model.kind, in_training(model, label)
+    kind, training = model.target_type, in_training(model, label)
     novelty = None if data is None else Novelty(model)
     worded = data if isinstance(data, Model) else model  # a refit knows its own rows' levels
     seen = training if data is None else observed_in(model, data, label, novelty)

@@ -19,7 +19,7 @@ from frametree.targets import survival_of
 
 
 def survival(model: Model, at: Any) -> Compute:
-    kind = survival_of(model.kind, "survival()")
+    kind = survival_of(model.target_type, "survival()")
     if model.regressors() and kind.settled.get("nodes") != model.table.height:
         raise FrametreeError(
             "This scorecard's baseline curve is that of a larger tree. Call refit(data) first."
@@ -43,7 +43,7 @@ def survival(model: Model, at: Any) -> Compute:
 
 def plot_survival(model: Model, data: Data, ax: Any) -> Any:
     """The largest segments, from the highest hazard down."""
-    kind, leaves = survival_of(model.kind, 'plot("survival")'), ranked_leaves(model, None)[1]
+    kind, leaves = survival_of(model.target_type, 'plot("survival")'), ranked_leaves(model, None)[1]
     seen = in_training(model) if data is None else observed_in(model, data)
     by_size = np.argsort(-seen.rows[leaves], kind="stable")
     largest = leaves[np.sort(by_size[: len(PALETTE)])].tolist()

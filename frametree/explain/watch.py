@@ -37,7 +37,7 @@ def of_new_rows(model: Model, data: Data) -> list[Finding]:
     reached = np.zeros(model.table.height)
     with open_labelled(model, data, model.inputs(), needs_target=False) as (source, names):
         has_target = header.target.name in names and options["weight"] in (None, *names)
-        is_scored = model.kind.compares_losses and has_target
+        is_scored = model.target_type.compares_losses and has_target
         for frame in source.batches(names, ROWS_AT_ONCE):
             counts = read_counts(frame, options["count"]) if options["count"] in names else None
             leaf = leaf_ids(model, frame)

@@ -27,7 +27,7 @@ def answer(model: Model, function: str, row: Mapping[Any, Any]) -> Any:
         exec(to_python(model), module)  # our own source, which holds the tree's text as literals
         _MODULES[model] = module
     if function == "predict_proba":
-        model.kind.class_names()  # which refuses if there are none
+        model.target_type.class_names()  # which refuses if there are none
     plain = {str(k): _plain(v) if isinstance(v, _FOREIGN) else v for k, v in row.items()}
     try:
         return _MODULES[model][function](plain)

@@ -49,13 +49,13 @@ def expression(
     is_small = model.n_leaves <= MAX_NESTED_LEAVES
     stages = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
     if label is not None:
-        place = model.kind.meant(label, "expr")
+        place = model.target_type.meant(label, "expr")
         stages.append(printer.print(model.leaves.output_formulas(model.shape)[place]))
     elif output == "segment":
         stages.append(printer.print(form.ByLeaf(pl.Series(word(model, range(model.table.height))))))
     elif output == "proba":
         shares = zip(
-            model.kind.class_names(), model.leaves.output_formulas(model.shape), strict=True
+            model.target_type.class_names(), model.leaves.output_formulas(model.shape), strict=True
         )
         stages.append(pl.struct(printer.print(share).alias(name) for name, share in shares))
     elif output == "prediction":

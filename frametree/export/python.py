@@ -25,7 +25,7 @@ _LEVEL_READERS = {"text": "_text_level", "boolean": "_boolean_level", "number": 
 def to_python(model: Model) -> str:
     parts = [_DOCSTRING + "\n" + _readers(), _columns(model), _apply(model)]
     parts.append(_function(model, "predict", "_PREDICTIONS", [model.leaves.formula(model.shape)]))
-    if classes := model.kind.labels.to_list():
+    if classes := model.target_type.labels.to_list():
         shares = model.leaves.output_formulas(model.shape)
         parts.append(
             f"CLASSES = {classes!r}\n"

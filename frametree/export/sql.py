@@ -22,15 +22,15 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     if printer.ignores_case:
         _check_case(model, printer.name)
     if output == "proba":
-        model.kind.class_names()  # which refuses if there are none
+        model.target_type.class_names()  # which refuses if there are none
         shares = model.leaves.output_formulas(model.shape)
-        result = shares[model.kind.meant(label, 'output="proba"')]
+        result = shares[model.target_type.meant(label, 'output="proba"')]
     elif output == "leaf":
         result = form.ByLeaf(model.table["node"])
     else:
         result = model.leaves.formula(model.shape)
     sql = _Writer(model, printer, result).tree()
-    if output == "proba" or (output == "prediction" and model.kind.labels.is_empty()):
+    if output == "proba" or (output == "prediction" and model.target_type.labels.is_empty()):
         sql = printer.as_double(sql)
     if (size := len(sql.encode())) > printer.longest_query:
         raise FrametreeError(

@@ -29,7 +29,7 @@ def adjusted(
     Covariates that are not features then leave the block. A branch's rows are not `is_checked`,
     since the whole table's were, and each further test could fail by chance.
     """
-    kind = encoding.roles.kind
+    kind = encoding.roles.target_type
     if not isinstance(kind, Effects):
         return block, encoding
     trial, covariates = Trial(*block.recorded.T), kind.options["adjust"] or ()
@@ -53,7 +53,7 @@ def adjusted(
     )
     roles = replace(
         encoding.roles,
-        kind=replace(
+        target_type=replace(
             kind, settled={**kind.settled, "is_confounded": bool(np.ptp(trial.propensity))}
         ),
         covariates=tuple(encoding.features[index] for index in np.flatnonzero(~is_feature)),

@@ -29,7 +29,7 @@ def estimated_columns(
     grown: Grown, encoding: Encoding, strength: float, options: Options, by_leaves: ByLeaves
 ) -> dict[str, pl.Series]:
     """The columns of the node table that hold estimates and figures."""
-    kind, own = encoding.kind, {}
+    kind, own = encoding.target_type, {}
     if kind.figure_columns:
         summary = by_leaves(functools.partial(_summary, kind, len(grown.nodes)), kind.combine)
         seen = kind.observe(grown.shape, summary, np.zeros(len(grown.nodes), int), 0.0)
@@ -72,7 +72,7 @@ def build_model(
         "error": pl.Series(nodes["error"].copy()),
     }
     if encoding.roles.part > 1:  # each row stood for many, and its weight says how many
-        rows = _whole_rows(grown, encoding.kind.own_weights(pl.DataFrame(columns)))
+        rows = _whole_rows(grown, encoding.target_type.own_weights(pl.DataFrame(columns)))
         share_missing = columns["missing_rows"] / columns["rows"].clip(1)
         columns |= {
             "rows": rows,
@@ -81,7 +81,7 @@ def build_model(
         }
     blank = pl.Series(pa.nulls(len(nodes)))
     schema = table_schema(
-        columns["value"].dtype, encoding.kind, leaves_for(encoding.task, options.leaf)
+        columns["value"].dtype, encoding.target_type, leaves_for(encoding.task, options.leaf)
     )
     table = pl.DataFrame(
         [columns.get(n, blank).cast(dtype).alias(n) for n, dtype in schema.items()]
@@ -110,7 +110,7 @@ def _header(
     saved["ids"] = list(roles.ids) or (options.ids and saved["ids"])
     automatic = {"ids": roles.ids and not options.id_columns, "count": roles.took_counts}
     automatic["regressors"] = bool(roles.idle_regressors) and options.regressors is None
-    saved["adjust"] = roles.kind.options["adjust"]
+    saved["adjust"] = roles.target_type.options["adjust"]
     saved["criterion"] = encoding.criterion
     saved["shrinkage"] = "cv" if options.shrinks_on_folds else tuning.shrinkage
     return Header(
@@ -139,7 +139,7 @@ def _header(
         amounts=roles.amounts,
         flags=encoding.flags,
         baselines=inputs.baselines,
-        settled=dict(roles.kind.settled),
+        settled=dict(roles.target_type.settled),
         automatic=tuple(name for name, is_so in automatic.items() if is_so),
     )
 

@@ -33,7 +33,7 @@ class EffectTrainer(InMemory):
     def leaf_sizes(self) -> list[int]:
         """Return the sizes to choose among, largest first."""
         treated, rate = self._trial.arm.mean(), self._trial.outcome.mean()
-        rarer_class = min(rate, 1 - rate) if self.encoding.kind.settled["classes"] else 1
+        rarer_class = min(rate, 1 - rate) if self.encoding.target_type.settled["classes"] else 1
         in_an_arm = max(_ARM_ROWS, _ARM_EVENTS / max(rarer_class, 1e-9))
         rows = in_an_arm / max(min(treated, 1 - treated), 1e-9)
         return [math.ceil(5 * rows), math.ceil(rows)]

@@ -49,8 +49,8 @@ class Folds:
         self._trainer, self._options, self._strengths = trainer, options, strengths
         encoding, self._first = trainer.encoding, place * MAX_FOLDS
         self._kind = leaves_for(encoding.task, options.leaf)
-        shape = encoding.n_folds, encoding.n_classes or encoding.kind.n_strata
-        kind = None if encoding.classes else encoding.kind
+        shape = encoding.n_folds, encoding.n_classes or encoding.target_type.n_strata
+        kind = None if encoding.classes else encoding.target_type
         by_class = trainer.total(functools.partial(_census, place, shape, encoding.weighted, kind))
         self._census = by_class.sum(axis=2)
         self.weight = self._census[_WEIGHT].sum()
@@ -150,7 +150,7 @@ class Folds:
         for own, running in zip(by_node, sums, strict=True):
             _sum_while_pruning(shape.right, leaves, path.splits, own, running)
         alpha, is_exact = path.node_alpha / share, fits_exactly(path, encoding.rows)
-        tree = (grown, alpha) if encoding.kind.has_intervals else None
+        tree = (grown, alpha) if encoding.target_type.has_intervals else None
         return Curve(alpha[path.splits], sums, unit, is_exact, self._first + fold, tree)
 
     def residuals(self, curves: list[Curve], alpha: float, strength: float) -> tuple[float, ...]:

@@ -43,7 +43,7 @@ def grow_and_prune(trainer: Holder, options: Options, is_branch: bool = False) -
     hold_out_units(trainer, options)
     if options.leaf == "scorecard":
         return _fit_scorecard(trainer, options)
-    if isinstance(trainer.encoding.kind, Effects):
+    if isinstance(trainer.encoding.target_type, Effects):
         return _fit_effects(trainer, options, is_branch)
     if options.leaf == "linear":
         _drop_idle_regressors(trainer, options)
@@ -185,5 +185,5 @@ def leaf_sizes(options: Options, encoding: Encoding) -> list[int]:
         return [1]
     wide = max(encoding.n_classes / _CLASSES_PER_STEP, 1)
     smallest = int(encoding.rows * wide // _ROWS_PER_STEP)
-    smallest = max(smallest, min(encoding.kind.fewest_rows, encoding.rows // 10))
+    smallest = max(smallest, min(encoding.target_type.fewest_rows, encoding.rows // 10))
     return sorted({max(size, smallest) for size in sizes}, reverse=True)

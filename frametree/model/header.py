@@ -82,7 +82,7 @@ class Header:
     def by_name(self) -> dict[str, Feature]:
         return {column.name: column for column in self.columns}
 
-    def kind(self, stored: pl.DataType) -> Target:
+    def target_type(self, stored: pl.DataType) -> Target:
         """Given the type of the `value` column."""
         if self.task == "regression":
             return target_for(self.target, self.options, self.settled)

@@ -40,7 +40,9 @@ def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array
 def count_residuals(leaves: Leaves, errors: Array, leaf: Array, block: Block) -> Array:
     """As a histogram, which adds up over blocks."""
     predicted = leaves.predict(leaf, block.regressors, np.arange(len(leaf)))
-    noise = leaves.kind.noise(errors[leaf], predicted, block.recorded if len(block.recorded) else 1)
+    noise = leaves.target_type.noise(
+        errors[leaf], predicted, block.recorded if len(block.recorded) else 1
+    )
     with np.errstate(over="ignore"):
         place = np.arcsinh((block.target - predicted) / np.maximum(noise, 1e-300))
     bins = np.rint((place.clip(-_WIDEST, _WIDEST) + _WIDEST) * _BINS_PER_UNIT).astype(np.intp)
@@ -58,9 +60,9 @@ def quantiles_of(counts: Array) -> tuple[float, ...]:
 def check_level(model: Model, level: float) -> None:
     if isinstance(level, bool) or not isinstance(level, Real) or not 0 < level <= 0.999:
         raise FrametreeError(f"level must be above 0 and at most 0.999, not {level!r}.")
-    if not model.kind.has_intervals:
+    if not model.target_type.has_intervals:
         raise FrametreeError(
-            f"interval is for numbers and counts, not for {model.kind.title.lower()} trees. "
+            f"interval is for numbers and counts, not for {model.target_type.title.lower()} trees. "
             "segments() gives an interval for each leaf's figure."
         )
     if not model.header.tuning.residuals:
@@ -76,7 +78,7 @@ def check_level(model: Model, level: float) -> None:
 
 
 def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
-    kind, predicted = model.kind, predictions(model, frame).to_series().to_numpy()
+    kind, predicted = model.target_type, predictions(model, frame).to_series().to_numpy()
     errors = mean_errors(model.shape, *map(model.array, ("rows", "weight", "error")))
     name = kind.further[0].name if kind.further else None
     exposure = read_weights(frame, name, np.ones(frame.height, bool), "exposure")

@@ -77,7 +77,7 @@ def open_labelled(
     """The source, and the columns to read from it."""
     target = model.header.target
     optional, further = amount_columns(model, "weight", "count"), model.further
-    optional += [Feature(name, "category") for name in model.kind.optional]
+    optional += [Feature(name, "category") for name in model.target_type.optional]
     with open_source(data, [*inputs, target, *optional, *further], with_target=True) as source:
         present = source.schema()
         needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
@@ -91,7 +91,7 @@ def labelled_in(
     model: Model, frame: pl.DataFrame, names: list[str], inner: bool = False, strict: bool = True
 ) -> Labelled:
     """Unless `strict`, a class that the tree never saw is a row that it gets wrong."""
-    own, options, kind = model.header.target, model.header.options, model.kind
+    own, options, kind = model.header.target, model.header.options, model.target_type
     labels = frame.get_column(own.name).alias("")
     if labels.dtype == pl.String and not (own.has_text_levels or own.is_temporal):
         labels = kind.parsed(labels.set(present_values(labels).is_null(), None))
@@ -143,14 +143,14 @@ def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled
 
 
 def metric_named(model: Model, name: str) -> Metric:
-    kind = model.kind
+    kind = model.target_type
     check_choice(f"metric, for a {kind.title.lower()} tree,", name, tuple(kind.metrics))
     return kind.metrics[name]
 
 
 def score(model: Model, data: Data, name: str | None) -> float:
-    metric = metric_named(model, model.kind.default_metric if name is None else name)
+    metric = metric_named(model, model.target_type.default_metric if name is None else name)
     rows = read_to_measure(model, data, weighted=name is not None)
     leaf = model.encoder.router.leaves(rows.block.keys)
     outputs = model.leaves.outputs(leaf, rows.block.regressors, np.arange(len(leaf)))
-    return model.kind.measure(metric, outputs, rows.outcomes)
+    return model.target_type.measure(metric, outputs, rows.outcomes)

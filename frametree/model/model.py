@@ -88,29 +88,29 @@ class Model:
         return KeyEncoder(self.table, self.tests, self.shape, self.columns)
 
     @cached_property
-    def kind(self) -> Target:
-        return self.header.kind(self.table["value"].dtype)
+    def target_type(self) -> Target:
+        return self.header.target_type(self.table["value"].dtype)
 
     @property
     def further(self) -> list[Feature]:
         """The target's other columns, each with the reading that it had in training."""
         amounts = {column.source: column for column in self.header.amounts}
-        return [amounts.get(column.source, column) for column in self.kind.further]
+        return [amounts.get(column.source, column) for column in self.target_type.further]
 
     @cached_property
     def categories(self) -> list[str]:
         """The levels that predictions declare in pandas, if they are an unordered categorical."""
-        is_unordered = self.kind.labels.dtype == pl.Categorical
-        return list(self.header.target.levels or self.kind.labels) if is_unordered else []
+        is_unordered = self.target_type.labels.dtype == pl.Categorical
+        return list(self.header.target.levels or self.target_type.labels) if is_unordered else []
 
     @cached_property
     def leaves(self) -> Leaves:
         leaves = leaves_for(self.header.task, self.header.leaf)
-        return leaves.from_table(self.table, self.header, self.kind)
+        return leaves.from_table(self.table, self.header, self.target_type)
 
     def shown(self, label: object) -> Array:
         """By node, the output whose figure is shown."""
-        return self.kind.shown(self.leaves.averages(), label)
+        return self.target_type.shown(self.leaves.averages(), label)
 
     def regressors(self, inner: bool = False) -> dict[int, Feature]:
         """By position, the regressors that some leaf uses; or, with `inner`, some node."""

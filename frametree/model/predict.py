@@ -34,7 +34,7 @@ def regressors_of(model: Model, frame: pl.DataFrame, inner: bool = False) -> Arr
 
 def predictions(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     found = _at_leaves(model.leaves.predict, model, frame)
-    return model.kind.as_series(found).to_frame("prediction")
+    return model.target_type.as_series(found).to_frame("prediction")
 
 
 def leaves(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
@@ -42,7 +42,7 @@ def leaves(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def probabilities(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    names = model.kind.class_names()
+    names = model.target_type.class_names()
     return pl.DataFrame(_at_leaves(model.leaves.outputs, model, frame), names, orient="row")
 
 

@@ -64,7 +64,7 @@ def from_arrow(table: pa.Table, name: str = "The table") -> Model:
         nodes, header_text = migration.migrated(int(version), nodes, header_text)
         header = Header.from_json(header_text, *tree_columns_of(nodes))
         value, leaves = nodes["value"].dtype, leaves_for(header.task, header.leaf)
-        schema = table_schema(value, header.kind(value), leaves)
+        schema = table_schema(value, header.target_type(value), leaves)
         nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()
         model = Model(nodes, header)
         check_model(model)

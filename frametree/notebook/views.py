@@ -65,19 +65,19 @@ class Figures:
 
     def node(self, node: int) -> View:
         model = self.model
-        figures = model.kind.node_text(self._seen, node, None, True)
+        figures = model.target_type.node_text(self._seen, node, None, True)
         return {
             "node": node,
             "rule": plain_rules(model, [node])[0],
             "figures": count_text(model.table["rows"][node], "row") + figures,
             "value": model.leaves.text(node),
-            "curve": model.kind.curve(model.table, node),
+            "curve": model.target_type.curve(model.table, node),
             "leaves": int(self._below[node]),
         }
 
 
 def _score(model: Model, held_out: Data) -> str:
-    metric = "auc" if len(model.kind.labels) == 2 else model.kind.default_metric
+    metric = "auc" if len(model.target_type.labels) == 2 else model.target_type.default_metric
     name = {"auc": "AUC", "r2": "R²", "d2": "D²"}.get(metric, metric)
     try:
         return f" · held-out {name} {labelled.score(model, to_judge(model, held_out), metric):.3f}"

@@ -133,7 +133,7 @@ class Explorer(anywidget.AnyWidget):
     def _figures(self, model: Model) -> Figures:
         if self._held_out is None:
             return Figures(model, None)
-        if model.kind.adjusts_rows:  # its rows are adjusted for every feature
+        if model.target_type.adjusts_rows:  # its rows are adjusted for every feature
             return Figures(model, self._held_out.data)
         needed = frozenset(column.source for column in model.inputs())
         if not any(needed <= names for names in self._unseen):

@@ -88,7 +88,7 @@ def _in_memory(
         else None
     )
     frame = pl.concat(_drain(frames))
-    roles = replace(roles, kind=roles.kind.settle(frame))
+    roles = replace(roles, target_type=roles.target_type.settle(frame))
     block, profile = encode_batch(frame, roles, options.task, workers, coder)
     del frame
     encoding = merge_profiles([profile], roles, options)
@@ -172,5 +172,5 @@ def _refuse_if_cannot_stream(options: Options) -> None:
 
 
 def _refuse_past_memory(roles: Roles, remedy: str) -> None:
-    if option := roles.kind.cannot_stream():
+    if option := roles.target_type.cannot_stream():
         raise FrametreeError(f"{option} cannot stream: it needs all rows in memory. {remedy}.")

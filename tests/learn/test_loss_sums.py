@@ -16,14 +16,16 @@ from frametree.sources.in_memory import from_polars
 def row_loss(leaves, node, target):
     if not hasattr(leaves, "probabilities"):
         error = target - leaves.value[node]
-        if leaves.kind.options["criterion"] == "poisson":
+        if leaves.target_type.options["criterion"] == "poisson":
             return mean_poisson_deviance([target], [leaves.value[node]])
-        return abs(error) if leaves.kind.options["criterion"] == "absolute_error" else error**2
+        return (
+            abs(error) if leaves.target_type.options["criterion"] == "absolute_error" else error**2
+        )
     shares = leaves.probabilities[node]
     brier = np.square(shares - (np.arange(len(shares)) == target)).sum()
-    if leaves.kind.costs is None:
+    if leaves.target_type.costs is None:
         return brier
-    return leaves.kind.costs[int(target), leaves.label[node]] + 0.1 * brier
+    return leaves.target_type.costs[int(target), leaves.label[node]] + 0.1 * brier
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,10 @@ class Shared:
         self, block: Block, encoding: Encoding, most: int | None, least_gain: float | None
     ) -> None:
         self._block = block
-        self.link, self.response = encoding.kind.link, encoding.kind.response(block.target)
+        self.link, self.response = (
+            encoding.target_type.link,
+            encoding.target_type.response(block.target),
+        )
         growth = math.sqrt(len(block) / LARGE)
         self.most = most or (24 if growth <= 1 else min(round(40 * growth), 100))
         self.offer = Offer(block, encoding, self.response)

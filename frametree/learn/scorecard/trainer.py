@@ -187,7 +187,7 @@ class Scorecard:
 
     def _validation_losses(self, rows: Array, score: Array, mean: float) -> tuple[float, float]:
         """That of the equation without class weights, and that of the mean with them."""
-        kind, classes = self.encoding.kind, self.encoding.classes
+        kind, classes = self.encoding.target_type, self.encoding.classes
         target, weight = self._block.target[rows], self._block.weight[rows]
         own = weight / classes.weights[target.astype(np.intp)] if classes else weight
         level = np.full(len(rows), self._shared.link.score(mean))
@@ -206,8 +206,8 @@ class Scorecard:
             score = own[:, _SLOPES - 1] + np.einsum("ij,ij->i", own[:, _SLOPES:], values)
             return self._shared.link.mean(score.clip(own[:, 2], own[:, 3]))
 
-        kind = encoding.roles.kind.calibrated(self._block.recorded, predict, len(summary))
-        roles = replace(encoding.roles, kind=kind)
+        kind = encoding.roles.target_type.calibrated(self._block.recorded, predict, len(summary))
+        roles = replace(encoding.roles, target_type=kind)
         return replace(grown, summary=summary), replace(encoding, roles=roles)
 
     def _adjustment(
@@ -280,7 +280,7 @@ def over_all_rows(
 ) -> tuple[Grown, Tuning]:
     """A tree from a sample, with the counts and means of the whole table, and losses to scale."""
     nodes, summary = grown.nodes.copy(), grown.summary.copy()
-    by_leaf = by_leaves(functools.partial(_sums_by_leaf, grown, encoding.kind))
+    by_leaf = by_leaves(functools.partial(_sums_by_leaf, grown, encoding.target_type))
     rows, weight, total = grown.shape.sum_up(by_leaf[:, :3]).T
     growth = weight[0] / nodes["weight"][0]
     nodes["start"] = by_leaf[:, 0].cumsum() - by_leaf[:, 0]

@@ -33,7 +33,7 @@ class Leaves(ABC):
     figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that only its node tables have
     least_slack: ClassVar = 0.0  # the share of the held-out loss that a smaller tree may always add
 
-    kind: Target
+    target_type: Target
 
     # Fitting
 
@@ -59,7 +59,9 @@ class Leaves(ABC):
 
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
         """The validation loss of each of these rows at the matching node."""
-        return self.kind.loss(self.outputs(nodes, block.regressors, rows), block.target[rows])
+        return self.target_type.loss(
+            self.outputs(nodes, block.regressors, rows), block.target[rows]
+        )
 
     @classmethod
     def loss_sums(
@@ -109,7 +111,7 @@ class Leaves(ABC):
         return np.asarray(self.averages()[nodes])
 
     def predict(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        return self.kind.decide(self.outputs(nodes, regressors, rows))
+        return self.target_type.decide(self.outputs(nodes, regressors, rows))
 
     @abstractmethod
     def formula(self, shape: Shape) -> Formula:
@@ -119,7 +121,7 @@ class Leaves(ABC):
         return [self.formula(shape)]
 
     def explained_by_shap(self, label: object) -> Array:
-        return self.averages()[:, self.kind.meant(label, "shap")].copy()
+        return self.averages()[:, self.target_type.meant(label, "shap")].copy()
 
     # Judging
 
@@ -164,12 +166,12 @@ class Leaves(ABC):
 
     def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
         """What `rules` gives beyond each leaf's value."""
-        self.kind.followed(label)
+        self.target_type.followed(label)
         return []
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
         """From the held-out loss of the tree and of its root."""
-        return self.kind.score_text(loss, root, table["weight"][0])
+        return self.target_type.score_text(loss, root, table["weight"][0])
 
     @abstractmethod
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
@@ -181,5 +183,5 @@ class Leaves(ABC):
 
     def notes(self, is_shrunk: bool) -> list[str]:
         """Why the figures that are shown are not the predictions, where they are not."""
-        causes = [*self.kind.adjustments(), *["shrunk toward the nodes above"] * is_shrunk]
+        causes = [*self.target_type.adjustments(), *["shrunk toward the nodes above"] * is_shrunk]
         return [f"Predictions are {' and '.join(causes)}."] if causes else []

@@ -32,20 +32,20 @@ from frametree.targets.numbers import Numbers
 
 @dataclass(frozen=True)
 class Constants(Leaves):
-    kind: Numbers
+    target_type: Numbers
     value: Array
 
     @classmethod
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        shrunk, kind = shrink(grown, grown.nodes["value"][:, None], strengths), encoding.kind
+        shrunk, kind = shrink(grown, grown.nodes["value"][:, None], strengths), encoding.target_type
         assert isinstance(kind, Numbers)
         return [cls(kind, keep_monotone(grown, encoding, value)) for value in shrunk[:, :, 0]]
 
     @property
     def _criterion(self) -> str:
-        return str(self.kind.options["criterion"])
+        return str(self.target_type.options["criterion"])
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
         weight, mean, error = (grown.nodes[name] for name in ("weight", "value", "error"))
@@ -57,7 +57,7 @@ class Constants(Leaves):
                 "fitted_error": sums[2] * weight,
             }
         # About any other value, these losses are that about the mean plus the mean's own.
-        fitted = error + weight * np.maximum(self.kind.loss(self.averages(), mean), 0)
+        fitted = error + weight * np.maximum(self.target_type.loss(self.averages(), mean), 0)
         variance = {"observed_variance": error / weight} if self._criterion != "poisson" else {}
         return {"observed": mean.copy(), "fitted_error": fitted, **variance}
 
@@ -109,7 +109,7 @@ class Constants(Leaves):
         return lost_digits(np.abs(self.value).max(), np.ptp(self.value))
 
     def text(self, node: int, digits: int = 6) -> str:
-        return self.kind.value_text(self.value[node], digits + self._shared_digits)
+        return self.target_type.value_text(self.value[node], digits + self._shared_digits)
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
         text = self.text(node, PICTURE_DIGITS)
@@ -119,4 +119,4 @@ class Constants(Leaves):
         if not (error := table["error"].to_numpy())[0]:
             return []
         fitted = table["fitted_error"].fill_null(table["error"]).filter(shape.is_leaf).sum()
-        return self.kind.training_text(fitted / error[0], training)
+        return self.target_type.training_text(fitted / error[0], training)

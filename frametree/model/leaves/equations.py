@@ -85,7 +85,7 @@ class Equations(Leaves):
         "output_high": pl.Float64(),
     }
 
-    kind: Target
+    target_type: Target
     means: Leaves  # each node's, as a leaf with no equation holds them
     regressors: tuple[Feature, ...]
     own: Coefficients
@@ -99,11 +99,11 @@ class Equations(Leaves):
         low, high = moments[:, LOW] - margin, moments[:, HIGH] + margin
         ranges = low[:, :-1].copy(), high[:, :-1].copy(), low[:, -1].copy(), high[:, -1].copy()
         fill, found = encoding.regressors.fill / encoding.regressors.scale, []
-        means = Constants(cast(Numbers, encoding.kind), mean[:, -1].copy())
+        means = Constants(cast(Numbers, encoding.target_type), mean[:, -1].copy())
         for slopes in ridge_slopes(grown, strengths).swapaxes(0, 1):
             intercept = mean[:, -1] - (slopes * mean[:, :-1]).sum(axis=1)
             own = Coefficients(intercept, slopes.copy(), *ranges, fill, options.extrapolate)
-            found.append(cls(means.kind, means, encoding.roles.regressors, own))
+            found.append(cls(means.target_type, means, encoding.roles.regressors, own))
         return found
 
     @classmethod
@@ -330,7 +330,7 @@ class Equations(Leaves):
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
         if total := self._error_of_mean(table):
-            return self.kind.score_text(loss, total, table["weight"][0])
+            return self.target_type.score_text(loss, total, table["weight"][0])
         return f"loss {loss / root:.0%} of one equation's,"
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:

@@ -52,12 +52,12 @@ class Scorecards(Equations):
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
         """The summary has each node's two losses, range of scores, intercept and slopes."""
-        means, terms = cls._means(encoding.kind, grown.nodes), encoding.regressors
+        means, terms = cls._means(encoding.target_type, grown.nodes), encoding.regressors
         least, greatest, intercept = grown.summary[:, 2:5].T.copy()
         low, high = (np.tile(ends, (len(least), 1)) for ends in (terms.low, terms.high))
         slopes = grown.summary[:, 5:].copy()
         own = Coefficients(intercept, slopes, low, high, least, greatest, terms.fill, False)
-        return [cls(means.kind, means, encoding.roles.regressors, own, encoding.flags)]
+        return [cls(means.target_type, means, encoding.roles.regressors, own, encoding.flags)]
 
     @staticmethod
     def _means(kind: Target, nodes: Array) -> Leaves:
@@ -97,7 +97,7 @@ class Scorecards(Equations):
         return matrix.T.copy()
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        return self.kind.outputs_at(self.scores(nodes, regressors, rows))
+        return self.target_type.outputs_at(self.scores(nodes, regressors, rows))
 
     def _input(self, place: int) -> form.Formula:
         column, flag = self.regressors[place], self.flags[place]
@@ -110,7 +110,7 @@ class Scorecards(Equations):
 
     def formula(self, shape: Shape) -> form.Formula:
         score = super().formula(shape)
-        return score if self.kind.link is IDENTITY else form.Exp(score)
+        return score if self.target_type.link is IDENTITY else form.Exp(score)
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
         """The columns share what the root's equation gains by how far their curves spread."""
@@ -227,7 +227,7 @@ class Scorecards(Equations):
 
     def shared_lines(self, node: int) -> list[str]:
         baseline, *pieces = self.pieces(node)
-        start = f"{self.kind.score_name()} = {self._baseline_text(baseline.coefficient)}"
+        start = f"{self.target_type.score_name()} = {self._baseline_text(baseline.coefficient)}"
         lines = [f"Shared equation: {start}" + ", plus" * bool(pieces)]
         for name, own in itertools.groupby(pieces, lambda one: one.column and one.column.name):
             lines.append(f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}")
@@ -237,11 +237,11 @@ class Scorecards(Equations):
         return ""
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
-        return self.kind.score_text(loss, self.root_loss(table) or root, table["weight"][0])
+        return self.target_type.score_text(loss, self.root_loss(table) or root, table["weight"][0])
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         loss, root = self.training_losses(table)[shape.is_leaf].sum(), self._constant_loss(table)
-        score = self.kind.score_text(loss, root or 1, self.kind.own_weights(table)[0])
+        score = self.target_type.score_text(loss, root or 1, self.target_type.own_weights(table)[0])
         return [f"{training} {score.removesuffix(',')}"] if root else []
 
     def notes(self, is_shrunk: bool) -> list[str]:
@@ -253,7 +253,7 @@ class Scorecards(Equations):
 class ClassScorecards(Scorecards):
     """The sum is the log-odds of the focus class."""
 
-    kind: Classes
+    target_type: Classes
 
     @staticmethod
     def _means(kind: Target, nodes: Array) -> Leaves:
@@ -263,10 +263,14 @@ class ClassScorecards(Scorecards):
 
     def _log_odds(self, shape: Shape) -> list[form.Formula]:
         score = Equations.formula(self, shape)
-        return [form.Negative(score), score] if self.kind.focus else [score, form.Negative(score)]
+        return (
+            [form.Negative(score), score]
+            if self.target_type.focus
+            else [score, form.Negative(score)]
+        )
 
     def formula(self, shape: Shape) -> form.Formula:
-        kind = self.kind
+        kind = self.target_type
         costs = 1 - np.eye(2) if kind.costs is None else kind.costs / kind.costs.max()
         # As `decide` does, a tie goes to the first class.
         cut = math.log((costs[0, 1] + SUM_TIE) / (costs[1, 0] - SUM_TIE))

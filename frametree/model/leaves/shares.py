@@ -36,7 +36,7 @@ class Shares(Leaves):
     strengths: ClassVar = Leaves.strengths[1:]  # some shrinkage keeps probabilities off 0 and 1
     table_columns: ClassVar = dict.fromkeys(("class_weights", "probabilities"), pl.List(pl.Float64))
 
-    kind: Classes
+    target_type: Classes
     weights: Array  # by node and class
     probabilities: Array
 
@@ -44,7 +44,7 @@ class Shares(Leaves):
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        kind, weights, found = encoding.kind, grown.summary, []
+        kind, weights, found = encoding.target_type, grown.summary, []
         assert isinstance(kind, Classes)
         for shares in shrink(grown, weights / weights.sum(axis=1, keepdims=True), strengths):
             if encoding.directions.any() and encoding.n_classes == 2:
@@ -55,22 +55,22 @@ class Shares(Leaves):
 
     @cached_property
     def label(self) -> Array:
-        return self.kind.decide(self.probabilities)
+        return self.target_type.decide(self.probabilities)
 
     @cached_property
     def observed(self) -> Array:
         """By node and class: the rows' own weight."""
-        return np.asarray(self.weights / self.kind.factors)
+        return np.asarray(self.weights / self.target_type.factors)
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
-        weight, focus = self.observed.sum(axis=1), self.kind.focus
+        weight, focus = self.observed.sum(axis=1), self.target_type.focus
         wrong = np.maximum(weight - self.observed[np.arange(len(weight)), self.label], 0)
         rate = {} if focus is None else {"observed": self.observed[:, focus] / weight}
         return {"fitted_error": wrong, **rate}
 
     @cached_property
     def _losses(self) -> Array:
-        return self.kind.losses_by_class(self.probabilities)
+        return self.target_type.losses_by_class(self.probabilities)
 
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
         return np.asarray(self._losses[nodes, block.target[rows].astype(np.intp)])
@@ -79,18 +79,18 @@ class Shares(Leaves):
     def loss_sums(
         cls, estimates: Sequence[Self], shape: Shape, router: Router, unit: float, total: Total
     ) -> Iterator[Array]:
-        kind = estimates[0].kind
+        kind = estimates[0].target_type
         measure = functools.partial(class_weights_by_leaf, router, len(kind.classes))
         weights = shape.sum_up(total(measure))
         losses = (kind.losses_by_class(own.probabilities)[:, :-1] for own in estimates)
         return (sums_from_classes(weights, loss / unit) for loss in losses)
 
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
-        return cost_bound(rows, self.weights, self.label, self.kind.costs, confidence)
+        return cost_bound(rows, self.weights, self.label, self.target_type.costs, confidence)
 
     def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
         return {
-            "value": self.kind.as_series(self.label),
+            "value": self.target_type.as_series(self.label),
             "class_weights": rows_as_lists(self.weights),
             "probabilities": rows_as_lists(self.probabilities),
         }
@@ -108,7 +108,9 @@ class Shares(Leaves):
         shares = self.probabilities
         is_share = (shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, CONSISTENT)
         require(is_share, "probabilities", "does not hold shares that sum to 1")
-        agrees = table["value"].equals(self.kind.as_series(self.label).cast(table["value"].dtype))
+        agrees = table["value"].equals(
+            self.target_type.as_series(self.label).cast(table["value"].dtype)
+        )
         require(agrees, "value", "is not the class that 'probabilities' gives")
 
     def compared(self) -> list[Array]:
@@ -121,7 +123,7 @@ class Shares(Leaves):
         return np.asarray(self.label[nodes])
 
     def formula(self, shape: Shape) -> Formula:
-        return ByLeaf(self.kind.as_series(self.label))
+        return ByLeaf(self.target_type.as_series(self.label))
 
     def output_formulas(self, shape: Shape) -> list[Formula]:
         return [ByLeaf(pl.Series(shares)) for shares in self.probabilities.T]
@@ -130,10 +132,12 @@ class Shares(Leaves):
         return np.asarray((self.observed * self._losses[:, :-1]).sum(axis=1))
 
     def root_loss(self, table: pl.DataFrame) -> float:
-        return 0.0 if self.kind.is_by_labels else float(self.weights[0] @ self._losses[0, :-1])
+        return (
+            0.0 if self.target_type.is_by_labels else float(self.weights[0] @ self._losses[0, :-1])
+        )
 
     def _label_text(self, node: int) -> str:
-        return str(self.kind.classes[int(self.label[node])])
+        return str(self.target_type.classes[int(self.label[node])])
 
     def text(self, node: int, digits: int = 6) -> str:
         share = percent_text(self.probabilities[node, self.label[node]], 0)
@@ -141,14 +145,14 @@ class Shares(Leaves):
 
     def _deciding_text(self, node: int, label: object) -> str:
         """The figure behind a label that is not the commonest class of the node's rows."""
-        totals, place = self.observed[node], self.kind.followed(label)
+        totals, place = self.observed[node], self.target_type.followed(label)
         if place is None or totals[self.label[node]] >= totals.max() * (1 - SUM_TIE):
             return ""
-        share, cost = percent_text(self.probabilities[node, place]), self.kind.listed_costs
-        return f"predicted {share} {self.kind.rated(label)}" + ", by costs" * bool(cost)
+        share, cost = percent_text(self.probabilities[node, place]), self.target_type.listed_costs
+        return f"predicted {share} {self.target_type.rated(label)}" + ", by costs" * bool(cost)
 
     def outline_text(self, node: int, label: object) -> str:
-        if self.kind.followed(label) is None or not self.weights[node].any():
+        if self.target_type.followed(label) is None or not self.weights[node].any():
             return self.text(node)
         why = self._deciding_text(node, label)
         return self._label_text(node) + f" ({why})" * bool(why)
@@ -161,9 +165,9 @@ class Shares(Leaves):
         return "class mix"
 
     def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
-        shown = self.kind.shown(self.probabilities[leaves], label)
+        shown = self.target_type.shown(self.probabilities[leaves], label)
         probability = pl.Series("probability", self.probabilities[leaves, shown])
-        return [probability, *self.kind.named_classes(shown)]
+        return [probability, *self.target_type.named_classes(shown)]
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         totals = self.observed[shape.is_leaf]

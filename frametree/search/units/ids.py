@@ -45,7 +45,7 @@ def shares_of_rows(encoding: Encoding, feature: int, total: Total) -> tuple[floa
 
 def find_ids(encoding: Encoding, options: Options, total: Total) -> list[int]:
     wanted, found = {str(name) for name in (options.first_split, *(options.monotone or ()))}, []
-    wanted |= set(encoding.roles.kind.options["adjust"] or ())
+    wanted |= set(encoding.roles.target_type.options["adjust"] or ())
     for index, column in enumerate(encoding.features if options.category_guard else ()):
         is_text = column.kind == "category" and column.n_levels > 20
         is_number = column.kind == "number" and column.whole_span and _ID_WORD.search(column.name)
