@@ -1,13 +1,14 @@
 """`frame.cart`, on pandas and polars frames."""
 
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import pandas as pd
 import polars as pl
 
 from frametree.fitting import fit
-from frametree.options import Options, takes_options
+from frametree.options import CriterionName, Name, Names, Task, explains_wrong_calls
 from frametree.runtime.errors import FrametreeError
 from frametree.tree import Tree
 
@@ -18,10 +19,58 @@ class Cart:
     def __init__(self, frame: Any) -> None:
         self._frame = frame
 
-    @takes_options
-    def fit(self, options: Options) -> Tree:
+    @explains_wrong_calls
+    def fit(
+        self,
+        target: Name,
+        *,
+        features: Names | None = None,
+        exclude: Names | None = None,
+        weight: Name | None = None,
+        exposure: Name | None = None,
+        event: Name | None = None,
+        entry: Name | None = None,
+        treatment: Name | None = None,
+        control: Any = None,
+        adjust: Names | None = None,
+        groups: Name | None = None,
+        time: Name | None = "auto",
+        ids: Names | None = "auto",
+        count: Name | Literal[False] | None = None,
+        calendar: bool | Literal["auto"] = "auto",
+        task: Task | None = None,
+        leaf: Literal["constant", "linear", "scorecard"] = "constant",
+        max_terms: int | None = None,
+        regressors: Names | None = None,
+        extrapolate: bool = False,
+        criterion: CriterionName | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float | None = None,
+        min_samples_split: int = 2,
+        min_weight_fraction_leaf: float = 0.0,
+        min_gain: float = 0.0,
+        prune: Literal["cv", "1se", "pessimistic"] | None = "cv",
+        folds: int | str = 5,
+        shrinkage: float | Literal["auto", "cv"] = "auto",
+        category_guard: bool = True,
+        missing: Literal["learn", "surrogate"] = "learn",
+        label: Any = None,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
+        monotone: Mapping[Any, int] | None = None,
+        first_split: Name | None = None,
+        memory_limit: int | str | None = None,
+        client: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Tree:
         """The same as `frametree.fit(frame, target, ...)`."""
-        return fit(self._frame, **vars(options))
+        arguments = dict(locals())
+        del arguments["self"]
+        return fit(self._frame, **arguments)
 
     def predict(self, tree: Tree) -> Any:
         """The same as `tree.predict(frame)`."""

@@ -1,6 +1,7 @@
-"""read -> grow -> prune -> Tree."""
+"""The public functions that start from a table: `fit` and `split_candidates`."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import polars as pl
 
@@ -10,15 +11,69 @@ from frametree.learn.build import build_model, estimated_columns, split_columns
 from frametree.learn.inputs import summarise_inputs
 from frametree.learn.plan import grow_and_prune
 from frametree.model.figures import routed
-from frametree.options import Name, Options, options_from, takes_options
+from frametree.options import (
+    CriterionName,
+    Name,
+    Names,
+    Options,
+    Task,
+    explains_wrong_calls,
+    options_from,
+)
 from frametree.runtime.progress import Progress
 from frametree.search.trainers import open_trainer
 from frametree.sources.inputs import Data, located, open_source
 from frametree.tree import Tree
 
 
-@takes_options
-def fit(data: Data, options: Options) -> Tree:
+@explains_wrong_calls
+def fit(
+    data: Data,
+    target: Name,
+    *,
+    features: Names | None = None,
+    exclude: Names | None = None,
+    weight: Name | None = None,
+    exposure: Name | None = None,
+    event: Name | None = None,
+    entry: Name | None = None,
+    treatment: Name | None = None,
+    control: Any = None,
+    adjust: Names | None = None,
+    groups: Name | None = None,
+    time: Name | None = "auto",
+    ids: Names | None = "auto",
+    count: Name | Literal[False] | None = None,
+    calendar: bool | Literal["auto"] = "auto",
+    task: Task | None = None,
+    leaf: Literal["constant", "linear", "scorecard"] = "constant",
+    max_terms: int | None = None,
+    regressors: Names | None = None,
+    extrapolate: bool = False,
+    criterion: CriterionName | None = None,
+    max_depth: int | None = None,
+    max_leaf_nodes: int | None = None,
+    min_samples_leaf: float | None = None,
+    min_samples_split: int = 2,
+    min_weight_fraction_leaf: float = 0.0,
+    min_gain: float = 0.0,
+    prune: Literal["cv", "1se", "pessimistic"] | None = "cv",
+    folds: int | str = 5,
+    shrinkage: float | Literal["auto", "cv"] = "auto",
+    category_guard: bool = True,
+    missing: Literal["learn", "surrogate"] = "learn",
+    label: Any = None,
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+    costs: Mapping[tuple[Any, Any], float] | None = None,
+    monotone: Mapping[Any, int] | None = None,
+    first_split: Name | None = None,
+    memory_limit: int | str | None = None,
+    client: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Tree:
     """Fit a decision tree that predicts the column `target` from the other columns.
 
     `data` is a pandas or polars DataFrame, a LazyFrame, an Arrow table or stream, or a path,
@@ -34,6 +89,13 @@ def fit(data: Data, options: Options) -> Tree:
     └─ [2] area > 65: 2 rows → 900
     Cross-validated R² 1.000 on random folds.
     """
+    arguments = dict(locals())
+    del arguments["data"]
+    return _fit(data, Options(**arguments))
+
+
+def _fit(data: Data, options: Options) -> Tree:
+    """Read the data, grow and prune a tree on it, and name the tree's splits and leaves."""
     with open_source(located(data, options.storage_options)) as source:
         if source.files and options.memory_bytes:
             source.files.hold(options.memory_bytes)
@@ -53,7 +115,21 @@ def fit(data: Data, options: Options) -> Tree:
     return Tree(build_model(grown, named, tuning, inputs, encoding, options).trimmed())
 
 
-def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> pl.LazyFrame:
+def split_candidates(
+    data: Data,
+    target: Name,
+    column: Name,
+    *,
+    weight: Name | None = None,
+    task: Task | None = None,
+    criterion: CriterionName | None = None,
+    min_samples_leaf: float | None = None,
+    min_gain: float = 0.0,
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+    costs: Mapping[tuple[Any, Any], float] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **other_options: Any,
+) -> pl.LazyFrame:
     """Every candidate split of one column, with its gain, as a lazy polars query.
 
     It takes the options of `fit` that bear on one split. For a node below the root, pass
@@ -64,4 +140,6 @@ def split_candidates(data: Data, target: Name, column: Name, **options: Any) -> 
     >>> split_candidates(table, "y", "x").select("threshold", "gain").collect().rows()
     [(1.5, 12.0), (2.5, 36.0), (3.5, 12.0)]
     """
-    return candidates(data, column, options_from(target=target, **options))
+    arguments = dict(locals())
+    del arguments["data"], arguments["column"], arguments["other_options"]
+    return candidates(data, column, options_from(**arguments | other_options))

@@ -1,16 +1,15 @@
 """scikit-learn estimators over `frametree.fit`. The fitted `Tree` is their `tree_`."""
 
 import io
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
 from frametree.fitting import fit
-from frametree.options import DEFINITIONS, Options, Task
+from frametree.options import DEFINITIONS, CriterionName, Name, Names, Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.forks import refuse_if_forked
@@ -25,23 +24,8 @@ from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
 
-def _with_options(task: Task) -> Callable[[type], type]:
-    """Give an estimator its constructor, from the options of `fit` that suit a pipeline."""
-
-    def decorate(estimator: type) -> type:
-        for field in fields(Options)[1:]:
-            if task in DEFINITIONS[field.name].estimators:
-                estimator.__annotations__[field.name] = field.type
-                setattr(estimator, field.name, field.default)
-        return dataclass(estimator, repr=False, eq=False, kw_only=True)
-
-    return decorate
-
-
 class _CART(BaseEstimator):  # type: ignore[misc]
-    if TYPE_CHECKING:
-
-        def __init__(self, **options: Any) -> None: ...
+    """What the regressor and the classifier share: reading `X`, fitting and pickling."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,6 +49,8 @@ class _CART(BaseEstimator):  # type: ignore[misc]
         state |= {name: dict(items) for name, items in state.pop("_dict_options", {}).items()}
         if isinstance(state.get("tree_"), bytes):
             state["tree_"] = Tree(state["tree_"])
+        for name in DEFINITIONS.keys() & self._get_param_names():
+            state.setdefault(name, getattr(Options, name))  # it may be newer than the pickle
         super().__setstate__(state)
 
     @property
@@ -123,9 +109,61 @@ class _CART(BaseEstimator):  # type: ignore[misc]
         return name
 
 
-@_with_options("regression")
 class CARTRegressor(RegressorMixin, _CART):  # type: ignore[misc]
     """A regression tree, or with `leaf="linear"` a model tree. The options are those of `fit`."""
+
+    def __init__(
+        self,
+        *,
+        time: Name | None = "auto",
+        ids: Names | None = "auto",
+        count: Name | Literal[False] | None = None,
+        calendar: bool | Literal["auto"] = "auto",
+        leaf: Literal["constant", "linear", "scorecard"] = "constant",
+        max_terms: int | None = None,
+        regressors: Names | None = None,
+        extrapolate: bool = False,
+        criterion: CriterionName | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float | None = None,
+        min_samples_split: int = 2,
+        min_weight_fraction_leaf: float = 0.0,
+        min_gain: float = 0.0,
+        prune: Literal["cv", "1se", "pessimistic"] | None = "cv",
+        folds: int | str = 5,
+        shrinkage: float | Literal["auto", "cv"] = "auto",
+        category_guard: bool = True,
+        missing: Literal["learn", "surrogate"] = "learn",
+        monotone: Mapping[Any, int] | None = None,
+        first_split: Name | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.time = time
+        self.ids = ids
+        self.count = count
+        self.calendar = calendar
+        self.leaf = leaf
+        self.max_terms = max_terms
+        self.regressors = regressors
+        self.extrapolate = extrapolate
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.min_samples_split = min_samples_split
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_gain = min_gain
+        self.prune = prune
+        self.folds = folds
+        self.shrinkage = shrinkage
+        self.category_guard = category_guard
+        self.missing = missing
+        self.monotone = monotone
+        self.first_split = first_split
+        self.seed = seed
+        self.threads = threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
@@ -138,9 +176,63 @@ class CARTRegressor(RegressorMixin, _CART):  # type: ignore[misc]
         return np.array(self.tree_.predict(frame))
 
 
-@_with_options("classification")
 class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
     """A classification tree. The options are those of `fit`."""
+
+    def __init__(
+        self,
+        *,
+        time: Name | None = "auto",
+        ids: Names | None = "auto",
+        count: Name | Literal[False] | None = None,
+        calendar: bool | Literal["auto"] = "auto",
+        leaf: Literal["constant", "linear", "scorecard"] = "constant",
+        max_terms: int | None = None,
+        criterion: CriterionName | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float | None = None,
+        min_samples_split: int = 2,
+        min_weight_fraction_leaf: float = 0.0,
+        min_gain: float = 0.0,
+        prune: Literal["cv", "1se", "pessimistic"] | None = "cv",
+        folds: int | str = 5,
+        shrinkage: float | Literal["auto", "cv"] = "auto",
+        category_guard: bool = True,
+        missing: Literal["learn", "surrogate"] = "learn",
+        label: Any = None,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
+        monotone: Mapping[Any, int] | None = None,
+        first_split: Name | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.time = time
+        self.ids = ids
+        self.count = count
+        self.calendar = calendar
+        self.leaf = leaf
+        self.max_terms = max_terms
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.min_samples_split = min_samples_split
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_gain = min_gain
+        self.prune = prune
+        self.folds = folds
+        self.shrinkage = shrinkage
+        self.category_guard = category_guard
+        self.missing = missing
+        self.label = label
+        self.class_weight = class_weight
+        self.costs = costs
+        self.monotone = monotone
+        self.first_split = first_split
+        self.seed = seed
+        self.threads = threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame, labels = self._frame(X, reset=True), _target(y, None)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, Literal, Unpack, get_args
+from typing import IO, TYPE_CHECKING, Any, Literal, Never, get_args, overload
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 
@@ -30,22 +31,32 @@ from frametree.export import polars as expression
 from frametree.export.dialects import DialectName
 from frametree.model import compare, frames, intervals, labelled, predict, storage
 from frametree.model.model import Model
-from frametree.options import Name, Task
-from frametree.options.branch import BranchOptions
+from frametree.options import DEFINITIONS, CriterionName, Name, Names, Task
 from frametree.options.checks import check_choice, check_count
 from frametree.runtime import wording
 from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.inputs import Data, located
 from frametree.sources.locations import PathLike, StorageOptions
-from frametree.sources.signatures import gives_frame, gives_series, reads
 
 if TYPE_CHECKING:
     from frametree.notebook.widget import Explorer
 
 PlotKind = Literal["tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"]
+# The data for which an answer is a LazyFrame.
+LazyData = pl.LazyFrame | PathLike | Sequence[PathLike]
 _PRINTED_LEAVES = 100
 _DRAWN_LEAVES = 24
+
+
+class _AsFitted:
+    """The default of an option of `grow`, which cannot be None because None lifts a limit."""
+
+    def __repr__(self) -> str:
+        return "AS_FITTED"
+
+
+AS_FITTED: Any = _AsFitted()
 
 
 class Tree:
@@ -102,8 +113,21 @@ class Tree:
         """The weakest-link subtrees: `alpha`, `leaves`, `error`, and `cv_error` and `cv_se`."""
         return pruning.pruning_path(self._model)
 
-    @gives_series
-    def predict(self, data: Data) -> Any:
+    @overload
+    def predict(
+        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pl.Series: ...
+    @overload
+    def predict(
+        self, data: LazyData, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def predict(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> "pd.Series[Any]": ...
+    @overload
+    def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
         LazyFrame with a `prediction` column added. A dict of single values gives a single value.
 
@@ -112,41 +136,86 @@ class Tree:
         >>> tree.predict(pl.DataFrame({"x": [0.5, 7.0]})).to_list()
         ['a', 'b']
         """
+        data = located(data, storage_options)
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict", data)
         model, compute = self._model, partial(predict.predictions, self._model)
         return frames.answer(data, model.inputs(), compute, "series", model.categories)
 
-    @gives_series
-    def apply(self, data: Data) -> Any:
+    @overload
+    def apply(self, data: pl.DataFrame, *, storage_options: StorageOptions = None) -> pl.Series: ...
+    @overload
+    def apply(self, data: LazyData, *, storage_options: StorageOptions = None) -> pl.LazyFrame: ...
+    @overload
+    def apply(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> "pd.Series[Any]": ...
+    @overload
+    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
+        data = located(data, storage_options)
         if one_row.is_row(data):
             return one_row.answer(self._model, "apply", data)
         model = self._model
         return frames.answer(data, model.split_inputs, partial(predict.leaves, model), "series")
 
-    @gives_frame
-    def predict_proba(self, data: Data) -> Any:
+    @overload
+    def predict_proba(
+        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def predict_proba(
+        self, data: LazyData, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def predict_proba(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """A frame of the kind that came in, with a column for each of `classes`."""
+        data = located(data, storage_options)
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict_proba", data)
         model = self._model
         return frames.answer(data, model.inputs(), partial(predict.probabilities, model), "frame")
 
-    @reads
-    def score(self, data: Data, metric: str | None = None) -> float:
+    def score(
+        self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
+    ) -> float:
         """R² or accuracy, unweighted, over the rows that have a target. With an exposure it is
         "d2", the share of the Poisson deviance explained.
 
         A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
         "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
         """
+        data = located(data, storage_options)
         data = adjusted_rows.to_judge(self._model, data, is_weighted=metric is not None)
         return labelled.score(self._model, data, metric)
 
-    @gives_frame
-    def interval(self, data: Data, level: float = 0.9) -> Any:
+    @overload
+    def interval(
+        self, data: pl.DataFrame, level: float = 0.9, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def interval(
+        self, data: LazyData, level: float = 0.9, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def interval(
+        self, data: pd.DataFrame, level: float = 0.9, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def interval(
+        self, data: Data, level: float = 0.9, *, storage_options: StorageOptions = None
+    ) -> Any: ...
+    def interval(
+        self, data: Data, level: float = 0.9, *, storage_options: StorageOptions = None
+    ) -> Any:
         """`low` and `high`, between which this share of new rows will have their own target."""
+        data = located(data, storage_options)
         intervals.check_level(model := self._model, level)
         inputs = [*model.inputs(), *model.further]
         return frames.answer(data, inputs, partial(intervals.intervals, model, level), "frame")
@@ -172,7 +241,6 @@ class Tree:
         """True for exactly the rows that reach the node, and never null."""
         return expression.where(self._model, node)
 
-    @reads
     def prune(
         self,
         *,
@@ -181,6 +249,7 @@ class Tree:
         validation: Data = None,
         confidence: float | None = None,
         node: int | Sequence[int] | None = None,
+        storage_options: StorageOptions = None,
     ) -> "Tree":
         """A smaller tree, with no refit. Give one of:
 
@@ -190,6 +259,7 @@ class Tree:
         confidence: C4.5's pessimistic pruning, usually 0.25; lower prunes more.
         node: make this node a leaf, or each of a list of nodes.
         """
+        validation = located(validation, storage_options)
         ways: list[tuple[Any, Any]] = [
             (pruning.by_alpha, alpha),
             (pruning.by_leaves, leaves),
@@ -205,13 +275,28 @@ class Tree:
         way, value = given[0]
         return Tree(way(self._model, value))
 
-    @gives_frame
-    def rows(self, data: Data, node: int) -> Any:
+    @overload
+    def rows(
+        self, data: pl.DataFrame, node: int, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def rows(
+        self, data: LazyData, node: int, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def rows(
+        self, data: pd.DataFrame, node: int, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def rows(self, data: Data, node: int, *, storage_options: StorageOptions = None) -> Any: ...
+    def rows(self, data: Data, node: int, *, storage_options: StorageOptions = None) -> Any:
         """The rows that reach a node, in the kind of frame that came in; lazily for a path."""
+        data = located(data, storage_options)
         return node_rows.rows_at(self._model, data, node)
 
-    @reads
-    def competitors(self, data: Data, node: int = 0) -> pl.DataFrame:
+    def competitors(
+        self, data: Data, node: int = 0, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame:
         """Each feature's best split of a node, best first: `feature`, `split`, `gain`, `rows_left`.
 
         >>> import frametree as ft
@@ -219,9 +304,9 @@ class Tree:
         >>> ft.fit(table, "y", prune=None).competitors(table).select("feature", "gain").rows()
         [('a', 36.0), ('b', 12.0)]
         """
+        data = located(data, storage_options)
         return editing.competitors(self._model, data, node, partial(branch_text, node=1))
 
-    @reads
     def split(
         self,
         data: Data,
@@ -230,6 +315,7 @@ class Tree:
         at: Any = None,
         *,
         keep: bool = False,
+        storage_options: StorageOptions = None,
     ) -> "Tree":
         """A new tree in which the node has this one split, with every figure taken from `data`.
 
@@ -242,19 +328,54 @@ class Tree:
         >>> ft.fit(table, "y", prune=None).split(table, 0, "x", at=3).predict(table).to_list()
         [2.0, 2.0, 2.0, 6.0]
         """
+        data = located(data, storage_options)
         return Tree(editing.split(self._model, data, node, column, at, keep))
 
-    @reads
-    def grow(self, data: Data, node: int, **options: Unpack[BranchOptions]) -> "Tree":
+    def grow(
+        self,
+        data: Data,
+        node: int,
+        *,
+        features: Names | None = AS_FITTED,
+        exclude: Names | None = AS_FITTED,
+        groups: Name | None = AS_FITTED,
+        time: Name | None = AS_FITTED,
+        ids: Names | None = AS_FITTED,
+        calendar: bool | Literal["auto"] = AS_FITTED,
+        criterion: CriterionName | None = AS_FITTED,
+        max_depth: int | None = AS_FITTED,
+        max_leaf_nodes: int | None = AS_FITTED,
+        min_samples_leaf: float | None = AS_FITTED,
+        min_samples_split: int | None = AS_FITTED,
+        min_weight_fraction_leaf: float | None = AS_FITTED,
+        min_gain: float | None = AS_FITTED,
+        prune: Literal["cv", "1se", "pessimistic"] | None = AS_FITTED,
+        folds: int | str = AS_FITTED,
+        category_guard: bool = AS_FITTED,
+        missing: Literal["learn", "surrogate"] = AS_FITTED,
+        first_split: Name | None = AS_FITTED,
+        seed: int = AS_FITTED,
+        threads: int | None = AS_FITTED,
+        progress: bool | None = AS_FITTED,
+        storage_options: StorageOptions = None,
+        **fixed_options: Never,
+    ) -> "Tree":
         """A new tree with the node's subtree fitted afresh, by the tree's options and these.
 
         Size limits count from that node, and None lifts one. Every figure is taken from `data`.
         """
-        return Tree(editing.grow(self._model, data, node, dict(options)))
+        arguments = dict(locals())
+        changes = {
+            name: value
+            for name, value in arguments.items()
+            if name in DEFINITIONS and name != "storage_options" and value is not AS_FITTED
+        }
+        data = located(data, storage_options)
+        return Tree(editing.grow(self._model, data, node, changes | fixed_options))
 
-    @reads
-    def refit(self, data: Data) -> "Tree":
+    def refit(self, data: Data, *, storage_options: StorageOptions = None) -> "Tree":
         """The same splits, with every count and estimate taken from `data`."""
+        data = located(data, storage_options)
         return Tree(editing.refit(self._model, data))
 
     @property
@@ -282,38 +403,91 @@ class Tree:
         of a `class`, `label` or the focus, and a model tree its `equation` and ranges `held`."""
         return rules.rules(self._model, label)
 
-    @reads
-    def segments(self, data: Data = None, label: object = None, *, at: Any = None) -> pl.DataFrame:
+    def segments(
+        self,
+        data: Data = None,
+        label: object = None,
+        *,
+        at: Any = None,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
         """A row for each leaf, highest first, with its rule in plain words and what its rows show.
 
         The rows are those of training, or of `data`. Only held-out rows give honest intervals.
         `at` gives the times at which a survival tree shows the share surviving.
         """
+        data = located(data, storage_options)
         return segments.segments(
             self._model, adjusted_rows.comparable(self._model, data), label, at
         )
 
-    @gives_frame
-    def survival(self, data: Data, at: Any) -> Any:
+    @overload
+    def survival(
+        self, data: pl.DataFrame, at: Any, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def survival(
+        self, data: LazyData, at: Any, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def survival(
+        self, data: pd.DataFrame, at: Any, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any: ...
+    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any:
         """Each row's chance of outlasting each time in `at`, and its `median`, from its leaf."""
+        data = located(data, storage_options)
         model = self._model
         return frames.answer(data, model.inputs(), survival.survival(model, at), "frame")
 
-    @gives_series
-    def explain(self, data: Data) -> Any:
+    @overload
+    def explain(
+        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pl.Series: ...
+    @overload
+    def explain(
+        self, data: LazyData, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def explain(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> "pd.Series[Any]": ...
+    @overload
+    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """Each row's rule, as `rules` words it. Answers as `predict` does."""
+        data = located(data, storage_options)
         if one_row.is_row(data):
             return rules.explanation(self._model, one_row.answer(self._model, "apply", data))
         model = self._model
         return frames.answer(data, model.split_inputs, rules.explainer(model), "series")
 
-    @gives_frame
-    def shap(self, data: Data, label: object = None) -> Any:
+    @overload
+    def shap(
+        self, data: pl.DataFrame, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def shap(
+        self, data: LazyData, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def shap(
+        self, data: pd.DataFrame, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def shap(
+        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
+    ) -> Any: ...
+    def shap(
+        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
+    ) -> Any:
         """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
 
         For classification they explain the probability of `label`. Of two classes, that can be
         left out if the fit named one, or one is True, 1 or yes. Of more, it is then the last.
         """
+        data = located(data, storage_options)
         model = self._model
         return frames.answer(data, model.split_inputs, shap.Shap(model, label), "frame alone")
 
@@ -321,21 +495,41 @@ class Tree:
         """Each leaf's equation, or one node's: `node`, `column`, `term` and `coefficient`."""
         return terms.terms(self._model, node)
 
-    @gives_frame
-    def contributions(self, data: Data) -> Any:
+    @overload
+    def contributions(
+        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def contributions(
+        self, data: LazyData, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def contributions(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
         """For equations: a column for each input, `baseline` and `clamp`, which sum to the
         prediction, or to its log-odds or logarithm. A typical row's inputs add nothing."""
+        data = located(data, storage_options)
         model = self._model
         return frames.answer(data, model.inputs(), terms.Contributions(model), "frame alone")
 
-    @reads
     def importance(
-        self, data: Data = None, *, metric: str | None = None, repeats: int = 5, seed: int = 0
+        self,
+        data: Data = None,
+        *,
+        metric: str | None = None,
+        repeats: int = 5,
+        seed: int = 0,
+        storage_options: StorageOptions = None,
     ) -> pl.DataFrame:
         """Each feature's share of the gain; or, given data, the loss added by shuffling it.
 
         That is the tree's own validation loss, unless `metric` names one of those of `score`.
         """
+        data = located(data, storage_options)
         if data is None and metric is not None:
             raise FrametreeError("importance needs data to measure a metric on.")
         if data is None:
@@ -343,26 +537,33 @@ class Tree:
         data = adjusted_rows.to_judge(self._model, data)
         return importance.by_permutation(self._model, data, repeats, seed, metric)
 
-    @reads
-    def drift(self, data: Data) -> pl.DataFrame:
+    def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
         """Each node's rows and error on new data beside those of training, with counts of
         unseen levels and newly missing values. The data need not have the target."""
+        data = located(data, storage_options)
         return drift.drift(self._model, data)
 
-    @reads
-    def check(self, data: Data = None) -> pl.DataFrame:
+    def check(self, data: Data = None, *, storage_options: StorageOptions = None) -> pl.DataFrame:
         """What deserves a look: `kind`, `column`, `value` and `message`. Empty if nothing does.
 
         The findings are those of the fit; or, given data, the ways in which it is unlike training.
         """
+        data = located(data, storage_options)
         model = self._model
         found = findings.of_the_fit(model) if data is None else watch.of_new_rows(model, data)
         return findings.as_frame(found)
 
-    @reads
-    def stability(self, data: Data, repeats: int = 30, seed: int = 0) -> pl.DataFrame:
+    def stability(
+        self,
+        data: Data,
+        repeats: int = 30,
+        seed: int = 0,
+        *,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
         """Each split, searched for again on resamples: how often its column wins, the middle 90%
         of its cuts, and the `runner_up`. Groups, ids, periods and copies are drawn whole."""
+        data = located(data, storage_options)
         return stability.stability(self._model, data, repeats, seed, branch_text)
 
     def to_sql(
@@ -386,7 +587,6 @@ class Tree:
         """
         return python.to_python(self._model)
 
-    @reads
     def to_html(
         self,
         max_leaves: int = _DRAWN_LEAVES,
@@ -394,12 +594,14 @@ class Tree:
         data: Data = None,
         label: object = None,
         node: int = 0,
+        storage_options: StorageOptions = None,
     ) -> str:
         """The self-contained picture that a notebook shows. A larger tree shows its top.
 
         With `data`, its figures stand beside those of training. `node` shows that subtree.
         It is a string, and displays by itself.
         """
+        data = located(data, storage_options)
         check_count("max_leaves", max_leaves, 1)
         data = adjusted_rows.comparable(self._model, data)
         return html.to_html(self._model, max_leaves, data, label, node)
@@ -417,7 +619,6 @@ class Tree:
 
         return Explorer(self, located(data, storage_options), located(held_out, storage_options))
 
-    @reads
     def plot(
         self,
         kind: PlotKind = "tree",
@@ -428,6 +629,7 @@ class Tree:
         node: int = 0,
         label: object = None,
         ax: Any = None,
+        storage_options: StorageOptions = None,
     ) -> Any:
         """Draw with matplotlib, and return the Axes.
 
@@ -435,6 +637,7 @@ class Tree:
         "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`,
         and "tree" its subtree.
         """
+        data = located(data, storage_options)
         check_choice("kind", kind, get_args(PlotKind))
         check_count("max_leaves", max_leaves, 1)
         if node != 0 and kind not in ("tree", "split"):

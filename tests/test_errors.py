@@ -1,6 +1,7 @@
 """Bad input gets a FrametreeError that names the cause."""
 
 import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,9 @@ def test_fit(data, options, message):
         (lambda tree: tree.prune(), "exactly one"),
         (lambda tree: tree.prune(alpha=1, leaves=2), "exactly one"),
         (lambda tree: tree.prune(confidence=0.9), "confidence must be"),
+        (lambda tree: tree.grow(TABLE, 0, max_dept=1), "Did you mean 'max_depth'"),
+        (lambda tree: tree.grow(TABLE, 0, weight="x"), "belongs to the whole tree"),
+        (lambda tree: ft.split_candidates(TABLE, "y", "x", wieght="x"), "Did you mean 'weight'"),
         (lambda tree: tree.plot("fit"), "Pass data="),
         (lambda tree: tree.plot("fit", TABLE.clear()), "no rows"),
         (lambda tree: tree.save(None), "saved to a path"),
@@ -120,6 +124,16 @@ def test_fit(data, options, message):
 def test_tree(call, message):
     with pytest.raises(ft.FrametreeError, match=message):
         call(textbook(TABLE.drop("c")))
+
+
+@pytest.mark.parametrize("fit", [partial(ft.fit, TABLE), TABLE.cart.fit], ids=["fit", "accessor"])
+def test_a_call_that_does_not_fit_the_signature(fit):
+    with pytest.raises(ft.FrametreeError, match=r"no option 'max_dept'\. Did you mean 'max_depth'"):
+        fit("y", max_dept=2)
+    with pytest.raises(ft.FrametreeError, match="missing a required argument: 'target'"):
+        fit()
+    with pytest.raises(ft.FrametreeError, match="too many positional arguments"):
+        fit("y", ["x"])
 
 
 def test_an_unconvertible_column_matters_only_if_used():

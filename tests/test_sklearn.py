@@ -73,3 +73,11 @@ def test_every_label_is_a_class_whatever_its_spelling():
     labels = np.array(["yes", "Yes", "NA", "1"])
     estimator = CARTClassifier(prune=None).fit(np.arange(4)[:, None], labels)
     assert estimator.predict(np.arange(4)[:, None]).tolist() == labels.tolist()
+
+
+def test_a_pickle_that_lacks_a_newer_option_takes_its_default():
+    state = CARTRegressor(max_depth=2).__getstate__()
+    del state["calendar"]
+    restored = CARTRegressor.__new__(CARTRegressor)
+    restored.__setstate__(state)
+    assert restored.get_params() == CARTRegressor(max_depth=2).get_params()

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 
 import frametree as ft
+from frametree.sklearn import CARTClassifier
 
 
 def answers(tree: ft.Tree, polars: pl.DataFrame, pandas: pd.DataFrame) -> None:
@@ -20,11 +21,15 @@ def answers(tree: ft.Tree, polars: pl.DataFrame, pandas: pd.DataFrame) -> None:
     assert_type(tree.rows("a.csv", 2), pl.LazyFrame)
     assert_type(tree.score("s3://a/b", "auc", storage_options={}), float)
     assert_type(tree.grow(polars, 2, max_depth=3, criterion="gini"), ft.Tree)
+    assert_type(tree.grow(polars, 2, **tree.options), ft.Tree)
+    assert_type(ft.fit(pandas, "y", max_depth=3), ft.Tree)
 
 
 def mistakes(tree: ft.Tree, table: pl.DataFrame) -> None:
     ft.fit(table, "y", criterion="mse")  # type: ignore[arg-type]
+    ft.fit(table, "y", max_dept=3)  # type: ignore[call-arg]
+    CARTClassifier(max_dept=3)  # type: ignore[call-arg]
     tree.to_sql("oracle")  # type: ignore[arg-type]
-    tree.grow(table, 2, max_depth="3")  # type: ignore[call-overload]
-    tree.grow(table, 2, depth=3)  # type: ignore[call-overload]
+    tree.grow(table, 2, max_depth="3")  # type: ignore[arg-type]
+    tree.grow(table, 2, depth=3)  # type: ignore[arg-type]
     tree.rows(table)  # type: ignore[call-overload]
