@@ -7,9 +7,10 @@ import polars as pl
 
 from frametree.encode.roles import open_for_fit
 from frametree.explain.candidates import candidates
-from frametree.learn.build import build_model, estimated_columns, split_columns
+from frametree.learn.build import build_model, estimated_columns
 from frametree.learn.inputs import summarise_inputs
-from frametree.learn.plan import grow_and_prune
+from frametree.learn.learners import learner_for
+from frametree.learn.split_columns import split_columns
 from frametree.model.figures import routed
 from frametree.options import (
     CriterionName,
@@ -106,13 +107,13 @@ def _fit(data: Data, options: Options) -> Tree:
         ):
             if source.files:
                 source.files.hold(0)
-            grown, tuning, encoding, total = grow_and_prune(trainer, options)
+            grown, tuning, encoding, total = learner_for(options).fit(trainer)
             by_leaves = routed(total, grown.router(encoding))
-            named = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
+            columns = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
             inputs = summarise_inputs(grown, encoding, total)
     del trainer, total, by_leaves  # and with them the rows, before the node table takes its room
-    named |= split_columns(grown, encoding)
-    return Tree(build_model(grown, named, tuning, inputs, encoding, options).trimmed())
+    columns |= split_columns(grown, encoding)
+    return Tree(build_model(grown, columns, tuning, inputs, encoding, options).trimmed())
 
 
 def split_candidates(

@@ -8,7 +8,15 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit import adjusted_rows, editing, node_rows, pruning, sample, stability
+from frametree.edit import (
+    adjusted_rows,
+    editing,
+    fit_options,
+    growing,
+    node_rows,
+    pruning,
+    stability,
+)
 from frametree.explain import (
     drift,
     findings,
@@ -371,7 +379,7 @@ class Tree:
             if name in DEFINITIONS and name != "storage_options" and value is not AS_FITTED
         }
         data = located(data, storage_options)
-        return Tree(editing.grow(self._model, data, node, changes | fixed_options))
+        return Tree(growing.grow(self._model, data, node, changes | fixed_options))
 
     def refit(self, data: Data, *, storage_options: StorageOptions = None) -> "Tree":
         """The same splits, with every count and estimate taken from `data`."""
@@ -386,7 +394,7 @@ class Tree:
     @property
     def options(self) -> dict[str, Any]:
         """The target and options of the fit, for `ft.fit(data, **tree.options)`."""
-        return sample.options_of(self._model)
+        return fit_options.options_of(self._model)
 
     def describe(self) -> str:
         """How the tree was fitted, how each column was read, and what was dropped or skipped."""

@@ -30,7 +30,7 @@ LAYERS = [
     {"sources"},
     {"features"},
     {"text"},
-    {"options"},
+    {"options", "significance"},
     {"runtime"},
 ]
 FILES = {

@@ -10,7 +10,7 @@ from tables import ROOT
 
 import frametree as ft
 from frametree.accessors import Cart
-from frametree.edit.editing import _OF_THE_WHOLE_TREE
+from frametree.edit.growing import _OF_THE_WHOLE_TREE
 from frametree.export.dialects import DIALECTS, DialectName
 from frametree.options import CRITERIA, DEFINITIONS, CriterionName, Options
 from frametree.sklearn import CARTClassifier, CARTRegressor

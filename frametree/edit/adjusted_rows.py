@@ -1,18 +1,46 @@
-"""New rows of an effect tree with `adjust`, given the same models as its training rows were."""
+"""Give new rows of an effect tree with `adjust=` their own nuisance models, as training's had.
+
+Plain differences between their arms would be confounded. For any other tree, data is left as it is.
+"""
 
 from dataclasses import replace
 
+from frametree.edit.reading import read_sample
 from frametree.edit.refit import refitted
-from frametree.edit.sample import Sample, read_sample
+from frametree.edit.sample import Sample
 from frametree.model.labelled import labelled_in
 from frametree.model.model import Model
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data
+from frametree.targets.trial import Trial
 
-_FEWEST_ROWS = 200  # with fewer, the trees that adjust them can hardly split
+_FEWEST_ROWS = 200  # with fewer, the nuisance models' trees can hardly split
 
 
-def _read(model: Model, data: Data) -> Sample:
+def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
+    """Return what a metric or a loss should be given: the data, or its residualised rows."""
+    if not model.target_type.adjusts_rows:
+        return data
+    sample = _read_enough(model, data)
+    names = sample.frame.columns
+    if not is_weighted:
+        names = [name for name in names if name != model.header.options["weight"]]
+    labelled = labelled_in(model, sample.frame, names)
+    residualised = sample.refitter().block
+    trial = residualised.recorded
+    assert isinstance(trial, Trial)
+    block = replace(labelled.block, target=residualised.target, recorded=trial)
+    return labelled._replace(block=block, exposure=residualised.weight / trial.weight)
+
+
+def comparable(model: Model, data: Data) -> Data:
+    """Return what each node's figures should come from: the data, or the tree refitted on it."""
+    if data is None or not model.target_type.adjusts_rows:
+        return data
+    return refitted(model, _read_enough(model, data))
+
+
+def _read_enough(model: Model, data: Data) -> Sample:
     sample = read_sample(model, data, needs_amounts=False)
     if model.target_type.settled["is_confounded"] and sample.frame.height < _FEWEST_ROWS:
         raise FrametreeError(
@@ -20,24 +48,3 @@ def _read(model: Model, data: Data) -> Sample:
             f"takes {_FEWEST_ROWS} rows, and there are {sample.frame.height}."
         )
     return sample
-
-
-def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
-    """The data, or where its plain outcomes would mislead, its rows as a fit adjusts them."""
-    if not model.target_type.adjusts_rows:
-        return data
-    sample = _read(model, data)
-    unweighted = () if is_weighted else (model.header.options["weight"],)
-    plain = labelled_in(
-        model, sample.frame, [n for n in sample.frame.columns if n not in unweighted]
-    )
-    adjusted = sample.whole().block
-    block = replace(plain.block, target=adjusted.target, recorded=adjusted.recorded)
-    return plain._replace(block=block, exposure=adjusted.weight / adjusted.recorded[:, 0])
-
-
-def comparable(model: Model, data: Data) -> Data:
-    """The data, or where its plain figures would mislead, the tree as refitted on it."""
-    if data is None or not model.target_type.adjusts_rows:
-        return data
-    return refitted(model, _read(model, data))

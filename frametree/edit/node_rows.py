@@ -16,11 +16,11 @@ _REACHES = "__frametree_reaches_node__"
 
 
 def reaches(model: Model, frame: pl.DataFrame, node: int) -> Array:
-    leaf = leaf_ids(model, frame)
-    return (node <= leaf) & (leaf < model.shape.subtree_end(node))
+    return model.shape.is_within(leaf_ids(model, frame), node)
 
 
 def rows_at(model: Model, data: Data, node: int) -> Any:
+    """Return the rows that reach a node, in the same sort of frame as the data."""
     model.check_node(node)
     with open_source(data, model.split_inputs) as source:
         return _rows_at(model, data, source, node)
@@ -34,7 +34,8 @@ def _rows_at(model: Model, data: Data, source: Source, node: int) -> Any:
 
     if source.flavour == "lazy":
         return frames.answer(source, inputs, mark, "series").filter(_REACHES).drop(_REACHES)
-    source.require(names := [column.source for column in inputs])
+    names = [column.source for column in inputs]
+    source.require(names)
     if source.flavour == "pandas" or isinstance(data, pa.Table | pa.RecordBatch):
         # Filtered as it came, so that every column keeps its type.
         kept = reaches(model, source.collect(names), node)

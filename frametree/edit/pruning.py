@@ -16,23 +16,25 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.inputs import Data
 
 
-def _own_path(model: Model) -> Path:
-    keep_root = model.header.options["first_split"] is not None
-    return weakest_links(model.shape, model.array("error"), keep_root)
+def _remaining_path(model: Model) -> Path:
+    """Return the pruning path of the splits that the tree still has."""
+    keeps_root = model.header.options["first_split"] is not None
+    return weakest_links(model.shape, model.array("error"), keeps_root)
 
 
 def pruning_path(model: Model) -> pl.DataFrame:
+    """Return the cross-validated path if the tree is on one, and else its own."""
     if model.header.tuning.path is not None:
         return model.header.tuning.path.clone()
-    path = _own_path(model)
+    path = _remaining_path(model)
     return pl.DataFrame({"alpha": path.alpha, "leaves": path.leaves, "error": path.error})
 
 
 def by_alpha(model: Model, alpha: float) -> Model:
     check_amount("alpha", alpha)
     path = pruning_path(model)
-    leaves = path["leaves"][int(np.searchsorted(path["alpha"], alpha, side="right")) - 1]
-    return by_leaves(model, leaves)
+    step = int(np.searchsorted(path["alpha"], alpha, side="right")) - 1
+    return by_leaves(model, path["leaves"][step])
 
 
 def by_leaves(model: Model, leaves: int) -> Model:
@@ -46,13 +48,15 @@ def by_leaves(model: Model, leaves: int) -> Model:
             f"calendar={model.header.options['calendar']}, then call "
             f"prune(leaves={leaves})."
         )
-    path = _own_path(model)
+    path = _remaining_path(model)
     if leaves < path.leaves[-1]:
         return by_node(model, 0)
-    return model.collapse(path.collapsed(int(np.argmax(path.leaves <= leaves))), on_path=True)
+    step = int(np.argmax(path.leaves <= leaves))
+    return model.collapse(path.collapsed(step), on_path=True)
 
 
 def by_validation(model: Model, data: Data) -> Model:
+    """Prune each subtree that is no better on these rows: reduced-error pruning (Quinlan, 1987)."""
     header = model.header
     block = read_labelled(model, to_judge(model, data)).as_in_the_fit(model)
     classes = model.target_type.labels
@@ -68,13 +72,14 @@ def by_validation(model: Model, data: Data) -> Model:
 def by_confidence(model: Model, confidence: float) -> Model:
     if not isinstance(confidence, Real) or not 0 < confidence <= 0.5:
         raise FrametreeError(f"confidence must be above 0 and at most 0.5, not {confidence!r}.")
-    rows, error = model.array("rows"), model.array("error")
-    bound = model.leaves.loss_bound(model.shape, rows, error, confidence)
+    bound = model.leaves.loss_bound(
+        model.shape, model.array("rows"), model.array("error"), confidence
+    )
     return model.collapse(no_worse_as_leaves(model.shape, bound))
 
 
 def by_node(model: Model, node: int | Iterable[int]) -> Model:
     nodes = list(node) if isinstance(node, Iterable) and not isinstance(node, str) else [node]
-    for one in nodes:
-        model.check_node(one)
+    for number in nodes:
+        model.check_node(number)
     return model.collapse(np.isin(np.arange(model.table.height), np.array(nodes)))

@@ -1,16 +1,21 @@
-"""Search each node again on resamples, to show which splits other rows would have changed."""
+"""Search each node again on bootstrap resamples, to show which splits other rows would change."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from frametree.edit.hand_split import one_feature, stump
-from frametree.edit.sample import Encoded, Sample, index_of_periods, read_sample
-from frametree.encode.batch import Block
+from frametree.edit.fit_options import date_index_of
+from frametree.edit.node_search import NodeSearch, search_of
+from frametree.edit.reading import read_sample
+from frametree.edit.refit import splits_on_calendar
+from frametree.edit.sample import Sample
+from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
+from frametree.encode.encoding import Encoding
 from frametree.encode.folds import row_hashes
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, integer_keys, value_hashes
@@ -29,105 +34,175 @@ from frametree.sources.text_columns import for_a_fit
 
 _PERIODS = 20  # the folds' five would give too few different resamples
 _THREADED_ROWS = 20_000
-_SCHEMA = {"node": pl.Int64, "split": pl.String, "same_column": pl.Float64}
-_SCHEMA |= {"cut_low": pl.Float64, "cut_high": pl.Float64, "runner_up": pl.String}
+_SCHEMA = {
+    "node": pl.Int64,
+    "split": pl.String,
+    "same_column": pl.Float64,
+    "cut_low": pl.Float64,
+    "cut_high": pl.Float64,
+    "runner_up": pl.String,
+}
+
+
+class _Stability(NamedTuple):
+    """The figures of one node, which are all None if no row reaches it."""
+
+    same_column: float | None = None
+    cut_low: float | None = None
+    cut_high: float | None = None
+    runner_up: str | None = None
+
+
+class _Resample(NamedTuple):
+    """What the search found on one resample."""
+
+    winner: int | None  # the feature with the best split
+    cut: np.void | None  # the best test on the node's own feature, if that is split by a cut
 
 
 def stability(
-    model: Model, data: Data, repeats: int, seed: int, word: Callable[[Model, int], str]
+    model: Model, data: Data, repeats: int, seed: int, branch_text: Callable[[Model, int], str]
 ) -> pl.DataFrame:
-    """`word` gives the branch that leads to a node."""
+    """Return a row for each split. `branch_text` words the branch that leads to a node."""
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
-    options = model.header.options
-    named = [("groups", name) for name in (options["groups"], options["folds"])]
-    units = model.header.tuning.units or [unit for unit in named if isinstance(unit[1], str)]
-    at_hand = "", *model.columns, *index_of_periods(model)
-    sample = read_sample(model, data, tuple(name for _, name in units if name not in at_hand))
-    units = [unit for unit in units if unit[1] in ("", *sample.frame.columns)]
-    whole = sample.for_the_search(any(model.columns[n].part for n in model.split_features))
-    members = [_members(kind, name, sample, whole) for kind, name in units]
-    rng, times = np.random.default_rng(seed), np.ones((repeats, len(whole.block)), np.uint16)
-    for unit in members or [np.arange(len(whole.block))]:  # crossed units multiply
-        size = unit.max() + 1
-        for drawn in times:
-            drawn *= np.bincount(rng.integers(size, size=size), None, size).astype(np.uint16)[unit]
-    leaf, found = leaf_ids(model, sample.frame), []
-    names = [column.name for column in whole.encoding.features]
+    clusterings = _clusterings_of(model)
+    read_anyway = "", *model.columns, *date_index_of(model)  # copies have no column
+    sample = read_sample(model, data, [name for _, name in clusterings if name not in read_anyway])
+    search = search_of(sample.refitter(needs_calendar=splits_on_calendar(model)))
+    clusters = [
+        _clusters(held_out, name, sample, search.block)
+        for held_out, name in clusterings
+        if name in ("", *sample.frame.columns)
+    ]
+    draws = _cluster_bootstrap(clusters or [np.arange(len(search.block))], repeats, seed)
+    leaf = leaf_ids(model, sample.frame)
+    rows = []
     for node in np.flatnonzero(~model.shape.is_leaf).tolist():
-        rows = (node <= leaf) & (leaf < model.shape.subtree_end(node))
-        own = names.index(model.table["feature"][node])
-        figures = _of_node(whole.take(rows), times[:, rows], own) if rows.any() else [None] * 4
-        found.append((node, word(model, node + 1), *figures))
-    return pl.DataFrame(found, _SCHEMA, orient="row")
+        reaches = model.shape.is_within(leaf, node)
+        figures = _Stability()
+        if reaches.any():
+            feature = search.problem.layout.names.index(model.table["feature"][node])
+            figures = _stability_of_node(search.on_rows(reaches), draws[:, reaches], feature)
+        rows.append((node, branch_text(model, node + 1), *figures))
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
-def _members(kind: str, name: str, sample: Sample, whole: Encoded) -> Array:
-    """Each row's unit, counted from 0. A row with a gap there is a unit by itself."""
-    if kind == "copies":
-        keys = row_hashes(whole.block.keys, len(whole.block)).view(np.int64)
-    elif kind == "periods":
-        moments = for_a_fit(Source("polars", sample.source.frame), [name]).collect([name])[name]
-        days = moments.dt.date() if moments.dtype.is_temporal() else moments.fill_nan(None)
-        moments = days if days.n_unique() >= _PERIODS else moments
-        keys = integer_keys(_PERIODS * (moments.rank("min").cast(pl.Int64) - 1) // len(moments))
+def _clusterings_of(model: Model) -> Sequence[tuple[str, str]]:
+    """Return what the fit's folds held out whole, or would have: each with its column's name."""
+    options = model.header.options
+    named = [name for name in (options["groups"], options["folds"]) if isinstance(name, str)]
+    return model.header.tuning.units or [("groups", name) for name in named]
+
+
+def _clusters(held_out: str, name: str, sample: Sample, block: Block) -> Array:
+    """Number each row's cluster from 0. A row whose column is missing is a cluster by itself."""
+    if held_out == "copies":
+        keys = row_hashes(block.keys, len(block)).view(np.int64)
+    elif held_out == "periods":
+        keys = _period_keys(sample, name)
     else:
         keys = value_hashes(Feature(name, "number"), sample.frame.get_column(name))
     keys = np.where(keys == MISSING, -1 - np.arange(len(keys)), keys)
     return np.asarray(np.unique(keys, return_inverse=True)[1])
 
 
-def _of_node(node: Encoded, times: Array, own: int) -> list[float | str | None]:
-    features, alone = node.encoding.features, one_feature(node, own)
-    rows, options = np.arange(len(node.block)), replace(node.options, threads=1)
+def _period_keys(sample: Sample, name: str) -> Array:
+    """Divide the rows into periods of about equal size, of whole days if there are enough."""
+    times = for_a_fit(Source("polars", sample.source.frame), [name]).collect([name])[name]
+    days = times.dt.date() if times.dtype.is_temporal() else times.fill_nan(None)
+    if days.n_unique() >= _PERIODS:
+        times = days
+    return integer_keys(_PERIODS * (times.rank("min").cast(pl.Int64) - 1) // len(times))
 
-    def search(drawn: Array) -> tuple[int | None, list[np.void]]:
-        """The best column, and the best cut of the node's own, if it has one."""
-        resample = np.repeat(rows, drawn)
-        grown = stump(_resampled(block, resample), node.encoding, options)
-        if (winner := _column(grown)) is None or features[own].has_levels:
-            return winner, []
-        if winner != own:
-            grown = stump(alone.block.take(resample), alone.encoding, options)
-        return winner, [grown.tests[grown.nodes["first_test"][0]]] if len(grown.nodes) > 1 else []
 
-    with Workers(node.options.threads if len(rows) > _THREADED_ROWS else 1) as workers:
-        block = _coded(node, workers)
-        searched = list(workers.stream(search, filter(np.any, times)))
-    winners = Counter(winner for winner, _ in searched)
-    tests = np.array([cut for _, cuts in searched for cut in cuts], TEST)
-    if node.encoding.has_float_keys[own]:
-        found = float_thresholds(tests["cut"], tests["above"])
-    else:
-        found = whole_thresholds(own, tests["cut"], tests["above"], node.encoding)[0]
-    finite = found[np.isfinite(found)].tolist()
-    span = np.quantile(finite, [0.05, 0.95], method="inverted_cdf") if finite else [None, None]
-    rival = next((index for index, _ in winners.most_common() if index not in (own, None)), None)
-    if rival is None and len(features) > 1:
-        node.block.keys[own] = MISSING
-        rival = _column(stump(*node))
+def _cluster_bootstrap(clusterings: list[Array], repeats: int, seed: int) -> Array:
+    """Return how often each resample draws each row. The draws of crossed clusterings multiply."""
+    rng = np.random.default_rng(seed)
+    draws = np.ones((repeats, len(clusterings[0])), np.uint16)
+    for cluster in clusterings:
+        n_clusters = cluster.max() + 1
+        for row_draws in draws:
+            drawn = rng.integers(n_clusters, size=n_clusters)
+            row_draws *= np.bincount(drawn, minlength=n_clusters).astype(np.uint16)[cluster]
+    return draws
+
+
+def _stability_of_node(search: NodeSearch, draws: Array, feature: int) -> _Stability:
+    features = search.encoding.features
+    resamples = _search_resamples(search, draws, feature)
+    wins = Counter(resample.winner for resample in resamples)
+    cuts = [resample.cut for resample in resamples if resample.cut is not None]
+    cut_low, cut_high = _middle_of_cuts(np.array(cuts, TEST), feature, search.encoding)
+    rival = next((index for index, _ in wins.most_common() if index not in (feature, None)), None)
+    if rival is None and len(features) > 1:  # it always won, so see what would without it
+        rival = _root_feature(search.barring(feature).best_split())
     runner_up = None if rival is None else features[rival].name
-    return [winners[own] / len(times), *span, runner_up]
+    return _Stability(wins[feature] / len(draws), cut_low, cut_high, runner_up)
 
 
-def _coded(node: Encoded, workers: Workers) -> Block | CodedBlock:
-    """Where the search would code the rows, once will do for all the resamples."""
-    block, encoding, options = node
-    surrogates, monotone = options.missing == "surrogate", any(encoding.directions)
-    can_tally = strategy.can_tally(node.criterion, surrogates, monotone)
-    if can_tally and strategy.is_worth_compiling(node.criterion, encoding.rows):
-        return strategy.in_fastest_form(block, encoding, workers)
-    return block
+def _search_resamples(search: NodeSearch, draws: Array, feature: int) -> list[_Resample]:
+    """Search each resample that has some of the node's rows."""
+    feature_search = search.on_feature(feature)
+    has_cut = not search.encoding.features[feature].has_levels
+    rows = np.arange(len(search.block))
+
+    def best_split(among: NodeSearch, block: Block | CodedBlock) -> Grown:
+        return replace(among, problem=among.problem._replace(block=block), threads=1).best_split()
+
+    def search_resample(row_draws: Array) -> _Resample:
+        drawn = np.repeat(rows, row_draws)
+        stump = best_split(search, _take(all_rows, drawn))
+        winner = _root_feature(stump)
+        if winner is None or not has_cut:
+            return _Resample(winner, None)
+        if winner != feature:
+            stump = best_split(feature_search, feature_search.block.take(drawn))
+        is_split = len(stump.nodes) > 1
+        return _Resample(winner, stump.tests[stump.nodes["first_test"][0]] if is_split else None)
+
+    with Workers(search.threads if len(rows) > _THREADED_ROWS else 1) as workers:
+        all_rows = _coded_once(search, workers)
+        return list(workers.stream(search_resample, filter(np.any, draws)))
 
 
-def _resampled(block: Block | CodedBlock, rows: Array) -> Block | CodedBlock:
+def _middle_of_cuts(
+    tests: Array, feature: int, encoding: Encoding
+) -> tuple[float, float] | tuple[None, None]:
+    """Return the 5th and 95th percentiles of these tests' thresholds."""
+    if encoding.has_float_keys[feature]:
+        thresholds = float_thresholds(tests["cut"], tests["above"])
+    else:
+        thresholds, _ = whole_thresholds(feature, tests["cut"], tests["above"], encoding)
+    finite = thresholds[np.isfinite(thresholds)]
+    if not len(finite):
+        return None, None
+    low, high = np.quantile(finite, [0.05, 0.95], method="inverted_cdf")
+    return low, high
+
+
+def _coded_once(search: NodeSearch, workers: Workers) -> Block | CodedBlock:
+    """Code the rows if the search would, so that no resample needs to."""
+    _, layout, criterion, _ = search.problem
+    can_tally = strategy.can_tally(
+        criterion, search.limits.finds_surrogates, any(layout.directions)
+    )
+    if can_tally and strategy.is_worth_compiling(criterion, layout.n_rows):
+        return strategy.in_fastest_form(search.block, layout, workers)
+    return search.block
+
+
+def _take(block: Block | CodedBlock, rows: Array) -> Block | CodedBlock:
+    """Return these rows, which stay coded if they were."""
     if isinstance(block, Block):
         return block.take(rows)
-    by_row, by_feature = block.codes.by_row.take(rows, 0), block.codes.by_feature.take(rows, 1)
-    codes = block.codes._replace(by_row=by_row, by_feature=by_feature)
+    codes = block.codes._replace(
+        by_row=block.codes.by_row.take(rows, 0), by_feature=block.codes.by_feature.take(rows, 1)
+    )
     return CodedBlock(block.stored.take(rows), codes)
 
 
-def _column(grown: Grown) -> int | None:
-    nodes = grown.nodes
-    return int(grown.tests["column"][nodes["first_test"][0]]) if len(nodes) > 1 else None
+def _root_feature(grown: Grown) -> int | None:
+    if len(grown.nodes) == 1:
+        return None
+    return int(grown.tests["column"][grown.nodes["first_test"][0]])

@@ -1,12 +1,13 @@
 """Encode one batch of rows, knowing nothing of the others."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from frametree.encode.block import Block
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile, encode_target
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
@@ -21,78 +22,16 @@ from frametree.features.keys import (
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
+from frametree.runtime import records
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers
 from frametree.targets.amounts import read_weights
 from frametree.text.levels import Matching, matching_for, merged
 
-MAX_FOLDS = 100
 _THREADED_ROWS = 100_000
 _RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
 _LIGHTEST = 1e-130  # the search multiplies two weights, and a smaller product could underflow
-
-
-@dataclass(frozen=True)
-class Block:
-    """Rows as plain arrays."""
-
-    keys: Array  # int64, a row of the array per feature
-    target: Array  # float64; class codes for classification
-    weight: Array
-    fold: Array  # a column for each way of making folds; empty unless the fit cross-validates
-    regressors: Array  # float64, a column of the array per regressor
-    recorded: Array = field(default_factory=lambda: np.empty(0))  # see `Recoded`; often empty
-
-    def __len__(self) -> int:
-        return len(self.target)
-
-    def __sizeof__(self) -> int:
-        return sum(array.nbytes for array in vars(self).values())
-
-    def is_in(self, fold: int) -> Array:
-        """Each way of making folds numbers its own on from `MAX_FOLDS` times its place."""
-        return np.asarray(self.fold[:, fold // MAX_FOLDS] == fold % MAX_FOLDS)
-
-    def keys_of(self, feature: int) -> Array:
-        return np.asarray(self.keys[feature])
-
-    def slice(self, start: int, stop: int) -> "Block":
-        rows = slice(start, stop)
-        return Block(
-            self.keys[:, rows],
-            self.target[rows],
-            self.weight[rows],
-            self.fold[rows],
-            self.regressors[rows],
-            self.recorded[rows],
-        )
-
-    def take(self, rows: Array) -> "Block":
-        return Block(
-            self.keys.take(rows, axis=1, mode="clip"),
-            self.target[rows],
-            self.weight[rows],
-            self.fold[rows] if len(self.fold) else self.fold,
-            self.regressors.take(rows, axis=0),
-            self.recorded[rows] if len(self.recorded) else self.recorded,
-        )
-
-
-def concatenate(blocks: Iterable[Block], most_rows: int) -> Block:
-    """Copied one at a time, so that only one need be in memory. Folds are left out."""
-    whole, stop = None, 0
-    for block in blocks:
-        if whole is None:
-            keys = np.empty((len(block.keys), most_rows), np.int64)
-            regressors = np.empty((most_rows, block.regressors.shape[1]))
-            target, weight = np.empty((2, most_rows))
-            whole = Block(keys, target, weight, np.empty(0, np.int32), regressors)
-        start, stop = stop, stop + len(block)
-        whole.keys[:, start:stop], whole.regressors[start:stop] = block.keys, block.regressors
-        whole.target[start:stop], whole.weight[start:stop] = block.target, block.weight
-    assert whole is not None
-    return whole if stop == most_rows else whole.take(np.arange(stop))
 
 
 @dataclass
@@ -113,6 +52,9 @@ class Profile:
     matchers: dict[int, Matching] = field(default_factory=dict)
     level_rows: dict[int, Array] = field(default_factory=dict)
     fold_labels: pl.Series = field(default_factory=pl.Series)
+    # As `missing` and `whole_spans`, for the roles' `fold_sources`.
+    fold_missing: list[int] = field(default_factory=list)
+    fold_whole_spans: list[tuple[float, float] | None] = field(default_factory=list)
     # For each regressor's finite values: their weight, mean, least and greatest.
     regressors: Array = field(default_factory=lambda: np.empty((4, 0)))
 
@@ -125,7 +67,7 @@ def encode_batch(
     store: KeyStore | None = None,
     is_whole: bool = True,
 ) -> tuple[Block, Profile]:
-    labels = roles.target_type.known(frame)
+    labels = roles.target_type.read(frame)
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
     weight = read_weights(frame, roles.weight, labelled)
     if roles.count:
@@ -136,7 +78,7 @@ def encode_batch(
     rows = None if kept.all() else np.flatnonzero(kept)
     if rows is not None:
         weight, recoded = weight[rows], recoded.gather(rows)
-        recorded = recorded[rows] if len(recorded) else recorded
+        recorded = None if recorded is None else records.take(recorded, rows)
     np.maximum(weight, _LIGHTEST, out=weight)
 
     def values_of(column: Feature) -> pl.Series:
@@ -149,10 +91,7 @@ def encode_batch(
 
     def encode_feature(index: int) -> tuple[pl.Series | None, int, tuple[float, float] | None]:
         values, keys = values_of(column := roles.features[index]), kept_in.room_for(index)
-        if column.name in (roles.groups, *roles.ids):
-            keys[:], vocabulary = value_hashes(column, values), None
-        else:
-            vocabulary = _encode_feature(column, values, keys)
+        vocabulary = _encode_feature(column, values, keys)
         if vocabulary is not None and column.has_text_levels and roles.has_spellings(column):
             count = functools.partial(_level_rows, keys, len(vocabulary))
             if is_whole:
@@ -192,7 +131,16 @@ def encode_batch(
         fold, profile.fold_labels = _encode_folds(roles.fold.name, values_of(roles.fold))
     regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
     profile.regressors = _profile_regressors(regressors, weight)
-    return Block(kept_in.keys, target, weight, fold, regressors, recorded), profile
+    fold_keys = np.empty((len(roles.fold_sources), len(weight)), np.int64)
+    for column, keys in zip(roles.fold_sources, fold_keys, strict=True):
+        values = values_of(column)
+        if column.name in (roles.groups, *roles.ids):  # whose values need only be told apart
+            keys[:] = value_hashes(column, values)
+        else:
+            _encode_feature(column, values, keys)
+        profile.fold_missing.append(int(np.count_nonzero(keys == MISSING)))
+        profile.fold_whole_spans.append(_whole_span(values, None))
+    return Block(kept_in.keys, target, weight, fold, regressors, recorded, fold_keys), profile
 
 
 def _level_rows(keys: Array, levels: int) -> Array:

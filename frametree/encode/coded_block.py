@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.codes import Codes, decode
 from frametree.runtime.compiled import Array
 

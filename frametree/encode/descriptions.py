@@ -38,7 +38,7 @@ def with_possible_codes(
     """Find the features that may be codes, and ask for the task if the target may be."""
     target = str(options.target)
     names = [*features] if options.category_guard else []
-    is_regression = options.leaf == "linear" or options.criterion in CRITERIA["regression"]
+    is_regression = options.has_regressors or options.criterion in CRITERIA["regression"]
     if options.task is None and not is_regression and source.schema()[target].is_integer():
         names.append(target)
     source = with_codes(source, names, read)

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from frametree.encode import target as targets
-from frametree.encode.batch import MAX_FOLDS, Block, Profile, merge_levels
+from frametree.encode.batch import Profile, merge_levels
+from frametree.encode.block import MAX_FOLDS, Block
 from frametree.encode.folds import random_folds, shuffled
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile
@@ -55,6 +56,7 @@ class Regressors:
 class Encoding:
     roles: Roles
     features: tuple[Feature, ...]
+    fold_sources: tuple[Feature, ...]
     vocabularies: dict[int, pl.Series]
     respelled: frozenset[int]  # the features whose batches hold spellings that were merged later
     has_float_keys: Array
@@ -83,19 +85,25 @@ class Encoding:
 
     @cached_property
     def target_type(self) -> Target:
-        kind, classes = self.roles.target_type, self.classes
-        options = {**kind.options, "criterion": self.criterion}
-        if classes is None:
-            return replace(kind, options=options)
-        labels = own_labels(classes.labels, self.roles.label_dtype)
+        """The roles' type of target, completed by what the values have shown."""
+        target_type = self.roles.target_type
+        options = {**target_type.options, "criterion": self.criterion}
+        if self.classes is None:
+            return replace(target_type, options=options)
         return Classes(
-            kind.column, options, {}, labels, classes.weights, classes.costs, classes.focus
+            target_type.column,
+            options,
+            settled={},
+            classes=own_labels(self.classes.labels, self.roles.label_dtype),
+            class_weights=self.classes.weights,
+            listed_costs=self.classes.costs,
+            focus=self.classes.focus,
         )
 
     @property
     def counted_rows(self) -> int:
         """The rows that the table stands for."""
-        return round(self.own_weight) if self.roles.part > 1 else self.rows
+        return round(self.own_weight) if self.roles.max_count > 1 else self.rows
 
     def only(self, features: Array, regressors: Array | slice = slice(None)) -> "Encoding":
         """For a block that keeps these of its columns."""
@@ -134,7 +142,7 @@ def merge_profiles(
     if labels is not None:
         refuse_ticks(f"The target {roles.target.name!r}", labels, rows, dropped_target)
     task: Task = "regression" if labels is None else "classification"
-    targets.check_task(options, task)
+    targets.check_options_suit(options, labels)
     _check_ranges(profiles, roles, options, task)
     missing = np.sum([profile.missing for profile in profiles], axis=0).tolist()
     vocabularies, matchers, respelled = dict(profiles[0].vocabularies), profiles[0].matchers, set()
@@ -167,6 +175,16 @@ def merge_profiles(
                 [p.whole_spans[index] for p in profiles],
             )
             for index, column in enumerate(roles.features)
+        ),
+        fold_sources=tuple(
+            _complete(
+                column,
+                None,
+                column.matcher,
+                sum(profile.fold_missing[index] for profile in profiles),
+                [profile.fold_whole_spans[index] for profile in profiles],
+            )
+            for index, column in enumerate(roles.fold_sources)
         ),
         vocabularies=vocabularies,
         respelled=frozenset(respelled),
@@ -263,10 +281,10 @@ def recode(block: Block, profile: Profile, encoding: Encoding, earlier: Array) -
     elif encoding.n_folds and encoding.roles.count:  # dealing in turn would make all folds alike
         places = shuffled(np.arange(len(block)) + earlier.sum(), encoding.seed)
         fold = places % np.uint64(encoding.n_folds)
-    elif encoding.n_folds and block.recorded.ndim == 2:  # such rows come in one batch
-        kind = encoding.target_type
-        strata = np.asarray(kind.strata(block.target, block.recorded), np.int16)
-        fold = random_folds(strata, np.zeros(kind.n_strata), encoding.n_folds, encoding.seed)
+    elif encoding.n_folds and encoding.target_type.stratifies_folds:  # such rows are one batch
+        target_type = encoding.target_type
+        strata = np.asarray(target_type.strata(block.target, block.recorded), np.int16)
+        fold = random_folds(strata, np.zeros(target_type.n_strata), encoding.n_folds, encoding.seed)
     elif encoding.n_folds:
         fold = random_folds(classes, earlier, encoding.n_folds, encoding.seed)
     return replace(block, fold=fold.astype(np.int8)[:, None])
@@ -326,15 +344,6 @@ def _with_whole_days(columns: Iterable[Feature]) -> tuple[Feature, ...]:
 def _classes(
     labels: pl.Series, profiles: Sequence[Profile], roles: Roles, options: Options
 ) -> ClassWeights:
-    if options.monotone and len(labels) > 2:
-        raise FrametreeError(
-            f"monotone= needs regression or two classes, and the target has {len(labels)}."
-        )
-    if options.leaf == "scorecard" and len(labels) != 2:
-        raise FrametreeError(
-            f'leaf="scorecard" takes numbers, counts or two classes, and the target has '
-            f"{len(labels)}. Make it one class or the rest, or drop the option."
-        )
     if labels.dtype == pl.String and roles.label_dtype.is_numeric():  # they sort as numbers do
         labels = labels.gather(own_labels(labels, roles.label_dtype).arg_sort())
     weight = np.sum([_by_class(p.target.labels, labels, p.target.weight) for p in profiles], axis=0)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.options import CRITERIA, Options, Task
+from frametree.options import Options, Task, combinations
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.targets.amounts import as_numbers
-from frametree.targets.labels import class_place, needs_label, rarer_class, yes_class
+from frametree.targets.labels import class_index, needs_label, rarer_class, yes_class
 
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
@@ -126,30 +126,20 @@ def decide_classes(
     return None
 
 
-def check_task(options: Options, task: Task) -> None:
-    """Refuse options that belong to the other task."""
-    misplaced = []
-    if options.criterion not in (None, *CRITERIA[task]):
-        misplaced.append(f"criterion={options.criterion!r}")
-    if task == "classification" and options.leaf == "linear":
-        misplaced.append('leaf="linear"')
-    if task == "regression":
-        for_classes = ["class_weight", "costs"]
-        if options.treatment is None and options.event is None:
-            for_classes.insert(0, "label")
-        misplaced += [f"{n}=" for n in for_classes if getattr(options, n) is not None]
-    if misplaced:
-        other = "regression" if task == "classification" else "classification"
-        raise FrametreeError(
-            f"{misplaced[0]} is for {other}, and the target {str(options.target)!r} means {task}. "
-            f'Drop the option, or pass task="{other}" if the target suits that.'
-        )
+def check_options_suit(options: Options, classes: pl.Series | None) -> None:
+    """Refuse the options that do not go with a target of these classes, or of numbers."""
+    if classes is not None:
+        by_count = {1: combinations.ONE_CLASS, 2: combinations.TWO_CLASSES}
+        trait = by_count.get(len(classes), combinations.MANY_CLASSES)
+        options.refuse_incompatible(trait, n_classes=len(classes))
+    elif options.event is None and options.treatment is None:
+        options.refuse_incompatible(combinations.NUMBERS)
 
 
 def focus_class(options: Options, classes: Sequence[Any], totals: Array) -> int | None:
     """The class that is named; or of two, the one that means yes, else the rarer."""
     if options.label is not None:
-        return class_place(options.label, classes)
+        return class_index(options.label, classes)
     if (yes := yes_class(classes)) is not None:
         return yes
     if options.monotone and len(classes) == 2:

@@ -8,7 +8,8 @@ import polars as pl
 
 from frametree.encode.batch import encode_batch
 from frametree.encode.encoding import Encoding, merge_profiles
-from frametree.encode.roles import assign_roles, with_own_names
+from frametree.encode.named_columns import spelled_as_in_table
+from frametree.encode.roles import assign_roles
 from frametree.features.feature import Feature, col
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read_lazily
@@ -29,7 +30,7 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     unset: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids"))
     options = replace(options, features=[column], shrinkage=0, calendar=False, **unset)
     with open_source(located(data, options.storage_options)) as source:
-        source, roles = assign_roles(source, options := with_own_names(options, source))
+        source, roles = assign_roles(source, options := spelled_as_in_table(options, source))
         has_text = source.parsers or pl.String in roles.dtypes.values()
         if source.stream is not None or source.files or has_text:
             source = Source("polars", source.collect(list(roles.dtypes)))
@@ -65,7 +66,7 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
 
 def _check_covered(options: Options) -> None:
     uncovered = {
-        f'leaf="{options.leaf}"': options.leaf != "constant",
+        f'leaf="{options.leaf}"': not options.has_constant_leaves,
         f'criterion="{options.criterion}"': options.criterion not in (None, *_COVERED),
         'missing="surrogate"': options.missing == "surrogate",
         "monotone=": bool(options.monotone),

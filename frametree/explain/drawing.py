@@ -89,7 +89,7 @@ def legend(model: Model) -> list[tuple[str, str]]:
 def class_stripes(model: Model, target: Array) -> list[tuple[Array, str]]:
     """Each colour's rows. The class in focus lies on the axis, where its bars can be compared."""
     colours = class_colours(model)
-    order = sorted(colours, key=lambda place: place != model.target_type.followed(None))
+    order = sorted(colours, key=lambda place: place != model.target_type.shown_output(None))
     stripes = [(target == place, colours[place]) for place in order]
     return [*stripes, (~np.isin(target, order), OTHER if colours else PALETTE[0])]
 
@@ -105,10 +105,10 @@ def draw(
 class _Painter:
     def __init__(self, model: Model, max_leaves: int, data: Data, label: object, root: int) -> None:
         self._model, self._drawing = model, Drawing()
-        self._shades = model.target_type.mix(model.table, model.leaves.averages(), label)
-        self._training, self._rated = in_training(model, label), model.target_type.rated(label)
+        self._shades = model.figures.colour_values(model.table, model.leaves.averages(), label)
+        self._training, self._rated = in_training(model, label), model.wording.class_name(label)
         self._columns = leaf_columns(model, self._training, data, label)
-        self._first_class = model.target_type.followed(label)
+        self._first_class = model.target_type.shown_output(label)
         shape, self._root = model.shape, root
         self._open = shown_splits(model, root, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
         self._nodes = shown_nodes(model, root, self._open)

@@ -48,7 +48,7 @@ def drift(model: Model, data: Data) -> pl.DataFrame:
 
     rows, error = totals(True), np.full(len(unseen), np.nan)
     train_error = training_errors(model)
-    if not model.target_type.compares_losses:
+    if not model.target_type.has_comparable_loss:
         train_error[:] = np.nan
     elif model.header.target.name in names:
         known = labelled_in(model, frame, names, strict=False)
@@ -77,4 +77,4 @@ def training_errors(model: Model) -> Array:
     """By node, the mean validation loss in its leaves, with no class weights."""
     error = np.where(model.shape.is_leaf, model.leaves.training_losses(model.table), 0)
     with np.errstate(invalid="ignore"):
-        return np.asarray(model.shape.sum_up(error) / model.target_type.own_weights(model.table))
+        return np.asarray(model.shape.sum_up(error) / model.figures.sample_weights(model.table))

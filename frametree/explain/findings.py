@@ -1,15 +1,25 @@
 """What deserves a look before a tree is trusted."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from frametree.explain.importance import by_gain
 from frametree.model.model import Model
 from frametree.runtime.wording import name_text, percent_text
-from frametree.targets.base import Finding
 from frametree.targets.leaks import FEWEST_ROWS, Leak
 
 _LEAK_DEPTH = 5
 _ROWS_PER_LEAF = 10
+
+
+class Finding(NamedTuple):
+    """A row of the frame that `check` gives."""
+
+    kind: str
+    column: str | None
+    value: float
+    message: str
 
 
 def as_frame(findings: list[Finding]) -> pl.DataFrame:
@@ -33,14 +43,14 @@ def _leak(model: Model) -> list[Finding]:
         return []
     message = (
         f"{name_text(leak.column)} alone explains {percent_text(leak.share, 0)} of "
-        f"{name_text(leak.explained)}. If it is known only afterwards, leave it out with exclude=."
+        f"{name_text(leak.outcome)}. If it is known only afterwards, leave it out with exclude=."
     )
     return [Finding("leak", leak.column, leak.share, message)]
 
 
 def _best_column(model: Model) -> tuple[str, float]:
     """The share of the variance that the top splits explain, as far as they keep to one column."""
-    shape, spread = model.shape, model.target_type.spread(model.table)
+    shape, spread = model.shape, model.figures.total_squares(model.table)
     if not spread[0]:
         return "", 0.0
     if model.regressors():

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.model.labelled import metric_named, read_to_measure
 from frametree.model.model import Model
 from frametree.options.checks import check_count
@@ -44,7 +44,7 @@ def by_permutation(
             lost = {column: own.added_loss(losses, orders, workers) for column, own in shuffles}
             return _ranked(model, lost)
         outputs, lost = model.leaves.outputs(leaf, block.regressors, everyone), {}
-        score = partial(model.target_type.measure, metric, rows=rows.outcomes)
+        score = partial(model.target_type.evaluate, metric, rows=rows.outcomes)
         whole, sign = score(outputs), 1 if metric.is_loss else -1
         for column, own in shuffles:
             scores = workers.stream(partial(own.score, score, outputs), orders)

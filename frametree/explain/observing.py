@@ -8,7 +8,8 @@ from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import Labelled, labelled_in, no_labelled_rows, open_labelled
 from frametree.model.model import Model
 from frametree.sources.inputs import Data
-from frametree.targets.base import Cells, Observed, cell
+from frametree.targets.figures import Observed
+from frametree.targets.wording.base import Cells, cell
 
 _BATCH_ROWS = 250_000
 
@@ -39,7 +40,7 @@ class Novelty:
 
 
 def in_training(model: Model, label: object = None) -> Observed:
-    return model.target_type.in_training(model.table, model.shown(label))
+    return model.figures.from_table(model.table, model.shown(label))
 
 
 def observed_in(
@@ -48,26 +49,30 @@ def observed_in(
     """A model stands for the rows that it was refitted on."""
     if isinstance(data, Model):
         return in_training(data, label)
-    kind, shown, summary = model.target_type, model.shown(label), None
+    figures = model.figures
+    shown = model.shown(label)
+    statistics = None
+    has_rows = False
     # Sums about the root's value keep their digits when the target is far from zero.
     centre = model.leaves.averages()[0, 0]
     with open_labelled(model, data, model.inputs()) as (source, names):
         for frame in source.batches(names, _BATCH_ROWS):
             batch = labelled_in(model, frame, names)
             leaf = model.encoder.router.leaves(batch.block.keys)
-            own = kind.summarise(leaf, model.table.height, batch.outcomes, centre)
-            summary = own if summary is None else kind.combine(summary, own)
+            collected = figures.collect(leaf, model.table.height, batch.outcomes, centre)
+            statistics = collected if statistics is None else figures.merge(statistics, collected)
+            has_rows |= bool(batch.weight.any())
             if novelty:
                 novelty.add(frame, batch)
-    if summary is None or not summary.any():
+    if not has_rows:
         raise no_labelled_rows(model)
-    return kind.observe(model.shape, summary, shown, centre)
+    return figures.observe(model.shape, statistics, shown, centre)
 
 
 def leaf_columns(model: Model, training: Observed, data: Data, label: object) -> Cells:
     """A picture's table."""
     held_out = None if data is None else observed_in(model, data, label)
-    columns = model.target_type.cells(training, held_out, label)
+    columns = model.wording.cells(training, held_out, label)
     columns["rows"] = cell(training.rows, "{:,.0f}".format)
     if held_out is not None:
         columns["held-out rows"] = cell(held_out.rows, "{:,.0f}".format)

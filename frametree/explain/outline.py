@@ -31,7 +31,7 @@ _STATED_OPTIONS = (
 
 
 def title(model: Model) -> str:
-    return f"{model.target_type.title} {model.leaves.title}"
+    return f"{model.wording.title} {model.leaves.title}"
 
 
 def _folds_text(model: Model) -> str:
@@ -139,7 +139,7 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
         node, lead, indent = waiting.pop()
         condition = plain_rules(model, [root])[0] if node == root else branch_text(model, node)
         line = f"{lead}[{node}] {condition}: {count_text(rows[node], 'row')}"
-        line += model.target_type.node_text(seen, node, label, bool(shape.is_leaf[node]))
+        line += model.wording.node_text(seen, node, label, bool(shape.is_leaf[node]))
         step = model.leaves.step_text(node, root if node == root else shape.parent[node])
         line += f" → {step}" * bool(step and node != root)
         if shown[node]:
@@ -193,7 +193,7 @@ def _fit_lines(model: Model) -> list[str]:
         f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
     ]
     lines += ["Edited: by split, grow or refit, after the fit"] * header.is_edited
-    lines += _choice_lines(model) + model.target_type.description(model.table)
+    lines += _choice_lines(model) + model.wording.description(model.table)
     return lines + left_out_lines(header)
 
 

@@ -123,7 +123,7 @@ def plot_pruning(model: Model, frame: pl.DataFrame, ax: Any) -> Any:
         bars = {"yerr": path["cv_se"], "errorevery": every, "elinewidth": 0.6}
         name = "cross-validated, ± 1 s.e."
         ax.errorbar(leaves, path["cv_error"], **bars, color=PALETTE[0], label=name)
-    if model.target_type.is_judged_as_grown or "cv_error" not in path:
+    if model.target_type.validates_by_criterion or "cv_error" not in path:
         ax.plot(leaves, path["error"], color=OTHER, label="training")
     ax.axvline(model.n_leaves, color=PALETTE[1], ls="--", label=f"this tree: {model.n_leaves:,}")
     ax.set(xscale="log", xlabel="leaves", ylabel="total loss", ylim=(0, None))

@@ -50,7 +50,7 @@ def plot_fit(
     columns, target = _chosen(model, wanted), model.header.target
     with open_labelled(model, data, [*model.inputs(), *columns]) as (source, names):
         frame = source.collect(names)
-    frame = frame.filter(model.target_type.known(frame).is_not_null())
+    frame = frame.filter(model.target_type.read(frame).is_not_null())
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
@@ -61,8 +61,8 @@ def plot_fit(
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
     outputs = _averaged_over_the_rest(model, pl.DataFrame(grid), frame)
-    predicted, followed = model.target_type.decide(outputs), model.target_type.followed(label)
-    rated = model.target_type.rated(label)
+    predicted, followed = model.target_type.decide(outputs), model.target_type.shown_output(label)
+    rated = model.wording.class_name(label)
     if rated is not None:  # a rare class may be nobody's label
         predicted, truth = outputs[:, followed], truth == followed
 
@@ -114,7 +114,10 @@ def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
 def _draw_line(
     model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
 ) -> None:
-    rated, quantity = model.target_type.rated(label), shorten(model.target_type.quantity(label), 30)
+    rated, quantity = (
+        model.wording.class_name(label),
+        shorten(model.wording.prediction_name(label), 30),
+    )
     (axis,), plain = along, plain_text()
     if rated is not None:
         truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
@@ -133,7 +136,10 @@ def _draw_line(
 def _draw_map(
     model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
 ) -> None:
-    rated, quantity = model.target_type.rated(label), shorten(model.target_type.quantity(label), 30)
+    rated, quantity = (
+        model.wording.class_name(label),
+        shorten(model.wording.prediction_name(label), 30),
+    )
     x, y = along
     surface, own = predicted.reshape(len(x.grid), -1).T, class_colours(model)
     shade = partial(ax.pcolormesh, x.grid_at, y.grid_at, shading="nearest", rasterized=True)

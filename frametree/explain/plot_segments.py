@@ -28,7 +28,7 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
     if data is not None:
         found["held out"] = observed_in(model, data, label)
     leaves = ranked_leaves(model, label)[1]
-    curves = {name: model.target_type.gains(seen, leaves, label) for name, seen in found.items()}
+    curves = {name: model.figures.gains_curve(seen, leaves, label) for name, seen in found.items()}
     ax = axes(ax, (5.2, 4.4))
     # Qini's curves end apart, and it is the held-out one that must beat chance.
     end = curves.get("held out", curves["training"])[1][-1]
@@ -36,7 +36,7 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
     for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
         x, y = (np.append(0, sums) for sums in curve)
         ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
-    amount, gained = model.target_type.gains_axes(label)
+    amount, gained = model.wording.gains_axes(label)
     ax.set_xlabel(f"share of {amount}, from the highest segment down")
     ax.set_ylabel(shorten(gained, 38), **plain_text())
     for side in (ax.xaxis, ax.yaxis)[: 1 + gained.startswith("share")]:
@@ -63,7 +63,11 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
     kept = is_present.to_numpy() & (node <= leaf) & (leaf < model.shape.subtree_end(node))
     if not kept.any():
         raise FrametreeError(f"No row with a value for {column.name!r} reaches node {node}.")
-    values, target, ax = values.filter(kept), rows.as_given[kept], axes(ax)
+    values, target, ax = (
+        values.filter(kept),
+        model.target_type.original_values(rows.outcomes)[kept],
+        axes(ax),
+    )
     if column.has_levels:
         places, edges, cut = _place_levels(ax, values, leaf[kept] < model.shape.right[node])
     else:

@@ -26,23 +26,23 @@ class Segments(pl.DataFrame):
 
 
 def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
-    kind, training = model.target_type, in_training(model, label)
+    training = in_training(model, label)
     novelty = None if data is None else Novelty(model)
     worded = data if isinstance(data, Model) else model  # a refit knows its own rows' levels
     seen = training if data is None else observed_in(model, data, label, novelty)
     predicted, leaves = ranked_leaves(model, label)
-    effective = np.where(seen.effective > 0, seen.effective, np.nan)
-    low, high = kind.interval(seen._replace(effective=effective))
+    effective = np.where(seen.effective_rows > 0, seen.effective_rows, np.nan)
+    low, high = model.figures.confidence_interval(seen._replace(effective_rows=effective))
     by_node = {"share": seen.share, "prediction": predicted, "observed": seen.mean}
     if data is not None:
         by_node["train_observed"] = training.mean
     by_node |= {"low": low, "high": high}
     figures = {name: values[leaves] for name, values in by_node.items()}
-    figures |= kind.segment_figures(seen, leaves, label, at)
+    figures |= model.figures.segment_columns(seen, leaves, label, at)
     table = model.table[leaves].select(
         "node",
         pl.Series("segment", plain_rules(worded, leaves.tolist(), novelty)),
-        *kind.named_classes(model.shown(label)[leaves]),
+        *model.figures.class_column(model.shown(label)[leaves]),
         rows=seen.rows[leaves].astype(np.int64),
     )
     return Segments(table.hstack(pl.DataFrame(figures, nan_to_null=True)))

@@ -15,17 +15,17 @@ from frametree.model.predict import leaf_ids, predictions
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.wording import shorten
 from frametree.sources.inputs import Data
-from frametree.targets import survival_of
+from frametree.targets.figures import require_survival
 
 
 def survival(model: Model, at: Any) -> Compute:
-    kind = survival_of(model.target_type, "survival()")
-    if model.regressors() and kind.settled.get("nodes") != model.table.height:
+    figures = require_survival(model.figures, "survival()")
+    if model.regressors() and figures.target_type.settled.get("nodes") != model.table.height:
         raise FrametreeError(
             "This scorecard's baseline curve is that of a larger tree. Call refit(data) first."
         )
-    by_node = kind.surviving(model.table["curve"], at)
-    last_times = kind.last_times(model.table["curve"])
+    by_node = figures.surviving(model.table["curve"], at)
+    last_times = figures.last_times(model.table["curve"])
     nearest = model.shape.nearest(model.array("rows") > 0)  # a refit may leave a leaf empty
 
     def from_leaves(frame: pl.DataFrame) -> pl.DataFrame:
@@ -36,26 +36,29 @@ def survival(model: Model, at: Any) -> Compute:
     def from_equations(frame: pl.DataFrame) -> pl.DataFrame:
         hazard = predictions(model, frame).to_series().to_numpy()
         last_time = last_times[nearest[leaf_ids(model, frame)]]
-        return pl.DataFrame(kind.by_hazard(hazard, last_time, at), nan_to_null=True)
+        return pl.DataFrame(figures.surviving_by_hazard(hazard, last_time, at), nan_to_null=True)
 
     return from_equations if model.regressors() else from_leaves
 
 
 def plot_survival(model: Model, data: Data, ax: Any) -> Any:
     """The largest segments, from the highest hazard down."""
-    kind, leaves = survival_of(model.target_type, 'plot("survival")'), ranked_leaves(model, None)[1]
+    figures, leaves = (
+        require_survival(model.figures, 'plot("survival")'),
+        ranked_leaves(model, None)[1],
+    )
     seen = in_training(model) if data is None else observed_in(model, data)
     by_size = np.argsort(-seen.rows[leaves], kind="stable")
     largest = leaves[np.sort(by_size[: len(PALETTE)])].tolist()
-    nodes, curves = list(dict.fromkeys([0, *largest])), pl.DataFrame(dict(seen.own))
+    nodes, curves = list(dict.fromkeys([0, *largest])), pl.DataFrame(dict(seen.extra))
     ax, plain = axes(ax, (7, 4 + 0.22 * len(nodes))), plain_text()
     for node, colour in zip(nodes, (OTHER, *PALETTE), strict=False):
-        times, left = np.array(kind.curve(curves, node)).T
+        times, left = np.array(figures.survival_steps(curves, node)).T
         ax.step(times, left, where="post", color=colour, ls="-" if node else "--")
     where = {"loc": "upper left", "bbox_to_anchor": (0, -0.16), "fontsize": "small"}
     text_legend(ax, ax.lines[-len(nodes) :], rule_labels(model, nodes), frameon=False, **where)
-    unit = f" ({kind.settled['unit']})" * bool(kind.settled["unit"])
-    ax.set_xlabel(shorten(kind.column.name, 30) + unit, **plain)
+    unit = f" ({figures.target_type.unit})" if figures.target_type.unit else ""
+    ax.set_xlabel(shorten(model.header.target.name, 30) + unit, **plain)
     ax.set(ylabel="surviving", ylim=(0, 1.02), xlim=(0, None))
     ax.yaxis.set_major_formatter("{x:.0%}")
     return ax

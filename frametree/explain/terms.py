@@ -128,7 +128,7 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
             panel.locator_params(axis="x", nbins=4)
         panel.margins(x=0.1)
         panel.set_xlabel(shorten(column.name, 20), **plain)
-    panels[0].set_ylabel(f"added to {shorten(model.target_type.score_name(), 20)}", **plain)
+    panels[0].set_ylabel(f"added to {shorten(model.wording.raw_prediction_name(), 20)}", **plain)
     nodes = sorted(lines)
     where = {} if ax else {"loc": "outside lower left"}
     handles = [lines[node] for node in nodes]

@@ -10,6 +10,7 @@ import polars as pl
 
 from frametree.encode.counts import read_counts
 from frametree.explain.drift import training_errors
+from frametree.explain.findings import Finding
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, UNSEEN, level_keys
 from frametree.features.reading import as_regressor, read
@@ -20,11 +21,10 @@ from frametree.model.predict import leaf_ids
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import name_text, number_text, percent_text
+from frametree.significance import critical_log_ratio, two_proportion_log_ratio
 from frametree.sources.inputs import Data
 from frametree.sources.source import ROWS_AT_ONCE
-from frametree.targets.base import Finding
 
-_FALSE_ALARMS = 0.05
 _LEAST_SHIFT = 0.1  # the customary limit of a stable population
 _LEAST_RISE = 1.05  # of the loss
 _MOST_BINS = 20
@@ -37,7 +37,7 @@ def of_new_rows(model: Model, data: Data) -> list[Finding]:
     reached = np.zeros(model.table.height)
     with open_labelled(model, data, model.inputs(), needs_target=False) as (source, names):
         has_target = header.target.name in names and options["weight"] in (None, *names)
-        is_scored = model.target_type.compares_losses and has_target
+        is_scored = model.target_type.has_comparable_loss and has_target
         for frame in source.batches(names, ROWS_AT_ONCE):
             counts = read_counts(frame, options["count"]) if options["count"] in names else None
             leaf = leaf_ids(model, frame)
@@ -48,7 +48,7 @@ def of_new_rows(model: Model, data: Data) -> list[Finding]:
                 loss.add(frame, names, leaf)
     if not reached.any():
         raise FrametreeError("There are no rows to compare with the training data.")
-    limit = math.log((3 * len(inputs) + 2) / _FALSE_ALARMS)
+    limit = critical_log_ratio(3 * len(inputs) + 2)
     leaves, found = model.shape.is_leaf, []
     unknown = _dropped(model) + sum(column.n_levels for column in model.inputs())
     if index := _shift(model.array("rows")[leaves], reached[leaves], unknown, limit):
@@ -135,7 +135,7 @@ class _Input:
         before, total = before + self._dropped, self._rows.sum()
         trained = self._trained.present + self._trained.missing + self._dropped
         is_large = now / total > min(2 * before / trained, before / trained + 0.1)
-        return bool(is_large and _surprise(before, trained, now, total) > limit)
+        return bool(is_large and two_proportion_log_ratio(before, trained, now, total) > limit)
 
 
 class _Loss:
@@ -220,16 +220,7 @@ def _shift(old: Array, new: Array, unknown: int, limit: float) -> float:
     by_chance = (len(old) - 1) * (1 / old.sum() + 1 / new.sum())
     # Each bin is tested, and each run of bins from the first, which shows a slow slide.
     before, now = (np.append(rows, rows.cumsum()[1:-2]) for rows in (old, new))
-    is_sure = _surprise(before, old.sum(), now, new.sum()).max() > limit + math.log(len(now))
+    is_sure = two_proportion_log_ratio(before, old.sum(), now, new.sum()).max() > limit + math.log(
+        len(now)
+    )
     return index if is_sure and index - by_chance >= _LEAST_SHIFT else 0.0
-
-
-def _surprise(before: Array | float, trained: float, now: Array | float, total: float) -> Array:
-    """The log-likelihood ratio of two shares against one. Chance passes x under once in e^x."""
-
-    def likelihood(some: Array | float, rows: float) -> Array:
-        parts = np.maximum(np.array([some, rows - some]), 1e-300)
-        return np.asarray((parts * np.log(parts / rows)).sum(axis=0))
-
-    apart = likelihood(before, trained) + likelihood(now, total)
-    return np.asarray(apart - likelihood(before + now, trained + total))

@@ -1,16 +1,21 @@
-"""Choose the leaf size, the shrinkage and the point on the pruning path, on one set of folds."""
+"""Choose the leaf size, the shrinkage and the subtree by cross-validation, all on the same folds.
+
+A fit may have several *fold schemes*, such as periods and customers. A setting is then as good as
+its worst scheme says.
+"""
 
 import functools
 import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.learn.curves import Curve, allowed_slack, alphas_of, first_least
-from frametree.learn.held_out import Folds, fits_exactly, path_of
+from frametree.learn.census import take_census
+from frametree.learn.curves import LossCurve, allowed_slack, candidate_alphas, first_least
+from frametree.learn.held_out import FoldScheme, fits_exactly, pruning_path_of
 from frametree.learn.path import Path
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
@@ -19,139 +24,192 @@ from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.search.budget import TooManyNodesError
 
-_BY_DATES = 0.05  # of the target's variance, which dates must explain to be worth a remark
+# Dates are worth a remark if they explain this share of the target within the table, unless the
+# tree explains over `_GOOD_SKILL` in other periods anyway.
+_NOTABLE_SKILL = 0.05
+_GOOD_SKILL = 0.5
 
 
 @dataclass(frozen=True)
 class Choice:
-    grown: Grown
+    """What cross-validation chose."""
+
+    grown: Grown  # on all the rows, and not yet pruned
     min_leaf: int
-    strength: float
+    strength: float  # of shrinkage
     path: Path
-    step: int
-    cv_error: Array
+    step: int  # the chosen subtree's index in the path
+    cv_error: Array  # by step of the path
     cv_se: Array
-    folds: int
-    skill_by_dates: tuple[float, float] | None
-    residuals: tuple[float, ...]
+    n_folds: int  # that were run
+    skill_by_dates: tuple[float, float] | None  # on random folds and on periods, if far apart
+    residual_quantiles: tuple[float, ...]
+
+
+class _Trial(NamedTuple):
+    """The leaf size that one scheme prefers, and its first folds' curves at that size."""
+
+    min_leaf: int
+    curves: list[LossCurve]
 
 
 class CrossValidation:
-    """Each kind of unit has its own folds, and a subtree is as good as the worst of them says."""
-
     def __init__(self, trainer: Trainer, options: Options) -> None:
-        self._trainer, self._options = trainer, options
+        self._trainer = trainer
+        self._options = options
         encoding = trainer.encoding
+        self._leaf_type = leaves_for(encoding.task, options.leaf)
+        censuses = [take_census(trainer, scheme) for scheme in range(len(encoding.units) or 1)]
+        censuses = [census for census in censuses if census.usable_folds]
         self.strengths = [options.given_shrinkage]
-        ways = (
-            Folds(trainer, options, place, self.strengths)
-            for place in range(len(encoding.units) or 1)
-        )
-        self._ways = [way for way in ways if way.folds]
-        self.lacks_events = any(way.lacks_events for way in self._ways)
-        if options.shrinks_on_folds:
-            weight = self._ways[0].weight if self._ways else encoding.own_weight
-            strengths = leaves_for(encoding.task, options.leaf).strengths
-            self.strengths[:] = [float(s * (weight / encoding.counted_rows)) for s in strengths]
+        if options.shrinks_on_folds:  # the strengths are given in rows, and applied to weights
+            weight = censuses[0].weight.sum() if censuses else encoding.own_weight
+            row_weight = weight / encoding.counted_rows
+            self.strengths = [float(rows * row_weight) for rows in self._leaf_type.strengths]
+        self._schemes = [
+            FoldScheme(trainer, options, census, self.strengths) for census in censuses
+        ]
 
     @property
     def has_folds(self) -> bool:
-        return bool(self._ways)
+        return bool(self._schemes)
 
-    def choose(self, sizes: list[int]) -> Choice:
-        chosen = [way.choose_size(sizes) for way in self._ways]
-        min_leaf = max(size for size, _ in chosen)
+    @property
+    def lacks_events(self) -> bool:
+        return any(scheme.lacks_events for scheme in self._schemes)
+
+    def choose(self, leaf_sizes: list[int]) -> Choice:
+        """Choose among these leaf sizes, largest first, and then the shrinkage and the subtree."""
+        trials = [_Trial(*scheme.choose_leaf_size(leaf_sizes)) for scheme in self._schemes]
+        min_leaf = max(trial.min_leaf for trial in trials)
         try:
-            return self._choose_at(min_leaf, chosen)
+            return self._choose_subtree(min_leaf, trials)
         except TooManyNodesError:
-            if not (larger := [size for size in sizes if size > min_leaf]):
+            larger_sizes = [size for size in leaf_sizes if size > min_leaf]
+            if not larger_sizes:
                 raise
-        return self.choose(larger)
+        return self.choose(larger_sizes)  # outside the handler, which holds the failed tree
 
-    def _choose_at(self, min_leaf: int, chosen: list[tuple[int, list[Curve]]]) -> Choice:
-        first = [
-            own if size == min_leaf else way.curves([min_leaf], way.first_folds)[0]
-            for way, (size, own) in zip(self._ways, chosen, strict=True)
+    def _choose_subtree(self, min_leaf: int, trials: list[_Trial]) -> Choice:
+        first_curves = [
+            trial.curves
+            if trial.min_leaf == min_leaf
+            else scheme.curves(min_leaf, scheme.first_folds)
+            for scheme, trial in zip(self._schemes, trials, strict=True)
         ]
-        grown, curves = self._finish(min_leaf, first)
-        path = path_of(grown, self._options)
-        # Each subtree is judged at the geometric middle of the alphas for which it is best.
-        middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
-        by_way = np.array(
-            [w.errors(own, middles) for w, own in zip(self._ways, curves, strict=True)]
+        grown, curves = self._grow_remaining_trees(min_leaf, first_curves)
+        path = pruning_path_of(grown, self._options)
+        # Each subtree is judged at the geometric mean of the alphas between which it is best.
+        alphas = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
+        # These have the axes scheme, strength and step.
+        losses = np.array(
+            [
+                scheme.held_out_losses(scheme_curves, alphas)
+                for scheme, scheme_curves in zip(self._schemes, curves, strict=True)
+            ]
         )
-        roots = by_way[:, :1, -1:]
-        scaled = (
-            by_way * (roots.max() / np.where(roots > 0, roots, 1)) if len(roots) > 1 else by_way
-        )
-        errors = scaled.max(axis=0)
-        last = len(middles) - 1 if self._options.prunes_on_folds else 0
-        is_exact = self._is_free_of_noise(path, errors[0])
-        strength = 0 if is_exact else first_least(errors[:, : last + 1].min(axis=1))
-        error = errors[strength].copy()
-        best = last - first_least(error[last::-1])
-        worst = int(scaled[:, strength, best].argmax())
-        se, gain_se = self._ways[worst].standard_errors(curves[worst], middles, strength)
-        slack = 0.0 if is_exact else allowed_slack(error[best], error[-1])
-        leaves = leaves_for(self._trainer.encoding.task, self._options.leaf)
-        slack = max(slack, leaves.least_slack * error[best])
-        if self._options.prune == "1se":
-            # A rare class's loss varies mostly with its count, which every subtree shares.
-            slack = max(
-                slack, min(se[best], gain_se[best]) if self._trainer.encoding.classes else se[best]
-            )
-        step = int(np.flatnonzero(error[: last + 1] <= error[best] + slack)[-1])
-        dates = self._skill_by_dates(grown, min_leaf, by_way[:, strength])
-        folds = len(curves[worst])
-        shrinkage = self.strengths[strength]
-        residuals = self._ways[worst].residuals(curves[worst], middles[step], shrinkage)
-        return Choice(grown, min_leaf, shrinkage, path, step, error, se, folds, dates, residuals)
+        comparable_losses = _on_one_scale(losses)
+        worst_losses = comparable_losses.max(axis=0)
 
-    def _finish(self, min_leaf: int, first: list[list[Curve]]) -> tuple[Grown, list[list[Curve]]]:
-        """The tree on all rows, grown beside those of the folds that are still needed."""
-        ways = list(zip(self._ways, first, strict=True))
-        least_error = min(way.least_error(own) for way, own in ways)
-        jobs: list[Callable[[], Any]] = [
+        last_step = len(alphas) - 1 if self._options.prunes_on_folds else 0
+        is_noiseless = self._is_noiseless(path, worst_losses[0])
+        strength = 0 if is_noiseless else first_least(worst_losses[:, : last_step + 1].min(axis=1))
+        cv_error = worst_losses[strength].copy()
+        best_step = last_step - first_least(cv_error[last_step::-1])  # of ties, the smallest tree
+        worst = int(comparable_losses[:, strength, best_step].argmax())
+        scheme = self._schemes[worst]
+        cv_se, gain_se = scheme.standard_errors(curves[worst], alphas, strength)
+
+        slack = 0.0 if is_noiseless else allowed_slack(cv_error[best_step], cv_error[-1])
+        slack = max(slack, self._leaf_type.least_slack * cv_error[best_step])
+        if self._options.prune == "1se":
+            slack = max(slack, self._one_standard_error(cv_se[best_step], gain_se[best_step]))
+        step = int(np.flatnonzero(cv_error[: last_step + 1] <= cv_error[best_step] + slack)[-1])
+        shrinkage = self.strengths[strength]
+        return Choice(
+            grown=grown,
+            min_leaf=min_leaf,
+            strength=shrinkage,
+            path=path,
+            step=step,
+            cv_error=cv_error,
+            cv_se=cv_se,
+            n_folds=len(curves[worst]),
+            skill_by_dates=self._skill_by_dates(grown, min_leaf, losses[0, strength]),
+            residual_quantiles=scheme.residual_quantiles(curves[worst], alphas[step], shrinkage),
+        )
+
+    def _grow_remaining_trees(
+        self, min_leaf: int, first_curves: list[list[LossCurve]]
+    ) -> tuple[Grown, list[list[LossCurve]]]:
+        """Grow the tree on all the rows, beside the trees of the folds that are still needed.
+
+        Returns that tree, and all the curves of each scheme.
+        """
+        started = list(zip(self._schemes, first_curves, strict=True))
+        least_error = min(scheme.early_stopping_error(curves) for scheme, curves in started)
+        remaining_folds = [scheme.remaining_folds(curves) for scheme, curves in started]
+        tasks: list[Callable[[], Any]] = [
             functools.partial(self._trainer.grow, min_leaf, least_error=least_error)
         ]
-        others = [way.other_folds(own) for way, own in ways]
-        for way, folds in zip(self._ways, others, strict=True):
-            jobs += [functools.partial(way.curve, min_leaf, fold, least_error) for fold in folds]
-        found = iter(self._trainer.each(operator.call, jobs))
-        grown = next(found)
-        return grown, [
-            [*own, *itertools.islice(found, len(folds))]
-            for own, folds in zip(first, others, strict=True)
+        for scheme, folds in zip(self._schemes, remaining_folds, strict=True):
+            tasks += [
+                functools.partial(scheme.curve, min_leaf, fold, least_error) for fold in folds
+            ]
+        results = iter(self._trainer.map(operator.call, tasks))
+        grown = next(results)
+        all_curves = [
+            [*curves, *itertools.islice(results, len(folds))]
+            for curves, folds in zip(first_curves, remaining_folds, strict=True)
         ]
+        return grown, all_curves
 
-    def _skill_by_dates(
-        self, grown: Grown, min_leaf: int, errors: Array
-    ) -> tuple[float, float] | None:
-        """The skill on random folds and on periods, if dates explain only their own rows."""
-        encoding = self._trainer.encoding
-        if [kind for kind, _ in encoding.units] != ["periods"] or not errors[0, -1]:
-            return None  # with ids too, random folds would gain by those
-        constant = leaves_for(encoding.task, self._options.leaf).constant_loss(grown)
-        across = 1 - errors[0].min() / (constant or errors[0, -1])
-        splits = grown.nodes[~grown.shape.is_leaf]
-        is_dated = np.array([column.source == encoding.units[0][1] for column in encoding.features])
-        by_dates = splits["gain"] @ is_dated[grown.tests["column"][splits["first_test"]]]
-        if across > 0.5 or by_dates < _BY_DATES * grown.nodes["error"][0]:
-            return None
-        random = Folds(self._trainer, self._options, 1, self.strengths)
-        curves = random.curves([min_leaf], random.largest_folds())[0]
-        by_alpha = random.errors(curves, np.append(alphas_of(curves), np.inf))
-        within = float(1 - by_alpha.min() / (constant or by_alpha[0, -1] or np.inf))
-        return (
-            (within, float(across))
-            if within > max(2 * across, across + _BY_DATES, _BY_DATES)
-            else None
-        )
+    def _one_standard_error(self, loss_se: float, gain_se: float) -> float:
+        """Return the slack of the one-standard-error rule."""
+        # A rare class's loss varies mostly with its count, which every subtree shares.
+        return min(loss_se, gain_se) if self._trainer.encoding.classes else loss_se
 
-    def _is_free_of_noise(self, path: Path, held_out: Array) -> bool:
-        """Whether few leaves leave no error, and are no accident: there is nothing to smooth."""
-        if self.strengths[0] or not self._options.shrinks_on_folds or path.error[0]:
+    def _is_noiseless(self, path: Path, unshrunk_losses: Array) -> bool:
+        """Tell whether a few leaves fit exactly, and by no accident, so need no shrinking."""
+        can_leave_unshrunk = self._options.shrinks_on_folds and self.strengths[0] == 0
+        if not can_leave_unshrunk or path.error[0] > 0:
             return False
         rows = self._trainer.encoding.rows
         is_one_split = path.leaves[0] == 2 and rows >= 4
-        return bool(is_one_split or (fits_exactly(path, rows) and held_out[0] < held_out[-1] / 2))
+        generalises = unshrunk_losses[0] < unshrunk_losses[-1] / 2
+        return bool(is_one_split or (fits_exactly(path, rows) and generalises))
+
+    def _skill_by_dates(
+        self, grown: Grown, min_leaf: int, period_losses: Array
+    ) -> tuple[float, float] | None:
+        """Return the skill on random folds and on periods, if dates explain only their own rows."""
+        encoding = self._trainer.encoding
+        # With ids too, random folds would gain by those, and the dates would get the blame.
+        if [held_out for held_out, _ in encoding.units] != ["periods"] or not period_losses[-1]:
+            return None
+        ((_, date_column),) = encoding.units
+        constant_loss = self._leaf_type.constant_loss(grown)
+        skill_on_periods = 1 - period_losses.min() / (constant_loss or period_losses[-1])
+        is_dated = [feature.source == date_column for feature in encoding.features]
+        gain_by_dates = grown.gain_by_feature(len(is_dated)) @ is_dated
+        if (
+            skill_on_periods > _GOOD_SKILL
+            or gain_by_dates < _NOTABLE_SKILL * grown.nodes["error"][0]
+        ):
+            return None
+        # The random folds are the scheme after those of the units.
+        census = take_census(self._trainer, len(encoding.units))
+        scheme = FoldScheme(self._trainer, self._options, census, self.strengths)
+        curves = scheme.curves(min_leaf, scheme.largest_folds())
+        losses = scheme.held_out_losses(curves, np.append(candidate_alphas(curves), np.inf))
+        skill_at_random = float(1 - losses.min() / (constant_loss or losses[0, -1] or np.inf))
+        notable = max(2 * skill_on_periods, skill_on_periods + _NOTABLE_SKILL, _NOTABLE_SKILL)
+        return (skill_at_random, float(skill_on_periods)) if skill_at_random > notable else None
+
+
+def _on_one_scale(losses: Array) -> Array:
+    """Scale each scheme's losses so that all their unshrunk roots have the greatest such loss."""
+    if len(losses) == 1:
+        return losses
+    root_losses = losses[:, :1, -1:]
+    return np.asarray(losses * (root_losses.max() / np.where(root_losses > 0, root_losses, 1)))

@@ -6,76 +6,113 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.model.grown import Grown
-from frametree.model.leaves.losses import LOSS, SQUARES, WITH_ROOT
+from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.runtime.compiled import Array
 from frametree.runtime.tolerances import RESULT_FLOOR, RESULT_TIE
 
 # A smaller tree may lose this share of the least loss, or of its gain over one leaf if less.
-TOLERANCE = 0.015
+_TOLERANCE = 0.015
 
 
-class Curve(NamedTuple):
-    """One fold's held-out sums as alpha rises, with alpha on the scale of the whole table."""
+class LossSums(NamedTuple):
+    """Sums over held-out rows of weight w, loss l, and loss at the root r. Each is by alpha."""
 
-    alpha: Array
-    sums: Array  # by strength, step and kind of sum
-    unit: float
-    is_exact: bool  # few leaves left no error
+    loss: Array  # w·l
+    cross: Array  # w²·l
+    squares: Array  # w²·l²
+    with_root: Array  # w²·l·r
+
+
+class FoldTree(NamedTuple):
+    """A fold's unpruned tree, kept so that its held-out residuals can be measured later."""
+
+    grown: Grown
+    node_alpha: Array  # the least alpha at which each node is not split
+
+
+class LossCurve(NamedTuple):
+    """One fold's held-out loss as alpha rises, and the fold's tree is pruned split by split."""
+
     fold: int
-    tree: tuple[Grown, Array] | None  # and each node's alpha, if its residuals will be wanted
+    alpha: Array  # at which each split is undone, on the scale of the whole table
+    sums: Array  # by strength of shrinkage, by how many splits are undone, and by field of LossSums
+    scale: float  # that each loss was divided by, so that its square stays in range
+    fits_exactly: bool  # whether a few leaves left no training error
+    tree: FoldTree | None
 
     def steps_at(self, alpha: Array) -> Array:
+        """Return how many splits are undone at each alpha."""
         return np.searchsorted(self.alpha, alpha, side="right")
 
-    def losses_at(self, alpha: Array, unit: float) -> Array:
-        """By strength and alpha."""
+    def losses_at(self, alpha: Array, scale: float) -> Array:
+        """Return the loss over `scale`, by strength and alpha."""
         losses: Array = self.sums[:, :, LOSS].take(self.steps_at(alpha), axis=1)
-        losses *= self.unit / unit
+        losses *= self.scale / scale
         return losses
 
-    def sums_at(self, alpha: Array, unit: float, strength: int) -> Array:
-        """By kind of sum and alpha."""
-        ratio = self.unit / unit
-        sums = self.sums[strength].take(self.steps_at(alpha), axis=0).T
-        return np.asarray(sums * np.array([[ratio], [ratio], [ratio * ratio], [ratio * ratio]]))
+    def sums_at(self, alpha: Array, scale: float, strength: int) -> LossSums:
+        """Return the sums at one strength, with each loss over `scale`."""
+        ratio = self.scale / scale
+        sums = self.sums[strength].take(self.steps_at(alpha), axis=0)
+        return LossSums(
+            loss=sums[:, LOSS] * ratio,
+            cross=sums[:, CROSS] * ratio,
+            squares=sums[:, SQUARES] * (ratio * ratio),
+            with_root=sums[:, WITH_ROOT] * (ratio * ratio),
+        )
 
 
-def relative_error(curves: list[Curve]) -> float:
-    """The standard error of the best subtree's skill, as a share of that skill."""
-    alpha, unit = alphas_of(curves), curves[0].unit
-    losses = summed_losses(curves, alpha)
-    strength, best = np.unravel_index(losses.argmin(), losses.shape)
-    both = np.array([alpha[best], np.inf])
-    own, root = np.sum([curve.sums_at(both, unit, int(strength)) for curve in curves], axis=0).T
-    if own[LOSS] >= root[LOSS]:
-        return np.inf
-    ratio = own[LOSS] / root[LOSS]
-    variance = own[SQUARES] - 2 * ratio * own[WITH_ROOT] + ratio**2 * root[SQUARES]
-    return float(np.sqrt(max(variance, 0)) / (root[LOSS] - own[LOSS]))
+def summed_losses(curves: list[LossCurve], alpha: Array) -> Array:
+    """Return the folds' total loss by strength and alpha, over the first curve's scale."""
+    scale = curves[0].scale
+    return functools.reduce(np.add, (curve.losses_at(alpha, scale) for curve in curves))
 
 
-def allowed_slack(least: float, at_root: float) -> float:
-    return TOLERANCE * max(min(least, at_root - least), 0)
+def summed_sums(curves: list[LossCurve], alpha: Array, strength: int) -> LossSums:
+    """Return the folds' total sums at one strength, over the first curve's scale."""
+    scale = curves[0].scale
+    return LossSums(*np.sum([curve.sums_at(alpha, scale, strength) for curve in curves], axis=0))
 
 
-def root_loss(curves: list[Curve]) -> float:
-    return float(sum(curve.sums[0, -1, LOSS] * curve.unit for curve in curves))
-
-
-def alphas_of(curves: list[Curve]) -> Array:
-    """One just past each step."""
+def candidate_alphas(curves: list[LossCurve]) -> Array:
+    """Return 0, and an alpha just past each step of each curve."""
     return np.concatenate([[0.0], *(curve.alpha * (1 + RESULT_TIE) for curve in curves)])
 
 
-def least_loss(curves: list[Curve]) -> float:
-    return float(summed_losses(curves, alphas_of(curves)).min() * curves[0].unit)
+def least_loss(curves: list[LossCurve]) -> float:
+    """Return the folds' total loss at the best strength and alpha."""
+    return float(summed_losses(curves, candidate_alphas(curves)).min() * curves[0].scale)
 
 
-def summed_losses(curves: list[Curve], alpha: Array) -> Array:
-    """By strength and alpha, in the first curve's unit."""
-    return functools.reduce(np.add, (curve.losses_at(alpha, curves[0].unit) for curve in curves))
+def root_loss(curves: list[LossCurve]) -> float:
+    """Return the folds' total loss with every split undone."""
+    return float(sum(curve.sums[0, -1, LOSS] * curve.scale for curve in curves))
+
+
+def relative_error_of_skill(curves: list[LossCurve]) -> float:
+    """Return the standard error of the best subtree's skill, as a share of that skill.
+
+    Skill is 1 less the ratio of its loss to the root's. A ratio's error is by the delta method.
+    """
+    alpha = candidate_alphas(curves)
+    losses = summed_losses(curves, alpha)
+    strength, best = np.unravel_index(losses.argmin(), losses.shape)
+    sums = summed_sums(curves, np.array([alpha[best], np.inf]), int(strength))
+    loss, loss_at_root = sums.loss
+    if loss >= loss_at_root:
+        return np.inf
+    ratio = loss / loss_at_root
+    squares, squares_at_root = sums.squares
+    variance = squares - 2 * ratio * sums.with_root[0] + ratio**2 * squares_at_root
+    return float(np.sqrt(max(variance, 0)) / (loss_at_root - loss))
+
+
+def allowed_slack(least: float, at_root: float) -> float:
+    """Return how much loss a simpler tree may add to the least, and still be preferred."""
+    return _TOLERANCE * max(min(least, at_root - least), 0)
 
 
 def first_least(losses: Array) -> int:
-    slack = RESULT_TIE * abs(losses.min()) + RESULT_FLOOR * losses.max()
-    return int(np.argmax(losses <= losses.min() + slack))
+    """Return the index of the first loss that is the least, within rounding."""
+    rounding = RESULT_TIE * abs(losses.min()) + RESULT_FLOOR * losses.max()
+    return int(np.argmax(losses <= losses.min() + rounding))

@@ -1,4 +1,4 @@
-"""What cross-validation needs from a grower."""
+"""What cross-validation needs from whatever holds a fit's rows, in memory or in shards."""
 
 import functools
 import operator
@@ -7,64 +7,63 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from frametree.encode.batch import Block
 from frametree.encode.bins import sample_keys
+from frametree.encode.block import Block, join_blocks
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import Grown
 from frametree.options import Options
-from frametree.runtime.compiled import Array
 from frametree.runtime.workers import A, R
 from frametree.search.units import Refold, find_units
 
 
 class Trainer(Protocol):
+    """Grows trees on a fit's rows, and measures them."""
+
     encoding: Encoding
 
     def grow(
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
-        """Grow on the rows outside a fold, which hold `share` of the weight; or on all.
+        """Grow a tree on all the rows, or on the `share` of their weight that is outside a fold.
 
-        A node with no more than `least_error` is sure to be pruned, so it need not be split.
+        A node whose error is at most `least_error` is sure to be pruned, so it need not be split.
         """
 
     def total(
         self,
-        measure: Callable[[Block], Array],
+        measure: Callable[[Block], R],
         fold: int | None = None,
-        combine: Callable[[Array, Array], Array] = np.add,
-    ) -> Array:
-        """Combine a measure over the blocks of one fold, or of all rows."""
+        combine: Callable[[Any, Any], Any] = np.add,
+    ) -> R:
+        """Apply `measure` to each block of all the rows, or of a fold, and combine the results."""
 
-    def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
-        """Run jobs that call `grow` and `total`, side by side where that pays."""
+    def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
+        """Run tasks that call `grow` and `total`, side by side where that pays."""
 
 
-class Holder(Trainer, Protocol):
-    """A trainer that holds the table's own rows."""
+class RowHolder(Trainer, Protocol):
+    """A trainer that holds the table's own rows, and not a transformation of them."""
 
     def refold(self, refold: Refold, encoding: Encoding) -> None:
-        """Change the rows in place, so that the old ones are freed."""
+        """Change the rows' folds and columns in place, so that the old ones are freed."""
 
 
-def hold_out_units(trainer: Holder, options: Options) -> None:
-    """Take the ids away, and make folds that hold out whole units."""
+def make_grouped_folds(rows: RowHolder, options: Options) -> None:
+    """Drop the features that are ids, and make folds that hold out whole groups or periods."""
     encoding, refold = find_units(
-        trainer.encoding, options, lambda measure, combine: trainer.total(measure, None, combine)
+        rows.encoding, options, lambda measure, combine: rows.total(measure, None, combine)
     )
     if refold:
-        trainer.refold(refold, encoding)
+        rows.refold(refold, encoding)
 
 
-def sample_of(trainer: Trainer, most: int) -> Block:
-    """All the rows, or about so many of them."""
-    take = functools.partial(_some_rows, most / trainer.encoding.rows)
-    blocks: Any = trainer.total(take, None, operator.add)
-    parts = {name: [getattr(block, name) for block in blocks] for name in Block.__annotations__}
-    keys = np.hstack(parts.pop("keys"))
-    return Block(keys, **{name: np.concatenate(own) for name, own in parts.items()})
+def gather_rows(trainer: Trainer, max_rows: int) -> Block:
+    """Return all the rows as one block, or an even sample of about `max_rows` of them."""
+    sample = functools.partial(_sample_of_block, max_rows / trainer.encoding.rows)
+    return join_blocks(trainer.total(sample, None, operator.add))
 
 
-def _some_rows(share: float, block: Block) -> Any:
-    rows = np.arange(len(block))
-    return [block.take(sample_keys(rows, round(share * len(rows)))) if share < 1 else block]
+def _sample_of_block(share: float, block: Block) -> list[Block]:
+    if share >= 1:
+        return [block]
+    return [block.take(sample_keys(np.arange(len(block)), round(share * len(block))))]

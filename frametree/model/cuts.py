@@ -45,11 +45,11 @@ def _as_written(pairs: Array) -> Array:
     return pairs
 
 
-def cut_keys(tests: Array, encoding: Encoding) -> Array:
+def cut_keys(tests: Array, has_float_keys: Array) -> Array:
     """The tests' cuts moved from the lower key to the midpoint, for rows that were held out."""
     lower, upper = tests["cut"], tests["above"]
     middle = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
-    if len(floats := np.flatnonzero(encoding.has_float_keys[tests["column"]])):
+    if len(floats := np.flatnonzero(has_float_keys[tests["column"]])):
         cuts = float_cuts(key_floats(lower[floats]), key_floats(upper[floats]))
         middle[floats] = float_keys(cuts)
     return np.where(upper == MISSING, MISSING - 1, middle)

@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.model.grown import Grown
 from frametree.model.walk import Router
 from frametree.runtime.compiled import Array
 
 # Each combines a measure over all blocks: a measure of the block, or of its rows' leaves and it.
-Total = Callable[..., Array]
-ByLeaves = Callable[..., Array]
+Total = Callable[..., Any]
+ByLeaves = Callable[..., Any]
 
 # Columns that every node table has. NaN stands for null, and no class weight counts in them.
 FIGURES = (
@@ -25,7 +26,7 @@ FIGURES = (
 
 
 def routed(total: Total, router: Router) -> ByLeaves:
-    def by_leaves(measure: Callable[[Array, Block], Array], combine: object = np.add) -> Array:
+    def by_leaves(measure: Callable[[Array, Block], Array], combine: object = np.add) -> Any:
         return total(functools.partial(_measure_at_leaves, router, measure), combine=combine)
 
     return by_leaves

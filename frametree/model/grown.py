@@ -10,7 +10,9 @@ import numpy as np
 from frametree.encode.encoding import Encoding
 from frametree.model.cuts import cut_keys
 from frametree.model.shape import Shape, shape_from
+from frametree.model.summaries import Summary
 from frametree.model.walk import Router, make_router, ranges
+from frametree.runtime import records
 from frametree.runtime.compiled import Array
 
 # A node owns the rows from start to stop in the order of the leaves. Nested ranges are all
@@ -47,13 +49,23 @@ class Grown:
     nodes: Array
     tests: Array
     levels: Array
-    summary: Array  # by node: what the criterion needs beyond `value`, such as class weights
+    summary: Summary
+
+    @property
+    def node_rows(self) -> Array:
+        """How many rows each node has."""
+        return np.asarray(self.nodes["stop"] - self.nodes["start"])
+
+    def gain_by_feature(self, n_features: int) -> Array:
+        """Return the total gain of each feature's splits."""
+        splits = self.nodes[~self.shape.is_leaf]
+        return np.bincount(self.tests["column"][splits["first_test"]], splits["gain"], n_features)
 
     def collapse(self, collapsed: Array) -> "Grown":
         kept, shape = self.shape.collapse(collapsed)
         nodes = self.nodes.take(kept)
         nodes["n_tests"][shape.is_leaf] = 0
-        return Grown(shape, nodes, self.tests, self.levels, self.summary.take(kept, axis=0))
+        return Grown(shape, nodes, self.tests, self.levels, records.take(self.summary, kept))
 
     @cached_property
     def tests_in_use(self) -> tuple[Array, Array]:
@@ -68,7 +80,7 @@ class Grown:
 
     def router(self, encoding: Encoding) -> Router:
         tests = self.tests.copy()
-        tests["cut"] = cut_keys(tests, encoding)
+        tests["cut"] = cut_keys(tests, encoding.has_float_keys)
         return make_router(self.shape, self.nodes, tests, self.levels)
 
 

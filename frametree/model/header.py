@@ -73,7 +73,7 @@ class Header:
     omissions: tuple[Omission, ...] = field(compare=False)
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
     amounts: tuple[Feature, ...] = field(compare=False, default=())  # weights, exposures, counts
-    implied_class: int | None = field(compare=False, default=None)  # see `Classes.implied`
+    implied_class: int | None = field(compare=False, default=None)  # see `Classes`
     flags: tuple[Flag, ...] = ()  # by regressor, for a scorecard
     settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
     baselines: dict[str, Baseline] = field(compare=False, default_factory=dict)
@@ -91,13 +91,13 @@ class Header:
             self.options,
             self.settled,
             classes=self._labels(stored),
-            factors=np.array(self.class_weights, np.float64).reshape(len(self.classes)),
+            class_weights=np.array(self.class_weights, np.float64).reshape(len(self.classes)),
             listed_costs=self.costs,
             focus=self.focus,
             is_focus_named=self.is_focus_named,
             is_balanced=self.is_balanced,
-            is_by_labels=self.tuning.is_by_labels,
-            implied=self.implied_class,
+            is_validated_by_labels=self.tuning.is_by_labels,
+            implied_class=self.implied_class,
         )
 
     def _labels(self, stored: pl.DataType) -> pl.Series:

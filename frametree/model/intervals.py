@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.model.leaves import Leaves
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids, predictions
@@ -18,6 +18,7 @@ from frametree.model.shape import Shape
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets.amounts import read_weights
+from frametree.targets.rows import exposure_of
 
 _TAILS = np.array([0.5, 1, 2.5, 5, 10, 25, 50, 75, 100, 150, 200, 250, 300, 400, 500]) / 1000
 _SHARES = np.append(_TAILS, 1 - _TAILS[::-1])
@@ -40,9 +41,7 @@ def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array
 def count_residuals(leaves: Leaves, errors: Array, leaf: Array, block: Block) -> Array:
     """As a histogram, which adds up over blocks."""
     predicted = leaves.predict(leaf, block.regressors, np.arange(len(leaf)))
-    noise = leaves.target_type.noise(
-        errors[leaf], predicted, block.recorded if len(block.recorded) else 1
-    )
+    noise = leaves.target_type.residual_scale(errors[leaf], predicted, exposure_of(block.recorded))
     with np.errstate(over="ignore"):
         place = np.arcsinh((block.target - predicted) / np.maximum(noise, 1e-300))
     bins = np.rint((place.clip(-_WIDEST, _WIDEST) + _WIDEST) * _BINS_PER_UNIT).astype(np.intp)
@@ -62,7 +61,7 @@ def check_level(model: Model, level: float) -> None:
         raise FrametreeError(f"level must be above 0 and at most 0.999, not {level!r}.")
     if not model.target_type.has_intervals:
         raise FrametreeError(
-            f"interval is for numbers and counts, not for {model.target_type.title.lower()} trees. "
+            f"interval is for numbers and counts, not for {model.wording.title.lower()} trees. "
             "segments() gives an interval for each leaf's figure."
         )
     if not model.header.tuning.residuals:
@@ -80,9 +79,11 @@ def check_level(model: Model, level: float) -> None:
 def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
     kind, predicted = model.target_type, predictions(model, frame).to_series().to_numpy()
     errors = mean_errors(model.shape, *map(model.array, ("rows", "weight", "error")))
-    name = kind.further[0].name if kind.further else None
+    name = kind.companion_columns[0].name if kind.companion_columns else None
     exposure = read_weights(frame, name, np.ones(frame.height, bool), "exposure")
-    noise = kind.noise(errors[leaf_ids(model, frame)], predicted, np.where(exposure, exposure, 1))
+    noise = kind.residual_scale(
+        errors[leaf_ids(model, frame)], predicted, np.where(exposure, exposure, 1)
+    )
     ends = np.interp([0.5 - level / 2, 0.5 + level / 2], _SHARES, model.header.tuning.residuals)
     if (kept := _share_validated(model)) < 1:
         # What pruning added to the error has no known skew, and a Poisson's noise knows none of it.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.counts import read_counts
 from frametree.features.feature import Feature
 from frametree.model.model import Model
@@ -19,8 +19,8 @@ from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data, open_source
 from frametree.sources.source import Source
 from frametree.targets.amounts import read_weights
-from frametree.targets.base import Outcomes
 from frametree.targets.metrics import Metric
+from frametree.targets.rows import Outcomes
 from frametree.text.parsing import present_values
 
 _MOST_PARTS = 200_000
@@ -37,12 +37,6 @@ class Labelled(NamedTuple):
     @property
     def weight(self) -> Array:
         return np.asarray(self.block.weight * self.exposure)
-
-    @property
-    def as_given(self) -> Array:
-        """The target before it was recoded: a count, a time or an outcome."""
-        block = self.block
-        return block.recorded[:, 1] if block.recorded.ndim == 2 else block.target * self.exposure
 
     @property
     def outcomes(self) -> Outcomes:
@@ -77,7 +71,7 @@ def open_labelled(
     """The source, and the columns to read from it."""
     target = model.header.target
     optional, further = amount_columns(model, "weight", "count"), model.further
-    optional += [Feature(name, "category") for name in model.target_type.optional]
+    optional += [Feature(name, "category") for name in model.target_type.group_columns]
     with open_source(data, [*inputs, target, *optional, *further], with_target=True) as source:
         present = source.schema()
         needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
@@ -94,9 +88,9 @@ def labelled_in(
     own, options, kind = model.header.target, model.header.options, model.target_type
     labels = frame.get_column(own.name).alias("")
     if labels.dtype == pl.String and not (own.has_text_levels or own.is_temporal):
-        labels = kind.parsed(labels.set(present_values(labels).is_null(), None))
+        labels = kind.parse_text(labels.set(present_values(labels).is_null(), None))
         frame = frame.with_columns(labels.alias(own.name))
-    labels = kind.known(frame)
+    labels = kind.read(frame)
     is_known = labels.is_not_null().to_numpy()
     weighted_by = options["weight"] if options["weight"] in names else None
     weight, count = read_weights(frame, weighted_by, is_known), np.ones(frame.height)
@@ -106,7 +100,7 @@ def labelled_in(
     labels, exposure, recorded = kind.recode(frame, labels, weight)
     target = np.zeros(frame.height)
     if is_known.any():
-        target[is_known] = kind.encoded(labels.drop_nulls(), strict)
+        target[is_known] = kind.encode(labels.drop_nulls(), strict)
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame, inner)
     block = Block(keys, target, weight, np.empty(0, np.int32), regressors, recorded)
     return Labelled(
@@ -144,7 +138,7 @@ def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled
 
 def metric_named(model: Model, name: str) -> Metric:
     kind = model.target_type
-    check_choice(f"metric, for a {kind.title.lower()} tree,", name, tuple(kind.metrics))
+    check_choice(f"metric, for a {model.wording.title.lower()} tree,", name, tuple(kind.metrics))
     return kind.metrics[name]
 
 
@@ -153,4 +147,4 @@ def score(model: Model, data: Data, name: str | None) -> float:
     rows = read_to_measure(model, data, weighted=name is not None)
     leaf = model.encoder.router.leaves(rows.block.keys)
     outputs = model.leaves.outputs(leaf, rows.block.regressors, np.arange(len(leaf)))
-    return model.target_type.measure(metric, outputs, rows.outcomes)
+    return model.target_type.evaluate(metric, outputs, rows.outcomes)

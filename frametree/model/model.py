@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -18,6 +19,8 @@ from frametree.model.table import SPLIT_COLUMNS, shape_of, structure_columns, te
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets import Target
+from frametree.targets.figures import Figures, figures_for
+from frametree.targets.wording import Wording, wording_for
 
 _MOST_MARKS = 30
 
@@ -91,11 +94,19 @@ class Model:
     def target_type(self) -> Target:
         return self.header.target_type(self.table["value"].dtype)
 
+    @cached_property
+    def figures(self) -> Figures[Any, Any]:
+        return figures_for(self.target_type)
+
+    @cached_property
+    def wording(self) -> Wording[Any]:
+        return wording_for(self.target_type)
+
     @property
     def further(self) -> list[Feature]:
         """The target's other columns, each with the reading that it had in training."""
         amounts = {column.source: column for column in self.header.amounts}
-        return [amounts.get(column.source, column) for column in self.target_type.further]
+        return [amounts.get(column.source, column) for column in self.target_type.companion_columns]
 
     @cached_property
     def categories(self) -> list[str]:
@@ -110,7 +121,7 @@ class Model:
 
     def shown(self, label: object) -> Array:
         """By node, the output whose figure is shown."""
-        return self.target_type.shown(self.leaves.averages(), label)
+        return self.figures.shown_outputs(self.leaves.averages(), label)
 
     def regressors(self, inner: bool = False) -> dict[int, Feature]:
         """By position, the regressors that some leaf uses; or, with `inner`, some node."""

@@ -65,6 +65,10 @@ class Shape(NamedTuple):
             node = self.right[node]
         return int(node) + 1
 
+    def is_within(self, nodes: Array, ancestor: int) -> Array:
+        """Tell which of these nodes lie in the subtree of one node."""
+        return np.asarray((ancestor <= nodes) & (nodes < self.subtree_end(ancestor)))
+
     def nesting(self) -> list[int]:
         """Each subtree's Strahler number, with 0 for a leaf."""
         nesting = [0] * len(self.right)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.features.keys import MISSING
 from frametree.model.arrow_columns import null_where
 from frametree.model.figures import FIGURES
@@ -14,6 +14,7 @@ from frametree.model.leaves import KINDS, Leaves
 from frametree.model.shape import Shape, shape_from
 from frametree.runtime.compiled import Array
 from frametree.targets import Target
+from frametree.targets.figures import figures_for
 
 TEST_COLUMNS: dict[str, pl.DataType] = {
     "feature": pl.String(),
@@ -47,7 +48,7 @@ def table_schema(
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]
     schema = {**structure, **SPLIT_COLUMNS, **estimates}
-    schema |= target.figure_columns | leaves.figure_columns
+    schema |= figures_for(target).extra_columns | leaves.figure_columns
     return {name: schema[name] for name in front} | schema
 
 

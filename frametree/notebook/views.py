@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from frametree.edit.adjusted_rows import comparable, to_judge
-from frametree.edit.sample import Sample, names_a_part
+from frametree.edit.fit_options import names_a_calendar_part
+from frametree.edit.sample import Sample
 from frametree.edit.skeleton import with_levels
 from frametree.explain.drawing import class_stripes, legend
 from frametree.explain.findings import of_the_fit
@@ -65,13 +66,13 @@ class Figures:
 
     def node(self, node: int) -> View:
         model = self.model
-        figures = model.target_type.node_text(self._seen, node, None, True)
+        figures = model.wording.node_text(self._seen, node, None, True)
         return {
             "node": node,
             "rule": plain_rules(model, [node])[0],
             "figures": count_text(model.table["rows"][node], "row") + figures,
             "value": model.leaves.text(node),
-            "curve": model.target_type.curve(model.table, node),
+            "curve": model.figures.survival_steps(model.table, node),
             "leaves": int(self._below[node]),
         }
 
@@ -88,7 +89,9 @@ def _score(model: Model, held_out: Data) -> str:
 def distribution(sample: Sample, node: int, name: str) -> View:
     """A column's rows at a node, by bin or level and by class, with any cut on it."""
     model = sample.model
-    block, encoding, _ = sample.whole(calendar=names_a_part(model, name))
+    refitter = sample.refitter(needs_calendar=names_a_calendar_part(model, name))
+    block = refitter.block
+    encoding = refitter.encoding
     feature = [column.name for column in encoding.features].index(name)
     column, reached = with_levels(encoding, feature), sample.rows_at(node)
     rows = np.flatnonzero(reached & (block.keys[feature] != MISSING))

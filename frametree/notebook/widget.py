@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 import traitlets
 
-from frametree.edit.sample import Held, read_sample, reserved
+from frametree.edit.fit_options import reserved_columns
+from frametree.edit.reading import CachedData, read_sample
 from frametree.explain.outline import shown_splits
 from frametree.model.labelled import open_labelled
 from frametree.model.model import Model
@@ -42,11 +43,13 @@ class Explorer(anywidget.AnyWidget):
 
     def __init__(self, tree: Any, data: Data, held_out: Data) -> None:
         model = tree._model
-        self._data, self._held_out = (None if d is None else Held(d) for d in (data, held_out))
+        self._data, self._held_out = (
+            None if d is None else CachedData(d) for d in (data, held_out)
+        )
         self._columns: list[str] = []
         if self._data:
             tree.refit(self._data)  # so that no click meets wrong data, or waits for code to load
-            taken = reserved(model)
+            taken = reserved_columns(model)
             with open_source(self._data.data) as source:
                 self._columns = [name for name in source.schema() if name not in taken]
         self._unseen: dict[frozenset[str], pl.DataFrame] = {}

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from frametree.options import checks
+from frametree.options import checks, combinations
 from frametree.runtime.errors import FrametreeError, unknown
 
 Name = str | int
@@ -28,11 +28,14 @@ CRITERIA: dict[Task, tuple[str, ...]] = {
     "regression": ("squared_error", "absolute_error", "poisson"),
     "classification": ("gini", "entropy"),
 }
-_RECODED_FOR = {  # what each is for, its criterion and its kinds of leaf
-    "exposure": ("counts", "poisson", ("constant", "scorecard")),
-    "event": ("times", "poisson", ("constant", "scorecard")),
-    "treatment": ("effects", "squared_error", ("constant",)),
-}
+# Each of these options recodes the target as a regression with this criterion.
+_RECODED_CRITERIA = {"exposure": "poisson", "event": "poisson", "treatment": "squared_error"}
+# The options that count as a trait whenever they are not None.
+_TRAITS_IF_GIVEN = (
+    *_RECODED_CRITERIA,
+    *("control", "adjust", "entry", "groups"),
+    *("max_terms", "regressors", "label", "class_weight", "costs"),
+)
 
 
 def _unchanged(value: Any) -> Any:
@@ -218,11 +221,11 @@ class Options:
             is_default = value is getattr(Options, name)
             if option.check and not is_default:
                 option.check(name, value)
-        self._check_recoding()
-        self._check_leaf()
-        for name, column in (("groups", self.groups), ("time", self.time_column)):
-            if column is not None and self.fold_column:
-                raise FrametreeError(f"{name}= and a fold column both choose the folds. Give one.")
+        self.refuse_incompatible()
+        for name, criterion in _RECODED_CRITERIA.items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, "criterion", criterion)
+                object.__setattr__(self, "task", "regression")
         if isinstance(self.ids, pl.Expr):
             raise FrametreeError("ids takes names, not a polars selector or expression.")
 
@@ -234,49 +237,36 @@ class Options:
             if option.saved
         }
 
-    def _check_recoding(self) -> None:
-        """Each of these recodes the target for one criterion of regression."""
-        given = [name for name in _RECODED_FOR if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise FrametreeError(f"{given[0]}= and {given[1]}= cannot be combined. Give one.")
-        if self.control is not None and self.treatment is None:
-            raise FrametreeError("control= names an arm, so it needs treatment=.")
-        if self.adjust is not None and self.treatment is None:
-            raise FrametreeError(
-                "adjust= names columns that effects allow for, so it needs treatment=."
-            )
-        if self.entry is not None and self.event is None:
-            raise FrametreeError("entry= says when watching began, so it needs event=.")
-        for name in given:
-            what, criterion, leaves = _RECODED_FOR[name]
-            is_classes = self.task == "classification" and name != "treatment"
-            if self.criterion not in (None, criterion) or is_classes:
-                raise FrametreeError(f'{name}= is for {what}, with criterion="{criterion}".')
-            if self.leaf not in leaves:
-                raise FrametreeError(f'{name}= cannot be combined with leaf="{self.leaf}".')
-            for other in ("class_weight", "costs"):
-                if getattr(self, other) is not None:
-                    raise FrametreeError(f"{name}= cannot be combined with {other}=.")
-            object.__setattr__(self, "criterion", criterion)
-            object.__setattr__(self, "task", "regression")
+    @property
+    def traits(self) -> set[str]:
+        """The options that were given, as the table in `combinations.py` names them."""
+        traits = {f"{name}=" for name in _TRAITS_IF_GIVEN if getattr(self, name) is not None}
+        traits |= {f"{name}=" for name in ("extrapolate", "monotone") if getattr(self, name)}
+        for name in ("task", "leaf", "criterion", "missing"):
+            traits.add(f'{name}="{getattr(self, name)}"')
+        if self.time_column is not None:
+            traits.add("time=")
+        if self.fold_column:
+            traits.add(combinations.FOLD_COLUMN)
+        return traits
 
-    def _check_leaf(self) -> None:
-        if self.leaf == "constant" and self.max_terms is not None:
-            raise FrametreeError('max_terms= needs leaf="scorecard" or "linear".')
-        if self.leaf != "linear":
-            if self.regressors is not None or self.extrapolate:
-                raise FrametreeError('regressors= and extrapolate= need leaf="linear".')
-            if self.leaf == "scorecard" and self.criterion == "absolute_error":
-                raise FrametreeError('leaf="scorecard" cannot use criterion="absolute_error".')
-        elif self.criterion not in (None, "squared_error"):
-            raise FrametreeError(
-                f'leaf="linear" fits least squares, so it cannot use criterion={self.criterion!r}.'
-            )
-        elif self.monotone:
-            raise FrametreeError(
-                'monotone= cannot be combined with leaf="linear": neighbouring equations can '
-                "cross. Use constant or scorecard leaves."
-            )
+    def refuse_incompatible(self, *more_traits: str, **details: object) -> None:
+        """Refuse options that do not go with each other, or with these traits of the fit."""
+        combinations.refuse_incompatible(
+            {*self.traits, *more_traits},
+            target=str(self.target),
+            criterion=self.criterion,
+            **details,
+        )
+
+    @property
+    def has_constant_leaves(self) -> bool:
+        return self.leaf == "constant"
+
+    @property
+    def has_regressors(self) -> bool:
+        """Whether the search fits a linear model to each side of a split."""
+        return self.leaf == "linear"
 
     @property
     def prunes_on_folds(self) -> bool:

@@ -50,15 +50,11 @@ class Budget(NamedTuple):
         return max(self.limit // 4, SMALLEST_ALLOWANCE)
 
     def check_nodes(self, size: int) -> None:
-        if _NODE_COPIES * size > max(self.limit, SMALLEST_ALLOWANCE):
-            raise TooManyNodesError(
-                f"The tree's nodes alone would pass the memory limit of {self.limit:,} bytes. "
-                "Raise min_samples_leaf or memory_limit, or set max_depth."
-            )
+        _check_node_memory(size, self.limit)
 
 
 def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
-    columns = len(roles.features)
+    columns = len(roles.features) + len(roles.fold_sources)
     block_row = 8 * (columns + len(roles.regressors)) + 20
     return Budget(
         limit,
@@ -73,8 +69,15 @@ def class_bytes(encoding: Encoding) -> int:
     return 8 * encoding.n_classes * _CLASS_COPIES * (2 if encoding.n_folds else 1)
 
 
-def check_classes(encoding: Encoding, limit: int | None, nodes: int) -> None:
-    """With many classes it is the tree, and not the rows, that fills the memory."""
+def check_class_memory(node_bytes: int, limit: int | None, n_nodes: int) -> None:
+    """Refuse a tree whose nodes' classes outgrow the limit, as they can before its rows do."""
     if limit is not None:
-        size = nodes * class_bytes(encoding) // _NODE_COPIES
-        budget_for(encoding.roles, limit, 1).check_nodes(size)
+        _check_node_memory(n_nodes * node_bytes // _NODE_COPIES, limit)
+
+
+def _check_node_memory(size: int, limit: int) -> None:
+    if _NODE_COPIES * size > max(limit, SMALLEST_ALLOWANCE):
+        raise TooManyNodesError(
+            f"The tree's nodes alone would pass the memory limit of {limit:,} bytes. "
+            "Raise min_samples_leaf or memory_limit, or set max_depth."
+        )

@@ -1,198 +1,176 @@
-"""Grow a tree from rows in memory. Threads take columns at the top, and subtrees below."""
+"""Grow trees on rows in memory, given a criterion, limits and the features that may be split."""
 
-from collections.abc import Callable
+import functools
+import threading
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.codes import coarsened
-from frametree.model.grown import NODE, Grown, Piece, join, preorder
+from frametree.encode.block import MAX_FOLDS, Block
+from frametree.encode.coded_block import CodedBlock
+from frametree.model.grown import Grown
 from frametree.runtime.compiled import Array
 from frametree.runtime.progress import Progress
-from frametree.runtime.workers import Workers
-from frametree.search import steps, strategy
-from frametree.search.best_first import keep_best_first, split_best_first
-from frametree.search.sorted_block import SortedBlock
-from frametree.search.state import Limits, Output, allocate_output
-from frametree.search.step_runner import StepRunner, Task
-from frametree.search.tallied.tally_stack import NodeTally
+from frametree.runtime.workers import A, R, Workers
+from frametree.search import strategy
+from frametree.search.budget import check_class_memory
+from frametree.search.criteria.base import Criterion
+from frametree.search.layout import Layout
+from frametree.search.limits import Job, Limits, job_for
+from frametree.search.sorted_block import SortedBlock, sort_block, unsorted_block
+from frametree.search.step_runner import sorting_kernel
+from frametree.search.sweep import Sweep, steps_for_tree
 
-# Work is counted in cells times the criterion's cost.
-_EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
-_WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
-_WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
-_NODES_PER_CALL = 20_000
-_HELD_TALLY = 8  # times the fewest rows that are tallied
-_STEPS_PER_CELL = 4  # at each level
-
-
-class _Waiting(NamedTuple):
-    nodes: Array  # of one node, with only its range and depth
-    tally: NodeTally | None = None
-
-    @property
-    def rows(self) -> int:
-        return int(self.nodes["stop"][0] - self.nodes["start"][0])
+# Several trees take a thread each, unless they are so quick that the threads would only queue for
+# the GIL, or so large that each can use them all. Work is cells times the criterion's cost.
+_QUICK_WORK = 16_000
+_LARGE_WORK = 3_000_000
 
 
-class _Split(NamedTuple):
-    piece: Piece
-    children: Callable[[], list[_Waiting]]  # their sort or tallies wait until they are wanted
+class Problem(NamedTuple):
+    """What a tree is grown on, and by which criterion."""
+
+    block: Block | CodedBlock
+    layout: Layout
+    criterion: type[Criterion]
+    is_allowed: Array | None = None  # by feature: whether a split may use it. None allows all
 
 
-class Sweep:
-    """Which thread splits which node."""
+class Grower:
+    """Grows any number of trees for one problem, which share the sorting or coding of its rows.
+
+    `n_trees` is about how many will be wanted, which decides whether compiling pays.
+    """
 
     def __init__(
         self,
-        columns: SortedBlock,
+        problem: Problem,
         limits: Limits,
         workers: Workers,
-        progress: Progress,
-        kept: Array | None,
-        copies_entries: bool,
+        progress: Progress | None = None,
+        n_trees: int = 1,
     ) -> None:
-        block, kind = columns.block, columns.criterion
-        self._kind, self._limits, self._workers, self._progress = kind, limits, workers, progress
-        self._fewest_tallied = columns.fewest_tallied
-        self._row_work = len(block.keys) * kind.cost(block)
-        if len(block) * self._row_work < strategy.SHARED_WORK:
-            self._workers = workers.alone()
-        self._runner = StepRunner(columns, limits, self._workers, copies_entries)
-        self._height = len(block)
-        if kept is not None:
-            self._height = self._runner.keep_only(kept, self._column_spans(block.keys.size))
+        self._problem = problem
+        self._limits = limits
+        self._workers = workers
+        self._progress = progress or Progress()
+        self._n_trees = n_trees
+        self._columns: _Columns | None = None
+        block, layout, criterion, _ = problem
+        self._work_per_row = layout.n_features * criterion.cost(stored_block(block))
+        work = len(block) * self._work_per_row
+        self.tree_workers = workers if work >= strategy.SHARED_WORK else workers.alone()
+        most_bytes = (
+            workers.threads * 2 * len(block) * layout.node_bytes
+        )  # with a leaf for each row
+        has_room = limits.memory_limit is None or most_bytes <= limits.memory_limit
+        self._grows_side_by_side = _QUICK_WORK <= work < _LARGE_WORK and has_room
 
-    def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
-        """Inner nodes' summaries are left for the criterion to roll up."""
-        self._runner.kernel.weigh(self._kind, steps_for_tree(self._height, self._row_work))
-        root = _Waiting(np.zeros(1, NODE))
-        root.nodes["stop"], root.nodes["depth"] = self._height, depth
-        # Best first, each split is a call from Python. Many cost more than the whole tree.
-        whole = self._row_work * self._height * (self._height // self._limits.min_leaf).bit_length()
-        few = max_leaves if max_leaves and max_leaves * _WORK_PER_SPLIT < whole else None
-        pieces = self._grow_best(root, few) if few else self._grow_all(root)
-        nodes, tests, levels = join(pieces)
-        order, shape = preorder(nodes)
-        grown = Grown(shape, nodes.take(order), tests, levels, np.empty((len(nodes), 0)))
-        grown = keep_best_first(grown, max_leaves) if max_leaves and not few else grown
-        check_count(len(grown.nodes))  # before their summaries take any room
-        return replace(grown, summary=self._kind.summarise(self._runner.rows, grown.nodes))
+    @property
+    def block(self) -> Block | CodedBlock:
+        """The rows, in the form that the search has given them."""
+        return self._problem.block
 
-    def _grow_all(self, root: _Waiting) -> list[Piece]:
-        pieces: list[Piece] = []
-        large: list[_Waiting] = []
-        subtrees: list[_Waiting] = []
-        fresh, threads = [root], self._workers.threads
-        while True:
-            for node in fresh:
-                (large if self._is_large(node) else subtrees).append(node)
-            if not large:
-                break
-            large.sort(key=lambda node: node.rows)
-            most = large[-1].rows
-            is_even = threads * most <= _EVEN_ENOUGH * sum(node.rows for node in large)
-            if is_even and most * self._row_work <= _WORK_PER_CALL:
-                splits = self._workers.map(lambda node: self._split(node, alone=True), large[::-1])
-                large = []
-            else:
-                splits = [self._split(large.pop())]
-            pieces += [split.piece for split in splits]
-            fresh = [child for split in splits for child in split.children()]
-        subtrees.sort(key=lambda node: node.rows, reverse=True)
-        return pieces + [p for found in self._workers.map(self._finish, subtrees) for p in found]
+    def grow(
+        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+    ) -> Grown:
+        """Grow a tree on all the rows, or on the `share` of their weight that is outside a fold.
 
-    def _is_large(self, node: _Waiting) -> bool:
-        """Too large for one call, or to leave the other threads enough to do."""
-        threads, work = max(self._workers.threads, 2), node.rows * self._row_work
-        crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._height
-        return crowds_out or work > _WORK_PER_CALL
+        A node whose error is at most `least_error` is not split.
+        """
+        job = self._job(min_leaf, share, least_error)
+        grown = self._prepared_columns().grow(job, fold, self.tree_workers)
+        return with_inner_summaries(grown, job.criterion)
 
-    def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:
-        """Every node is split as it is made, and the splits that miss the budget are dropped."""
-        pieces = []
+    def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
+        """Run tasks that each grow trees, side by side where that pays."""
+        self._prepared_columns()
+        items = list(items)
+        if not self._grows_side_by_side or len(items) < 2:
+            return self._workers.alone().map(task, items)
+        tree_workers = self.tree_workers
+        self.tree_workers = tree_workers.alone()  # a task on the pool cannot wait for the pool
+        try:
+            return self._workers.map(task, items)
+        finally:
+            self.tree_workers = tree_workers
 
-        def look_at(node: _Waiting) -> _Split:
-            split = self._split(node)
-            pieces.append(split.piece)
-            split.piece.nodes["n_tests"] = 0
-            return split
+    def _job(self, min_leaf: int, share: float = 1.0, least_error: float = 0.0) -> Job:
+        _, layout, criterion, is_allowed = self._problem
+        return job_for(layout, criterion, self._limits, is_allowed, min_leaf, share, least_error)
 
-        def rank(split: _Split) -> tuple[float, int]:
-            node = split.piece.nodes[0]
-            return node["gain"] if len(split.piece.tests) else -np.inf, node["start"]
-
-        def accept(split: _Split) -> list[_Split]:
-            split.piece.nodes["n_tests"] = len(split.piece.tests)
-            return list(map(look_at, split.children()))
-
-        split_best_first(look_at(root), leaves, rank, accept)
-        return pieces
-
-    def _finish(self, root: _Waiting) -> list[Piece]:
-        pieces, waiting = [], root.nodes
-        room = min(2 * root.rows // self._limits.min_leaf + 1, _NODES_PER_CALL)
-        codes, tally = self._runner.table.codes, root.tally
-        if codes.shifts.any():
-            codes, starts = coarsened(codes, root.rows)
-            tally = tally and tally._replace(sums=np.add.reduceat(tally.sums, starts))
-        slots = (root.rows // self._fewest_tallied).bit_length() + 1
-        table, stack = self._runner.arrays_for(codes, tally, slots)
-        # A chain outlasts the work that was expected, and then the kernel must be weighed again.
-        budget = min(_WORK_PER_CALL // self._row_work, 2 * root.rows * root.rows.bit_length())
-        while len(waiting):
-            task = Task(table, stack, allocate_output(waiting, room, table.max_levels))
-            self._runner.run(task, steps.EVERY_STEP, budget=budget)
-            pieces.append(self._report(task.output))
-            waiting = task.output.unfinished()
-        return pieces
-
-    def _split(self, waiting: _Waiting, alone: bool = False) -> _Split:
-        """Split one node, on all threads if it is large."""
-        output = allocate_output(waiting.nodes, 1, self._runner.table.max_levels)
-        task = Task(*self._runner.arrays_for(self._runner.table.codes, waiting.tally, 2), output)
-        if alone or (work := waiting.rows * self._row_work) <= strategy.SHARED_WORK:
-            self._runner.run(task, steps.EVERY_STEP)
-            children = self._children(task)
-            return _Split(self._report(output), lambda: children)
-        gains, spans = np.empty(len(self._runner.table.keys) + 1), self._column_spans(work)
-        node = self._workers.aside(lambda: self._runner.run(task, steps.OPEN, gains=gains))
-
-        def by_columns(step: int) -> None:
-            self._workers.map(lambda span: self._runner.run(task, step, node, span, gains), spans)
-
-        def partitioned() -> list[_Waiting]:
-            by_columns(steps.PARTITION)
-            return self._children(task)
-
-        by_columns(steps.SEARCH)
-        if self._runner.table.codes.shifts.any():
-            by_columns(steps.SEARCH_INSIDES)
-        self._workers.aside(lambda: self._runner.run(task, steps.SETTLE, node, gains=gains))
-        return _Split(self._report(output), partitioned)
-
-    def _children(self, task: Task) -> list[_Waiting]:
-        """A small one's tally is dropped, since those of many would outweigh their rows."""
-        children = [_Waiting(nodes) for nodes in task.output.unfinished()[:, None]]
-        return [
-            child._replace(tally=task.stack.tally_of(child.nodes[0]))
-            if task.stack and child.rows >= _HELD_TALLY * self._fewest_tallied
-            else child
-            for child in children
-        ]
-
-    def _column_spans(self, work: int) -> list[tuple[int, int]]:
-        columns = len(self._runner.table.entries)
-        count = min(max(self._workers.threads, work // _WORK_PER_CALL + 1), columns)
-        return [(columns * i // count, columns * (i + 1) // count) for i in range(count)]
-
-    def _report(self, output: Output) -> Piece:
-        piece = output.piece()
-        nodes = piece.nodes
-        self._progress.advance(int((nodes["stop"] - nodes["start"]) @ (nodes["n_tests"] == 0)))
-        return piece
+    def _prepared_columns(self) -> "_Columns":
+        """Sort or code the rows, but not before the first tree: a caller may want only the rows."""
+        if self._columns is None:
+            job = self._job(min_leaf=1)
+            steps = self._n_trees * steps_for_tree(len(self.block), self._work_per_row)
+            sorting_kernel(job.criterion, job.limits).weigh(job.criterion, steps)
+            self._columns = _Columns(self.block, job, self._workers, self._progress)
+            self._problem = self._problem._replace(block=self._columns.block)
+        return self._columns
 
 
-def steps_for_tree(rows: int, row_work: int) -> int:
-    return _STEPS_PER_CELL * rows * row_work * rows.bit_length()
+def grow_subtree(block: Block, job: Job, workers: Workers) -> Grown:
+    """Grow one subtree of a streamed fit. Its inner nodes have no summaries yet."""
+    return _Columns(block, job, workers, Progress()).grow(job, None, workers)
+
+
+def with_inner_summaries(grown: Grown, criterion: type[Criterion]) -> Grown:
+    return replace(grown, summary=criterion.roll_up(grown.shape, grown.summary))
+
+
+def stored_block(block: Block | CodedBlock) -> Block:
+    """Return the block that holds the targets, weights and folds, without decoding any keys."""
+    return block.stored if isinstance(block, CodedBlock) else block
+
+
+class _Columns:
+    """The work that all trees on some rows share: each column's codes, or its sort."""
+
+    def __init__(
+        self, block: Block | CodedBlock, job: Job, workers: Workers, progress: Progress
+    ) -> None:
+        self.block = block
+        self._progress = progress
+        self._preparing = threading.Lock()
+        is_monotone = any(job.layout.directions)
+        self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, is_monotone)
+        self._choose_form(job, workers)
+        self._shared: SortedBlock | None = self._prepare(job, workers)
+
+    def grow(self, job: Job, fold: int | None, workers: Workers) -> Grown:
+        with self._preparing:
+            self._choose_form(job, workers)  # a chain can make tallies pay in mid-fit
+            columns = self._shared or self._prepare(job, workers)
+            # A tree reorders the sort, so it takes a copy if other trees are expected.
+            is_shared = len(stored_block(self.block).fold) > 0
+            self._shared = columns if is_shared else None
+        if fold is None:
+            is_kept = None
+            self._progress.start("Growing", len(self.block))
+        else:
+            is_kept = ~self.block.is_in(fold)
+            self._progress.start(f"Fold {fold % MAX_FOLDS + 1}", int(np.count_nonzero(is_kept)))
+        sweep = Sweep(columns, job, workers, self._progress, is_kept, is_shared)
+        check = functools.partial(check_class_memory, job.layout.node_bytes, job.memory_limit)
+        grown = sweep.grow(job.max_leaves, job.depth, check)
+        if self._may_tally:
+            rows = int((grown.nodes["stop"] - grown.nodes["start"]).sum())
+            strategy.cells_scanned[job.criterion] += rows * job.layout.n_features
+        return grown
+
+    def _choose_form(self, job: Job, workers: Workers) -> None:
+        is_worth = strategy.is_worth_compiling(job.criterion, job.layout.n_rows)
+        if self._may_tally and (is_worth or isinstance(self.block, CodedBlock)):
+            self._may_tally = False
+            self._shared = None
+            self.block = strategy.in_fastest_form(self.block, job.layout, workers)
+
+    def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
+        if isinstance(self.block, CodedBlock):
+            fewest = strategy.fewest_tallied(self.block, job.layout)
+            return unsorted_block(self.block, fewest, job.layout, job.criterion)
+        self._progress.start("Sorting")
+        return sort_block(self.block, job.layout, job.criterion, workers)

@@ -5,7 +5,7 @@ import math
 from frametree.model.walk import is_heavier
 from frametree.runtime.compiled import Array, helper, inline
 from frametree.search.criteria.base import Goal, Node
-from frametree.search.state import Limits
+from frametree.search.state import NodeLimits
 
 
 @inline
@@ -15,13 +15,13 @@ def opening_floor(node: Node, forced: bool) -> float:
 
 
 @inline
-def least_gain(floor: float, forced: bool, limits: Limits, node: Node) -> float:
+def least_gain(floor: float, forced: bool, limits: NodeLimits, node: Node) -> float:
     return floor if forced else max(floor, limits.min_gain - node.tolerance)
 
 
 @inline
 def goal_for(
-    node: Node, limits: Limits, floor: float, forced: bool, final: bool, direction: int
+    node: Node, limits: NodeLimits, floor: float, forced: bool, final: bool, direction: int
 ) -> Goal:
     return Goal(
         floor=floor, margin=node.tolerance if final else 0.0, forced=forced, final=final,

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import Codes, no_codes
-from frametree.encode.encoding import Encoding
 from frametree.features.keys import float_keys
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import TIED, Criterion
+from frametree.search.layout import Layout
 from frametree.search.sorted.sorting import sort_column
 from frametree.search.subsets import EXHAUSTIVE_LEVELS, POOLED_BELOW
 
@@ -25,7 +25,7 @@ class SortedBlock:
     block: Block
     codes: Codes
     fewest_tallied: int  # the rows from which a node is searched by tallies
-    encoding: Encoding
+    layout: Layout
     criterion: type[Criterion]
     entries: Array
     is_category: Array
@@ -36,19 +36,19 @@ class SortedBlock:
 
 
 def unsorted_block(
-    coded: CodedBlock, fewest_tallied: int, encoding: Encoding, criterion: type[Criterion]
+    coded: CodedBlock, fewest_tallied: int, layout: Layout, criterion: type[Criterion]
 ) -> SortedBlock:
-    is_category = np.array([column.kind == "category" for column in encoding.features])
+    is_category = layout.is_category
     levels = int(np.diff(coded.codes.first_bin)[is_category].max(initial=1))
     entries, unknown = np.empty((len(is_category), 0), np.uint32), np.ones_like(is_category)
     return SortedBlock(
-        coded.stored, coded.codes, fewest_tallied, encoding, criterion, entries, is_category,
+        coded.stored, coded.codes, fewest_tallied, layout, criterion, entries, is_category,
         unknown, unknown, levels, levels,
     )  # fmt: skip
 
 
 def sort_block(
-    block: Block, encoding: Encoding, criterion: type[Criterion], workers: Workers
+    block: Block, layout: Layout, criterion: type[Criterion], workers: Workers
 ) -> SortedBlock:
     columns = [*block.keys, *([float_keys(block.target)] if criterion.sorts_target else [])]
     entries = np.empty((len(columns), len(block)), np.uint32)
@@ -58,22 +58,22 @@ def sort_block(
 
     pool = workers if len(block) >= _THREADED_ROWS else workers.alone()
     has_missing, has_ties = map(np.array, zip(*pool.map(sort, range(len(columns))), strict=True))
-    is_category = np.array([column.kind == "category" for column in encoding.features])
+    is_category = layout.is_category
     max_levels = max_groups = 1
     for index in np.flatnonzero(is_category).tolist():
         rows = np.diff(np.flatnonzero(entries[index] < TIED), append=len(block))
         groups = (
             max(EXHAUSTIVE_LEVELS, (rows >= POOLED_BELOW).sum() + 1)
-            if encoding.pools_rare[index]
+            if layout.pools_rare[index]
             else len(rows)
         )
-        check_level_count(encoding, index, groups)
+        _check_level_count(block, layout, index, groups)
         max_levels, max_groups = max(max_levels, len(rows)), max(max_groups, int(groups))
     return SortedBlock(
         block,
         no_codes(len(block.keys)),
         len(block) + 1,
-        encoding,
+        layout,
         criterion,
         entries,
         is_category,
@@ -84,11 +84,11 @@ def sort_block(
     )
 
 
-def check_level_count(encoding: Encoding, feature: int, levels: int) -> None:
-    sums = max(encoding.n_classes, (len(encoding.roles.regressors) + 2) ** 2)
+def _check_level_count(block: Block, layout: Layout, feature: int, levels: int) -> None:
+    sums = max(layout.n_classes, (block.regressors.shape[1] + 2) ** 2)
     if levels * sums > MAX_LEVEL_SUMS:
         raise FrametreeError(
-            f"Column {encoding.features[feature].name!r} has {levels:,} levels, and with this many "
+            f"Column {layout.names[feature]!r} has {levels:,} levels, and with this many "
             f"classes or regressors the limit is {MAX_LEVEL_SUMS // sums:,}. "
             "Exclude it or merge levels."
         )

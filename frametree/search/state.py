@@ -4,23 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.codes import Codes
-from frametree.encode.encoding import Encoding
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import TEST
-from frametree.options import Options
 from frametree.runtime.compiled import Array, inline, passed_whole
-from frametree.runtime.tolerances import SUM_TIE
-from frametree.search.criteria.base import Criterion, Rows
+from frametree.search.criteria.base import Rows
+from frametree.search.layout import Layout
 
 MAX_SURROGATES = 5
 NODES, TESTS, LEVELS, WAITING = range(4)
 
 
-def rows_of(block: Block, encoding: Encoding, at: Array) -> Rows:
-    priors = encoding.classes.priors if encoding.classes else np.empty(0)
-    return Rows(at, block.target, block.weight, encoding.weighted, priors, block.regressors)
+def rows_of(block: Block, layout: Layout, at: Array) -> Rows:
+    return Rows(at, block.target, block.weight, layout.is_weighted, layout.priors, block.regressors)
 
 
 @passed_whole
@@ -33,6 +30,7 @@ class Table(NamedTuple):
     window: Array  # the first position that has entries, and the one after the last
     sides: Array  # by position: LEFT, RIGHT or UNDECIDED, in the split that is being made
     moved: Array  # by position: its position in the child
+    is_allowed: Array  # by column: whether a split may use it
     is_category: Array
     has_missing: Array
     has_ties: Array
@@ -48,7 +46,9 @@ def in_window(table: Table, start: int, stop: int) -> slice:
 
 
 @passed_whole
-class Limits(NamedTuple):
+class NodeLimits(NamedTuple):
+    """The `Limits` of one tree, in the form that the kernels take."""
+
     max_depth: int
     min_leaf: int
     min_split: int
@@ -59,40 +59,6 @@ class Limits(NamedTuple):
     surrogates: bool
     first_column: int  # or -1
     least_error: float = 0.0  # a node with no more is not split
-
-
-class Job(NamedTuple):
-    """A tree, or a subtree, to grow."""
-
-    encoding: Encoding
-    criterion: type[Criterion]
-    limits: Limits
-    max_leaves: int | None
-    memory_limit: int | None
-    depth: int = 0
-
-
-def limits_from(
-    options: Options, encoding: Encoding, criterion: type[Criterion], min_leaf: int, share: float
-) -> Limits:
-    """`share` is the part of the training weight that a fold keeps."""
-    names = [column.name for column in encoding.features]
-    most = encoding.rows + 1
-    min_weight = options.min_weight_fraction_leaf * encoding.weight * share
-    if encoding.roles.part > 1:  # a row stands for many, so only its weight can count them
-        factors = encoding.classes.weights * encoding.classes.priors if encoding.classes else [1]
-        min_weight, min_leaf = max(min_weight, min_leaf * float(max(factors))), 1
-    return Limits(
-        max_depth=most if options.max_depth is None else min(options.max_depth, most),
-        min_leaf=min(min_leaf, most),
-        min_split=min(max(options.min_samples_split, 2 * min_leaf), most),
-        min_gain=float(options.min_gain * share),
-        min_weight=min_weight * (1 - SUM_TIE),
-        lowest_value=criterion.lowest_value,
-        guard=options.category_guard,
-        surrogates=options.missing == "surrogate",
-        first_column=-1 if options.first_split is None else names.index(str(options.first_split)),
-    )
 
 
 @passed_whole

@@ -14,9 +14,10 @@ from frametree.runtime.workers import Workers
 from frametree.search import steps
 from frametree.search.criteria.base import Criterion, Node, node_without_units
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.limits import Job
 from frametree.search.sorted.partition import set_aside
 from frametree.search.sorted_block import SortedBlock
-from frametree.search.state import Limits, Output, Scratch, Table, allocate_groups, rows_of
+from frametree.search.state import NodeLimits, Output, Scratch, Table, allocate_groups, rows_of
 from frametree.search.tallied.bin_search import allocate_bin_scratch
 from frametree.search.tallied.tally_stack import NodeTally, TallyStack, allocate_stack
 
@@ -38,53 +39,63 @@ class Task(NamedTuple):
     output: Output
 
 
-def sorting_kernel(criterion: type[Criterion], limits: Limits) -> Kernel:
+def sorting_kernel(criterion: type[Criterion], limits: NodeLimits) -> Kernel:
     """Once the kernel with tallies is compiled, it serves sorted rows too, with an empty stack."""
     could_serve = issubclass(criterion, SumCriterion) and not limits.surrogates
     is_ready = could_serve and steps.WITH_TALLIES.is_ready(criterion)
     return steps.WITH_TALLIES if is_ready else steps.WITHOUT_TALLIES
 
 
+def allocate_table(columns: SortedBlock, is_allowed: Array, copies_entries: bool) -> Table:
+    n_rows = len(columns.block)
+    return Table(
+        keys=columns.block.keys,
+        codes=columns.codes,
+        entries=columns.entries.copy() if copies_entries else columns.entries,
+        window=np.array([0, n_rows]),
+        sides=np.empty(n_rows, np.uint8),
+        moved=np.empty(n_rows, np.uint32),
+        is_allowed=is_allowed,
+        is_category=columns.is_category,
+        has_missing=columns.has_missing,
+        has_ties=columns.has_ties,
+        directions=columns.layout.directions,
+        pools_rare=columns.layout.pools_rare,
+        max_levels=columns.max_levels,
+    )
+
+
+def allocate_scratch(columns: SortedBlock) -> Scratch:
+    gains, agreements = np.empty((2, len(columns.block.keys) + 1))
+    return Scratch(
+        spare=np.empty(len(columns.block), np.uint32),
+        gains=gains[:-1],
+        best_gain=gains[-1:],
+        agreements=agreements[:-1],
+        groups=allocate_groups(columns.max_levels),
+        bins=allocate_bin_scratch(columns.codes, columns.layout.n_classes),
+    )
+
+
 class StepRunner:
     """It reorders the sorted entries, unless `copies_entries`."""
 
     def __init__(
-        self, columns: SortedBlock, limits: Limits, workers: Workers, copies_entries: bool
+        self, columns: SortedBlock, job: Job, workers: Workers, copies_entries: bool
     ) -> None:
-        block, encoding, kind = columns.block, columns.encoding, columns.criterion
-        self._limits, self._workers = limits, workers
+        self._limits = job.limits
+        self._workers = workers
         self._fewest_tallied = columns.fewest_tallied
         self._is_coded = bool(columns.codes.by_row.size)
-        self.kernel = steps.WITH_TALLIES if self._is_coded else sorting_kernel(kind, limits)
-        self.rows = rows_of(block, encoding, np.arange(len(block), dtype=np.uint32))
-        self.table = Table(
-            block.keys,
-            columns.codes,
-            columns.entries.copy() if copies_entries else columns.entries,
-            np.array([0, len(block)]),
-            np.empty(len(block), np.uint8),
-            np.empty(len(block), np.uint32),
-            columns.is_category,
-            columns.has_missing,
-            columns.has_ties,
-            encoding.directions,
-            encoding.pools_rare,
-            columns.max_levels,
+        self.kernel = (
+            steps.WITH_TALLIES if self._is_coded else sorting_kernel(job.criterion, job.limits)
         )
+        positions = np.arange(len(columns.block), dtype=np.uint32)
+        self.rows = rows_of(columns.block, job.layout, positions)
+        self.table = allocate_table(columns, job.is_allowed, copies_entries)
         self._idle: queue.SimpleQueue[_Workspace] = queue.SimpleQueue()
-        for criterion in kind.allocate(self.rows, columns.max_groups, self._workers.threads):
-            spare = np.empty(len(block), np.uint32)
-            own, agreements = np.empty((2, len(block.keys) + 1))
-            bins = allocate_bin_scratch(columns.codes, encoding.n_classes)
-            scratch = Scratch(
-                spare,
-                own[:-1],
-                own[-1:],
-                agreements[:-1],
-                allocate_groups(columns.max_levels),
-                bins,
-            )
-            self._idle.put(_Workspace(criterion, scratch))
+        for criterion in job.criterion.allocate(self.rows, columns.max_groups, workers.threads):
+            self._idle.put(_Workspace(criterion, allocate_scratch(columns)))
 
     def arrays_for(
         self, codes: Codes, tally: NodeTally | None, slots: int

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import coarsened, codes_of, has_few_values
-from frametree.encode.encoding import Encoding
 from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import Criterion
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.layout import Layout
 from frametree.search.steps import WITH_TALLIES
 from frametree.search.tallied.tally_stack import tally_width
 
@@ -45,23 +45,22 @@ def is_worth_compiling(criterion: type[Criterion], rows: int) -> bool:
 
 
 def in_fastest_form(
-    block: Block | CodedBlock, encoding: Encoding, workers: Workers
+    block: Block | CodedBlock, layout: Layout, workers: Workers
 ) -> Block | CodedBlock:
     """For a search that `can_tally`."""
     if isinstance(block, CodedBlock):
-        is_suited = _tallies_pay(block, encoding) and _has_like_weights(block.stored, encoding)
+        is_suited = _tallies_pay(block, layout) and _has_like_weights(block.stored, layout)
         return block if is_suited or FORCED else block.decoded()
-    if not (FORCED or _is_worth_coding(block, encoding)):
+    if not (FORCED or _is_worth_coding(block, layout)):
         return block
-    levels = [
-        column.n_levels if column.kind == "category" else None for column in encoding.features
-    ]
+    features = zip(layout.n_levels.tolist(), layout.is_category, strict=True)
+    levels = [n_levels if is_category else None for n_levels, is_category in features]
     coded = CodedBlock(block, codes_of(block.keys, levels, workers))
-    return coded if FORCED or _tallies_pay(coded, encoding) else block
+    return coded if FORCED or _tallies_pay(coded, layout) else block
 
 
-def _is_worth_coding(block: Block, encoding: Encoding) -> bool:
-    if len(block) < _CODED_FROM or not _has_like_weights(block, encoding):
+def _is_worth_coding(block: Block, layout: Layout) -> bool:
+    if len(block) < _CODED_FROM or not _has_like_weights(block, layout):
         return False
     if len(block) >= ALWAYS_CODED_FROM:
         return True
@@ -70,28 +69,27 @@ def _is_worth_coding(block: Block, encoding: Encoding) -> bool:
     return wide <= max(len(tried) / 2, _FEW_WIDE_COLUMNS)
 
 
-def fewest_tallied(block: CodedBlock, encoding: Encoding) -> int:
+def fewest_tallied(block: CodedBlock, layout: Layout) -> int:
     """The rows from which a node is searched faster by tallies."""
     codes = block.codes
     bins = len(coarsened(codes, len(block) // _SUBTREES)[1] if codes.shifts.any() else codes.values)
-    items = bins * tally_width(encoding.n_classes)
+    items = bins * tally_width(layout.n_classes)
     per_item = _TALLY_ROWS_PER_ITEM * (1 if items <= _CACHED_ITEMS else _UNCACHED_COST)
-    return FORCED or _TALLY_ROWS + math.ceil(per_item * items / len(encoding.features))
+    return FORCED or _TALLY_ROWS + math.ceil(per_item * items / layout.n_features)
 
 
-def _has_like_weights(block: Block, encoding: Encoding) -> bool:
-    if not encoding.weighted:
+def _has_like_weights(block: Block, layout: Layout) -> bool:
+    if not layout.is_weighted:
         return True
     ratio = block.weight.max() / block.weight.min()
-    if encoding.classes:
-        ratio *= encoding.classes.priors.max() / encoding.classes.priors.min()
+    if layout.n_classes:
+        ratio *= layout.priors.max() / layout.priors.min()
     return bool(ratio <= WIDEST_WEIGHT_RATIO)
 
 
-def _tallies_pay(block: CodedBlock, encoding: Encoding) -> bool:
-    columns = zip(encoding.features, block.codes.shifts, strict=True)
+def _tallies_pay(block: CodedBlock, layout: Layout) -> bool:
     return (
-        len(block) >> _TALLIED_LEVELS >= fewest_tallied(block, encoding)
-        and encoding.n_classes <= _MOST_CLASSES
-        and not any(shift and column.kind == "category" for column, shift in columns)
+        len(block) >> _TALLIED_LEVELS >= fewest_tallied(block, layout)
+        and layout.n_classes <= _MOST_CLASSES
+        and not block.codes.shifts[layout.is_category].any()
     )

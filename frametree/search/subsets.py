@@ -5,7 +5,8 @@ import math
 from frametree.runtime.compiled import Array, helper, signed
 from frametree.search.criteria.base import TIED, Criterion, Goal, Node, allows
 from frametree.search.rules import least_gain
-from frametree.search.state import Groups, Limits
+from frametree.search.state import Groups, NodeLimits
+from frametree.significance import best_subset_gain
 
 EXHAUSTIVE_LEVELS = 12
 POOLED_BELOW = 5
@@ -42,7 +43,7 @@ def group_levels(groups: Groups, n_levels: int, pools_rare: bool) -> int:
 
 @helper
 def best_subset(
-    criterion: Criterion, node: Node, groups: Groups, count: int, limits: Limits, goal: Goal
+    criterion: Criterion, node: Node, groups: Groups, count: int, limits: NodeLimits, goal: Goal
 ) -> float:
     """The best gain less the guard's discount, or -inf. The subset is left in `is_left`."""
     rows = 0
@@ -54,7 +55,7 @@ def best_subset(
         # One imagined row with the node's own error keeps this defined when every level is one row.
         within = max(node.error - criterion.explained(node, count), 0.0) + node.error / rows
         noise = criterion.chance(node) * within / (rows - count + 1)
-        discount = noise * (2 / math.pi * (count - 2) + 2 * math.sqrt(count - 2))
+        discount = noise * best_subset_gain(count)
         # Nobody can read a long list, so it must clearly beat a column of few levels.
         worth = 1 / (1 + _COST_OF_DOUBLING * math.log2(max(count / _READABLE_LEVELS, 1.0)))
     floor = least_gain(goal.floor / worth + discount, goal.forced, limits, node)
@@ -77,7 +78,7 @@ def _try_subsets(
     groups: Groups,
     count: int,
     rows: int,
-    limits: Limits,
+    limits: NodeLimits,
     goal: Goal,
     floor: float,
     every: bool,

@@ -10,7 +10,7 @@ from frametree.runtime.compiled.vectors import LANES, add_lanes, aligned_zeros
 from frametree.runtime.tolerances import BOUND_SLACK
 from frametree.search.criteria.base import Goal, Node
 from frametree.search.criteria.sums import COUNT, SQUARES, SUMS, SumCriterion
-from frametree.search.state import Groups, Limits
+from frametree.search.state import Groups, NodeLimits
 from frametree.search.subsets import best_subset, group_levels
 
 _ROWS_AT_ONCE = 256
@@ -58,7 +58,7 @@ def best_subset_of_tallies(
     node: Node,
     groups: Groups,
     before: Array,
-    limits: Limits,
+    limits: NodeLimits,
     goal: Goal,
     pools_rare: bool,
 ) -> float:

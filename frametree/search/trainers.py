@@ -15,8 +15,7 @@ from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import Coder
 from frametree.encode.encoding import merge_profiles, recode
 from frametree.encode.roles import Roles
-from frametree.options import Options
-from frametree.runtime.errors import FrametreeError
+from frametree.options import Options, combinations
 from frametree.runtime.memory import SMALLEST_ALLOWANCE, default_limit
 from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
@@ -48,11 +47,12 @@ def open_trainer(
         progress.start("Reading", rows)
         fits = rows is not None and rows <= budget.rows_in_memory
         # What cannot stream exactly never streams unasked.
-        inexact = options.leaf != "constant" or _cannot_stream(options)
+        can_stream = combinations.are_compatible({*options.traits, combinations.STREAMING})
+        inexact = not (options.has_constant_leaves and can_stream)
         if fits or (inexact and options.memory_limit is None):
             yield _in_memory(deque([source.collect(names)]), roles, options, workers, progress)
             return
-        _refuse_if_cannot_stream(options)
+        options.refuse_incompatible(combinations.STREAMING, remedy="Drop it, or drop memory_limit")
         batches: Iterable[pl.DataFrame | DeferredFrame]
         if source.pieces and rows and not source.files:  # files are read faster in one run
             batches = _counted(source.deferred(names, budget.shard_rows), rows, progress)
@@ -64,7 +64,9 @@ def open_trainer(
                 yield _in_memory(held, roles, options, workers, progress)
                 return
             batches = itertools.chain(_drain(held), frames)
-        _refuse_past_memory(roles, "Raise memory_limit, or fit on a sample")
+        options.refuse_incompatible(
+            combinations.PAST_MEMORY, remedy="Raise memory_limit, or fit on a sample"
+        )
         runner = SpillRunner(workers, progress, cleanup.enter_context(spill_file()))
         cleanup.callback(workers.stop)  # no thread may write once the file is closed
         yield Sharded(batches, roles, options, runner, budget, lambda _: sys.maxsize)
@@ -79,7 +81,7 @@ def _in_memory(
 ) -> InMemory:
     """The frames are used up, so that they are freed before the search takes its room."""
     rows, surrogates = sum(frame.height for frame in frames), options.missing == "surrogate"
-    kind = criterion_for(options.criterion or "squared_error", options.leaf)
+    kind = criterion_for(options.criterion or "squared_error", options.has_regressors)
     # Coded as they are read, a large table's keys are never all in memory.
     is_large = rows >= strategy.ALWAYS_CODED_FROM
     coder = (
@@ -93,20 +95,19 @@ def _in_memory(
     del frame
     encoding = merge_profiles([profile], roles, options)
     block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
-    criterion = criterion_for(encoding.criterion, options.leaf)
     if coder is None:
-        return InMemory(block, encoding, criterion, options, workers, progress)
+        return InMemory(block, encoding, options, workers, progress)
     block = replace(block, keys=block.keys[:0].copy())  # so that the coder can free them
     keys, codes = coder.finish(workers)
     coded = CodedBlock(replace(block, keys=keys), codes)
-    return InMemory(coded, encoding, criterion, options, workers, progress)
+    return InMemory(coded, encoding, options, workers, progress)
 
 
 def _on_cluster(
     source: Source, roles: Roles, options: Options, workers: Workers, progress: Progress
 ) -> Sharded:
-    _refuse_if_cannot_stream(options)
-    _refuse_past_memory(roles, "Drop client")
+    options.refuse_incompatible(combinations.STREAMING, remedy="Drop it, or drop client")
+    options.refuse_incompatible(combinations.PAST_MEMORY, remedy="Drop client")
     runner = ClusterRunner(options.client, workers, progress)
     limit = options.memory_bytes or runner.memory_per_slot // 2
     budget, names = budget_for(roles, limit, 1), list(roles.dtypes)
@@ -120,7 +121,7 @@ def _on_cluster(
 
     def most_node_rows(rows: int) -> int:
         """Enough nodes to keep every worker busy, unless that would make the top inexact."""
-        return rows if options.leaf == "linear" else max(rows // (2 * runner.slots), 1000)
+        return rows if options.has_regressors else max(rows // (2 * runner.slots), 1000)
 
     return Sharded(batches, roles, options, runner, budget, most_node_rows)
 
@@ -153,24 +154,3 @@ def _read_while_it_fits(batches: Iterator[pl.DataFrame], budget: Budget) -> dequ
 def _drain(frames: deque[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     while frames:
         yield frames.popleft()
-
-
-def _cannot_stream(options: Options) -> str | None:
-    if not criterion_for(options.criterion or "squared_error", options.leaf).streams:
-        return f"criterion={options.criterion!r}"
-    if options.missing == "surrogate":
-        return 'missing="surrogate"'
-    return "monotone=" if options.monotone else None
-
-
-def _refuse_if_cannot_stream(options: Options) -> None:
-    if option := _cannot_stream(options):
-        cause = "memory_limit" if options.client is None else "client"
-        raise FrametreeError(
-            f"{option} cannot stream: it needs all rows in memory. Drop it, or drop {cause}."
-        )
-
-
-def _refuse_past_memory(roles: Roles, remedy: str) -> None:
-    if option := roles.target_type.cannot_stream():
-        raise FrametreeError(f"{option} cannot stream: it needs all rows in memory. {remedy}.")

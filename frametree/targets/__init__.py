@@ -1,28 +1,34 @@
-"""What a tree is asked about its rows. Nothing else asks which kind of target it has."""
+"""The types of target: numbers, counts, classes, survival times and treatment effects.
+
+Each type has three classes, and nothing outside this package asks which type it has.
+
+- Its `Target`, here, is what a fit and a prediction need.
+- Its `Figures`, in `figures/`, are the statistics of the rows at each node.
+- Its `Wording`, in `wording/`, is the text that shows them.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 from frametree.features.feature import Feature
-from frametree.runtime.errors import FrametreeError
 from frametree.targets.base import Target
 from frametree.targets.counts import Counts
 from frametree.targets.effects import Effects
 from frametree.targets.numbers import Numbers
 from frametree.targets.survival import Survival
 
-__all__ = ["Target", "survival_of", "target_for"]
+__all__ = ["Target", "target_for"]
 
 
 def target_for(column: Feature, options: Mapping[str, Any], settled: Mapping[str, Any]) -> Target:
-    """The kind that the options ask for. Only the values can show that numbers are classes."""
-    for recorded in (Survival, Effects):
-        if options[recorded.role] is not None:
-            return recorded(column, options, settled)
-    return (Counts if options["criterion"] == "poisson" else Numbers)(column, options, settled)
+    """Return the type of target that the options ask for.
 
-
-def survival_of(kind: Target, what: str) -> Survival:
-    if not isinstance(kind, Survival):
-        raise FrametreeError(f"{what} needs a survival tree, which event= fits.")
-    return kind
+    It is never `Classes`, since only the values can show that: `Encoding.target_type` does.
+    """
+    if options["event"] is not None:
+        return Survival(column, options, settled)
+    if options["treatment"] is not None:
+        return Effects(column, options, settled)
+    if options["criterion"] == "poisson":
+        return Counts(column, options, settled)
+    return Numbers(column, options, settled)

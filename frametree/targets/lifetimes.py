@@ -1,60 +1,68 @@
-"""Right-censored times with late entry: risk sets, curves and Harrell's concordance."""
+"""Right-censored times with late entry: their risk sets, hazards and survival curves."""
 
 import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from frametree.runtime.compiled import Array, kernel_taking
-from frametree.runtime.errors import FrametreeError
+from frametree.runtime import records
+from frametree.runtime.compiled import Array
 from frametree.runtime.tolerances import SUM_TIE
-from frametree.targets.base import ratio
+from frametree.targets.ratio import ratio
 
 FROM_THE_START = -1.0  # the entry of a row that is at risk even at time 0
-_BEFORE_ANY = 1e-3  # of the first event's hazard, for a row that was at risk at no event
-_UNSEEN_HAZARD = 0.05  # a curve that missed less than this of the overall hazard is left plain
-_ROUNDS = 15  # from Breslow's baseline, which is right where no times tie
+# The exposure of a row that was at risk at no event, as a share of the first event's hazard.
+_LEAST_EXPOSURE = 1e-3
+# A curve whose rows entered after less than this cumulative hazard needs no filling in.
+_NEGLIGIBLE_HAZARD = 0.05
+_BASELINE_ITERATIONS = 15
 
 
 class Lifetimes(NamedTuple):
-    """The columns of a survival tree's recorded rows. A row is at risk after entry, up to time."""
+    """A survival tree's recorded rows. A row is at risk after its entry, up to its time."""
 
     weight: Array
     time: Array
     event: Array  # 0 if the row is censored
     entry: Array
-    group: Array
-
-    def take(self, rows: Array | slice) -> "Lifetimes":
-        return Lifetimes(*(column[rows] for column in self))
+    group: Array  # NaN for a row that shares none
 
 
-class Curve(NamedTuple):
-    """The times of events and the last time of all, and the share that is left after each."""
+class SurvivalCurve(NamedTuple):
+    """A step function, which steps at each event and ends at the last time that was observed."""
 
     times: Array
-    surviving: Array
+    surviving: Array  # the share that outlasts each of the times
 
     def at(self, time: float) -> float:
-        """Return the share that outlasts a time, or NaN if no row was watched for so long."""
+        """Return the share that outlasts a time, or NaN if no row was followed for so long."""
         if not self.reaches(time):
             return np.nan
-        return float(np.append(1, self.surviving)[np.searchsorted(self.times, time, side="right")])
+        step = np.searchsorted(self.times, time, side="right")
+        return float(np.append(1, self.surviving)[step])
 
     def restricted_mean(self, time: float) -> float:
-        """Return the mean of the times, each held to at most this one: the area under the curve."""
+        """Return the restricted mean survival time: the area under the curve up to this time."""
         if not self.reaches(time):
             return np.nan
         ends = np.append(np.minimum(self.times, time), time)
         return float(np.diff(ends, prepend=0) @ np.append(1, self.surviving))
 
     def reaches(self, time: float) -> bool:
+        """Tell whether the curve is known at this time. One that falls to 0 is known for ever."""
         return bool(len(self.times)) and (time <= self.times[-1] or self.surviving[-1] <= SUM_TIE)
 
     @property
     def median(self) -> float | None:
-        halved = self.times[self.surviving <= 0.5 + SUM_TIE]
-        return float(halved[0]) if len(halved) else None
+        past_half = self.times[self.surviving <= 0.5 + SUM_TIE]
+        return float(past_half[0]) if len(past_half) else None
+
+
+class Baseline(NamedTuple):
+    """The baseline of a proportional hazards model."""
+
+    hazards: Array  # at each distinct time
+    log_likelihood: float
 
 
 class RiskSets:
@@ -62,120 +70,100 @@ class RiskSets:
 
     def __init__(self, rows: Lifetimes) -> None:
         self._rows = rows
-        self.times, self._place = np.unique(rows.time, return_inverse=True)
-        self._missed = np.searchsorted(self.times, rows.entry, side="right")  # times before entry
-        self._at_risk = self.at_risk(rows.weight)
-        events = self._by_time(rows.weight * rows.event)
-        self.hazards = np.nan_to_num(ratio(events, self._at_risk))
+        self.times, self._time_index = np.unique(rows.time, return_inverse=True)
+        # For each row, the index of the first time at which it is at risk.
+        self._entry_index = np.searchsorted(self.times, rows.entry, side="right")
+        self._weight_at_risk = self._sum_at_risk(rows.weight)
+        events = self._sum_by_time(rows.weight * rows.event)
+        self._hazards = np.nan_to_num(ratio(events, self._weight_at_risk))
 
-    def _by_time(self, amounts: Array) -> Array:
-        return np.bincount(self._place, amounts, len(self.times))
+    def _sum_by_time(self, amounts: Array) -> Array:
+        """Sum an amount over the rows that end at each time."""
+        return np.bincount(self._time_index, amounts, len(self.times))
 
-    def at_risk(self, amounts: Array) -> Array:
+    def _sum_at_risk(self, amounts: Array) -> Array:
         """Sum an amount over the rows that are at risk at each time."""
-        leaving = self._by_time(amounts)
-        entering = np.bincount(self._missed, amounts, len(self.times) + 1)[1:]
-        return np.asarray(np.maximum((leaving - entering)[::-1].cumsum()[::-1], leaving))
+        leaving = self._sum_by_time(amounts)
+        entering_after = np.bincount(self._entry_index, amounts, len(self.times) + 1)[1:]
+        at_risk = (leaving - entering_after)[::-1].cumsum()[::-1]
+        return np.asarray(np.maximum(at_risk, leaving))  # whatever the rounding
 
-    def exposures(self) -> Array:
+    def cumulative_hazards(self) -> Array:
         """Return the Nelson–Aalen cumulative hazard over each row's time at risk."""
-        cumulative = np.append(0, self.hazards.cumsum())
-        least = _BEFORE_ANY * cumulative[cumulative > 0].min(initial=1)
-        return np.asarray(np.maximum(cumulative[self._place + 1] - cumulative[self._missed], least))
+        cumulative = np.append(0, self._hazards.cumsum())
+        least = _LEAST_EXPOSURE * cumulative[cumulative > 0].min(initial=1)
+        while_at_risk = cumulative[self._time_index + 1] - cumulative[self._entry_index]
+        return np.asarray(np.maximum(while_at_risk, least))
 
     @functools.cached_property
-    def steps(self) -> Array:
-        """The hazards, without those of a risk set that died out before others entered."""
-        hazards = self.hazards.copy()
+    def _curve_hazards(self) -> Array:
+        """The hazards, but for any of 1 before the last time, which would end the curve early.
+
+        With late entry, an early risk set can die out before the other rows have entered.
+        """
+        hazards = self._hazards.copy()
         hazards[:-1][hazards[:-1] >= 1 - SUM_TIE] = 0
         return hazards
 
-    def kaplan_meier(self, run: slice) -> Curve:
-        """Return the product-limit curve of a run of the rows.
+    def kaplan_meier(self, run: slice) -> SurvivalCurve:
+        """Return the product-limit curve (Kaplan and Meier, 1958) of a run of the rows.
 
         Before any of them had entered, they say nothing of their hazard, and to take it for 0 would
-        flatter them. There it is the other rows' hazard, times the ratio where both were at risk.
+        flatter them. There it is the overall hazard, scaled by the run's hazard ratio.
         """
-        rows = self._rows.take(run)
-        risk_sets = self if len(rows.time) == len(self._place) else RiskSets(rows)
-        times, hazards = risk_sets.times, risk_sets.steps
-        unseen = slice(self._missed[run].min() if len(times) else 0)
-        if self.steps[unseen].sum() >= _UNSEEN_HAZARD:
+        rows = records.take(self._rows, run)
+        is_every_row = len(rows.time) == len(self._time_index)
+        risk_sets = self if is_every_row else RiskSets(rows)
+        times = risk_sets.times
+        hazards = risk_sets._curve_hazards
+        before_entry = slice(self._entry_index[run].min() if len(times) else 0)
+        missed_hazards = self._curve_hazards[before_entry]
+        if missed_hazards.sum() >= _NEGLIGIBLE_HAZARD:
             hazard_ratio = self._hazard_ratio(run)
             if np.isnan(hazard_ratio):
-                return Curve(np.empty(0), np.empty(0))
-            times = np.append(self.times[unseen], times)
-            hazards = np.append(1 - (1 - self.steps[unseen]) ** hazard_ratio, hazards)
+                return SurvivalCurve(np.empty(0), np.empty(0))
+            times = np.append(self.times[before_entry], times)
+            hazards = np.append(1 - (1 - missed_hazards) ** hazard_ratio, hazards)
         is_step = hazards > 0
         is_step[-1:] = True
-        return Curve(times[is_step], np.cumprod(np.maximum(1 - hazards[is_step], 0)))
+        return SurvivalCurve(times[is_step], np.cumprod(np.maximum(1 - hazards[is_step], 0)))
 
     def _hazard_ratio(self, run: slice) -> float:
-        """Return Mantel and Haenszel's ratio of a run's hazard to the other rows', or NaN."""
-        weight = np.zeros(len(self._place))
+        """Return the ratio of a run's hazard to the other rows' (Mantel and Haenszel, 1959).
+
+        It is NaN if the others had no event while the run was at risk.
+        """
+        weight = np.zeros(len(self._time_index))
         weight[run] = self._rows.weight[run]
-        share_at_risk = ratio(self.at_risk(weight), self._at_risk)
-        events = self._by_time(weight * self._rows.event)
-        other_events = self._by_time((self._rows.weight - weight) * self._rows.event)
-        of_others = np.nansum(other_events * share_at_risk)
-        return (
-            np.nansum(events * (1 - share_at_risk)) / of_others if of_others > SUM_TIE else np.nan
-        )
+        share_at_risk = ratio(self._sum_at_risk(weight), self._weight_at_risk)
+        events = self._sum_by_time(weight * self._rows.event)
+        other_events = self._sum_by_time((self._rows.weight - weight) * self._rows.event)
+        denominator = np.nansum(other_events * share_at_risk)
+        if denominator <= SUM_TIE:
+            return np.nan
+        return float(np.nansum(events * (1 - share_at_risk)) / denominator)
 
-    def baseline(self, relative_hazard: Array) -> tuple[float, Array]:
-        """Return the log-likelihood, and Kalbfleisch and Prentice's hazards, which allow ties."""
+    def fit_baseline(self, relative_hazard: Array) -> Baseline:
+        """Estimate the baseline hazards, with tied times (Kalbfleisch and Prentice, 1973).
+
+        The fixed-point iteration starts from Breslow's estimate, which is right where no times tie.
+        """
         rows = self._rows
-        at_risk = self.at_risk(rows.weight * relative_hazard)
-        ended = rows.weight * rows.event > 0
-        place, weight, relative = self._place[ended], rows.weight[ended], relative_hazard[ended]
+        risk = self._sum_at_risk(rows.weight * relative_hazard)
+        has_event = rows.weight * rows.event > 0
+        time_index = self._time_index[has_event]
+        weight = rows.weight[has_event]
+        relative = relative_hazard[has_event]
 
-        def by_time(amounts: Array) -> Array:
-            return np.bincount(place, amounts, len(at_risk))
+        def sum_by_time(amounts: Array) -> Array:
+            return np.bincount(time_index, amounts, len(risk))
 
-        hazards = by_time(weight) / at_risk
-        for _ in range(_ROUNDS):
-            hazards *= by_time(weight * relative / -np.expm1(-relative * hazards[place])) / at_risk
-        chances = -np.expm1(-relative * hazards[place])
-        return weight @ np.log(chances) - hazards @ (at_risk - by_time(weight * relative)), hazards
+        def event_probabilities(hazards: Array) -> Array:
+            return np.asarray(-np.expm1(-relative * hazards[time_index]))
 
-
-def concordance(recorded: Array, hazard: Array, weight: Array) -> float:
-    """Return Harrell's C, over each event and the rows then at risk that outlast it."""
-    rows = Lifetimes(*recorded.T)
-    rank = np.unique(hazard, return_inverse=True)[1] + 1
-    # Seen from the last time back, a late entry is a censored row of negative weight.
-    is_late = rows.entry > FROM_THE_START
-    time = np.append(rows.time, rows.entry[is_late])
-    event = np.append(rows.event, np.zeros(is_late.sum()))
-    signed, rank = np.append(weight, -weight[is_late]), np.append(rank, rank[is_late])
-    order = np.lexsort((event, -time))  # at one time, an event comes before censoring
-    sums = np.zeros((2, rank.max() + 1))
-    right, pairs = _count_pairs(time[order], event[order], rank[order], signed[order], sums)
-    if pairs <= SUM_TIE * weight.max() ** 2:
-        raise FrametreeError("Concordance needs an event, and a row that was watched for longer.")
-    return right / pairs
-
-
-@kernel_taking(lambda time, *_: 20 * len(time))
-def _count_pairs(
-    time: Array, event: Array, rank: Array, weight: Array, sums: Array
-) -> tuple[float, float]:
-    """From the last time back. `sums` has the later rows' weight by rank, and its Fenwick tree."""
-    right = pairs = later = 0.0
-    added = 0
-    for row in range(len(time)):
-        while event[row] and (time[added] > time[row] or not event[added]):
-            later += weight[added]
-            sums[0, rank[added]] += weight[added]
-            place = rank[added]
-            while place < sums.shape[1]:
-                sums[1, place] += weight[added]
-                place += place & -place
-            added += 1
-        if event[row]:
-            lower, place = sums[0, rank[row]] / 2, rank[row] - 1
-            while place:
-                lower += sums[1, place]
-                place -= place & -place
-            right, pairs = right + weight[row] * lower, pairs + weight[row] * later
-    return right, pairs
+        hazards = sum_by_time(weight) / risk
+        for _ in range(_BASELINE_ITERATIONS):
+            hazards *= sum_by_time(weight * relative / event_probabilities(hazards)) / risk
+        survivors_risk = risk - sum_by_time(weight * relative)
+        log_likelihood = weight @ np.log(event_probabilities(hazards)) - hazards @ survivors_risk
+        return Baseline(hazards, log_likelihood)

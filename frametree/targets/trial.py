@@ -1,6 +1,6 @@
-"""The rows of a trial, and the one estimator of a mean effect.
+"""The rows of a trial, and the one estimator of a mean treatment effect.
 
-It is the doubly robust estimator of Robins, Rotnitzky and Zhao (1994), with each arm's inverse
+It is the doubly robust estimator (Robins, Rotnitzky and Zhao, 1994), with each arm's inverse
 propensity weights scaled to sum to 1. Given a constant propensity and no outcome model, that is the
 plain difference between the arms' means.
 """
@@ -10,22 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.runtime.compiled import Array
-from frametree.targets.base import ratio
+from frametree.targets.ratio import ratio
 
 
 class Trial(NamedTuple):
-    """The columns of an effect tree's recorded rows."""
+    """An effect tree's recorded rows, with the predictions of its nuisance models."""
 
     weight: Array
     outcome: Array
     arm: Array  # 1 if treated, and 0 for a control
     propensity: Array
-    if_treated: Array  # the outcome that the covariates predict in each arm
+    if_treated: Array  # the outcome that the covariates predict in each arm; 0 without covariates
     if_control: Array
     group: Array  # NaN for a row that shares none
 
-    def take(self, rows: Array | slice) -> "Trial":
-        return Trial(*(column[rows] for column in self))
+    @property
+    def has_groups(self) -> bool:
+        return not np.isnan(self.group).all()
 
     def group_numbers(self) -> Array:
         """Number the groups from 0. A row without one is a group of its own."""
@@ -33,7 +34,7 @@ class Trial(NamedTuple):
         return np.asarray(np.unique(labels, return_inverse=True)[1])
 
     @property
-    def inverse_weights(self) -> tuple[Array, Array]:
+    def inverse_propensity_weights(self) -> tuple[Array, Array]:
         """Each row's weight among the treated, and among the controls."""
         return (
             self.weight * self.arm / self.propensity,
@@ -41,51 +42,57 @@ class Trial(NamedTuple):
         )
 
     @property
+    def modelled_effect(self) -> Array:
+        """The difference between the arms that the outcome models predict."""
+        return np.asarray(self.if_treated - self.if_control)
+
+    @property
     def residual(self) -> Array:
+        """The outcome, less what the model of the row's own arm predicts."""
         return np.asarray(self.outcome - np.where(self.arm > 0, self.if_treated, self.if_control))
 
 
 class Effect(NamedTuple):
     estimate: float
     variance: float  # of the estimate
-    groups: float  # the effective count of independent rows or groups, in the arm that has fewer
+    effective_groups: float  # the independent rows or groups of the arm that has fewer
 
 
-def effects_by(trial: Trial, segment: Array) -> Array:
+def effects_by_segment(trial: Trial, segment: Array) -> Array:
     """Estimate the mean effect in each numbered segment. It is NaN where an arm is absent."""
 
     def mean(values: Array, weight: Array) -> Array:
         return ratio(np.bincount(segment, weight * values), np.bincount(segment, weight))
 
-    treated, control = trial.inverse_weights
-    predicted, residual = trial.if_treated - trial.if_control, trial.residual
-    return np.asarray(
-        mean(predicted, trial.weight) + mean(residual, treated) - mean(residual, control)
-    )
+    treated, control = trial.inverse_propensity_weights
+    residual = trial.residual
+    modelled = mean(trial.modelled_effect, trial.weight)
+    return np.asarray(modelled + mean(residual, treated) - mean(residual, control))
 
 
 def mean_effect(trial: Trial, counts: Array) -> Effect:
     """Estimate the mean effect over rows of both arms, each of which stands for `counts` rows.
 
-    Its variance is the sandwich estimate, in which the rows of one group may err together.
+    Its variance is the cluster-robust sandwich estimate, in which a group's rows may err together.
     """
-    estimate = effects_by(trial, np.zeros(len(counts), np.intp))[0]
-    predicted, residual = trial.if_treated - trial.if_control, trial.residual
-    treated, control = trial.inverse_weights
-
-    def influence(values: Array, weight: Array) -> Array:
-        share = weight / weight.sum()
-        return np.asarray(share * (values - share @ values))
-
-    influences = influence(predicted, trial.weight)
-    influences += influence(residual, treated) - influence(residual, control)
+    estimate = effects_by_segment(trial, np.zeros(len(counts), np.intp))[0]
+    treated, control = trial.inverse_propensity_weights
+    residual = trial.residual
+    influence = _influence_on_mean(trial.modelled_effect, trial.weight)
+    influence += _influence_on_mean(residual, treated) - _influence_on_mean(residual, control)
     is_alone = np.isnan(trial.group)
-    group = np.unique(trial.group[~is_alone], return_inverse=True)[1]
+    _, group = np.unique(trial.group[~is_alone], return_inverse=True)
 
     def sum_of_squares(values: Array) -> float:
+        """Sum the values within each group, and return the sum of those sums' squares."""
         by_group = np.bincount(group, values[~is_alone])
         return float((np.square(values) / counts)[is_alone].sum() + by_group @ by_group)
 
     # Kish's effective size, since a few large groups or weights leave the variance itself in doubt.
     groups = min(weight.sum() ** 2 / sum_of_squares(weight) for weight in (treated, control))
-    return Effect(estimate, sum_of_squares(influences) * groups / max(groups - 1, 1), groups)
+    return Effect(estimate, sum_of_squares(influence) * groups / max(groups - 1, 1), groups)
+
+
+def _influence_on_mean(values: Array, weight: Array) -> Array:
+    share = weight / weight.sum()
+    return np.asarray(share * (values - share @ values))

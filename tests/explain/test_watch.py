@@ -71,7 +71,7 @@ def test_a_worse_score_is_found_and_a_slight_one_is_not(options):
 
 
 def test_a_kind_of_target_may_have_no_loss_to_compare(monkeypatch):
-    monkeypatch.setattr(Target, "compares_losses", False)
+    monkeypatch.setattr(Target, "has_comparable_loss", False)
     assert kinds(usual(), rows(1000).with_columns(pl.col("amount") + 9)) == set()
 
 

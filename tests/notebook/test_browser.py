@@ -31,7 +31,8 @@ CHECK = "exec(explorer.code, names := dict(tree=tree, data=data))\n"
 CHECK += "f\"repeats {names['edited'] == explorer.tree} with {explorer.tree.n_leaves} leaves\""
 CURVE = """
 from unittest import mock
-with mock.patch("frametree.targets.base.Target.curve", lambda *_: [(1, .9), (3, .6), (8, .5)]):
+steps = [(1, .9), (3, .6), (8, .5)]
+with mock.patch("frametree.targets.figures.Figures.survival_steps", lambda *_: steps):
     curved = large.explore()
 curved
 """

@@ -10,8 +10,8 @@ import pytest
 from tables import ROOT, friedman, messy, textbook
 
 import frametree as ft
-from frametree.edit import sample
-from frametree.targets.base import Target
+from frametree.edit import reading, sample
+from frametree.targets.figures import Figures
 
 CUSTOMERS = ROOT / "examples/customers.csv"
 
@@ -50,7 +50,7 @@ def test_a_node_shows_its_equation_and_any_curve(monkeypatch):
     line = pl.DataFrame({"x": np.arange(20.0), "y": 3 - 2 * np.arange(20.0)})
     detail = textbook(line, leaf="linear").explore(line).view["detail"]
     assert (detail["value"], detail["curve"]) == ("3 - 2 * x", [])
-    monkeypatch.setattr(Target, "curve", lambda *_: [(2.0, 0.5)])
+    monkeypatch.setattr(Figures, "survival_steps", lambda *_: [(2.0, 0.5)])
     assert textbook(line).explore().view["detail"]["curve"] == [(2.0, 0.5)]
 
 
@@ -173,8 +173,8 @@ def test_a_large_tree_sends_only_what_is_open_and_reads_its_rows_once(monkeypatc
     frame = friedman(3000)
     widget = textbook(frame).explore(frame)
     assert (widget.tree.n_leaves, len(widget.view["rows"])) == (3000, 15)
-    for name in ("open_source", "encode_batch"):
-        monkeypatch.delattr(sample, name)
+    monkeypatch.delattr(reading, "open_source")
+    monkeypatch.delattr(sample, "encode_batch")
     view = act(widget, "split", node=0, column=frame.columns[0], at="0.5", keep=True)
     assert (view["error"], widget.tree.n_leaves) == ("", 3000)
     assert len(json.dumps(view)) < 10_000

@@ -6,7 +6,7 @@ import pytest
 
 import frametree as ft
 from frametree.encode import codes
-from frametree.search import in_memory, strategy
+from frametree.search import grower, strategy
 
 
 @contextlib.contextmanager
@@ -20,9 +20,9 @@ def searching(fewest_tallied):
 @contextlib.contextmanager
 def tallying(fewest_rows, most_values=codes.MOST_VALUES):
     """Fails unless some tree is searched by tallies."""
-    blocks, unsorted = [], in_memory.unsorted_block
+    blocks, unsorted = [], grower.unsorted_block
     with searching(fewest_rows) as patch:
-        patch.setattr(in_memory, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))
+        patch.setattr(grower, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))
         patch.setattr(codes, "MOST_VALUES", most_values)
         yield patch
     assert blocks

@@ -11,7 +11,7 @@ from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy
 import frametree as ft
 from frametree.learn import held_out
 from frametree.runtime.compiled.kernels import Kernel
-from frametree.search import grower, strategy
+from frametree.search import strategy, sweep
 
 
 def tallied(fewest_rows, most_values, frame, **options):
@@ -125,7 +125,7 @@ def two_scales():
 )
 def test_stopping_early_costs_no_accuracy(frame, monkeypatch):
     early = ft.fit(frame, "y").pruning_path
-    monkeypatch.setattr(held_out, "_OF_ALPHA", 0)
+    monkeypatch.setattr(held_out, "_EARLY_STOP_ALPHA_SHARE", 0)
     whole = ft.fit(frame, "y").pruning_path
     assert early["leaves"][0] <= whole["leaves"][0]
     assert early["cv_error"].min() == pytest.approx(whole["cv_error"].min(), rel=0.005)
@@ -135,7 +135,7 @@ def test_stopping_early_costs_no_accuracy(frame, monkeypatch):
 def test_best_first_is_the_top_of_the_whole_tree(target, monkeypatch):
     frame, trees = messy(0, 1500, target), []
     for work in (0, np.inf):
-        monkeypatch.setattr(grower, "_WORK_PER_SPLIT", work)
+        monkeypatch.setattr(sweep, "_WORK_PER_SPLIT", work)
         trees += [by_sorting(frame, max_leaf_nodes=40), tallied(30, 10, frame, max_leaf_nodes=40)]
         trees += [shared_among_three(rows, frame, max_leaf_nodes=40) for rows in (0, 30)]
     for tree in trees:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.keys import MISSING, key_floats
@@ -46,7 +46,7 @@ class Offer:
     def __init__(self, block: Block, encoding: Encoding, response: Array) -> None:
         self._columns = _screened(list(_columns(block, encoding)), response, block.weight)
         self._starts = np.cumsum([2, *(len(column.terms) for column in self._columns)])
-        found = [(Term(encoding.roles.target), 0, 1, 1.0, 0, 0, 0)]
+        found: list[tuple[Any, ...]] = [(None, 0, 1, 1.0, 0, 0, 0)]
         for start, column in zip(self._starts.tolist(), self._columns, strict=False):
             whole = start + len(column.knots) - 1
             for place, term in enumerate(column.terms, start):
@@ -61,9 +61,9 @@ class Offer:
                     upper = line._replace(low=term.high)
                     found.append((upper, whole, place, span, whole, 1, column.direction))
         terms, *arrays = zip(*found, strict=True)
-        self.terms: tuple[Term, ...] = terms
+        self.terms: dict[int, Term] = dict(enumerate(terms[1:], start=1))
         self._plus, self._minus, self.span, self.line, self.side, self.sign = map(np.array, arrays)
-        self.is_flag = np.array([term.flag is not None for term in terms])
+        self.is_flag = np.array([False, *(term.flag is not None for term in self.terms.values())])
 
     def _basic(self, rows: Array) -> Iterator[tuple[Array, Array]]:
         """A run of the rows at a time, with a row for each basic term and a spare one."""
@@ -165,7 +165,7 @@ def _lines(feature: Feature, numbers: Array) -> tuple[list[Term], Array, Array]:
 
 
 def _knots(values: Array, rows: int, feature: Feature) -> Array:
-    """Round figures near the quantiles. The ends leave out the few rows that would pull hardest."""
+    """Round figures near the quantiles. The ends leave out the few rows that have most leverage."""
     end = min(10 / rows, 0.01)
     steps = 6 if rows < 500 else 10 if rows <= LARGE else 14  # closer toward the ends
     inner = np.clip((1 - np.cos(np.pi * np.r_[1:steps] / steps)) / 2, end, 1 - end)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frametree.runtime.compiled import Array
-from frametree.targets.links import IDENTITY, Link
+from frametree.targets.losses import Loss
 
 _BEND = 1.5  # a further term in one line must gain this many times as much, or lines would zigzag
 _FEW_TERMS = 10
@@ -57,11 +57,11 @@ def stepwise(
                 losses[in_line[at] > 1] /= _BEND
                 losses[found * rules.sign[at] < 0] = -1
                 losses[0] = np.inf
-                pull = sums - found @ across
+                descent = sums - found @ across
                 room = own_squares - np.einsum("ij,ij->j", inverse @ across, across)
-                gains = np.square(pull) / np.maximum(room, rules.ridge / 2) / unit
+                gains = np.square(descent) / np.maximum(room, rules.ridge / 2) / unit
                 gains[in_line > 0] /= _BEND
-                gains *= is_open & (pull * rules.sign >= 0) & ~rules.clashing(at)
+                gains *= is_open & (descent * rules.sign >= 0) & ~rules.clashing(at)
             worst = int(np.argmax(losses <= losses.min() + _TIE * abs(losses.min())))
             if losses[worst] < least * (1 - _TIE) or len(chosen) > most + 1:
                 is_full = len(chosen) > most + 1
@@ -77,17 +77,20 @@ def stepwise(
         yield at, found
 
 
-def forward(gram: Array, pull: Array, rules: Rules, least: float, most: int) -> list[int]:
-    """For a node's few changes, where `stepwise` would take most of the fit's time."""
-    chosen, is_open = [0], np.arange(len(pull)) > 0
+def forward(gram: Array, descent: Array, rules: Rules, least: float, most: int) -> list[int]:
+    """Select a node's few changes forward, where `stepwise` would take most of the fit's time.
+
+    `descent` is the negative gradient of each term.
+    """
+    chosen, is_open = [0], np.arange(len(descent)) > 0
     while len(chosen) <= most:
-        gains = np.square(pull) / np.where(is_open, gram.diagonal(), np.inf)
+        gains = np.square(descent) / np.where(is_open, gram.diagonal(), np.inf)
         if gains[best := int(np.argmax(gains >= gains.max() * (1 - _TIE)))] <= least:
             break
         chosen.append(best)
         is_open &= (rules.line != rules.line[best]) | (rules.side * rules.side[best] >= 0)
         is_open[best], along = False, gram[best] / gram[best, best]
-        gram, pull = gram - along[:, None] * gram[best], pull - along * pull[best]
+        gram, descent = gram - along[:, None] * gram[best], descent - along * descent[best]
     return chosen
 
 
@@ -99,26 +102,37 @@ def over_rows(first: Array, second: Array) -> Any:
 
 
 def newton(
-    link: Link, terms: Array, response: Array, weight: Array, offset: Array, ridge: Array
+    loss: Loss, terms: Array, response: Array, weight: Array, offset: Array, ridge: Array
 ) -> Array:
-    """The coefficients of least deviance. Steps halve, since for a rare class they overshoot."""
-    found, score = np.zeros(len(terms)), offset
-    loss = np.inf if link is IDENTITY else over_rows(weight, link.deviance(response, score))
+    """Return the coefficients of least penalised deviance, by Newton's method.
+
+    A step is halved until it helps, since for a rare class a whole one overshoots.
+    """
+    coefficients = np.zeros(len(terms))
+    raw_prediction = offset
+    is_quadratic = loss.has_identity_link
+    objective = np.inf if is_quadratic else over_rows(weight, loss.deviance(response, offset))
     for _ in range(_MOST_STEPS):
-        mean = link.mean(score)
-        pull = over_rows(terms, weight * (response - mean)) - ridge * found
-        curvature = over_rows(terms * (weight * link.variance(mean)), terms) + np.diag(ridge)
-        step = np.linalg.solve(curvature, pull)
-        if link is IDENTITY or step @ pull <= _CONVERGED * loss:
-            return np.asarray(found + step * (link is IDENTITY or np.abs(step).max() < 1))
+        row_gradient, row_hessian = loss.gradient_hessian(response, raw_prediction)
+        gradient = over_rows(terms, weight * row_gradient) + ridge * coefficients
+        hessian = over_rows(terms * (weight * row_hessian), terms) + np.diag(ridge)
+        step = np.linalg.solve(hessian, -gradient)
+        if is_quadratic:
+            return np.asarray(coefficients + step)
+        if -step @ gradient <= _CONVERGED * objective:
+            return np.asarray(coefficients + step) if np.abs(step).max() < 1 else coefficients
         change = np.einsum("i,ir", step, terms)
         for _ in range(_MOST_HALVINGS):
             with np.errstate(all="ignore"):
-                tried = over_rows(weight, link.deviance(response, score + change))
-            if (tried := tried + ridge @ np.square(found + step)) < loss:
+                deviance = over_rows(weight, loss.deviance(response, raw_prediction + change))
+            new_objective = deviance + ridge @ np.square(coefficients + step)
+            if new_objective < objective:
                 break
-            step, change = step / 2, change / 2
+            step = step / 2
+            change = change / 2
         else:
             break
-        found, score, loss = found + step, score + change, tried
-    return found
+        coefficients = coefficients + step
+        raw_prediction = raw_prediction + change
+        objective = new_objective
+    return coefficients

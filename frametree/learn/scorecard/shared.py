@@ -4,20 +4,19 @@ import math
 
 import numpy as np
 
-from frametree.encode.batch import MAX_FOLDS, Block
 from frametree.encode.bins import sample_keys
+from frametree.encode.block import MAX_FOLDS, Block
 from frametree.encode.encoding import Encoding
 from frametree.learn.scorecard.offer import LARGE, Offer
 from frametree.learn.scorecard.selection import Rules, newton, stepwise
 from frametree.runtime.compiled import Array
-from frametree.targets.links import IDENTITY
 
 # Gains are in units of one row's noise, and ridges in rows.
 _LEAST_GAINS = (1000, 200, 60, 25, 12, 7, 4.5, 3)  # of a term, for the folds to choose from
 _USUAL_GAIN = 4.5
 RIDGE, _FLAG_VARIANCE = 3.0, 2.0
 _SHARED, _SPARE = 0.8, 8  # the share of a leaf's terms, and how many more it may choose among
-_FLATTEST = 0.05  # of the mean curvature, so that no row's working residual is huge
+_FLATTEST = 0.05  # of the mean Hessian, so that no row's working residual is huge
 
 
 class Shared:
@@ -27,29 +26,28 @@ class Shared:
         self, block: Block, encoding: Encoding, most: int | None, least_gain: float | None
     ) -> None:
         self._block = block
-        self.link, self.response = (
-            encoding.target_type.link,
+        self.loss, self.response = (
+            encoding.target_type.loss,
             encoding.target_type.response(block.target),
         )
         growth = math.sqrt(len(block) / LARGE)
         self.most = most or (24 if growth <= 1 else min(round(40 * growth), 100))
         self.offer = Offer(block, encoding, self.response)
         self.mean = float(np.average(self.response, weights=block.weight))
-        self.start = np.full(len(block), self.link.score(self.mean))
+        self.start = np.full(len(block), self.loss.link(self.mean))
         self._by_fold = self._choose(encoding, least_gain)
 
     def working(self, score: Array) -> tuple[Array, Array]:
-        """The residuals and weights of a least-squares problem that is like the fit near here."""
-        mean = self.link.mean(score)
-        variance = self.link.variance(mean)
-        variance = np.maximum(variance, _FLATTEST * variance.mean() or 1.0)
-        return (self.response - mean) / variance, self._block.weight * variance
+        """Return the working residuals and weights of iteratively reweighted least squares."""
+        gradient, hessian = self.loss.gradient_hessian(self.response, score)
+        hessian = np.maximum(hessian, _FLATTEST * hessian.mean() or 1.0)
+        return -gradient / hessian, self._block.weight * hessian
 
     def _choose(self, encoding: Encoding, least_gain: float | None) -> dict[int | None, Array]:
         """The offer's terms that are chosen: for all rows, and for those outside each fold."""
         block, offer, everything = self._block, self.offer, np.arange(len(self._block))
         score, most = self.start, math.ceil(_SHARED * self.most)
-        if self.link is not IDENTITY:  # a first equation says how much each row should count
+        if not self.loss.has_identity_link:  # a first equation says how much each row should count
             rows, (residual, weight) = sample_keys(everything, LARGE), self.working(score)
             gram = offer.of_all_terms(offer.gram(rows, weight, residual))
             rules = self._rules_for(gram, len(rows))
@@ -57,13 +55,15 @@ class Shared:
             ((terms, _),) = stepwise(gram, rules, noise, [12], most)
             values = offer.values(terms, len(block))
             some = values[rows].T, self.response[rows], block.weight[rows], score[rows]
-            score = score + values @ newton(self.link, *some, rules.ridge[terms])
+            score = score + values @ newton(self.loss, *some, rules.ridge[terms])
         residual, weight = self.working(score)
         response = score - self.start + residual
 
-        ways = range((len(encoding.units) or 1) * bool(encoding.n_folds))
-        folds = [[way * MAX_FOLDS + k for k in range(encoding.n_folds)] for way in ways]
-        members = {k: np.flatnonzero(block.is_in(k)) for way in folds for k in way}
+        n_schemes = (len(encoding.units) or 1) if encoding.n_folds else 0
+        folds = [
+            [scheme * MAX_FOLDS + k for k in range(encoding.n_folds)] for scheme in range(n_schemes)
+        ]
+        members = {k: np.flatnonzero(block.is_in(k)) for scheme in folds for k in scheme}
         grams = {k: offer.gram(rows, weight, response) for k, rows in members.items()}
         parts = [grams[k] for k in folds[0]] if folds else []
         basic = np.sum(parts, axis=0) if parts else offer.gram(everything, weight, response)
@@ -78,8 +78,10 @@ class Shared:
                 paths[fold] = list(stepwise(gram - held, rules, noise / share, _LEAST_GAINS, most))
                 losses[fold] = [held[-1, -1], *(_error(held, *step) for step in paths[fold])]
         if least_gain is None:
-            by_way = [np.sum([losses[k] for k in way if k in losses], axis=0) for way in folds]
-            least_gain = _best_gain([own for own in by_way if np.any(own)], noise)
+            by_scheme = [
+                np.sum([losses[k] for k in scheme if k in losses], axis=0) for scheme in folds
+            ]
+            least_gain = _best_gain([own for own in by_scheme if np.any(own)], noise)
         self.least_gain, step = least_gain, _LEAST_GAINS.index(least_gain)
         *_, (terms, found) = stepwise(gram, rules, noise, _LEAST_GAINS[: step + 1], most)
         self.noise = noise * max(_error(gram, terms, found), 1e-12 * gram[-1, -1])
@@ -112,7 +114,7 @@ class Shared:
         some = self.response[rows], self._block.weight[rows], self.start[rows]
         while True:
             at = np.searchsorted(self.pool, terms)
-            own = newton(self.link, self.values_of(at, rows), *some, self.rules.ridge[terms])
+            own = newton(self.loss, self.values_of(at, rows), *some, self.rules.ridge[terms])
             if (is_right := own * self.rules.sign[terms] >= 0).all():
                 found[at] = own
                 return found
@@ -128,10 +130,10 @@ def _error(gram: Array, terms: Array, found: Array) -> float:
     return float(gram[-1, -1] + found @ (gram[terms][:, terms] @ found - 2 * gram[-1, terms]))
 
 
-def _best_gain(by_way: list[Array], noise: float) -> float:
+def _best_gain(by_scheme: list[Array], noise: float) -> float:
     """The greatest that does nearly as well as the best, on the worst kind of folds."""
-    if not by_way:
+    if not by_scheme:
         return _USUAL_GAIN
-    losses = np.max([own[1:] / own[0] for own in by_way], axis=0)
+    losses = np.max([own[1:] / own[0] for own in by_scheme], axis=0)
     slack = noise * abs(losses.min()) + 0.002 * max(min(losses.min(), 1 - losses.min()), 0)
     return float(_LEAST_GAINS[int(np.argmax(losses <= losses.min() + slack))])

@@ -3,43 +3,48 @@
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding, Regressors
 from frametree.learn.scorecard.offer import LARGE
 from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, forward, newton, over_rows
 from frametree.learn.scorecard.shared import RIDGE, Shared
-from frametree.model.figures import ByLeaves
 from frametree.model.grown import Grown
-from frametree.model.header import Tuning
 from frametree.model.shape import Shape
-from frametree.model.table import missing_rows
+from frametree.model.summaries import NodeEquations
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel_taking, unsigned
 from frametree.runtime.compiled.vectors import prefetch
-from frametree.runtime.progress import Progress
 from frametree.runtime.workers import A, R, Workers
 from frametree.search.criteria import criterion_for
-from frametree.search.in_memory import InMemory
-from frametree.targets import Target
-from frametree.targets.links import IDENTITY
+from frametree.search.grower import Grower, Problem
+from frametree.search.in_memory import expected_trees
+from frametree.search.layout import layout_of
+from frametree.search.limits import limits_of
+from frametree.significance import BEST_TERM_GAIN, SCORECARD_CHANGE_GAIN, SCORECARD_SPLIT_GAIN
 
-# In units of one row's noise.
-_CHANGE_GAIN, _SPLIT_GAIN = 6.0, 25.0
-_BY_CHANCE = 4.0  # what a change that is chosen among many gains if it is not real
 _MOST_CHANGES = 3, 5  # at one node: in a small table, and in a large one
 _TRIED_CHANGES = 8  # the best on their own, among which those are chosen
 _CURVES = 6  # that a split may rescale on their own
 _ROWS_PER_LEAF = 400  # in a large table
 _ROWS_AT_ONCE = 5000
 _ROWS_AHEAD, _TERMS_PER_LINE = 6, 8  # to fetch, since a node's rows lie far apart
-_SLOPES = 5  # where they begin in a summary
 
 
-class Scorecard:
+class _NodeTotals(NamedTuple):
+    """By node."""
+
+    weight: Array
+    mean: Array
+    deviance: Array
+    fitted_loss: Array  # these two are as in `NodeEquations`
+    constant_loss: Array
+
+
+class ScorecardTrainer:
     """A trainer for rows in memory. Its trees hold each node's equation as their summary."""
 
     def __init__(
@@ -70,8 +75,8 @@ class Scorecard:
         return self._shared.coefficients(None, np.arange(len(self._block)))
 
     @functools.cached_property
-    def working(self) -> tuple[Block, Encoding]:
-        """The residuals as a target, with the curves that matter most as regressors."""
+    def problem(self) -> Problem:
+        """The search for splits: a regression of the working residuals on the main curves."""
         shared, encoding, found = self._shared, self.encoding, self._whole_root
         score = shared.values @ found
         residual, weight = shared.working(shared.start + score)
@@ -85,54 +90,53 @@ class Scorecard:
         curves = curves[:_CURVES] + [score] * (len(curves) > _CURVES)
         scaled = [curve / curve.std() for curve in curves if curve.std()]
         regressors = np.array(scaled).reshape(-1, len(score)).T.copy()
-        keys = self._block.keys
-        if encoding.directions.any():  # equations on two sides of a cut could cross
-            keys = np.where(encoding.directions[:, None], 0, keys)
-        block = Block(keys, residual, weight / self._weight_scale, self._block.fold, regressors)
-        return block, replace(
-            encoding,
-            criterion="squared_error",
-            classes=None,
-            target_centre=0.0,
-            directions=0 * encoding.directions,
-            rows=len(block),
-            weight=float(block.weight.sum()),
-            weighted=encoding.weighted or shared.link is not IDENTITY,
+        weight = weight / self._weight_scale
+        block = Block(self._block.keys, residual, weight, self._block.fold, regressors)
+        is_weighted = encoding.weighted or not shared.loss.has_identity_link
+        return Problem(
+            block,
+            layout_of(encoding).for_regression_on(block, is_weighted),
+            criterion_for("squared_error", has_regressors=True),
+            is_allowed=encoding.directions == 0,  # equations on two sides of a cut could cross
         )
 
     @functools.cached_property
-    def _search(self) -> InMemory:
-        options, (block, encoding) = self._options, self.working
-        most = 10 if len(block) <= LARGE else min(len(block) // _ROWS_PER_LEAF, 256)
-        options = replace(
-            options,
-            max_leaf_nodes=options.max_leaf_nodes or most,
-            min_gain=max(options.min_gain, _SPLIT_GAIN * self._shared.noise) / self._weight_scale,
+    def _grower(self) -> Grower:
+        options = self._options
+        problem = self.problem
+        n_rows = len(self._block)
+        max_leaves = 10 if n_rows <= LARGE else min(n_rows // _ROWS_PER_LEAF, 256)
+        min_gain = max(options.min_gain, SCORECARD_SPLIT_GAIN * self._shared.noise)
+        limits = replace(
+            limits_of(options),
+            max_leaves=options.max_leaf_nodes or max_leaves,
+            min_gain=min_gain / self._weight_scale,
         )
-        criterion = criterion_for("squared_error", "linear")
-        return InMemory(block, encoding, criterion, options, self._workers, Progress())
+        return Grower(
+            problem, limits, self._workers, n_trees=expected_trees(self.encoding, options)
+        )
 
-    def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
-        return self._search.each(job, items)
+    def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
+        return self._grower.map(task, items)
 
     def grow(
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
-        grown = self._search.grow(min_leaf, fold, share)
+        grown = self._grower.grow(min_leaf, fold, share)
         leaf = grown.router(self.encoding).leaves(self._block.keys)
         return self.with_equations(grown, leaf, fold)
 
     def total(
         self,
-        measure: Callable[[Block], Array],
+        measure: Callable[[Block], R],
         fold: int | None = None,
-        combine: Callable[[Array, Array], Array] = np.add,
-    ) -> Array:
+        combine: Callable[[Any, Any], Any] = np.add,
+    ) -> R:
         """Only a fold's rows are scored, and so need the values of their terms."""
         if fold is None:
             return measure(self._block)
 
-        def of_run(rows: Array) -> Array:
+        def of_run(rows: Array) -> R:
             regressors = self._shared.values[rows, 1:] * self._spans + self.encoding.regressors.low
             return measure(replace(self._block.take(rows), regressors=regressors))
 
@@ -149,28 +153,38 @@ class Scorecard:
         shared, slopes = self._shared, found[:, 1:] / self._spans
         intercept = shared.start[0] + found[:, 0] - slopes @ self.encoding.regressors.low
         bounds = shared.start[0] - WIDEST_SCORE, shared.start[0] + WIDEST_SCORE
-        if shared.link is IDENTITY:
+        if shared.loss.has_identity_link:
             bounds = shared.response.min(), shared.response.max()
         nodes = grown.nodes.copy()
-        nodes["weight"], nodes["value"], nodes["error"], *losses = totals.T
-        summary = np.column_stack([*losses, np.tile(bounds, (len(nodes), 1)), intercept, slopes])
-        return Grown(grown.shape, nodes, grown.tests, grown.levels, summary)
+        nodes["weight"] = totals.weight
+        nodes["value"] = totals.mean
+        nodes["error"] = totals.deviance
+        equations = NodeEquations(
+            intercept=intercept,
+            slopes=slopes,
+            output_low=np.full(len(nodes), bounds[0]),
+            output_high=np.full(len(nodes), bounds[1]),
+            fitted_loss=totals.fitted_loss,
+            constant_loss=totals.constant_loss,
+        )
+        return replace(grown, nodes=nodes, summary=equations)
 
     def _down_the_tree(
         self, shape: Shape, leaf: Array, rows: Array, fold: int | None
-    ) -> tuple[Array, Array]:
-        """Each node's coefficients; and its weight, mean, deviance and two validation losses."""
+    ) -> tuple[Array, _NodeTotals]:
+        """Return each node's coefficients and totals. An empty node has its parent's."""
         shared, rules = self._shared, self._shared.rules.take(self._shared.pool)
         response, weight = shared.response[rows], self._block.weight[rows]
         found = np.zeros((len(shape.right), len(shared.pool)))
-        totals = np.zeros((len(shape.right), 5))
+        totals = _NodeTotals(*np.zeros((len(_NodeTotals._fields), len(shape.right))))
         found[0] = self._whole_root if fold is None else shared.coefficients(fold, rows)
         score = shared.start[0] + (shared.values @ found[0])[rows]
         starts = np.searchsorted(leaf, np.arange(len(found) + 1))
         for node in range(len(found)):
             run = slice(starts[node], starts[shape.subtree_end(node)])
             if node:
-                found[node], totals[node] = found[shape.parent[node]], totals[shape.parent[node]]
+                for values in (found, *totals):
+                    values[node] = values[shape.parent[node]]
             if run.stop == run.start:
                 continue
             if node:
@@ -178,37 +192,47 @@ class Scorecard:
                 terms, change, moved = self._adjustment(found[node], rules, *own)
                 found[node, terms] += change
                 score[run] += moved
-            total, deviance = weight[run].sum(), shared.link.deviance(response[run], score[run])
+            total, deviance = weight[run].sum(), shared.loss.deviance(response[run], score[run])
             mean = over_rows(weight[run], response[run]) / total
-            totals[node, :3] = total, mean, max(over_rows(weight[run], deviance), 0)
+            totals.weight[node] = total
+            totals.mean[node] = mean
+            totals.deviance[node] = max(over_rows(weight[run], deviance), 0)
             if fold is None:
-                totals[node, 3:] = self._validation_losses(rows[run], score[run], mean)
+                losses = self._validation_losses(rows[run], score[run], mean)
+                totals.fitted_loss[node], totals.constant_loss[node] = losses
         return found, totals
 
     def _validation_losses(self, rows: Array, score: Array, mean: float) -> tuple[float, float]:
         """That of the equation without class weights, and that of the mean with them."""
-        kind, classes = self.encoding.target_type, self.encoding.classes
+        target_type, classes = self.encoding.target_type, self.encoding.classes
         target, weight = self._block.target[rows], self._block.weight[rows]
         own = weight / classes.weights[target.astype(np.intp)] if classes else weight
-        level = np.full(len(rows), self._shared.link.score(mean))
-        fitted, by_mean = (kind.loss(kind.outputs_at(s), target) for s in (score, level))
+        level = np.full(len(rows), self._shared.loss.link(mean))
+        fitted, by_mean = (
+            target_type.validation_loss(target_type.outputs_at(s), target) for s in (score, level)
+        )
         return max(over_rows(own, fitted), 0), max(over_rows(weight, by_mean), 0)
 
     def finished(self, grown: Grown, leaf: Callable[[], Array]) -> tuple[Grown, Encoding]:
         """Without the unused terms. `leaf` gives each row's, which few targets need."""
-        used = np.flatnonzero(grown.summary[:, _SLOPES:].any(axis=0))
-        summary = np.hstack([grown.summary[:, :_SLOPES], grown.summary[:, _SLOPES + used]])
+        assert isinstance(grown.summary, NodeEquations)
+        used = np.flatnonzero(grown.summary.slopes.any(axis=0))
+        equations = grown.summary._replace(slopes=grown.summary.slopes.take(used, axis=1))
         encoding = self.encoding.only(np.arange(len(self.encoding.features)), used)
 
         def predict() -> Array:
-            own = summary[leaf()]
+            node = leaf()
             values = self._shared.values[:, 1 + used] * self._spans[used] + encoding.regressors.low
-            score = own[:, _SLOPES - 1] + np.einsum("ij,ij->i", own[:, _SLOPES:], values)
-            return self._shared.link.mean(score.clip(own[:, 2], own[:, 3]))
+            score = equations.intercept[node] + np.einsum(
+                "ij,ij->i", equations.slopes[node], values
+            )
+            score = score.clip(equations.output_low[node], equations.output_high[node])
+            return self._shared.loss.inverse_link(score)
 
-        kind = encoding.roles.target_type.calibrated(self._block.recorded, predict, len(summary))
-        roles = replace(encoding.roles, target_type=kind)
-        return replace(grown, summary=summary), replace(encoding, roles=roles)
+        target_type = encoding.roles.target_type
+        target_type = target_type.calibrate(self._block.recorded, predict, len(grown.nodes))
+        roles = replace(encoding.roles, target_type=target_type)
+        return replace(grown, summary=equations), replace(encoding, roles=roles)
 
     def _adjustment(
         self, parent: Array, rules: Rules, rows: Array, response: Array, weight: Array, score: Array
@@ -218,35 +242,41 @@ class Scorecard:
         It gives their terms, their sizes and what they add to each row's score.
         """
         shared = self._shared
-        mean = shared.link.mean(score)
-        variance = np.maximum(shared.link.variance(mean), 1e-12)
-        pulls, curvature = weight * (response - mean), weight * variance
-        noise, total = shared.noise, curvature.sum()
-        if shared.link is IDENTITY:  # where one segment may be far noisier than another
-            noise = (over_rows(pulls, pulls) / total * len(pulls) + 20 * noise) / (len(pulls) + 20)
-        sums, squares, pulled = np.zeros((3, len(parent)))
-        _add_moments(shared.values, rows, curvature, pulls, sums, squares, pulled)
+        gradient, hessian = shared.loss.gradient_hessian(response, score)
+        gradient = weight * gradient
+        hessian = weight * np.maximum(hessian, 1e-12)
+        noise, total = shared.noise, hessian.sum()
+        if shared.loss.has_identity_link:  # where one segment may be far noisier than another
+            noise = (over_rows(gradient, gradient) / total * len(gradient) + 20 * noise) / (
+                len(gradient) + 20
+            )
+        sums, squares, term_gradients = np.zeros((3, len(parent)))
+        _add_moments(shared.values, rows, hessian, gradient, sums, squares, term_gradients)
         centres = np.append(0, sums[1:] / total)
         spread = squares - total * np.square(centres)
         ridge = rules.ridge * max(self._options.given_shrinkage / RIDGE, 1)
-        gains = np.square(pulled - centres * pulls.sum()) / (spread + ridge) / (noise or np.inf)
+        gains = (
+            np.square(term_gradients - centres * gradient.sum())
+            / (spread + ridge)
+            / (noise or np.inf)
+        )
         used = np.flatnonzero(parent[1:]) + 1
         room = shared.most - len(used)
         is_open = shared.may_change & ~rules.clashing(used) & ((parent != 0) | (room > 0))
         is_open[0] = False
         tried = np.argsort(-np.round(gains * is_open, 6), kind="stable")[:_TRIED_CHANGES]
-        terms = np.append(0, tried[gains[tried] * is_open[tried] > _CHANGE_GAIN])
+        terms = np.append(0, tried[gains[tried] * is_open[tried] > SCORECARD_CHANGE_GAIN])
         centred = np.ones((len(terms), len(rows)))
         if len(terms) > 1:
             centred[1:] = shared.values_of(terms[1:], rows) - centres[terms[1:], None]
-            gram = (over_rows(centred * curvature, centred) + np.diag(ridge[terms])) / noise
+            gram = (over_rows(centred * hessian, centred) + np.diag(ridge[terms])) / noise
             most = min(_MOST_CHANGES[len(self._block) > LARGE], room or _TRIED_CHANGES)
-            pull = over_rows(centred, pulls) / noise
-            kept = forward(gram, pull, rules.take(terms), _CHANGE_GAIN, most)
+            descent = -over_rows(centred, gradient) / noise
+            kept = forward(gram, descent, rules.take(terms), SCORECARD_CHANGE_GAIN, most)
             terms, centred = terms[kept], centred[kept]
-        chance = np.where(terms, _BY_CHANCE, 1.0)
+        chance = np.where(terms, BEST_TERM_GAIN, 1.0)
         ridge = ridge[terms] + spread[terms] * chance / np.maximum(gains[terms] - chance, 1e-3)
-        change = newton(shared.link, centred, response, weight, score, ridge)
+        change = newton(shared.loss, centred, response, weight, score, ridge)
         moved = np.einsum("i,ir", change, centred)
         change[0] -= change @ centres[terms]
         return terms, change, moved
@@ -256,45 +286,20 @@ class Scorecard:
 def _add_moments(
     values: Array,
     rows: Array,
-    curvature: Array,
-    pulls: Array,
+    hessian: Array,
+    gradient: Array,
     sums: Array,
     squares: Array,
-    pulled: Array,
+    term_gradients: Array,
 ) -> None:
     """By term, in one pass and with no copy, since the values far outgrow the cache."""
     for i in range(len(rows)):
         ahead = values[rows[min(i + _ROWS_AHEAD, len(rows) - 1)]]
         for term in range(0, len(ahead), 2 * _TERMS_PER_LINE):
             prefetch(ahead[term : term + _TERMS_PER_LINE + 1])
-        row, weight, pull = unsigned(rows[i]), curvature[i], pulls[i]
+        row, weight, row_gradient = unsigned(rows[i]), hessian[i], gradient[i]
         for term in range(values.shape[1]):
             value = values[row, term]
             sums[term] += weight * value
             squares[term] += weight * value * value
-            pulled[term] += pull * value
-
-
-def over_all_rows(
-    grown: Grown, tuning: Tuning, encoding: Encoding, by_leaves: ByLeaves
-) -> tuple[Grown, Tuning]:
-    """A tree from a sample, with the counts and means of the whole table, and losses to scale."""
-    nodes, summary = grown.nodes.copy(), grown.summary.copy()
-    by_leaf = by_leaves(functools.partial(_sums_by_leaf, grown, encoding.target_type))
-    rows, weight, total = grown.shape.sum_up(by_leaf[:, :3]).T
-    growth = weight[0] / nodes["weight"][0]
-    nodes["start"] = by_leaf[:, 0].cumsum() - by_leaf[:, 0]
-    nodes["stop"], nodes["missing_rows"] = nodes["start"] + rows, by_leaf[:, 3]
-    nodes["weight"], nodes["value"] = weight, total / weight
-    nodes["error"] *= growth
-    summary[:, :2] *= growth
-    if tuning.path is not None:
-        tuning = replace(tuning, path=tuning.path.with_columns(pl.exclude("leaves") * growth))
-    return replace(grown, nodes=nodes, summary=summary), tuning
-
-
-def _sums_by_leaf(grown: Grown, kind: Target, leaf: Array, block: Block) -> Array:
-    """The last column is of each split's missing rows."""
-    amounts = None, block.weight, block.weight * kind.response(block.target)
-    sums = [np.bincount(leaf, amount, len(grown.nodes)) for amount in amounts]
-    return np.column_stack([*sums, missing_rows(grown, leaf, block)])
+            term_gradients[term] += row_gradient * value

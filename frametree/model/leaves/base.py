@@ -3,12 +3,13 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.model.figures import ByLeaves, Total
@@ -21,6 +22,8 @@ from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.targets import Target
+from frametree.targets.figures import Figures, figures_for
+from frametree.targets.wording import Wording, wording_for
 
 
 class Leaves(ABC):
@@ -34,6 +37,14 @@ class Leaves(ABC):
     least_slack: ClassVar = 0.0  # the share of the held-out loss that a smaller tree may always add
 
     target_type: Target
+
+    @cached_property
+    def target_figures(self) -> Figures[Any, Any]:
+        return figures_for(self.target_type)
+
+    @cached_property
+    def wording(self) -> Wording[Any]:
+        return wording_for(self.target_type)
 
     # Fitting
 
@@ -59,7 +70,7 @@ class Leaves(ABC):
 
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
         """The validation loss of each of these rows at the matching node."""
-        return self.target_type.loss(
+        return self.target_type.validation_loss(
             self.outputs(nodes, block.regressors, rows), block.target[rows]
         )
 
@@ -69,7 +80,8 @@ class Leaves(ABC):
     ) -> Iterator[Array]:
         """For each estimate, the sums that `losses.py` defines, over the rows of `total`."""
         losses = [leaves.loss for leaves in estimates]
-        return iter(total(functools.partial(sums_along_paths, shape, router, losses, unit)))
+        sums: Array = total(functools.partial(sums_along_paths, shape, router, losses, unit))
+        return iter(sums)
 
     @abstractmethod
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
@@ -166,12 +178,12 @@ class Leaves(ABC):
 
     def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
         """What `rules` gives beyond each leaf's value."""
-        self.target_type.followed(label)
+        self.target_type.shown_output(label)
         return []
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
         """From the held-out loss of the tree and of its root."""
-        return self.target_type.score_text(loss, root, table["weight"][0])
+        return self.wording.score_text(loss, root, table["weight"][0])
 
     @abstractmethod
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
@@ -183,5 +195,5 @@ class Leaves(ABC):
 
     def notes(self, is_shrunk: bool) -> list[str]:
         """Why the figures that are shown are not the predictions, where they are not."""
-        causes = [*self.target_type.adjustments(), *["shrunk toward the nodes above"] * is_shrunk]
+        causes = [*self.wording.adjustments(), *["shrunk toward the nodes above"] * is_shrunk]
         return [f"Predictions are {' and '.join(causes)}."] if causes else []

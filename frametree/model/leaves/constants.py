@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.model.arrow_columns import numbers_of
 from frametree.model.figures import ByLeaves, Total
@@ -57,7 +57,9 @@ class Constants(Leaves):
                 "fitted_error": sums[2] * weight,
             }
         # About any other value, these losses are that about the mean plus the mean's own.
-        fitted = error + weight * np.maximum(self.target_type.loss(self.averages(), mean), 0)
+        fitted = error + weight * np.maximum(
+            self.target_type.validation_loss(self.averages(), mean), 0
+        )
         variance = {"observed_variance": error / weight} if self._criterion != "poisson" else {}
         return {"observed": mean.copy(), "fitted_error": fitted, **variance}
 
@@ -109,7 +111,7 @@ class Constants(Leaves):
         return lost_digits(np.abs(self.value).max(), np.ptp(self.value))
 
     def text(self, node: int, digits: int = 6) -> str:
-        return self.target_type.value_text(self.value[node], digits + self._shared_digits)
+        return self.wording.value_text(self.value[node], digits + self._shared_digits)
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
         text = self.text(node, PICTURE_DIGITS)
@@ -119,4 +121,4 @@ class Constants(Leaves):
         if not (error := table["error"].to_numpy())[0]:
             return []
         fitted = table["fitted_error"].fill_null(table["error"]).filter(shape.is_leaf).sum()
-        return self.target_type.training_text(fitted / error[0], training)
+        return self.wording.training_text(fitted / error[0], training)

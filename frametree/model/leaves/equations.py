@@ -8,7 +8,8 @@ from typing import ClassVar, NamedTuple, Self, cast
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block, regressor_matrix
+from frametree.encode.batch import regressor_matrix
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
 from frametree.model import formula as form
@@ -26,9 +27,10 @@ from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.pessimistic import error_bound
-from frametree.model.leaves.ridge import HIGH, LOW, MEAN, ridge_slopes
+from frametree.model.leaves.ridge import ridge_slopes
 from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
+from frametree.model.summaries import Moments
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.runtime.errors import FrametreeError
@@ -94,13 +96,14 @@ class Equations(Leaves):
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        moments, mean = grown.summary, grown.summary[:, MEAN]
-        margin = _MARGIN * (moments[:, HIGH] - moments[:, LOW])
-        low, high = moments[:, LOW] - margin, moments[:, HIGH] + margin
+        moments = _moments_of(grown)
+        mean = moments.mean
+        margin = _MARGIN * (moments.high - moments.low)
+        low, high = moments.low - margin, moments.high + margin
         ranges = low[:, :-1].copy(), high[:, :-1].copy(), low[:, -1].copy(), high[:, -1].copy()
         fill, found = encoding.regressors.fill / encoding.regressors.scale, []
         means = Constants(cast(Numbers, encoding.target_type), mean[:, -1].copy())
-        for slopes in ridge_slopes(grown, strengths).swapaxes(0, 1):
+        for slopes in ridge_slopes(grown.shape, moments, strengths).swapaxes(0, 1):
             intercept = mean[:, -1] - (slopes * mean[:, :-1]).sum(axis=1)
             own = Coefficients(intercept, slopes.copy(), *ranges, fill, options.extrapolate)
             found.append(cls(means.target_type, means, encoding.roles.regressors, own))
@@ -108,7 +111,7 @@ class Equations(Leaves):
 
     @classmethod
     def constant_loss(cls, grown: Grown) -> float | None:
-        return float(grown.summary[0, :MEAN][-1, -1])
+        return float(_moments_of(grown).products[0, -1, -1])
 
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """Widen the output ranges, so that they change no training row's fit."""
@@ -120,7 +123,7 @@ class Equations(Leaves):
         return replace(self, own=self.own._replace(output_low=low, output_high=high))
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
-        weight, products = grown.nodes["weight"], grown.summary[:, :MEAN]
+        weight, products = grown.nodes["weight"], _moments_of(grown).products
         signed = np.column_stack([-self.own.slopes, np.ones(len(weight))])
         fitted = np.einsum("ni,nij,nj->n", signed, products, signed)
         return {
@@ -330,7 +333,7 @@ class Equations(Leaves):
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
         if total := self._error_of_mean(table):
-            return self.target_type.score_text(loss, total, table["weight"][0])
+            return self.wording.score_text(loss, total, table["weight"][0])
         return f"loss {loss / root:.0%} of one equation's,"
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
@@ -340,6 +343,11 @@ class Equations(Leaves):
     def notes(self, is_shrunk: bool) -> list[str]:
         held = "Inputs and results are held within each leaf's ranges, which rules() lists."
         return [] if self.own.extrapolate else [held]
+
+
+def _moments_of(grown: Grown) -> Moments:
+    assert isinstance(grown.summary, Moments)
+    return grown.summary
 
 
 def _by_leaf(values: Array) -> form.ByLeaf:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.model.shape import Shape
 from frametree.model.walk import Router
 from frametree.runtime.compiled import Array, kernel

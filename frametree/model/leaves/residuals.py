@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.model.leaves.losses import CROSS, LOSS, SQUARES, WITH_ROOT
 from frametree.model.shape import Shape
 from frametree.model.walk import Router

@@ -23,13 +23,13 @@ from frametree.model.leaves.equations import Coefficients, Equations, Piece
 from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
 from frametree.model.split import Test
+from frametree.model.summaries import NodeEquations
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.tolerances import RESULT_TIE, SUM_TIE
 from frametree.runtime.wording import lost_digits, number_text, shorten
 from frametree.targets import Target
 from frametree.targets.classes import Classes
-from frametree.targets.links import IDENTITY
 from frametree.targets.numbers import Numbers
 
 _SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
@@ -51,12 +51,18 @@ class Scorecards(Equations):
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        """The summary has each node's two losses, range of scores, intercept and slopes."""
         means, terms = cls._means(encoding.target_type, grown.nodes), encoding.regressors
-        least, greatest, intercept = grown.summary[:, 2:5].T.copy()
-        low, high = (np.tile(ends, (len(least), 1)) for ends in (terms.low, terms.high))
-        slopes = grown.summary[:, 5:].copy()
-        own = Coefficients(intercept, slopes, low, high, least, greatest, terms.fill, False)
+        equations = _equations_of(grown)
+        own = Coefficients(
+            intercept=equations.intercept.copy(),
+            slopes=equations.slopes.copy(),
+            low=np.tile(terms.low, (len(grown.nodes), 1)),
+            high=np.tile(terms.high, (len(grown.nodes), 1)),
+            output_low=equations.output_low.copy(),
+            output_high=equations.output_high.copy(),
+            fill=terms.fill,
+            extrapolate=False,
+        )
         return [cls(means.target_type, means, encoding.roles.regressors, own, encoding.flags)]
 
     @staticmethod
@@ -65,13 +71,15 @@ class Scorecards(Equations):
 
     @classmethod
     def constant_loss(cls, grown: Grown) -> float | None:
-        return float(grown.summary[0, 1])
+        return float(_equations_of(grown).constant_loss[0])
 
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         return self
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
-        nodes, (fitted, by_mean) = grown.nodes.copy(), grown.summary[:, :2].T.copy()
+        fitted = _equations_of(grown).fitted_loss.copy()
+        by_mean = _equations_of(grown).constant_loss.copy()
+        nodes = grown.nodes.copy()
         nodes["error"] = by_mean
         figures = self.means.figures(replace(grown, nodes=nodes), by_leaves)
         return figures | {"fitted_error": fitted, "mean_error": by_mean}
@@ -110,7 +118,7 @@ class Scorecards(Equations):
 
     def formula(self, shape: Shape) -> form.Formula:
         score = super().formula(shape)
-        return score if self.target_type.link is IDENTITY else form.Exp(score)
+        return score if self.target_type.loss.has_identity_link else form.Exp(score)
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
         """The columns share what the root's equation gains by how far their curves spread."""
@@ -227,7 +235,9 @@ class Scorecards(Equations):
 
     def shared_lines(self, node: int) -> list[str]:
         baseline, *pieces = self.pieces(node)
-        start = f"{self.target_type.score_name()} = {self._baseline_text(baseline.coefficient)}"
+        start = (
+            f"{self.wording.raw_prediction_name()} = {self._baseline_text(baseline.coefficient)}"
+        )
         lines = [f"Shared equation: {start}" + ", plus" * bool(pieces)]
         for name, own in itertools.groupby(pieces, lambda one: one.column and one.column.name):
             lines.append(f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}")
@@ -237,11 +247,13 @@ class Scorecards(Equations):
         return ""
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
-        return self.target_type.score_text(loss, self.root_loss(table) or root, table["weight"][0])
+        return self.wording.score_text(loss, self.root_loss(table) or root, table["weight"][0])
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         loss, root = self.training_losses(table)[shape.is_leaf].sum(), self._constant_loss(table)
-        score = self.target_type.score_text(loss, root or 1, self.target_type.own_weights(table)[0])
+        score = self.wording.score_text(
+            loss, root or 1, self.target_figures.sample_weights(table)[0]
+        )
         return [f"{training} {score.removesuffix(',')}"] if root else []
 
     def notes(self, is_shrunk: bool) -> list[str]:
@@ -285,6 +297,11 @@ class ClassScorecards(Scorecards):
 
     def gauge_title(self) -> str:
         return "class mix"
+
+
+def _equations_of(grown: Grown) -> NodeEquations:
+    assert isinstance(grown.summary, NodeEquations)
+    return grown.summary
 
 
 def _rounded(amount: float, signed: bool = True) -> str:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.model.arrow_columns import matrix_of, require, rows_as_lists
 from frametree.model.figures import ByLeaves, Total
@@ -21,6 +21,7 @@ from frametree.model.leaves.losses import class_weights_by_leaf, sums_from_class
 from frametree.model.leaves.pessimistic import cost_bound
 from frametree.model.leaves.shrinkage import keep_monotone, shrink
 from frametree.model.shape import Shape
+from frametree.model.summaries import ClassTotals
 from frametree.model.walk import Router
 from frametree.options import Options
 from frametree.runtime.compiled import Array
@@ -44,7 +45,8 @@ class Shares(Leaves):
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        kind, weights, found = encoding.target_type, grown.summary, []
+        assert isinstance(grown.summary, ClassTotals)
+        kind, weights, found = encoding.target_type, grown.summary.weights, []
         assert isinstance(kind, Classes)
         for shares in shrink(grown, weights / weights.sum(axis=1, keepdims=True), strengths):
             if encoding.directions.any() and encoding.n_classes == 2:
@@ -60,7 +62,7 @@ class Shares(Leaves):
     @cached_property
     def observed(self) -> Array:
         """By node and class: the rows' own weight."""
-        return np.asarray(self.weights / self.target_type.factors)
+        return np.asarray(self.weights / self.target_type.class_weights)
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
         weight, focus = self.observed.sum(axis=1), self.target_type.focus
@@ -133,7 +135,9 @@ class Shares(Leaves):
 
     def root_loss(self, table: pl.DataFrame) -> float:
         return (
-            0.0 if self.target_type.is_by_labels else float(self.weights[0] @ self._losses[0, :-1])
+            0.0
+            if self.target_type.is_validated_by_labels
+            else float(self.weights[0] @ self._losses[0, :-1])
         )
 
     def _label_text(self, node: int) -> str:
@@ -145,14 +149,14 @@ class Shares(Leaves):
 
     def _deciding_text(self, node: int, label: object) -> str:
         """The figure behind a label that is not the commonest class of the node's rows."""
-        totals, place = self.observed[node], self.target_type.followed(label)
+        totals, place = self.observed[node], self.target_type.shown_output(label)
         if place is None or totals[self.label[node]] >= totals.max() * (1 - SUM_TIE):
             return ""
         share, cost = percent_text(self.probabilities[node, place]), self.target_type.listed_costs
-        return f"predicted {share} {self.target_type.rated(label)}" + ", by costs" * bool(cost)
+        return f"predicted {share} {self.wording.class_name(label)}" + ", by costs" * bool(cost)
 
     def outline_text(self, node: int, label: object) -> str:
-        if self.target_type.followed(label) is None or not self.weights[node].any():
+        if self.target_type.shown_output(label) is None or not self.weights[node].any():
             return self.text(node)
         why = self._deciding_text(node, label)
         return self._label_text(node) + f" ({why})" * bool(why)
@@ -165,9 +169,9 @@ class Shares(Leaves):
         return "class mix"
 
     def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
-        shown = self.target_type.shown(self.probabilities[leaves], label)
+        shown = self.target_figures.shown_outputs(self.probabilities[leaves], label)
         probability = pl.Series("probability", self.probabilities[leaves, shown])
-        return [probability, *self.target_type.named_classes(shown)]
+        return [probability, *self.target_figures.class_column(shown)]
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         totals = self.observed[shape.is_leaf]

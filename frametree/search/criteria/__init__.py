@@ -15,5 +15,6 @@ _BY_NAME: dict[str, type[Criterion]] = {
 }
 
 
-def criterion_for(name: str, leaf: str) -> type[Criterion]:
-    return Linear if leaf == "linear" else _BY_NAME[name]
+def criterion_for(name: str, has_regressors: bool = False) -> type[Criterion]:
+    """Return a criterion by its name. With regressors, squared error is that about a linear fit."""
+    return Linear if has_regressors else _BY_NAME[name]

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.model.walk import LEFT, RIGHT
 from frametree.runtime.compiled import Array, compiled_methods, helper, inline, signed, unsigned
 from frametree.runtime.compiled.vectors import WIDE, add_by_side, store_wide, wide

@@ -5,12 +5,13 @@ score cuts. The growers call only the methods below.
 """
 
 import math
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.model.shape import Shape
+from frametree.model.summaries import NoSummary, Summary
 from frametree.runtime.compiled import Array, compiled_methods, helper, inline, passed_whole, signed
 from frametree.runtime.tolerances import GAIN_TIE, WIDEST_GAIN_TIE
 
@@ -136,28 +137,30 @@ class Criterion:
         return 1
 
     @classmethod
-    def summarise(cls, rows: Rows, nodes: Array) -> Array:
-        """What each leaf among the nodes needs beyond its `value`. They are in preorder."""
-        return np.empty((len(nodes), 0))
+    def summarise(cls, rows: Rows, nodes: Array) -> Summary:
+        """Return what each leaf among the nodes needs beyond its `value`. They are in preorder."""
+        return NoSummary()
 
     @classmethod
-    def roll_up(cls, shape: Shape, summary: Array) -> Array:
+    def roll_up(cls, shape: Shape, summary: Any) -> Summary:
         """Complete the summary for the inner nodes."""
-        return summary
+        return NoSummary()
 
     @classmethod
-    def measure(cls, rows: Rows, nodes: Array) -> Array:
-        """For streaming: what one shard knows of each of these nodes, which may be empty."""
+    def measure(cls, rows: Rows, nodes: Array) -> Any:
+        """Return what one shard knows of each of these nodes, which may be empty."""
         return cls.summarise(rows, nodes)
 
     @classmethod
-    def merge(cls, first: Array, second: Array) -> Array:
-        """Two shards' measures as one."""
-        return np.asarray(first + second)
+    def merge(cls, first: Any, second: Any) -> Any:
+        """Return two shards' measures as one."""
+        raise NotImplementedError
 
     @classmethod
-    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
-        """What `prepare` and `summarise` would give for a node of `count` rows."""
+    def from_measure(
+        cls, rows: Rows, measured: Any, index: int, count: int
+    ) -> tuple[Node, Summary]:
+        """Return what `prepare` and `summarise` would for one measured node, of `count` rows."""
         raise NotImplementedError
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:

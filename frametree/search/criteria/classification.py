@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from frametree.model.shape import Shape
+from frametree.model.summaries import ClassTotals
 from frametree.runtime.compiled import (
     Array,
     compiled_methods,
@@ -43,22 +44,31 @@ _POWER_ITERATIONS = 12
 @compiled_methods("describe_amounts")
 class Gini(SumCriterion):
     @classmethod
-    def summarise(cls, rows: Rows, nodes: Array) -> Array:
-        amounts = np.zeros((len(nodes), len(rows.priors)))
-        _weigh_classes(rows, nodes, amounts)
-        return amounts
+    def summarise(cls, rows: Rows, nodes: Array) -> ClassTotals:
+        weights = np.zeros((len(nodes), len(rows.priors)))
+        _weigh_classes(rows, nodes, weights)
+        return ClassTotals(weights)
 
     @classmethod
-    def roll_up(cls, shape: Shape, summary: Array) -> Array:
-        return shape.sum_up(summary)
+    def roll_up(cls, shape: Shape, summary: ClassTotals) -> ClassTotals:
+        summary.weights[~shape.is_leaf] = 0
+        return ClassTotals(shape.sum_up(summary.weights))
 
     @classmethod
-    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
-        altered = (measured * rows.priors)[measured > 0].tolist()
+    def merge(cls, first: ClassTotals, second: ClassTotals) -> ClassTotals:
+        return ClassTotals(first.weights + second.weights)
+
+    @classmethod
+    def from_measure(
+        cls, rows: Rows, measured: ClassTotals, index: int, count: int
+    ) -> tuple[Node, ClassTotals]:
+        weights = measured.weights[index]
+        altered = (weights * rows.priors)[weights > 0].tolist()
         total, blank = sum(altered), cls.blank(rows)
         error = sum(blank.impurity(amount, total) for amount in altered)
         unit = unit_for(total) if rows.weighted else 1.0
-        return _class_node(0, count, float(measured.sum()), error, unit, len(altered)), measured
+        node = _class_node(0, count, float(weights.sum()), error, unit, len(altered))
+        return node, ClassTotals(weights[None])
 
     def impurity(self, amount: float, weight: float) -> float:
         return amount * ((weight - amount) / weight)

@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from frametree.encode.batch import Block
-from frametree.model.leaves.ridge import MEAN, WEIGHT
+from frametree.encode.block import Block
 from frametree.model.shape import Shape
+from frametree.model.summaries import Moments
+from frametree.runtime import records
 from frametree.runtime.compiled import Array, compiled_methods, signed
 from frametree.runtime.tolerances import ELIMINATION_NOISE, EPSILON, EQUATION_TIE_FACTOR
 from frametree.search.criteria import gram, moments, score_test
@@ -81,24 +82,27 @@ class Linear(LinearArrays, TwoSided):
         return 10 + (int(block.regressors.shape[1]) + 2) ** 2 // 4
 
     @classmethod
-    def summarise(cls, rows: Rows, nodes: Array) -> Array:
+    def summarise(cls, rows: Rows, nodes: Array) -> Moments:
         return moments.of_leaves(rows, nodes)
 
     @classmethod
-    def roll_up(cls, shape: Shape, summary: Array) -> Array:
+    def roll_up(cls, shape: Shape, summary: Moments) -> Moments:
         return moments.roll_up(shape, summary)
 
     @classmethod
-    def merge(cls, first: Array, second: Array) -> Array:
+    def merge(cls, first: Moments, second: Moments) -> Moments:
         return moments.merge(first, second)
 
     @classmethod
-    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
-        size = measured.shape[1]
-        products = np.pad(measured[:MEAN], ((0, 0), (0, gram.padded(size) - size)))
+    def from_measure(
+        cls, rows: Rows, measured: Moments, index: int, count: int
+    ) -> tuple[Node, Moments]:
+        size = measured.mean.shape[1]
+        products = np.pad(measured.products[index], ((0, 0), (0, gram.padded(size) - size)))
         error = gram.error_of(products, np.empty_like(products))
-        weight, mean = measured[WEIGHT, 0], measured[MEAN, -1]
-        return node_without_units(0, count, weight, mean, error, 0.0), measured
+        mean = measured.mean[index, -1]
+        node = node_without_units(0, count, measured.weight[index], mean, error, 0.0)
+        return node, records.take(measured, slice(index, index + 1))
 
     def add_entries(self, matrix: Array, entries: Array) -> None:
         batch, weights = self.batch, self.batch_weights

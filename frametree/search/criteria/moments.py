@@ -1,61 +1,82 @@
-"""The moments from which a node's equation is solved. model/leaves/ridge.py gives their layout."""
+"""Measure the moments from which each node's equation is solved."""
 
 import numpy as np
 
-from frametree.model.leaves.ridge import HIGH, LOW, MEAN, WEIGHT
 from frametree.model.shape import Shape
+from frametree.model.summaries import Moments
+from frametree.runtime import records
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search.criteria.base import Rows
 
 
-def of_leaves(rows: Rows, nodes: Array) -> Array:
-    size = rows.regressors.shape[1] + 1
-    moments = np.zeros((len(nodes), size + 4, size))
-    moments[:, LOW], moments[:, HIGH] = np.inf, -np.inf
-    _measure_leaves(rows, nodes, moments, np.empty((3, size)))
+def of_leaves(rows: Rows, nodes: Array) -> Moments:
+    """Return the moments of each leaf among the nodes. An inner node's are those of no rows."""
+    shape = len(nodes), rows.regressors.shape[1] + 1
+    moments = Moments(
+        products=np.zeros((*shape, shape[1])),
+        mean=np.zeros(shape),
+        low=np.full(shape, np.inf),
+        high=np.full(shape, -np.inf),
+        weight=np.zeros(len(nodes)),
+    )
+    _measure_leaves(rows, nodes, moments, np.empty((2, shape[1])))
     return moments
 
 
-def roll_up(shape: Shape, moments: Array) -> Array:
+def roll_up(shape: Shape, moments: Moments) -> Moments:
+    """Give each inner node the moments of its two children together, in place."""
     for level in reversed(shape.by_depth()):
         inner = level[~shape.is_leaf[level]]
-        moments[inner] = merge(moments[inner + 1], moments[shape.right[inner]])
+        merged = merge(records.take(moments, inner + 1), records.take(moments, shape.right[inner]))
+        for field, values in zip(moments, merged, strict=True):
+            field[inner] = values
     return moments
 
 
-def merge(first: Array, second: Array) -> Array:
-    merged: Array = first + second
-    step = second[:, MEAN] - first[:, MEAN]
-    shift = step * (second[:, WEIGHT] / np.where(merged[:, WEIGHT] > 0, merged[:, WEIGHT], 1))
-    merged[:, :MEAN] += (step * first[:, WEIGHT])[:, :, None] * shift[:, None, :]
-    merged[:, MEAN] = first[:, MEAN] + shift
-    merged[:, LOW] = np.minimum(first[:, LOW], second[:, LOW])
-    merged[:, HIGH] = np.maximum(first[:, HIGH], second[:, HIGH])
-    return merged
+def merge(first: Moments, second: Moments) -> Moments:
+    """Return the moments of two sets of rows together (Chan, Golub and LeVeque, 1979)."""
+    weight = first.weight + second.weight
+    difference = second.mean - first.mean
+    shift = difference * (second.weight / np.where(weight > 0, weight, 1))[:, None]
+    between = (difference * first.weight[:, None])[:, :, None] * shift[:, None, :]
+    return Moments(
+        products=first.products + second.products + between,
+        mean=first.mean + shift,
+        low=np.minimum(first.low, second.low),
+        high=np.maximum(first.high, second.high),
+        weight=weight,
+    )
 
 
-@kernel_taking(lambda rows, nodes, moments, _: len(rows.at) * moments[0].size)
-def _measure_leaves(rows: Rows, nodes: Array, moments: Array, work: Array) -> None:
-    size = moments.shape[2]
-    values, step, origin = work[0], work[1], work[2]
+@kernel_taking(lambda rows, nodes, moments, _: len(rows.at) * moments.products[0].size)
+def _measure_leaves(rows: Rows, nodes: Array, moments: Moments, work: Array) -> None:
+    """Add each leaf's rows to its moments, by Welford's update."""
+    size = moments.mean.shape[1]
+    deviation = work[0]
+    origin = work[1]  # the first row's values, so that an offset costs no digits
     for index in range(len(nodes)):
-        node, moment = nodes[index], moments[index]
+        node = nodes[index]
+        if node["n_tests"]:
+            continue
+        products = moments.products[index]
+        mean = moments.mean[index]
         weight = 0.0
-        for position in range(node["start"], node["start"] if node["n_tests"] else node["stop"]):
+        for position in range(node["start"], node["stop"]):
             row = rows.at[position]
-            before, weight = weight, weight + rows.weight[row]
+            weight_before = weight
+            weight += rows.weight[row]
             for j in range(size):
-                values[j] = rows.regressors[row, j] if j < size - 1 else rows.target[row]
-                if before == 0:  # measured from the first row, so that an offset costs no digits
-                    origin[j] = values[j]
-                moment[LOW, j] = min(moment[LOW, j], values[j])
-                moment[HIGH, j] = max(moment[HIGH, j], values[j])
-                step[j] = values[j] - origin[j] - moment[MEAN, j]
-                moment[MEAN, j] += step[j] * (rows.weight[row] / weight)
+                value = rows.regressors[row, j] if j < size - 1 else rows.target[row]
+                if weight_before == 0:
+                    origin[j] = value
+                moments.low[index, j] = min(moments.low[index, j], value)
+                moments.high[index, j] = max(moments.high[index, j], value)
+                deviation[j] = value - origin[j] - mean[j]
+                mean[j] += deviation[j] * (rows.weight[row] / weight)
             for i in range(size):
-                factor = step[i] * rows.weight[row] * (before / weight)
+                factor = deviation[i] * rows.weight[row] * (weight_before / weight)
                 for j in range(size):
-                    moment[i, j] += factor * step[j]
+                    products[i, j] += factor * deviation[j]
         for j in range(size):
-            moment[MEAN, j] += origin[j] if weight else 0.0
-            moment[WEIGHT, j] = weight
+            mean[j] += origin[j] if weight else 0.0
+        moments.weight[index] = weight

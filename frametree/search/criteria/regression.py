@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from frametree.model.summaries import NoSummary
 from frametree.runtime.compiled import (
     Array,
     compiled_methods,
@@ -95,10 +96,12 @@ class SquaredError(SumCriterion):
         return merged
 
     @classmethod
-    def from_measure(cls, rows: Rows, measured: Array, count: int) -> tuple[Node, Array]:
-        weight, origin, offset, squares, error = measured.tolist()
+    def from_measure(
+        cls, rows: Rows, measured: Array, index: int, count: int
+    ) -> tuple[Node, NoSummary]:
+        weight, origin, offset, squares, error = measured[index].tolist()
         node = cls.blank(rows).make_node(0, count, weight, origin + offset, squares, error)
-        return node, np.empty(0)
+        return node, NoSummary()
 
     def error_about(self, start: int, stop: int, mean: float, squares: float) -> float:
         return squares

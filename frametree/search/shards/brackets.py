@@ -18,7 +18,7 @@ from frametree.search.criteria.base import Node, allows
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.search.rules import goal_for
 from frametree.search.shards.passes import RANGE, CellSums
-from frametree.search.state import Limits
+from frametree.search.state import NodeLimits
 from frametree.search.tallies import most_gain
 
 _MOST_CELL_BITS = 9
@@ -43,7 +43,7 @@ class Brackets:
         low = np.where(used > 0, edges[used - 1] + 1, -MISSING)
         return cls(column, low, edges[used], sums[used], sums[MISSING_BIN].copy(), used >= 0)
 
-    def evaluate(self, criterion: SumCriterion, node: Node, limits: Limits) -> float:
+    def evaluate(self, criterion: SumCriterion, node: Node, limits: NodeLimits) -> float:
         """Fill in the gains and bounds, and return the best gain."""
         self.gains, self.bounds = np.empty((len(self.low), 2)), np.empty(len(self.low))
         whole = self.sums.sum(axis=0) + self.missing
@@ -108,7 +108,7 @@ def _bit_lengths(values: Array) -> Array:
 def _evaluate(
     criterion: SumCriterion,
     node: Node,
-    limits: Limits,
+    limits: NodeLimits,
     sums: Array,
     is_wide: Array,
     missing: Array,

@@ -9,21 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.encode.batch import Block, concatenate
-from frametree.encode.encoding import Encoding
+from frametree.encode.block import Block, concatenate
 from frametree.model.cuts import cut_keys
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
+from frametree.model.summaries import Summary
 from frametree.model.walk import TEST
+from frametree.runtime import records
 from frametree.runtime.compiled import Array
 from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import Node
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.layout import Layout
+from frametree.search.limits import Job
 from frametree.search.shards import leaf_rows, passes
 from frametree.search.shards.node_search import NodeSearch
 from frametree.search.shards.passes import Method, Request
 from frametree.search.shards.runner import Calls, Handle, Runner
-from frametree.search.state import Job, Limits
+from frametree.search.state import NodeLimits
 
 _SAMPLE_ROWS = 200_000
 _MOST_SHARING = 8  # large nodes that share the same shards, on a cluster
@@ -45,7 +48,7 @@ class _Leaf:
     start: int
     depth: int
     node: Node
-    summary: Array
+    summary: Summary  # of this one node
 
     @property
     def rows(self) -> int:
@@ -56,15 +59,13 @@ class Driver:
     def __init__(self, shards: Shards, job: Job, fold: int | None, progress: Progress) -> None:
         self._shards, self._job, self._runner = shards, job, shards.runner
         self._progress = progress
-        encoding = job.encoding
-        priors = encoding.classes.priors if encoding.classes else np.empty(0)
-        self._method = Method(job.criterion, encoding.weighted, priors)
+        self._method = Method(job.criterion, job.layout.is_weighted, job.layout.priors)
         self._is_exact = issubclass(job.criterion, SumCriterion)
-        self._shared_encoding = self._runner.share(encoding)
+        self._shared_layout = self._runner.share(job.layout)
         roots = ((handle, fold) for handle in shards.handles)
         self._placed = self._runner.keep(passes.place_at_root, roots)
         self._pieces: list[Piece] = []
-        self._summaries: list[Array] = []
+        self._summaries: list[Summary] = []
 
     def grow(self) -> Grown:
         """Inner nodes' summaries are left for the criterion to roll up."""
@@ -91,9 +92,8 @@ class Driver:
         nodes, tests, levels = join(self._pieces)
         self._pieces.clear()
         order, shape = preorder(nodes)
-        return Grown(
-            shape, nodes.take(order), tests, levels, np.concatenate(self._summaries)[order]
-        )
+        summary = records.take(records.concatenate(self._summaries), order)
+        return Grown(shape, nodes.take(order), tests, levels, summary)
 
     def _is_large(self, leaf: _Leaf) -> bool:
         return leaf.rows > self._shards.capacity
@@ -113,18 +113,18 @@ class Driver:
             (*pair, *arguments) for pair in zip(self._shards.handles, self._placed, strict=True)
         )
 
-    def _measure(self, leaves: list[int]) -> Iterator[tuple[Node, Array]]:
+    def _measure(self, leaves: list[int]) -> Iterator[tuple[Node, Summary]]:
         criterion, rows = self._job.criterion, self._method.blank_rows()
         add = functools.partial(passes.add_measures, criterion)
         counts, measured = self._runner.total(
             passes.measure, self._calls(self._method, leaves), add
         )
         return (
-            criterion.from_measure(rows, *pair)
-            for pair in zip(measured, counts.tolist(), strict=True)
+            criterion.from_measure(rows, measured, index, count)
+            for index, count in enumerate(counts.tolist())
         )
 
-    def _limits_at(self, leaf: _Leaf) -> Limits:
+    def _limits_at(self, leaf: _Leaf) -> NodeLimits:
         return self._job.limits._replace(first_column=-1) if leaf.depth else self._job.limits
 
     def _search(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
@@ -134,7 +134,8 @@ class Driver:
             searches = {
                 index: NodeSearch(
                     index, leaves[index].node, leaves[index].summary, self._method,
-                    self._limits_at(leaves[index]), self._job.encoding, shards.edges,
+                    self._limits_at(leaves[index]), self._job.layout, self._job.is_allowed,
+                    shards.edges,
                 )
                 for index in large[start : start + at_once]
             }  # fmt: skip
@@ -177,7 +178,7 @@ class Driver:
             return leaves, []
         routes = {i: split._replace(tests=split.tests.copy()) for i, split in splits.items()}
         for route in routes.values():
-            route.tests["cut"] = cut_keys(route.tests, self._job.encoding)
+            route.tests["cut"] = cut_keys(route.tests, self._job.layout.has_float_keys)
         before = self._placed
         self._placed = self._runner.keep(passes.divide, self._calls(self._runner.share(routes)))
         fresh = [index + i + side for i, index in enumerate(sorted(splits)) for side in (0, 1)]
@@ -210,11 +211,11 @@ class Driver:
         )
         nodes["weight"], nodes["value"], nodes["error"] = node.weight, node.value, node.error
         self._pieces.append(piece)
-        self._summaries.append(leaf.summary[None] * (not len(piece.tests)))
+        self._summaries.append(leaf.summary)
 
-    def _finishing(self, rows: int, leaf: _Leaf, limits: Limits) -> tuple[Any, ...]:
+    def _finishing(self, rows: int, leaf: _Leaf, limits: NodeLimits) -> tuple[Any, ...]:
         job = self._job._replace(limits=limits, depth=leaf.depth)
-        return self._shards.finish, rows, self._shared_encoding, job[1:]
+        return self._shards.finish, rows, self._shared_layout, job[1:]
 
     def _bounds(self) -> list[Array]:
         """For each shard, where each leaf's rows start."""
@@ -272,7 +273,7 @@ class Driver:
             self._pieces.append(Piece(grown.nodes, grown.tests, grown.levels))
             self._summaries.append(grown.summary)
             self._progress.advance(leaves[index].rows)
-            size += sum(part.nbytes for part in (*self._pieces[-1], grown.summary))
+            size += sum(part.nbytes for part in (*self._pieces[-1], *grown.summary))
             if self._shards.check_size:
                 self._shards.check_size(size)
 
@@ -282,13 +283,13 @@ def _finish(
     workers: Workers,
     finish: Callable[[Block, Job, Workers], Grown],
     rows: int,
-    encoding: Encoding,
+    layout: Layout,
     job: tuple[Any, ...],
 ) -> Grown:
-    return finish(concatenate(pieces, rows), Job(encoding, *job), workers)
+    return finish(concatenate(pieces, rows), Job(layout, *job), workers)
 
 
-def _limits_for_sample(limits: Limits, leaf: _Leaf, stride: int) -> Limits:
+def _limits_for_sample(limits: NodeLimits, leaf: _Leaf, stride: int) -> NodeLimits:
     """One split, with sizes three standard errors on the safe side of the true limits."""
 
     def with_margin(rows: float) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frametree.encode.batch import Block, concatenate
+from frametree.encode.block import Block, concatenate
 from frametree.runtime.compiled import Array
 from frametree.search.shards.passes import Placed, Shard, binned
 

@@ -6,17 +6,18 @@ from collections import deque
 import numpy as np
 
 from frametree.encode.bins import MISSING_BIN, N_BINS
-from frametree.encode.encoding import Encoding
 from frametree.features.keys import MISSING
 from frametree.model.grown import NODE, Piece
+from frametree.model.summaries import ClassTotals, Summary
 from frametree.model.walk import ORDERED, TEST
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search import rules
 from frametree.search.criteria.base import Node
 from frametree.search.criteria.sums import COUNT, SUMS
+from frametree.search.layout import Layout
 from frametree.search.shards.brackets import Brackets, first_ranges
 from frametree.search.shards.passes import RANGE, CellSums, Method, Request
-from frametree.search.state import Limits, allocate_groups
+from frametree.search.state import NodeLimits, allocate_groups
 from frametree.search.tallies import best_subset_of_tallies
 
 
@@ -27,21 +28,26 @@ class NodeSearch:
         self,
         leaf: int,
         node: Node,
-        summary: Array,
+        summary: Summary,
         method: Method,
-        limits: Limits,
-        encoding: Encoding,
+        limits: NodeLimits,
+        layout: Layout,
+        is_allowed: Array,
         edges: Array,
     ) -> None:
         self._leaf, self._node, self._limits = leaf, node, limits
-        self._encoding, self._edges = encoding, edges
+        self._layout, self._edges = layout, edges
         self._method, self._criterion = method, method.for_tallies(method.blank_rows())
-        self._class_slots = (summary > 0).cumsum()
+        has_class = (
+            summary.weights[0] > 0 if isinstance(summary, ClassTotals) else np.empty(0, bool)
+        )
+        self._class_slots = has_class.cumsum()
         # Amounts with costs are in altered weight. The heavier side goes by the rows' own.
-        self._own_weight = 1 / method.priors[summary > 0]
+        self._own_weight = 1 / method.priors[has_class]
         self._is_forced = limits.first_column >= 0
         self._least = rules.opening_floor(node, self._is_forced)
-        self._unseen = deque([limits.first_column] if self._is_forced else range(len(edges)))
+        columns = [limits.first_column] if self._is_forced else range(len(edges))
+        self._unseen = deque(column for column in columns if is_allowed[column])
         self._best = -math.inf
         self._brackets: dict[int, Brackets] = {}
         self._subsets: dict[int, Piece] = {}
@@ -81,7 +87,7 @@ class NodeSearch:
         return self._cut(self._brackets[column], *divmod(int(wins.argmax()), 2))
 
     def _is_category(self, column: int) -> bool:
-        return self._encoding.features[column].kind == "category"
+        return bool(self._layout.is_category[column])
 
     def _least_cut_gain(self) -> float:
         return rules.least_gain(self._least, self._is_forced, self._limits, self._node)
@@ -99,7 +105,7 @@ class NodeSearch:
         binned: list[int] = []
         while self._unseen and (cells > 0 or not (requests or binned)):
             column = self._unseen.popleft()
-            levels = self._encoding.features[column].n_levels
+            levels = int(self._layout.n_levels[column])
             if self._is_category(column) and levels >= MISSING_BIN:
                 ranges = np.array([(0, levels - 1, 0, 0), (MISSING, MISSING, 0, levels)], RANGE)
                 first_range = first_ranges(ranges, self._edges[column])
@@ -146,7 +152,7 @@ class NodeSearch:
         before = np.vstack([np.zeros_like(sums[0]), sums]).cumsum(axis=0)
         goal = rules.goal_for(self._node, self._limits, self._least, self._is_forced, False, 0)
         criterion = self._method.for_tallies(self._criterion.rows, len(levels))
-        pools_rare = bool(self._encoding.pools_rare[column])
+        pools_rare = bool(self._layout.pools_rare[column])
         gain = _best_subset(criterion, self._node, groups, before, self._limits, goal, pools_rare)
         if gain == -math.inf or gain <= self._best - self._node.tolerance:
             return

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from frametree.encode.batch import Block
 from frametree.encode.bins import N_BINS, bin_keys
+from frametree.encode.block import Block
 from frametree.features.keys import MISSING
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
@@ -97,7 +97,7 @@ def divide(shard: Shard, placed: Placed, splits: dict[int, Piece]) -> Placed:
 
 def measure(
     shard: Shard, placed: Placed, method: Method, leaves: Sequence[int]
-) -> tuple[Array, Array]:
+) -> tuple[Array, Any]:
     """The leaves' rows, and the criterion's measure of them."""
     parts = [placed.rows_of(leaf) for leaf in leaves]
     counts = np.array([len(part) for part in parts])
@@ -108,8 +108,8 @@ def measure(
 
 
 def add_measures(
-    criterion: type[Criterion], first: tuple[Array, Array], second: tuple[Array, Array]
-) -> tuple[Array, Array]:
+    criterion: type[Criterion], first: tuple[Array, Any], second: tuple[Array, Any]
+) -> tuple[Array, Any]:
     return first[0] + second[0], criterion.merge(first[1], second[1])
 
 

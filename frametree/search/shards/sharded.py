@@ -3,14 +3,15 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from frametree.encode import bins
-from frametree.encode.batch import Block, Profile, encode_batch
+from frametree.encode.batch import Profile, encode_batch
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding, Levels, class_rows, merge_profiles, recode
 from frametree.encode.roles import Roles
 from frametree.encode.target import union
@@ -22,9 +23,12 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import A, R, Workers
 from frametree.search.best_first import keep_best_first
-from frametree.search.budget import Budget, check_classes
+from frametree.search.budget import Budget, check_class_memory
 from frametree.search.criteria import criterion_for
-from frametree.search.in_memory import grow_block, job_for, measure_in_chunks, rolled_up
+from frametree.search.grower import grow_subtree, with_inner_summaries
+from frametree.search.in_memory import measure_in_chunks
+from frametree.search.layout import layout_of
+from frametree.search.limits import job_for, limits_of
 from frametree.search.shards.driver import Driver, Shards
 from frametree.search.shards.passes import Shard, binned
 from frametree.search.shards.runner import Runner
@@ -56,7 +60,6 @@ class Sharded:
             runner.total(_vocabularies, ([handle] for handle in encoded), add) if encoded else {}
         )
         self.encoding = encoding = merge_profiles(profiles, roles, options, vocabularies)
-        self.criterion = criterion_for(encoding.criterion, options.leaf)
         _check_levels(encoding, budget)
 
         pa.default_memory_pool().release_unused()  # or what reading freed counts against the limit
@@ -79,7 +82,7 @@ class Sharded:
             edges,
             min(budget.node_rows, most_node_rows(encoding.rows)),
             budget.numbers_per_pass,
-            grow_block,
+            grow_subtree,
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
 
@@ -89,28 +92,30 @@ class Sharded:
         edges = edges if refold.features is None else edges[refold.features]
         self.encoding, self._shards = encoding, self._shards._replace(handles=handles, edges=edges)
 
-    def each(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
-        return list(map(job, items))
+    def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
+        return [task(item) for item in items]
 
     def grow(
         self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
     ) -> Grown:
-        job = job_for(self._options, self.encoding, self.criterion, min_leaf, share)
-        job = job._replace(limits=job.limits._replace(least_error=least_error))
+        layout = layout_of(self.encoding)
+        criterion = criterion_for(self.encoding.criterion, self._options.has_regressors)
+        limits = limits_of(self._options)
+        job = job_for(layout, criterion, limits, None, min_leaf, share, least_error)
         grown = Driver(self._shards, job, fold, self._runner.progress).grow()
-        check_classes(self.encoding, job.memory_limit, len(grown.nodes))
-        grown = rolled_up(grown, self.criterion)
+        check_class_memory(layout.node_bytes, job.memory_limit, len(grown.nodes))
+        grown = with_inner_summaries(grown, criterion)
         return keep_best_first(grown, job.max_leaves) if job.max_leaves else grown
 
     def total(
         self,
-        measure: Callable[[Block], Array],
+        measure: Callable[[Block], R],
         fold: int | None = None,
-        combine: Callable[[Array, Array], Array] = np.add,
-    ) -> Array:
+        combine: Callable[[Any, Any], Any] = np.add,
+    ) -> R:
         shared = self._runner.share(measure)
         calls = ((handle, shared, fold, combine) for handle in self._shards.handles)
-        return self._runner.total(_measure, calls, combine)
+        return cast(R, self._runner.total(_measure, calls, combine))
 
 
 def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None) -> _Encoded:

@@ -8,7 +8,7 @@ from frametree.runtime.compiled import Array, helper, inline
 from frametree.search.criteria.base import POSITION, TIED, Criterion, Cut, Goal, Node, Rows
 from frametree.search.rules import goal_for, least_gain
 from frametree.search.sorted.partition import is_constant
-from frametree.search.state import Groups, Limits, Scratch, Table, in_window
+from frametree.search.state import Groups, NodeLimits, Scratch, Table, in_window
 from frametree.search.subsets import best_subset, group_levels, list_levels
 
 
@@ -38,7 +38,7 @@ def search_columns(
     criterion: Criterion,
     node: Node,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     columns: tuple[int, int],
     floor: float,
@@ -54,7 +54,7 @@ def search_columns(
         if is_shortlisting(criterion, node, table, forced) and scratch.gains[column] == -math.inf:
             continue
         entries = table.entries[column, in_window(table, node.start, node.stop)]
-        if is_constant(entries, node.start):
+        if not table.is_allowed[column] or is_constant(entries, node.start):
             scratch.gains[column] = -math.inf
             continue
         observed = count_observed(table, rows, column, entries)
@@ -94,7 +94,7 @@ def _search_levels(
     criterion: Criterion,
     node: Node,
     entries: Array,
-    limits: Limits,
+    limits: NodeLimits,
     groups: Groups,
     goal: Goal,
     pools_rare: bool,
@@ -116,7 +116,7 @@ def _search_cuts(
     node: Node,
     entries: Array,
     observed: int,
-    limits: Limits,
+    limits: NodeLimits,
     spare: Array,
     goal: Goal,
 ) -> tuple[Cut, bool]:

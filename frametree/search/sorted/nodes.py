@@ -4,22 +4,22 @@ import math
 from typing import Any
 
 from frametree.runtime.compiled import helper, inline, signed
-from frametree.search.state import NODES, TESTS, WAITING, Limits, Output, Scratch
+from frametree.search.state import NODES, TESTS, WAITING, NodeLimits, Output, Scratch
 
 
 @inline
-def may_split(depth: int, rows: int, limits: Limits) -> bool:
+def may_split(depth: int, rows: int, limits: NodeLimits) -> bool:
     return depth < limits.max_depth and rows >= limits.min_split
 
 
 @inline
-def is_forced(record: Any, limits: Limits) -> bool:
+def is_forced(record: Any, limits: NodeLimits) -> bool:
     return bool(record["depth"] == 0 and limits.first_column >= 0)
 
 
 @inline
 def columns_to_search(
-    record: Any, limits: Limits, scratch: Scratch, columns: tuple[int, int]
+    record: Any, limits: NodeLimits, scratch: Scratch, columns: tuple[int, int]
 ) -> tuple[int, int]:
     """Under a forced split, the other columns are given no gain."""
     first, last = columns[0], min(columns[1], len(scratch.gains))

@@ -6,12 +6,12 @@ from frametree.runtime.compiled import helper
 from frametree.search.criteria.base import Criterion, Node
 from frametree.search.rules import first_of_the_best
 from frametree.search.sorted.columns import count_observed
-from frametree.search.state import Limits, Scratch, Table, in_window
+from frametree.search.state import NodeLimits, Scratch, Table, in_window
 
 
 @helper
 def shortlist_columns(
-    criterion: Criterion, node: Node, table: Table, limits: Limits, scratch: Scratch
+    criterion: Criterion, node: Node, table: Table, limits: NodeLimits, scratch: Scratch
 ) -> None:
     """Leave -inf in `scratch.gains` for just the columns that are not worth a search.
 
@@ -20,6 +20,8 @@ def shortlist_columns(
     gains, estimates = scratch.gains, scratch.agreements  # which surrogates need only later
     for column in range(len(gains)):
         gains[column] = estimates[column] = -math.inf
+        if not table.is_allowed[column]:
+            continue
         entries = table.entries[column, in_window(table, node.start, node.stop)]
         observed = count_observed(table, criterion.rows, column, entries)
         if table.is_category[column] or (limits.surrogates and observed < len(entries)):

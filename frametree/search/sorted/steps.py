@@ -19,7 +19,7 @@ from frametree.search.sorted.nodes import (
 from frametree.search.sorted.partition import move_rows, partition_columns
 from frametree.search.sorted.routing import new_test, send, write_levels
 from frametree.search.sorted.surrogates import add_surrogates
-from frametree.search.state import LEVELS, TESTS, Limits, Output, Scratch, Table, in_window
+from frametree.search.state import LEVELS, TESTS, NodeLimits, Output, Scratch, Table, in_window
 
 
 @inline
@@ -28,7 +28,7 @@ def search_entries(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     columns: tuple[int, int],
 ) -> None:
@@ -43,7 +43,7 @@ def settle_entries(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     output: Output,
     surrogates: bool | None,
@@ -75,7 +75,7 @@ def _route(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     output: Output,
     column: int,
@@ -130,7 +130,7 @@ def partition_entries(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     output: Output,
     columns: tuple[int, int],

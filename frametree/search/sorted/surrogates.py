@@ -41,7 +41,7 @@ def add_surrogates(
     for column in range(len(agreed)):
         agreed[column] = 0.0
         # A monotone column that stood in for another could move a prediction the wrong way.
-        if column != split["column"] and not table.directions[column]:
+        if column != split["column"] and table.is_allowed[column] and not table.directions[column]:
             agreed[column] = _imitate(rows, node, record, table, scratch, output, column)
     for _ in range(MAX_SURROGATES):
         best, bar = -1, max(left, right)

@@ -23,7 +23,7 @@ from frametree.search.criteria.sums import (
     squared_excess,
 )
 from frametree.search.rules import goal_for, least_gain
-from frametree.search.state import BinScratch, Limits, Scratch, Table
+from frametree.search.state import BinScratch, NodeLimits, Scratch, Table
 from frametree.search.tallied.sorting_codes import item_for, sort_items
 from frametree.search.tallied.tally_stack import ORDERED_BY, SLOT, TallyStack, accumulate_bins
 from frametree.search.tallies import allocate_notes, best_subset_of_tallies, most_gain
@@ -66,7 +66,7 @@ def search_bins(
     criterion: SumCriterion,
     node: Node,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     stack: TallyStack,
     columns: tuple[int, int],
@@ -81,6 +81,9 @@ def search_bins(
     codes, bins = table.codes, scratch.bins
     found, places = BinCut(-math.inf, 0, 0, 0, False), 0
     for column in range(columns[0], columns[1]):
+        if not table.is_allowed[column]:
+            scratch.gains[column] = -math.inf
+            continue
         if reach == INSIDES and not stack.live_share[column]:
             continue
         sums = stack.sums[stack.state[SLOT], codes.first_bin[column] : codes.first_bin[column + 1]]
@@ -110,7 +113,7 @@ def _search_cuts(
     criterion: SumCriterion,
     node: Node,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     stack: TallyStack,
     column: int,
@@ -160,7 +163,7 @@ def _try_places(
     criterion: SumCriterion,
     node: Node,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     stack: TallyStack,
     column: int,
@@ -227,7 +230,7 @@ def _add_run(
 def _gain_of(
     criterion: SumCriterion,
     node: Node,
-    limits: Limits,
+    limits: NodeLimits,
     goal: Goal,
     test: QuickTest,
     left: Array,
@@ -256,7 +259,7 @@ def _gain_of(
 def _list_likely(
     criterion: SumCriterion,
     node: Node,
-    limits: Limits,
+    limits: NodeLimits,
     bins: BinScratch,
     places: int,
     floor: float,
@@ -285,7 +288,7 @@ def _list_likely(
 def _list_live(
     criterion: SumCriterion,
     node: Node,
-    limits: Limits,
+    limits: NodeLimits,
     bins: BinScratch,
     before: Array,
     places: int,

@@ -13,7 +13,7 @@ from frametree.search.sorted.nodes import (
     may_split,
     smaller_child,
 )
-from frametree.search.state import WAITING, Limits, Output, Scratch, Table
+from frametree.search.state import WAITING, NodeLimits, Output, Scratch, Table
 from frametree.search.tallied.bin_search import EDGES, FIRST_WINNER, INSIDES, search_bins
 from frametree.search.tallied.chains import CHAIN_DEPTH, is_time_to_order, order_rows, pass_error_on
 from frametree.search.tallied.routing import route_by_bins
@@ -33,7 +33,7 @@ def search_edges(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     stack: TallyStack,
     columns: tuple[int, int],
@@ -51,7 +51,7 @@ def search_insides(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     stack: TallyStack,
     columns: tuple[int, int],
@@ -69,7 +69,7 @@ def settle_tallies(
     node: Node,
     record: Any,
     table: Table,
-    limits: Limits,
+    limits: NodeLimits,
     scratch: Scratch,
     output: Output,
     stack: TallyStack,

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import shuffled
 from frametree.features.keys import MISSING, as_units
 from frametree.options import Options
 from frametree.runtime.compiled import Array
-from frametree.search.units.base import Total, Unit
+from frametree.search.units.base import Total, Unit, columns_of
 from frametree.search.units.copies import find_copies
 from frametree.search.units.ids import find_ids, groups_of, shares_of_rows
 from frametree.search.units.periods import find_periods
+from frametree.targets.rows import Recorded, with_groups
 
 _MOST_IDS = 2  # that give folds, since each costs a cross-validation
 
@@ -46,32 +47,36 @@ class Refold(NamedTuple):
     def __call__(self, block: Block) -> Block:
         keys = block.keys if self.features is None else block.keys[self.features]
         regressors = np.ascontiguousarray(block.regressors[:, self.regressors])
-        recorded = block.recorded
-        if recorded.ndim == 2 and self.units and self.units[0].kind in ("groups", "id"):
-            recorded = np.column_stack([recorded[:, :-1], as_units(self.units[0].key(block))])
-        return Block(keys, block.target, block.weight, self.folds(block), regressors, recorded)
+        fold = self.folds(block)
+        return Block(keys, block.target, block.weight, fold, regressors, self.recorded(block))
+
+    def recorded(self, block: Block) -> Recorded | None:
+        """Return the recorded rows, with the groups that the first scheme of folds holds out."""
+        if block.recorded is None or not self.units or self.units[0].kind not in ("groups", "id"):
+            return block.recorded
+        return with_groups(block.recorded, as_units(self.units[0].key(block)))
 
 
 def find_units(
     encoding: Encoding, options: Options, total: Total
 ) -> tuple[Encoding, Refold | None]:
     roles, units = encoding.roles, list[Unit]()
-    place = {column.name: index for index, column in enumerate(encoding.features)}
-    named = [place[name] for name in roles.ids if name in place]
+    columns = columns_of(encoding)
+    named = [columns[name] for name in roles.ids if name in columns]
     found = find_ids(encoding, options, total) if options.ids == "auto" else []
     if encoding.n_folds and not roles.fold:
         if roles.groups:
-            units.append(groups_of(encoding, place[roles.groups], "groups", total))
-        recurring = [i for i in (*named, *found) if shares_of_rows(encoding, i, total)[1] < 0.98]
-        units += [groups_of(encoding, index, "id", total) for index in recurring[:_MOST_IDS]]
+            units.append(groups_of(encoding, columns[roles.groups], "groups", total))
+        all_ids = [*named, *(columns[encoding.features[index].name] for index in found)]
+        recurring = [c for c in all_ids if shares_of_rows(encoding, c, total)[1] < 0.98]
+        units += [groups_of(encoding, column, "id", total) for column in recurring[:_MOST_IDS]]
         units += find_periods(encoding, options, total)
         units = units or ([] if roles.count else find_copies(encoding, total))
     ids = [encoding.features[index].name for index in found]
     dropped = {index for index, column in enumerate(encoding.features) if column.title in ids}
-    dropped |= {place[name] for name in roles.hidden}
     if not (units or dropped):
         return encoding, None
-    features = np.array([index for index in range(len(place)) if index not in dropped])
+    features = np.array([index for index in range(len(encoding.features)) if index not in dropped])
     is_named = options.regressors is not None
     regressors = np.flatnonzero([is_named or own.name not in ids for own in roles.regressors])
     refold = Refold(

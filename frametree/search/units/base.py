@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
+from frametree.encode.encoding import Encoding
 from frametree.encode.folds import shuffled
+from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array
 
@@ -26,8 +28,28 @@ class Unit(NamedTuple):
     folds: Array | None = None
 
 
-def keys_of(feature: int, step: int, block: Block) -> Array:
-    keys = block.keys_of(feature)
+class Column(NamedTuple):
+    """A column that may give the folds: a feature, or one of the roles' `fold_sources`."""
+
+    feature: Feature
+    position: int  # among the features, or among the fold sources
+    is_feature: bool
+
+    def keys(self, block: Block) -> Array:
+        if self.is_feature:
+            return block.keys_of(self.position)
+        assert block.fold_keys is not None
+        return np.asarray(block.fold_keys[self.position])
+
+
+def columns_of(encoding: Encoding) -> dict[str, Column]:
+    columns = [Column(feature, i, True) for i, feature in enumerate(encoding.features)]
+    columns += [Column(feature, i, False) for i, feature in enumerate(encoding.fold_sources)]
+    return {column.feature.name: column for column in columns}
+
+
+def stepped_keys(column: Column, step: int, block: Block) -> Array:
+    keys = column.keys(block)
     return keys if step == 1 else np.where(keys == MISSING, MISSING, keys // step)
 
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import row_hashes
 from frametree.runtime.compiled import Array
@@ -14,8 +14,12 @@ _SEGMENT_ROWS = 20  # so many identical rows are a segment, unless such blocks a
 _FEWEST_DISTINCT = 50  # with fewer rows that differ, the folds would have too little to go on
 
 
+def _columns(block: Block) -> list[Array]:
+    return [*block.keys, *(() if block.fold_keys is None else block.fold_keys)]
+
+
 def _row_keys(block: Block) -> Array:
-    return row_hashes(block.keys, len(block)).view(np.int64)
+    return row_hashes(_columns(block), len(block)).view(np.int64)
 
 
 def _sampled_rows(share: float, block: Block) -> list[Array]:
@@ -23,7 +27,7 @@ def _sampled_rows(share: float, block: Block) -> list[Array]:
     keys = _row_keys(block)
     kept = np.flatnonzero(keys.view(np.uint64) <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
     target = (block.target[kept] + 0.0).view(np.int64)
-    return [np.vstack([keys[kept], target, block.keys.take(kept, axis=1)])]
+    return [np.vstack([keys[kept], target, *(column[kept] for column in _columns(block))])]
 
 
 def find_copies(encoding: Encoding, total: Total) -> list[Unit]:

@@ -2,11 +2,12 @@
 
 import functools
 import re
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import shuffled
 from frametree.features.feature import Feature
@@ -14,7 +15,7 @@ from frametree.features.keys import MISSING, key_floats, value_hashes
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
-from frametree.search.units.base import SAMPLE_ROWS, Total, Unit, counted, keys_of
+from frametree.search.units.base import SAMPLE_ROWS, Column, Total, Unit, counted
 
 _LISTED_GROUPS = 10_000  # more than this fill the folds evenly by chance
 _ID_WORD = re.compile(
@@ -35,11 +36,11 @@ def _hashes_of(
     return np.where(keys == MISSING, MISSING, hashes)
 
 
-def shares_of_rows(encoding: Encoding, feature: int, total: Total) -> tuple[float, float, float]:
+def shares_of_rows(encoding: Encoding, column: Column, total: Total) -> tuple[float, float, float]:
     """A column's count of values, and the shares of its rows that are unique or nearly so."""
     share = min(5 * SAMPLE_ROWS / encoding.rows, 1)
-    _, rows = counted(total, functools.partial(keys_of, feature, 1), share)
-    present = max(encoding.rows - encoding.features[feature].missing, 1) * share
+    _, rows = counted(total, column.keys, share)
+    present = max(encoding.rows - column.feature.missing, 1) * share
     return len(rows) / share, (rows == 1).sum() / present, rows[rows <= 30].sum() / present
 
 
@@ -50,23 +51,23 @@ def find_ids(encoding: Encoding, options: Options, total: Total) -> list[int]:
         is_text = column.kind == "category" and column.n_levels > 20
         is_number = column.kind == "number" and column.whole_span and _ID_WORD.search(column.name)
         if (is_text or is_number) and column.name in set(encoding.roles.listed) - wanted:
-            values, unique, small = shares_of_rows(encoding, index, total)
+            values, unique, small = shares_of_rows(encoding, Column(column, index, True), total)
             if (values > 100 and small > 0.5) or (values > 20 and unique > 0.5):
                 found.append(index)
     return found if len(found) < len(encoding.roles.listed) else []
 
 
-def groups_of(encoding: Encoding, feature: int, kind: str, total: Total) -> Unit:
+def groups_of(encoding: Encoding, column: Column, kind: str, total: Total) -> Unit:
     """A few groups are dealt out in turn, in a random order."""
-    column, roles = encoding.features[feature], encoding.roles
-    key, name = functools.partial(keys_of, feature, 1), column.name
-    if name not in roles.hidden:  # an id that was found gives the folds that it would if named
-        levels = encoding.vocabularies.get(feature)
-        hashes = None if levels is None else np.append(value_hashes(column, levels), MISSING)
-        key = functools.partial(
-            _hashes_of, feature, column, encoding.has_float_keys[feature], hashes
-        )
-    if shares_of_rows(encoding, feature, total)[0] > _LISTED_GROUPS:
+    feature, position, is_feature = column
+    name = feature.name
+    key: Callable[[Block], Array] = column.keys
+    if is_feature:  # an id that was found gives the folds that it would if named
+        levels = encoding.vocabularies.get(position)
+        hashes = None if levels is None else np.append(value_hashes(feature, levels), MISSING)
+        is_float = encoding.has_float_keys[position]
+        key = functools.partial(_hashes_of, position, feature, is_float, hashes)
+    if shares_of_rows(encoding, column, total)[0] > _LISTED_GROUPS:
         return Unit(kind, name, key)
     keys, _ = counted(total, key)
     if len(keys) < 2:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from frametree.encode.batch import Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import not_dates
 from frametree.features.feature import NANOSECONDS, tick_nanoseconds
@@ -14,7 +14,15 @@ from frametree.features.keys import MISSING, key_floats
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
-from frametree.search.units.base import OUTSIZED, Total, Unit, counted, keys_of
+from frametree.search.units.base import (
+    OUTSIZED,
+    Column,
+    Total,
+    Unit,
+    columns_of,
+    counted,
+    stepped_keys,
+)
 
 _DATE_NAME = re.compile(r"(?i:(?<!to)(?<!to )(\b|_)(date|datum|fecha)(\b|_))|[a-z]Date$")
 _TIME_NAME = re.compile(r"(?i)date|datum|fecha|time|stamp|day|month|period|yymm|(\b|_)(ts|dt|at)$")
@@ -32,12 +40,13 @@ _FEWEST_DAYS = 5
 def find_periods(encoding: Encoding, options: Options, total: Total) -> list[Unit]:
     """Consecutive whole days, with about as many rows in each period."""
     is_automatic, found = options.time == "auto", []
-    for index, column in enumerate(encoding.features):
+    for candidate in columns_of(encoding).values():
+        column = candidate.feature
         if is_automatic and (encoding.roles.groups or 2 * column.missing >= encoding.rows):
             continue
         if not (is_automatic or column.name == str(options.time)):
             continue
-        if not (keys := _day_keys(encoding, index, is_automatic, total)):
+        if not (keys := _day_keys(encoding, candidate, is_automatic, total)):
             if is_automatic:
                 continue
             raise not_dates(column.name, encoding.roles.dtype_of(column))
@@ -61,27 +70,28 @@ def find_periods(encoding: Encoding, options: Options, total: Total) -> list[Uni
 
 
 def _day_keys(
-    encoding: Encoding, feature: int, is_automatic: bool, total: Total
+    encoding: Encoding, candidate: Column, is_automatic: bool, total: Total
 ) -> list[Callable[[Block], Array]]:
     """Each row's day, and then finer steps for a column that was named. Empty if it is no date."""
-    column = encoding.features[feature]
+    column = candidate.feature
     if column.kind in ("datetime", "instant"):
         tick = tick_nanoseconds(encoding.roles.dtype_of(column))
         spans = (NANOSECONDS["day"],) if is_automatic else (NANOSECONDS["day"], 6 * 10**10, 1)
-        return [functools.partial(keys_of, feature, max(span // tick, 1)) for span in spans]
+        return [functools.partial(stepped_keys, candidate, max(span // tick, 1)) for span in spans]
     if not column.whole_span or column.kind != "number":
         return []
     for name, low, high, step in _DATE_NUMBERS:
         if low <= column.whole_span[1] <= high and (name.search(column.name) or not is_automatic):
-            key = functools.partial(_whole_keys_of, feature, step, encoding.has_float_keys[feature])
+            is_float = encoding.roles.dtype_of(column).is_float()
+            key = functools.partial(_whole_keys_of, candidate, step, is_float)
             days, rows = counted(total, key)
             return [key] if days[0] >= low // step and 2 * rows.sum() > encoding.rows else []
     return []
 
 
-def _whole_keys_of(feature: int, step: int, is_float: bool, block: Block) -> Array:
+def _whole_keys_of(column: Column, step: int, is_float: bool, block: Block) -> Array:
     """0 and -1 stand for no date."""
-    keys = block.keys_of(feature)
+    keys = column.keys(block)
     whole = np.nan_to_num(key_floats(keys)).astype(np.int64) if is_float else keys
     return np.where((keys == MISSING) | (whole == 0) | (whole == -1), MISSING, whole // step)
 

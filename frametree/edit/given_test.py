@@ -1,0 +1,71 @@
+"""Turn the `at=` of a split by hand, which is a cut or some levels, into a test."""
+
+import datetime
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frametree.features.feature import KIND_WORDS, NANOSECONDS, Feature
+from frametree.features.reading import read
+from frametree.model.cuts import WIDE, float_at_most
+from frametree.runtime.errors import FrametreeError, unknown
+
+_TIME_TYPES = (str, datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+def is_several(value: object) -> bool:
+    """Tell whether an argument is a collection of values, and not one value."""
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def given_test(column: Feature, dtype: pl.DataType, at: Any) -> dict[str, Any]:
+    """Return the node table's fields for a test that sends `at`, or all up to it, to the left."""
+    test: dict[str, Any] = {"feature": column.name, "match_left": True}
+    if column.has_levels:
+        return test | {"levels": _levels(column, at)}
+    if column.is_temporal:
+        nanoseconds = _nanoseconds(column, at)
+        threshold = nanoseconds / NANOSECONDS[column.unit]
+        return test | {"threshold": threshold, "exact_threshold": str(nanoseconds)}
+    is_number = isinstance(at, Real | Decimal) and not isinstance(at, bool)
+    if not is_number or not np.isfinite(float(at)):
+        raise FrametreeError(f"at must be one finite number for {column.name!r}, not {at!r}.")
+    if dtype.is_decimal() or (dtype.is_integer() and abs(at) >= WIDE // 2):
+        cut = Decimal(str(at))
+        return test | {"threshold": float_at_most(cut), "exact_threshold": f"{cut:f}"}
+    return test | {"threshold": float(at) + 0.0}  # which makes -0.0 into 0.0
+
+
+def _nanoseconds(column: Feature, at: Any) -> int:
+    nanoseconds = _read_value(column, at) if isinstance(at, _TIME_TYPES) else None
+    if nanoseconds is None:
+        raise FrametreeError(
+            f"{column.name!r} holds {KIND_WORDS[column.kind]}, so at must be one, not {at!r}."
+        )
+    return int(nanoseconds)
+
+
+def _levels(column: Feature, at: Any) -> list[str]:
+    """Return the levels that one value or several name, in the column's order."""
+    level_by_key = {key: level for level in column.levels for key in column.matching([level])}
+    chosen = set()
+    for value in at if is_several(at) else [at]:
+        # A weekday or a month is given by its name, which is no date to be read.
+        key = value if column.part else _read_value(column, value)
+        if not isinstance(key, str) or key not in level_by_key:
+            raise unknown(f"level of {column.name!r} called", value, column.levels)
+        chosen.add(level_by_key[key])
+    return [level for level in column.levels if level in chosen]
+
+
+def _read_value(column: Feature, value: Any) -> Any:
+    """Read one value as the column is read, or return None if the column could not hold it."""
+    try:
+        values = np.array([value]) if isinstance(value, np.generic) else [value]
+        return read(column, pl.Series(values))[0]
+    except (ValueError, TypeError, pl.exceptions.PolarsError):
+        return None

@@ -1,0 +1,51 @@
+"""Fit a model tree (Quinlan, 1992): a tree with a linear regression in each leaf."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from frametree.encode.encoding import Encoding
+from frametree.encode.roles import MAX_REGRESSORS
+from frametree.learn.learner import Fitted, Learner, affordable_leaf_sizes
+from frametree.learn.screening import select_regressors
+from frametree.learn.trainer import RowHolder
+from frametree.search.units import Refold
+
+MOST_EQUATIONS = 1000  # in a tree whose leaf size is automatic
+_ROWS_PER_COEFFICIENT = 4  # with fewer, the search fits each side's noise
+_MANY_REGRESSORS = 50
+_PILOT_LEAVES = 20
+
+
+class LinearLearner(Learner):
+    def _fit(self, rows: RowHolder, is_branch: bool) -> Fitted:
+        self._drop_idle_regressors(rows)
+        return super()._fit(rows, is_branch)
+
+    def _automatic_leaf_sizes(self, encoding: Encoding) -> list[int]:
+        n_regressors = len(encoding.roles.regressors)
+        least = max(_ROWS_PER_COEFFICIENT * (n_regressors + 1), 10, encoding.rows // MOST_EQUATIONS)
+        sizes = [least]
+        if self.options.prunes_on_folds:
+            sizes += [max(least, 20), max(least, 4 * encoding.rows // MOST_EQUATIONS)]
+            # With many coefficients, chance gains about the same at every cut, and pruning will do.
+            if n_regressors <= _MANY_REGRESSORS:
+                sizes.append(max(2 * least, 40))
+        return affordable_leaf_sizes(sizes, encoding)
+
+    def _drop_idle_regressors(self, rows: RowHolder) -> None:
+        """Keep at most `max_terms` regressors, and only those that a small pilot tree needs."""
+        encoding = rows.encoding
+        n_regressors = len(encoding.roles.regressors)
+        max_terms = self.options.max_terms or MAX_REGRESSORS
+        drops_noise = self.options.prunes_on_folds and self.options.regressors is None
+        if n_regressors < 2 or not (drops_noise or n_regressors > max_terms):
+            return
+        leaf_size = max(self._leaf_sizes(encoding)[-1], encoding.counted_rows // _PILOT_LEAVES)
+        kept = select_regressors(rows.grow(leaf_size), max_terms, drops_noise)
+        if len(kept) == n_regressors:
+            return
+        encoding = encoding.only(np.arange(len(encoding.features)), kept)
+        roles = replace(encoding.roles, n_dropped_regressors=n_regressors - len(kept))
+        refold = Refold((), encoding.n_folds, encoding.seed, features=None, regressors=kept)
+        rows.refold(refold, replace(encoding, roles=roles))

@@ -1,0 +1,108 @@
+"""Grow a tree, and choose its size and shrinkage as the options ask."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from frametree.encode.encoding import Encoding
+from frametree.learn.cross_validation import Choice, CrossValidation
+from frametree.learn.path import no_worse_as_leaves
+from frametree.learn.trainer import Trainer
+from frametree.model.grown import Grown
+from frametree.model.header import Tuning
+from frametree.model.leaves import leaves_for
+from frametree.options import Options
+from frametree.runtime.errors import FrametreeError
+
+_PESSIMISTIC_CONFIDENCE = 0.25  # C4.5's default
+
+
+def grow_and_prune(
+    trainer: Trainer, options: Options, leaf_sizes: list[int]
+) -> tuple[Grown, Tuning]:
+    """Return the pruned tree and what was chosen for it. `leaf_sizes` has the largest first."""
+    grown, tuning = _grow_and_validate(trainer, options, leaf_sizes)
+    if options.first_split is not None and len(grown.nodes) == 1:
+        raise FrametreeError(
+            f"first_split={options.first_split!r} cannot split the root. The column and the target "
+            "must both vary, and the size limits and constraints must allow a cut."
+        )
+    if options.prune == "pessimistic":
+        grown = _prune_pessimistically(grown, trainer.encoding, tuning.shrinkage, options)
+    return grown, tuning
+
+
+def _grow_and_validate(
+    trainer: Trainer, options: Options, leaf_sizes: list[int]
+) -> tuple[Grown, Tuning]:
+    smallest = leaf_sizes[-1]
+    if not trainer.encoding.n_folds:
+        return trainer.grow(smallest), Tuning(smallest, options.given_shrinkage)
+    validation = CrossValidation(trainer, options)
+    if not validation.has_folds:
+        return trainer.grow(smallest), Tuning(smallest, validation.strengths[0])
+    if validation.lacks_events:
+        return _grow_unvalidated(trainer, options, smallest)
+    choice = validation.choose(leaf_sizes)
+    # The folds may favour a leaf size that leaves no room for the split that the user named.
+    while options.first_split is not None and len(choice.grown.nodes) == 1:
+        leaf_sizes = [size for size in leaf_sizes if size < choice.min_leaf]
+        if not leaf_sizes:
+            break
+        choice = validation.choose(leaf_sizes)
+    tuning = _tuning_of(choice, trainer.encoding)
+    if not options.prunes_on_folds:  # the folds chose only the shrinkage
+        return choice.grown, tuning
+    pruned = choice.grown.collapse(choice.path.collapsed(choice.step))
+    return pruned, replace(tuning, path=_pruning_table(choice))
+
+
+def _tuning_of(choice: Choice, encoding: Encoding) -> Tuning:
+    rows = encoding.counted_rows
+    rows_per_leaf = rows / int(choice.path.leaves[choice.step])
+    error_per_row = float(choice.path.error[choice.step]) / rows
+    return Tuning(
+        min_samples_leaf=choice.min_leaf,
+        shrinkage=choice.strength,
+        folds=choice.n_folds,
+        units=encoding.units,
+        skill_by_dates=choice.skill_by_dates,
+        residuals=choice.residual_quantiles,
+        validated=(rows_per_leaf, error_per_row),
+    )
+
+
+def _pruning_table(choice: Choice) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "alpha": choice.path.alpha,
+            "leaves": choice.path.leaves,
+            "error": choice.path.error,
+            "cv_error": choice.cv_error,
+            "cv_se": choice.cv_se,
+        }
+    )
+
+
+def _grow_unvalidated(trainer: Trainer, options: Options, min_leaf: int) -> tuple[Grown, Tuning]:
+    """Grow a tree whose folds can test nothing, and prune all but a split that was named."""
+    grown = trainer.grow(min_leaf)
+    if options.prunes_on_folds:
+        kept_depth = 0 if options.first_split is None else 1
+        grown = grown.collapse(grown.shape.depth >= kept_depth)
+    units = trainer.encoding.units
+    return grown, Tuning(min_leaf, options.given_shrinkage, units=units, lacks_events=True)
+
+
+def _prune_pessimistically(
+    grown: Grown, encoding: Encoding, shrinkage: float, options: Options
+) -> Grown:
+    """Prune by an upper confidence bound on each node's training loss, with no held-out rows."""
+    leaf_type = leaves_for(encoding.task, options.leaf)
+    (leaves,) = leaf_type.estimate(grown, encoding, [shrinkage], options)
+    error = grown.nodes["error"]
+    bound = leaves.loss_bound(grown.shape, grown.node_rows, error, _PESSIMISTIC_CONFIDENCE)
+    is_collapsed = no_worse_as_leaves(grown.shape, bound)
+    if options.first_split is not None:
+        is_collapsed[0] = False
+    return grown.collapse(is_collapsed)

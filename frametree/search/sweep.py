@@ -1,0 +1,205 @@
+"""Grow a tree from rows in memory. Threads take columns at the top, and subtrees below."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.encode.codes import coarsened
+from frametree.model.grown import NODE, Grown, Piece, join, preorder
+from frametree.model.summaries import NoSummary
+from frametree.runtime.compiled import Array
+from frametree.runtime.progress import Progress
+from frametree.runtime.workers import Workers
+from frametree.search import steps, strategy
+from frametree.search.best_first import keep_best_first, split_best_first
+from frametree.search.limits import Job
+from frametree.search.sorted_block import SortedBlock
+from frametree.search.state import Output, allocate_output
+from frametree.search.step_runner import StepRunner, Task
+from frametree.search.tallied.tally_stack import NodeTally
+
+# Work is counted in cells times the criterion's cost.
+_EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
+_WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
+_WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
+_NODES_PER_CALL = 20_000
+_HELD_TALLY = 8  # times the fewest rows that are tallied
+_STEPS_PER_CELL = 4  # at each level
+
+
+class _Waiting(NamedTuple):
+    nodes: Array  # of one node, with only its range and depth
+    tally: NodeTally | None = None
+
+    @property
+    def rows(self) -> int:
+        return int(self.nodes["stop"][0] - self.nodes["start"][0])
+
+
+class _Split(NamedTuple):
+    piece: Piece
+    children: Callable[[], list[_Waiting]]  # their sort or tallies wait until they are wanted
+
+
+class Sweep:
+    """Which thread splits which node."""
+
+    def __init__(
+        self,
+        columns: SortedBlock,
+        job: Job,
+        workers: Workers,
+        progress: Progress,
+        kept: Array | None,
+        copies_entries: bool,
+    ) -> None:
+        block, kind = columns.block, columns.criterion
+        self._kind, self._limits, self._workers, self._progress = (
+            kind,
+            job.limits,
+            workers,
+            progress,
+        )
+        self._fewest_tallied = columns.fewest_tallied
+        self._row_work = len(block.keys) * kind.cost(block)
+        if len(block) * self._row_work < strategy.SHARED_WORK:
+            self._workers = workers.alone()
+        self._runner = StepRunner(columns, job, self._workers, copies_entries)
+        self._height = len(block)
+        if kept is not None:
+            self._height = self._runner.keep_only(kept, self._column_spans(block.keys.size))
+
+    def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
+        """Inner nodes' summaries are left for the criterion to roll up."""
+        self._runner.kernel.weigh(self._kind, steps_for_tree(self._height, self._row_work))
+        root = _Waiting(np.zeros(1, NODE))
+        root.nodes["stop"], root.nodes["depth"] = self._height, depth
+        # Best first, each split is a call from Python. Many cost more than the whole tree.
+        whole = self._row_work * self._height * (self._height // self._limits.min_leaf).bit_length()
+        few = max_leaves if max_leaves and max_leaves * _WORK_PER_SPLIT < whole else None
+        pieces = self._grow_best(root, few) if few else self._grow_all(root)
+        nodes, tests, levels = join(pieces)
+        order, shape = preorder(nodes)
+        grown = Grown(shape, nodes.take(order), tests, levels, NoSummary())
+        grown = keep_best_first(grown, max_leaves) if max_leaves and not few else grown
+        check_count(len(grown.nodes))  # before their summaries take any room
+        return replace(grown, summary=self._kind.summarise(self._runner.rows, grown.nodes))
+
+    def _grow_all(self, root: _Waiting) -> list[Piece]:
+        pieces: list[Piece] = []
+        large: list[_Waiting] = []
+        subtrees: list[_Waiting] = []
+        fresh, threads = [root], self._workers.threads
+        while True:
+            for node in fresh:
+                (large if self._is_large(node) else subtrees).append(node)
+            if not large:
+                break
+            large.sort(key=lambda node: node.rows)
+            most = large[-1].rows
+            is_even = threads * most <= _EVEN_ENOUGH * sum(node.rows for node in large)
+            if is_even and most * self._row_work <= _WORK_PER_CALL:
+                splits = self._workers.map(lambda node: self._split(node, alone=True), large[::-1])
+                large = []
+            else:
+                splits = [self._split(large.pop())]
+            pieces += [split.piece for split in splits]
+            fresh = [child for split in splits for child in split.children()]
+        subtrees.sort(key=lambda node: node.rows, reverse=True)
+        return pieces + [p for found in self._workers.map(self._finish, subtrees) for p in found]
+
+    def _is_large(self, node: _Waiting) -> bool:
+        """Too large for one call, or to leave the other threads enough to do."""
+        threads, work = max(self._workers.threads, 2), node.rows * self._row_work
+        crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._height
+        return crowds_out or work > _WORK_PER_CALL
+
+    def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:
+        """Every node is split as it is made, and the splits that miss the budget are dropped."""
+        pieces = []
+
+        def look_at(node: _Waiting) -> _Split:
+            split = self._split(node)
+            pieces.append(split.piece)
+            split.piece.nodes["n_tests"] = 0
+            return split
+
+        def rank(split: _Split) -> tuple[float, int]:
+            node = split.piece.nodes[0]
+            return node["gain"] if len(split.piece.tests) else -np.inf, node["start"]
+
+        def accept(split: _Split) -> list[_Split]:
+            split.piece.nodes["n_tests"] = len(split.piece.tests)
+            return list(map(look_at, split.children()))
+
+        split_best_first(look_at(root), leaves, rank, accept)
+        return pieces
+
+    def _finish(self, root: _Waiting) -> list[Piece]:
+        pieces, waiting = [], root.nodes
+        room = min(2 * root.rows // self._limits.min_leaf + 1, _NODES_PER_CALL)
+        codes, tally = self._runner.table.codes, root.tally
+        if codes.shifts.any():
+            codes, starts = coarsened(codes, root.rows)
+            tally = tally and tally._replace(sums=np.add.reduceat(tally.sums, starts))
+        slots = (root.rows // self._fewest_tallied).bit_length() + 1
+        table, stack = self._runner.arrays_for(codes, tally, slots)
+        # A chain outlasts the work that was expected, and then the kernel must be weighed again.
+        budget = min(_WORK_PER_CALL // self._row_work, 2 * root.rows * root.rows.bit_length())
+        while len(waiting):
+            task = Task(table, stack, allocate_output(waiting, room, table.max_levels))
+            self._runner.run(task, steps.EVERY_STEP, budget=budget)
+            pieces.append(self._report(task.output))
+            waiting = task.output.unfinished()
+        return pieces
+
+    def _split(self, waiting: _Waiting, alone: bool = False) -> _Split:
+        """Split one node, on all threads if it is large."""
+        output = allocate_output(waiting.nodes, 1, self._runner.table.max_levels)
+        task = Task(*self._runner.arrays_for(self._runner.table.codes, waiting.tally, 2), output)
+        if alone or (work := waiting.rows * self._row_work) <= strategy.SHARED_WORK:
+            self._runner.run(task, steps.EVERY_STEP)
+            children = self._children(task)
+            return _Split(self._report(output), lambda: children)
+        gains, spans = np.empty(len(self._runner.table.keys) + 1), self._column_spans(work)
+        node = self._workers.aside(lambda: self._runner.run(task, steps.OPEN, gains=gains))
+
+        def by_columns(step: int) -> None:
+            self._workers.map(lambda span: self._runner.run(task, step, node, span, gains), spans)
+
+        def partitioned() -> list[_Waiting]:
+            by_columns(steps.PARTITION)
+            return self._children(task)
+
+        by_columns(steps.SEARCH)
+        if self._runner.table.codes.shifts.any():
+            by_columns(steps.SEARCH_INSIDES)
+        self._workers.aside(lambda: self._runner.run(task, steps.SETTLE, node, gains=gains))
+        return _Split(self._report(output), partitioned)
+
+    def _children(self, task: Task) -> list[_Waiting]:
+        """A small one's tally is dropped, since those of many would outweigh their rows."""
+        children = [_Waiting(nodes) for nodes in task.output.unfinished()[:, None]]
+        return [
+            child._replace(tally=task.stack.tally_of(child.nodes[0]))
+            if task.stack and child.rows >= _HELD_TALLY * self._fewest_tallied
+            else child
+            for child in children
+        ]
+
+    def _column_spans(self, work: int) -> list[tuple[int, int]]:
+        columns = len(self._runner.table.entries)
+        count = min(max(self._workers.threads, work // _WORK_PER_CALL + 1), columns)
+        return [(columns * i // count, columns * (i + 1) // count) for i in range(count)]
+
+    def _report(self, output: Output) -> Piece:
+        piece = output.piece()
+        nodes = piece.nodes
+        self._progress.advance(int((nodes["stop"] - nodes["start"]) @ (nodes["n_tests"] == 0)))
+        return piece
+
+
+def steps_for_tree(rows: int, row_work: int) -> int:
+    return _STEPS_PER_CELL * rows * row_work * rows.bit_length()

@@ -1,0 +1,73 @@
+"""Read a column that should have two values, such as an event or an arm, however it is spelled.
+
+A value's *key* is what its spellings have in common: `Yes`, `YES ` and `yes` have one.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from frametree.runtime.errors import FrametreeError, listing
+from frametree.targets.amounts import without_nan
+from frametree.targets.labels import label_key, refuse_ticks
+from frametree.text.parsing import present_values
+
+_MOST_SPELLINGS = 50
+
+
+def read_keys(values: pl.Series, description: str) -> tuple[pl.Series, dict[str, str]]:
+    """Return each row's key, and each key's commonest spelling.
+
+    A word such as `NA` is a value only if the column has no more than one other. `description`
+    names the column in an error.
+    """
+    text = without_nan(values).cast(pl.String).str.strip_chars().replace("", None)
+    counts = text.drop_nulls().alias("text").value_counts().sort("count", "text")
+    spellings = counts["text"]  # the commonest is last, and so wins in the dictionary below
+    if len(spellings) > _MOST_SPELLINGS:
+        raise not_two_values(description, spellings.sort().to_list())
+    keys = {spelling: label_key(spelling) for spelling in spellings}
+    if len(set(keys.values())) > 2:
+        is_present = present_values(spellings).is_not_null()
+        keys = {spelling: keys[spelling] for spelling in spellings.filter(is_present)}
+    row_keys = text.replace_strict(keys, default=None, return_dtype=pl.String)
+    return row_keys, {key: spelling for spelling, key in keys.items()}
+
+
+def read_spellings(values: pl.Series, description: str) -> dict[str, str]:
+    """Return each key's commonest spelling, and refuse a column whose second value is blank."""
+    row_keys, spellings = read_keys(values, description)
+    words = set(without_missing_words(spellings.values()))
+    present = {key: spelling for key, spelling in spellings.items() if spelling in words}
+    n_present = int(row_keys.is_in(list(present)).sum())
+    if "none" not in spellings:  # which is a likely value, and no blank
+        refuse_ticks(description, list(present.values()), n_present, len(row_keys) - n_present)
+    return dict(sorted(spellings.items()))
+
+
+def read_indicator(
+    values: pl.Series, meanings: Mapping[str, float], description: str, expected: str
+) -> pl.Series:
+    """Return each row as the 0 or 1 that its key means, and refuse any other value."""
+    row_keys, spellings = read_keys(values, description)
+    unknown = [spelling for key, spelling in spellings.items() if key not in meanings]
+    if strays := without_missing_words(unknown):
+        raise FrametreeError(f"{description} holds {listing(strays)}. It must be {expected}.")
+    return row_keys.replace_strict(meanings, default=None, return_dtype=pl.Float64)
+
+
+def without_missing_words(spellings: Iterable[str]) -> list[str]:
+    """Drop the spellings that stand for a missing value, such as `NA`."""
+    return present_values(pl.Series(list(spellings), dtype=pl.String)).drop_nulls().to_list()
+
+
+def null_where_missing(values: pl.Series, other: pl.Series) -> pl.Series:
+    """Return the values, with null wherever they or the other column are missing."""
+    return without_nan(values).set(other.is_null(), None)
+
+
+def not_two_values(description: str, values: list[str]) -> FrametreeError:
+    return FrametreeError(
+        f"{description} must have two values, and has {len(values):,}: {listing(values)}. Keep the "
+        "rows of two, or merge the others."
+    )

@@ -1,0 +1,53 @@
+"""95% confidence intervals for a proportion, a rate of events and a mean."""
+
+import functools
+
+import numpy as np
+
+from frametree.runtime.compiled import Array
+
+_Z = 1.959963984540054
+
+
+def for_proportion(proportion: Array, rows: Array) -> tuple[Array, Array]:
+    """Return the score interval (Wilson, 1927)."""
+    shrinkage = _Z**2 / rows
+    middle = proportion + shrinkage / 2
+    half_width = np.sqrt(shrinkage * proportion * (1 - proportion) + shrinkage**2 / 4)
+    low = (middle - half_width) / (1 + shrinkage)
+    high = (middle + half_width) / (1 + shrinkage)
+    return np.maximum(low, 0), np.minimum(high, 1)
+
+
+def for_rate(rate: Array, exposure: Array) -> tuple[Array, Array]:
+    """Return the score interval for a Poisson rate, which is the analogue of Wilson's."""
+    shrinkage = _Z**2 / exposure
+    middle = rate + shrinkage / 2
+    half_width = np.sqrt(shrinkage * np.maximum(rate, 0) + shrinkage**2 / 4)
+    return np.maximum(middle - half_width, 0), middle + half_width
+
+
+def for_mean(mean: Array, variance: Array, rows: Array) -> tuple[Array, Array]:
+    """Return Student's t interval, from the rows' biased variance. It is NaN under two rows."""
+    freedom = np.where(rows > 2 - 1e-9, rows - 1, np.nan)
+    quantile = np.exp(np.interp(1 / freedom, *_log_t_quantiles()))
+    half_width = quantile * np.sqrt(variance / freedom)
+    return mean - half_width, mean + half_width
+
+
+@functools.cache
+def _log_t_quantiles() -> tuple[Array, Array]:
+    """Tabulate the log of Student's 97.5% quantile, by the inverse of the degrees of freedom.
+
+    With t = √n tan θ, the density of θ is cos^(n-1) θ, which is simple to integrate.
+    """
+    inverse_freedoms = np.linspace(0, 1, 201)
+    angles = np.linspace(0, np.pi / 2, 4001)
+    midpoints = angles[1:] / 2 + angles[:-1] / 2
+    quantiles = [_Z]
+    for freedom in 1 / inverse_freedoms[1:]:
+        density = np.cos(midpoints) ** (freedom - 1)
+        area = np.append(0, density.cumsum())
+        angle = np.interp(0.95 * area[-1], area, angles)
+        quantiles.append(np.sqrt(freedom) * np.tan(angle))
+    return inverse_freedoms, np.log(quantiles)

@@ -1,0 +1,168 @@
+"""The figures of survival times."""
+
+import datetime
+import math
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+from frametree.runtime.wording import number_text
+from frametree.targets.figures import intervals
+from frametree.targets.figures.base import Observed, TreeShape
+from frametree.targets.figures.paired import Estimates, PairedFigures
+from frametree.targets.lifetimes import Lifetimes, RiskSets, SurvivalCurve
+from frametree.targets.ratio import ratio
+from frametree.targets.survival import SECONDS_IN, Survival
+
+_MOST_STEPS = 1000  # of a saved curve
+
+
+class SurvivalFigures(PairedFigures[Survival, Lifetimes]):
+    """Each node's curve, and its relative hazard: its observed over its expected events."""
+
+    extra_columns: ClassVar = {
+        "own_weight": pl.Float64(),
+        "events": pl.Float64(),
+        "median": pl.Float64(),
+        "curve": pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64})),
+    }
+
+    def _estimate(self, recorded: Lifetimes, counts: Array, runs: list[slice]) -> Estimates:
+        def sum_by_node(amounts: Array) -> Array:
+            return np.array([amounts[run].sum() for run in runs])
+
+        risk_sets = RiskSets(recorded)
+        exposure = recorded.weight * risk_sets.cumulative_hazards()
+        events = sum_by_node(recorded.weight * recorded.event)
+        expected_events = sum_by_node(exposure)
+        squared_weight = sum_by_node(exposure * recorded.weight / counts.clip(1))
+        curves = [risk_sets.kaplan_meier(run) for run in runs]
+        return Estimates(
+            effective_rows=ratio(np.square(expected_events), squared_weight),
+            mean=ratio(events, expected_events),
+            variance=np.full(len(runs), np.nan),
+            extra={
+                "events": pl.Series(events),
+                "median": pl.Series([curve.median for curve in curves], dtype=pl.Float64),
+                "curve": _curves_to_column(curves),
+            },
+        )
+
+    def to_columns(self, observed: Observed, shape: TreeShape) -> dict[str, pl.Series]:
+        curves = [_thinned(curve) for curve in curves_in_column(observed.extra["curve"])]
+        return super().to_columns(observed, shape) | {"curve": _curves_to_column(curves)}
+
+    def confidence_interval(self, observed: Observed) -> tuple[Array, Array]:
+        return intervals.for_rate(observed.mean, observed.effective_rows)
+
+    def segment_columns(
+        self, observed: Observed, leaves: Array, label: object, at: Any
+    ) -> dict[str, Array]:
+        columns = {name: observed.extra[name][leaves].to_numpy() for name in ("events", "median")}
+        curves = observed.extra["curve"][leaves]
+        if at is None:
+            return columns | self.surviving(curves, self.target_type.reference_time)
+        times = list(self._named_times(at).values())  # since `at` may be an iterator
+        columns |= self.surviving(curves, times)
+        return columns | self._at_each_time(curves, times, "mean", SurvivalCurve.restricted_mean)
+
+    def gains_curve(self, observed: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
+        event_rate = np.nan_to_num(ratio(observed.extra["events"].to_numpy(), observed.weight))
+        return super().gains_curve(observed._replace(mean=event_rate), leaves, label)
+
+    def survival_steps(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
+        (curve,) = curves_in_column(table["curve"][node : node + 1])
+        return [(0.0, 1.0), *zip(curve.times.tolist(), curve.surviving.tolist(), strict=True)]
+
+    # The share surviving at the times that a user gives in `at`
+
+    def surviving(self, curves: pl.Series, at: Any) -> dict[str, Array]:
+        """Return a column for each time, of the share of each curve's rows that outlast it."""
+        return self._at_each_time(curves, at, "survival", SurvivalCurve.at)
+
+    def surviving_by_hazard(self, hazard: Array, last_time: Array, at: Any) -> dict[str, Array]:
+        """Return the columns of `surviving`, and the median, for a scorecard's relative hazards.
+
+        They come from the calibrated baseline, and are NaN past each row's `last_time`.
+        """
+        settled = self.target_type.settled
+        times, baseline = (np.array(values) for values in settled["baseline"])
+        hazard = hazard ** settled["power"]
+        columns = {}
+        for name, time in self._named_times(at).items():
+            cumulative_hazard = np.append(0, baseline)[np.searchsorted(times, time, side="right")]
+            shares = np.exp(-hazard * cumulative_hazard)
+            columns[f"survival_{name}"] = np.where(time <= last_time, shares, np.nan)
+        halfway = np.searchsorted(baseline, math.log(2) / np.maximum(hazard, 1e-300))
+        median = np.append(times, np.nan)[halfway]
+        return columns | {"median": np.where(median <= last_time, median, np.nan)}
+
+    def last_times(self, curves: pl.Series) -> Array:
+        """Return the time past which each curve is unknown."""
+        return np.array(
+            [
+                np.inf if curve.reaches(np.inf) else curve.times.max(initial=0)
+                for curve in curves_in_column(curves)
+            ]
+        )
+
+    def _at_each_time(
+        self,
+        column: pl.Series,
+        at: Any,
+        prefix: str,
+        measure: Callable[[SurvivalCurve, float], float],
+    ) -> dict[str, Array]:
+        curves = curves_in_column(column)
+        return {
+            f"{prefix}_{name}": np.array([measure(curve, time) for curve in curves])
+            for name, time in self._named_times(at).items()
+        }
+
+    def _named_times(self, at: Any) -> dict[str, float]:
+        """Return one time or several as numbers, each by the text that names its column."""
+        is_several = isinstance(at, Iterable) and not isinstance(at, str)
+        times = [self._as_number(time) for time in (at if is_several else [at])]
+        return {number_text(time): time for time in times}
+
+    def _as_number(self, time: Any) -> float:
+        unit = self.target_type.unit
+        number = time
+        if unit and isinstance(time, datetime.timedelta):
+            number = time.total_seconds() / SECONDS_IN[unit]
+        is_number = isinstance(number, Real) and not isinstance(number, bool)
+        if not (is_number and 0 <= float(number) < math.inf):
+            expected = f"durations or numbers of {unit}" if unit else "numbers"
+            raise FrametreeError(f"at must be {expected}, 0 or more, not {time!r}.")
+        return float(number)
+
+
+def _thinned(curve: SurvivalCurve) -> SurvivalCurve:
+    """Keep, of a long curve, one step for each thousandth that it falls."""
+    if len(curve.times) <= _MOST_STEPS:
+        return curve
+    is_kept = np.diff(np.ceil(curve.surviving * _MOST_STEPS), prepend=_MOST_STEPS) != 0
+    is_kept[-1:] = True
+    return SurvivalCurve(curve.times[is_kept], curve.surviving[is_kept])
+
+
+def _curves_to_column(curves: list[SurvivalCurve]) -> pl.Series:
+    offsets = np.cumsum([0, *(len(curve.times) for curve in curves)])
+    times = np.concatenate([curve.times for curve in curves])
+    surviving = np.concatenate([curve.surviving for curve in curves])
+    steps = pa.StructArray.from_arrays([times, surviving], ["time", "survival"])
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, steps))
+
+
+def curves_in_column(column: pl.Series) -> list[SurvivalCurve]:
+    """Read the node table's `curve` column, or some rows of it."""
+    ends = column.list.len().cum_sum().to_numpy()[:-1]
+    steps = column.rechunk().to_arrow().flatten()
+    times, surviving = (np.split(field.to_numpy(), ends) for field in steps.flatten())
+    return [SurvivalCurve(*pair) for pair in zip(times, surviving, strict=True)]
