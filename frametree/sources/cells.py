@@ -13,9 +13,9 @@ import pyarrow as pa
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import count_text
 from frametree.sources.footnotes import find_footnotes
+from frametree.sources.fragments import Fragment
 from frametree.sources.layout import find_header
 from frametree.sources.locations import Location
-from frametree.sources.parts import Part
 from frametree.sources.source import Omission
 from frametree.sources.text_options import TextOptions
 from frametree.sources.total_names import labels_of
@@ -33,7 +33,7 @@ class Room:
     size: float = 0
 
 
-class Cells(Part):
+class Cells(Fragment):
     """Each cell is the text that was written, and an empty one is "" until `batches`."""
 
     separator = ","

@@ -11,8 +11,8 @@ import pyarrow as pa
 from frametree.features.feature import Feature
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.arrays import Converted
+from frametree.sources.fragments import Fragment, ParquetFragment
 from frametree.sources.in_memory import index_columns, pandas_notes
-from frametree.sources.parts import ParquetPart, Part
 from frametree.sources.schemas import declared_order, empty_table, misnamed, shared_schema
 from frametree.sources.source import DeferredFrame, Source
 from frametree.text.parsing import Parser
@@ -26,7 +26,7 @@ class FileTable:
     """`wanted` gives a fitted tree's features. Without it, the table is read for a fit."""
 
     def __init__(
-        self, parts: Sequence[Part], partitions: Partitions, wanted: Sequence[Feature] | None
+        self, parts: Sequence[Fragment], partitions: Partitions, wanted: Sequence[Feature] | None
     ) -> None:
         self.parts, self.schema = parts, shared_schema(parts)
         self._wanted = None if wanted is None else {feature.source: feature for feature in wanted}
@@ -49,11 +49,11 @@ class FileTable:
     def source(self) -> Source:
         empty = self.converted(empty_table(self.schema), self.schema.names)
         empty.unreadable |= misnamed(self.parts, self.schema.names)
-        counts = [part.rows for part in self.parts if part.rows is not None]
+        counts = [fragment.rows for fragment in self.parts if fragment.rows is not None]
         return empty.source(
             "lazy",
             index_columns=index_columns(self.schema),
-            pieces=self.pieces if isinstance(self.parts[0], ParquetPart) else None,
+            pieces=self.pieces if isinstance(self.parts[0], ParquetFragment) else None,
             files=self,
             rows=sum(counts) if len(counts) == len(self.parts) else None,
         )
@@ -67,16 +67,16 @@ class FileTable:
 
     def stored(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
         schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
-        for index, part in enumerate(self.parts):
-            present = set(part.schema.names)
-            own = [name for name in names if name in present] or part.schema.names[:1]
+        for index, fragment in enumerate(self.parts):
+            present = set(fragment.schema.names)
+            own = [name for name in names if name in present] or fragment.schema.names[:1]
             folders = {name: values[index] for name, values in self._partitions.items()}
-            for batch in part.batches(own, rows):
+            for batch in fragment.batches(own, rows):
                 columns = (
                     batch[name] if name in present else pa.repeat(folders.get(name), len(batch))
                     for name in names
                 )
-                with part.failing():
+                with fragment.failing():
                     cast = list(map(_cast, columns, schema.types))
                 table = pa.Table.from_arrays(cast, schema=schema)
                 is_totals = b"totals" in (batch.schema.metadata or {})
@@ -112,10 +112,10 @@ class FileTable:
     def pieces(self, names: Sequence[str], rows: int) -> list[DeferredFrame]:
         """Each carries only its own file, since it may be sent to another machine."""
         pieces: list[DeferredFrame] = []
-        for index, part in enumerate(self.parts):
-            assert isinstance(part, ParquetPart)
+        for index, fragment in enumerate(self.parts):
+            assert isinstance(fragment, ParquetFragment)
             folders = {name: values.take([index]) for name, values in self._partitions.items()}
-            for piece in part.pieces(rows):
+            for piece in fragment.pieces(rows):
                 alone = copy.copy(self)
                 alone.parts, alone._partitions = [piece], folders
                 pieces.append(functools.partial(alone._whole, names, rows))

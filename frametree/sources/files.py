@@ -69,7 +69,7 @@ def open_stream(file: Location) -> Any:
     return file.filesystem.open_input_stream(file.path, compression_of(file.name))
 
 
-def kind_at(location: Location, name: str = "") -> Any:
+def file_type_at(location: Location, name: str = "") -> Any:
     with location.failing():
         return location.filesystem.get_file_info(location.path + (name and f"/{name}")).type
 
@@ -91,13 +91,13 @@ def find_files(roots: Sequence[Location]) -> list[File]:
 
 
 def _files_under(root: Location) -> list[File]:
-    kind, parts = kind_at(root), root.path.split("/")
+    kind, parts = file_type_at(root), root.path.split("/")
     if kind == FileType.File:
         return [_file(root, root.path.rpartition("/")[0])]
     fixed = len(parts)
     while kind != FileType.Directory and glob.has_magic("/".join(parts[:fixed])):
         fixed -= 1
-        kind = kind_at(root.at("/".join(parts[:fixed]) or "/"))
+        kind = file_type_at(root.at("/".join(parts[:fixed]) or "/"))
     base, found = root.at("/".join(parts[:fixed])), []
     if kind == FileType.Directory:
         _refuse_inside_a_table(base)
@@ -182,7 +182,9 @@ def _refuse_inside_a_table(folder: Location) -> None:
     top = folder.at(re.sub(r"(/data)?(/[^/]*=[^/]*)*$", "", folder.path, count=1))
     if top.path != folder.path:
         names = ("_delta_log", ".hoodie", "metadata", "_spark_metadata")
-        _refuse_a_table(top, {n: k for n in names if (k := kind_at(top, n)) == FileType.Directory})
+        _refuse_a_table(
+            top, {n: k for n in names if (k := file_type_at(top, n)) == FileType.Directory}
+        )
 
 
 def _partitions(folders: list[str]) -> dict[str, str | None]:

@@ -12,10 +12,10 @@ from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.workers import Workers
 from frametree.sources.excel import Sheet
 from frametree.sources.file_table import FileTable
-from frametree.sources.files import find_files, kind_at
+from frametree.sources.files import file_type_at, find_files
+from frametree.sources.fragments import DatasetFragment, Fragment, InMemoryFragment, open_fragment
 from frametree.sources.in_memory import from_stream
 from frametree.sources.locations import Location, PathLike, StorageOptions, locate
-from frametree.sources.parts import FragmentPart, Part, WholePart, open_part
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
@@ -47,7 +47,7 @@ class Paths:
 
 def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
     roots = paths.roots()
-    kinds = (kind_at(roots[0], name) for name in ("", "_delta_log"))
+    kinds = (file_type_at(roots[0], name) for name in ("", "_delta_log"))
     if len(roots) == 1 and all(kind == pyarrow.fs.FileType.Directory for kind in kinds):
         return _from_delta_path(roots[0], wanted)
     files = find_files(roots)
@@ -57,7 +57,7 @@ def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
         cells = [reader(file.location, paths.text, is_fit) for file in files]
         return TextTable(cells, partitions, wanted).source()
     with Workers() as workers:
-        return FileTable(workers.map(open_part, files), partitions, wanted).source()
+        return FileTable(workers.map(open_fragment, files), partitions, wanted).source()
 
 
 def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source:
@@ -91,9 +91,11 @@ def from_dataset(
         fragments = fragments or dataset.get_fragments()
     except ValueError:  # it has a filter, of which its fragments would know nothing
         return from_stream(dataset.scanner().to_reader(), "lazy")
-    parts: list[Part] = [
-        FragmentPart(Location(None, getattr(own, "path", "the dataset")), own, dataset.schema)
+    fragments: list[Fragment] = [
+        DatasetFragment(Location(None, getattr(own, "path", "the dataset")), own, dataset.schema)
         for own in fragments
     ]
-    parts = parts or [WholePart(Location(None, "the dataset"), empty_table(dataset.schema))]
-    return FileTable(parts, [], wanted).source()
+    fragments = fragments or [
+        InMemoryFragment(Location(None, "the dataset"), empty_table(dataset.schema))
+    ]
+    return FileTable(fragments, [], wanted).source()

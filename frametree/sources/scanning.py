@@ -12,8 +12,8 @@ from polars.io.plugins import register_io_source
 
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.file_table import FileTable
+from frametree.sources.fragments import Fragment
 from frametree.sources.locations import OneFile
-from frametree.sources.parts import Part
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE, Source
 
@@ -37,7 +37,7 @@ def scan_adding(
     converted = files.converted(empty_table(files.schema), kept, as_stored=True)
     schema = pl.DataFrame(converted.columns).schema
     on_disk = _hold_if_small(files)
-    unread = {part.location.path for part in files.parts if not part.is_held}
+    unread = {fragment.location.path for fragment in files.parts if not fragment.is_held}
     stamps = {path: _stamp(path) for path in on_disk if path in unread}
 
     def scan(
@@ -62,21 +62,21 @@ def scan_adding(
 
 def _hold_if_small(files: FileTable) -> list[str]:
     """Read small local files now, so that no sink can harm them. Return the paths of the others."""
-    local = [part for part in files.parts if _is_local(part)]
-    paths = [part.location.path for part in local]
+    local = [fragment for fragment in files.parts if _is_local(fragment)]
+    paths = [fragment.location.path for fragment in local]
     # The files of a pyarrow Dataset are opened by pyarrow itself.
-    is_ours = all(part.location.filesystem for part in local)
+    is_ours = all(fragment.location.filesystem for fragment in local)
     if not is_ours or sum(map(os.path.getsize, paths)) > _MOST_HELD_BYTES:
         return paths
-    for part, path in zip(local, paths, strict=True):
-        with part.failing():
+    for fragment, path in zip(local, paths, strict=True):
+        with fragment.failing():
             held = OneFile(pa.py_buffer(Path(path).read_bytes()))
-        part.location = replace(part.location, filesystem=held)
+        fragment.location = replace(fragment.location, filesystem=held)
     return []
 
 
-def _is_local(part: Part) -> bool:
-    return not part.location.store and os.path.isfile(part.location.path)
+def _is_local(fragment: Fragment) -> bool:
+    return not fragment.location.store and os.path.isfile(fragment.location.path)
 
 
 def _naming(query: pl.LazyFrame, paths: list[str]) -> pl.LazyFrame:

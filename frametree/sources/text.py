@@ -29,17 +29,17 @@ class TextTable(FileTable):
         self, parts: Sequence[Cells], partitions: Partitions, wanted: Sequence[Feature] | None
     ) -> None:
         super().__init__(parts, partitions, wanted)
-        self.options, self.separators = parts[0].options, {part.separator for part in parts}
+        self.options, self.separators = parts[0].options, {fragment.separator for fragment in parts}
         names = set(self.schema.names)
         levels = [column.source for column in wanted or () if column.has_text_levels]
         self._levels = {*levels, *found_names(levels, names).values()}
         self._own = set(parts[0].schema.names)
-        for part in parts:
-            part.levels = {level.lower() for column in wanted or () for level in column.levels}
-            if set(part.schema.names) != self._own:
+        for fragment in parts:
+            fragment.levels = {level.lower() for column in wanted or () for level in column.levels}
+            if set(fragment.schema.names) != self._own:
                 raise FrametreeError(
-                    f"{part.location} has other columns than {parts[0].location}: "
-                    f"{listing(part.schema.names)}."
+                    f"{fragment.location} has other columns than {parts[0].location}: "
+                    f"{listing(fragment.schema.names)}."
                 )
         self.hold(default_limit())
         found = found_names(self.options.categories, names)
@@ -52,10 +52,10 @@ class TextTable(FileTable):
 
     def hold(self, limit: float) -> None:
         room = Room(_SHARE_FOR_CELLS * limit)
-        if room.size and sum(part.location.size() for part in self.parts) > room.size:
+        if room.size and sum(fragment.location.size() for fragment in self.parts) > room.size:
             room.size = 0  # they would be read ahead in vain
-        for part in self.parts:
-            part.hold(room)
+        for fragment in self.parts:
+            fragment.hold(room)
 
     def where_else(self, name: str) -> str:
         return self.parts[0].where_else(name)
@@ -63,11 +63,11 @@ class TextTable(FileTable):
     @property
     def rows(self) -> int:
         """Known after one pass, as are the omissions."""
-        return sum(part.rows or 0 for part in self.parts)
+        return sum(fragment.rows or 0 for fragment in self.parts)
 
     @property
     def omissions(self) -> tuple[Omission, ...]:
-        return tuple(omission for part in self.parts for omission in part.omissions)
+        return tuple(omission for fragment in self.parts for omission in fragment.omissions)
 
     def converted(
         self, stored: pa.Table, names: Sequence[str], as_stored: bool = False

@@ -14,7 +14,7 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import either
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import COMPRESSIONS, compression_of, format_of, format_suffix
-from frametree.sources.parts import IpcPart, JsonLinesPart, ParquetPart
+from frametree.sources.fragments import IpcFragment, JsonLinesFragment, ParquetFragment
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE
 from frametree.sources.text import TextTable
@@ -99,7 +99,9 @@ def _fits_in_text(column: pl.Series) -> bool:
 def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, stream: IO[bytes]) -> None:
     """Through Arrow, which keeps the types and notes that polars would drop."""
     # An IPC file has one dictionary for a column, and batches from elsewhere each have their own.
-    keeps_dictionaries = kind == "parquet" or [type(part) for part in files.parts] == [IpcPart]
+    keeps_dictionaries = kind == "parquet" or [type(fragment) for fragment in files.parts] == [
+        IpcFragment
+    ]
 
     def joined(stored: pa.Table, new: pl.DataFrame) -> pa.Table:
         if isinstance(files, TextTable):
@@ -119,7 +121,7 @@ def _write_arrow(files: FileTable, pairs: _Pairs, kind: str, stream: IO[bytes]) 
             for table in tables:
                 writer.write_table(table)
         return
-    types = first.logical_types if isinstance(first := files.parts[0], ParquetPart) else []
+    types = first.logical_types if isinstance(first := files.parts[0], ParquetFragment) else []
     has_order = "Interval" not in types
     content = io.BytesIO()
     with pq.ParquetWriter(
@@ -155,14 +157,14 @@ def _decoded(table: pa.Table) -> pa.Table:
 
 
 def _write_json_lines(files: FileTable, pairs: _Pairs, stream: IO[bytes]) -> None:
-    parts = [part for part in files.parts if isinstance(part, JsonLinesPart)]
-    if not parts:
+    fragments = [fragment for fragment in files.parts if isinstance(fragment, JsonLinesFragment)]
+    if not fragments:
         for stored, new in pairs:
             stream.write(_as_json(files.typed(stored, stored.column_names, True).hstack(new)))
         return
     # A table gives a key one type in every row, so the lines themselves are extended.
-    lines = (line for part in parts for line in part.lines())
-    own = {name for part in parts for name in part.schema.names}
+    lines = (line for fragment in fragments for line in fragment.lines())
+    own = {name for fragment in fragments for name in fragment.schema.names}
     partitions = [name for name in files.schema.names if name not in own]
     for stored, new in pairs:
         added = pl.DataFrame([*files.typed(stored, partitions, True), *new])

@@ -23,7 +23,7 @@ _NOT_FINITE = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+")*+)(NaN|Infinity|)
 _STAND_INS = {b"NaN": b"null", b"Infinity": repr(sys.float_info.max).encode(), b"": b""}
 
 
-class Part:
+class Fragment:
     schema: pa.Schema
     rows: int | None = None  # if that is known without reading them
     as_what = ""
@@ -44,7 +44,7 @@ class Part:
         return self.location.failing(as_what=self.as_what)
 
 
-class ParquetPart(Part):
+class ParquetFragment(Fragment):
     as_what = " as Parquet"
 
     def __init__(self, location: Location) -> None:
@@ -79,7 +79,7 @@ class ParquetPart(Part):
                         return
                 start -= 0 if wanted else height
 
-    def pieces(self, rows: int) -> Iterator["ParquetPart"]:
+    def pieces(self, rows: int) -> Iterator["ParquetFragment"]:
         """Parts of at most so many rows. They keep to the edges of row groups where they can."""
         spans: list[tuple[int, int]] = []
         offset = 0
@@ -118,7 +118,7 @@ class ParquetPart(Part):
         return False
 
 
-class IpcPart(Part):
+class IpcFragment(Fragment):
     as_what = " as Arrow IPC"
 
     def __init__(self, location: Location) -> None:
@@ -140,7 +140,7 @@ class IpcPart(Part):
             yield pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
 
 
-class FragmentPart(Part):
+class DatasetFragment(Fragment):
     """A part of a pyarrow Dataset, whose schema includes its partitions."""
 
     def __init__(self, location: Location, fragment: ds.Fragment, schema: pa.Schema) -> None:
@@ -154,7 +154,7 @@ class FragmentPart(Part):
             )
 
 
-class WholePart(Part):
+class InMemoryFragment(Fragment):
     """A file whose types are known only once all of it has been read."""
 
     def __init__(self, location: Location, table: pa.Table) -> None:
@@ -169,7 +169,7 @@ class WholePart(Part):
         return True
 
 
-class JsonLinesPart(WholePart):
+class JsonLinesFragment(InMemoryFragment):
     def lines(self) -> Iterator[bytes]:
         """Each row as it was written."""
         for line in _json_content(self.location).split(b"\n"):
@@ -184,15 +184,15 @@ def _json_content(location: Location) -> bytes:
         return bytes(stream.read().removeprefix(b"\xef\xbb\xbf"))
 
 
-def open_part(file: File) -> Part:
+def open_fragment(file: File) -> Fragment:
     """For the formats whose columns have types."""
     location = file.location
     if file.format in ("parquet", "ipc"):
-        return ParquetPart(location) if file.format == "parquet" else IpcPart(location)
+        return ParquetFragment(location) if file.format == "parquet" else IpcFragment(location)
     if file.format == "orc":
         with location.failing(as_what=" as ORC"):
             dataset = ds.dataset(location.path, format="orc", filesystem=location.filesystem)
-        return FragmentPart(location, next(dataset.get_fragments()), dataset.schema)
+        return DatasetFragment(location, next(dataset.get_fragments()), dataset.schema)
     if file.format in ("jsonl", "json"):
         read = pl.read_ndjson if file.format == "jsonl" else pl.read_json
         content = _NOT_FINITE.sub(lambda m: m[1] + _STAND_INS[m[2]], _json_content(location))
@@ -202,7 +202,7 @@ def open_part(file: File) -> Part:
         infinite = {sign * sys.float_info.max: sign * float("inf") for sign in (1, -1)}
         frame = frame.with_columns(pl.col(pl.Float64).replace(infinite))
         table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
-        return (JsonLinesPart if file.format == "jsonl" else WholePart)(location, table)
+        return (JsonLinesFragment if file.format == "jsonl" else InMemoryFragment)(location, table)
     raise FrametreeError(
         f"{location} is of a type that frametree does not read. It reads Parquet, Arrow IPC, ORC, "
         "CSV, TSV, JSON, .xlsx and .xls. Read it with another library, and pass the frame."
