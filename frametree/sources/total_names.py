@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import polars as pl
 
+# A number, a date or a time: it has a digit, and no letters but an exponent's or ISO 8601's.
 FIGURE = re.compile(r"[^A-Za-z]*\d([^A-Za-z]|[eETZ])*")
 _TOTAL = r"((grand|sub)[ -]?)?totals?"
 BARE_TOTAL = re.compile(rf"(?i)^[\s*]*{_TOTAL}[\s*:]*$")
@@ -15,11 +16,11 @@ TOTAL = re.compile(
 
 
 def is_mentioned(text: str) -> bool:
-    """Search a file's raw text, which is far quicker than searching each cell."""
+    """Tell whether raw text has the word "total". This is far quicker than searching each cell."""
     return bool(pl.Series([text]).str.contains("(?i)total").item())
 
 
-def labels_of(cells: pl.DataFrame, places: list[str], levels: Collection[str]) -> pl.Series:
+def labels_of(cells: pl.DataFrame, positions: list[str], levels: Collection[str]) -> pl.Series:
     """Return the total's name that each row has in one of these columns, or null.
 
     `levels` are names, in lower case, that are known to be data.
@@ -27,11 +28,11 @@ def labels_of(cells: pl.DataFrame, places: list[str], levels: Collection[str]) -
     labels = pl.Series("label", dtype=pl.String).extend_constant(None, len(cells))
     if not cells["may_be_total"].any():
         return labels
-    mentions = pl.any_horizontal(pl.col(places).str.contains("(?i)total"))
+    mentions = pl.any_horizontal(pl.col(positions).str.contains("(?i)total"))
     rows = cells.select(mentions.arg_true()).to_series()
     if rows.is_empty():
         return labels
-    texts = [pl.col(place).str.strip_chars() for place in places]
+    texts = [pl.col(position).str.strip_chars() for position in positions]
     names = [pl.when(text.str.contains(TOTAL.pattern)).then(text) for text in texts]
     known = list(levels)
     label = pl.coalesce(pl.when(~name.str.to_lowercase().is_in(known)).then(name) for name in names)

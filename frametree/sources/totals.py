@@ -1,4 +1,8 @@
-"""Which of the rows that are named like totals are totals: their figures or place must agree."""
+"""Decide which of the rows that are named like totals are totals.
+
+A name is not enough, since "Total" may be a level. The rows' figures or their positions must agree.
+A row with such a name is "named", and any other is "plain".
+"""
 
 import itertools
 from collections import Counter
@@ -9,7 +13,15 @@ import numpy as np
 import polars as pl
 
 from frametree.runtime.compiled import Array
-from frametree.sources.sums import adds_up, figures_of, is_precise_sum, number_spellings, units_of
+from frametree.sources.sums import (
+    Figures,
+    Sums,
+    adds_up,
+    figures_of,
+    is_precise_sum,
+    number_spellings,
+    values_of,
+)
 from frametree.sources.total_names import BARE_TOTAL, labels_of
 from frametree.text.spelling import Spelling
 
@@ -17,35 +29,33 @@ _MOST_JUDGED = 1000  # rows of one name, which then speak for the rest
 _MOST_SUBTOTALS = 100  # that a total below the grand total may cover
 _AGREEING = 0.8  # of a name's rows; a few may fail, by rounding or a suppressed figure
 _FEWEST_ROWS = 10  # in a shorter table, any row is likely to stand at an edge
-_FULL = 0.95  # of the other rows fill a column in which a total may leave a gap
+_FULL = 0.95  # a missing cell stands out in a column that more than this share of plain rows fill
 _NO_VALUE = r"(?i)^\W*(all)?\W*$"
 
 
 class Totals(NamedTuple):
-    labels: set[str]
+    """The rows of a table that are totals."""
+
+    labels: set[str]  # every row with one of these is a total
     last_row: int | None  # if it sums the whole table, even though its name is also a level's
     doubtful: pl.DataFrame  # the rows of a name that is as likely to be a level
 
 
 class _Named(NamedTuple):
-    """The rows with a total's name, in order. "Plain" rows are the others."""
+    """The named rows that are judged, in order, and the evidence on them."""
 
     cells: pl.DataFrame  # with each one's `row` and `label`
     counts: Counter[str]  # of every label's rows, judged or not
-    figures: Array  # by row and column of numbers, with 0 where there is none
-    units: Array  # of each figure's last digit
-    # Running totals over the plain rows: at the top, at each named row, and at the foot.
-    plain_rows: Array
-    sums: Array
-    addends: Array  # the figures that are not 0
-    has_gap: Array
-    close_groups: bool  # some column changes its value at these rows, and nowhere else
-    last_row: int | None
+    figures: Figures
+    running: Sums  # of the plain rows above: the top, each named row, and the foot
+    has_missing: Array  # the row has no value in a column that the plain rows fill
+    end_groups: bool  # some column changes its value at these rows, and nowhere else
+    last_row: int | None  # as in `Totals`
 
 
 def find_totals(
     blocks: Callable[[], Iterable[pl.DataFrame]],
-    places: list[str],
+    positions: list[str],
     searched: list[str],
     levels: Collection[str],
     has_decimal_comma: bool,
@@ -57,8 +67,9 @@ def find_totals(
     """
     levels = set(levels)
     totals: set[str] = set()
-    doubtful, last_row = pl.DataFrame(), None
-    while named := _collect(blocks(), places, searched, levels, has_decimal_comma):
+    doubtful = pl.DataFrame()
+    last_row = None
+    while named := _collect(blocks(), positions, searched, levels, has_decimal_comma):
         sure, unsure = _judge(named)
         totals |= sure
         last_row = last_row or named.last_row
@@ -74,63 +85,84 @@ def find_totals(
 
 
 def _judge(named: _Named) -> tuple[set[str], set[str]]:
-    """Return the labels of totals, and those that the data leaves in doubt."""
-    plain_above = named.plain_rows[1:-1]
-    is_at_edge = (plain_above == 0) | (plain_above == named.plain_rows[-1])
-    # Suppressed or filtered rows may leave a total above the sum of those shown.
-    is_dominant = (np.abs(named.figures) >= np.abs(named.sums[-1])) & (named.addends[-1] > 1)
-    words = pl.sum_horizontal(pl.col(pl.String).exclude("label").str.contains(r"\pL"))
-    is_of_the_whole = pl.col("label").str.contains(r"(?i)^\W*totals?\W*$")
-    stands_out = pl.lit(pl.Series(named.has_gap)) | (
-        is_of_the_whole & ((words == 1) | pl.Series(is_dominant.any(axis=1)))
-    )
+    """Return the labels of totals, and those that the data leaves in doubt.
+
+    A label is a total's if its rows add up, if its one row stands out at an edge of the table, or
+    if its rows end the groups of some column.
+    """
+    is_once = pl.col("is_once").all()
+    has_missing = pl.col("has_missing").all()
+    end_groups = pl.lit(named.end_groups)
+
+    n_agreeing = pl.col("adds_up").sum()
+    by_figures = (n_agreeing > 0) & (n_agreeing >= _AGREEING * pl.col("has_figures").sum())
+    by_edge = is_once & (pl.col("is_at_edge") & pl.col("stands_out")).all()
+    by_groups = end_groups & (is_once | has_missing)
+
+    is_apart = (pl.col("row").diff() != 1).all()  # a level comes twice running, sooner or later
+    is_positioned = end_groups | (has_missing & pl.col("is_at_edge").any())
+    is_likely = is_apart & pl.col("is_bare").all() & ~is_once & is_positioned
+
+    by_label = _evidence(named).group_by("label")
+    labels = by_label.agg(sure=by_figures | by_edge | by_groups, likely=is_likely)
+    unsure = labels.filter(~pl.col("sure"), "likely")
+    return set(labels.filter("sure")["label"]), set(unsure["label"])
+
+
+def _evidence(named: _Named) -> pl.DataFrame:
+    """Return a frame of what speaks for each named row being a total."""
+    n_plain_above = named.running.n_rows[1:-1]
+    n_plain = named.running.n_rows[-1]
     evidence = named.cells.select(
         "row",
         "label",
         is_bare=pl.col("label").str.contains(BARE_TOTAL.pattern),
         is_once=pl.col("label").is_unique(),
-        adds_up=_sum_a_run(named),
-        has_figures=np.count_nonzero(named.figures, axis=1) > 0,
-        has_gap=named.has_gap,
-        is_at_edge=is_at_edge,
-        stands_out=pl.col("label").str.contains(r"(?i)^\W*grand")
-        | (stands_out & pl.lit(bool(named.plain_rows[-1] >= _FEWEST_ROWS))),
+        adds_up=_sums_a_run(named),
+        has_figures=np.count_nonzero(named.figures.values, axis=1) > 0,
+        has_missing=named.has_missing,
+        is_at_edge=(n_plain_above == 0) | (n_plain_above == n_plain),
+        stands_out=_stands_out(named),
     )
     # Among many titles or reviews that have the word, one may add up by chance.
     lone = evidence.filter("is_once", "has_figures", ~pl.col("is_at_edge"))
     if 2 * lone["adds_up"].sum() < len(lone):
         is_lone = pl.col("is_once") & ~pl.col("is_at_edge")
         evidence = evidence.with_columns(pl.col("adds_up") & ~is_lone)
-    is_once, has_gap = pl.col("is_once").all(), pl.col("has_gap").all()
-    agreeing = pl.col("adds_up").sum()
-    by_figures = (agreeing > 0) & (agreeing >= _AGREEING * pl.col("has_figures").sum())
-    by_edge = is_once & (pl.col("is_at_edge") & pl.col("stands_out")).all()
-    in_groups = pl.lit(named.close_groups)
-    by_groups = in_groups & (is_once | has_gap)
-    is_apart = (pl.col("row").diff() != 1).all()  # a level comes twice running, sooner or later
-    is_placed = (
-        pl.col("is_bare").all() & ~is_once & (in_groups | (has_gap & pl.col("is_at_edge").any()))
-    )
-    labels = evidence.group_by("label").agg(
-        sure=by_figures | by_edge | by_groups, likely=is_apart & is_placed
-    )
-    unsure = labels.filter(~pl.col("sure"), "likely")
-    return set(labels.filter("sure")["label"]), set(unsure["label"])
+    return evidence
 
 
-def _sum_a_run(named: _Named) -> Array:
+def _stands_out(named: _Named) -> pl.Expr:
+    """Tell for each named row whether it looks unlike the data, even if it does not add up."""
+    running = named.running
+    # Suppressed or filtered rows may leave a total above the sum of those shown.
+    reaches_sum = np.abs(named.figures.values) >= np.abs(running.values[-1])
+    is_dominant = (reaches_sum & (running.n_addends[-1] > 1)).any(axis=1)
+    n_worded_cells = pl.sum_horizontal(pl.col(pl.String).exclude("label").str.contains(r"\pL"))
+    is_of_the_whole = pl.col("label").str.contains(r"(?i)^\W*totals?\W*$")
+    looks_like_a_sum = is_of_the_whole & ((n_worded_cells == 1) | pl.Series(is_dominant))
+    is_unlike_data = pl.lit(pl.Series(named.has_missing)) | looks_like_a_sum
+    has_enough_rows = pl.lit(bool(running.n_rows[-1] >= _FEWEST_ROWS))
+    is_grand = pl.col("label").str.contains(r"(?i)^\W*grand")
+    return is_grand | (is_unlike_data & has_enough_rows)
+
+
+def _sums_a_run(named: _Named) -> Array:
     """Tell for each row whether it sums the plain rows between it and a named row or an edge."""
-    count = len(named.figures)
-    own = np.arange(1, count + 1)
+    count = len(named.cells)
+    running = named.running
+    here = np.arange(1, count + 1)  # each row's index in `running`
     agrees = np.zeros(count, bool)
+    # The first step reaches an edge from any row, and the others reach ever further named rows.
     steps = [count, *range(1, min(count, _MOST_SUBTOTALS + 1))]
-    for step, way in itertools.product(steps, (-1, 1)):
-        other = np.clip(own + way * step, 0, count + 1)
-        rows, sums, addends = (
-            way * (running[other] - running[own])
-            for running in (named.plain_rows, named.sums, named.addends)
+    for step, direction in itertools.product(steps, (-1, 1)):
+        there = np.clip(here + direction * step, 0, count + 1)
+        between = Sums(
+            n_rows=direction * (running.n_rows[there] - running.n_rows[here]),
+            values=direction * (running.values[there] - running.values[here]),
+            n_addends=direction * (running.n_addends[there] - running.n_addends[here]),
         )
-        agrees |= adds_up(named.figures, named.units, sums, addends, rows)
+        agrees |= adds_up(named.figures, between)
         if agrees.all():
             break
     return agrees
@@ -138,109 +170,123 @@ def _sum_a_run(named: _Named) -> Array:
 
 def _collect(
     blocks: Iterable[pl.DataFrame],
-    places: list[str],
+    positions: list[str],
     searched: list[str],
     levels: Collection[str],
     has_decimal_comma: bool,
 ) -> _Named | None:
+    """Make one pass to gather the evidence on the named rows. Return None if there are none."""
     collector = None
     for cells in blocks:
         if cells.is_empty():
             continue
-        cells = cells.select(*places, "row", labels_of(cells, searched, levels))
+        cells = cells.select(*positions, "row", labels_of(cells, searched, levels))
         if collector is None:
-            plain = cells.filter(pl.col("label").is_null()).select(places)
-            collector = _Collector(places, number_spellings(plain, has_decimal_comma))
+            plain = cells.filter(pl.col("label").is_null()).select(positions)
+            collector = _Collector(positions, number_spellings(plain, has_decimal_comma))
         collector.add(cells)
     return collector.named() if collector and collector.counts else None
 
 
 class _Collector:
-    """Gathers the evidence on the named rows, a block at a time."""
+    """The evidence on the named rows, gathered a block at a time.
 
-    def __init__(self, places: list[str], spellings: dict[str, Spelling]) -> None:
-        self._places, self._spellings = places, spellings
+    A "break" is a run of named rows between two plain ones.
+    """
+
+    def __init__(self, positions: list[str], spellings: dict[str, Spelling]) -> None:
+        self._positions = positions
+        self._spellings = spellings
         self.counts = Counter[str]()
-        self._cells: list[pl.DataFrame] = []
-        # A row of running totals holds the plain rows, the sums, and the addends.
-        self._running = [np.zeros((1, 1 + 2 * len(spellings)))]
-        self._of_plain_rows = self._running[0][0]
-        self._of_all_rows = self._running[0][0]
-        self._gaps = np.zeros(len(places))
-        self._breaks = 0  # runs of named rows between two plain ones
-        self._changes = np.zeros((2, len(places)))  # by column: within runs, and across breaks
+        self._judged: list[pl.DataFrame] = []
+        # These three hold `_amounts`, added up.
+        zeros = np.zeros(1 + 2 * len(spellings))
+        self._running = [zeros]  # over the plain rows above the top, and above each judged row
+        self._of_plain_rows = zeros
+        self._of_all_rows = zeros
+        # These three count plain rows, by column.
+        self._n_missing = np.zeros(len(positions))
+        self._changes_at_breaks = np.zeros(len(positions))
+        self._changes_elsewhere = np.zeros(len(positions))
+        self._n_breaks = 0
         self._last_plain = pl.DataFrame()
         self._last = pl.DataFrame()
 
     def add(self, cells: pl.DataFrame) -> None:
+        """Take in the next block, in which a named row has a `label`."""
         is_plain = cells["label"].is_null()
         amounts = self._amounts(cells)
         running = self._of_plain_rows + (amounts * is_plain.to_numpy()[:, None]).cumsum(axis=0)
         self._of_plain_rows = running[-1]
         self._of_all_rows = self._of_all_rows + amounts.sum(axis=0)
         judged = self._to_judge(cells)
-        self._cells.append(cells[judged])
+        self._judged.append(cells[judged])
         self._running.append(running[judged])
         self._last = cells.tail(1)
         named_above = (~is_plain).cum_sum().cast(pl.Int64) + self.counts.total()
         self.counts.update(dict(cells["label"].drop_nulls().value_counts().iter_rows()))
-        self._add_plain(cells.select(*self._places, named_above=named_above).filter(is_plain))
+        self._add_plain(cells.select(*self._positions, named_above=named_above).filter(is_plain))
 
     def _amounts(self, cells: pl.DataFrame) -> Array:
-        figures = figures_of(cells, self._spellings)
-        return np.column_stack([np.ones(len(cells)), figures, figures != 0])
+        """Return what each row adds to the fields of `Sums`, side by side in one matrix."""
+        values = values_of(cells, self._spellings)
+        return np.column_stack([np.ones(len(cells)), values, values != 0])
+
+    @staticmethod
+    def _as_sums(amounts: Array) -> Sums:
+        """Name the columns of a matrix that is laid out as `_amounts` does it."""
+        values, n_addends = np.hsplit(amounts[:, 1:], 2)
+        return Sums(amounts[:, 0], values, n_addends)
 
     def _to_judge(self, cells: pl.DataFrame) -> Array:
-        named = cells.select("label", at=pl.int_range(pl.len())).drop_nulls("label")
+        """Return the indices of the named rows that are among the first with their label."""
+        named = cells.select("label", index=pl.int_range(pl.len())).drop_nulls("label")
         earlier = [self.counts[label] for label in named["label"].to_list()]
-        place = pl.int_range(pl.len()).over("label") + pl.Series(earlier, dtype=pl.Int64)
-        return named.filter(place < _MOST_JUDGED)["at"].to_numpy()
+        rank = pl.int_range(pl.len()).over("label") + pl.Series(earlier, dtype=pl.Int64)
+        return named.filter(rank < _MOST_JUDGED)["index"].to_numpy()
 
     def _add_plain(self, plain: pl.DataFrame) -> None:
+        """Count each column's missing cells, and its changes from one plain row to the next."""
         if plain.is_empty():
             return
-        values = pl.col(self._places)
-        self._gaps += plain.select((values.str.strip_chars() == "").sum()).row(0)
+        values = pl.col(self._positions)
+        self._n_missing += plain.select((values.str.strip_chars() == "").sum()).row(0)
         rows = pl.concat([self._last_plain, plain]) if len(self._last_plain) else plain
         # A pivot table writes a group's name only in its first row.
         rows = rows.with_columns(values.replace("", None).forward_fill())
         changed = rows.select(pl.all() != pl.all().shift())[1:]
-        self._breaks += int(changed["named_above"].sum())
-        for is_break in (False, True):
-            counts = changed.filter(named_above=is_break).select(values.sum())
-            self._changes[int(is_break)] += counts.row(0)
+        is_break = changed["named_above"]
+        self._n_breaks += int(is_break.sum())
+        self._changes_at_breaks += changed.filter(is_break).select(values.sum()).row(0)
+        self._changes_elsewhere += changed.filter(~is_break).select(values.sum()).row(0)
         self._last_plain = rows.tail(1)
 
     def named(self) -> _Named:
-        cells = pl.concat(self._cells)
-        running = np.vstack([*self._running, self._of_plain_rows])
-        sums, addends = np.hsplit(running[:, 1:], 2)
-        rows = self._of_plain_rows[0]
-        is_full = self._gaps < (1 - _FULL) * rows
-        is_gap = cells.select(pl.col(self._places).str.contains(_NO_VALUE)).to_numpy()
-        within, across = self._changes
-        groups = self._breaks + 1  # each of which would have its total, and mostly several rows
-        has_groups = 1 < groups <= self.counts.total() and rows >= 2 * groups
+        """Return the evidence, once every block has been added."""
+        cells = pl.concat(self._judged)
+        running = self._as_sums(np.vstack([*self._running, self._of_plain_rows]))
+        n_plain = running.n_rows[-1]
+        is_full = self._n_missing < (1 - _FULL) * n_plain
+        is_missing = cells.select(pl.col(self._positions).str.contains(_NO_VALUE)).to_numpy()
+        n_groups = self._n_breaks + 1  # each of which would have its total, and mostly several rows
+        has_groups = 1 < n_groups <= self.counts.total() and n_plain >= 2 * n_groups
+        is_group_key = (self._changes_elsewhere == 0) & (self._changes_at_breaks == self._n_breaks)
         return _Named(
             cells=cells,
             counts=self.counts,
             figures=figures_of(cells, self._spellings),
-            units=units_of(cells, self._spellings),
-            plain_rows=running[:, 0],
-            sums=sums,
-            addends=addends,
-            has_gap=(is_gap & is_full).any(axis=1),
-            close_groups=has_groups and bool(((within == 0) & (across == self._breaks)).any()),
+            running=running,
+            has_missing=(is_missing & is_full).any(axis=1),
+            end_groups=has_groups and bool(is_group_key.any()),
             last_row=self._last["row"][0] if self._last_sums_the_table() else None,
         )
 
     def _last_sums_the_table(self) -> bool:
+        """Tell whether the last row is named, and sums all the rows above, named or not."""
         if self._last["label"][0] is None:
             return False
-        above = self._of_all_rows - self._amounts(self._last)
-        sums, addends = np.hsplit(above[:, 1:], 2)
+        above = self._as_sums(self._of_all_rows - self._amounts(self._last))
         figures = figures_of(self._last, self._spellings)
-        units = units_of(self._last, self._spellings)
-        if above[0, 0] < _FEWEST_ROWS:  # a few small counts often add up by chance
-            return bool(is_precise_sum(figures, units, sums, addends).any())
-        return bool(adds_up(figures, units, sums, addends, above[:, 0])[0])
+        if above.n_rows[0] < _FEWEST_ROWS:  # a few small counts often add up by chance
+            return bool(is_precise_sum(figures, above).any())
+        return bool(adds_up(figures, above)[0])
