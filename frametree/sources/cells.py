@@ -1,10 +1,8 @@
-"""The cells of a text file or a sheet, as rows below a header."""
+"""A text file or a sheet as a fragment: its header, and its rows without totals and notes."""
 
 import functools
-import itertools
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -12,29 +10,32 @@ import pyarrow as pa
 
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.wording import count_text
+from frametree.sources.block_cache import Allowance, BlockCache
 from frametree.sources.footnotes import find_footnotes
-from frametree.sources.fragments import Fragment
+from frametree.sources.fragments import Fragment, set_aside
 from frametree.sources.layout import find_header
 from frametree.sources.locations import Location
+from frametree.sources.rows import (
+    as_lists,
+    checked,
+    data_rows,
+    numbered,
+    position_names,
+    with_notes,
+)
 from frametree.sources.source import Omission
 from frametree.sources.text_options import TextOptions
 from frametree.sources.total_names import labels_of
 from frametree.sources.totals import Totals, find_totals
 from frametree.text.one_value import name_key
 
-_FOOT_ROWS = 500
-_CELL_BYTES = 16  # that polars takes for each cell, besides its text
-
-
-@dataclass
-class Room:
-    """The bytes that a table's files may still take, to keep their cells from pass to pass."""
-
-    size: float = 0
-
 
 class Cells(Fragment):
-    """Each cell is the text that was written, and an empty one is "" until `batches`."""
+    """A fragment whose cells are the text that was written. A subclass supplies `_raw_blocks`.
+
+    `head` has the first rows, below any that the user skips, in which the header is found.
+    An empty cell is "" in a block, and null in `batches`.
+    """
 
     separator = ","
     levels: Collection[str] = ()  # a fitted tree's, in lower case, which never name a total
@@ -42,11 +43,11 @@ class Cells(Fragment):
     def __init__(
         self, location: Location, options: TextOptions, is_fit: bool, head: list[list[str]]
     ) -> None:
-        """`head` has the first rows, below any that the user skips."""
         super().__init__(location)
         if not any(cell.strip() for row in head for cell in row):
-            below = f" below its first {count_text(options.skip_rows or 0, 'line')}"
-            raise FrametreeError(f"{location} is empty{below * bool(options.skip_rows)}.")
+            skipped = options.skip_rows
+            below = f" below its first {count_text(skipped, 'line')}" if skipped else ""
+            raise FrametreeError(f"{location} is empty{below}.")
         header = find_header(head, options.header, may_have_titles=options.skip_rows is None)
         if header.like_data and options.header is None:
             raise FrametreeError(
@@ -54,95 +55,111 @@ class Cells(Fragment):
                 f"{listing(header.like_data, 5)}. Say which with "
                 f"{options.remedy('header', False, True)}."
             )
-        self.options, self._is_fit = options, is_fit
-        self.names, self._top = header.names, header.end
-        self._head = head
-        self._places = [str(place) for place in range(len(self.names))]
+        self.options = options
+        self.names = header.names
         self.schema = pa.schema(dict.fromkeys(header.columns, pa.string_view()))
         self.omissions: list[Omission] = []
         if header.titles:
             lines = f"{count_text(header.titles, 'line')} above the header of {location.name}"
             self.omissions.append(Omission(lines, "skip_rows= says how many lie above it"))
+        self._is_fit = is_fit
+        self._head = head
+        self._header_end = header.end
+        self._first_row = (options.skip_rows or 0) + header.end + 1  # its number in the file
+        self._positions = position_names(len(self.names))
         self._has_totals = False
-        self._room = Room()
-        self._held: list[pl.DataFrame] | None = None
+        self._cache = BlockCache(Allowance())
 
-    def hold(self, room: Room) -> None:
+    def hold(self, allowance: Allowance) -> None:
         """Keep the cells of the next pass if they fit, and drop any that are kept now."""
-        self._room, self._held = room, None
+        self._cache = BlockCache(allowance)
 
     @property
     def is_held(self) -> bool:
-        return self._held is not None
+        return self._cache.is_filled
 
     def where_else(self, name: str) -> str:
         """Say how to reach a column that the header lacks, if another row has its name."""
-        for place, row in enumerate(self._head):
-            if place != self._top - 1 and name_key(name) in map(name_key, row):
-                above = place + (self.options.skip_rows or 0)
+        for index, row in enumerate(self._head):
+            if index != self._header_end - 1 and name_key(name) in map(name_key, row):
+                above = index + (self.options.skip_rows or 0)
                 remedy = self.options.remedy("skip_rows", above)
                 return f"Row {above + 1} has that name. If it is the header, use {remedy}."
         return ""
 
-    def _blocks(self) -> Iterator[pl.DataFrame]:
-        """The rows below the header, with columns named by their places.
+    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
+        """Yield these columns as text. The first whole pass also settles `rows` and `omissions`.
 
-        If rows differ in length, `fields` has each one's, and the columns are cut or padded to fit.
-        `may_be_total` is false for rows that surely have no total's name.
+        A fit leaves totals and notes out. A prediction keeps them, so that its rows match the
+        file's, but in batches that are marked by `set_aside`.
+        """
+        n_rows = 0
+        n_notes = 0
+        all_totals: list[pl.DataFrame] = []
+        for cells in self._blocks():
+            is_aside = cells["note"]
+            n_notes += int(is_aside.sum())
+            totals = self._totals_among(cells)
+            if len(totals):
+                is_aside |= cells["row"].is_in(totals["row"].implode())
+                all_totals.append(totals)
+            if self._is_fit:
+                cells = cells.filter(~is_aside)
+                yield self._as_arrow(cells, names)
+            else:
+                yield from _in_runs(self._as_arrow(cells, names), is_aside)
+            n_rows += len(cells)
+        if self.rows is None:
+            self._has_totals = bool(all_totals)
+            self._note_omissions(all_totals, n_notes)
+        self.rows = n_rows
+
+    def _as_arrow(self, cells: pl.DataFrame, names: Sequence[str]) -> pa.Table:
+        """Return the named columns of a block, with null for an empty cell."""
+        # Only the empty name can repeat, and then it means the first such column.
+        position_of: dict[str, str] = {}
+        for name, position in zip(self.names, self._positions, strict=True):
+            position_of.setdefault(name, position)
+        positions = [position_of[name] for name in names]
+        text = cells.select(pl.col(list(set(positions))).replace("", None))
+        # Text stays in the form that polars holds, so that it comes back with no copy.
+        table = text.to_arrow(compat_level=pl.CompatLevel.newest())
+        return table.select(positions).rename_columns(names)
+
+    def _raw_blocks(self) -> Iterator[pl.DataFrame]:
+        """Yield the rows below the header, in blocks as `rows.py` describes them.
+
+        Each must have `may_be_total`, and also `fields` if rows can differ in length.
         """
         raise NotImplementedError
 
-    def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
-        """A fit leaves totals and notes out. A prediction keeps them, so that positions hold."""
-        places = {name: str(place) for place, name in reversed(list(enumerate(self.names)))}
-        text = pl.col(list({places[name] for name in names}))
-        count, notes, totals = 0, 0, list[pl.DataFrame]()
-        for cells in self._rows():
-            is_aside, notes = cells["note"], notes + int(cells["note"].sum())
-            if len(named := self._totals_among(cells)):
-                is_aside |= cells["row"].is_in(named["row"].implode())
-                totals.append(named)
-            runs = [(len(cells) - int(is_aside.sum()), False)]
-            if self._is_fit:
-                cells = cells.filter(~is_aside)
-            else:
-                runs = is_aside.rle().struct.unnest().rows()
-            # Text stays in the form that polars holds, so that it comes back with no copy.
-            table = cells.select(text.replace("", None)).to_arrow(
-                compat_level=pl.CompatLevel.newest()
-            )
-            table = table.select([places[name] for name in names]).rename_columns(names)
-            for length, aside in runs:
-                yield table[:length].replace_schema_metadata({"totals": ""} if aside else None)
-                table, count = table[length:], count + length
-        if self.rows is None:
-            self._has_totals = bool(totals)
-            self._note_omissions(totals, notes)
-        self.rows = count
+    def _blocks(self) -> Iterator[pl.DataFrame]:
+        """Make a pass over the blocks, from memory if they are held."""
+        return self._cache.blocks(self._read_blocks)
 
-    def _note_omissions(self, totals: list[pl.DataFrame], notes: int) -> None:
-        file = self.location.name
-        if totals:
-            labels = Counter(label for some in totals for label in some["label"])
-            rows = f"{count_text(labels.total(), 'row')} of totals in {file} ({listing(labels, 5)})"
-            remedy = f"categories={[self._column_with_label(totals[0])]} keeps them as data"
-            self.omissions.append(Omission(rows, remedy))
-        if notes:
-            rows = f"{count_text(notes, 'row')} below the table of {file}"
-            self.omissions.append(Omission(rows, f"categories={self.names[:1]} keeps them as data"))
+    def _read_blocks(self) -> Iterator[pl.DataFrame]:
+        """Yield the file's blocks, with their rows numbered, marked and checked."""
+        width = len(self.names)
+        blocks = numbered(self._raw_blocks(), width, self._first_row)
+        blocks = with_notes(blocks, width, self._notes_among)
+        # A prediction also keeps each blank row or note that has the table's width.
+        is_data = pl.col("filled") & ~pl.col("note")
+        is_scored = (pl.col("fields") == width) | (width == 1) | is_data
+        for cells in checked(blocks, self.location, self.names, self.separator):
+            yield cells.filter("filled" if self._is_fit else is_scored)
 
-    def _column_with_label(self, named: pl.DataFrame) -> str:
-        cells = zip(self.names, named.row(0), strict=False)
-        return next(name for name, cell in cells if cell.strip() == named["label"][0])
-
-    @functools.cached_property
-    def _searched(self) -> list[str]:
-        """The places of the columns in which a row may be named as a total or a note."""
-        kept = set(map(name_key, self.options.categories))
-        return [str(place) for place, name in enumerate(self.names) if name_key(name) not in kept]
+    def _notes_among(self, foot: pl.DataFrame) -> list[int]:
+        """Return the indices of the notes among the file's last rows."""
+        width = len(self.names)
+        rows = as_lists(foot, width)
+        is_whole = foot["row"].first() == self._first_row
+        levels = self.levels
+        if self._positions[0] not in self._searched:  # the user has said that it holds levels
+            levels = {row[0].strip().lower() for row in rows if len(row) == width}
+        return find_footnotes(rows, width, levels, is_whole, self._has_comma)
 
     def _totals_among(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Return the rows that are totals, each with its `label`."""
+        """Return the rows of a block that are totals, each with its `label`."""
         if not (self._searched and cells["may_be_total"].any()):
             return pl.DataFrame()
         if self.rows is not None and not self._has_totals:  # as the first pass has shown
@@ -151,18 +168,19 @@ class Cells(Fragment):
         named = named.filter(~pl.col("note"), pl.col("label").is_not_null())
         if named.is_empty():
             return named
-        labels, last_row, _ = self._totals
-        return named.filter(pl.col("label").is_in(labels) | pl.col("row").eq_missing(last_row))
+        has_label = pl.col("label").is_in(self._totals.labels)
+        return named.filter(has_label | pl.col("row").eq_missing(self._totals.last_row))
 
     @functools.cached_property
     def _totals(self) -> Totals:
-        """This takes a pass of its own, so it waits for a row that has a total's name."""
+        """The file's totals. Finding them takes more passes, so it waits for a row named as one."""
 
         def data() -> Iterator[pl.DataFrame]:
-            return (cells.filter("filled", ~pl.col("note")) for cells in self._rows())
+            return (data_rows(cells) for cells in self._blocks())
 
-        totals = find_totals(data, self._places, self._searched, self.levels, self._has_comma)
-        if len(rows := totals.doubtful) and self._is_fit:
+        totals = find_totals(data, self._positions, self._searched, self.levels, self._has_comma)
+        rows = totals.doubtful
+        if len(rows) and self._is_fit:
             raise FrametreeError(
                 f"{self.location}: rows {listing(rows['row'], 5)} are named {rows['label'][0]!r} "
                 "and stand where totals would, but do not add up. Delete them, or keep them as "
@@ -170,94 +188,40 @@ class Cells(Fragment):
             )
         return totals
 
+    @functools.cached_property
+    def _searched(self) -> list[str]:
+        """The positions of the columns in which a row may be named as a total or a note."""
+        kept = set(map(name_key, self.options.categories))
+        return [str(index) for index, name in enumerate(self.names) if name_key(name) not in kept]
+
     @property
     def _has_comma(self) -> bool:
-        """Whether a figure that reads both ways is taken to have a decimal comma, in a sum."""
-        given = self.options.decimal_comma
-        return self.separator == ";" if given is None else given
+        """Whether a figure that reads with either decimal mark is summed as having a comma."""
+        stated = self.options.decimal_comma
+        return self.separator == ";" if stated is None else stated
 
-    def _rows(self) -> Iterator[pl.DataFrame]:
-        """Give the blocks of `_checked_rows`, which are split only once if they fit in memory."""
-        if self._held is not None:
-            return iter(self._held)
-        blocks, read = self._checked_rows(), deque[pl.DataFrame]()
-        while self._room.size > 0:
-            if (cells := next(blocks, None)) is None:
-                self._held = list(read)
-                return iter(self._held)
-            read.append(cells)
-            self._room.size -= cells.estimated_size() + _CELL_BYTES * cells.height * cells.width
-        return itertools.chain((read.popleft() for _ in range(len(read))), blocks)
+    def _note_omissions(self, totals: list[pl.DataFrame], n_notes: int) -> None:
+        """Record the totals and notes of a pass, so that the user is told of them."""
+        file = self.location.name
+        if totals:
+            labels = Counter(label for block in totals for label in block["label"])
+            rows = f"{count_text(labels.total(), 'row')} of totals in {file} ({listing(labels, 5)})"
+            remedy = f"categories={[self._column_with_label(totals[0])]} keeps them as data"
+            self.omissions.append(Omission(rows, remedy))
+        if n_notes:
+            rows = f"{count_text(n_notes, 'row')} below the table of {file}"
+            self.omissions.append(Omission(rows, f"categories={self.names[:1]} keeps them as data"))
 
-    def _checked_rows(self) -> Iterator[pl.DataFrame]:
-        """Give the blocks, with each `row`'s number, and whether it is `filled` or a `note`."""
-        places, width = self._places, len(self._places)
-        unnamed = [place for place in places[1:] if not self.names[int(place)]]
-        fields = pl.col("fields")
-        short: list[pl.DataFrame] = []  # the two shortest rows
-        for cells in self._with_notes():
-            data = cells.filter("filled", ~pl.col("note"))
-            if unnamed and data.select(_is_filled(unnamed).any()).item():
-                raise FrametreeError(
-                    f"A column of {self.location} has values but no name. Name it."
-                )
-            odd = data.filter(fields != width)
-            # Between spaces, a cell that is left out moves those after it.
-            self._refuse(odd if self.separator == " " else odd.filter(fields > width))
-            if len(odd):
-                usual = data.select(pl.col(places).ne_missing("").mean() > 0.5).row(0)
-                last = max(place + 1 for place in range(width) if usual[place] or not place)
-                short = [pl.concat([*short, odd.with_columns(last=last)]).bottom_k(2, by="fields")]
-            is_row = (fields == width) | (width == 1) | (pl.col("filled") & ~pl.col("note"))
-            yield cells.filter("filled" if self._is_fit else is_row)
-        # Leaving out empty fields is a writer's habit. One row alone has lost some.
-        for two in short:
-            self._refuse(
-                two.filter(fields == fields.min(), fields.is_unique(), fields < pl.col("last"))
-            )
-
-    def _with_notes(self) -> Iterator[pl.DataFrame]:
-        """The last rows are held back, since only the end shows which are notes or padding."""
-        places, width = self._places, len(self._places)
-        first_row = (self.options.skip_rows or 0) + self._top + 1
-        held, start = pl.DataFrame(), first_row
-        end = pl.col("filled").cum_max(reverse=True).sum()
-        for cells in self._blocks():
-            fields = pl.col("fields") if "fields" in cells else pl.lit(width)
-            is_full = cells.select(_is_filled(places[:1]).all()).item()  # which spares the others
-            filled = pl.lit(True) if is_full else _is_filled(places) | (fields > width)
-            cells = cells.with_row_index("row", start).select(
-                *places, "row", "may_be_total", fields=fields, filled=filled, note=False
-            )
-            start, earlier = start + len(cells), len(held)
-            held = pl.concat([held, cells]) if earlier else cells
-            # A block goes whole if it can, since parts of two would have to be copied into one.
-            if (count := min(held.select(end).item() - _FOOT_ROWS, earlier)) > 0:
-                yield held[:count]
-                held = held[count:]
-        if len(held) and (count := held.select(end).item() - _FOOT_ROWS) > 0:
-            yield held[:count]
-            held = held[count:]
-        if width > 1 and len(held):
-            held = held[: held.select(end).item()]
-            rows = [[*row[:-1], ""][: row[-1]] for row in held.select(*places, "fields").rows()]
-            is_whole = held["row"].first() == first_row
-            levels = self.levels
-            if "0" not in self._searched:  # the user has said that this column holds levels
-                levels = {row[0].strip().lower() for row in rows if len(row) == width}
-            notes = find_footnotes(rows, width, levels, is_whole, self._has_comma)
-            held = held.with_columns(note=pl.int_range(pl.len()).is_in(notes))
-        yield from [held] if len(held) else []
-
-    def _refuse(self, ragged: pl.DataFrame) -> None:
-        for row in ragged.head(1).iter_rows(named=True):
-            cells = list(row.values())[: min(row["fields"], len(self.names))]
-            text = self.separator.join(cells + ["…"] * (row["fields"] > len(cells)))
-            raise FrametreeError(
-                f"{self.location}: row {row['row']:,} has {row['fields']} fields, and the header "
-                f"has {len(self.names)}: {text[:60]!r}. Mend that ragged row."
-            )
+    def _column_with_label(self, named: pl.DataFrame) -> str:
+        """Return the name of the column in which the first of these rows has its label."""
+        cells = zip(self.names, named.row(0), strict=False)
+        return next(name for name, cell in cells if cell.strip() == named["label"][0])
 
 
-def _is_filled(places: list[str]) -> pl.Expr:
-    return pl.any_horizontal(pl.col(places).str.strip_chars(" \t\xa0`\x1a").ne_missing(""))
+def _in_runs(table: pa.Table, is_aside: pl.Series) -> Iterator[pa.Table]:
+    """Cut a table into runs of data and runs of rows that are set aside, and mark the latter."""
+    start = 0
+    for length, is_run_aside in is_aside.rle().struct.unnest().rows():
+        run = table.slice(start, length)
+        yield set_aside(run) if is_run_aside else run
+        start += length

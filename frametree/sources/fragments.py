@@ -1,11 +1,12 @@
-"""One file of a table, read through pyarrow wherever it lies."""
+"""The fragments of a table, in Arrow's sense: each is one file, read through pyarrow."""
 
+import codecs
 import contextlib
 import copy
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -20,19 +21,33 @@ from frametree.sources.locations import Location
 _BUFFER_BYTES = 1 << 20  # without a buffer, pyarrow holds a column's whole row group
 # Everything up to the next NaN or Infinity outside a string, as Python's json module writes them.
 _NOT_FINITE = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+")*+)(NaN|Infinity|)')
+# JSON has neither, so the largest float stands for infinity until the text is parsed.
 _STAND_INS = {b"NaN": b"null", b"Infinity": repr(sys.float_info.max).encode(), b"": b""}
+_SET_ASIDE = b"totals"  # the key of the schema's metadata that marks such a batch
+
+
+def set_aside(batch: pa.Table) -> pa.Table:
+    """Mark a batch as holding a text file's totals or notes, and not its data."""
+    return batch.replace_schema_metadata({_SET_ASIDE: ""})
+
+
+def is_set_aside(batch: Any) -> bool:
+    """Tell whether `set_aside` has marked a batch."""
+    return _SET_ASIDE in (batch.schema.metadata or {})
 
 
 class Fragment:
+    """One file of a table. A subclass reads one format."""
+
     schema: pa.Schema
     rows: int | None = None  # if that is known without reading them
-    as_what = ""
+    as_what = ""  # ends "Cannot read <location>" in an error
 
     def __init__(self, location: Location) -> None:
         self.location = location
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
-        """Arrow tables or batches that have at least these columns, of about so many rows."""
+        """Yield Arrow tables or batches of about `rows` rows, with at least these columns."""
         raise NotImplementedError
 
     @property
@@ -41,53 +56,69 @@ class Fragment:
         return False
 
     def failing(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context in which a library's error is reported by this file and its format."""
         return self.location.failing(as_what=self.as_what)
 
 
+class _Span(NamedTuple):
+    """A run of a file's rows."""
+
+    offset: int
+    length: int
+
+
 class ParquetFragment(Fragment):
+    """A Parquet file, or a span of its rows."""
+
     as_what = " as Parquet"
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._int96_unit = "us"
         with self._open() as file:
-            footer, self.schema = file.metadata, file.schema_arrow
-            old_times = [c.path for c in file.schema if c.physical_type == "INT96"]
-            self.logical_types = [str(c.logical_type) for c in file.schema]
-        # Some writers leave the file's own count at zero.
+            footer = file.metadata
+            self.schema = file.schema_arrow
+            int96_names = [column.path for column in file.schema if column.physical_type == "INT96"]
+            self.logical_types = [str(column.logical_type) for column in file.schema]
+        # Some writers leave the file's row count at zero, so the row groups are counted.
         self._heights = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         self.rows = sum(self._heights)
-        self._span = 0, self.rows  # the offset and the length of the rows to be read
-        is_sparks = any(b"spark" in key for key in footer.metadata or {})  # it has no nanoseconds
-        if old_times and not is_sparks and self._has_nanoseconds(old_times):
+        self._span = _Span(0, self.rows)
+        # Spark has no nanoseconds, so its files need not be searched for any.
+        is_from_spark = any(b"spark" in key for key in footer.metadata or {})
+        if int96_names and not is_from_spark and self._has_nanoseconds(int96_names):
             self._int96_unit = "ns"
             with self._open() as file:
                 self.schema = file.schema_arrow
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
-        start, length = self._span
+        to_skip = self._span.offset
+        to_read = self._span.length
         with self._open() as file:
+            # One group at a time, since groups may have different dictionaries.
             for group, height in enumerate(self._heights):
-                wanted = start < height and length > 0
-                # One group at a time, since groups may have different dictionaries.
-                for batch in file.iter_batches(rows, [group], list(names)) if wanted else ():
-                    if start < len(batch):
-                        yield (taken := batch.slice(start, length))
-                        length -= len(taken)
-                    start = max(start - len(batch), 0)
-                    if length <= 0:
+                if to_skip >= height or to_read <= 0:
+                    to_skip -= height
+                    continue
+                for batch in file.iter_batches(rows, [group], list(names)):
+                    if to_skip < len(batch):
+                        taken = batch.slice(to_skip, to_read)
+                        yield taken
+                        to_read -= len(taken)
+                    to_skip = max(to_skip - len(batch), 0)
+                    if to_read <= 0:
                         return
-                start -= 0 if wanted else height
 
     def pieces(self, rows: int) -> Iterator["ParquetFragment"]:
-        """Parts of at most so many rows. They keep to the edges of row groups where they can."""
-        spans: list[tuple[int, int]] = []
+        """Cut the file into spans of at most `rows` rows, between row groups where possible."""
+        spans: list[_Span] = []
         offset = 0
         for height in self._heights:
-            if spans and spans[-1][1] + height <= rows:
-                spans[-1] = (spans[-1][0], spans[-1][1] + height)
+            if spans and spans[-1].length + height <= rows:
+                spans[-1] = _Span(spans[-1].offset, spans[-1].length + height)
             else:
-                spans += [(offset + at, min(rows, height - at)) for at in range(0, height, rows)]
+                for start in range(0, height, rows):
+                    spans.append(_Span(offset + start, min(rows, height - start)))
             offset += height
         for span in spans:
             piece = copy.copy(self)
@@ -106,11 +137,16 @@ class ParquetFragment(Fragment):
             )
 
     def _has_nanoseconds(self, names: list[str]) -> bool:
-        """INT96 times are read as microseconds, which reach any year, unless that loses digits."""
+        """Tell whether these INT96 times would lose digits as microseconds.
+
+        Microseconds are preferred, since they reach any year.
+        """
         flat = [name for name in names if name in self.schema.names]
-        with self._open("us") as coarse, self._open("ns") as fine:
-            for pair in zip(*(f.iter_batches(columns=flat) for f in (coarse, fine)), strict=True):
-                for micro, nano in zip(*(batch.columns for batch in pair), strict=True):
+        with self._open("us") as coarse_file, self._open("ns") as fine_file:
+            coarse_batches = coarse_file.iter_batches(columns=flat)
+            fine_batches = fine_file.iter_batches(columns=flat)
+            for coarse, fine in zip(coarse_batches, fine_batches, strict=True):
+                for micro, nano in zip(coarse.columns, fine.columns, strict=True):
                     # Times past 2262 wrap around, and both of these wrap alike.
                     widened = pc.multiply(micro.view("int64"), 1000)
                     if pc.any(pc.not_equal(widened, nano.view("int64"))).as_py():
@@ -119,6 +155,8 @@ class ParquetFragment(Fragment):
 
 
 class IpcFragment(Fragment):
+    """An Arrow IPC file, in either the file or the stream format."""
+
     as_what = " as Arrow IPC"
 
     def __init__(self, location: Location) -> None:
@@ -141,11 +179,12 @@ class IpcFragment(Fragment):
 
 
 class DatasetFragment(Fragment):
-    """A part of a pyarrow Dataset, whose schema includes its partitions."""
+    """A fragment of a pyarrow Dataset, whose schema includes its partitions."""
 
     def __init__(self, location: Location, fragment: ds.Fragment, schema: pa.Schema) -> None:
         super().__init__(location)
-        self._fragment, self.schema = fragment, schema
+        self._fragment = fragment
+        self.schema = schema
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         with self.failing():
@@ -155,11 +194,13 @@ class DatasetFragment(Fragment):
 
 
 class InMemoryFragment(Fragment):
-    """A file whose types are known only once all of it has been read."""
+    """A file that is held whole, since its types are known only once all of it has been read."""
 
     def __init__(self, location: Location, table: pa.Table) -> None:
         super().__init__(location)
-        self._table, self.schema, self.rows = table, table.schema, table.num_rows
+        self._table = table
+        self.schema = table.schema
+        self.rows = table.num_rows
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         yield self._table
@@ -170,8 +211,10 @@ class InMemoryFragment(Fragment):
 
 
 class JsonLinesFragment(InMemoryFragment):
+    """A JSON Lines file, whose lines can be copied to an output unchanged."""
+
     def lines(self) -> Iterator[bytes]:
-        """Each row as it was written."""
+        """Yield each row as it was written."""
         for line in _json_content(self.location).split(b"\n"):
             if line := line.strip():
                 if not (line.startswith(b"{") and line.endswith(b"}")):
@@ -181,36 +224,46 @@ class JsonLinesFragment(InMemoryFragment):
 
 def _json_content(location: Location) -> bytes:
     with location.failing(as_what=" as JSON"), open_stream(location) as stream:
-        return bytes(stream.read().removeprefix(b"\xef\xbb\xbf"))
+        return bytes(stream.read().removeprefix(codecs.BOM_UTF8))
 
 
 def open_fragment(file: File) -> Fragment:
-    """For the formats whose columns have types."""
+    """Open a file of any format whose columns have types, which is all but text and Excel."""
     location = file.location
-    if file.format in ("parquet", "ipc"):
-        return ParquetFragment(location) if file.format == "parquet" else IpcFragment(location)
+    if file.format == "parquet":
+        return ParquetFragment(location)
+    if file.format == "ipc":
+        return IpcFragment(location)
     if file.format == "orc":
         with location.failing(as_what=" as ORC"):
             dataset = ds.dataset(location.path, format="orc", filesystem=location.filesystem)
         return DatasetFragment(location, next(dataset.get_fragments()), dataset.schema)
-    if file.format in ("jsonl", "json"):
-        read = pl.read_ndjson if file.format == "jsonl" else pl.read_json
-        content = _NOT_FINITE.sub(lambda m: m[1] + _STAND_INS[m[2]], _json_content(location))
-        with location.failing(as_what=" as JSON Lines" if file.format == "jsonl" else " as JSON"):
-            frame = read(content, infer_schema_length=None)
-            frame = frame.cast(pl.Schema({n: _for_arrow(kind) for n, kind in frame.schema.items()}))
-        infinite = {sign * sys.float_info.max: sign * float("inf") for sign in (1, -1)}
-        frame = frame.with_columns(pl.col(pl.Float64).replace(infinite))
-        table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
-        return (JsonLinesFragment if file.format == "jsonl" else InMemoryFragment)(location, table)
+    if file.format == "jsonl":
+        return JsonLinesFragment(location, _read_json(location, has_lines=True))
+    if file.format == "json":
+        return InMemoryFragment(location, _read_json(location, has_lines=False))
     raise FrametreeError(
         f"{location} is of a type that frametree does not read. It reads Parquet, Arrow IPC, ORC, "
         "CSV, TSV, JSON, .xlsx and .xls. Read it with another library, and pass the frame."
     )
 
 
+def _read_json(location: Location, has_lines: bool) -> pa.Table:
+    """Read JSON Lines, or an array of objects. NaN becomes null, and Infinity is kept."""
+    read = pl.read_ndjson if has_lines else pl.read_json
+    content = _json_content(location)
+    content = _NOT_FINITE.sub(lambda match: match[1] + _STAND_INS[match[2]], content)
+    with location.failing(as_what=" as JSON Lines" if has_lines else " as JSON"):
+        frame = read(content, infer_schema_length=None)
+        dtypes = {name: _for_arrow(dtype) for name, dtype in frame.schema.items()}
+        frame = frame.cast(pl.Schema(dtypes))
+    infinite = {sign * sys.float_info.max: sign * float("inf") for sign in (1, -1)}
+    frame = frame.with_columns(pl.col(pl.Float64).replace(infinite))
+    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
 def _for_arrow(dtype: Any) -> Any:
-    """Arrow has no integers of 128 bits, but its decimals hold them exactly."""
+    """Replace 128-bit integers, which Arrow lacks, with decimals, which hold them exactly."""
     if isinstance(dtype, pl.List):
         return pl.List(_for_arrow(dtype.inner))
     if isinstance(dtype, pl.Struct):
