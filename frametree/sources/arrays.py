@@ -1,10 +1,10 @@
-"""Arrow and pandas columns as polars Series, keeping what polars would lose or refuse."""
+"""Convert Arrow and pandas columns to polars, keeping what polars would lose or refuse."""
 
 import datetime as dt
 import importlib
 from dataclasses import dataclass, field
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,10 @@ from frametree.text.parsing import with_true_numbers
 importlib.import_module("pandas.core.arrays.arrow.extension_types")
 
 _CELL_TYPES = str, Number | np.bool_, dt.datetime, dt.date, dt.time, dt.timedelta
+# The memory layout of Arrow's month_day_nano_interval.
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
-_REFUSALS = (
+_MICROSECONDS_PER_DAY = 86_400_000_000
+_CONVERSION_ERRORS = (
     pa.ArrowException,
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
@@ -44,15 +46,18 @@ class Converted:
     # Zones such as +05:30, which polars holds as UTC.
     offsets: dict[str, str] = field(default_factory=dict)
 
-    def source(self, flavour: Flavour, **more: Any) -> Source:
-        frame, dtypes = pl.DataFrame(self.columns), {n: v.dtype for n, v in self.levels.items()}
-        return Source(flavour, frame, dtypes, self.unreadable, offsets=self.offsets, **more)
+    def source(self, flavour: Flavour, **fields: Any) -> Source:
+        """Return the table as a `Source`, with any other `fields` of that class."""
+        frame = pl.DataFrame(self.columns)
+        label_dtypes = {name: levels.dtype for name, levels in self.levels.items()}
+        return Source(flavour, frame, label_dtypes, self.unreadable, offsets=self.offsets, **fields)
 
     def add(self, name: str, values: Any) -> None:
+        """Convert a pandas Series or an Arrow array, or note why that cannot be done."""
         convert = _from_pandas if isinstance(values, pd.Series) else from_array
         try:
             self.columns[name], levels = convert(values)
-        except _REFUSALS as error:
+        except _CONVERSION_ERRORS as error:
             cause = str(error.args[0]).partition("\n")[0]
             self.unreadable[name] = cause.rstrip(".")
             self.skip(name)
@@ -63,122 +68,146 @@ class Converted:
                 self.levels[name] = levels
 
     def skip(self, name: str) -> None:
+        """Add a column of nulls, so that the table has the name without the values."""
         self.columns[name] = pl.Series(dtype=pl.Null).extend_constant(None, self.height)
 
 
-# With a categorical come its levels, in the type that they had.
-_Column = tuple[pl.Series, pl.Series | None]
+class _Column(NamedTuple):
+    values: pl.Series
+    levels: pl.Series | None = None  # of a categorical, in the type that they had
 
 
 def _offset_of(values: Any) -> str | None:
+    """Return a column's time zone if it is a fixed offset, such as +05:30."""
     is_pandas = isinstance(values, pd.Series)
-    kind = getattr(values.dtype, "pyarrow_dtype", values.dtype) if is_pandas else values.type
-    zone = getattr(kind, "tz", None) or ""
+    dtype = getattr(values.dtype, "pyarrow_dtype", values.dtype) if is_pandas else values.type
+    zone = getattr(dtype, "tz", None) or ""
     name = zone if isinstance(zone, str) else pa.lib.tzinfo_to_string(zone)
     return name if name.startswith(("+", "-")) else None
 
 
-def _needs_conversion(kind: pa.DataType) -> bool:
-    """Whether polars cannot take this type as it is. It would panic on some."""
-    has_offset = pa.types.is_timestamp(kind) and (kind.tz or " ")[0] in "+-"
-    is_foreign = isinstance(kind, pa.BaseExtensionType) or pa.types.is_interval(kind)
-    is_view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
-    is_odd = (
-        pa.types.is_decimal256(kind) or pa.types.is_run_end_encoded(kind) or pa.types.is_union(kind)
+def _needs_conversion(dtype: pa.DataType) -> bool:
+    """Tell whether polars cannot take this type as it is. It would panic on some."""
+    has_offset = pa.types.is_timestamp(dtype) and (dtype.tz or "").startswith(("+", "-"))
+    return bool(
+        has_offset
+        or isinstance(dtype, pa.BaseExtensionType)
+        or pa.types.is_interval(dtype)
+        or pa.types.is_list_view(dtype)
+        or pa.types.is_large_list_view(dtype)
+        or pa.types.is_decimal256(dtype)
+        or pa.types.is_run_end_encoded(dtype)
+        or pa.types.is_union(dtype)
+        or any(_needs_conversion(dtype.field(index).type) for index in range(dtype.num_fields))
     )
-    inner = (_needs_conversion(kind.field(place).type) for place in range(kind.num_fields))
-    return bool(has_offset or is_foreign or is_view or is_odd or any(inner))
 
 
-def _nested(array: Any) -> pl.Series:
-    """A tree never uses these, but they pass through a prediction."""
-    kind, is_null = array.type, np.asarray(array.is_null())
-    if pa.types.is_struct(kind):
-        fields = {
-            f.name: from_array(values)[0] for f, values in zip(kind, array.flatten(), strict=True)
-        }
-        whole = pl.DataFrame(fields).to_struct()
-    elif hasattr(array, "value_lengths") and not pa.types.is_map(kind):
+def _from_nested(array: Any) -> pl.Series:
+    """Convert a struct or a list. A tree never uses these, but they pass through a prediction."""
+    dtype = array.type
+    is_null = np.asarray(array.is_null())
+    if pa.types.is_struct(dtype):
+        children = zip(dtype, array.flatten(), strict=True)
+        fields = {child.name: from_array(values).values for child, values in children}
+        nested = pl.DataFrame(fields).to_struct()
+    elif hasattr(array, "value_lengths") and not pa.types.is_map(dtype):
         offsets = np.append(0, np.asarray(array.value_lengths().fill_null(0)).cumsum())
-        items = from_array(array.flatten())[0].rechunk().to_arrow()
-        whole = pl.Series(pa.LargeListArray.from_arrays(offsets, items))
+        items = from_array(array.flatten()).values.rechunk().to_arrow()
+        nested = pl.Series(pa.LargeListArray.from_arrays(offsets, items))
     else:
-        raise TypeError(f"{NO_SUCH_TYPE} {kind}")
-    return whole.gather(pl.Series(pa.array(np.arange(len(array)), mask=is_null)))
+        raise TypeError(f"{NO_SUCH_TYPE} {dtype}")
+    # Rebuilding lost the null rows, and a null index restores them.
+    return nested.gather(pl.Series(pa.array(np.arange(len(array)), mask=is_null)))
 
 
 def from_array(array: Any) -> _Column:
-    kind = array.type
-    if not (_needs_conversion(kind) or pa.types.is_dictionary(kind)):
-        return pl.Series("", array), None
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    if pa.types.is_dictionary(kind):
-        return _categorical(pl.Series(array.indices), from_array(array.dictionary)[0], kind.ordered)
-    if pa.types.is_timestamp(kind):
-        return from_array(array.cast(pa.timestamp(kind.unit, "UTC")))
-    if pa.types.is_interval(kind):
+    """Convert an Arrow array, by way of the nearest type that polars has."""
+    dtype = array.type
+    if not (_needs_conversion(dtype) or pa.types.is_dictionary(dtype)):
+        return _Column(pl.Series("", array))
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if pa.types.is_dictionary(dtype):
+        codes = pl.Series(array.indices)
+        return _categorical(codes, from_array(array.dictionary).values, dtype.ordered)
+    if pa.types.is_timestamp(dtype):
+        return from_array(array.cast(pa.timestamp(dtype.unit, "UTC")))
+    if pa.types.is_interval(dtype):
         return from_array(_as_duration(array))
-    if pa.types.is_decimal256(kind):
-        if kind.precision <= DECIMAL_DIGITS:
-            return from_array(array.cast(pa.decimal128(kind.precision, kind.scale)))
+    if pa.types.is_decimal256(dtype):
+        if dtype.precision <= DECIMAL_DIGITS:
+            return from_array(array.cast(pa.decimal128(dtype.precision, dtype.scale)))
         return from_array(array.cast(pa.string()).cast(pa.float64()))
-    if pa.types.is_run_end_encoded(kind):
+    if pa.types.is_run_end_encoded(dtype):
         return from_array(pc.run_end_decode(array))
-    if not isinstance(kind, pa.BaseExtensionType):
-        return _nested(array), None
-    if kind.extension_name.startswith("pandas."):
+    if not isinstance(dtype, pa.BaseExtensionType):
+        return _Column(_from_nested(array))
+    if dtype.extension_name.startswith("pandas."):
         return _from_pandas(array.to_pandas())
     return from_array(array.storage)
 
 
 def _as_duration(intervals: Any) -> Any:
-    """A month is 30 days, as it is when a database compares intervals."""
-    parts = np.frombuffer(intervals.buffers()[1], _INTERVAL, len(intervals), 16 * intervals.offset)
-    days = 30 * parts["months"].astype(np.int64) + parts["days"]
-    microseconds = days * 86_400_000_000 + parts["nanoseconds"] // 1000
+    """Convert intervals to durations. A month is 30 days, as when a database compares them."""
+    first_byte = _INTERVAL.itemsize * intervals.offset
+    records = np.frombuffer(intervals.buffers()[1], _INTERVAL, len(intervals), first_byte)
+    days = 30 * records["months"].astype(np.int64) + records["days"]
+    microseconds = days * _MICROSECONDS_PER_DAY + records["nanoseconds"] // 1000
     return pa.array(microseconds, pa.duration("us"), mask=np.asarray(intervals.is_null()))
 
 
 def _from_pandas(values: Any) -> _Column:
+    """Convert a pandas Series. Periods become their starts, and intervals become text."""
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        places = values.array.codes
-        gaps = places < 0
-        codes = pl.Series(pa.array(places.astype(np.uint32), mask=gaps if gaps.any() else None))
+        is_missing = values.array.codes < 0
+        mask = is_missing if is_missing.any() else None
+        codes = pl.Series(pa.array(values.array.codes.astype(np.uint32), mask=mask))
         return _categorical(codes, _levels(dtype.categories), bool(dtype.ordered))
     if isinstance(dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
     elif isinstance(dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     elif isinstance(dtype, pd.IntervalDtype):
-        values = values.astype(str).where(values.notna()).astype("string")  # even if all are gaps
+        # The last cast keeps the column text even if every value is missing.
+        values = values.astype(str).where(values.notna()).astype("string")
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
-        narrow = values.dtype == np.float16
-        return pl.Series("", values.to_numpy(np.float32 if narrow else None)), None
+        is_half = values.dtype == np.float16
+        return _Column(pl.Series("", values.to_numpy(np.float32 if is_half else None)))
     if values.dtype == object and _are_mixed_cells(values):
         text = pl.Series("", pa.array(values.map(str, na_action="ignore"), from_pandas=True))
-        return with_true_numbers(text, pl.Series([isinstance(v, Number) for v in values])), None
+        is_number = pl.Series([isinstance(value, Number) for value in values])
+        return _Column(with_true_numbers(text, is_number))
     return from_array(pa.array(values, from_pandas=True))
 
 
 def _are_mixed_cells(values: Any) -> bool:
-    """As a spreadsheet's come: 1, 2 and "3+", or dates and text. Arrow would coerce some."""
+    """Tell whether objects mix the types of a spreadsheet's cells, as 1, 2 and "3+" do.
+
+    Such a column is read as text, since Arrow would coerce some of its values.
+    """
     if not infer_dtype(values).startswith(("mixed", "date")):
         return False
-    kinds = set(map(type, values.dropna()))
-    found = {next((own for own in _CELL_TYPES if issubclass(kind, own)), None) for kind in kinds}
-    return len(found) > 1 and None not in found
+    cell_types = {_cell_type(python_type) for python_type in set(map(type, values.dropna()))}
+    return len(cell_types) > 1 and None not in cell_types
+
+
+def _cell_type(python_type: type) -> object:
+    """Return the first of `_CELL_TYPES` that covers this type, or None."""
+    return next((base for base in _CELL_TYPES if issubclass(python_type, base)), None)
 
 
 def _levels(categories: Any) -> pl.Series:
-    if isinstance(categories.dtype, pd.StringDtype):  # the usual kind, which needs no checks
+    """Convert the categories of a pandas categorical."""
+    if isinstance(categories.dtype, pd.StringDtype):  # the usual case, which needs no checks
         return pl.Series("", pa.array(categories.array))
-    return _from_pandas(pd.Series(categories))[0]
+    return _from_pandas(pd.Series(categories)).values
 
 
 def _categorical(codes: pl.Series, levels: pl.Series, ordered: bool) -> _Column:
+    """Build an Enum or a Categorical of the levels as text. Dates and times are decoded instead."""
     if levels.dtype.is_temporal():  # as text, a time would depend on its unit and zone
-        return levels.gather(codes), None
+        return _Column(levels.gather(codes))
     labels = as_labels(levels, levels.dtype.is_numeric())
     dtype = pl.Enum(labels.drop_nulls()) if ordered else pl.Categorical()
-    return labels.cast(dtype)[codes.cast(pl.get_index_type())], levels
+    return _Column(labels.cast(dtype)[codes.cast(pl.get_index_type())], levels)

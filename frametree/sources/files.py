@@ -1,5 +1,6 @@
-"""The files that a path, a glob or a folder stands for, with their formats and partitions."""
+"""List the files that a path, a glob or a folder stands for, with their formats and partitions."""
 
+import codecs
 import fnmatch
 import glob
 import itertools
@@ -26,14 +27,21 @@ _SUFFIXES = {
     "unsupported": ".avro .xz .zip",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_STARTS = {"parquet": b"PAR1", "ipc": rb"ARROW1|\xff{4}", "jsonl": rb"\s*{", "json": rb"\s*\[\s*{"}
-_NOTE = re.compile(
+_FIRST_BYTES = {
+    "parquet": b"PAR1",
+    "ipc": rb"ARROW1|\xff{4}",
+    "jsonl": rb"\s*{",
+    "json": rb"\s*\[\s*{",
+}
+# The documents, scripts and pictures that often lie beside data.
+_NOT_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|changelog|citation)(\.txt)?"
     r"|(meta(data)?|manifest|schema|datapackage|dataset_info)\.json"
     r"|.*\.(md|rst|pdf|docx?|pptx?|rtf|html?|png|jpe?g|gif|svg|webp|py|r|ipynb|sql|sh"
     r"|ya?ml|toml|ini|cfg|xml|names|log|bak|tmp|crc|md5|sha\d*)"
 )
-_TABLES = {
+# By a name that a folder holds: what the folder is, and how to read it instead.
+_TABLE_FORMATS = {
     "_delta_log": "a Delta table. Give that path by itself, with no pattern",
     "metadata/*.metadata.json": "an Iceberg table. Pass pl.scan_iceberg(...), a LazyFrame",
     ".hoodie": "a Hudi table. Read it with the hudi package, and pass "
@@ -43,13 +51,17 @@ _TABLES = {
     "a Spark table with a log of commits. Pass the list of paths from its inputFiles() in Spark",
 )
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_SNIFFED_BYTES = 1024  # read to tell the format of a file with no known suffix
+_SNIFFED_JSON_BYTES = 1 << 20  # searched for a second row of JSON Lines
 
 
 class File(NamedTuple):
+    """A file of a table, with the values that its Hive folders, such as year=2024, give it."""
+
     location: Location
     format: str
-    partitions: dict[str, str | None]
-    above: dict[str, str | None]  # the partitions that the given path itself names
+    partitions: dict[str, str | None]  # from the folders below the path that the user gave
+    root_partitions: dict[str, str | None]  # from that path itself
 
 
 def compression_of(name: str) -> str | None:
@@ -57,6 +69,7 @@ def compression_of(name: str) -> str | None:
 
 
 def format_suffix(name: str) -> str:
+    """Return the suffix that tells a file's format, as .csv does in a.csv.gz."""
     path = PurePosixPath(name.lower())
     return (path.with_suffix("") if compression_of(name) else path).suffix
 
@@ -66,96 +79,134 @@ def format_of(name: str) -> str | None:
 
 
 def open_stream(file: Location) -> Any:
+    """Open a file for reading, and decompress it if its name says so."""
     return file.filesystem.open_input_stream(file.path, compression_of(file.name))
 
 
 def file_type_at(location: Location, name: str = "") -> Any:
+    """Return pyarrow's `FileType` for a location, or for the entry `name` within it."""
+    path = f"{location.path}/{name}" if name else location.path
     with location.failing():
-        return location.filesystem.get_file_info(location.path + (name and f"/{name}")).type
+        return location.filesystem.get_file_info(path).type
 
 
 def find_files(roots: Sequence[Location]) -> list[File]:
-    """In name order under each root. A name that exists is never a pattern."""
+    """Return the files under each root, in name order. They must be distinct and of one format."""
     files = [file for root in roots for file in _files_under(root)]
-    if len(formats := {file.format: file.location.name for file in files}) > 1:
+    formats = {file.format: file.location.name for file in files}
+    if len(formats) > 1:
         raise FrametreeError(
             f"{roots[0]} mixes {' and '.join(sorted(formats))} files: "
             f"{listing(list(formats.values()))}. Choose with a pattern, such as *.parquet."
         )
-    seen: dict[str, Location] = {}
-    for location, *_ in files:
+    by_real_path: dict[str, Location] = {}
+    for file in files:
+        location = file.location
         real = str(location) if location.store else os.path.realpath(location.path)
-        if seen.setdefault(real, location) is not location:
-            raise FrametreeError(f"{seen[real]} is also {location}, so its rows would count twice.")
+        first = by_real_path.setdefault(real, location)
+        if first is not location:
+            raise FrametreeError(f"{first} is also {location}, so its rows would count twice.")
     return files
 
 
 def _files_under(root: Location) -> list[File]:
-    kind, parts = file_type_at(root), root.path.split("/")
-    if kind == FileType.File:
+    """Return the data files that a file, a folder or a pattern stands for.
+
+    A name that exists is never taken for a pattern.
+    """
+    file_type = file_type_at(root)
+    if file_type == FileType.File:
         return [_file(root, root.path.rpartition("/")[0])]
-    fixed = len(parts)
-    while kind != FileType.Directory and glob.has_magic("/".join(parts[:fixed])):
-        fixed -= 1
-        kind = file_type_at(root.at("/".join(parts[:fixed]) or "/"))
-    base, found = root.at("/".join(parts[:fixed])), []
-    if kind == FileType.Directory:
+    # The path divides into a folder that exists and a pattern below it.
+    segments = root.path.split("/")
+    n_fixed = len(segments)
+    while file_type != FileType.Directory and glob.has_magic("/".join(segments[:n_fixed])):
+        n_fixed -= 1
+        file_type = file_type_at(root.at("/".join(segments[:n_fixed]) or "/"))
+    base = root.at("/".join(segments[:n_fixed]))
+    paths = []
+    if file_type == FileType.Directory:
         _refuse_inside_a_table(base)
-        found = sorted(set(_walk(base, parts[fixed:] or ["**"])), key=lambda path: path.split("/"))
-    if not found:
+        pattern = segments[n_fixed:] or ["**"]
+        paths = sorted(set(_walk(base, pattern)), key=lambda path: path.split("/"))
+    if not paths:
         raise FrametreeError(f"No file found at {root}. Check the path.")
-    found = [p for p in found if not _NOTE.fullmatch(p.rpartition("/")[2])] or found
-    files = [_file(root.at(p), base.path) for p in found]
-    if any(format_of(p) not in (None, "jsonl") for p in found):
+    return _data_files(paths, base)
+
+
+def _data_files(paths: list[str], base: Location) -> list[File]:
+    """Return the files that hold rows. Documents and empty files stay if there are no others."""
+    paths = [path for path in paths if not _NOT_DATA.fullmatch(path.rpartition("/")[2])] or paths
+    files = [_file(base.at(path), base.path) for path in paths]
+    if any(format_of(path) not in (None, "jsonl") for path in paths):
         files = [file for file in files if not _is_one_json_object(file)]
     return [file for file in files if not _is_empty_text(file)] or files
 
 
 def _file(location: Location, base: str) -> File:
+    """Describe a file that lies at some depth in the folder `base`."""
     below = location.path[len(base) :].split("/")[:-1]
-    above = [*itertools.takewhile(lambda folder: "=" in folder, base.split("/")[::-1])][::-1]
-    kind = format_of(location.name) or _format_by_content(location)
-    return File(location, kind, _partitions(below), _partitions(above))
+    upwards = itertools.takewhile(lambda folder: "=" in folder, reversed(base.split("/")))
+    above = list(upwards)[::-1]
+    file_format = format_of(location.name) or _format_by_content(location)
+    return File(location, file_format, _partitions(below), _partitions(above))
 
 
 def _is_one_json_object(file: File) -> bool:
-    """Beside data of another format, that describes the data and holds no rows."""
+    """Tell whether a .json file has one object. Beside data of another format, it is metadata."""
     if file.format != "jsonl" or not file.location.name.lower().endswith(".json"):
         return False
     with file.location.failing(), open_stream(file.location) as stream:
-        return b"\n{" not in stream.read(1 << 20)
+        return b"\n{" not in stream.read(_SNIFFED_JSON_BYTES)
 
 
 def _is_empty_text(file: File) -> bool:
-    """Spark writes such a file for a part with no rows. An empty Parquet file is a broken one."""
+    """Tell whether a text file has no bytes, as Spark writes for a partition with no rows.
+
+    An empty Parquet file is a broken one, and so is not passed over.
+    """
     return file.format in ("text", "jsonl") and file.location.size() == 0
 
 
 def _walk(folder: Location, pattern: list[str], ancestors: tuple[str, ...] = ()) -> Iterator[str]:
-    if not folder.store and (real := os.path.realpath(folder.path)) in ancestors:
+    """Yield the paths of the files in a folder that match a glob, given as its segments.
+
+    `ancestors` holds the real paths of the folders above, to catch a loop of links.
+    """
+    real = os.path.realpath(folder.path)
+    if not folder.store and real in ancestors:
         raise FrametreeError(f"{folder} links back to {real}, so its rows would count twice.")
-    entries, ancestors = _entries(folder), (*ancestors, os.path.realpath(folder.path))
+    ancestors = (*ancestors, real)
+    entries = _entries(folder)
     _refuse_a_table(folder, entries)
-    is_deep = pattern[0] == "**"
-    wanted, *rest = (pattern[1:] or ["*"]) if is_deep else pattern
-    has_files = any(k == FileType.File and not _is_hidden(n) for n, k in entries.items())
-    for name, kind in entries.items():
+    is_recursive = pattern[0] == "**"
+    if is_recursive:
+        wanted, *rest = pattern[1:] or ["*"]
+    else:
+        wanted, *rest = pattern
+    has_files = any(
+        file_type == FileType.File and not _is_hidden(name) for name, file_type in entries.items()
+    )
+    for name, file_type in entries.items():
         entry = folder.at(f"{folder.path}/{name}")
         is_shown = not _is_hidden(name)
+        # As in a shell, a hidden name matches only a pattern that starts as it does.
         matches = fnmatch.fnmatchcase(name, wanted) and (is_shown or wanted[0] == name[0])
-        if kind == FileType.NotFound and matches:
+        if file_type == FileType.NotFound and matches:
             raise FrametreeError(f"Cannot read {entry}: it is a broken link.")
-        if kind == FileType.File and matches and not rest:
+        if file_type == FileType.File and matches and not rest:
             yield entry.path
-        if kind == FileType.Directory:
-            if is_deep and is_shown:
+        if file_type == FileType.Directory:
+            if is_recursive and is_shown:
                 yield from _walk(entry, pattern, ancestors)
             # A pattern that ends at partitions, or at nothing but folders, takes what they hold.
-            if matches and (rest or (not is_deep and ("=" in name or not has_files))):
+            takes_contents = not is_recursive and ("=" in name or not has_files)
+            if matches and (rest or takes_contents):
                 yield from _walk(entry, rest or ["**"], ancestors)
 
 
 def _entries(folder: Location) -> dict[str, Any]:
+    """Return the `FileType` of each name in a folder. A broken link is `NotFound`."""
     with folder.failing():
         listed = folder.filesystem.get_file_info(FileSelector(folder.path or "/"))
         # pyarrow passes over a link that leads nowhere.
@@ -164,40 +215,49 @@ def _entries(folder: Location) -> dict[str, Any]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Writers leave markers, checksums and unfinished work, such as _SUCCESS, beside the data."""
+    """Tell whether a name is that of a writer's marker, checksum or draft, such as _SUCCESS."""
     return name.startswith((".", "_", "~$")) and "=" not in name
 
 
 def _refuse_a_table(folder: Location, entries: dict[str, Any]) -> None:
-    """Such a table's files also hold rows that were deleted, replaced or never committed."""
+    """Raise if a folder is a table with a log of commits, such as a Delta or Iceberg table.
+
+    Its files also hold rows that were deleted, replaced or never committed.
+    """
     names = list(entries)
     if entries.get("metadata") == FileType.Directory:
         names += [f"metadata/{name}" for name in _entries(folder.at(f"{folder.path}/metadata"))]
-    for marker, message in _TABLES.items():
+    for marker, message in _TABLE_FORMATS.items():
         if fnmatch.filter(names, marker):
             raise FrametreeError(f"{folder} is {message}.")
 
 
 def _refuse_inside_a_table(folder: Location) -> None:
+    """Raise if a folder is a partition, or the data folder, of a table with a log of commits."""
     top = folder.at(re.sub(r"(/data)?(/[^/]*=[^/]*)*$", "", folder.path, count=1))
     if top.path != folder.path:
-        names = ("_delta_log", ".hoodie", "metadata", "_spark_metadata")
-        _refuse_a_table(
-            top, {n: k for n in names if (k := file_type_at(top, n)) == FileType.Directory}
-        )
+        markers = ("_delta_log", ".hoodie", "metadata", "_spark_metadata")
+        present = [name for name in markers if file_type_at(top, name) == FileType.Directory]
+        _refuse_a_table(top, dict.fromkeys(present, FileType.Directory))
 
 
 def _partitions(folders: list[str]) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in folders if "=" in folder)
-    return {unquote(k): None if v in (_NULL_PARTITION, "") else unquote(v) for k, _, v in pairs}
+    """Return the keys and values of the folders that are named key=value."""
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {
+        unquote(key): None if value in (_NULL_PARTITION, "") else unquote(value)
+        for key, value in pairs
+    }
 
 
 def _format_by_content(file: Location) -> str:
+    """Guess a file's format from its first bytes."""
     with file.failing(), open_stream(file) as stream:
-        start = stream.read(1024).removeprefix(b"\xef\xbb\xbf")
-    for name, first in _STARTS.items():
+        start = stream.read(_SNIFFED_BYTES).removeprefix(codecs.BOM_UTF8)
+    for name, first in _FIRST_BYTES.items():
         if re.match(first, start):
             return name
-    is_text = b"\0" not in start or start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    is_text = is_utf16 or b"\0" not in start
     is_json = file.name.lower().endswith(".json")
     return "text" if is_text and not (is_json and start) else "unsupported"

@@ -1,4 +1,4 @@
-"""Frames and Arrow data, converted a column at a time so that a failure can name it."""
+"""Convert frames and Arrow data, a column at a time so that a failure can name its column."""
 
 import itertools
 import json
@@ -25,19 +25,26 @@ _STARTED_READERS: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
 
 def with_origins(frame: pl.DataFrame, origins: dict[str, Origin], source: Source) -> pl.DataFrame:
     """Mark a frame with how it was read from a source. A frame derived from it has no such mark."""
-    notes = {"origins": origins, "omissions": source.omissions}
-    setattr(frame, _NOTES, notes | {"is_from_text_file": source.is_from_text_file})
+    notes = {
+        "origins": origins,
+        "omissions": source.omissions,
+        "is_from_text_file": source.is_from_text_file,
+    }
+    setattr(frame, _NOTES, notes)
     return frame
 
 
 def from_polars(frame: pl.DataFrame) -> Source:
+    """Wrap a polars frame, with any marks that `with_origins` left on it."""
     return Source("polars", frame, **vars(frame).get(_NOTES, {}))
 
 
 def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> Source:
-    """`wanted` has the keys of the names to convert."""
+    """Convert a pandas frame, or only the columns whose `name_key` is in `wanted`."""
     names = [str(key) for key in frame.columns]
-    needed = {n for n in names if wanted is None or name_key(n) in wanted or is_unnamed(n)}
+    needed = {
+        name for name in names if wanted is None or name_key(name) in wanted or is_unnamed(name)
+    }
     check_unique(name for name in names if name in needed)
     table = Converted(len(frame))
     for name, (_, values) in zip(names, frame.items(), strict=True):
@@ -51,30 +58,31 @@ def from_pandas(frame: pd.DataFrame, wanted: Collection[str] | None = None) -> S
     for name, values in dates.items():
         table.add(name, pd.Series(values))
     return table.source(
-        "pandas", pandas_index=frame.index, declared_levels=table.levels, index_columns=(*dates,)
+        "pandas", pandas_index=frame.index, declared_levels=table.levels, index_columns=tuple(dates)
     )
 
 
 def _date_levels(
     index: pd.Index, names: list[str], wanted: Collection[str] | None
 ) -> dict[str, Any]:
-    """The index's levels of dates, which may give periods, under the names that Parquet has."""
-    found = {}
-    for place, own in enumerate(index.names):
-        name = f"__index_level_{place}__" if own is None else str(own)
-        level = index.levels[place] if isinstance(index, pd.MultiIndex) else index
+    """Return the index's levels of dates, which may give periods, named as in a Parquet file."""
+    dates = {}
+    for position, level_name in enumerate(index.names):
+        name = f"__index_level_{position}__" if level_name is None else str(level_name)
+        level = index.levels[position] if isinstance(index, pd.MultiIndex) else index
         is_wanted = name not in names and (wanted is None or name_key(name) in wanted)
         if is_wanted and (level.dtype.kind == "M" or level.inferred_type in ("date", "period")):
-            found[name] = index.get_level_values(place)
-    return found
+            dates[name] = index.get_level_values(position)
+    return dates
 
 
 def index_columns(schema: pa.Schema) -> tuple[str, ...]:
-    """The columns in which pandas stored its index."""
+    """Return the names of the columns in which pandas stored its index."""
     return tuple(name for name in pandas_notes(schema, "index_columns") if isinstance(name, str))
 
 
 def pandas_notes(schema: pa.Schema, topic: str) -> list[Any]:
+    """Return one entry of the metadata that pandas adds to an Arrow schema, or an empty list."""
     return list(json.loads((schema.metadata or {}).get(b"pandas", "{}")).get(topic, []))
 
 
@@ -92,7 +100,10 @@ def from_arrow(table: pa.Table | pa.RecordBatch, flavour: Flavour = "arrow") -> 
 
 
 def from_stream(reader: pa.RecordBatchReader, flavour: Flavour = "arrow") -> Source:
-    """Read as little as possible now, so that a mistake in the options costs no rows."""
+    """Wrap an Arrow stream, which can be read once.
+
+    As little as possible is read now, so that a mistake in the options costs no rows.
+    """
     if reader in _STARTED_READERS:
         raise FrametreeError(
             "An earlier call has read from this Arrow stream, so rows would be missing. "
@@ -110,5 +121,6 @@ def from_stream(reader: pa.RecordBatchReader, flavour: Flavour = "arrow") -> Sou
 
 
 def _batches_of(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Yield a reader's batches, and mark it as used once the first is asked for."""
     _STARTED_READERS.add(reader)
     yield from reader

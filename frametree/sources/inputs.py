@@ -28,13 +28,20 @@ Data = Any
 """A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
 
 _READ_DIRECTLY = (
-    *(pl.DataFrame, pl.LazyFrame, pl.Series, pd.DataFrame, pd.Series),
-    *(pa.Table, pa.RecordBatch, pa.RecordBatchReader, ds.Dataset),
+    pl.DataFrame,
+    pl.LazyFrame,
+    pl.Series,
+    pd.DataFrame,
+    pd.Series,
+    pa.Table,
+    pa.RecordBatch,
+    pa.RecordBatchReader,
+    ds.Dataset,
 )
 
 
 def located(data: Data, storage_options: StorageOptions) -> Data:
-    """Paths, with the options that reach them. Any other data is returned as it is."""
+    """Bundle paths with the options that reach them. Any other data is returned as it is."""
     paths = data if isinstance(data, list | tuple) else [data]
     are_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
     return Paths(paths, storage_options) if are_paths else data
@@ -44,9 +51,11 @@ def located(data: Data, storage_options: StorageOptions) -> Data:
 def open_source(
     data: Data, wanted: Sequence[Feature] | None = None, with_target: bool = False
 ) -> Iterator[Source]:
-    """Open any input. `wanted` gives a fitted tree's columns, so that no others need converting.
+    """Open any input as a `Source`.
 
-    A stream that is opened here is closed on the way out, since it may hold a lock on a database.
+    `wanted` gives a fitted tree's columns, so that no others need converting. `with_target` says
+    that the target is among them. A stream that is opened here is closed on the way out, since it
+    may hold a lock on a database.
     """
     refuse_if_forked()
     with contextlib.ExitStack() as cleanup:
@@ -68,6 +77,7 @@ def _opens_a_stream(data: Data) -> bool:
 
 
 def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
+    """Make a `Source` with the reader that suits the type of the data."""
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.DataFrame):
@@ -88,16 +98,16 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
     if isinstance(data, pa.RecordBatchReader):
         return from_stream(data)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-        data = {
-            key: [row.get(key) for row in data] for key in {k: None for row in data for k in row}
-        }
+        keys = dict.fromkeys(key for row in data for key in row)
+        data = {key: [row.get(key) for row in data] for key in keys}
     if isinstance(data, Mapping):
         return replace(from_pandas(_as_pandas(data), names), flavour="polars")
     if hasattr(data, "columns"):  # another library's frame, whose type may be called DataFrame too
-        way = "Call its compute()" if hasattr(data, "compute") else "Convert it to pandas or Arrow"
+        is_deferred = hasattr(data, "compute")  # as Dask's is
+        advice = "Call its compute()" if is_deferred else "Convert it to pandas or Arrow"
         raise FrametreeError(
             f"Cannot read a {type(data).__module__.partition('.')[0]} {type(data).__name__} as a "
-            f"table. {way}, or write it to Parquet and pass the path."
+            f"table. {advice}, or write it to Parquet and pass the path."
         )
     raise FrametreeError(
         f"Cannot read a {type(data).__name__} as a table. Pass a pandas or polars frame, an Arrow "
@@ -106,16 +116,14 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
 
 
 def _as_pandas(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """Make a frame of a dict of columns, which are aligned by position and not by index."""
     if not all(map(is_list_like, columns.values())) or len(set(map(len, columns.values()))) > 1:
         raise FrametreeError(
             "A dict of columns must hold lists of one length. If it is one row, pass [row]."
         )
-    # As objects, integers beside a None stay integers.
-    return pd.DataFrame(
-        {
-            name: pd.Series(
-                values, dtype=object if isinstance(values, list | tuple) else None
-            ).reset_index(drop=True)
-            for name, values in columns.items()
-        }
-    )
+    series = {}
+    for name, values in columns.items():
+        # As objects, integers beside a None stay integers.
+        dtype = object if isinstance(values, list | tuple) else None
+        series[name] = pd.Series(values, dtype=dtype).reset_index(drop=True)
+    return pd.DataFrame(series)

@@ -8,11 +8,15 @@ import polars as pl
 
 from frametree.sources.source import DeferredFrame, Source, collect_slice, reading, select
 
-_PROBE_OFFSET, _PROBE_ROWS = 7919, 13  # a slice that no query would ask for by itself
+# A slice that no query would ask for by itself, and so can be recognised in a plan.
+_PROBE_OFFSET = 7919
+_PROBE_ROWS = 13
 _MOST_FILES = 500  # each slice looks at the footers of all the files before it
 
 
 def from_lazy(frame: pl.LazyFrame) -> Source:
+    """Wrap a LazyFrame, with `pieces` if its slices can be read separately."""
+
     def pieces(names: Sequence[str], rows: int) -> list[DeferredFrame]:
         with reading():
             height = frame.select(pl.len()).collect().item()
@@ -26,7 +30,7 @@ def _slices_reach_the_scan(frame: pl.LazyFrame) -> bool:
     """Tell from its plan whether the query only scans Parquet and computes row by row.
 
     Then row order is stable, and a slice costs far less memory than polars' own read-ahead. If
-    polars words its plans another way, the query is read in one run, which is always right.
+    polars words its plans differently, the query is read in one run, which is always right.
     """
     with reading():
         # Once optimised, a Delta or Iceberg scan looks like Parquet, but may change between runs.

@@ -1,4 +1,4 @@
-"""Whatever a path or a list of paths holds, as a source."""
+"""Make a source of paths, a pyarrow Dataset or a Delta table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,26 +41,39 @@ class Paths:
     text: TextOptions = field(default_factory=TextOptions)
 
     def roots(self) -> list[Location]:
-        options = self.storage_options
-        return [p if isinstance(p, Location) else locate(p, options) for p in self.paths]
+        """Return the location of each path, which may be a file, a folder or a pattern."""
+        return [
+            path if isinstance(path, Location) else locate(path, self.storage_options)
+            for path in self.paths
+        ]
 
 
 def from_paths(paths: Paths, wanted: Sequence[Feature] | None) -> Source:
+    """Open the files that the paths stand for, as one table."""
     roots = paths.roots()
-    kinds = (file_type_at(roots[0], name) for name in ("", "_delta_log"))
-    if len(roots) == 1 and all(kind == pyarrow.fs.FileType.Directory for kind in kinds):
+    if len(roots) == 1 and _is_delta_table(roots[0]):
         return _from_delta_path(roots[0], wanted)
     files = find_files(roots)
-    needed, is_fit = {feature.source for feature in wanted or ()}, wanted is None
-    partitions = [{k: v for k, v in f.above.items() if k in needed} | f.partitions for f in files]
+    # A partition in the user's path is a column only if a fitted tree needs it.
+    needed = {feature.source for feature in wanted or ()}
+    partitions = []
+    for file in files:
+        from_root = {key: value for key, value in file.root_partitions.items() if key in needed}
+        partitions.append(from_root | file.partitions)
     if reader := {"text": TextFile, "excel": Sheet}.get(files[0].format):
-        cells = [reader(file.location, paths.text, is_fit) for file in files]
+        cells = [reader(file.location, paths.text, is_fit=wanted is None) for file in files]
         return TextTable(cells, partitions, wanted).source()
     with Workers() as workers:
         return FileTable(workers.map(open_fragment, files), partitions, wanted).source()
 
 
+def _is_delta_table(root: Location) -> bool:
+    folder = pyarrow.fs.FileType.Directory
+    return bool(file_type_at(root) == folder and file_type_at(root, "_delta_log") == folder)
+
+
 def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source:
+    """Open a Delta table's folder, with the storage options put in deltalake's terms."""
     deltalake = require("deltalake", "delta")
     options = {_DELTA_OPTIONS.get(name, name): str(value) for name, value in root.options.items()}
     for name in options.keys() & {"timeout", "connect_timeout"}:
@@ -74,6 +87,7 @@ def _from_delta_path(root: Location, wanted: Sequence[Feature] | None) -> Source
 
 
 def from_delta(table: Any, wanted: Sequence[Feature] | None, filesystem: Any = None) -> Source:
+    """Open a `deltalake.DeltaTable`, whose files are read through `filesystem` if one is given."""
     try:
         dataset = table.to_pyarrow_dataset(filesystem=filesystem)
     except require("deltalake.exceptions", "delta").DeltaError as error:
@@ -81,21 +95,22 @@ def from_delta(table: Any, wanted: Sequence[Feature] | None, filesystem: Any = N
             f"Cannot read this Delta table: {error} Pass DeltaTable(path).scan() as the data."
         ) from None
     # The log gives files in no fixed order, and random folds depend on the order of rows.
-    return from_dataset(dataset, wanted, sorted(dataset.get_fragments(), key=lambda f: f.path))
+    in_order = sorted(dataset.get_fragments(), key=lambda fragment: fragment.path)
+    return from_dataset(dataset, wanted, in_order)
 
 
 def from_dataset(
-    dataset: ds.Dataset, wanted: Sequence[Feature] | None, fragments: Any = None
+    dataset: ds.Dataset, wanted: Sequence[Feature] | None, arrow_fragments: Any = None
 ) -> Source:
+    """Open a pyarrow Dataset. `arrow_fragments` may give its fragments in another order."""
     try:
-        fragments = fragments or dataset.get_fragments()
+        arrow_fragments = arrow_fragments or dataset.get_fragments()
     except ValueError:  # it has a filter, of which its fragments would know nothing
         return from_stream(dataset.scanner().to_reader(), "lazy")
-    fragments: list[Fragment] = [
-        DatasetFragment(Location(None, getattr(own, "path", "the dataset")), own, dataset.schema)
-        for own in fragments
-    ]
-    fragments = fragments or [
-        InMemoryFragment(Location(None, "the dataset"), empty_table(dataset.schema))
-    ]
+    fragments: list[Fragment] = []
+    for arrow_fragment in arrow_fragments:
+        location = Location(None, getattr(arrow_fragment, "path", "the dataset"))
+        fragments.append(DatasetFragment(location, arrow_fragment, dataset.schema))
+    if not fragments:
+        fragments = [InMemoryFragment(Location(None, "the dataset"), empty_table(dataset.schema))]
     return FileTable(fragments, [], wanted).source()

@@ -1,10 +1,11 @@
-"""Files as a LazyFrame with columns added, which a sink onto one of them cannot cut short."""
+"""Scan files as a LazyFrame with columns added, safe from a sink onto one of those files."""
 
 import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -17,7 +18,14 @@ from frametree.sources.locations import OneFile
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE, Source
 
-_MOST_HELD_BYTES = 64 * 10**6
+_MOST_HELD_BYTES = 64 * 10**6  # files up to this size in all are cheap to keep in memory
+
+
+class _Stamp(NamedTuple):
+    """What shows that a file has changed."""
+
+    size: int
+    modified_ns: int
 
 
 def scan_adding(
@@ -27,9 +35,10 @@ def scan_adding(
     added: pl.Schema,
     keep: bool,
 ) -> pl.LazyFrame:
-    """Scan the files with the columns that `compute` makes of `inputs`, and their own if `keep`.
+    """Scan the files with the columns that `compute` makes of `inputs`, whose schema is `added`.
 
-    Only the columns that a query asks for are read, so an unreadable one stops nothing else.
+    With `keep`, the files' columns pass through too. Only those that a query asks for are read,
+    so an unreadable one stops nothing else.
     """
     files = source.files
     assert isinstance(files, FileTable)
@@ -43,21 +52,24 @@ def scan_adding(
     def scan(
         selected: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
+        """Yield the `selected` columns of the first `most` rows, as polars asks of a source."""
         selected = selected or [*kept, *added]
         passing = [name for name in selected if name not in added]
-        seen = 0
+        n_read = 0
         with _unchanged(stamps):
             for stored in files.stored(list(dict.fromkeys(passing + inputs)), ROWS_AT_ONCE):
-                stored = stored if most is None else stored[: most - seen]
+                if most is not None:
+                    stored = stored[: most - n_read]
                 answers = compute(files.typed(stored, inputs))
                 both = files.typed(stored, passing, as_stored=True).to_dict() | answers.to_dict()
                 rows = pl.DataFrame({name: both[name] for name in selected})
                 yield rows if predicate is None else rows.filter(predicate)
-                if (seen := seen + stored.num_rows) == most:
+                n_read += stored.num_rows
+                if n_read == most:
                     return
 
     query = register_io_source(scan, schema={**schema, **added})
-    return _naming(query, on_disk) if on_disk else query
+    return _guarded_from_sinks(query, on_disk) if on_disk else query
 
 
 def _hold_if_small(files: FileTable) -> list[str]:
@@ -79,7 +91,7 @@ def _is_local(fragment: Fragment) -> bool:
     return not fragment.location.store and os.path.isfile(fragment.location.path)
 
 
-def _naming(query: pl.LazyFrame, paths: list[str]) -> pl.LazyFrame:
+def _guarded_from_sinks(query: pl.LazyFrame, paths: list[str]) -> pl.LazyFrame:
     """Add a scan of no rows from these files, which makes polars refuse them as a sink.
 
     polars cannot see what our own scan reads, and would drop one with `head(0)` from the plan.
@@ -90,17 +102,17 @@ def _naming(query: pl.LazyFrame, paths: list[str]) -> pl.LazyFrame:
     return pl.concat([query, named])
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _stamp(path: str) -> _Stamp | None:
     """Return a file's size and the time of its last change, or None if it is gone."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns
+    return _Stamp(status.st_size, status.st_mtime_ns)
 
 
 @contextlib.contextmanager
-def _unchanged(stamps: dict[str, tuple[int, int] | None]) -> Iterator[None]:
+def _unchanged(stamps: dict[str, _Stamp | None]) -> Iterator[None]:
     """Fail if a file has changed, as it does under a sink that reaches it by another name."""
 
     def check() -> None:

@@ -1,8 +1,9 @@
-"""What every kind of input is reduced to."""
+"""`Source`, to which every input is reduced, and the passes over its rows."""
 
 import contextlib
 import functools
 import itertools
+import math
 import pickle
 import re
 import tempfile
@@ -20,8 +21,8 @@ from frametree.text.survey import Survey
 
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 DeferredFrame = Callable[[], pl.DataFrame]
-_COLUMN_GROUPS = 6
-_SPOOL_BYTES = 32 * 10**6
+_COLUMN_GROUPS = 6  # a slice of a scan is read in this many steps, to bound its memory
+_SPOOL_BYTES = 32 * 10**6  # of previewed rows stay in memory, and more go to disk
 ROWS_AT_ONCE = 250_000
 UNNAMED_INDEX = r"__index_level_\d+__"
 ROW_LABELS = "row labels"  # why an index is not a feature
@@ -29,7 +30,7 @@ NO_SUCH_TYPE = "polars has no type for"
 
 
 class Omission(NamedTuple):
-    """Part of a file that was not read as data."""
+    """Rows, lines or sheets of a file that were not read as data."""
 
     what: str
     remedy: str = ""  # the option of `read_text` that reverses it
@@ -44,7 +45,7 @@ class Origin(NamedTuple):
 
 
 class Files(Protocol):
-    """Rows as files store them, and the step that reads them for a tree."""
+    """Rows as files store them, and the step that converts them. `FileTable` implements it."""
 
     schema: pa.Schema
 
@@ -58,12 +59,19 @@ class Files(Protocol):
 
 
 def _leave_out(names: list[str]) -> str:
+    """Return the default advice for unreadable columns."""
     return "Give the values one plain type, or leave the column out."
 
 
 @dataclass(frozen=True)
 class Source:
-    flavour: Flavour
+    """Any input, not yet read: its columns, the means to read its rows, and how to parse them.
+
+    The rows lie in `files` or `stream` if either is set, and otherwise in `frame`. "Stored" names
+    and values are the input's, and `prepared` turns them into those that a tree sees.
+    """
+
+    flavour: Flavour  # the type of frame in which answers are given
     frame: pl.DataFrame | pl.LazyFrame
     # Categoricals hold text in polars. These are the types that their labels had before.
     label_dtypes: dict[str, pl.DataType] = field(default_factory=dict)
@@ -79,7 +87,7 @@ class Source:
     offsets: dict[str, str] = field(default_factory=dict)  # fixed zones, which `frame` holds as UTC
     files: Files | None = None  # `frame` then has their columns and no rows
     rows: int | None = None  # in the files, if that is known
-    remedy: Callable[[list[str]], str] = _leave_out  # for these unreadable columns
+    remedy: Callable[[list[str]], str] = _leave_out  # gives the advice for unreadable columns
     omissions: tuple[Omission, ...] = ()
     # What has been seen of the text columns, and how those with numbers or times are then read.
     surveys: dict[str, Survey] = field(default_factory=dict)
@@ -87,8 +95,9 @@ class Source:
     origins: dict[str, Origin] = field(default_factory=dict)
     is_from_text_file: bool = False
     codes: dict[str, int] = field(default_factory=dict)  # see `Feature.code_length`
-    aliases: dict[str, str] = field(default_factory=dict)  # a tree's name, and the table's own
-    repeat: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # rows that stand for many
+    aliases: dict[str, str] = field(default_factory=dict)  # from a tree's name to the stored one
+    # Repeats the rows that stand for many, when a column counts them.
+    repeat: Callable[[pl.DataFrame], pl.DataFrame] | None = None
     declared_levels: dict[str, pl.Series] = field(default_factory=dict)  # of pandas categoricals
 
     def is_index(self, name: str) -> bool:
@@ -97,13 +106,15 @@ class Source:
         polars and DuckDB show an unnamed pandas index under the name that Arrow gave it. In a text
         file, pandas and R write their labels in an unnamed first column.
         """
-        if name in ("", "column0", "column00"):  # DuckDB gives the last two, and with no header all
+        # DuckDB calls an unnamed first column column0. A column1 shows that there was no header.
+        if name in ("", "column0", "column00"):
             first, *others = self.stored_schema
             return name == first and not any(other in ("column1", "column01") for other in others)
         is_unnamed = re.fullmatch(rf"{UNNAMED_INDEX}|Unnamed: 0(\.\d+)?", name)
         return name in self.index_columns or bool(is_unnamed)
 
     def has_foreign_type(self, name: str) -> bool:
+        """Tell whether a column is unreadable because polars has no such type."""
         return self.unreadable.get(name, "").startswith(NO_SUCH_TYPE)
 
     @functools.cached_property
@@ -112,29 +123,32 @@ class Source:
             return self.frame.collect_schema()
 
     def schema(self) -> pl.Schema:
-        """Of the frames that `prepared` gives."""
+        """Return the schema of the frames that `prepared` gives."""
         if not (self.parsers or self.aliases):
             return self.stored_schema
-        aliased = {name: self.stored_schema[own] for name, own in self.aliases.items()}
+        aliased = {name: self.stored_schema[stored] for name, stored in self.aliases.items()}
         parsed = {name: parser.dtype for name, parser in self.parsers.items()}
         return pl.Schema({**self.stored_schema, **aliased, **parsed})
 
     def stored_names(self, names: Iterable[str]) -> list[str]:
+        """Return the input's names for these columns, each once."""
         return list(dict.fromkeys(self.aliases.get(name, name) for name in names))
 
     def prepared(self, stored: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        """With these columns under the tree's names, and their text parsed."""
+        """Give these columns the tree's names, parse their text, and repeat any counted rows."""
         return _prepared(self.aliases, self.parsers, self.repeat, names, stored)
 
     def deferred(self, names: Sequence[str], rows: int) -> list[DeferredFrame]:
-        """`pieces`, prepared wherever they are run."""
+        """Return the reads that `pieces` gives, each of which also prepares its rows."""
         assert self.pieces is not None
         prepare = functools.partial(_prepared, self.aliases, self.parsers, self.repeat, names)
         pieces = self.pieces(self.stored_names(names), rows)
-        return [functools.partial(_then, piece, prepare) for piece in pieces]
+        return [functools.partial(_read_and_prepare, piece, prepare) for piece in pieces]
 
     def require(self, names: Iterable[str]) -> None:
-        schema, names = self.schema(), list(dict.fromkeys(names))
+        """Raise unless each of these columns exists and can be read."""
+        schema = self.schema()
+        names = list(dict.fromkeys(names))
         for name in names:
             if name not in schema:
                 hint = self.files.where_else(name) if self.files else ""
@@ -145,10 +159,11 @@ class Source:
 
     @property
     def is_held(self) -> bool:
+        """Whether all the rows are in `frame`, in memory."""
         return isinstance(self.frame, pl.DataFrame) and self.stream is None and not self.files
 
     def head(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
-        """At most one frame, of the first rows."""
+        """Return an iterator over at most one frame, which has the first `rows` rows."""
         if self.pieces and not self.files:  # a query in batches would read far ahead
             stored = collect_slice(select(self.frame.lazy(), self.stored_names(names)), 0, rows)
             return iter([self.prepared(stored, names)])
@@ -162,12 +177,15 @@ class Source:
     def previewed(
         self, names: Sequence[str], needed: Sequence[str], look: Callable[[pl.DataFrame], bool]
     ) -> "Source":
-        """Show `look` the rows until it gives False. The source comes back unread.
+        """Pass batches of these columns to `look` until it returns False, and use up no rows.
 
-        One that must be run only once is kept as it is read, with the columns that are `needed`.
+        Return the source to use from then on. A stream or a query must be run only once, so the
+        `needed` columns of its batches are spooled, to be replayed.
         """
         if self.files or self.pieces or self.is_held:
-            all(map(look, self.batches(names, ROWS_AT_ONCE)))
+            for frame in self.batches(names, ROWS_AT_ONCE):
+                if not look(frame):
+                    break
             return self
         raw = replace(self, parsers={}, aliases={})
         frames = raw.batches(self.stored_names(needed), ROWS_AT_ONCE // 10)
@@ -180,7 +198,7 @@ class Source:
         return replace(self, frame=empty, stream=itertools.chain(_replayed(spool), frames))
 
     def known_rows(self) -> int | None:
-        """The row count, if that needs no pass over the data."""
+        """Return the row count, if that needs no pass over the data."""
         if self.files or self.repeat:
             return self.rows
         if self.pieces:
@@ -189,7 +207,7 @@ class Source:
         return self.frame.height if isinstance(self.frame, pl.DataFrame) and self.is_held else None
 
     def collect(self, names: Sequence[str]) -> pl.DataFrame:
-        """A frame with at least these columns, and with its height even if there are none."""
+        """Read a frame that has at least these columns, and its height even if none is named."""
         self.require(names)
         with reading():
             if self.stream is not None or self.files:
@@ -203,10 +221,11 @@ class Source:
             return self.prepared(select(self.frame, stored).collect(), names)
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
-        """One pass over the source, in frames of at most `rows` rows."""
+        """Make one pass over the source, in frames of at most `rows` rows."""
         return _regroup(self._frames(names, rows), rows)
 
     def _frames(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """Yield these columns, prepared and in the source's order, in frames that may be small."""
         asked = set(names)
         names = [name for name in self.schema() if name in asked]
         stored = self.stored_names(names)
@@ -222,10 +241,10 @@ class Source:
             else:
                 frames = select(self.frame, stored).collect_batches(chunk_size=rows)
             for frame in frames:
-                for some in frame.iter_slices(rows):
-                    some = self.prepared(some, names)
-                    some = pl.DataFrame({name: some.get_column(name) for name in names})
-                    yield from some.iter_slices(rows)  # again, since rows may be repeated
+                for chunk in frame.iter_slices(rows):
+                    prepared = self.prepared(chunk, names)
+                    selected = pl.DataFrame({name: prepared.get_column(name) for name in names})
+                    yield from selected.iter_slices(rows)  # again, since rows may be repeated
 
 
 def _prepared(
@@ -235,15 +254,18 @@ def _prepared(
     names: Sequence[str],
     frame: pl.DataFrame,
 ) -> pl.DataFrame:
+    """Do the work of `Source.prepared`, in a form that is sent to a worker without the source."""
     changed = {}
-    for name in filter(lambda name: name in aliases or name in parsers, names):
-        values = frame.get_column(aliases.get(name, name)).alias(name)
-        changed[name] = parsers[name](values) if name in parsers else values
+    for name in names:
+        if name in aliases or name in parsers:
+            values = frame.get_column(aliases.get(name, name)).alias(name)
+            changed[name] = parsers[name](values) if name in parsers else values
     frame = pl.DataFrame(frame.to_dict() | changed) if changed else frame
     return repeat(frame) if repeat else frame
 
 
 def _replayed(spool: "tempfile.SpooledTemporaryFile[bytes]") -> Iterator[pl.DataFrame]:
+    """Yield the frames that were pickled to a spool, and then close it."""
     with spool:
         end = spool.tell()
         spool.seek(0)
@@ -251,32 +273,41 @@ def _replayed(spool: "tempfile.SpooledTemporaryFile[bytes]") -> Iterator[pl.Data
             yield pickle.load(spool)
 
 
-def _then(piece: DeferredFrame, prepare: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+def _read_and_prepare(
+    piece: DeferredFrame, prepare: Callable[[pl.DataFrame], pl.DataFrame]
+) -> pl.DataFrame:
     return prepare(piece())
 
 
 def select(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
-    """In the frame's own order, which a scan can give without another stage and its buffers."""
+    """Select columns in the frame's order, which a scan can give with no more buffers."""
     wanted = set(names)
-    return frame.select(pl.selectors.by_name(*(n for n in frame.collect_schema() if n in wanted)))
+    in_order = [name for name in frame.collect_schema() if name in wanted]
+    return frame.select(pl.selectors.by_name(*in_order))
 
 
 def collect_slice(frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
-    """A few columns at a time: from a cold disk, polars fetches their whole row group."""
-    names, part = frame.collect_schema().names(), frame.slice(start, rows)
-    step = -(-len(names) // _COLUMN_GROUPS)
-    groups = (select(part, names[i : i + step]).collect() for i in range(0, len(names), step))
+    """Collect a slice of a scan, a few columns at a time.
+
+    That saves memory, since from a cold disk polars fetches the columns' whole row group.
+    """
+    names = frame.collect_schema().names()
+    sliced = frame.slice(start, rows)
+    step = math.ceil(len(names) / _COLUMN_GROUPS)
+    groups = (select(sliced, names[i : i + step]).collect() for i in range(0, len(names), step))
     with reading():
         return functools.reduce(pl.DataFrame.hstack, groups)
 
 
 def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    """Join consecutive frames into frames of at most `rows` rows."""
     waiting: list[pl.DataFrame] = []
     height = 0
     for frame in frames:
         if waiting and height + frame.height > rows:
             yield pl.concat(waiting)
-            waiting, height = [], 0
+            waiting = []
+            height = 0
         waiting.append(frame)
         height += frame.height
     if waiting:
@@ -285,6 +316,7 @@ def _regroup(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame
 
 @contextlib.contextmanager
 def reading(what: str = "the data") -> Iterator[None]:
+    """Turn an error of polars, pyarrow or the system into a `FrametreeError`."""
     try:
         yield
     except (
@@ -298,8 +330,9 @@ def reading(what: str = "the data") -> Iterator[None]:
 
 
 def check_unique(names: Iterable[str]) -> None:
-    seen = set()
+    """Raise if two columns have the same name."""
+    earlier = set()
     for name in names:
-        if name in seen:
+        if name in earlier:
             raise FrametreeError(f"There are duplicate columns named {name!r}. Rename or drop one.")
-        seen.add(name)
+        earlier.add(name)

@@ -10,7 +10,10 @@ from frametree.runtime.errors import FrametreeError
 
 @dataclass(frozen=True)
 class TextOptions:
-    """None leaves the choice to the reader, which refuses a file that it cannot be sure of."""
+    """The options of `read_text`, which the command line also takes.
+
+    None leaves the choice to the reader, which refuses a file that it cannot be sure of.
+    """
 
     separator: str | None = None
     header: bool | None = None
@@ -21,7 +24,7 @@ class TextOptions:
     null_values: tuple[str, ...] | None = None
     skip_rows: int | None = None
     sheet: str | None = None
-    caller: str = "fit"  # or "read_text", or "command": whose terms a remedy is given in
+    caller: str = "fit"  # or "read_text", or "command": whose terms a remedy is argument in
 
     def __post_init__(self) -> None:
         if self.skip_rows is not None:
@@ -30,11 +33,11 @@ class TextOptions:
             raise FrametreeError(f"sheet takes a sheet's name, not {self.sheet!r}.")
 
     def remedy(self, option: str, *values: Any) -> str:
-        """How this caller gives the option one of these values."""
+        """Spell out how this caller would give the option one of these values, for a message."""
         if self.caller != "command":
-            given = f"{option}={' or '.join(map(repr, values))}"
-            is_own = self.caller == "read_text" or option == "exclude"
-            return given if is_own else f"ft.read_text(path, {given}) as the data"
+            argument = f"{option}={' or '.join(map(repr, values))}"
+            takes_it = self.caller == "read_text" or option == "exclude"
+            return argument if takes_it else f"ft.read_text(path, {argument}) as the data"
         flag = option.replace("_", "-")
         if isinstance(values[0], bool):
             return " or ".join(f"--{flag}" if value else f"--no-{flag}" for value in values)
