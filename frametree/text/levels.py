@@ -1,4 +1,4 @@
-"""Which spellings are one level."""
+"""Decide which spellings in a column of text are one level, and which mean a missing value."""
 
 import re
 import statistics
@@ -19,39 +19,44 @@ from frametree.text.one_value import (
 )
 from frametree.text.parsing import evaluate
 
-_LONGEST_CODE = 3
+_LONGEST_CODE = 3  # letters; in longer text, case is seldom meant to tell levels apart
 _NOT_CODES = {"yes", "no", "y", "n", *(word.lower() for word in MISSING_WORDS)}
 _TRUTHS = ("true", "1", "1.0"), ("false", "0", "0.0")
 _MOST_ANSWERS = 5  # levels, such as yes, no and unknown
-_FEW_VALUES = 300  # are quicker in Python
+_FEW_VALUES = 300  # so many are quicker to match in Python than by a polars query
 
 
 @dataclass(frozen=True)
 class Matching:
-    """Values are one level if they have one key. The default is letter for letter."""
+    """The rule that gives each spelling a key. Values are one level if they have one key.
 
-    trims: bool = False  # outer spaces and Unicode form; and a word for missing is a gap
+    The default matches letter for letter.
+    """
+
+    trims: bool = False  # ignores outer spaces and Unicode form, and takes "NA" for missing
     ignores_case: bool = False  # and a full stop after a word
     ignores_zeros: bool = False  # 10.0 is 10
     level_words: tuple[str, ...] = ()  # the keys of words for missing that are levels here
-    gap_key: str | None = None  # of the level that a gap belongs to, since training had none
-    gap_word: str = ""  # that stood for every gap in training
+    gap_key: str | None = None  # the level that missing values join, since training had none
+    gap_word: str = ""  # the word that stood for every missing value in training
     # Keys for the levels that mean yes and no, as a loader that took them for Booleans gives them.
     synonyms: tuple[tuple[str, str], ...] = ()
     # Training's other spellings that ASCII case and padding do not explain, which SQL must list.
     aliases: tuple[str, ...] = field(default=(), compare=False)
 
     def key(self, text: str) -> str:
+        """Return the key of one spelling, even if it is a word for missing."""
         key = level_key(text, self.ignores_case, self.ignores_zeros) if self.trims else text
         return dict(self.synonyms).get(key, key) if self.synonyms else key
 
     @cached_property
     def missing_keys(self) -> list[str]:
+        """The keys that mean a missing value."""
         words = {self.key(word) for word in ("", *MISSING_WORDS) if self.trims}
         return sorted(words - set(self.level_words))
 
     def expression(self, text: pl.Expr) -> pl.Expr:
-        """Each value's key, or null for a gap."""
+        """Return an expression for each value's key, which is null for a missing value."""
         if not self.trims:
             return text
         key = text.str.normalize("NFKC").str.strip_chars(BLANKS)
@@ -62,85 +67,122 @@ class Matching:
         return key if self.gap_key is None else key.fill_null(self.gap_key)
 
     def keys(self, text: pl.Series) -> pl.Series:
-        """`expression`, for a Series."""
+        """Return each value's key, as `expression` does."""
         if len(text) > _FEW_VALUES:
             return evaluate(text, self.expression(pl.first()))
-        gaps = {None, *self.missing_keys}
+        missing = {None, *self.missing_keys}
         keys = (None if value is None else self.key(value) for value in text.to_list())
-        return pl.Series([self.gap_key if key in gaps else key for key in keys], dtype=pl.String)
+        return pl.Series([self.gap_key if key in missing else key for key in keys], dtype=pl.String)
 
 
-_LOOSEST = Matching(True, True, True)
+_LOOSEST = Matching(trims=True, ignores_case=True, ignores_zeros=True)
 
 
-def matching_for(spellings: pl.Series, has_gaps: bool, is_declared: bool) -> Matching:
-    """From a column's distinct values in training."""
+def matching_for(spellings: pl.Series, has_missing: bool, is_declared: bool) -> Matching:
+    """Choose how to match a column's levels, from its distinct values in training.
+
+    `is_declared` means that the column's type lists its levels, which must then stay apart.
+    """
     keys = _LOOSEST.keys(spellings)
-    count_of_keys = keys.n_unique()
-    are_distinct = count_of_keys == len(keys) and not keys.has_nulls()
-    doubtful = [] if are_distinct else list(spellings.filter(keys.is_null() | keys.is_duplicated()))
+    n_keys = keys.n_unique()
+    # Only the spellings that the loosest rule would merge, or take for missing, bear on the choice.
+    doubtful: list[str] = []
+    if n_keys < len(keys) or keys.has_nulls():
+        doubtful = list(spellings.filter(keys.is_null() | keys.is_duplicated()))
 
-    def count(case: bool, zeros: bool) -> int:
-        return len({level_key(text, case, zeros) for text in doubtful})
+    def n_levels(ignores_case: bool, ignores_zeros: bool) -> int:
+        return len({level_key(text, ignores_case, ignores_zeros) for text in doubtful})
 
-    if is_declared and count(False, False) < len(doubtful):
+    if is_declared and n_levels(ignores_case=False, ignores_zeros=False) < len(doubtful):
         return Matching()
     ignores_case = not is_declared and not _are_codes(doubtful, spellings)
-    matching = Matching(True, ignores_case, count(ignores_case, True) == count(ignores_case, False))
-    words = {t: matching.key(t) for t in doubtful if _LOOSEST.key(t) in _LOOSEST.missing_keys}
+    # Trailing zeros count only where they tell two levels apart, as in versions 1.1 and 1.10.
+    ignores_zeros = n_levels(ignores_case, True) == n_levels(ignores_case, False)
+    matching = Matching(trims=True, ignores_case=ignores_case, ignores_zeros=ignores_zeros)
+    level_keys = set(map(matching.key, spellings)) if n_keys <= _FEW_VALUES else set()
+    matching = _with_missing_words(matching, doubtful, has_missing, is_declared)
+    return replace(matching, synonyms=_synonyms(level_keys))
+
+
+def _with_missing_words(
+    matching: Matching, spellings: list[str], has_missing: bool, is_declared: bool
+) -> Matching:
+    """Return the matching, with each word such as NA settled as a level or as missing."""
+    words = {
+        text: matching.key(text)
+        for text in spellings
+        if _LOOSEST.key(text) in _LOOSEST.missing_keys
+    }
     if not is_declared:
-        has_gaps |= "" in words.values()
+        has_missing |= "" in words.values()
         words = {text: key for text, key in words.items() if key}
-    # pandas would have made gaps of these, and the tree must not depend on who read the file.
-    lost = {key: text.strip() for text, key in words.items() if text.strip() in MISSING_WORDS}
-    if has_gaps or is_declared:
-        lost = {}
-    kept = tuple(sorted(set(words.values()) - set(lost)))
-    gap_key = kept[0] if kept and not (has_gaps or lost) else None
-    gap_word = next(iter(lost.values())) if len(lost) == 1 else ""
-    own = {*map(matching.key, spellings)} if count_of_keys <= _FEW_VALUES else set()
+    as_missing = {}
+    if not (has_missing or is_declared):
+        # pandas reads these as missing, and the tree must not depend on who read the file.
+        as_missing = {
+            key: text.strip() for text, key in words.items() if text.strip() in MISSING_WORDS
+        }
+    level_words = tuple(sorted(set(words.values()) - set(as_missing)))
     return replace(
-        matching, level_words=kept, gap_key=gap_key, gap_word=gap_word, synonyms=_synonyms(own)
+        matching,
+        level_words=level_words,
+        gap_key=level_words[0] if level_words and not (has_missing or as_missing) else None,
+        gap_word=next(iter(as_missing.values())) if len(as_missing) == 1 else "",
     )
 
 
 def _synonyms(keys: set[str]) -> tuple[tuple[str, str], ...]:
-    """DuckDB makes Booleans of yes and no, and SQLite and MySQL hold those as 1 and 0."""
+    """Pair "true", "1" and so on with the keys of the levels that mean yes and no, if any do.
+
+    DuckDB makes Booleans of yes and no, and SQLite and MySQL hold those as 1 and 0.
+    """
     by_word = {key.lower(): key for key in keys}
-    pairs = [pair for pair in ANSWERS.items() if by_word.keys() & set(pair)]
-    # Letters are answers only as a pair, and with few others.
-    is_few = len(keys) <= _MOST_ANSWERS
-    pairs = [p for p in pairs if len(p[0]) > 1 or (is_few and by_word.keys() >= set(p))]
+    pairs = []
+    for yes, no in ANSWERS.items():
+        if len(yes) > 1:
+            is_used = yes in by_word or no in by_word
+        else:  # letters are answers only as a pair, and with few other levels
+            is_used = yes in by_word and no in by_word and len(keys) <= _MOST_ANSWERS
+        if is_used:
+            pairs.append((yes, no))
     if len(pairs) != 1 or len(by_word) < len(keys) or keys & {"0", "1"}:
         return ()
-    meant = {
-        other: by_word.get(word)
-        for word, own in zip(pairs[0], _TRUTHS, strict=True)
-        for other in own
-    }
-    return tuple((word, key) for word, key in meant.items() if key and word not in keys)
+    return tuple(
+        (synonym, by_word[word])
+        for word, synonyms in zip(pairs[0], _TRUTHS, strict=True)
+        for synonym in synonyms
+        if word in by_word and synonym not in keys
+    )
 
 
-def matching_for_classes(some: list[str], keeps_words: bool) -> Matching:
-    """Which words drop a row. None is a likely class, and so is NA among EU and APAC."""
-    are_codes = all(re.fullmatch("(?!YES|NO$|TRUE|FALSE)[A-Z]{2,5}", label) for label in some)
-    words = {"none", *["na"] * (are_codes and bool(some))}
-    words |= {word.lower() for word in MISSING_WORDS if keeps_words}
-    return Matching(True, True, level_words=tuple(sorted(words)))
+def matching_for_classes(labels: list[str], keeps_words: bool) -> Matching:
+    """Choose, from a sample of a target's labels, which words for missing are classes.
+
+    The other words drop their rows. None is a likely class, and so is NA among EU and APAC.
+    """
+    words = {"none"}
+    are_codes = all(re.fullmatch("(?!YES|NO$|TRUE|FALSE)[A-Z]{2,5}", label) for label in labels)
+    if labels and are_codes:
+        words.add("na")
+    if keeps_words:
+        words |= {word.lower() for word in MISSING_WORDS}
+    return Matching(trims=True, ignores_case=True, level_words=tuple(sorted(words)))
 
 
 def with_case_of(classes: Matching, labels: pl.Series) -> Matching:
-    """Completed, once all the labels are known."""
-    own = matching_for(labels, has_gaps=True, is_declared=False)
-    words = (word for word in MISSING_WORDS if word.lower() in classes.level_words)
-    return replace(own, level_words=tuple(sorted({*map(own.key, words), *own.level_words})))
+    """Return the matching for all of a target's labels, with the words that `classes` kept."""
+    matching = matching_for(labels, has_missing=True, is_declared=False)
+    kept = {matching.key(word) for word in MISSING_WORDS if word.lower() in classes.level_words}
+    return replace(matching, level_words=tuple(sorted(kept.union(matching.level_words))))
 
 
 def _are_codes(doubtful: list[str], spellings: pl.Series) -> bool:
-    """Whether short codes differ only by case, as AA, Aa and aa do."""
+    """Tell whether the levels are short codes that differ only by case, as AA, Aa and aa do."""
     by_key: dict[str, set[str]] = {}
     for text in doubtful:
-        by_key.setdefault(level_key(text, True, False), set()).add(level_key(text, False, False))
+        key = level_key(text, ignores_case=True, ignores_zeros=False)
+        form = level_key(text, ignores_case=False, ignores_zeros=False)
+        by_key.setdefault(key, set()).add(form)
     clashes = {
         key: forms for key, forms in by_key.items() if len(forms) > 1 and key not in _NOT_CODES
     }
@@ -164,17 +206,25 @@ def merged(
     count_rows: Callable[[], np.ndarray],
     known: Sequence[str] = (),
 ) -> tuple[Matching, pl.Series]:
-    """The level that each distinct value shows as: the commonest spelling, or a `known` one."""
-    keys, bare = matching.keys(spellings), spellings.str.strip_chars(BLANKS)
-    if not matching.trims or not (known or keys.has_nulls() or keys.n_unique() < len(keys)):
-        return matching, bare if matching.trims else spellings
+    """Merge the spellings of each level. Return the matching with its aliases, and their labels.
+
+    A level's label is its `known` spelling, or else its commonest. `count_rows` gives the rows of
+    each spelling, and is called only if there may be something to merge.
+    """
+    keys = matching.keys(spellings)
+    bare = spellings.str.strip_chars(BLANKS)
+    if not matching.trims:
+        return matching, spellings
+    if not (known or keys.has_nulls() or keys.n_unique() < len(keys)):
+        return matching, bare
     table = pl.DataFrame({"key": keys, "bare": bare, "rows": count_rows()})
     by_rows = table.group_by("key", "bare").sum().sort("rows", "bare", descending=[True, False])
-    shown = dict(by_rows.unique("key", keep="first").select("key", "bare").iter_rows())
-    shown |= {matching.key(level): level for level in known} | {None: None}
-    levels = keys.replace_strict(shown, return_dtype=pl.String)
-    others = pl.DataFrame([bare.alias("own"), levels.alias("level")]).filter(bare != levels)
-    aliases = {
-        own for own, level in others.rows() if own.encode().lower() != level.encode().lower()
-    }
-    return replace(matching, aliases=tuple(sorted({*matching.aliases, *aliases}))), levels
+    label_of = dict(by_rows.unique("key", keep="first").select("key", "bare").iter_rows())
+    label_of |= {matching.key(level): level for level in known} | {None: None}
+    labels = keys.replace_strict(label_of, return_dtype=pl.String)
+    respelled = pl.DataFrame({"spelling": bare, "label": labels}).filter(bare != labels)
+    aliases = set(matching.aliases)
+    for spelling, label in respelled.rows():
+        if spelling.encode().lower() != label.encode().lower():  # bytes fold only ASCII
+            aliases.add(spelling)
+    return replace(matching, aliases=tuple(sorted(aliases))), labels

@@ -1,4 +1,4 @@
-"""Which names mean one column."""
+"""Decide which names mean one column, whichever loader read the table."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -19,18 +19,27 @@ def found_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]
     That is by spaces or case, or by what a loader calls an unnamed or repeated column.
     """
     absent = [name for name in wanted if name not in names]
-    by_key: dict[str, list[str]] = {}
-    unnamed = 0
-    for place, name in enumerate(names if absent else ()):
-        keys = {name_key(name)}
-        is_duckdbs = name in (f"column{place}", f"column{place:02}")
-        if is_unnamed(name) or is_duckdbs:  # polars numbers these among themselves
-            keys.add(f"_duplicated_{unnamed - 1}" if unnamed else "")
-            unnamed += 1
-            if is_duckdbs or not name or name.startswith("_"):
-                keys.add(f"column_{place + 1}")
-            keys |= {f"column{place}", f"column{place:02}"}
-        for key in keys:
-            by_key.setdefault(key, []).append(name)
+    if not absent:
+        return {}
+    by_key = _names_by_key(names)
     fits = {name: by_key.get(name_key(name), []) for name in absent}
     return {name: matches[0] for name, matches in fits.items() if len(matches) == 1}
+
+
+def _names_by_key(names: Iterable[str]) -> dict[str, list[str]]:
+    """List each name under its key, and an unnamed column under each loader's name for it too."""
+    by_key: dict[str, list[str]] = {}
+    n_unnamed = 0
+    for position, name in enumerate(names):
+        keys = {name_key(name)}
+        duckdb_names = {f"column{position}", f"column{position:02}"}
+        if is_unnamed(name) or name in duckdb_names:
+            # polars numbers the unnamed columns among themselves.
+            keys.add(f"_duplicated_{n_unnamed - 1}" if n_unnamed else "")
+            n_unnamed += 1
+            if name in duckdb_names or not name or name.startswith("_"):
+                keys.add(f"column_{position + 1}")
+            keys |= duckdb_names
+        for key in keys:
+            by_key.setdefault(key, []).append(name)
+    return by_key

@@ -1,4 +1,4 @@
-"""A spelling in polars. Whatever it cannot read becomes null."""
+"""Parse text by its spelling, in polars. A value that the spelling cannot read becomes null."""
 
 import functools
 import re
@@ -11,79 +11,85 @@ from frametree.runtime.errors import FrametreeError
 from frametree.text.one_value import BLANKS, DURATION, ISO, MISSING_AMONG_VALUES
 from frametree.text.spelling import Spelling
 
-_DAY = 86_400 * 10**9
-_FEW_ROWS = 1000
+QUICK_LOOK = 20  # values, which are enough to rule out most wrong readings cheaply
+_DAY = 86_400 * 10**9  # in nanoseconds
+_FEW_ROWS = 1000  # so many are quicker to convert than to join, and show whether values recur
+_ALL_DISTINCT = 0.99  # with a larger share of distinct values, a join would save no work
 
 
 class Parser(NamedTuple):
-    """What a column of text is turned into."""
+    """The spelling of a column of text, and the type that it is parsed into."""
 
     spelling: Spelling
     dtype: pl.DataType
     is_plain: bool = False  # bare numbers or ISO dates, which any loader would have typed
 
     def __call__(self, text: pl.Series) -> pl.Series:
+        """Parse the text, and refuse a value that is neither missing nor so spelled."""
         is_bare = self.is_plain and not (self.spelling.choice or self.spelling.needs_unit)
         if is_bare and self.dtype in (pl.Int64, pl.Float64):
-            found = text.cast(self.dtype, strict=False)
-            has_nan = self.dtype == pl.Float64 and found.is_nan().any()
-            if found.null_count() == text.null_count() and not has_nan:
-                return found
+            parsed = text.cast(self.dtype, strict=False)
+            has_nan = self.dtype == pl.Float64 and parsed.is_nan().any()
+            if parsed.null_count() == text.null_count() and not has_nan:
+                return parsed
         values = present_values(text.alias(""))
-        found = parse(values, self.spelling)
-        if found.null_count() > values.null_count():
-            stray = values.filter(found.is_null()).drop_nulls()[0]
+        parsed = parse(values, self.spelling)
+        if parsed.null_count() > values.null_count():
+            stray = values.filter(parsed.is_null()).drop_nulls()[0]
             raise FrametreeError(
                 f"Column {text.name!r} holds {stray[:40]!r}, which is not spelled as its other "
                 "values are. Mend it."
             )
-        if not found.count():
-            found = pl.Series(dtype=self.dtype).extend_constant(None, len(text))
-        return found.cast(self.dtype).alias(text.name)
+        if not parsed.count():
+            parsed = pl.Series(dtype=self.dtype).extend_constant(None, len(text))
+        return parsed.cast(self.dtype).alias(text.name)
 
 
 def by_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Convert each value once, where values recur."""
-    if len(text) <= _FEW_ROWS or text.head(_FEW_ROWS).n_unique() > 0.99 * _FEW_ROWS:
+    """Convert the text, and where values recur convert each of them only once."""
+    if len(text) <= _FEW_ROWS or text.head(_FEW_ROWS).n_unique() > _ALL_DISTINCT * _FEW_ROWS:
         return convert(text)
     distinct = text.unique()
-    table = pl.DataFrame({"text": distinct, "found": convert(distinct)})
+    table = pl.DataFrame({"text": distinct, "converted": convert(distinct)})
     joined = text.to_frame("text").join(
         table, "text", "left", nulls_equal=True, maintain_order="left"
     )
-    return joined["found"].alias("")
+    return joined["converted"].alias("")
 
 
 def with_true_numbers(text: pl.Series, is_number: pl.Series) -> pl.Series:
-    """For cells that were numbers among cells of text: 23.125 must not be read as 23,125."""
+    """Add a zero to each cell that was a number such as 23.125, so that it cannot mean 23,125."""
     return text.str.replace(r"^-?\d{1,3}\.\d{3}$", "${0}0").zip_with(is_number, text)
 
 
 def evaluate(text: pl.Series, expression: pl.Expr) -> pl.Series:
+    """Evaluate an expression of `pl.first()` on one Series."""
     return text.to_frame("").select(expression).to_series().alias("")
 
 
 def without_missing_words(text: pl.Expr) -> pl.Expr:
+    """Strip the text, and make null the words that mean missing among numbers or times."""
     text = text.str.strip_chars(BLANKS)
     return pl.when(~text.str.to_lowercase().is_in(MISSING_AMONG_VALUES)).then(text)
 
 
 def are_plain_numbers(text: pl.Series) -> bool:
+    """Tell whether polars can cast every value to a float as it stands."""
     return all(
-        some.cast(pl.Float64, strict=False).null_count() == some.null_count()
-        for some in (text.head(20), text)
+        values.cast(pl.Float64, strict=False).null_count() == values.null_count()
+        for values in (text.head(QUICK_LOOK), text)
     )
 
 
 def present_values(text: pl.Series) -> pl.Series:
-    """Stripped, and null where the text means a gap among numbers or times."""
+    """Apply `without_missing_words` to a Series, unless it holds only plain numbers."""
     if are_plain_numbers(text) and not text.cast(pl.Float64).is_nan().any():
         return text
-    return by_distinct(text, lambda some: evaluate(some, without_missing_words(pl.first())))
+    return by_distinct(text, lambda distinct: evaluate(distinct, without_missing_words(pl.first())))
 
 
 def plain_form(text: pl.Expr, spelling: Spelling) -> pl.Expr:
-    """Present values as bare numbers, or in ISO 8601."""
+    """Rewrite present values as bare numbers, or in ISO 8601."""
     if spelling.kind == "number":
         text = pl.when(text.str.contains(spelling.pattern)).then(text)
     else:
@@ -97,7 +103,7 @@ def plain_form(text: pl.Expr, spelling: Spelling) -> pl.Expr:
 
 
 def nanoseconds(plain: pl.Expr, kind: str) -> pl.Expr:
-    """As Int128: since 1970, since midnight, or in the duration."""
+    """Return plain text as Int128 nanoseconds: since 1970, since midnight, or in the duration."""
 
     def whole(group: int) -> pl.Expr:
         return pl.field(str(group)).cast(pl.Int128, strict=False).fill_null(0)
@@ -109,10 +115,13 @@ def nanoseconds(plain: pl.Expr, kind: str) -> pl.Expr:
         return pl.field(str(group)).str.pad_end(9, "0").cast(pl.Int128).fill_null(0)
 
     if kind == "duration":
+        # The groups of DURATION: 1 days, 2 sign, 3 hours, 4 minutes, 5 seconds, 6 fraction.
         within = (whole(3) * 3600 + whole(4) * 60 + whole(5)) * 10**9 + fraction(6)
         is_read = pl.field("1").is_not_null() | pl.field("3").is_not_null()
         total = whole(1) * _DAY + sign(2) * within
     else:
+        # The groups of ISO: 1 day, 2 hour and minute, 3 seconds, 4 fraction, 5 zone, and the
+        # zone's 6 sign, 7 hours and 8 minutes.
         minute = pl.field("1") + " " + pl.field("2").fill_null("00:00")
         moment = minute.str.to_datetime("%Y-%m-%d %H:%M", time_unit="ms", strict=False)
         seconds = whole(3) - sign(6) * (whole(7) * 3600 + whole(8) * 60)
@@ -123,15 +132,15 @@ def nanoseconds(plain: pl.Expr, kind: str) -> pl.Expr:
 
 
 def parse(values: pl.Series, spelling: Spelling) -> pl.Series:
-    """Present values, in the narrowest type that holds them."""
+    """Parse present values into the narrowest type that holds them."""
     if spelling.kind == "boolean":
         return values.str.to_lowercase().replace_strict(
             {"true": True, "false": False}, default=None, return_dtype=pl.Boolean
         )
     if spelling.kind == "number" and not spelling.needs_unit and are_plain_numbers(values):
-        found = _narrowest(values)
-        if not (spelling.choice and found.dtype.is_float()):
-            return found
+        numbers = _narrowest(values)
+        if not (spelling.choice and numbers.dtype.is_float()):
+            return numbers
     return by_distinct(values, functools.partial(_parse, spelling))
 
 
@@ -139,27 +148,41 @@ def _parse(spelling: Spelling, values: pl.Series) -> pl.Series:
     kind = spelling.kind
     is_iso = kind in ("datetime", "instant") and values.str.contains(ISO).all()
     plain = values if is_iso else evaluate(values, _plain_form(spelling))
-    if kind == "number":
-        return _narrowest(plain)
-    found = evaluate(plain, _nanoseconds(kind))
-    is_fine = evaluate(found, (pl.first() % 1000 != 0).any()).item()
+    return _narrowest(plain) if kind == "number" else _parse_times(plain, kind)
+
+
+def _parse_times(plain: pl.Series, kind: str) -> pl.Series:
+    """Parse plain text as dates or times, in microseconds unless some value is finer."""
+    times = evaluate(plain, _nanoseconds(kind))
+    is_fine = evaluate(times, (pl.first() % 1000 != 0).any()).item()
     unit: Literal["ns", "us"] = "ns" if is_fine or kind == "time" else "us"
-    tick, zone = 1 if unit == "ns" else 1000, "UTC" if kind == "instant" else None
-    dtype = {"time": pl.Time(), "duration": pl.Duration(unit)}.get(kind, pl.Datetime(unit, zone))
-    if kind == "datetime" and not plain.str.contains(":", literal=True).any():
-        tick, dtype = _DAY, pl.Date()
-    return evaluate(found, (pl.first() // tick).cast(pl.Int64, strict=False).cast(dtype))
+    tick = 1 if unit == "ns" else 1000
+    dtype: pl.DataType
+    if kind == "time":
+        dtype = pl.Time()
+    elif kind == "duration":
+        dtype = pl.Duration(unit)
+    elif kind == "datetime" and not plain.str.contains(":", literal=True).any():
+        dtype = pl.Date()
+        tick = _DAY
+    else:
+        dtype = pl.Datetime(unit, "UTC" if kind == "instant" else None)
+    return evaluate(times, (pl.first() // tick).cast(pl.Int64, strict=False).cast(dtype))
 
 
+# These expressions are slow to build, and every batch needs them.
 _plain_form = functools.lru_cache(256)(lambda spelling: plain_form(pl.first(), spelling))
 _nanoseconds = functools.cache(lambda kind: nanoseconds(pl.first(), kind))
 
 
 def _narrowest(text: pl.Series) -> pl.Series:
+    """Cast bare numbers to the first of Int64, Int128 and Float64 that holds them all."""
     floats = text.cast(pl.Float64, strict=False)
-    if floats.head(20).count() > text.head(20).cast(pl.Int128, strict=False).count():
+    first_integers = text.head(QUICK_LOOK).cast(pl.Int128, strict=False)
+    if floats.head(QUICK_LOOK).count() > first_integers.count():
         return floats
     for dtype in (pl.Int64, pl.Int128):
-        if (whole := text.cast(dtype, strict=False)).null_count() == floats.null_count():
-            return whole
+        integers = text.cast(dtype, strict=False)
+        if integers.null_count() == floats.null_count():
+            return integers
     return floats

@@ -22,14 +22,18 @@ _MINUTE_REWRITES: list[Rewrite] = [
     (r"^(\d:[\d.]+)$", r"0\g<1>"),
     (r"^(\d+:[0-5]\d(?:\.\d+)?)$", r"0:\g<1>"),
 ]
-_YEAR, _END = r"(\d{4}|\d\d)", r"(?:$|t|:|,? +(?:at )?)"
-_WORDS = {f"-{name}-": f"-{number:02}-" for number, name in enumerate(MONTHS, 1)} | {
-    f" {hour % 12 or 12:02}{'ap'[hour // 12]}:": f" {hour:02}:" for hour in range(24)
-}
+_YEAR = r"(\d{4}|\d\d)"
+_END = r"(?:$|t|:|,? +(?:at )?)"  # what follows a date
+_MONTH_NUMBERS = {f"-{name}-": f"-{number:02}-" for number, name in enumerate(MONTHS, 1)}
+# From the 12-hour clock to the 24-hour one: " 01p:" is " 13:".
+_HOURS = {f" {hour % 12 or 12:02}{'ap'[hour // 12]}:": f" {hour:02}:" for hour in range(24)}
+_WORDS = _MONTH_NUMBERS | _HOURS
 
 
 @dataclass(frozen=True)
 class Spelling:
+    """One way to write a column's numbers or times as text."""
+
     kind: Kind
     choice: bool | None = None  # the value of its `option`, if that has been shown
     unit: str = ""  # or currency
@@ -40,6 +44,7 @@ class Spelling:
 
     @property
     def option(self) -> str:
+        """The name of the option whose value is `choice`."""
         return "decimal_comma" if self.kind == "number" else "day_first"
 
     @property
@@ -48,27 +53,34 @@ class Spelling:
 
     @property
     def order_text(self) -> str:
-        """For dates whose order has been shown."""
-        is_shown = self.option == "day_first" and self.choice is not None
-        return f"{'day' if self.choice else 'month'} first" if is_shown else ""
+        """The order of day and month in words, or "" if no date has shown it."""
+        if self.option != "day_first" or self.choice is None:
+            return ""
+        return "day first" if self.choice else "month first"
 
     @property
     def pattern(self) -> str:
-        """What a number must match before it is rewritten."""
+        """The pattern that a number must match before it is rewritten."""
         mark, groups = self._marks
         scale = "" if self.unit[:1] in SCALES else f"|[{''.join(SCALES)}]"
         whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d\d\d?)*{groups}\d{{3}})"
         digits = rf"(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+{scale})?"
-        unit, space, sign = self._unit_pattern, f"[{_SPACES}]*", "[+−-]?"
+        unit = self._unit_pattern
+        space = f"[{_SPACES}]*"
+        sign = "[+−-]?"
         amounts = [] if self.needs_unit else [digits]
-        amounts += [f"{unit}{space}{sign}{digits}", f"{digits}{space}{unit}"] if self.unit else []
-        forms = [f"{sign}{a}|\\({a}\\)" for a in amounts] + [f"0+(?:{mark}0*)?"]
-        forms += [rf"{unit}{space}(?:\({digits}\)|[-–]+)|[-–]{space}{unit}"] if self.unit else []
+        if self.unit:
+            amounts += [f"{unit}{space}{sign}{digits}", f"{digits}{space}{unit}"]
+        # Accountants put a negative amount in brackets, and write a dash for zero.
+        forms = [rf"{sign}{amount}|\({amount}\)" for amount in amounts]
+        forms.append(f"0+(?:{mark}0*)?")
+        if self.unit:
+            forms.append(rf"{unit}{space}(?:\({digits}\)|[-–]+)|[-–]{space}{unit}")
         return _ascii(f"^(?:{'|'.join(forms)}|[+-]?(?i:inf|infinity))$")
 
     @property
     def rewrites(self) -> list[Rewrite]:
-        """For stripped text, which is in lower case unless it is a number."""
+        """The rewrites of stripped text, which must be in lower case unless it is a number."""
         if self.kind == "number":
             steps = self._number_rewrites()
         elif self.kind == "time":
@@ -82,27 +94,37 @@ class Spelling:
 
     @property
     def _marks(self) -> tuple[str, str]:
+        """The patterns of the decimal mark, and of the marks between thousands."""
         return (",", f"[.'’{_SPACES}]") if self.choice else (r"\.", f"[,'’{_SPACES}]")
 
     @property
     def _unit_pattern(self) -> str:
-        """1 year may stand beside 2 years, but ms is not m."""
+        """The pattern of the unit and its plural: 1 year goes with 2 years, but ms is not m."""
         literal = re.sub(r"([$.^*+?()\[\]{}|\\])", r"\\\1", self.unit)
-        return literal + "s?" * bool(re.search("[a-z]{2}$", self.unit))
+        return literal + "s?" if re.search("[a-z]{2}$", self.unit) else literal
 
     def _number_rewrites(self) -> list[Rewrite]:
         unit = self._unit_pattern
-        steps: list[Rewrite] = [(rf"^([(+−-]?){unit}|{unit}\)?$", r"\g<1>")] if self.unit else []
-        steps += [(rf"{self._marks[1]}|\)", ""), ("^[(−]", "-")]
-        steps += [("^[-–]+$", "0")] if self.unit else []  # an accountant's zero
-        steps += [(",", ".")] if self.choice else []
+        _, groups = self._marks
+        steps: list[Rewrite] = []
+        if self.unit:
+            steps.append((rf"^([(+−-]?){unit}|{unit}\)?$", r"\g<1>"))
+        steps += [(rf"{groups}|\)", ""), ("^[(−]", "-")]
+        if self.unit:
+            steps.append(("^[-–]+$", "0"))  # an accountant's zero
+        if self.choice:
+            steps.append((",", "."))
         return [*steps, (f"[{''.join(SCALES)}]", SCALES)]
 
 
 def _day_rewrites(day_first: bool | None, has_month_years: bool) -> list[Rewrite]:
-    """An @ marks a date whose fields are in order, so that no later pattern takes it."""
+    """Return the rewrites that put a date, and any time after it, into ISO 8601.
+
+    An @ marks a date whose fields are in order, so that no later pattern takes it.
+    """
 
     def ordered(pattern: str, year: int, month: int, day: int | None) -> Rewrite:
+        """Rewrite the groups with these numbers as year-month-day. No day means the first."""
         return f"^{pattern}", rf"@\g<{year}>-\g<{month}>-" + (rf"\g<{day}> " if day else "1")
 
     # With the order open, only a day past the 12th can be told from a month, or need be.
@@ -110,13 +132,17 @@ def _day_rewrites(day_first: bool | None, has_month_years: bool) -> list[Rewrite
     steps: list[Rewrite] = [
         (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
         (r"(\d)(?:st|nd|rd|th)\b", r"\g<1>"),
+        # The year goes before the clock in "jan 5 10:30:00 2024".
         (r"^([a-z]{3}) +(\d\d?) (\d\d?:[\d:]+(?: \S+)?) (\d{4})$", r"\g<1> \g<2> \g<4> \g<3>"),
         ordered(rf"(\d{{4}})[-/.年 ](\d\d?|[a-z]{{3}})[-/.月 ](\d\d?)日?{_END}", 1, 2, 3),
         ordered(rf"(\d\d?)[-/. ]*{_MONTH}[-/, ]*{_YEAR}{_END}", 3, 2, 1),
         ordered(rf"{_MONTH}[-/ ]*(\d\d?)[-/, ]+{_YEAR}{_END}", 3, 1, 2),
         ordered(rf"{_MONTH}[-/, ]+(\d{{4}})$", 2, 1, None),
         ordered(rf"{_MONTH} ?'(\d\d)$", 2, 1, None),
-        *[ordered(MONTH_AND_NUMBER, 2, 1, None)] * has_month_years,
+    ]
+    if has_month_years:
+        steps.append(ordered(MONTH_AND_NUMBER, 2, 1, None))
+    steps += [
         ordered(r"([12]\d{3})[-/年](\d\d?|[a-z]{3})月?$", 1, 2, None),
         ordered(r"(\d\d?)[-/]((?:19|20)\d\d)$", 2, 1, None),
         # A code such as 1.2.10 is no date, so a short year needs slashes or two digits throughout.
@@ -124,19 +150,21 @@ def _day_rewrites(day_first: bool | None, has_month_years: bool) -> list[Rewrite
         (r"^(\d\d)[-.](\d\d)[-.](\d\d)", r"\g<1>/\g<2>/\g<3>"),
     ]
     if day_first is None:
+        # A date such as 5/5 reads alike in both orders, and an = marks it.
         alike = "|".join(f"0?{number}/0?{number}" for number in range(1, 13))
         steps += [(f"^({alike})/", r"=\g<1>/"), ordered(rf"=(\d+)/(\d+)/{_YEAR}{_END}", 3, 2, 1)]
     if day_first is not False:
         steps.append(ordered(rf"{day}/(\d\d?)/{_YEAR}{_END}", 3, 2, 1))
     if not day_first:
         steps.append(ordered(rf"(\d\d?)/{day}/{_YEAR}{_END}", 3, 1, 2))
-    # Fixed, so that a file reads the same in any year.
+    # The century of a short year is fixed, so that a file reads the same in any year.
     centuries = [(r"^@([0-3]\d-)", r"20\g<1>"), (r"^@(\d\d-)", r"19\g<1>"), ("^@| $", "")]
     zones = [(r"(?:utc|gmt)([+-])", r"\g<1>"), ("gmt$", "z")]
     return [*steps, *centuries, *zones, *_clock_rewrites()]
 
 
 def _clock_rewrites() -> list[Rewrite]:
+    """Return the rewrites that pad each field, and turn month names, am and pm into numbers."""
     return [
         (r"([-+ ])(\d)\b", r"\g<1>0\g<2>"),
         (rf" (\d\d)(:[\d:.]+)[{_SPACES}]?([ap])\.?m\.?", r" \g<1>\g<3>\g<2>"),
@@ -145,5 +173,5 @@ def _clock_rewrites() -> list[Rewrite]:
 
 
 def _ascii(pattern: str) -> str:
-    """Both engines would take the digits of any script."""
+    """Limit a pattern to ASCII digits, since both engines would take those of any script."""
     return pattern.replace(r"[\d", "[0-9").replace(r"\d", "[0-9]")

@@ -5,7 +5,6 @@ a measurement with a few strays into categories.
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -14,29 +13,25 @@ import polars as pl
 
 from frametree.text import time_forms
 from frametree.text.one_value import BLANKS, ISO
-from frametree.text.parsing import Parser, are_plain_numbers, parse, present_values
+from frametree.text.parsing import QUICK_LOOK, Parser, are_plain_numbers, parse, present_values
 from frametree.text.spelling import CURRENCY, SCALES, Kind, Spelling
+from frametree.text.strays import MANY_VALUES, are_amounts, are_times, units_of
 
 FIRST_ROWS = 2000  # a column that no spelling reads by then is not looked at further
 _SAMPLE = 400  # distinct values, and as many again of those that end a spelling's chance
-_MANY = 12  # more values than this are poor categories, if they are numbers or dates
+_WIDEST_YEARS = 90  # years of two digits that span more may lie on both sides of a century
+_SHARE_OF_ADDRESSES = 0.9  # more than grouped numbers such as 1.200.100.000 reach by chance
 _WIDEST_FIRST = (pl.Float64, pl.Int128, pl.Datetime("ns"), pl.Datetime("ns", "UTC"), pl.Datetime)
-_UNIT = re.compile(
-    rf"[(+−-]?({CURRENCY}|[A-Z]{{3}}(?=\s))?[\s(+−-]*[\d.,'’\s]*\d(?:\.(?!\s))?[KMB]?"
-    rf"(?:\s?({CURRENCY}|%|°[CF]?|(?i:sq|cu|fl|square|cubic)\.?\s?[^\W\d]{{1,6}}\.?)"
-    r"|(?:\s|(?=[a-zµ]))([^\W\d][\w/]{0,7})(?<![0-9])(?<!\dk))?\)?"
-)
-_FIGURE, _DECIMAL = re.compile(r"\d|(?i:^-?inf$)"), re.compile(r"-?\d*\.?\d*")
+_FIGURE = re.compile(r"\d|(?i:^-?inf$)")
+_DECIMAL = re.compile(r"-?\d*\.?\d*")
+_SCALE_LETTER = re.compile(rf"\d([{''.join(SCALES)}])(?!\w)")
 _LIKE_A_TIME = re.compile(r"\d[-/.:年]\d|\d days?|[A-Za-z]{3}\.?[-/ ]?'?\d\d?\b|\b\d{4}\b")
-_CODE = re.compile(r"(?!\d+\.\d+[KMB]$)[^a-z]*(\d[^a-z]*[A-Z]|[A-Z][^a-z]*\d|\d[-/]\d)[^a-z]*")
 _ZONE_NAME = re.compile(r".*\d[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?")  # as in CST
 _ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}")  # IPv4
-_DIAGNOSIS = re.compile(r"V\d\d(\.\d\d?)?|E\d{3}(\.\d)?")  # ICD-9, whose other codes are decimals
-_ID_NAME = re.compile(r"(\b|_)(?i:id|code|zip|no|key)$|[a-z](Id|ID|No|Code)$|(?i:(zip|post)code)")
 
 
 class Problem(NamedTuple):
-    """Why a column cannot be read. It is an error only if the column is used."""
+    """The reason why a column cannot be read. It is an error only if the column is used."""
 
     reason: str
     option: str = ""  # that settles it, if it has two readings
@@ -44,12 +39,17 @@ class Problem(NamedTuple):
 
 
 class Survey:
-    """With `fitted`, the column is being scored, and must be of that kind."""
+    """The evidence, gathered from batches of one column's text, for how to read it.
+
+    The survey holds a sample of the distinct values, and its readers: the spellings that have read
+    every value so far. With `fitted`, the column is being scored, and must be of that kind.
+    """
 
     def __init__(self, name: str, fitted: Spelling | None = None) -> None:
-        self.name, self.fitted = name, fitted
+        self.name = name
+        self.fitted = fitted
         self.sample: dict[str, int] = {}  # each value's first row
-        self._readers: dict[Spelling, set[pl.DataType]] = {}  # that have read every value
+        self._readers: dict[Spelling, set[pl.DataType]] = {}  # with the types that each gave
         self._tried: set[Spelling] = set()
         self.rows = 0
         self.is_plain = True  # whether every value is a bare number or an ISO date
@@ -63,6 +63,7 @@ class Survey:
 
     @property
     def is_open(self) -> bool:
+        """Whether more rows could still change the verdict."""
         return bool(self._readers) or not self.sample or self.rows < FIRST_ROWS
 
     @property
@@ -71,43 +72,54 @@ class Survey:
         return not self.is_open and not any(map(_FIGURE.search, self.sample))
 
     def add(self, text: pl.Series) -> None:
-        first = max(FIRST_ROWS - self.rows, 0)
-        for some in (text[:first], text[first:]):
-            if len(some) and self.is_open:
-                self._add(some.alias(""))
-            self.rows += len(some)
+        """Survey the next rows of the column."""
+        boundary = max(FIRST_ROWS - self.rows, 0)
+        for piece in (text[:boundary], text[boundary:]):
+            if len(piece) and self.is_open:
+                self._add(piece.alias(""))
+            self.rows += len(piece)
 
     def _add(self, text: pl.Series) -> None:
         is_varied = (
             len(self.sample) >= _SAMPLE and text.head(FIRST_ROWS).n_unique() > FIRST_ROWS / 2
         )
+        # Varied numbers are quicker to parse whole than to reduce to their distinct values.
         is_numbers = is_varied and are_plain_numbers(text)
         rows = (text.is_not_null() if is_numbers else text.is_first_distinct()).arg_true()
         text = text[rows]
         is_numbers = is_numbers or are_plain_numbers(text)
         self.is_plain &= is_numbers or text.str.contains(ISO).all()
         values = present_values(text)
-        rows, values = rows.filter(values.is_not_null()), values.drop_nulls()
+        rows = rows.filter(values.is_not_null())
+        values = values.drop_nulls()
         if values.is_empty():
             self._has_words |= text.str.strip_chars(BLANKS).ne("").any()
             return
         if self._may_be_digits:
             self._note_digits(values)
         is_first = not self.sample
-        self._note(values, rows, _SAMPLE - len(self.sample))
+        self._add_to_sample(values, rows, _SAMPLE - len(self.sample))
         if is_first and is_numbers and not (self.fitted and self.fitted.kind != "number"):
             self._start_with_numbers()
         self._try(values, rows)
-        # The values that ruled the spellings out may suggest another, as a first $ does.
-        if not self._readers and (new := [s for s in self._candidates() if s not in self._tried]):
-            self._readers = {spelling: set() for spelling in new}
-            self._tried.update(new)
-            if self.rows:
-                self._try(pl.Series(list(self.sample)), pl.Series(self.sample.values()) - self.rows)
-            self._try(values, rows)
+        if not self._readers:
+            self._try_new_spellings(values, rows)
+
+    def _try_new_spellings(self, values: pl.Series, rows: pl.Series) -> None:
+        """Try the spellings that the sample has come to suggest, as a first $ suggests one."""
+        untried = [spelling for spelling in self._candidates() if spelling not in self._tried]
+        if not untried:
+            return
+        self._readers = {spelling: set() for spelling in untried}
+        self._tried.update(untried)
+        if self.rows:  # the sample stands in for the earlier batches
+            sample_rows = pl.Series(self.sample.values()) - self.rows
+            self._try(pl.Series(list(self.sample)), sample_rows)
+        self._try(values, rows)
 
     def _note_digits(self, values: pl.Series) -> None:
-        if not values.head(20).str.contains(r"^-?[0-9]+$").all():
+        """Note the lengths and leading zeros of whole numbers, which may be codes."""
+        if not values.head(QUICK_LOOK).str.contains(r"^-?[0-9]+$").all():
             self._may_be_digits = self.has_leading_zero = False
             return
         lengths = values.str.len_bytes()
@@ -116,125 +128,159 @@ class Survey:
         self.has_leading_zero |= zeros.str.contains(r"^[0-9]{2,}$").any()
 
     def _start_with_numbers(self) -> None:
-        """Most columns are bare numbers, and the sample alone rules out a decimal comma."""
-        point, comma = Spelling("number", False), Spelling("number", True)
-        may_group = all(map(re.compile(comma.pattern).match, self.sample))
-        self._readers = {spelling: set() for spelling in [point] + [comma] * may_group}
+        """Start with the readers of bare numbers, which most columns hold.
+
+        The sample alone usually rules out a decimal comma.
+        """
+        point = Spelling("number", choice=False)
+        comma = Spelling("number", choice=True)
+        self._readers = {point: set()}
+        if all(map(re.compile(comma.pattern).match, self.sample)):
+            self._readers[comma] = set()
         self._tried = {point, comma}
 
     def _try(self, values: pl.Series, rows: pl.Series) -> None:
-        found: dict[Spelling, pl.Series] = {}
+        """Drop the readers that fail on these values, and note where the others disagree."""
+        readings: dict[Spelling, pl.Series] = {}
         for spelling in list(self._readers):
-            for some in (values.head(20), values)[len(values) <= 20 :]:  # a few rule most out
-                if (parsed := parse(some, spelling)).has_nulls():
-                    unread = parsed.is_null().arg_true()
-                    self._note(values[unread], rows[unread], _SAMPLE)
-                    del self._readers[spelling]
-                    break
-            else:
+            parsed = self._parse_or_drop(spelling, values, rows)
+            if parsed is not None:
                 self._readers[spelling].add(parsed.dtype)
-                found[spelling] = parsed
-        for spelling, parsed in found.items():
-            rival = found.get(replace(spelling, choice=not spelling.choice), parsed)
-            if spelling.choice and not self._disputed and (parsed != rival).any():
-                at = (parsed != rival).arg_true()[0]
-                self._disputed = _held(values[at], self.rows + rows[at])
-            if self._departs(spelling) and not self._contested:
-                differs = parsed != parse(values, replace(spelling, choice=not spelling.choice))
-                for at in differs.arg_true()[:1]:
-                    self._contested = _held(values[at], self.rows + rows[at])
+                readings[spelling] = parsed
+        for spelling, parsed in readings.items():
+            opposite = replace(spelling, choice=not spelling.choice)
+            if spelling.choice and not self._disputed:
+                differs = parsed != readings.get(opposite, parsed)
+                self._disputed = self._where_first(differs, values, rows)
+            if self._has_other_mark(spelling) and not self._contested:
+                differs = parsed != parse(values, opposite)
+                self._contested = self._where_first(differs, values, rows)
             if spelling.kind in ("datetime", "instant"):
                 short = parsed.filter(~values.str.contains(r"\d{4}"))
                 self._short_years.update(short.dt.year().unique())
 
-    def _departs(self, spelling: Spelling) -> bool:
+    def _parse_or_drop(
+        self, spelling: Spelling, values: pl.Series, rows: pl.Series
+    ) -> pl.Series | None:
+        """Return the values parsed, or else drop the reader and sample what it could not read."""
+        parsed = parse(values.head(QUICK_LOOK), spelling)
+        if len(values) > QUICK_LOOK and not parsed.has_nulls():
+            parsed = parse(values, spelling)
+        if not parsed.has_nulls():
+            return parsed
+        unread = parsed.is_null().arg_true()
+        self._add_to_sample(values[unread], rows[unread], _SAMPLE)
+        del self._readers[spelling]
+        return None
+
+    def _where_first(self, mask: pl.Series, values: pl.Series, rows: pl.Series) -> str | None:
+        """Say where the first value is for which the mask is true, if there is any."""
+        if not mask.any():
+            return None
+        index = mask.arg_true()[0]
+        return _row_holding(values[index], self.rows + rows[index])
+
+    def _has_other_mark(self, spelling: Spelling) -> bool:
         """Tell whether this has another decimal mark than the tree was fitted on."""
         return self.fitted is not None and spelling.has_comma != self.fitted.has_comma
 
     def contested(self, spelling: Spelling) -> str | None:
         """Say where a value is that this spelling and the tree's read as different numbers."""
-        return self._contested if self._departs(spelling) else None
+        return self._contested if self._has_other_mark(spelling) else None
 
     @property
     def is_disputed(self) -> bool:
         """Whether both choices read every value, and not alike."""
         return len(self._readers) > 1 and self._disputed is not None
 
-    def _note(self, values: pl.Series, rows: pl.Series, most: int) -> None:
+    def _add_to_sample(self, values: pl.Series, rows: pl.Series, most: int) -> None:
         most = max(most, 0)
         for value, row in zip(values[:most].to_list(), rows[:most].to_list(), strict=True):
             self.sample.setdefault(value, self.rows + row)
 
     def _candidates(self) -> list[Spelling]:
-        """Those that the sample suggests. The earlier are preferred."""
+        """Return the spellings that the sample suggests, in order of preference."""
         if self.fitted and self.fitted.kind in ("time", "duration"):
             return [self.fitted]
+        candidates = []
+        if any(value.lower() in ("true", "false") for value in self.sample):
+            candidates.append(Spelling("boolean"))
         figures = [value for value in self.sample if _FIGURE.search(value)]
-        found = [Spelling("boolean")] * any(v.lower() in ("true", "false") for v in self.sample)
         if figures:
-            unit = "" if self.is_plain else [*_units(figures), ""][0]
+            units = [] if self.is_plain else units_of(figures)
+            unit = units[0] if units else ""
             needs_unit = bool(unit) and not re.fullmatch(CURRENCY, unit)
-            found += [Spelling("number", comma, unit, needs_unit) for comma in (False, True)]
-        if any(not _DECIMAL.fullmatch(v) and _LIKE_A_TIME.search(v) for v in figures):
+            candidates += [Spelling("number", comma, unit, needs_unit) for comma in (False, True)]
+        if any(not _DECIMAL.fullmatch(value) and _LIKE_A_TIME.search(value) for value in figures):
             kinds: tuple[Kind, ...] = ("datetime", "instant")
-            found += [
+            candidates += [
                 Spelling(kind, day_first, has_month_years=True)
                 for kind in kinds
                 for day_first in (False, True)
             ]
-            found += [Spelling("time"), Spelling("duration"), Spelling("duration", in_minutes=True)]
-        return [s for s in found if not self.fitted or s.kind == self.fitted.kind]
+            candidates += [
+                Spelling("time"),
+                Spelling("duration"),
+                Spelling("duration", in_minutes=True),
+            ]
+        if self.fitted:
+            return [spelling for spelling in candidates if spelling.kind == self.fitted.kind]
+        return candidates
 
     def shown_choice(self) -> dict[str, bool]:
-        """The choice that this column's own values make."""
+        """Return `decimal_comma` or `day_first` with its value, if this column settles it."""
         readers = list(self._readers)
         is_shown = len(readers) == 1 and readers[0].choice is not None and not self._is_labels()
         return {readers[0].option: bool(readers[0].choice)} if is_shown else {}
 
     @property
     def example(self) -> str:
+        """The longest value in the sample, quoted for a message."""
         return repr(max(self.sample, key=len)[:40])
 
     @property
     def has_sizes(self) -> bool:
-        """Whether some number is not zero, which needs no unit."""
-        return bool(self._scales())
+        """Whether the sample has a number other than zero, and so could show a unit."""
+        return bool(self._values_by_scale())
 
     def decide(
-        self, given: Mapping[str, bool], usual: Mapping[str, bool], may_guess: bool = True
+        self, binding: Mapping[str, bool], usual: Mapping[str, bool], may_guess: bool = True
     ) -> Parser | Problem | None:
-        """None means levels. `given` choices bind, and `usual` ones settle what is in doubt.
+        """Return the column's parser, or why it has none, or None if it holds levels.
 
-        `may_guess` allows dates that read in both orders to be taken for the firsts of months.
+        `binding` and `usual` give values of `decimal_comma` and `day_first`. The first must be
+        obeyed, and the second only settles what the values leave in doubt. `may_guess` allows
+        dates that read in both orders to be taken for the firsts of months.
         """
         if not self.sample:
             is_levels = self._has_words or self.fitted
-            return None if is_levels else Parser(Spelling("number"), pl.Float64(), True)
+            return None if is_levels else Parser(Spelling("number"), pl.Float64(), is_plain=True)
         if not self.fitted and self._is_labels():
             return None
-        readers = _agreeing(self._readers, given)
+        readers = _agreeing(self._readers, binding)
         likelier = [reader for reader in readers if self._is_likelier(reader, may_guess)]
         readers = likelier or readers
         if not readers:
-            return self._strays(given)
+            return self._judge_strays(binding)
+
         spelling = readers[0]
         if len(readers) > 1 and spelling.choice is not None:
             if self._disputed and spelling.option not in usual:
                 return Problem(f"{self._disputed}, which can be read in two ways", spelling.option)
             spelling = _agreeing(readers, usual)[0]
-        dtypes = self._readers[spelling]
-        dtype = next((d for w in _WIDEST_FIRST for d in dtypes if d == w), next(iter(dtypes)))
+        dtype = _widest(self._readers[spelling])
         if len(readers) > 1 and spelling.choice is not None and not self._disputed:
             # The rows to come may show which. Among decimal commas, 900 may yet become 1.500.
             choice = usual.get(spelling.option)
             is_open = self.is_plain and not (choice and spelling.kind == "number")
             spelling = replace(spelling, choice=None if is_open else choice)
+
         if spelling.has_month_years and not (self.fitted and self.fitted.has_month_years):
             pairs = time_forms.months_with_numbers(self.sample)
             if pairs and not time_forms.are_years(pairs):
                 return Problem(f"{self.example} may be a day with no year") if self.fitted else None
             spelling = replace(spelling, has_month_years=bool(pairs))
-        return self._doubt(spelling) or Parser(spelling, dtype, self.is_plain)
+        return self._ambiguity(spelling) or Parser(spelling, dtype, self.is_plain)
 
     def _is_likelier(self, spelling: Spelling, may_guess: bool) -> bool:
         """Tell whether the values favour this spelling over others that read them too."""
@@ -244,120 +290,114 @@ class Survey:
             return False
         return time_forms.are_firsts_of_months(parse(pl.Series(list(self.sample)), spelling))
 
-    def _doubt(self, spelling: Spelling) -> Problem | None:
+    def _ambiguity(self, spelling: Spelling) -> Problem | None:
+        """Return a problem if the spelling reads every value, but may read some wrongly."""
         years = self._short_years
-        if years and max(years) - min(years) > 90:
+        if years and max(years) - min(years) > _WIDEST_YEARS:
             return Problem(
                 f"its years {max(years) % 100} and {min(years) % 100} leave the century in doubt, "
                 "and need four digits"
             )
-        steps = self._scales() if spelling.kind == "number" and not self.is_plain else {}
-        if steps and max(steps) - min(steps) >= len(steps):  # 1.5M beside 900 may be metres
-            return Problem(f"it looks like numbers, but {self._where(steps[max(steps)])}")
+        scales = self._values_by_scale() if spelling.kind == "number" and not self.is_plain else {}
+        # A scale is skipped: 1.5M beside 900, with no thousands between, may be metres.
+        if scales and max(scales) - min(scales) >= len(scales):
+            return Problem(f"it looks like numbers, but {self._where(scales[max(scales)])}")
         return None
 
-    def _scales(self) -> dict[int, str]:
-        """For each power of 1,000 that a letter or its absence gives, a value."""
-        sizes = (v for v in self.sample if re.search("[1-9]", v))
-        letters = {v: re.search(rf"\d([{''.join(SCALES)}])(?!\w)", v) for v in sizes}
-        return {int(SCALES[s[1]][1]) // 3 if s else 0: value for value, s in letters.items()}
+    def _values_by_scale(self) -> dict[int, str]:
+        """Return an example of each power of 1,000 in the sample: 0 for 900, and 2 for 1.5M."""
+        examples = {}
+        for value in self.sample:
+            if re.search("[1-9]", value):
+                letter = _SCALE_LETTER.search(value)
+                exponent = int(SCALES[letter[1]].removeprefix("e")) if letter else 0
+                examples[exponent // 3] = value
+        return examples
 
     def _is_labels(self) -> bool:
-        """Addresses, codes such as 007 beside 7, or a few sizes such as 36 months, 10K or 60:40."""
-        sample, reader = self.sample, next(iter(self._readers), None)
+        """Tell whether the values are levels, even though a spelling may read them all.
+
+        Such are IP addresses, codes such as 007 beside 7, and a few sizes such as 36 months, 10K
+        or 60:40.
+        """
+        sample = self.sample
+        reader = next(iter(self._readers), None)
+        are_few = len(sample) <= MANY_VALUES
         if reader and reader.kind != "number":
-            return reader.in_minutes and len(sample) <= _MANY and not any("." in v for v in sample)
+            return reader.in_minutes and are_few and not any("." in value for value in sample)
         addresses = [] if self.is_plain else list(filter(_ADDRESS.fullmatch, sample))
-        if len(addresses) > 0.9 * len(sample):
+        if len(addresses) > _SHARE_OF_ADDRESSES * len(sample):
             return True
-        digits = [value for value in sample if value.isdigit()]
-        if not reader or len({value.lstrip("0") for value in digits}) < len(digits):
-            return bool(reader)
-        if len(sample) > _MANY:
+        if not reader:
             return False
-        has_letter = len(steps := self._scales()) == 1 and 0 not in steps and not reader.unit
-        return has_letter or (reader.needs_unit and any(map(str.islower, reader.unit)))
+        digits = [value for value in sample if value.isdigit()]
+        if len({value.lstrip("0") for value in digits}) < len(digits):
+            return True
+        if not are_few:
+            return False
+        scales = self._values_by_scale()
+        share_a_letter = len(scales) == 1 and 0 not in scales and not reader.unit
+        return share_a_letter or (reader.needs_unit and any(map(str.islower, reader.unit)))
 
     def _where(self, value: str) -> str:
-        return _held(value, self.sample[value])
+        return _row_holding(value, self.sample[value])
 
-    def _strays(self, given: Mapping[str, bool]) -> Problem | None:
-        tried = _agreeing(self._candidates(), given)
-        if not tried:
+    def _judge_strays(self, binding: Mapping[str, bool]) -> Problem | None:
+        """Decide on a column that no spelling reads whole: None for levels, or else a problem."""
+        spellings = _agreeing(self._candidates(), binding)
+        if not spellings:
             return Problem(self._where(next(iter(self.sample)))) if self.fitted else None
+        # The unit may belong to the strays alone.
+        spellings += [
+            Spelling("number", spelling.choice) for spelling in spellings if spelling.unit
+        ]
         sample = pl.Series(list(self.sample))
-        tried += [Spelling("number", s.choice) for s in tried if s.unit]
-        readings = {spelling: parse(sample, spelling) for spelling in tried}
-        best = min(tried, key=lambda spelling: readings[spelling].null_count())
+        readings = {spelling: parse(sample, spelling) for spelling in spellings}
+        best = min(spellings, key=lambda spelling: readings[spelling].null_count())
         parsed = readings[best]
         strays = sample.filter(parsed.is_null()).to_list() or [sample[-1]]
         if self.fitted:
             return Problem(self._where(strays[0]))
-        if len(sample) > _MANY and all(map(_ZONE_NAME.fullmatch, self.sample)):
+        if len(sample) > MANY_VALUES and all(map(_ZONE_NAME.fullmatch, self.sample)):
             return Problem(f"it looks like dates or times, but {self._where(sample[0])}")
-        if best.kind == "number":
-            is_measurement = self._are_amounts(parsed, strays)
-        else:
-            is_measurement = best.kind != "boolean" and self._are_times(parsed, strays)
-        what = "numbers" if best.kind == "number" else "dates or times"
-        return (
-            Problem(f"it looks like {what}, but {self._where(strays[0])}")
-            if is_measurement
-            else None
-        )
-
-    def _are_times(self, parsed: pl.Series, strays: list[str]) -> bool:
-        if all(re.fullmatch(r"\d\d-\d\d-\d\d", value) for value in self.sample):
-            fields = [sorted(map(int, stray.split("-"))) for stray in strays]
-            if any(least > 12 or middle > 31 for least, middle, _ in fields):
-                return False  # sort codes, since no slip explains that one
-        is_months = all(len(re.findall(r"\d+", value)) <= 2 for value in self.sample)  # or 2019-20
-        least = 0.9 if is_months else 0.5 if parsed.count() > _MANY else 0.75
-        return parsed.count() >= least * len(parsed)
-
-    def _are_amounts(self, parsed: pl.Series, strays: list[str]) -> bool:
-        has_fractions = parsed.dtype.is_float() and (parsed != parsed.round()).any()
-        # Lettering starts at a, whereas 2b or 3d alone may be a size.
-        is_lettered = all(re.fullmatch(r"\d+[a-f]", stray) for stray in strays)
-        is_lettered &= any(stray.endswith("a") for stray in strays) and not has_fractions
-        if is_lettered or all(map(_DIAGNOSIS.fullmatch, strays)) or _ID_NAME.search(self.name):
-            return False
-        if len(_units(self.sample)) <= 3:  # as in 5 kg beside 300 g
-            has_fractions |= any(_units([stray]) and "." in stray for stray in strays)
-            strays = [stray for stray in strays if not (_units([stray]) or stray.isdigit())]
-        amounts = len(parsed) - len(strays)
-        are_codes = 2 * sum(bool(_CODE.fullmatch(stray)) for stray in strays) >= max(len(strays), 1)
-        if has_fractions:
-            least = 0.5 if amounts > _MANY else 0.75
-            return amounts >= least * len(parsed) and not (are_codes and len(strays) > 2)
-        return amounts > max(_MANY, len(strays) - 1) and not are_codes
+        if best.kind == "number" and are_amounts(self.name, self.sample, parsed, strays):
+            return Problem(f"it looks like numbers, but {self._where(strays[0])}")
+        if best.kind not in ("number", "boolean") and are_times(self.sample, parsed, strays):
+            return Problem(f"it looks like dates or times, but {self._where(strays[0])}")
+        return None
 
 
 def are_measurements(name: str, levels: pl.Series) -> bool:
     """Tell whether a column's distinct values are numbers or dates with a few strays."""
-    if len(levels) <= _MANY:
+    if len(levels) <= MANY_VALUES:
         return False
     has_digit = levels.str.contains(r"\d")
-    words, figures = levels.filter(~has_digit), levels.filter(has_digit)
+    words = levels.filter(~has_digit)
+    figures = levels.filter(has_digit)
     if len(figures) < len(words):
         return False
     survey = Survey(name)
-    survey.add(pl.concat([words[:_MANY], figures.gather_every(1 + len(figures) // _SAMPLE)]))
+    survey.add(pl.concat([words[:MANY_VALUES], figures.gather_every(1 + len(figures) // _SAMPLE)]))
     return isinstance(survey.decide({}, {"decimal_comma": False}), Problem)
 
 
-def _units(values: Iterable[str]) -> list[str]:
-    """The currencies and units beside numbers, in the singular and the commonest first."""
-    matches = (found for value in values if len(value) < 60 and (found := _UNIT.fullmatch(value)))
-    units = (
-        re.sub(r"([a-z]{2})s$", r"\1", found[1] or found[2] or found[3] or "") for found in matches
-    )
-    return [unit for unit, _ in Counter(units).most_common() if unit]
-
-
 def _agreeing(spellings: Iterable[Spelling], choices: Mapping[str, bool]) -> list[Spelling]:
-    return [s for s in spellings if s.choice in (None, choices.get(s.option, s.choice))]
+    """Return the spellings that do not contradict these values of their options."""
+    return [
+        spelling
+        for spelling in spellings
+        if spelling.choice in (None, choices.get(spelling.option, spelling.choice))
+    ]
 
 
-def _held(value: str, row: int) -> str:
+def _widest(dtypes: set[pl.DataType]) -> pl.DataType:
+    """Return the type, among those that the batches gave, that can hold them all."""
+    for wide in _WIDEST_FIRST:
+        for dtype in dtypes:
+            if dtype == wide:
+                return dtype
+    return next(iter(dtypes))
+
+
+def _row_holding(value: str, row: int) -> str:
     return f"row {row + 1:,} holds {value[:40]!r}"

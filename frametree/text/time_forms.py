@@ -1,4 +1,4 @@
-"""Forms of dates and times that mean one thing or another, and what a column's values show."""
+"""Choose between the readings of an ambiguous date or time, by what a column's values show."""
 
 import math
 import re
@@ -10,6 +10,8 @@ from frametree.text.spelling import MONTH_AND_NUMBER, MONTHS
 
 _ODDS = 20  # by which the values must favour a reading
 _FEWEST_FIRSTS = 4  # so many days of January are all under 13 by chance once in 50
+_WIDEST_MONTHS = 300  # "years" that span more and reach 30 are just the range of a month's days
+_MINUTES_OVER_HOURS = 4  # in races the minutes run far higher than the hours; on a clock, not
 _DAYS_IN_MONTH = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _PACE_NAME = re.compile(r"(?i)(\b|_)(pace|lap[ _]?time|lap$|mm:ss|min/(km|mi))(\b|_)")
 
@@ -31,15 +33,19 @@ def are_years(pairs: list[tuple[int, int]]) -> bool:
         return True
     months = [12 * number + month for month, number in pairs]
     days = [31 * month + number for month, number in pairs]
-    span_as_months, span_as_days = (max(values) - min(values) + 1 for values in (months, days))
-    uses_all_days = max(number for _, number in pairs) >= 30 and span_as_months > 300
-    return not uses_all_days and len(pairs) * math.log(span_as_days / span_as_months) > math.log(
-        _ODDS
-    )
+    span_as_months = max(months) - min(months) + 1
+    span_as_days = max(days) - min(days) + 1
+    if max(number for _, number in pairs) >= 30 and span_as_months > _WIDEST_MONTHS:
+        return False
+    # This is the log likelihood ratio, if the values are uniform over their span.
+    return len(pairs) * math.log(span_as_days / span_as_months) > math.log(_ODDS)
 
 
 def are_firsts_of_months(dates: pl.Series) -> bool:
-    """The first of the month, year after year, is likelier than a few days of each January."""
+    """Tell whether these are firsts of months, year after year.
+
+    That is likelier than the other order, which gives a few days of each January.
+    """
     is_enough = dates.dt.month().n_unique() >= _FEWEST_FIRSTS and dates.dt.year().n_unique() > 1
     return is_enough and bool((dates.dt.day() == 1).all())
 
@@ -54,5 +60,6 @@ def are_minutes(name: str, values: Collection[str]) -> bool:
         int(value.partition(":")[0]) for value in values if re.fullmatch(r"\d+:\d+:[\d.]+", value)
     ]
     if short and hours:
-        return min(hours) > 0 and 4 * max(hours) < max(short) and len(short) > len(hours)
+        are_hours_few = min(hours) > 0 and _MINUTES_OVER_HOURS * max(hours) < max(short)
+        return are_hours_few and len(short) > len(hours)
     return bool(short and _PACE_NAME.search(name))
