@@ -12,33 +12,37 @@ PARTS = ("hour", "weekday", "month", "day")
 
 
 def fixed_offset(zone: str) -> int | None:
-    """In minutes east of UTC. None for a named zone, whose offset may change.
+    """Return a zone's minutes east of UTC, or None for a named zone, whose offset may change.
 
     >>> [fixed_offset(zone) for zone in ("UTC", "-03:30", "Etc/GMT+5", "Europe/Paris")]
     [0, -210, -300, None]
     """
     if re.fullmatch(r"(Etc/)?(UTC|UCT|GMT([+-]?0)?|Greenwich|Universal|Zulu)|", zone):
         return 0
-    if found := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone):
-        return int(found[1] + "1") * (60 * int(found[2]) + int(found[3]))
-    found = re.fullmatch(r"Etc/GMT([+-]\d+)", zone)
-    return -60 * int(found[1]) if found else None
+    if match := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone):
+        minutes = 60 * int(match[2]) + int(match[3])
+        return -minutes if match[1] == "-" else minutes
+    match = re.fullmatch(r"Etc/GMT([+-]\d+)", zone)
+    return -60 * int(match[1]) if match else None
 
 
 def zone_name(zone: str) -> str:
-    """One name for each fixed offset, since frame libraries spell them differently.
+    """Return one name for each fixed offset, since frame libraries spell them differently.
 
     >>> [zone_name(zone) for zone in ("", "Etc/UTC", "Etc/GMT+5", "+0530", "Europe/Paris")]
     ['', 'UTC', '-05:00', '+05:30', 'Europe/Paris']
     """
     if not zone or (offset := fixed_offset(zone)) is None:
         return zone
+    if offset == 0:
+        return "UTC"
+    sign = "-" if offset < 0 else "+"
     hours, minutes = divmod(abs(offset), 60)
-    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "UTC"
+    return f"{sign}{hours:02}:{minutes:02}"
 
 
 def part_of(nanoseconds: pl.Expr, part: str, zone: str) -> pl.Expr:
-    """A level's name, or a number as Float64."""
+    """Return a calendar part: the name of a weekday or month, or else a number as Float64."""
     offset = fixed_offset(zone)
     milliseconds = (nanoseconds // 10**6).cast(pl.Int64) + 60_000 * (offset or 0)
     moment = milliseconds.cast(pl.Datetime("ms", "UTC"))

@@ -19,7 +19,7 @@ Kind = Literal["number", "datetime", "instant", "time", "duration", "category", 
 
 CODE = "code"
 DECIMAL_DIGITS = 38  # the most that polars holds
-_FEW_LEVELS = 30
+_FEW_LEVELS = 30  # a model lists so many in full; more would swell it, and may be personal
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "day": 86_400 * 10**9}
 KIND_WORDS: dict[Kind, str] = {
     "number": "numbers",
@@ -41,8 +41,8 @@ class Overrides:
     plain_point: bool = False  # outside a file 2.500 is a decimal, whatever training's mark
     percent_as_plain: bool = False  # 20% is 20
     date_as_midnight: bool = False  # where the tree splits on the hour
-    trimmed_cells: bool = False  # a file's levels are stripped, and its words for missing are gaps
-    all_levels: bool = False  # are listed, however many there are
+    trimmed_cells: bool = False  # a file's levels are stripped, and words such as NA are missing
+    all_levels: bool = False  # every level is listed, however many there are
 
 
 class Reading(NamedTuple):
@@ -66,7 +66,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Feature:
-    """The target and the regressors are read as features are."""
+    """A source column and a reading of it. The target and the regressors are features too."""
 
     source: str  # the column's name
     kind: Kind
@@ -74,9 +74,9 @@ class Feature:
     # A model leaves out rare levels that no split names, so there may be fewer than `n_levels`.
     levels: tuple[str, ...] = field(default=(), hash=False)
     n_levels: int = 0
-    missing: int = 0
-    part: str = ""  # of the calendar, such as "hour"
-    zone: str = ""  # that the part is taken in
+    missing: int = 0  # the number of missing values in training
+    part: str = ""  # the calendar part, such as "hour"
+    zone: str = ""  # the time zone that the part is taken in
     # Set for digits that may be codes: the length to which zeros pad them, or 0.
     code_length: int | None = field(default=None, compare=False)
     as_code: bool = False  # such a column as levels, beside the feature that has it as a number
@@ -89,13 +89,13 @@ class Feature:
     spelling: Spelling | None = field(default=None, compare=False)
     from_text: bool = field(default=False, compare=False)  # a loader would leave them as text
     matcher: Matching = field(default=Matching(), compare=False)  # for levels that are text
-    has_twin: bool = field(default=False, compare=False)  # a name that differs only by case
-    from_file: bool = field(default=False, compare=False)  # that we read as text ourselves
+    has_twin: bool = field(default=False, compare=False)  # another name differs only by case
+    from_file: bool = field(default=False, compare=False)  # frametree itself read the text
     overrides: Overrides = field(default=Overrides(), compare=False)
 
     @property
     def name(self) -> str:
-        """As the node table calls it."""
+        """The feature's name in the node table, such as "hour(start)"."""
         if self.as_code:
             return f"{CODE}({self.source})"
         return f"{self.part}({self.source})" if self.part else self.source
@@ -117,15 +117,16 @@ class Feature:
 
     @property
     def kind_text(self) -> str:
-        """What training held, for the refusal of something else."""
-        spelling, text = self.spelling, KIND_WORDS[self.kind]
+        """The kind of value that training held, in words, for an error message."""
+        spelling = self.spelling
+        text = KIND_WORDS[self.kind]
         if spelling and spelling.order_text:
             return f"{text}, written {spelling.order_text}"
         return f"{text} in {spelling.unit!r}" if spelling and spelling.unit else text
 
     @property
     def raw(self) -> "Feature":
-        """The column itself, for a calendar part."""
+        """The feature that a calendar part is taken from, or else this feature itself."""
         if not self.part:
             return self
         kind: Kind = "instant" if self.zone else "datetime"
@@ -138,6 +139,7 @@ class Feature:
         )
 
     def calendar_parts(self, zone: str) -> list["Feature"]:
+        """Return a feature for each calendar part that this column has, taken in the zone."""
         return [
             dataclasses.replace(
                 self,
@@ -178,6 +180,7 @@ class Feature:
 
     @property
     def reading(self) -> Reading:
+        """The settings by which the source column's values are converted."""
         bits = self._number_levels.float_bits if self.label_type == "number" else 0
         spelling = self.raw.text_spelling
         # As a plain number, 1.500 would be a thousand times too small.
@@ -197,7 +200,7 @@ class Feature:
 
     @property
     def text_spelling(self) -> Spelling | None:
-        """How text is read where this has numbers or times."""
+        """The spelling by which text is read as numbers or times, or None for levels."""
         if self.kind in ("category", "ordered"):
             return None
         return self.spelling or Spelling(self.kind)
@@ -221,33 +224,36 @@ class Feature:
         return NumberLevels(self.levels)
 
     def matching(self, levels: Iterable[str]) -> list[str]:
-        """What `read` gives for the values that have one of these levels."""
+        """Return the keys that `read` gives for the values that have one of these levels."""
         if self.label_type != "number":
             return [self.matcher.key(level) for level in levels]
         return [text for level in levels for text in self._number_levels.matching[level]]
 
     def read_as(self, fitted: "Feature") -> "Feature":
-        """With all that a tree's own column knows of how to read its values."""
+        """Return this feature with the settings by which a tree's own feature reads values."""
         if self.as_code:  # whose levels match by value, however the number is spelled
             return self
         kept = ("dates", "spelling", "from_text", "matcher", "has_twin", "from_file", "overrides")
         return dataclasses.replace(self, **{name: getattr(fitted, name) for name in kept})
 
     def with_levels(self, levels: Iterable[str]) -> "Feature":
-        """And with the other spellings of those levels alone."""
-        matcher, levels = self.matcher, tuple(levels)
-        keys = set(map(matcher.key, levels)) if matcher.aliases else set()
-        aliases = tuple(alias for alias in matcher.aliases if matcher.key(alias) in keys)
-        matcher = dataclasses.replace(matcher, aliases=aliases) if matcher.aliases else matcher
+        """Return this feature with these levels, and with only the aliases that spell them."""
+        levels = tuple(levels)
+        matcher = self.matcher
+        if matcher.aliases:
+            keys = set(map(matcher.key, levels))
+            aliases = tuple(alias for alias in matcher.aliases if matcher.key(alias) in keys)
+            matcher = dataclasses.replace(matcher, aliases=aliases)
         return dataclasses.replace(self, levels=levels, matcher=matcher)
 
 
 def col(name: str) -> pl.Expr:
-    """`pl.col`, without its expansion of "*" and "^...$"."""
+    """Select a column as `pl.col` does, but without expanding "*" and "^...$"."""
     return cs.by_name(name).as_expr()
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
+    """Return the kind of a column of this type, or None if it cannot be a feature."""
     if dtype.is_numeric() or dtype == pl.Null:
         return "number"
     if isinstance(dtype, pl.Datetime):
@@ -267,5 +273,5 @@ _KINDS: dict[Any, Kind] = {
 
 
 def tick_nanoseconds(dtype: pl.DataType) -> int:
-    """The length of one step of a temporal type's physical integer."""
+    """Return the length of one step of a temporal type's physical integer."""
     return NANOSECONDS["day" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")]

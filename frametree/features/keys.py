@@ -11,34 +11,41 @@ from frametree.runtime.compiled import Array, kernel
 from frametree.text.levels import Matching
 
 MISSING = 2**63 - 1
-UNSEEN = -1
-_SIGNLESS = 2**63 - 1
-_INFINITY = 0x7FF0 << 48
+UNSEEN = -1  # the key of a level that is not among those listed
+_SIGNLESS = 2**63 - 1  # every bit of a double but its sign
+_INFINITY = 0x7FF0 << 48  # the bits of infinity; any larger magnitude is a NaN
 
 
 class KeyStore:
-    """Where a batch's keys go: each feature's in its own row of one array."""
+    """The array that receives a batch's keys, with a row for each feature."""
 
     def start(self, features: int, rows: int) -> None:
+        """Allocate the keys of a batch of this size."""
         self.keys = np.empty((features, rows), np.int64)
 
     def room_for(self, feature: int) -> Array:
+        """Return the array into which this feature's keys are to be written."""
         return np.asarray(self.keys[feature])
 
     def keep(self, feature: int, levels: int | None) -> Array | None:
-        """Once the room is filled. May return rows that between them hold every value."""
+        """Take note that a feature's keys are written. `levels` counts a category's levels.
+
+        A subclass may return some rows that between them hold every distinct value.
+        """
         return None
 
 
 @kernel
 def _order_float_bits(bits: Array, keys: Array) -> None:
+    """Turn each double's sign and magnitude into a signed integer, and NaN into MISSING."""
     for i in range(len(bits)):
-        size = bits[i] & _SIGNLESS
-        key = -size if bits[i] < 0 else size  # and -0.0 is 0.0
-        keys[i] = MISSING if size > _INFINITY else key
+        magnitude = bits[i] & _SIGNLESS
+        key = -magnitude if bits[i] < 0 else magnitude  # and -0.0 is 0.0
+        keys[i] = MISSING if magnitude > _INFINITY else key
 
 
 def float_keys(values: Array, out: Array | None = None) -> Array:
+    """Return the keys of floats, in `out` if that is passed."""
     out = np.empty(len(values), np.int64) if out is None else out
     bits = np.ascontiguousarray(values, np.float64).view(np.int64)
     bits.flags.writeable = False  # as polars hands them over, so that one signature is compiled
@@ -47,7 +54,7 @@ def float_keys(values: Array, out: Array | None = None) -> Array:
 
 
 def key_floats(keys: Array) -> Array:
-    """The inverse of `float_keys`."""
+    """Return the floats that `float_keys` gave these keys for."""
     return np.copysign(np.abs(keys).view(np.float64), keys)
 
 
@@ -57,15 +64,15 @@ def integer_keys(values: pl.Series) -> Array:
 
 
 def level_keys(labels: pl.Series, levels: pl.Enum) -> Array:
-    """Each label's place among the levels."""
-    places = labels.cast(levels, strict=False).to_physical().cast(pl.Int64).fill_null(UNSEEN)
+    """Return each label's index among the levels, or else UNSEEN or MISSING."""
+    indices = labels.cast(levels, strict=False).to_physical().cast(pl.Int64).fill_null(UNSEEN)
     if labels.has_nulls():
-        return np.where(labels.is_null().to_numpy(), MISSING, places.to_numpy())
-    return places.to_numpy()
+        return np.where(labels.is_null().to_numpy(), MISSING, indices.to_numpy())
+    return indices.to_numpy()
 
 
 def value_hashes(column: Feature, values: pl.Series) -> Array:
-    """Keys that only tell values apart, and so need no list of them."""
+    """Return hashes as keys. They only tell values apart, and so need no list of levels."""
     # Times are hashed in one unit, since frame libraries choose different ones.
     values = read(column, values) if column.is_temporal else values
     labels = as_labels(values, values.dtype.is_numeric())
@@ -77,5 +84,5 @@ def value_hashes(column: Feature, values: pl.Series) -> Array:
 
 
 def as_units(hashes: Array) -> Array:
-    """As floats, which a row's record can hold. NaN for a row that is a unit by itself."""
+    """Return hashes as group ids that a float holds exactly, with NaN for a row in no group."""
     return np.where(hashes == MISSING, np.nan, hashes >> 9)

@@ -18,24 +18,30 @@ _FLOAT_DIGITS = 17  # a number with more is no float's spelling
 
 
 def label_type_of(dtype: pl.DataType) -> LabelType:
-    return "boolean" if dtype == pl.Boolean else "number" if dtype.is_numeric() else "text"
+    if dtype == pl.Boolean:
+        return "boolean"
+    return "number" if dtype.is_numeric() else "text"
 
 
 def as_labels(values: V, numeric: bool = False) -> V:
-    """pandas turns 1 into 1.0 beside a missing value, and both get one label."""
+    """Return the values as labels.
+
+    The numbers 1 and 1.0 get one label, since pandas turns 1 into 1.0 beside a missing value.
+    """
     if numeric:
         return values.cast(pl.String).str.strip_suffix(".0").replace({"NaN": None, "-0": "0"})
     return values.cast(pl.String)
 
 
 def canonical_float(values: pl.Expr) -> pl.Expr:
+    """Return the canonical text of floats, in which a whole number has no decimal point."""
     floats = values.cast(pl.Float64, strict=False).fill_nan(None)
     whole = pl.when(floats == floats.floor()).then(floats.cast(pl.Int128, strict=False))
     return pl.coalesce(whole.cast(pl.String), floats.cast(pl.String))
 
 
 def canonical_number(values: pl.Expr) -> pl.Expr:
-    """For integers, decimals, Booleans and text. Null where the text is not a number."""
+    """Return the canonical text of integers, decimals, Booleans or text; null if not a number."""
     text = values.cast(pl.String).str.to_lowercase().replace({"true": "1", "false": "0"})
     text = text.str.replace(r"^(-?\d+\.\d*?)0*$", "${1}").str.strip_suffix(".")
     is_long = text.str.strip_chars_start("-0.").str.count_matches(r"\d") > _FLOAT_DIGITS
@@ -47,16 +53,19 @@ def canonical_number(values: pl.Expr) -> pl.Expr:
 
 
 def canonical_boolean(values: pl.Expr) -> pl.Expr:
+    """Return "true" or "false" for a Boolean, its text, 1 or 0; and null for anything else."""
     text = values.cast(pl.String).str.to_lowercase().str.extract("^(true|1|false|0)$")
     return text.str.replace("1", "true").str.replace("0", "false")
 
 
 def canonical_numbers(values: pl.Series) -> pl.Series:
+    """Return the canonical text of a Series of any type."""
     canonical = canonical_float if values.dtype.is_float() else canonical_number
     return values.to_frame("").select(canonical(pl.first())).to_series()
 
 
 def number_of(canonical: str) -> int | float | Decimal:
+    """Return canonical text as the first of int, float and Decimal that spells it exactly."""
     if canonical.lstrip("-").isdigit():
         return int(canonical)
     is_float = Decimal(repr(float(canonical))) == Decimal(canonical)
@@ -64,7 +73,7 @@ def number_of(canonical: str) -> int | float | Decimal:
 
 
 class NumberLevels:
-    """Which values match each of a column's levels, where those are numbers."""
+    """The canonical texts that match each of a column's levels, where those are numbers."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         exact = canonical_numbers(pl.Series(labels, dtype=pl.String))
@@ -78,8 +87,8 @@ class NumberLevels:
         widened = canonical_numbers(pl.Series(singles))
         is_alias = prints_alike & ~widened.is_in(exact.implode())
         self.matching = {
-            label: (own, alias) if has_alias else (own,)
-            for label, own, alias, has_alias in zip(labels, exact, widened, is_alias, strict=True)
+            label: (text, alias) if has_alias else (text,)
+            for label, text, alias, has_alias in zip(labels, exact, widened, is_alias, strict=True)
         }
         # The narrowest float that tells every level from its neighbours; 0 if none does.
         self.float_bits = 0

@@ -1,4 +1,4 @@
-"""A term of a scorecard: a number held within a range, or a flag for some levels or a gap."""
+"""The terms of a scorecard: a number clipped to a range, or an indicator."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,30 +13,38 @@ from frametree.features.wording import calendar_text, time_text
 from frametree.runtime.compiled import Array
 from frametree.runtime.wording import either
 
-Flag = tuple[str, ...] | None  # the levels that raise it; none of them for a gap; None for a number
+# The levels for which an indicator is 1. The indicator of a missing value has (), and a term that
+# is a number has None.
+Flag = tuple[str, ...] | None
 
 
 class Term(NamedTuple):
+    """One basis function of a column: the number clipped to [low, high], or an indicator."""
+
     column: Feature
     low: float = 0.0
     high: float = 1.0
-    fill: float = 0.0  # for a missing number, its median; for a flag, its share of the rows
+    fill: float = 0.0  # for a missing number, its median; for an indicator, its share of the rows
     flag: Flag = None
 
 
-def term_values(column: Feature, flags: Sequence[Flag], values: pl.Series) -> list[Array]:
-    """For several terms of one column. A number is not yet filled or held."""
-    found = read(column, values)
+def term_values(column: Feature, indicators: Sequence[Flag], values: pl.Series) -> list[Array]:
+    """Return the values of several terms of one column. Numbers are not yet filled or clipped."""
+    converted = read(column, values)
     if not column.has_levels:
-        numbers = as_regressor(column, found).to_numpy()
-        return [numbers if flag is None else np.isnan(numbers) for flag in flags]
-    listed = [column.matching(flag or ()) for flag in flags]
-    known = list(dict.fromkeys(key for keys in listed for key in keys))
-    places = level_keys(found, pl.Enum(known))
-    return [np.isin(places, [*map(known.index, keys)] or MISSING) for keys in listed]
+        numbers = as_regressor(column, converted).to_numpy()
+        return [numbers if levels is None else np.isnan(numbers) for levels in indicators]
+    keys_by_term = [column.matching(levels or ()) for levels in indicators]
+    known = list(dict.fromkeys(key for keys in keys_by_term for key in keys))
+    indices = level_keys(converted, pl.Enum(known))
+    return [
+        np.isin(indices, [known.index(key) for key in keys] if keys else MISSING)
+        for keys in keys_by_term
+    ]
 
 
 def flag_text(column: Feature, levels: tuple[str, ...]) -> str:
+    """Describe an indicator's levels, in words that follow "is"."""
     if not levels:
         return "missing"
     if column.part:
@@ -45,6 +53,7 @@ def flag_text(column: Feature, levels: tuple[str, ...]) -> str:
 
 
 def knot_text(column: Feature, value: float) -> str:
+    """Return a knot as text. That of a temporal column is rounded to the second."""
     if column.is_temporal:
         seconds = round(value * NANOSECONDS[column.unit] / NANOSECONDS["s"])
         return time_text(column, seconds * NANOSECONDS["s"]).removesuffix(" 00:00:00")
@@ -52,4 +61,7 @@ def knot_text(column: Feature, value: float) -> str:
 
 
 def unit_text(column: Feature) -> str:
-    return ("day" if column.unit == "day" else "second") if column.is_temporal else "unit"
+    """Return the word for the step of the column that a slope is given for."""
+    if not column.is_temporal:
+        return "unit"
+    return "day" if column.unit == "day" else "second"
