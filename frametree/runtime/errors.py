@@ -7,18 +7,34 @@ from types import ModuleType
 
 
 class FrametreeError(ValueError):
-    """A problem with the data, the options or a model file, which the caller can put right."""
+    """A problem with the data, the options or a model file, which the caller can put right.
+
+    The message says what is wrong and, where it can, how to mend it. This is a subclass of
+    `ValueError`, so ``except ValueError`` catches it too. Where the problem is that an optional
+    dependency is not installed, the error is also an `ImportError`.
+
+    Examples
+    --------
+    >>> import frametree as ft
+    >>> import polars as pl
+    >>> customers = pl.DataFrame({"age": [25, 40], "churned": [True, False]})
+    >>> try:
+    ...     ft.fit(customers, "churn")
+    ... except ft.FrametreeError as error:
+    ...     print(error)
+    There is no column 'churn'. Did you mean 'churned'? Available: 'age', 'churned'.
+    """
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
-    """The first few values, quoted, and how many more there are."""
+    """List the first few values, quoted, and say how many more there are."""
     values = list(values)
     shown = ", ".join(repr(value) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> FrametreeError:
-    """The error for a name that is not among the known ones."""
+    """Return the error for a name that is not among the known ones, with the closest as a hint."""
     known = list(known)
     by_lower = {option.lower(): option for option in known}
     close = get_close_matches(str(name).lower(), by_lower, n=1)
@@ -31,6 +47,7 @@ class MissingExtra(FrametreeError, ImportError):
 
 
 def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or raise an error that names the extra which has it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
