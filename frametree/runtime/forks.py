@@ -1,4 +1,7 @@
-"""A fork copies no threads, so polars waits for ever in a child whose parent had used it."""
+"""Refuse to run in a forked child where polars would hang.
+
+A fork copies no threads, so polars waits for ever in a child whose parent had used it.
+"""
 
 import contextlib
 import os
@@ -7,14 +10,18 @@ from pathlib import Path
 
 from frametree.runtime.errors import FrametreeError
 
-# Its pool, its streaming engine, and the runtime that even reading a file's schema starts.
+# The threads of polars' pool, of its streaming engine, and of the runtime that even reading a
+# file's schema starts.
 _POLARS_THREAD = re.compile(rb"polars-\d|async-executor|tokio-(rt|runtime)-w")
 _polars_has_run = False
 _is_stranded = False
 
 
 def refuse_if_forked() -> None:
-    """Every way into the package calls this before it touches polars."""
+    """Raise an error if this process was forked after polars had started its threads.
+
+    Every way into the package calls this before it touches polars.
+    """
     global _polars_has_run
     if _is_stranded:
         raise FrametreeError(
@@ -26,7 +33,7 @@ def refuse_if_forked() -> None:
 
 
 def _before_fork() -> None:
-    """The program may have used polars by itself, which on Linux its threads' names show."""
+    """Note whether the program has used polars by itself, which Linux shows in thread names."""
     global _polars_has_run
     for name in Path("/proc/self/task").glob("*/comm"):
         with contextlib.suppress(OSError):  # the thread has ended

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import psutil
 
-_FREE_SHARE = 0.5
+_FREE_SHARE = 0.5  # the rest is left to the caller and to other programs
 SMALLEST_ALLOWANCE = 64 * 10**6  # for nodes and for levels, however small the limit
 
 
 def default_limit() -> int:
+    """Return the default limit in bytes: a share of what the machine and container have free."""
     free = psutil.virtual_memory().available
     for cap in _container_caps():
         free = min(free, cap - psutil.Process().memory_info().rss)
@@ -18,16 +19,22 @@ def default_limit() -> int:
 
 
 def _container_caps() -> Iterator[int]:
-    """The memory caps of this process's control group, and of every group above it."""
-    groups = ["0::/", "0:memory:/"]  # a container may see only its own group, as the root
+    """Yield the memory caps of this process's control group, and of every group above it."""
+    lines = ["0::/", "0:memory:/"]  # a container may see only its own group, as the root
     with contextlib.suppress(OSError):
-        groups += Path("/proc/self/cgroup").read_text().splitlines()
-    for _, controllers, group in (line.split(":", 2) for line in groups):
-        if "memory" in controllers.split(","):
-            mount, names = "/sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
+        lines += Path("/proc/self/cgroup").read_text().splitlines()
+    for line in lines:
+        _, controllers, group = line.split(":", 2)
+        if "memory" in controllers.split(","):  # cgroup v1
+            mount = "/sys/fs/cgroup/memory"
+            names = ["memory.limit_in_bytes"]
+        elif not controllers:  # cgroup v2
+            mount = "/sys/fs/cgroup"
+            names = ["memory.max", "memory.high"]
         else:
-            mount, names = "/sys/fs/cgroup", [] if controllers else ["memory.max", "memory.high"]
-        own = Path(group.lstrip("/"))
-        for file in (Path(mount, folder, name) for folder in (own, *own.parents) for name in names):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                yield int(file.read_text())
+            continue
+        innermost = Path(group.lstrip("/"))
+        for folder in (innermost, *innermost.parents):
+            for name in names:
+                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                    yield int(Path(mount, folder, name).read_text())

@@ -5,10 +5,15 @@ import threading
 import time
 from typing import Any, Self
 
-_QUIET_SECONDS = 2.0
+_QUIET_SECONDS = 2.0  # a quicker fit shows no bar, unless one was asked for
 
 
 class Progress:
+    """A bar that any thread may advance.
+
+    With `wanted=None` it shows only in a terminal or a notebook, and only once a fit proves slow.
+    """
+
     def __init__(self, wanted: bool | None = False) -> None:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._enabled = watched if wanted is None else wanted
@@ -26,7 +31,9 @@ class Progress:
             self._bar.close()
 
     def start(self, stage: str, rows: int | None = None) -> None:
-        self._stage, self._done = (stage, rows), 0
+        """Begin a stage that will take this many rows, if that is known."""
+        self._stage = (stage, rows)
+        self._done = 0
         self.advance(0)
 
     def advance(self, rows: int) -> None:
@@ -44,6 +51,7 @@ class Progress:
 
             self._bar = tqdm(desc=stage, total=total, unit=" rows", unit_scale=True, leave=False)
         elif self._done < self._bar.n or (self._bar.desc, self._bar.total) != self._stage:
-            self._bar.desc, self._bar.total = stage, total
+            self._bar.desc = stage
+            self._bar.total = total
             self._bar.reset()
         self._bar.update(self._done - self._bar.n)

@@ -16,12 +16,13 @@ ELIMINATION_NOISE = 1e-12
 # halves the digits, so this is about 3e-6 of its spread.
 COLLINEAR = 1e-11
 
-# A node keeps an ancestor's units while its rounding is no worse than that of a node of this many
-# rows in its own units: at most 2^-40 of a sum, which is within SUM_TIE and GAIN_TIE.
+# A node keeps an ancestor's fixed-point scale while its rounding is no worse than that of a node of
+# this many rows on its own scale: at most 2^-40 of a sum, which is within SUM_TIE and GAIN_TIE.
 INHERITED_ROWS = 2**21
 
-# A shortcut may only err toward looking closer. A scan's cheap test works in running floats, whose
-# drift is far below the first; a bracket's bound takes a few operations on exact sums.
+# A bound that skips candidates is loosened, so that rounding can only make it skip fewer. A scan's
+# cheap test works in running floats, whose drift is far below SCAN_SLACK. A bracket's bound takes
+# only a few operations on exact sums.
 SCAN_SLACK = 1e-6
 BOUND_SLACK = 1e-9
 
@@ -33,7 +34,7 @@ HALF_WEIGHT_TIE = 1e-13
 # An alpha is a difference of errors, each good to GAIN_TIE, so it has one digit fewer.
 ALPHA_TIE = 1e-10
 # Held-out losses and the values of two equal trees pass through longer chains of float sums, which
-# shards and threads order differently. The second is the floor, as a share of the largest value.
+# shards and threads order differently. RESULT_FLOOR is a share of the largest value.
 RESULT_TIE = 1e-9
 RESULT_FLOOR = 1e-13
 # The columns of a table from outside must agree to this: far above what any sum loses, and far

@@ -11,7 +11,7 @@ import polars as pl
 
 A = TypeVar("A")
 R = TypeVar("R")
-_LISTEN_SECONDS = 0.1
+_LISTEN_SECONDS = 0.1  # the longest that Ctrl-C goes unheard
 
 
 class Workers:
@@ -35,11 +35,11 @@ class Workers:
             self._pool.shutdown(wait, cancel_futures=True)
 
     def alone(self) -> "Workers":
-        """For a job that already runs on one of these threads."""
+        """Return workers with no pool, which stop with these, for a job on one of these threads."""
         return Workers(1, self._stopped)
 
     def check(self) -> None:
-        """Long jobs call this between steps, so that they end soon after Ctrl-C."""
+        """Raise if the workers were stopped. Long jobs call this between steps, to heed Ctrl-C."""
         if self._stopped.is_set():
             raise CancelledError
 
@@ -50,10 +50,11 @@ class Workers:
     def map(self, job: Callable[[A], R], items: Iterable[A]) -> list[R]:
         if self._pool is None:
             return list(self.stream(job, items))
-        return [_result(future) for future in [self._pool.submit(job, item) for item in items]]
+        submitted = [self._pool.submit(job, item) for item in items]
+        return [_result(future) for future in submitted]
 
     def stream(self, job: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
-        """Results in order, with only as many under way as there are threads."""
+        """Yield the results in order, with only as many jobs under way as there are threads."""
         if self._pool is None:
             for item in items:
                 self.check()
@@ -62,7 +63,7 @@ class Workers:
         running: deque[Future[R]] = deque()
         for item in items:
             running.append(self._pool.submit(job, item))
-            del item
+            del item  # so that it is freed as soon as its job ends
             if len(running) > self.threads:
                 yield _result(running.popleft())
         while running:
@@ -70,7 +71,10 @@ class Workers:
 
 
 def _result(future: Future[R]) -> R:
-    """A wait with no time limit is deaf to Ctrl-C, once polars has set its signal handler."""
+    """Wait for a result, in short spells.
+
+    A wait with no time limit is deaf to Ctrl-C, once polars has set its signal handler.
+    """
     while not future.done():
         futures.wait([future], _LISTEN_SECONDS)
     return future.result()

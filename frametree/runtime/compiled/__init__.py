@@ -11,7 +11,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from frametree.runtime.compiled.kernels import HELPERS, METHODS, SMALL_KERNEL_SECONDS, Kernel
+from frametree.runtime.compiled.kernels import (
+    HELPERS,
+    METHODS,
+    SMALL_KERNEL_SECONDS,
+    Helper,
+    Kernel,
+    Methods,
+)
 
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,14 +32,14 @@ flag: Callable[[Any], bool] = cast(Any, np.bool_)
 
 
 def kernel(function: F) -> F:
-    """A loop that Python calls, and that takes about one step for each item of its arrays."""
+    """Mark a loop that Python calls, and that takes about one step for each item of its arrays."""
     return cast(F, Kernel(function))
 
 
 def kernel_taking(
     steps: Callable[..., float], compile_seconds: float = SMALL_KERNEL_SECONDS
 ) -> Callable[[F], F]:
-    """A kernel for which `steps` gives the number of steps from the same arguments."""
+    """Mark a kernel whose number of steps `steps` estimates, from the same arguments."""
 
     def decorate(function: F) -> F:
         return cast(F, Kernel(function, steps, compile_seconds))
@@ -41,14 +48,14 @@ def kernel_taking(
 
 
 def helper(function: F) -> F:
-    """A function that compiled code may call."""
-    HELPERS.append((function, False))
+    """Mark a function that compiled code may call."""
+    HELPERS.append(Helper(function, inlined=False))
     return function
 
 
 def inline(function: F) -> F:
-    """Like `helper`, for the body of a hot loop."""
-    HELPERS.append((function, True))
+    """Mark a helper that is always inlined, such as the body of a hot loop."""
+    HELPERS.append(Helper(function, inlined=True))
     return function
 
 
@@ -59,12 +66,15 @@ def compiled_methods(*names: str, inlined: bool = False) -> Callable[[T], T]:
     """
 
     def register(base: T) -> T:
-        METHODS.append((base, names, inlined))
+        METHODS.append(Methods(base, names, inlined))
         return base
 
     return register
 
 
 def passed_whole(tuple_type: T) -> T:
-    """For a large named tuple that only Python makes. Compiled code reads it only by name."""
+    """Mark a large named tuple to be passed by reference.
+
+    Only Python may make one, and compiled code may read its fields only by name.
+    """
     return compiled_methods()(tuple_type)

@@ -18,19 +18,19 @@ _DIGEST_BYTES = 32
 
 
 def folders() -> list[Path]:
-    """Each is read, and the first that can be is written."""
+    """Return the cache's folders. All are read, and the first that is writable is written."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "frametree")]
-    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [_PACKAGE / "__pycache__", Path(own, "frametree")]
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [_PACKAGE / "__pycache__", Path(user_cache, "frametree")]
 
 
 @functools.cache
 def _build() -> str:
-    """Changes with every source file, since compiled code may read a constant from any."""
-    parts = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
-    parts.append(f"{sys.version} {importlib.metadata.version('numba')}".encode())
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+    """Return a hash of every source file, since compiled code may read a constant from any."""
+    contents = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
+    contents.append(f"{sys.version} {importlib.metadata.version('numba')}".encode())
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
 
 
 def _stem(kernel: str, variant: str) -> str:
@@ -42,6 +42,7 @@ def _name(kernel: str, variant: str, key: str) -> str:
 
 
 def holds(kernel: str, variant: str) -> bool:
+    """Tell whether the cache has this variant of the kernel, for any signature."""
     for folder in folders():
         with contextlib.suppress(OSError):
             if any(folder.glob(f"{_stem(kernel, variant)}-*.nbc")):
@@ -50,15 +51,18 @@ def holds(kernel: str, variant: str) -> bool:
 
 
 def read(kernel: str, variant: str, key: str) -> bytes | None:
+    """Return the compiled code, or None if no folder has a copy that matches its checksum."""
     for folder in folders():
         with contextlib.suppress(OSError):
             stored = (folder / _name(kernel, variant, key)).read_bytes()
-            if hashlib.sha256(content := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+            digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+            if hashlib.sha256(content).digest() == digest:
                 return content
     return None
 
 
 def write(kernel: str, variant: str, key: str, content: bytes) -> None:
+    """Store the compiled code after its checksum, atomically, in the first folder that takes it."""
     for folder in folders():
         draft = folder / f"{uuid.uuid4().hex}.tmp"
         try:

@@ -22,7 +22,8 @@ from frametree.runtime.compiled.kernels import HELPERS, METHODS
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # These look for Python that no kernel uses, such as closures and array expressions.
 _IDLE_PASSES = ("WithLifting", "InlineClosureLikes", "NopythonRewrites", "RewriteDynamicRaises")
-# Not numba's option: it compiles a helper again for each set of options that its callers have.
+# The helpers to inline. numba's option for that would compile a helper again for each set of
+# options that its callers have.
 _INLINED: set[Callable[..., Any]] = set()
 _REGISTERING = threading.Lock()
 
@@ -49,20 +50,23 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def finalize(self) -> None:
         # The linker drops a function that nothing has called yet, so callers must come first.
-        self._linking_libraries = [*_callees_first(self, {})][::-1]
+        self._linking_libraries = list(reversed(_callees_first(self, {})))
         super().finalize()
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        """Without numba's first round, which serves to prune reference counts."""
+        """Optimise the module without numba's first round, which only prunes reference counts."""
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
 class _HelperLibrary(_Library):
-    """numba would link, optimise and emit each helper, though only the kernel's copy ever runs."""
+    """A helper's code, which is only linked into kernels.
+
+    numba would link, optimise and emit each helper, though only the kernel's copy ever runs.
+    """
 
     def finalize(self) -> None:
         self._finalized = True
@@ -75,14 +79,19 @@ class _HelperLibrary(_Library):
         return SimpleNamespace(set_env=lambda *_: None)  # only Python objects need one
 
 
-def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
-    for callee in library._linking_libraries if isinstance(library, _Library) else ():
-        if callee not in found:
-            _callees_first(callee, found)[callee] = None
-    return found
+def _callees_first(library: Any, ordered: dict[Any, None]) -> dict[Any, None]:
+    """Add the libraries that this one calls to an ordered set, each after those that it calls."""
+    if isinstance(library, _Library):
+        for callee in library._linking_libraries:
+            if callee not in ordered:
+                _callees_first(callee, ordered)
+                ordered[callee] = None
+    return ordered
 
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    """numba's compiler, without the idle passes and with our class of library."""
+
     library = _Library
 
     def define_pipelines(self) -> Any:
@@ -94,7 +103,8 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
-        library.is_inlined, self.state.library = function in _INLINED, library
+        library.is_inlined = function in _INLINED
+        self.state.library = library
         return super().compile_extra(function)
 
 
@@ -106,6 +116,8 @@ _HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": _HelperCompiler}
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]
+    """The adapter through which numba reads and writes a kernel in cache.py."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -120,6 +132,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         cache.write(*entry, serialize.dumps(compiled._reduce()))
 
     def _entry(self, signature: Any, context: Any) -> tuple[str, str, str]:
+        """Return the kernel, the variant and the key under which this signature is cached."""
         first = signature[0]
         variant = first.instance_class.__name__ if hasattr(first, "instance_class") else "ndarray"
         settings = context.codegen().magic_tuple(), numba.config.BOUNDSCHECK, int(numba.config.OPT)
@@ -127,11 +140,13 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
 
 
 def dispatcher_for(function: Callable[..., Any], name: str) -> Any:
+    """Return numba's dispatcher for a kernel, after registering any helpers that are waiting."""
     with _REGISTERING:
         while HELPERS:
             helper, inlined = HELPERS.pop()
             extending.register_jitable(**_HELPER_OPTIONS)(helper)
-            _INLINED.update([helper] * inlined)
+            if inlined:
+                _INLINED.add(helper)
         while METHODS:
             _register_methods(*METHODS.pop())
     dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
@@ -147,9 +162,13 @@ class _ByReference(types.Type):
 
     def __init__(self, value: Any, context: Any) -> None:
         self.instance_class = type(value)
-        self.members = {n: extending.typeof_impl(getattr(value, n), context) for n in value._fields}
+        self.members = {
+            name: extending.typeof_impl(getattr(value, name), context) for name in value._fields
+        }
         # A member that is itself such a tuple lies within this one.
-        self.contents = Tuple([getattr(m, "contents", m) for m in self.members.values()])
+        self.contents = Tuple(
+            [getattr(member, "contents", member) for member in self.members.values()]
+        )
         super().__init__(f"{type(value).__module__}.{type(value).__name__}({self.contents})")
 
     @property
@@ -159,14 +178,16 @@ class _ByReference(types.Type):
 
 @extending.register_model(_ByReference)
 class _ReferenceModel(extending.models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _ByReference) -> None:
-        super().__init__(manager, kind, manager[kind.contents].get_value_type().as_pointer())
+    def __init__(self, manager: Any, tuple_type: _ByReference) -> None:
+        super().__init__(
+            manager, tuple_type, manager[tuple_type.contents].get_value_type().as_pointer()
+        )
         self.be_type.is_reference = True
 
 
 @extending.unbox(_ByReference)  # type: ignore[untyped-decorator]
-def _unbox(kind: _ByReference, value: Any, unboxer: Any) -> Any:
-    native = unboxer.unbox(kind.contents, value)
+def _unbox(tuple_type: _ByReference, value: Any, unboxer: Any) -> Any:
+    native = unboxer.unbox(tuple_type.contents, value)
     pointer = cgutils.alloca_once_value(unboxer.builder, native.value)
     return extending.NativeValue(pointer, native.is_error, native.cleanup)
 
@@ -175,17 +196,18 @@ def _unbox(kind: _ByReference, value: Any, unboxer: Any) -> Any:
 class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = _ByReference
 
-    def generic_resolve(self, kind: _ByReference, name: str) -> Any:
-        return kind.members.get(name)
+    def generic_resolve(self, tuple_type: _ByReference, name: str) -> Any:
+        return tuple_type.members.get(name)
 
 
 @extending.lower_getattr_generic(_ByReference)  # type: ignore[untyped-decorator]
-def _field(context: Any, builder: Any, kind: _ByReference, value: Any, name: str) -> Any:
-    pointer = cgutils.gep_inbounds(builder, value, 0, list(kind.members).index(name))
-    return pointer if isinstance(kind.members[name], _ByReference) else builder.load(pointer)
+def _field(context: Any, builder: Any, tuple_type: _ByReference, value: Any, name: str) -> Any:
+    pointer = cgutils.gep_inbounds(builder, value, 0, list(tuple_type.members).index(name))
+    return pointer if isinstance(tuple_type.members[name], _ByReference) else builder.load(pointer)
 
 
 def _register_methods(base: type, names: tuple[str, ...], inlined: bool) -> None:
+    """Have numba pass the class's tuples by reference, and compile these methods of theirs."""
     extending.typeof_impl.register(base)(lambda value, context: _ByReference(value, context))
     for name in names:
         resolver = _resolver(base, name, inlined)
@@ -193,19 +215,22 @@ def _register_methods(base: type, names: tuple[str, ...], inlined: bool) -> None
 
 
 def _resolver(base: type, name: str, inlined: bool) -> Callable[..., Any]:
+    """Return the function by which numba finds a subclass's version of the method."""
+
     @functools.wraps(getattr(base, name))
     def resolve(self: Any, *_: Any) -> Any:
         if not issubclass(self.instance_class, base):
             return None
         method = getattr(self.instance_class, name)
-        _INLINED.update([method] * inlined)
+        if inlined:
+            _INLINED.add(method)
         return method
 
     return resolve
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once in a process, and shortens it by holding off garbage collection."""
+    """A listener that explains the wait once, and shortens it by pausing garbage collection."""
 
     shown = False
     paused_for: object = None
