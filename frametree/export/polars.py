@@ -12,13 +12,14 @@ from frametree.model.model import Model
 from frametree.options.checks import check_choice
 from frametree.runtime.errors import FrametreeError
 
-MAX_DEPTH = 500
+MAX_DEPTH = 500  # an expression nests once for each level, and polars recurses over it
 # Nested cases are quickest for a small tree. But every row meets every split, and polars' plan
 # takes about 1.5 kB for each pair of a split and a split above it.
 MAX_NESTED_LEAVES = 512
 
 
 def where(model: Model, node: int) -> pl.Expr:
+    """Return an expression that is true for the rows that reach the node."""
     model.check_node(node)
     path = model.shape.path_to(int(node))
     printer = Printer(model)
@@ -34,9 +35,12 @@ def where(model: Model, node: int) -> pl.Expr:
 
 
 def expression(
-    model: Model, output: str, label: object, word: Callable[[Model, range], list[str]]
+    model: Model, output: str, label: object, rules_of: Callable[[Model, range], list[str]]
 ) -> pl.Expr:
-    """`word` gives the rules of some nodes."""
+    """Return the expression for one of a tree's outputs. `rules_of` words the rules of nodes.
+
+    Its first stages find each row's leaf, and its last gives that leaf's output.
+    """
     check_choice("output", output, ("prediction", "leaf", "segment", "proba"))
     if label is not None and output != "proba":
         raise FrametreeError('label= names the class whose probability expr("proba") gives.')
@@ -49,10 +53,11 @@ def expression(
     is_small = model.n_leaves <= MAX_NESTED_LEAVES
     stages = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
     if label is not None:
-        place = model.target_type.meant(label, "expr")
-        stages.append(printer.print(model.leaves.output_formulas(model.shape)[place]))
+        index = model.target_type.meant(label, "expr")
+        stages.append(printer.print(model.leaves.output_formulas(model.shape)[index]))
     elif output == "segment":
-        stages.append(printer.print(form.ByLeaf(pl.Series(word(model, range(model.table.height))))))
+        rules = pl.Series(rules_of(model, range(model.table.height)))
+        stages.append(printer.print(form.ByLeaf(rules)))
     elif output == "proba":
         shares = zip(
             model.target_type.class_names(), model.leaves.output_formulas(model.shape), strict=True
@@ -64,6 +69,8 @@ def expression(
 
 
 def _nested_cases(model: Model, printer: Printer) -> pl.Expr:
+    """Return each row's leaf, by a when/then/otherwise for each split."""
+    # In reverse preorder, a split finds its left subtree on top of the stack, and its right below.
     built: list[pl.Expr] = []
     for node in reversed(range(model.table.height)):
         if node in model.splits:

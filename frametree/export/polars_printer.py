@@ -17,14 +17,17 @@ from frametree.model.key_encoder import floor_int128
 from frametree.model.model import Model
 from frametree.model.split import Test
 
-FOUND = pl.field("found")
+PREVIOUS = pl.field("result")  # the result of the stage before, which is each row's node
 _DECIMAL_MAX = Decimal(10**38 - 1)
 # polars plans a chain in time about cubic in its length, so a long one is a chain of chains.
 _STAGES_IN_A_CHAIN = 20
 
 
 class Printer:
-    """Each column is read once, into a field of a struct that the formulas then refer to."""
+    """A printer of formulas as polars expressions.
+
+    Each column is read once, into a field of a struct that the formulas then refer to.
+    """
 
     def __init__(self, model: Model) -> None:
         self._leaves = np.flatnonzero(model.shape.is_leaf)
@@ -33,24 +36,31 @@ class Printer:
         self._exact = model.exactly_cut
 
     def evaluate(self, *stages: pl.Expr) -> pl.Expr:
-        """The last stage. Each sees the one before as `FOUND`, and the first sees 0."""
-        fields = {**self._added, **{e.meta.output_name(): e for e in self._fields.values()}}
+        """Chain the stages into one expression, which gives the result of the last.
+
+        Each stage sees the result of the one before as `PREVIOUS`, and the first sees the root, 0.
+        """
+        fields = self._added | {
+            values.meta.output_name(): values for values in self._fields.values()
+        }
         if len(stages) > _STAGES_IN_A_CHAIN:
-            inner = pl.struct(*map(pl.field, fields), FOUND)
+            inner = pl.struct([pl.field(name) for name in fields] + [PREVIOUS])
             starts = range(0, len(stages), _STAGES_IN_A_CHAIN)
             stages = tuple(_chain(inner, stages[i : i + _STAGES_IN_A_CHAIN]) for i in starts)
         start = pl.lit(0, pl.Int64) if fields else pl.repeat(0, pl.len())
         named = [values.alias(name) for name, values in fields.items()]
-        return _chain(pl.struct(*named, found=start), stages)
+        return _chain(pl.struct(*named, result=start), stages)
 
     def add_field(self, name: str, values: pl.Expr) -> None:
+        """Make these values available to every stage, as `pl.field(name)`."""
         self._added[name] = values
 
     def has_exact_cuts(self, feature: Feature) -> bool:
-        """Whether some cut of this number is finer than a float can hold."""
+        """Tell whether some cut of this number is finer than a float can hold."""
         return feature.name in self._exact and not feature.is_temporal
 
     def print(self, formula: Formula) -> pl.Expr:
+        """Return the formula as an expression, which is valid only in a stage of `evaluate`."""
         match formula:
             case form.Constant(value):
                 return pl.lit(value)
@@ -58,7 +68,7 @@ class Printer:
                 values = by_node.gather(self._leaves)
                 if values.dtype == pl.Float64 and values.n_unique() == 1:
                     return pl.lit(values[0], pl.Float64)
-                return FOUND.replace_strict(self._leaves, values, return_dtype=values.dtype)
+                return PREVIOUS.replace_strict(self._leaves, values, return_dtype=values.dtype)
             case form.Number(feature):
                 return as_regressor(feature, self._field(feature))
             case form.Compare(test, at_most):
@@ -69,8 +79,8 @@ class Printer:
                 return is_among if among else ~is_among
             case form.IfPresent(feature, outcome):
                 return pl.when(self._field(feature).is_not_null()).then(outcome)
-            case form.Coalesce(parts):
-                return functools.reduce(pl.Expr.fill_null, map(self.print, parts))
+            case form.Coalesce(alternatives):
+                return functools.reduce(pl.Expr.fill_null, map(self.print, alternatives))
             case form.IfFinite(number, otherwise):
                 x = self.print(number)
                 return pl.when(x.is_finite()).then(x).otherwise(self.print(otherwise))
@@ -94,17 +104,20 @@ class Printer:
                     .otherwise(self.print(otherwise))
                 )
 
-    def _field(self, feature: Feature, way: str = "read") -> pl.Expr:
-        if (feature, way) not in self._fields:
-            raw = col(feature.source)
-            if way == "decimal":
-                values = if_type(feature.source, cs.decimal(), raw)
+    def _field(self, feature: Feature, view: str = "read") -> pl.Expr:
+        """Return the field that holds the feature: as it is read, or as an integer or a decimal."""
+        if (feature, view) not in self._fields:
+            if view == "decimal":
+                values = if_type(feature.source, cs.decimal(), col(feature.source))
+            elif view == "integer":
+                values = whole_numbers(feature)
             else:
-                values = (whole_numbers if way == "integer" else read_lazily)(feature)
-            self._fields[feature, way] = values.alias(f"x{len(self._fields)}")
-        return pl.field(self._fields[feature, way].meta.output_name())
+                values = read_lazily(feature)
+            self._fields[feature, view] = values.alias(f"x{len(self._fields)}")
+        return pl.field(self._fields[feature, view].meta.output_name())
 
     def _at_most(self, test: Test) -> pl.Expr:
+        """Compare a feature with the test's cut, exactly if its column has integers or decimals."""
         feature = test.column
         if feature.is_temporal:
             return self._field(feature) <= pl.lit(floor_int128(test.cut), pl.Int128)
@@ -118,5 +131,5 @@ class Printer:
 
 def _chain(struct: pl.Expr, stages: Sequence[pl.Expr]) -> pl.Expr:
     for stage in stages:
-        struct = struct.struct.with_fields(found=stage)
-    return struct.struct.field("found")
+        struct = struct.struct.with_fields(result=stage)
+    return struct.struct.field("result")

@@ -23,60 +23,78 @@ _LEVEL_READERS = {"text": "_text_level", "boolean": "_boolean_level", "number": 
 
 
 def to_python(model: Model) -> str:
-    parts = [_DOCSTRING + "\n" + _readers(), _columns(model), _apply(model)]
-    parts.append(_function(model, "predict", "_PREDICTIONS", [model.leaves.formula(model.shape)]))
+    """Return a module with `apply`, `predict` and, if the tree has classes, `predict_proba`."""
+    sections = [
+        _DOCSTRING + "\n" + _readers(),
+        _columns(model),
+        _apply(model),
+        _function(model, "predict", "_PREDICTIONS", [model.leaves.formula(model.shape)]),
+    ]
     if classes := model.target_type.labels.to_list():
         shares = model.leaves.output_formulas(model.shape)
-        parts.append(
-            f"CLASSES = {classes!r}\n"
-            + _function(model, "predict_proba", "_PROBABILITIES", shares, "dict(zip(CLASSES, {}))")
+        predict_proba = _function(
+            model, "predict_proba", "_PROBABILITIES", shares, of_list="dict(zip(CLASSES, {}))"
         )
-    return "\n\n\n".join(parts) + "\n"
+        sections.append(f"CLASSES = {classes!r}\n{predict_proba}")
+    return "\n\n\n".join(sections) + "\n"
 
 
 @functools.cache
 def _readers() -> str:
-    """Our two files as one, without their docstrings and the import that joins them."""
-    text = "".join(inspect.getsource(m).partition("\n")[2] for m in (one_value, python_readers))
+    """Return the source of the two copied files, without their docstrings or the import between.
+
+    Every other character of theirs, comments included, reaches the user.
+    """
+    sources = [inspect.getsource(module) for module in (one_value, python_readers)]
+    text = "".join(source.partition("\n")[2] for source in sources)
     return re.sub(r"from frametree[^)]*\)\n", "", text).rstrip()
 
 
 def _columns(model: Model) -> str:
-    lines = []
-    for column in model.inputs():
-        found: dict[str, object] = {"is_loose": not column.needs_exact_name}
-        if column.has_text_levels:
-            matcher = column.matcher
-            found |= {
-                "folds": (matcher.ignores_case, matcher.ignores_zeros) if matcher.trims else (),
-                "missing": matcher.missing_keys,
-                "gap": matcher.gap_key,
-                "synonyms": dict(matcher.synonyms),
-                "takes_numbers": column.reading.takes_numbers,
-            }
-        elif column.keeps_point:
-            found |= {"pattern": "", "rewrites": []}
-        else:
-            spelling = column.text_spelling or Spelling("number")
-            used = [*model.encoder.columns, *model.regressors().values()]
-            own = (f for f in used if f.source == column.source)
-            found["needs_clock"] = any(feature.reading.needs_clock for feature in own)
-            found["rewrites"] = spelling.rewrites
-            found |= (
-                {"kind": column.kind_text} if column.is_temporal else {"pattern": spelling.pattern}
-            )
-        lines.append(f"COLUMNS[{column.source!r}] = {found!r}")
-    return "\n".join(lines)
+    """Return the lines that fill in `COLUMNS`, which tells the readers how to read each input."""
+    return "\n".join(
+        f"COLUMNS[{column.source!r}] = {_settings(model, column)!r}" for column in model.inputs()
+    )
+
+
+def _settings(model: Model, column: Feature) -> dict[str, object]:
+    """Return one column's entry in `COLUMNS`."""
+    settings: dict[str, object] = {"is_loose": not column.needs_exact_name}
+    if column.has_text_levels:
+        matcher = column.matcher
+        return settings | {
+            "folds": (matcher.ignores_case, matcher.ignores_zeros) if matcher.trims else (),
+            "missing": matcher.missing_keys,
+            "gap": matcher.gap_key,
+            "synonyms": dict(matcher.synonyms),
+            "takes_numbers": column.reading.takes_numbers,
+        }
+    if column.keeps_point:
+        return settings | {"pattern": "", "rewrites": []}
+    spelling = column.text_spelling or Spelling("number")
+    used = [*model.encoder.columns, *model.regressors().values()]
+    settings["needs_clock"] = any(
+        feature.reading.needs_clock for feature in used if feature.source == column.source
+    )
+    settings["rewrites"] = spelling.rewrites
+    if column.is_temporal:
+        settings["kind"] = column.kind_text
+    else:
+        settings["pattern"] = spelling.pattern
+    return settings
 
 
 def _apply(model: Model) -> str:
-    printer, nesting = _Printer(model), model.shape.nesting()
+    """Return the source of `apply`, which finds a row's leaf."""
+    printer = _Printer(model)
+    nesting = model.shape.nesting()
 
     def lines(node: int, indent: str) -> Iterator[str]:
-        """Only the shallower child nests, so that any depth stays within Python's limit."""
+        """Yield a subtree's lines. Only the shallower child nests, since Python limits nesting."""
         while node in model.splits:
-            inner, rest = sorted((node + 1, int(model.shape.right[node])), key=nesting.__getitem__)
-            yield f"{indent}if {printer.print(form.goes(model.splits[node], inner == node + 1))}:"
+            left, right = node + 1, int(model.shape.right[node])
+            inner, rest = sorted((left, right), key=nesting.__getitem__)
+            yield f"{indent}if {printer.print(form.goes(model.splits[node], inner == left))}:"
             yield from lines(inner, indent + "    ")
             node = rest
         yield f"{indent}return {node}"
@@ -88,27 +106,39 @@ def _apply(model: Model) -> str:
 def _function(
     model: Model, name: str, table: str, formulas: list[form.Formula], of_list: str = ""
 ) -> str:
-    """It gives its one formula's value, or what `of_list` makes of them all."""
-    printer, leaves = _Printer(model), np.flatnonzero(model.shape.is_leaf).tolist()
-    texts = {leaf: ", ".join(printer.print(f, leaf) for f in formulas) for leaf in leaves}
-    by_leaf = {leaf: f"[{text}]" for leaf, text in texts.items()} if of_list else texts
-    call = ""
+    """Return the source of a table with an entry for each leaf, and of a function that uses it.
+
+    The function gives the value of the one formula, or else puts the list of all their values
+    into the template `of_list`. If the formulas read any column, the entries are lambdas.
+    """
+    printer = _Printer(model)
+    by_leaf = {}
+    for leaf in np.flatnonzero(model.shape.is_leaf).tolist():
+        text = ", ".join(printer.print(formula, leaf) for formula in formulas)
+        by_leaf[leaf] = f"[{text}]" if of_list else text
+    result = f"{table}[apply(row)]"
     if inputs := ", ".join(printer.variables.values()):
-        by_leaf, call = {k: f"lambda {inputs}: {v}" for k, v in by_leaf.items()}, f"({inputs})"
-    result = (of_list or "{}").format(f"{table}[apply(row)]{call}")
+        by_leaf = {leaf: f"lambda {inputs}: {text}" for leaf, text in by_leaf.items()}
+        result += f"({inputs})"
+    if of_list:
+        result = of_list.format(result)
     body = [*printer.reads(), f"    return {result}"]
-    entries = (f"    {leaf}: {text}," for leaf, text in by_leaf.items())
+    entries = [f"    {leaf}: {text}," for leaf, text in by_leaf.items()]
     return "\n".join([f"{table} = {{", *entries, "}", "", "", f"def {name}(row):", *body])
 
 
 class _Printer:
-    """Each column is read once, into a variable that is None where the value is missing."""
+    """A printer of formulas as Python.
+
+    Each column is read once, into a variable that is None where the value is missing.
+    """
 
     def __init__(self, model: Model) -> None:
         self.variables: dict[Feature, str] = {}
         self._exact = model.exactly_cut
 
     def reads(self) -> list[str]:
+        """Return the lines that assign the variables of all that has been printed so far."""
         return [f"    {name} = {self._read(column)}" for column, name in self.variables.items()]
 
     def _variable(self, column: Feature) -> str:
@@ -118,20 +148,26 @@ class _Printer:
         return self.variables[column]
 
     def _read(self, column: Feature) -> str:
+        """Return the call of a function in python_readers.py that reads this feature."""
         cell = f"row, {column.source!r}"
         if column.part:
-            zone = column.zone if (offset := fixed_offset(column.zone)) is None else offset
+            offset = fixed_offset(column.zone)
+            zone = column.zone if offset is None else offset
             return f"_part({self._read(column.raw)}, {column.part!r}, {zone!r})"
         if column.has_levels:
             return f"{_LEVEL_READERS[column.label_type]}({cell})"
         if column.kind in ("datetime", "instant"):
-            is_zoned, is_date = column.kind == "instant", bool(column.dates)
+            is_zoned = column.kind == "instant"
+            is_date = bool(column.dates)
             return f"_moment({cell}, is_zoned={is_zoned}, is_date={is_date})"
         is_exact = column.kind == "number" and column.name in self._exact
         return f"_{'exact' if is_exact else column.kind}({cell})"
 
     def print(self, formula: form.Formula, leaf: int = 0) -> str:
-        """A formula that may be null is printed for a present value; `Coalesce` guards it."""
+        """Return the formula as Python, with this leaf's constants.
+
+        A formula that may be null is printed for a present value, and `Coalesce` guards it.
+        """
         text = functools.partial(self.print, leaf=leaf)
         match formula:
             case form.Constant(value) | form.IfPresent(_, value):
@@ -147,12 +183,11 @@ class _Printer:
             case form.MemberOf(test, among):
                 levels = ", ".join(map(repr, test.level_values))
                 return f"{self._variable(test.column)} {'in' if among else 'not in'} {{{levels}}}"
-            case form.Coalesce(parts):
-                return functools.reduce(
-                    lambda rest, part: self._unless_missing(part, text(part), rest),
-                    reversed(parts[:-1]),
-                    text(parts[-1]),
-                )
+            case form.Coalesce(alternatives):
+                result = text(alternatives[-1])
+                for alternative in reversed(alternatives[:-1]):
+                    result = self._unless_missing(alternative, text(alternative), result)
+                return result
             case form.IfFinite(number, otherwise):
                 name = self._variable(_column_of(number))
                 return f"({text(number)} if _is_finite({name}) else {text(otherwise)})"
@@ -172,8 +207,9 @@ class _Printer:
             case form.Choice(condition, then, otherwise):
                 return f"({text(then)} if {text(condition)} else {text(otherwise)})"
 
-    def _unless_missing(self, part: form.Formula, present: str, missing: str) -> str:
-        name = self._variable(_column_of(part))
+    def _unless_missing(self, formula: form.Formula, present: str, missing: str) -> str:
+        """Return code that gives `present` if the formula's column has a value, or `missing`."""
+        name = self._variable(_column_of(formula))
         if missing == "True":
             return f"{name} is None or {present}"
         if missing == "False":
@@ -181,6 +217,7 @@ class _Printer:
         return f"({present} if {name} is not None else {missing})"
 
     def _cut(self, test: Test) -> str:
+        """Return the test's cut. Where a float cannot hold it, only floats meet the rounded one."""
         if test.column.is_temporal:
             return str(math.floor(test.cut))
         if test.column.name not in self._exact:
@@ -189,8 +226,8 @@ class _Printer:
         return f"({test.threshold!r} if isinstance({name}, float) else {test.cut!r})"
 
 
-def _column_of(part: form.Formula) -> Feature:
-    if isinstance(part, form.Compare | form.MemberOf):
-        return part.test.column
-    assert isinstance(part, form.Number | form.IfPresent)
-    return part.feature
+def _column_of(formula: form.Formula) -> Feature:
+    if isinstance(formula, form.Compare | form.MemberOf):
+        return formula.test.column
+    assert isinstance(formula, form.Number | form.IfPresent)
+    return formula.feature

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from typing import NamedTuple
 
 from frametree.export.dialects import DIALECTS, Dialect
 from frametree.features.feature import Feature
@@ -14,6 +15,7 @@ _MOST_NESTING = 8  # SQLite's parser stops at about 18, and conditions and calle
 
 
 def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
+    """Return one of a tree's outputs as a SQL expression in this dialect."""
     check_choice("dialect", dialect, tuple(DIALECTS))
     check_choice("output", output, ("prediction", "leaf", "proba"))
     if label is not None and output != "proba":
@@ -40,41 +42,57 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     return sql
 
 
-class _Writer:
-    """Only the shallower child of a split nests; the other continues the same CASE.
+class _Clause(NamedTuple):
+    """A WHEN of a CASE. The last clause has no conditions, and is the ELSE."""
 
-    So nesting grows with the logarithm of the leaves, whatever the depth.
+    conditions: list[str]
+    result: str
+
+
+class _Writer:
+    """A printer of a tree as nested CASE expressions, with the `result` formula at its leaves.
+
+    Only the shallower child of a split nests, and the other continues the same CASE. So nesting
+    grows with the logarithm of the leaves, whatever the depth.
     """
 
     def __init__(self, model: Model, dialect: Dialect, result: form.Formula) -> None:
-        self._model, self._dialect, self._result = model, dialect, result
+        self._model = model
+        self._dialect = dialect
+        self._result = result
         self._nesting = model.shape.nesting()
         self._used: dict[str, Feature] = {}
 
     def tree(self) -> str:
-        """Null for a row with text that would be misread. Printing finds the columns to check."""
-        clauses = self._clauses(0, "  ")
+        """Return the whole expression, which is null for a row with text that would be misread."""
+        clauses = self._clauses(0, "  ")  # first, since printing finds the columns to guard
         guards = dict.fromkeys(map(self._dialect.unreadable, self._used.values()))
-        return _case([*(([guard], "NULL") for guard in guards if guard), *clauses], "")
+        guard_clauses = [_Clause([guard], "NULL") for guard in guards if guard]
+        return _case(guard_clauses + clauses, "")
 
-    def _clauses(self, node: int, indent: str) -> list[tuple[list[str], str]]:
+    def _clauses(self, node: int, indent: str) -> list[_Clause]:
+        """Return the clauses of the CASE for the subtree at this node."""
         clauses = []
         while node in self._model.splits:
             left, right = node + 1, int(self._model.shape.right[node])
-            inner, rest = (
-                (left, right) if self._nesting[left] <= self._nesting[right] else (right, left)
-            )
-            guard = self._print(form.goes(self._model.splits[node], inner == left), node)
+            inner, rest = sorted((left, right), key=self._nesting.__getitem__)
+            goes_in = self._print(form.goes(self._model.splits[node], inner == left), node)
             if self._nesting[inner] < _MOST_NESTING:
-                clauses.append(([guard], _case(self._clauses(inner, indent + "  "), indent)))
-            else:
-                clauses += [([guard, *when], then) for when, then in self._clauses(inner, indent)]
+                nested = _case(self._clauses(inner, indent + "  "), indent)
+                clauses.append(_Clause([goes_in], nested))
+            else:  # too deep to nest, so its clauses join this CASE, each with one more condition
+                for clause in self._clauses(inner, indent):
+                    clauses.append(_Clause([goes_in, *clause.conditions], clause.result))
             node = rest
-        return [*clauses, ([], self._print(self._result, node))]
+        return [*clauses, _Clause([], self._print(self._result, node))]
 
     def _print(self, formula: form.Formula, leaf: int, if_null: object = None) -> str:
-        """`if_null` is the constant that will stand for a null result, if there is one."""
-        dialect, text = self._dialect, functools.partial(self._print, leaf=leaf)
+        """Return the formula as SQL, with this leaf's constants.
+
+        `if_null` is the constant that will stand for a null result, if there is one.
+        """
+        dialect = self._dialect
+        text = functools.partial(self._print, leaf=leaf)
         match formula:
             case form.Constant(value):
                 return dialect.constant(value)
@@ -87,18 +105,21 @@ class _Writer:
                 return dialect.comparison(test, "<=" if at_most else ">")
             case form.MemberOf(test, among):
                 self._use(test.column)
-                lists_gaps = None if if_null is None else if_null == among
-                return dialect.membership(test, "IN" if among else "NOT IN", lists_gaps)
+                lists_missing = None if if_null is None else if_null == among
+                return dialect.membership(test, "IN" if among else "NOT IN", lists_missing)
             case form.IfPresent(feature, outcome):
                 return dialect.if_present(self._use(feature), dialect.constant(outcome))
-            case form.Coalesce(parts):
-                *first, before, last = parts
+            case form.Coalesce(alternatives):
+                *first, before, last = alternatives
                 if_null = last.value if isinstance(last, form.Constant) else None
-                kept = [*map(text, first), text(before, if_null=if_null)]
-                kept += [] if if_null is False else [text(last)]  # to WHEN, null is as good
-                return f"COALESCE({', '.join(kept)})" if kept[1:] else kept[0]
+                kept = [text(alternative) for alternative in first]
+                kept.append(text(before, if_null=if_null))
+                if if_null is not False:  # WHEN takes null for false anyway
+                    kept.append(text(last))
+                return f"COALESCE({', '.join(kept)})" if len(kept) > 1 else kept[0]
             case form.IfFinite(number, otherwise):
-                x, largest = text(number), dialect.double(sys.float_info.max)
+                x = text(number)
+                largest = dialect.double(sys.float_info.max)
                 return f"CASE WHEN ABS({x}) <= {largest} THEN {x} ELSE {text(otherwise)} END"
             case form.Clamp(number, low, high):
                 raised = f"{dialect.greatest}({text(number)}, {text(low)})"
@@ -118,24 +139,29 @@ class _Writer:
                 return f"CASE WHEN {text(condition)} THEN {text(then)} ELSE {text(otherwise)} END"
 
     def _sum(self, terms: list[str]) -> str:
-        """In the order of `predict`, or in halves where that is too deep for the engine."""
+        """Add the terms in the order of `predict`, or in halves if the engine needs that."""
         if len(terms) <= self._dialect.longest_sum:
             return " + ".join(terms)
         half = len(terms) // 2
         return f"({self._sum(terms[:half])}) + ({self._sum(terms[half:])})"
 
     def _use(self, feature: Feature) -> Feature:
+        """Note that the SQL reads this feature, and return it."""
         self._used[feature.name] = feature
         return feature
 
 
-def _case(clauses: list[tuple[list[str], str]], indent: str) -> str:
-    *first, (_, last) = clauses
-    lines = [f"{indent}  WHEN {' AND '.join(when)} THEN {then}" for when, then in first]
-    return "\n".join(["CASE", *lines, f"{indent}  ELSE {last}", f"{indent}END"]) if first else last
+def _case(clauses: list[_Clause], indent: str) -> str:
+    """Join the clauses into a CASE. A single clause needs none."""
+    *whens, otherwise = clauses
+    if not whens:
+        return otherwise.result
+    lines = [f"{indent}  WHEN {' AND '.join(when.conditions)} THEN {when.result}" for when in whens]
+    return "\n".join(["CASE", *lines, f"{indent}  ELSE {otherwise.result}", f"{indent}END"])
 
 
 def _check_case(model: Model, dialect: str) -> None:
+    """Refuse a tree that reads a column whose name differs from another's only by ASCII case."""
     names = [*model.header.by_name, model.header.target.name]
     for column in model.inputs():
         for name in names:

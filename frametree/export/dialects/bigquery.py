@@ -15,8 +15,10 @@ class BigQuery(Dialect):
     ignores_case = True
     longest_query = 1_000_000
     has_durations = False
-    text_type, double_type = "STRING", "FLOAT64"
-    datetime_type, instant_type = "DATETIME", "TIMESTAMP"
+    text_type = "STRING"
+    double_type = "FLOAT64"
+    datetime_type = "DATETIME"
+    instant_type = "TIMESTAMP"
     casts_naive = True
     whole_type = "BIGNUMERIC"
     is_text = r"REGEXP_CONTAINS(FORMAT('%T', {}), r'^[\x22\x27]')"  # its literal is in quotes
@@ -32,7 +34,7 @@ class BigQuery(Dialect):
         return escaping(text, "'")
 
     def _decimal(self, value: Decimal) -> str:
-        """A bare literal would be a double."""
+        """Return a typed literal, since a bare one would be a double."""
         held = value.quantize(_FINEST, ROUND_FLOOR, EXACT).normalize(EXACT)
         return f"BIGNUMERIC '{held:f}'"
 

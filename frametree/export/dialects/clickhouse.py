@@ -12,13 +12,14 @@ from frametree.text.one_value import BLANKS
 
 
 class ClickHouse(Dialect):
-    """CAST refuses a null, so every conversion is a function."""
+    """ClickHouse, whose CAST refuses a null, so that every conversion is a function."""
 
     name = "clickhouse"
     has_durations = False
     is_lenient = True
     text_kinds = ("number", "datetime", "instant")
-    is_text, matches = "toTypeName({}) LIKE '%String%'", "match({}, {})"
+    is_text = "toTypeName({}) LIKE '%String%'"
+    matches = "match({}, {})"
     real_day = "toString(toDate32OrNull({}))"
     weekday = "toDayOfWeek({})"
     without_nan = "if(isNaN({0}), NULL, {0})"
@@ -30,7 +31,7 @@ class ClickHouse(Dialect):
         return super().text(text.replace("\\", "\\\\"))
 
     def _decimal(self, value: Decimal) -> str:
-        """A bare literal would be a double."""
+        """Return a call that makes the decimal, since a bare literal would be a double."""
         return f"toDecimal256('{value:f}', {max(-int(value.as_tuple().exponent), 0)})"
 
     def _cast(self, value: str, as_type: str) -> str:
@@ -46,7 +47,7 @@ class ClickHouse(Dialect):
         return self._cast(text, as_type)
 
     def _is_plain(self, column: Feature, text: str) -> str:
-        """A clock that is not parsed would be read in the session's zone."""
+        """Refuse text with a clock unless it is parsed, as it would take the session's zone."""
         is_plain = super()._is_plain(column, text)
         if column.from_text or not column.raw.is_temporal:
             return is_plain
@@ -66,6 +67,7 @@ class ClickHouse(Dialect):
         return f"toDate32({value}, {_stated_zone(value)})"
 
     def _exact_seconds(self, column: Feature, value: str) -> str:
+        """Return the seconds as a decimal with nine places."""
         if column.kind == "time":
             return f"toDecimal128(toTime64({value}, 9), 9)"
         # The sum makes a DateTime64 of a DateTime, and keeps any nanoseconds.
@@ -79,7 +81,10 @@ class ClickHouse(Dialect):
         return self._to_double(self._exact_seconds(column, value))
 
     def _naive(self, moment: str) -> str:
-        """Every datetime has a zone here. One that states none must not take the session's."""
+        """Return the moment in its stated zone or the server's, and never in the session's.
+
+        Every datetime has a zone in ClickHouse.
+        """
         return f"toDateTime64({moment}, 6, {_stated_zone(moment)})"
 
     def _local(self, moment: str, column: Feature) -> str:
@@ -95,11 +100,11 @@ class ClickHouse(Dialect):
         return self._exact_seconds(column, self.value(column)), self._decimal(seconds)
 
     def _in(self, value: str, operator: str, literals: Sequence[str]) -> str:
-        """Under transform_null_in, a null would be NOT IN every list."""
+        """Keep a null as null: under transform_null_in, it would be NOT IN every list."""
         return f"if({value} IS NULL, NULL, {super()._in(value, operator, literals)})"
 
 
 def _stated_zone(value: str) -> str:
-    """The zone that is quoted in the value's type, as in DateTime('UTC')."""
+    """Return the zone in the value's type, as in DateTime('UTC'), or else the server's."""
     quoted = f"extract(toTypeName({value}), '\\'(.+)\\'')"
     return f"if({quoted} = '', serverTimezone(), {quoted})"

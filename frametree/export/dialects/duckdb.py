@@ -7,8 +7,10 @@ from frametree.text.one_value import BLANKS
 
 class DuckDB(Dialect):
     name = "duckdb"
-    ignores_case = guesses_types = True
-    is_text, matches = "typeof({}) SIMILAR TO 'VARCHAR|ENUM.*'", "regexp_matches({}, {})"
+    ignores_case = True
+    guesses_types = True
+    is_text = "typeof({}) SIMILAR TO 'VARCHAR|ENUM.*'"
+    matches = "regexp_matches({}, {})"
 
     def _stripped(self, text: str) -> str:
         return f"TRIM({text}, {' || '.join(f'chr({ord(blank)})' for blank in BLANKS)})"

@@ -15,14 +15,15 @@ _EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
 
 
 class MySQL(Dialect):
-    """Instants are TIMESTAMP columns and durations TIME columns. There is no NaN or infinity."""
+    """MySQL, where instants are TIMESTAMP and durations TIME, and there is no NaN or infinity."""
 
     name = "mysql"
     ignores_case = True
     double_type = "DOUBLE"
     is_lenient = True
     text_kinds = ("number", "datetime", "time")
-    is_text, matches = "CHARSET({}) <> 'binary'", "{} REGEXP CONCAT('(?-i)', {})"
+    is_text = "CHARSET({}) <> 'binary'"
+    matches = "{} REGEXP CONCAT('(?-i)', {})"
     real_day = "CONVERT(DATE({} + INTERVAL 0 DAY) USING utf8mb4)"
     weekday = "(WEEKDAY({}) + 1)"
     without_nan = "{}"
@@ -33,7 +34,7 @@ class MySQL(Dialect):
         return doubling(name, "`")
 
     def text(self, text: str) -> str:
-        """Whatever the connection's character set, and whether or not a backslash escapes."""
+        """Return a literal that reads alike in any character set, and if backslashes escape."""
         if re.search(r"[\\\x01-\x1f]", text):
             return self._to_text(f"X'{text.encode().hex()}'")
         return super().text(text) if text.isascii() else self._to_text(super().text(text))
@@ -68,7 +69,7 @@ class MySQL(Dialect):
         return f"({self._microseconds(column, value)} / 1e6)"
 
     def _local(self, moment: str, column: Feature) -> str:
-        """A server may lack the tables of named zones, and then converts to null."""
+        """Shift the instant by a fixed offset, since a server may lack the tables of zones."""
         seconds = f"FLOOR(NULLIF(UNIX_TIMESTAMP({moment}), 0)) + {60 * self._offset(column)}"
         return f"({_EPOCH} + INTERVAL ({seconds}) SECOND)"
 
@@ -83,5 +84,7 @@ class MySQL(Dialect):
         return super()._time_operands(column, cut)
 
     def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
-        held = [constant for constant in constants if constant not in (math.inf, -math.inf)]
-        return super()._among(value, operator, held) if held else self.constant(operator != "IN")
+        finite = [constant for constant in constants if constant not in (math.inf, -math.inf)]
+        return (
+            super()._among(value, operator, finite) if finite else self.constant(operator != "IN")
+        )

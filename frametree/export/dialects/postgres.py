@@ -6,11 +6,12 @@ from frametree.features.feature import Feature
 
 class Postgres(Dialect):
     name = "postgres"
-    is_text, matches = "pg_typeof({})::text ~ 'text|char'", "{} ~ {}"
+    is_text = "pg_typeof({})::text ~ 'text|char'"
+    matches = "{} ~ {}"
     trimmed = "TRIM({}, E{})"
 
     def as_double(self, result: str) -> str:
-        """It would take the literals for decimals."""
+        """Cast the result, since PostgreSQL would take its literals for decimals."""
         return self._to_double(result)
 
     def _label(self, column: Feature) -> str:

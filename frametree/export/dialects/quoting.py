@@ -6,7 +6,7 @@ from frametree.runtime.errors import FrametreeError
 
 
 def doubling(text: str, quote: str) -> str:
-    """The standard way, in which a backslash means nothing.
+    """Quote the text in the standard way: a quote is doubled, and a backslash means nothing.
 
     >>> print(doubling("it's", "'"))
     'it''s'
@@ -15,14 +15,14 @@ def doubling(text: str, quote: str) -> str:
 
 
 def escaping(text: str, quote: str, by_code: str = "") -> str:
-    r"""With backslashes. Control characters, and those of `by_code`, go by their code points.
+    r"""Quote the text with backslashes. Control characters and `by_code` go by their code points.
 
     >>> print(escaping("it's\n\\", "'"))
     'it\'s\u000a\\'
     """
     text = _without_nul(text).replace("\\", "\\\\").replace(quote, "\\" + quote)
     coded = f"[\x01-\x1f\x7f-\xa0{re.escape(by_code)}]"
-    return quote + re.sub(coded, lambda found: f"\\u{ord(found[0]):04x}", text) + quote
+    return quote + re.sub(coded, lambda match: f"\\u{ord(match[0]):04x}", text) + quote
 
 
 def _without_nul(text: str) -> str:

@@ -11,9 +11,11 @@ class Snowflake(Dialect):
     name = "snowflake"
     has_durations = False
     double_type = "DOUBLE"
-    datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_TZ"
+    datetime_type = "TIMESTAMP_NTZ"
+    instant_type = "TIMESTAMP_TZ"
     casts_naive = True
-    is_text, matches = "TYPEOF(TO_VARIANT({})) = 'VARCHAR'", "REGEXP_COUNT({}, {}) > 0"
+    is_text = "TYPEOF(TO_VARIANT({})) = 'VARCHAR'"
+    matches = "REGEXP_COUNT({}, {}) > 0"
     without_zeros = "RTRIM(CAST({} AS TEXT), '0')"
     weekday = "DAYOFWEEKISO({})"
     without_nan = "IFF({0} <= CAST('inf' AS DOUBLE), {0}, NULL)"
@@ -22,7 +24,7 @@ class Snowflake(Dialect):
         return escaping(text, "'")
 
     def double(self, value: float) -> str:
-        """From text, since a literal is a decimal even with an exponent."""
+        """Cast the double from text, since a literal is a decimal even with an exponent."""
         return self._to_double(f"'{float(value)!r}'")
 
     def _seconds(self, column: Feature, value: str) -> str:
@@ -39,7 +41,7 @@ class Snowflake(Dialect):
         return f"DATEADD(MINUTE, {offset}, CONVERT_TIMEZONE('UTC', {moment}))"
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
-        """It holds nanoseconds, so the cut stays where it is."""
+        """Keep the cut's nanoseconds, since Snowflake holds them."""
         value, literal = super()._time_operands(column, cut)
         if column.dates:
             return value, literal

@@ -11,16 +11,19 @@ _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 
 class Spark(Dialect):
-    """Spark puts a setting or an environment variable in place of ${name}, even within quotes."""
+    """Spark, which replaces ${name} by a setting or an environment variable, even in quotes."""
 
     name = "spark"
     ignores_case = True
     longest_sum = 12  # its analyser recurses down a chain of +, in some versions twice a step
-    text_type, double_type = "STRING", "DOUBLE"
-    datetime_type, instant_type = "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"
+    text_type = "STRING"
+    double_type = "DOUBLE"
+    datetime_type = "TIMESTAMP_NTZ"
+    instant_type = "TIMESTAMP_LTZ"
     casts_naive = True
     is_lenient = True  # unless in ANSI mode
-    is_text, matches = "TYPEOF({}) RLIKE 'string|char'", "{} RLIKE {}"
+    is_text = "TYPEOF({}) RLIKE 'string|char'"
+    matches = "{} RLIKE {}"
     real_day = "CAST(TRY_CAST({} AS DATE) AS STRING)"
     trimmed = "BTRIM({}, {})"
     weekday = "(WEEKDAY({}) + 1)"
@@ -46,7 +49,7 @@ class Spark(Dialect):
         return self._to_double(f"CAST(CAST({value} AS INTERVAL SECOND) AS DECIMAL(19, 6))")
 
     def _local(self, moment: str, column: Feature) -> str:
-        """By way of its seconds, since arithmetic on an instant is in the session's zone."""
+        """Shift the instant's seconds, since arithmetic on an instant is in the session's zone."""
         offset = fixed_offset(column.zone)
         seconds = f"UNIX_SECONDS({moment})" + (f" + {60 * offset}" if offset else "")
         clock = f"({_EPOCH} + ({seconds}) * INTERVAL '1' SECOND)"
@@ -55,8 +58,9 @@ class Spark(Dialect):
         )
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
-        """Beside a decimal of 38 digits the cut would be rounded, so the column takes its scale."""
-        value, cut = self._exact(test.column), self._decimal(test.cut)
+        """Cast the column to the cut's scale: a decimal of 38 digits would round the cut."""
+        value = self._exact(test.column)
+        cut = self._decimal(test.cut)
         scale = max(DECIMAL_DIGITS - max(test.cut.adjusted() + 1, 0), 0)
         near = f"TRY_CAST({value} AS DECIMAL({DECIMAL_DIGITS}, {scale})) {operator} {cut}"
         return self.if_present(test.column, f"COALESCE({near}, {value} {operator} {cut})")

@@ -12,20 +12,28 @@ from frametree.model.cuts import EXACT, WIDE
 from frametree.model.split import Test
 from frametree.text.one_value import BLANKS
 
+_MANTISSA_BITS = 53  # of a double
+_MOST_DECIMALS = 18  # 10^18 is the largest power of ten that an integer literal holds
+_MOST_SHIFT = 62  # and 2^62 the largest power of two
+_EPOCH_DAY = 2440587.5  # the Julian day of 1970-01-01
+
 
 class SQLite(Dialect):
-    """Dates and times are ISO text, durations are seconds, and there is no NaN."""
+    """SQLite, where dates and times are ISO text, durations are seconds, and there is no NaN."""
 
     name = "sqlite"
-    ignores_case = guesses_types = True
+    ignores_case = True
+    guesses_types = True
     least, greatest = "MIN", "MAX"
-    double_type, whole_type = "REAL", "NUMERIC"
+    double_type = "REAL"
+    whole_type = "NUMERIC"
     is_lenient = True
-    is_text, matches = "typeof({}) = 'text'", "{} GLOB '*' || {} || '*'"
+    is_text = "typeof({}) = 'text'"
+    matches = "{} GLOB '*' || {} || '*'"
     without_zeros = "RTRIM({}, '0')"
 
     def identifier(self, name: str) -> str:
-        """In backticks, since SQLite takes an unknown "name" for a string."""
+        """Put the name in backticks, since SQLite takes an unknown "name" for a string."""
         return doubling(name, "`")
 
     def _cast(self, value: str, as_type: str) -> str:
@@ -36,7 +44,7 @@ class SQLite(Dialect):
         return f"TRIM({text}, char({', '.join(str(ord(blank)) for blank in BLANKS)}))"
 
     def _is_plain(self, column: Feature, text: str) -> str:
-        """There are no regular expressions, so the text must survive a round trip."""
+        """Require the text to survive a round trip, since there are no regular expressions."""
         if column.raw.is_temporal:
             return _is_iso(column, f"('1970-01-01 ' || {text})" if column.kind == "time" else text)
         spelling = column.text_spelling
@@ -46,7 +54,9 @@ class SQLite(Dialect):
         # Beside a number, text is converted only if all of it is one.
         checks = [f"CAST({bare} AS NUMERIC) = +{bare}"]
         if not column.from_text:
-            return " AND ".join(checks + [f"NOT instr({text}, '.')"] * (mark != "."))
+            if mark != ".":
+                checks.append(f"NOT instr({text}, '.')")
+            return " AND ".join(checks)
         digits = f"trim({self._without_unit(column, text)}, '+- ')"
         grouped = f"replace(printf('%,d', abs(CAST({bare} AS REAL))), ',', '{group}')"
         checks.append(
@@ -67,10 +77,12 @@ class SQLite(Dialect):
         return f"(({number} + 6) % 7 + 1)" if column.part == "weekday" else number
 
     def double(self, value: float) -> str:
-        return f"{'-' * (value < 0)}9e999" if math.isinf(value) else super().double(value)
+        if math.isinf(value):
+            return "-9e999" if value < 0 else "9e999"
+        return super().double(value)
 
     def constant(self, value: object) -> str:
-        """TRUE would mean a column named true, if the table had one."""
+        """Write Booleans as 1 and 0, since TRUE would mean any column that is named true."""
         return super().constant(int(value) if isinstance(value, bool) else value)
 
     def number(self, column: Feature) -> str:
@@ -78,27 +90,28 @@ class SQLite(Dialect):
         if column.kind == "time":
             return f"((julianday({name}) - julianday('00:00')) * 86400)"
         if column.kind in ("datetime", "instant"):
-            return f"(julianday({f'substr({name}, 1, 10)' if column.dates else name}) - 2440587.5)"
+            moment = f"substr({name}, 1, 10)" if column.dates else name
+            return f"(julianday({moment}) - {_EPOCH_DAY})"
         return name if self._parses(column) else self._to_double(name)
 
     def _cut(self, threshold: float) -> str:
-        """SQLite may misread a decimal's last bit, so a cut is written as exact arithmetic."""
+        """Write the cut as exact arithmetic, since SQLite may misread a decimal's last bit."""
         if math.isinf(threshold):
             return self.double(threshold)
         short = Decimal(repr(threshold))
-        places = -int(short.as_tuple().exponent)
-        whole = int(short.scaleb(places, EXACT))
-        if abs(whole) < 2 * WIDE and 0 <= places <= 18:
-            return (
-                repr(threshold)
-                if short == Decimal.from_float(threshold)
-                else f"{whole}.0 / {10**places}"
-            )
+        decimals = -int(short.as_tuple().exponent)
+        whole = int(short.scaleb(decimals, EXACT))
+        if abs(whole) < 2 * WIDE and 0 <= decimals <= _MOST_DECIMALS:
+            if short == Decimal.from_float(threshold):
+                return repr(threshold)
+            return f"{whole}.0 / {10**decimals}"
+        # Otherwise it is the mantissa, scaled by powers of two.
         fraction, exponent = math.frexp(threshold)
-        steps, rest = divmod(abs(exponent - 53), 62)
-        powers = [2**62] * steps + [2**rest]
-        operator = " * " if exponent > 53 else " / "
-        return operator.join([f"CAST({int(fraction * 2**53)} AS REAL)", *map(str, powers)])
+        mantissa = int(fraction * 2**_MANTISSA_BITS)
+        steps, rest = divmod(abs(exponent - _MANTISSA_BITS), _MOST_SHIFT)
+        powers = [str(2**_MOST_SHIFT)] * steps + [str(2**rest)]
+        operator = " * " if exponent > _MANTISSA_BITS else " / "
+        return operator.join([f"CAST({mantissa} AS REAL)", *powers])
 
     def _exact_comparison(self, test: Test, operator: str) -> str:
         is_integer = WIDE // 2 <= test.cut.copy_abs() < 2**63
@@ -122,13 +135,20 @@ class SQLite(Dialect):
 
 
 def _is_iso(column: Feature, text: str) -> str:
-    """With seconds and a zone such as Z or +01:00 for an instant, and otherwise with no zone."""
-    clock, zone = f"replace(substr({text}, 1, 19), 'T', ' ')", f"substr({text}, 20)"
-    zone = f"ltrim({zone}, '.0123456789')"
-    has_clock = column.part == "hour" or column.kind == "time"
-    lengths, is_zone = "16, 19" if has_clock else "10, 16, 19", f"{zone} = ''"
+    """Return the condition that the text is a real date or time in ISO 8601.
+
+    An instant must have seconds, and a zone such as Z or +01:00. Any other value must have no zone.
+    """
+    clock = f"replace(substr({text}, 1, 19), 'T', ' ')"
+    zone = f"ltrim(substr({text}, 20), '.0123456789')"
+    # A date has 10 characters, 16 with its minutes, and 19 with its seconds.
     if column.raw.kind == "instant":
-        lengths, is_zone = "19", f"{zone} GLOB '[Z+-]*' AND time('00:00' || {zone}) IS NOT NULL"
+        lengths = "19"
+        is_zone = f"{zone} GLOB '[Z+-]*' AND time('00:00' || {zone}) IS NOT NULL"
+    else:
+        has_clock = column.part == "hour" or column.kind == "time"
+        lengths = "16, 19" if has_clock else "10, 16, 19"
+        is_zone = f"{zone} = ''"
     is_real = f"instr(COALESCE(datetime({clock}, '+0 days'), ''), {clock}) = 1"
     is_whole = f"length({clock}) IN ({lengths}) AND substr({text}, 20) NOT GLOB '[0-9]*'"
     return f"{is_real} AND {is_whole} AND {is_zone}"
