@@ -10,11 +10,12 @@ from frametree.runtime.wording import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    given = make_parser().parse_args(arguments)
+    """Run the command line, and return its exit status."""
+    args = make_parser().parse_args(arguments)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    given.status = 0
+    args.status = 0
     try:
-        given.run(given)
+        args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as when piped to head
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -22,5 +23,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"frametree: {printable(str(error)) or 'out of memory'}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
-    return int(given.status)
+        return 130  # 128 + SIGINT, as shells report it
+    return int(args.status)

@@ -1,4 +1,4 @@
-"""What each command does. Its docstring is its help."""
+"""The commands. The docstring of each is its text in `--help`."""
 
 import contextlib
 import io
@@ -27,27 +27,29 @@ from frametree.sources.text_options import TextOptions
 from frametree.sources.writing import output_format, spreadsheet_text, write_adding
 from frametree.tree import Tree, load
 
+_FINDINGS_STATUS = 3  # apart from 1 for an error, and 2 for wrong usage
 FIT_FLAGS = {name: option for name, option in DEFINITIONS.items() if option.flag}
 
 
-def _storage(given: Any) -> dict[str, Any]:
-    if not all("=" in pair for pair in given.storage_options):
+def _storage_options(args: Any) -> dict[str, Any]:
+    if not all("=" in pair for pair in args.storage_options):
         raise FrametreeError("--storage-options takes pairs such as region=eu-west-1.")
-    return dict(pair.split("=", 1) for pair in given.storage_options)
+    return dict(pair.split("=", 1) for pair in args.storage_options)
 
 
-def _data(given: Any) -> Paths:
+def _data(args: Any) -> Paths:
+    """Return the data's paths, with the options for reading them as text."""
     names = ("separator", "header", "skip_rows", "sheet", "encoding", "decimal_comma", "day_first")
     text = TextOptions(
-        **{name: getattr(given, name) for name in names},
-        categories=tuple(given.categories),
-        null_values=given.null_values and tuple(given.null_values),
+        **{name: getattr(args, name) for name in names},
+        categories=tuple(args.categories),
+        null_values=args.null_values and tuple(args.null_values),
         caller="command",
     )
-    if given.data.count("-") > 1:
+    if args.data.count("-") > 1:
         raise FrametreeError("stdin can be read only once. Give - once.")
-    paths = [read_stdin() if name == "-" else name for name in given.data]
-    return Paths(paths, _storage(given), text)
+    paths = [read_stdin() if name == "-" else name for name in args.data]
+    return Paths(paths, _storage_options(args), text)
 
 
 def _files(source: Source) -> FileTable:
@@ -55,79 +57,103 @@ def _files(source: Source) -> FileTable:
     return source.files
 
 
-def _output(given: Any, inputs: Sequence[Location]) -> Location:
-    if given.output == "-":
+def _locations(source: Source) -> list[Location]:
+    return [file.location for file in _files(source).parts]
+
+
+def _output(args: Any, inputs: Sequence[Location]) -> Location:
+    """Locate the file to write, and refuse one that is also an input."""
+    if args.output == "-":
         raise FrametreeError("A model cannot be written to stdout. Give -o a file's name.")
-    output = locate(given.output, _storage(given))
+    output = locate(args.output, _storage_options(args))
     if any(map(output.is_same_file, inputs)):
-        raise FrametreeError(f"Writing {given.output} would destroy an input. Choose another path.")
+        raise FrametreeError(f"Writing {args.output} would destroy an input. Choose another path.")
     return output
 
 
-def fit(given: Any) -> None:
+def fit(args: Any) -> None:
     """Fit a tree and save it."""
-    options = {name: getattr(given, name) for name in FIT_FLAGS if name in given}
-    if options.get("ids") in (["none"], ["auto"]):
-        options["ids"] = "auto" if options["ids"] == ["auto"] else None
-    options |= {"count": False} if options.get("count") == "none" else {}
-    with open_source(_data(given)) as source:
-        check_replaceable(_output(given, [part.location for part in _files(source).parts]))
-        tree = frametree.fit(source, given.target, **options)
-    tree.save(given.output, storage_options=_storage(given))
+    options = {name: getattr(args, name) for name in FIT_FLAGS if name in args}
+    if options.get("ids") == ["auto"]:
+        options["ids"] = "auto"
+    elif options.get("ids") == ["none"]:
+        options["ids"] = None
+    if options.get("count") == "none":
+        options["count"] = False
+    with open_source(_data(args)) as source:
+        check_replaceable(_output(args, _locations(source)))
+        tree = frametree.fit(source, args.target, **options)
+    tree.save(args.output, storage_options=_storage_options(args))
     stdout.write(tree.describe())
 
 
-def predict(given: Any) -> None:
+def predict(args: Any) -> None:
     """Write the data with a prediction column added."""
-    tree, name, paths = _tree(given), _output_name(given), _data(given)
+    tree = _load_tree(args)
+    name = _output_name(args)
+    paths = _data(args)
     is_text = output_format(name) == "text"
     with open_source(paths, tree._model.inputs()) as source:
-        source.require(inputs := tree.inputs)
-    stored = [part.location for part in _files(source).parts]
+        inputs = tree.inputs
+        source.require(inputs)
+    stored = _locations(source)
     # A single file may be replaced, if the output holds all of it.
     is_whole = [str(file) for file in stored] == [str(paths.roots()[0])]
-    kept = [locate(given.model, _storage(given)), *([] if is_whole else stored)]
-    labels = [label for label in tree.classes or () if isinstance(label, str) and is_text]
-    safe = {label: text for label in labels if (text := spreadsheet_text(label)) != label}
+    protected = [locate(args.model, _storage_options(args))]
+    if not is_whole:
+        protected += stored
+    # Only the labels are ours to make safe. The cells that pass through stay as they were.
+    safe_labels = _safe_labels(tree) if is_text else {}
 
-    def added(rows: pl.DataFrame) -> pl.DataFrame:
-        """Only the labels are ours to make safe. The cells that pass through stay as they were."""
+    def new_columns(rows: pl.DataFrame) -> pl.DataFrame:
         rows = source.prepared(rows, inputs)
-        new: pl.DataFrame
-        if given.proba:
-            new = tree.predict_proba(rows).rename(safe)
+        columns: pl.DataFrame
+        if args.proba:
+            columns = tree.predict_proba(rows).rename(safe_labels)
         else:
-            found = tree.predict(rows)
-            new = (found.cast(pl.String).replace(safe) if safe else found).to_frame()
-        check_nothing_overwritten(new.columns, source.schema())
-        return pl.DataFrame(new)
+            predictions = tree.predict(rows)
+            if safe_labels:
+                predictions = predictions.cast(pl.String).replace(safe_labels)
+            columns = predictions.to_frame()
+        check_nothing_overwritten(columns.columns, source.schema())
+        return pl.DataFrame(columns)
 
-    if given.output == "-":
+    if args.output == "-":
         sink = stdout.whole_or_nothing()
     else:
-        output, lines = _output(given, kept), 0
+        output = _output(args, protected)
+        fewest_lines = 0
         if isinstance(source.files, TextTable) and output.is_same_file(stored[0]):
-            with output.failing():  # a file with no header gains one
-                lines = _filled_lines(open_stream(output)) + (given.header is False)
-        sink = _file(output, lines)
+            with output.failing():
+                fewest_lines = _filled_lines(open_stream(output))
+            if args.header is False:  # a file with no header gains one
+                fewest_lines += 1
+        sink = _replacing_file(output, fewest_lines)
     with sink as stream, reading("or write the rows"):
-        write_adding(_files(source), source.stored_names(inputs), added, name, stream)
+        write_adding(_files(source), source.stored_names(inputs), new_columns, name, stream)
 
 
-def _output_name(given: Any) -> str:
-    """A file's name, whose ending says how to write the predictions."""
-    if given.output == "-":
-        return f"stdout.{given.format or 'csv'}"
-    if given.format and format_suffix(given.output) != f".{given.format}":
+def _safe_labels(tree: Tree) -> dict[str, str]:
+    """Map each class label that a spreadsheet would run as a formula to a form that it will not."""
+    labels = [label for label in tree.classes or () if isinstance(label, str)]
+    return {label: spreadsheet_text(label) for label in labels if spreadsheet_text(label) != label}
+
+
+def _output_name(args: Any) -> str:
+    """Return a file's name whose ending says how to write the predictions, even for stdout."""
+    if args.output == "-":
+        return f"stdout.{args.format or 'csv'}"
+    if args.format and format_suffix(args.output) != f".{args.format}":
         raise FrametreeError(
-            f"--format {given.format} does not match {given.output}, whose name sets its format. "
+            f"--format {args.format} does not match {args.output}, whose name sets its format. "
             "Leave one of them out."
         )
-    return str(given.output)
+    return str(args.output)
 
 
 @contextlib.contextmanager
-def _file(output: Location, fewest_lines: int) -> Iterator[IO[bytes]]:
+def _replacing_file(output: Location, fewest_lines: int) -> Iterator[IO[bytes]]:
+    """Yield a stream that replaces the output, unless it ends with too few lines of text."""
     compression = compression_of(output.name)
     with replacing(output) as draft:
         with pa.output_stream(draft, compression) as stream:
@@ -140,80 +166,81 @@ def _file(output: Location, fewest_lines: int) -> Iterator[IO[bytes]]:
 
 
 def _filled_lines(stream: Any) -> int:
-    """In any encoding: the zero bytes are those of UTF-16 and UTF-32."""
+    """Count the lines that are not blank, in any encoding: UTF-16 and UTF-32 add zero bytes."""
     with io.TextIOWrapper(stream, "latin-1") as lines:
         return sum(bool(line.strip(" \t\n\0")) for line in lines)
 
 
-def _tree(given: Any) -> Tree:
-    return load(given.model, storage_options=_storage(given))
+def _load_tree(args: Any) -> Tree:
+    return load(args.model, storage_options=_storage_options(args))
 
 
-def show(given: Any) -> None:
+def show(args: Any) -> None:
     """Print a saved tree."""
-    tree = _tree(given)
-    if given.format == "json":
+    tree = _load_tree(args)
+    if args.format == "json":
         stdout.write_json(tree.rules())
-    elif given.format == "rules":
+    elif args.format == "rules":
         for leaf in tree.rules().iter_rows(named=True):
             stdout.write(f"[{leaf['node']}] {leaf['rule']} → {leaf.get('equation', leaf['value'])}")
     else:
-        ways: dict[str, Any] = {
+        printers: dict[str, Any] = {
             "text": tree.to_text,
             "describe": tree.describe,
             "html": tree.to_html,
         }
-        stdout.write(ways[given.format]())
+        stdout.write(printers[args.format]())
 
 
-def sql(given: Any) -> None:
+def sql(args: Any) -> None:
     """Print a saved tree as one SQL expression."""
-    tree = _tree(given)
-    stdout.write(tree.to_sql(given.dialect, given.output, given.label))
+    tree = _load_tree(args)
+    stdout.write(tree.to_sql(args.dialect, args.output, args.label))
 
 
-def python(given: Any) -> None:
+def python(args: Any) -> None:
     """Print a saved tree as a Python module."""
-    stdout.write(_tree(given).to_python(), end="")
+    stdout.write(_load_tree(args).to_python(), end="")
 
 
-def score(given: Any) -> None:
+def score(args: Any) -> None:
     """Print a saved tree's score on the data."""
-    tree = _tree(given)
-    found = tree.score(_data(given), given.metric)
-    if given.format == "json":
-        metric = given.metric or tree._model.target_type.default_metric
-        stdout.write_json({"metric": metric, "score": found})
+    tree = _load_tree(args)
+    value = tree.score(_data(args), args.metric)
+    if args.format == "json":
+        metric = args.metric or tree._model.target_type.default_metric
+        stdout.write_json({"metric": metric, "score": value})
     else:
-        stdout.write(str(found))
+        stdout.write(str(value))
 
 
-def segments(given: Any) -> None:
+def segments(args: Any) -> None:
     """Print what the data shows in each leaf, or with no data what training did."""
-    tree = _tree(given)
-    found = tree.segments(_data(given) if given.data else None, given.label, at=given.at)
-    if given.format == "json":
-        stdout.write_json(found)
+    tree = _load_tree(args)
+    table = tree.segments(_data(args) if args.data else None, args.label, at=args.at)
+    if args.format == "json":
+        stdout.write_json(table)
     else:
         texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
         safe = texts.map_elements(spreadsheet_text, pl.String)
-        stdout.write(found.with_columns(safe).write_csv(), end="")
+        stdout.write(table.with_columns(safe).write_csv(), end="")
 
 
-def check(given: Any) -> None:
+def check(args: Any) -> None:
     """Print how the data is unlike training, or with no data the fit's findings. Exit 3 if any."""
-    found = _tree(given).check(_data(given) if given.data else None)
-    given.status = 3 if found.height else 0  # set first, so that a closed pipe cannot hide it
-    if given.format == "json":
-        stdout.write_json(found)
+    findings = _load_tree(args).check(_data(args) if args.data else None)
+    # The status is set first, so that a closed pipe cannot hide it.
+    args.status = _FINDINGS_STATUS if findings.height else 0
+    if args.format == "json":
+        stdout.write_json(findings)
     else:
-        for kind, message in found.select("kind", "message").iter_rows():
+        for kind, message in findings.select("kind", "message").iter_rows():
             stdout.write(f"{kind}: {message}")
 
 
-def compile_(given: Any) -> None:
+def compile_(args: Any) -> None:
     """Compile the inner loops now, so that no later run waits for them."""
     if (folder := cache.writable_folder()) is None:
         raise FrametreeError("No cache folder is writable. Name one in NUMBA_CACHE_DIR.")
-    precompile(given.criteria or VARIANTS, given.surrogates)
+    precompile(args.criteria or VARIANTS, args.surrogates)
     stdout.write(f"The compiled code is in {folder}")

@@ -1,6 +1,7 @@
 """The commands' arguments."""
 
 import argparse
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -12,34 +13,86 @@ from frametree.runtime.wording import printable
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that reports wrong usage in one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message)}. See {self.prog} --help.\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line. It sets `run` to the command's function."""
     parser = _Parser(prog="frametree", description="Fit, run and read CART decision trees.")
     parser.add_argument("--version", action="version", version=frametree.__version__)
-    choices = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(run: Callable[[Any], None], *positionals: str) -> argparse.ArgumentParser:
-        title = run.__name__.removesuffix("_")
-        added = choices.add_parser(title, help=run.__doc__, description=run.__doc__)
-        added.set_defaults(run=run)
-        for name in positionals:
-            if name == "data":
-                about = "files, globs, folders or URLs, or - for stdin"
-                data = added.add_argument(name, metavar="DATA", nargs="+", help=about)
-                # Not nargs="*", which would refuse data that comes after an option.
-                data.required = run not in (commands.segments, commands.check)
-            else:
-                added.add_argument(name, metavar="MODEL", help="a saved tree")
-        if positionals:
-            added.add_argument(
-                "--storage-options", nargs="+", default=[], metavar="KEY=VALUE", help="for URLs"
-            )
-        return added
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    command = functools.partial(_add_command, subparsers)
 
     fit = command(commands.fit, "data")
+    _add_fit_options(fit)
+
+    predict = command(commands.predict, "model", "data")
+    _add_predict_options(predict)
+
+    score = command(commands.score, "model", "data")
+    score.add_argument("--metric", help="such as auc or rmse; by default accuracy, r2 or d2")
+    score.add_argument("--format", choices=("text", "json"), default="text")
+
+    segments = command(commands.segments, "model", "data")
+    segments.add_argument("--label", help="the class whose rate is shown")
+    segments.add_argument("--at", nargs="+", type=float, metavar="TIME", help="for survival")
+    segments.add_argument("--format", choices=("csv", "json"), default="csv")
+
+    check = command(commands.check, "model", "data")
+    check.add_argument("--format", choices=("text", "json"), default="text")
+
+    for reader in (fit, predict, score, segments, check):
+        _add_text_options(reader)
+
+    show = command(commands.show, "model")
+    show.add_argument(
+        "--format",
+        choices=("text", "describe", "rules", "json", "html"),
+        default="text",
+        help="json gives the rules",
+    )
+
+    sql = command(commands.sql, "model")
+    sql.add_argument("--dialect", default="duckdb", help=", ".join(DIALECTS))
+    sql.add_argument("--output", default="prediction", help="prediction, leaf or proba")
+    sql.add_argument("--label", help="the class whose probability --output proba gives")
+
+    command(commands.python, "model")
+
+    ahead = command(commands.compile_)
+    ahead.add_argument("criteria", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
+    ahead.add_argument("--surrogates", action="store_true", help="for --missing surrogate too")
+    return parser
+
+
+def _add_command(
+    subparsers: Any, run: Callable[[Any], None], *positionals: str
+) -> argparse.ArgumentParser:
+    """Add a command that has the name and docstring of `run`, and takes a model, data or both."""
+    title = run.__name__.removesuffix("_")
+    command: argparse.ArgumentParser = subparsers.add_parser(
+        title, help=run.__doc__, description=run.__doc__
+    )
+    command.set_defaults(run=run)
+    for name in positionals:
+        if name == "data":
+            about = "files, globs, folders or URLs, or - for stdin"
+            data = command.add_argument(name, metavar="DATA", nargs="+", help=about)
+            # Not nargs="*", which would refuse data that comes after an option.
+            data.required = run not in (commands.segments, commands.check)
+        else:
+            command.add_argument(name, metavar="MODEL", help="a saved tree")
+    if positionals:
+        command.add_argument(
+            "--storage-options", nargs="+", default=[], metavar="KEY=VALUE", help="for URLs"
+        )
+    return command
+
+
+def _add_fit_options(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
     fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
     for name, option in commands.FIT_FLAGS.items():
@@ -50,7 +103,9 @@ def make_parser() -> argparse.ArgumentParser:
             form = {"action": argparse.BooleanOptionalAction}
         flag = "--" + name.replace("_", "-")
         fit.add_argument(flag, help=option.about, default=argparse.SUPPRESS, **form)
-    predict = command(commands.predict, "model", "data")
+
+
+def _add_predict_options(predict: argparse.ArgumentParser) -> None:
     predict.add_argument(
         "-o",
         "--output",
@@ -62,49 +117,25 @@ def make_parser() -> argparse.ArgumentParser:
         "--format", choices=("csv", "tsv", "jsonl"), help="on stdout; by default csv"
     )
     predict.add_argument("--proba", action="store_true", help="add a column for each class instead")
-    score = command(commands.score, "model", "data")
-    score.add_argument("--metric", help="such as auc or rmse; by default accuracy, r2 or d2")
-    score.add_argument("--format", choices=("text", "json"), default="text")
-    segments = command(commands.segments, "model", "data")
-    segments.add_argument("--label", help="the class whose rate is shown")
-    segments.add_argument("--at", nargs="+", type=float, metavar="TIME", help="for survival")
-    segments.add_argument("--format", choices=("csv", "json"), default="csv")
-    check = command(commands.check, "model", "data")
-    check.add_argument("--format", choices=("text", "json"), default="text")
-    for reader in (fit, predict, score, segments, check):
-        text = reader.add_argument_group("text files")
-        text.add_argument(
-            "--separator",
-            type=lambda s: "\t" if s in ("tab", r"\t") else s,
-            help="one character, or tab",
-        )
-        text.add_argument(
-            "--header",
-            action=argparse.BooleanOptionalAction,
-            help="without one, the columns are column_1, column_2, ...",
-        )
-        text.add_argument("--skip-rows", type=int, metavar="N", help="the lines above the header")
-        text.add_argument("--sheet", metavar="NAME", help="of a workbook")
-        text.add_argument("--encoding", help="such as cp1252")
-        text.add_argument("--decimal-comma", action=argparse.BooleanOptionalAction)
-        text.add_argument("--day-first", action=argparse.BooleanOptionalAction)
-        text.add_argument("--null-values", nargs="+", metavar="WORD", help="that mean missing")
-        text.add_argument(
-            "--categories", nargs="+", default=(), metavar="COLUMN", help="keep as text"
-        )
-    show = command(commands.show, "model")
-    show.add_argument(
-        "--format",
-        choices=("text", "describe", "rules", "json", "html"),
-        default="text",
-        help="json gives the rules",
+
+
+def _add_text_options(reader: argparse.ArgumentParser) -> None:
+    """Add the options for reading text files to a command that takes data."""
+    text = reader.add_argument_group("text files")
+    text.add_argument(
+        "--separator",
+        type=lambda name: "\t" if name in ("tab", r"\t") else name,
+        help="one character, or tab",
     )
-    sql = command(commands.sql, "model")
-    sql.add_argument("--dialect", default="duckdb", help=", ".join(DIALECTS))
-    sql.add_argument("--output", default="prediction", help="prediction, leaf or proba")
-    sql.add_argument("--label", help="the class whose probability --output proba gives")
-    command(commands.python, "model")
-    ahead = command(commands.compile_)
-    ahead.add_argument("criteria", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
-    ahead.add_argument("--surrogates", action="store_true", help="for --missing surrogate too")
-    return parser
+    text.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="without one, the columns are column_1, column_2, ...",
+    )
+    text.add_argument("--skip-rows", type=int, metavar="N", help="the lines above the header")
+    text.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    text.add_argument("--encoding", help="such as cp1252")
+    text.add_argument("--decimal-comma", action=argparse.BooleanOptionalAction)
+    text.add_argument("--day-first", action=argparse.BooleanOptionalAction)
+    text.add_argument("--null-values", nargs="+", metavar="WORD", help="that mean missing")
+    text.add_argument("--categories", nargs="+", default=(), metavar="COLUMN", help="keep as text")

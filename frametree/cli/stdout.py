@@ -17,14 +17,14 @@ from frametree.runtime.wording import printable
 
 
 def write(text: str, end: str = "\n") -> None:
-    """A terminal would obey an escape code in a name or a level, so there it is spelled out."""
+    """Print the text. On a terminal, spell out any escape code in it, which would be obeyed."""
     if sys.stdout.isatty():
-        text = re.sub(r"[^\t\n]+", lambda found: printable(found[0]), text)
+        text = re.sub(r"[^\t\n]+", lambda match: printable(match[0]), text)
     sys.stdout.write(text + end)
 
 
-def write_json(found: pl.DataFrame | dict[str, Any]) -> None:
-    """A frame is a list of its rows. JSON has no NaN or infinity, so they are null."""
+def write_json(result: pl.DataFrame | dict[str, Any]) -> None:
+    """Print a dict, or a frame as a list of its rows, with null for NaN and infinity."""
 
     def finite(row: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -32,13 +32,18 @@ def write_json(found: pl.DataFrame | dict[str, Any]) -> None:
             for name, value in row.items()
         }
 
-    plain = finite(found) if isinstance(found, dict) else [*map(finite, found.to_dicts())]
+    plain = (
+        finite(result) if isinstance(result, dict) else [finite(row) for row in result.to_dicts()]
+    )
     write(json.dumps(plain, default=str))
 
 
 @contextlib.contextmanager
 def whole_or_nothing() -> Iterator[IO[bytes]]:
-    """A file for UTF-8, printed if the block succeeds. It has no name to be left behind under."""
+    """Yield a file for UTF-8, and print it if the block succeeds.
+
+    The file has no name, so it cannot be left behind.
+    """
     with tempfile.TemporaryFile() as draft:
         yield draft
         draft.seek(0)
