@@ -1,4 +1,9 @@
-"""CART decision trees for pandas and polars. Importing this adds `.cart` to their frames."""
+"""CART decision trees for pandas and polars.
+
+Start with `fit`, which returns a `Tree`. `load` reads a saved one, and `read_text` reads a file
+that needs options. Importing this adds `.cart` to the frames of both libraries, and
+`frametree.sklearn` has the scikit-learn estimators.
+"""
 
 from frametree import accessors
 from frametree.fitting import fit, split_candidates

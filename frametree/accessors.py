@@ -14,7 +14,19 @@ from frametree.tree import Tree
 
 
 class Cart:
-    """Fit a tree on this frame, or run one on it."""
+    """The `cart` accessor, which fits a tree on its frame or runs one on it.
+
+    Importing frametree adds it to pandas DataFrames, and to polars DataFrames and LazyFrames.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> import frametree
+    >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+    >>> tree = homes.cart.fit("rent")
+    >>> homes.cart.predict(tree).to_list()
+    [500.0, 500.0, 900.0, 900.0]
+    """
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame
@@ -67,29 +79,204 @@ class Cart:
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Tree:
-        """The same as `frametree.fit(frame, target, ...)`."""
+        """Fit a decision tree on this frame, as `frametree.fit(frame, target, ...)` does.
+
+        The docstring of `frametree.fit` describes each option.
+
+        Parameters
+        ----------
+        target : str or int
+            The column to predict.
+        features, exclude, calendar, category_guard, missing : optional
+            Which columns the tree may split on, and how.
+        task, criterion, label : optional
+            What it should predict.
+        weight, count, exposure : optional
+            What a row stands for.
+        event, entry : optional
+            The columns of a survival tree.
+        treatment, control, adjust : optional
+            The arms of an effect tree, and what its effects allow for.
+        leaf, max_terms, regressors, extrapolate, shrinkage : optional
+            What a leaf holds.
+        prune, max_depth, max_leaf_nodes : optional
+            How large the tree may be. By default, cross-validation chooses.
+        min_samples_leaf, min_samples_split, min_weight_fraction_leaf, min_gain : optional
+            How small a leaf, a node that is split, or a gain may be.
+        time, ids, groups, folds, seed : optional
+            Which rows are held out together.
+        class_weight, costs : optional
+            What a mistake costs.
+        monotone, first_split : optional
+            What the tree must obey.
+        memory_limit, client, storage_options, threads, progress : optional
+            Where and how the fit runs.
+
+        Returns
+        -------
+        Tree
+            The fitted tree.
+
+        See Also
+        --------
+        frametree.fit : Fit a tree on data in any form.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> homes.cart.fit("rent", max_depth=1)
+        <Regression tree for rent: 4 rows, 2 leaves, depth 1>
+        """
         arguments = dict(locals())
         del arguments["self"]
         return fit(self._frame, **arguments)
 
     def predict(self, tree: Tree) -> Any:
-        """The same as `tree.predict(frame)`."""
+        """Predict each row's target, as `tree.predict(frame)` does.
+
+        Parameters
+        ----------
+        tree : Tree
+            A tree from `fit` or `load`.
+
+        Returns
+        -------
+        Series or LazyFrame
+            A Series of the frame's library, or a LazyFrame with `prediction` added.
+
+        See Also
+        --------
+        frametree.Tree.predict : Do the same for data in any form.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> homes.cart.predict(tree).to_list()
+        [500.0, 500.0, 900.0, 900.0]
+        """
         return _checked(tree).predict(self._frame)
 
     def predict_proba(self, tree: Tree) -> Any:
-        """The same as `tree.predict_proba(frame)`."""
+        """Predict the probability of each class, as `tree.predict_proba(frame)` does.
+
+        Parameters
+        ----------
+        tree : Tree
+            A tree from `fit` or `load`.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            A column for each class. A LazyFrame has them added to its own.
+
+        See Also
+        --------
+        frametree.Tree.predict_proba : Do the same for data in any form.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> customers.cart.predict_proba(tree).row(-1, named=True)
+        {'no': 0.25, 'yes': 0.75}
+        """
         return _checked(tree).predict_proba(self._frame)
 
     def apply(self, tree: Tree) -> Any:
-        """The same as `tree.apply(frame)`."""
+        """Find the leaf that each row reaches, as `tree.apply(frame)` does.
+
+        Parameters
+        ----------
+        tree : Tree
+            A tree from `fit` or `load`.
+
+        Returns
+        -------
+        Series or LazyFrame
+            A Series of the leaves' node numbers, or a LazyFrame with `leaf` added.
+
+        See Also
+        --------
+        frametree.Tree.apply : Do the same for data in any form.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> homes.cart.apply(tree).to_list()
+        [1, 1, 2, 2]
+        """
         return _checked(tree).apply(self._frame)
 
     def explain(self, tree: Tree) -> Any:
-        """The same as `tree.explain(frame)`."""
+        """Give each row the exact rule of its leaf, as `tree.explain(frame)` does.
+
+        Parameters
+        ----------
+        tree : Tree
+            A tree from `fit` or `load`.
+
+        Returns
+        -------
+        Series or LazyFrame
+            A Series of rules, or a LazyFrame with `rule` added.
+
+        See Also
+        --------
+        frametree.Tree.explain : Do the same for data in any form.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> homes.cart.explain(tree)[-1]
+        'area > 65'
+        """
         return _checked(tree).explain(self._frame)
 
     def score(self, tree: Tree, metric: str | None = None) -> float:
-        """The same as `tree.score(frame, metric)`."""
+        """Measure how well a tree predicts this frame, as `tree.score(frame, metric)` does.
+
+        Parameters
+        ----------
+        tree : Tree
+            A tree from `fit` or `load`.
+        metric : str, optional
+            A metric of `Tree.score`. By default it is R² for numbers, and accuracy for classes.
+
+        Returns
+        -------
+        float
+            The score.
+
+        See Also
+        --------
+        frametree.Tree.score : Do the same for data in any form.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> customers.cart.score(tree)
+        0.875
+        """
         return _checked(tree).score(self._frame, metric)
 
 
@@ -100,13 +287,17 @@ def _checked(tree: object) -> Tree:
 
 
 class _Uncached:
-    """polars would cache the accessor on its frame, and the cycle would delay freeing it."""
+    """A descriptor that makes a new accessor on each use.
+
+    polars would cache the accessor on its frame, and that cycle would delay freeing the frame.
+    """
 
     def __get__(self, frame: object, owner: type) -> "Cart | type[Cart]":
         return Cart if frame is None else Cart(frame)
 
 
 def register() -> None:
+    """Add `cart` to the frames of pandas and polars."""
     for frame_type in (pl.DataFrame, pl.LazyFrame):
         frame_type.cart = _Uncached()  # type: ignore[union-attr]
     with warnings.catch_warnings(action="ignore"):  # a reload registers again

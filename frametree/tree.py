@@ -1,4 +1,8 @@
-"""The public Tree. It delegates, and computes nothing."""
+"""The public `Tree`, and `load`.
+
+`Tree` only delegates. Most of this file is its manual, which editors, `help` and the site's
+reference all show. The overloads tell a type checker which kind of frame each kind of data gets.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,15 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit import (
-    adjusted_rows,
-    editing,
-    fit_options,
-    growing,
-    node_rows,
-    pruning,
-    stability,
-)
+from frametree.edit import adjusted_rows, editing, fit_options, growing, node_rows, pruning, stability
 from frametree.explain import (
     drift,
     findings,
@@ -68,7 +64,34 @@ AS_FITTED: Any = _AsFitted()
 
 
 class Tree:
-    """A fitted tree: immutable, comparable with `==` and picklable. From `fit` or `load`."""
+    """A fitted decision tree. Get one from `fit` or `load`, and not from this constructor.
+
+    A tree is immutable, so each pruning or edit returns a new one. It can be pickled. Two trees are
+    `==` when their splits and options are the same, and their values equal to rounding. `print`
+    shows an outline of up to 100 leaves, and a notebook shows a picture.
+
+    Its members, by task:
+
+    - Inspect: `describe`, `nodes`, `n_leaves`, `depth`, `task`, `target`, `features`, `inputs`,
+      `classes`, `options`.
+    - Predict and score: `predict`, `predict_proba`, `apply`, `interval`, `survival`, `score`.
+    - Explain: `rules`, `segments`, `explain`, `importance`, `shap`, `terms`, `contributions`.
+    - Show: `to_text`, `to_html`, `plot`, `explore`.
+    - Prune and edit: `prune`, `pruning_path`, `rows`, `competitors`, `split`, `grow`, `refit`.
+    - Monitor: `check`, `drift`, `stability`.
+    - Export and save: `expr`, `where`, `to_sql`, `to_python`, `save`, `to_arrow`, `from_arrow`.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> import frametree as ft
+    >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+    >>> tree = ft.fit(homes, "rent")
+    >>> tree
+    <Regression tree for rent: 4 rows, 2 leaves, depth 1>
+    >>> tree == ft.fit(homes.reverse(), "rent")
+    True
+    """
 
     __slots__ = ("_held",)
 
@@ -85,41 +108,218 @@ class Tree:
             self._held = storage.from_arrow(self._held)
         return self._held
 
+    # Inspect
+
+    def describe(self) -> str:
+        """Say how the tree was fitted, how each column was read, and what was dropped or skipped.
+
+        Returns
+        -------
+        str
+            The report. Where the fit chose for itself, it names the option that reverses the
+            choice.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> print(*tree.describe().splitlines()[-2:], sep="\\n")
+        column  read as  missing  splits
+        area    number         0       1
+        """
+        return outline.describe(self._model)
+
     @property
     def nodes(self) -> pl.DataFrame:
-        """The node table: a row for each node, in preorder."""
+        """The node table, which is also what `save` writes.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each node, in preorder, with the root at 0. See docs/node-table.md#columns.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.nodes.select("node", "feature", "threshold", "rows", "value").rows()
+        [(0, 'area', 65.0, 4, 700.0), (1, None, None, 2, 500.0), (2, None, None, 2, 900.0)]
+        """
         return storage.node_table(self._model)
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+            1 for a tree with no split.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.n_leaves
+        2
+        """
         return self._model.n_leaves
 
     @property
     def depth(self) -> int:
+        """The number of splits on the longest path from the root to a leaf.
+
+        Returns
+        -------
+        int
+            0 for a tree with no split.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.depth
+        1
+        """
         return int(self._model.shape.depth.max())
 
     @property
     def task(self) -> Task:
+        """Whether the tree predicts numbers or classes.
+
+        Returns
+        -------
+        {"regression", "classification"}
+            Survival trees and effect trees are "regression".
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.task
+        'regression'
+        """
         return self._model.header.task
 
     @property
     def target(self) -> str:
+        """The name of the column that the tree predicts.
+
+        Returns
+        -------
+        str
+            The name, as text even if a pandas frame had it as an integer.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.target
+        'rent'
+        """
         return self._model.header.target.name
 
     @property
     def features(self) -> list[str]:
-        """The columns that the fit could split on. Prediction needs only those that it did."""
+        """The columns that the fit could split on, whether or not it did.
+
+        Returns
+        -------
+        list of str
+            Their names. The edits need them all, whereas prediction needs only `inputs`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame(
+        ...     {"area": [30, 40, 90, 120], "rooms": [1, 2, 2, 2], "rent": [5.0, 5.0, 11.0, 11.0]}
+        ... )
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> tree.features
+        ['area', 'rooms']
+        """
         return list(self._model.header.features)
 
     @property
+    def inputs(self) -> list[str]:
+        """The columns that prediction needs.
+
+        Returns
+        -------
+        list of str
+            The names of the columns in the tree's splits, surrogates and equations.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame(
+        ...     {"area": [30, 40, 90, 120], "rooms": [1, 2, 2, 2], "rent": [5.0, 5.0, 11.0, 11.0]}
+        ... )
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> tree.inputs
+        ['area']
+        """
+        return [column.source for column in self._model.inputs()]
+
+    @property
     def classes(self) -> list[Any] | None:
-        """The labels in sorted order, or None for regression."""
+        """The labels of the classes.
+
+        Returns
+        -------
+        list or None
+            The labels in sorted order, which is that of `predict_proba`. It is None for regression.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> tree.classes
+        ['no', 'yes']
+        """
         return self._model.target_type.labels.to_list() or None
 
     @property
-    def pruning_path(self) -> pl.DataFrame:
-        """The weakest-link subtrees: `alpha`, `leaves`, `error`, and `cv_error` and `cv_se`."""
-        return pruning.pruning_path(self._model)
+    def options(self) -> dict[str, Any]:
+        """The target and the options of the fit.
+
+        Returns
+        -------
+        dict
+            `ft.fit(data, **tree.options)` repeats the fit, but no later pruning or edit.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.options["criterion"]
+        'squared_error'
+        >>> ft.fit(homes, **tree.options) == tree
+        True
+        """
+        return fit_options.options_of(self._model)
+
+    # Predict and score
 
     @overload
     def predict(
@@ -136,37 +336,55 @@ class Tree:
     @overload
     def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
     def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
-        """A Series for pandas or polars, an array for Arrow, and for a LazyFrame or a path a
-        LazyFrame with a `prediction` column added. A dict of single values gives a single value.
+        """Predict each row's target.
 
+        For a yes/no target you usually want `predict_proba`: the likelier label of a rare event may
+        be "no" in every leaf.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, in any form that `fit` takes, or one row as a dict of
+            single values. See docs/data.md#at-prediction.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Series, Array, LazyFrame or single value
+            The number or the label. With `exposure` it is a rate, with `event` a relative hazard,
+            and with `treatment` an effect. The form follows that of `data`:
+
+            - A pandas or polars DataFrame gets a Series of its library. pandas keeps its index.
+            - Arrow data gets an Arrow array.
+            - A LazyFrame or a path gets a LazyFrame with the column `prediction` added. A column
+              that already has that name is an error, and is never overwritten.
+            - One row as a dict gets a single value.
+
+        See Also
+        --------
+        predict_proba : Give the probability of each class.
+        expr : Make the same predictions inside a polars query.
+
+        Examples
+        --------
+        >>> import polars as pl
         >>> import frametree as ft
-        >>> tree = ft.fit(pl.DataFrame({"x": [1, 2, 3, 4], "y": ["a", "a", "b", "b"]}), "y")
-        >>> tree.predict(pl.DataFrame({"x": [0.5, 7.0]})).to_list()
-        ['a', 'b']
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.predict(pl.DataFrame({"area": [35, 100]})).to_list()
+        [500.0, 900.0]
+        >>> tree.predict({"area": 35})
+        500.0
+        >>> tree.predict(homes.lazy()).collect().columns
+        ['area', 'rent', 'prediction']
         """
         data = located(data, storage_options)
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict", data)
-        model, compute = self._model, partial(predict.predictions, self._model)
-        return frames.answer(data, model.inputs(), compute, "series", model.categories)
-
-    @overload
-    def apply(self, data: pl.DataFrame, *, storage_options: StorageOptions = None) -> pl.Series: ...
-    @overload
-    def apply(self, data: LazyData, *, storage_options: StorageOptions = None) -> pl.LazyFrame: ...
-    @overload
-    def apply(
-        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
-    ) -> "pd.Series[Any]": ...
-    @overload
-    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
-    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
-        """Each row's leaf, as its `node` in the node table. Answers as `predict` does."""
-        data = located(data, storage_options)
-        if one_row.is_row(data):
-            return one_row.answer(self._model, "apply", data)
         model = self._model
-        return frames.answer(data, model.split_inputs, partial(predict.leaves, model), "series")
+        compute = partial(predict.predictions, model)
+        return frames.answer(data, model.inputs(), compute, "series", model.categories)
 
     @overload
     def predict_proba(
@@ -183,25 +401,78 @@ class Tree:
     @overload
     def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
     def predict_proba(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
-        """A frame of the kind that came in, with a column for each of `classes`."""
+        """Predict the probability of each class, for each row.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, or one row as a dict of single values.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        DataFrame, Table, LazyFrame or dict
+            A column for each of `classes`, named by its label as text, in the kind of frame that
+            came in. A LazyFrame or a path gets a LazyFrame with them added, and one row gets a
+            dict.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> tree.predict_proba(pl.DataFrame({"calls": [1, 7]})).to_dicts()
+        [{'no': 1.0, 'yes': 0.0}, {'no': 0.25, 'yes': 0.75}]
+        """
         data = located(data, storage_options)
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict_proba", data)
         model = self._model
         return frames.answer(data, model.inputs(), partial(predict.probabilities, model), "frame")
 
-    def score(
-        self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
-    ) -> float:
-        """R² or accuracy, unweighted, over the rows that have a target. With an exposure it is
-        "d2", the share of the Poisson deviance explained.
+    @overload
+    def apply(self, data: pl.DataFrame, *, storage_options: StorageOptions = None) -> pl.Series: ...
+    @overload
+    def apply(self, data: LazyData, *, storage_options: StorageOptions = None) -> pl.LazyFrame: ...
+    @overload
+    def apply(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> "pd.Series[Any]": ...
+    @overload
+    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def apply(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+        """Find the leaf that each row reaches.
 
-        A named metric counts rows by the fit's weight column, if the data has it: "r2", "rmse",
-        "mae", "deviance" or "d2"; for classes "accuracy", "auc", "log_loss" or "brier".
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, or one row as a dict of single values.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Series, Array, LazyFrame or int
+            The leaf's `node` in the node table, named `leaf`, in the form that `predict` gives.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.apply(homes).to_list()
+        [1, 1, 2, 2]
         """
         data = located(data, storage_options)
-        data = adjusted_rows.to_judge(self._model, data, is_weighted=metric is not None)
-        return labelled.score(self._model, data, metric)
+        if one_row.is_row(data):
+            return one_row.answer(self._model, "apply", data)
+        model = self._model
+        return frames.answer(data, model.split_inputs, partial(predict.leaves, model), "series")
 
     @overload
     def interval(
@@ -222,32 +493,711 @@ class Tree:
     def interval(
         self, data: Data, level: float = 0.9, *, storage_options: StorageOptions = None
     ) -> Any:
-        """`low` and `high`, between which this share of new rows will have their own target."""
+        """Give a prediction interval for each row.
+
+        This is for a cross-validated tree of numbers or counts, and not for survival or effect
+        trees. See docs/using.md#intervals.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the columns in `inputs`.
+        level : float, default 0.9
+            The share of new rows that should fall inside. It is above 0 and at most 0.999.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        DataFrame, Table or LazyFrame
+            `low` and `high`, which bound the row's own target, or with an exposure its count. They
+            come in the kind of frame that came in, and are added to a LazyFrame or a path's rows.
+
+        See Also
+        --------
+        segments : Give an interval for each leaf's mean or rate.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> rents = [480.0, 850.0, 500.0, 900.0, 520.0, 950.0]
+        >>> homes = pl.DataFrame({"area": [30, 90] * 150, "rent": rents * 50})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.interval(pl.DataFrame({"area": [30, 90]})).select(pl.all().round()).rows()
+        [(473.0, 526.0), (843.0, 955.0)]
+        """
         data = located(data, storage_options)
-        intervals.check_level(model := self._model, level)
+        model = self._model
+        intervals.check_level(model, level)
         inputs = [*model.inputs(), *model.further]
         return frames.answer(data, inputs, partial(intervals.intervals, model, level), "frame")
 
-    def expr(
-        self,
-        output: Literal["prediction", "leaf", "segment", "proba"] = "prediction",
-        *,
-        label: object = None,
-    ) -> pl.Expr:
-        """The tree as a native polars expression, named as its `output`.
+    @overload
+    def survival(
+        self, data: pl.DataFrame, at: Any, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def survival(
+        self, data: LazyData, at: Any, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def survival(
+        self, data: pd.DataFrame, at: Any, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any: ...
+    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any:
+        """Give each row's chance of lasting beyond some times, from a survival tree.
 
-        "segment" is the leaf's plain rule. "proba" is a struct, or the probability of `label`.
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the columns in `inputs`.
+        at : time or list of times
+            Numbers on the target's clock, or durations if the target is one.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
 
+        Returns
+        -------
+        DataFrame, Table or LazyFrame
+            A column such as `survival_12` for each time, and the `median` time, from the curve of
+            the row's leaf. They come in the kind of frame that came in, and are added to a
+            LazyFrame or a path's rows. A figure that the curve does not reach is null; see
+            docs/survival.md.
+
+        Examples
+        --------
+        >>> import polars as pl
         >>> import frametree as ft
-        >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 8.0, 8.0]})
-        >>> table.lazy().select(ft.fit(table, "y").expr()).collect()["prediction"].to_list()
-        [0.0, 0.0, 8.0, 8.0]
+        >>> customers = pl.DataFrame(
+        ...     {
+        ...         "plan": ["a", "a", "a", "a", "b", "b", "b", "b"],
+        ...         "months": [1, 2, 3, 9, 5, 9, 9, 9],
+        ...         "left": [1, 1, 1, 0, 1, 1, 1, 0],
+        ...     }
+        ... )
+        >>> tree = ft.fit(customers, "months", event="left", prune=None, category_guard=False)
+        >>> chances = tree.survival(pl.DataFrame({"plan": ["a", "b"]}), at=6)
+        >>> chances["survival_6"].round(2).to_list()
+        [0.25, 0.75]
         """
-        return expression.expression(self._model, output, label, plain_rules)
+        data = located(data, storage_options)
+        model = self._model
+        return frames.answer(data, model.inputs(), survival.survival(model, at), "frame")
 
-    def where(self, node: int) -> pl.Expr:
-        """True for exactly the rows that reach the node, and never null."""
-        return expression.where(self._model, node)
+    def score(
+        self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
+    ) -> float:
+        """Measure how well the tree predicts the rows that have a target.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the target and the columns in `inputs`. Use rows that the fit never saw.
+        metric : str, optional
+            The first of each list is the default.
+
+            - Numbers: "r2", "rmse", "mae", "deviance" (Poisson's) or "d2". "d2" is the share of the
+              Poisson deviance explained, and is the default with an `exposure`.
+            - Classes: "accuracy", "auc", "log_loss" or "brier".
+            - A survival tree: "concordance", which is Harrell's.
+            - An effect tree: "qini". See docs/effects.md.
+
+            A named metric counts rows by the fit's weight column, if the data has it. With no
+            `metric`, R² and accuracy are unweighted.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        float
+            The score.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> tree.score(customers)
+        0.875
+        >>> round(tree.score(customers, "auc"), 2)
+        0.9
+        """
+        data = located(data, storage_options)
+        data = adjusted_rows.to_judge(self._model, data, is_weighted=metric is not None)
+        return labelled.score(self._model, data, metric)
+
+    # Explain
+
+    def rules(self, label: object = None) -> pl.DataFrame:
+        """List each leaf's exact rule.
+
+        A rule gives each cut as stored, and says where missing values go, so it is for an audit.
+        For an audience, `segments` has the same leaves in plain words, with their observed figures.
+        `explain` has these same rules, but one for each row of some data. See
+        docs/reading.md#rules.
+
+        Parameters
+        ----------
+        label : value, optional
+            The class whose figures are shown, in place of the focus class.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each leaf, in the order of the nodes.
+
+            - `node`, `rule`: the leaf, and the condition that its rows meet.
+            - `rows`, `value`: its training rows, and its prediction.
+            - `class`, `probability`: for classes, a class and its predicted probability.
+            - `equation`, `held`: for a model tree or a scorecard, the equation, and the ranges that
+              its inputs and result are held within.
+
+        See Also
+        --------
+        segments : Describe each leaf in plain words, with what its rows show.
+        explain : Give each row the rule of its leaf.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.rules().rows()
+        [(1, '(area <= 65 or area is null)', 2, 500.0), (2, 'area > 65', 2, 900.0)]
+        """
+        return rules.rules(self._model, label)
+
+    def segments(
+        self,
+        data: Data = None,
+        label: object = None,
+        *,
+        at: Any = None,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
+        """Describe each leaf in plain words, with what its rows show.
+
+        This is the table for those who will act on the tree. Its words are simpler than the exact
+        ones of `rules`, and it can take its figures from new rows. See docs/reading.md#segments.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path, optional
+            Rows with the target, of any number, to take the figures from. By default they are those
+            of training. Only held-out rows give honest intervals.
+        label : value, optional
+            The class whose figures are shown, in place of the focus class.
+        at : time or list of times, optional
+            For a survival tree, the times at which to show the share surviving.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each leaf, from the highest prediction down.
+
+            - `node`, `segment`: the leaf, and its rule in plain words.
+            - `class`: the focus class, or with many classes and no `label`, the leaf's own.
+            - `rows`, `share`: its rows, and its share of the weight or exposure.
+            - `prediction`: its value, or the class's probability. For a model tree, its mean.
+            - `observed`: the mean, or the class's rate. With `data`, `train_observed` is
+              training's.
+            - `low`, `high`: a 95% interval. It is Wilson's for a share, Student's for a mean, and
+              the score interval for a Poisson rate. Weights count as effective rows. With both
+              weights and exposures it needs `data`.
+            - `lift`: `observed`, over that of all the rows.
+            - `events`, `captured`: the class's rows, and their cumulative share. A Poisson tree has
+              `events` and `exposure`.
+            - `woe`, `iv`: the log of the share of non-events over the share of events, and the
+              information value. A count of 0 is taken as half a row.
+
+            In a survival tree, `observed` is the relative hazard, and these are added:
+
+            - `events`, `median`: the leaf's events, and its median time by Kaplan–Meier.
+            - `survival_12`, `mean_12`: for a time in `at`, here 12, the share surviving and the
+              mean time up to it.
+
+            In an effect tree, `observed` is the effect, and these are added. A segment that lacks
+            an arm has nulls.
+
+            - `treated`, `control`: the arms' plain means.
+            - `treated_rows`, `control_rows`, `treated_arm`, `control_arm`: their rows and their
+              names.
+
+        See Also
+        --------
+        rules : List each leaf's exact rule.
+        explain : Give each row the rule of its leaf.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> tree.segments().select("segment", "rows", "observed").rows()
+        [('calls > 3', 4, 0.75), ('calls ≤ 3', 4, 0.0)]
+        """
+        data = located(data, storage_options)
+        return segments.segments(
+            self._model, adjusted_rows.comparable(self._model, data), label, at
+        )
+
+    @overload
+    def explain(
+        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pl.Series: ...
+    @overload
+    def explain(
+        self, data: LazyData, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def explain(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> "pd.Series[Any]": ...
+    @overload
+    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+        """Give each row the exact rule of the leaf that it reaches.
+
+        `rules` and `segments` have a row for each leaf. This has one for each row of `data`.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, or one row as a dict of single values.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Series, Array, LazyFrame or str
+            The rule as `rules` words it, and for a model tree the ranges that it holds values
+            within. It is named `rule`, and has the form that `predict` gives.
+
+        See Also
+        --------
+        shap : Share each prediction among the columns.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.explain({"area": 100})
+        'area > 65'
+        """
+        data = located(data, storage_options)
+        if one_row.is_row(data):
+            return rules.explanation(self._model, one_row.answer(self._model, "apply", data))
+        model = self._model
+        return frames.answer(data, model.split_inputs, rules.explainer(model), "series")
+
+    def importance(
+        self,
+        data: Data = None,
+        *,
+        metric: str | None = None,
+        repeats: int = 5,
+        seed: int = 0,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
+        """Rank the features by how much the tree relies on them.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path, optional
+            Held-out rows with the target, in which each column is shuffled in turn.
+        metric : str, optional
+            With `data`, a metric of `score`. By default the measure is the tree's mean validation
+            loss; see docs/pruning.md#the-validation-loss.
+        repeats : int, default 5
+            The number of times that each column is shuffled.
+        seed : int, default 0
+            The seed of the shuffles.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            `feature` and `importance`, greatest first. Without `data`, that is the column's share
+            of the total gain, where what a leaf's equation explains is shared among its regressors.
+            With `data`, it is how much worse the measure gets when the column is shuffled.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame(
+        ...     {"area": [30, 40, 90, 120], "rooms": [1, 2, 2, 2], "rent": [5.0, 5.0, 11.0, 11.0]}
+        ... )
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> tree.importance().rows()
+        [('area', 1.0), ('rooms', 0.0)]
+        """
+        data = located(data, storage_options)
+        if data is None and metric is not None:
+            raise FrametreeError("importance needs data to measure a metric on.")
+        if data is None:
+            return importance.by_gain(self._model)
+        data = adjusted_rows.to_judge(self._model, data)
+        return importance.by_permutation(self._model, data, repeats, seed, metric)
+
+    @overload
+    def shap(
+        self, data: pl.DataFrame, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def shap(
+        self, data: LazyData, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def shap(
+        self, data: pd.DataFrame, label: object = None, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def shap(
+        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
+    ) -> Any: ...
+    def shap(
+        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
+    ) -> Any:
+        """Share each row's prediction among the features, by exact TreeSHAP values.
+
+        This is for constant leaves. See docs/reading.md#shap-values.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the columns in `inputs`.
+        label : value, optional
+            The class whose probability is explained. Of two classes, it can be left out if the fit
+            named one, or one is True, 1 or yes. Of more, it is then the last.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        DataFrame, Table or LazyFrame
+            A column for each feature and `baseline`, which sum to the prediction, in the kind of
+            frame that came in. A LazyFrame or a path gets a LazyFrame of these columns alone.
+
+        See Also
+        --------
+        contributions : Do the like for a scorecard or a model tree.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.shap(pl.DataFrame({"area": [100]})).to_dicts()
+        [{'area': 200.0, 'baseline': 700.0}]
+        """
+        data = located(data, storage_options)
+        model = self._model
+        return frames.answer(data, model.split_inputs, shap.Shap(model, label), "frame alone")
+
+    def terms(self, node: int | None = None) -> pl.DataFrame:
+        """List the terms of the equations in a scorecard or a model tree.
+
+        Parameters
+        ----------
+        node : int, optional
+            One node whose equation is wanted. By default, every leaf's is listed.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each leaf and term: `node`, `column`, `term` and `coefficient`. A broken line
+            is its slopes over ranges. The `baseline` row has no column.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 50, 70, 90], "rent": [400.0, 600.0, 800.0, 1000.0]})
+        >>> tree = ft.fit(homes, "rent", leaf="linear", prune=None)
+        >>> tree.terms().select("term", pl.col("coefficient").round(2)).rows()
+        [('baseline', 100.0), ('times area', 10.0)]
+        """
+        return terms.terms(self._model, node)
+
+    @overload
+    def contributions(
+        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def contributions(
+        self, data: LazyData, *, storage_options: StorageOptions = None
+    ) -> pl.LazyFrame: ...
+    @overload
+    def contributions(
+        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
+    ) -> pd.DataFrame: ...
+    @overload
+    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
+    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+        """Share each row's prediction among the inputs of a scorecard or a model tree.
+
+        A contribution is measured against a typical row, so the largest are a decision's reason
+        codes. See docs/scorecards.md.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the columns in `inputs`.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        DataFrame, Table or LazyFrame
+            A column for each input, `baseline` and `clamp`, which sum to the prediction, or to its
+            log-odds or logarithm. `clamp` is the change made by holding the result within its
+            range. A LazyFrame or a path gets a LazyFrame of these columns alone.
+
+        See Also
+        --------
+        shap : Do the like for constant leaves.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 50, 70, 90], "rent": [400.0, 600.0, 800.0, 1000.0]})
+        >>> tree = ft.fit(homes, "rent", leaf="linear", prune=None)
+        >>> tree.contributions(pl.DataFrame({"area": [80]})).select(pl.all().round(2)).to_dicts()
+        [{'area': 200.0, 'baseline': 700.0, 'clamp': 0.0}]
+        """
+        data = located(data, storage_options)
+        model = self._model
+        return frames.answer(data, model.inputs(), terms.Contributions(model), "frame alone")
+
+    # Show
+
+    def to_text(self, max_leaves: int | None = None, *, label: object = None, node: int = 0) -> str:
+        """Write the tree as the outline that `print` shows.
+
+        Parameters
+        ----------
+        max_leaves : int, optional
+            The most leaves to show. By default, all of them.
+        label : value, optional
+            The class whose figures are shown, in place of the focus class.
+        node : int, default 0
+            The top of the subtree to show. Shares, lifts and the score stay those of the whole
+            tree.
+
+        Returns
+        -------
+        str
+            The outline. The number in brackets on each line is the node's.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> print(tree.to_text())
+        Regression tree for rent: 4 rows, 2 leaves, depth 1
+        [0] all rows: 4 rows
+        ├─ [1] area ≤ 65: 2 rows → 500
+        └─ [2] area > 65: 2 rows → 900
+        Cross-validated R² 1.000 on random folds.
+        """
+        if max_leaves is not None:
+            check_count("max_leaves", max_leaves, 1)
+        return outline.Text(outline.outline(self._model, max_leaves, label, node))
+
+    def to_html(
+        self,
+        max_leaves: int = _DRAWN_LEAVES,
+        *,
+        data: Data = None,
+        label: object = None,
+        node: int = 0,
+        storage_options: StorageOptions = None,
+    ) -> str:
+        """Draw the tree as the picture that a notebook shows.
+
+        Parameters
+        ----------
+        max_leaves : int, default 24
+            The most leaves to draw. A larger tree shows the splits with most to gain below them.
+        data : DataFrame, LazyFrame, Arrow data or path, optional
+            Rows with the target, whose figures stand beside those of training.
+        label : value, optional
+            The class whose figures are shown, in place of the focus class.
+        node : int, default 0
+            The top of the subtree to show. Shares, lifts and the score stay those of the whole
+            tree.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        str
+            HTML and SVG with no script or network, for light and dark themes. In a notebook it
+            displays by itself. Hover for a full name or cut.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> "<svg" in tree.to_html()
+        True
+        """
+        data = located(data, storage_options)
+        check_count("max_leaves", max_leaves, 1)
+        data = adjusted_rows.comparable(self._model, data)
+        return html.to_html(self._model, max_leaves, data, label, node)
+
+    def plot(
+        self,
+        kind: PlotKind = "tree",
+        data: Data = None,
+        columns: Name | Sequence[Name] | None = None,
+        *,
+        max_leaves: int = _DRAWN_LEAVES,
+        node: int = 0,
+        label: object = None,
+        ax: Any = None,
+        storage_options: StorageOptions = None,
+    ) -> Any:
+        """Draw the tree, or a view of it, with matplotlib.
+
+        This needs the `plot` extra.
+
+        Parameters
+        ----------
+        kind : str, default "tree"
+            What to draw.
+
+            - "tree": the tree, with the figures of any `data` beside those of training.
+            - "pruning": the pruning path.
+            - "importance": the 20 greatest importances, by shuffling if there is `data`.
+            - "fit": the prediction, or the focus class's probability, over `data`, along one or two
+              `columns`. Other columns are averaged out by the training weights.
+            - "gains": cumulative gains by segment, with any `data` beside training. For an effect
+              tree it is the Qini curve.
+            - "split": the column of `node` against the target in `data`, with its cut.
+            - "terms": for equations, each column's shared curve, and that of each of the eight
+              largest segments that changes it. A diamond at the right edge is what a missing value
+              adds.
+            - "survival": the survival curves of the eight largest segments, from training or
+              `data`.
+        data : DataFrame, LazyFrame, Arrow data or path, optional
+            Rows with the target. "fit" and "split" need them.
+        columns : name or list of names, optional
+            The columns to draw, for "fit" and "terms". "fit" defaults to the most important.
+        max_leaves : int, default 24
+            For "tree", the most leaves to draw.
+        node : int, default 0
+            For "tree", the top of the subtree to draw. For "split", the node whose cut is drawn.
+        label : value, optional
+            For "tree", "fit" and "gains", the class to show in place of the focus class.
+        ax : matplotlib.axes.Axes, optional
+            The Axes to draw on. By default a new figure is made.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The Axes. Save the picture with its `figure.savefig`.
+
+        Examples
+        --------
+        >>> import matplotlib.pyplot as plt
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> ax = tree.plot("fit", homes, "area")
+        >>> ax.get_xlabel()
+        'area'
+        >>> plt.close(ax.figure)
+        """
+        data = located(data, storage_options)
+        check_choice("kind", kind, get_args(PlotKind))
+        check_count("max_leaves", max_leaves, 1)
+        if node != 0 and kind not in ("tree", "split"):
+            raise FrametreeError(
+                f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
+            )
+        if kind in ("tree", "gains"):
+            data = adjusted_rows.comparable(self._model, data)
+        if kind == "tree":
+            return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
+        if kind == "gains":
+            return plot_segments.plot_gains(self._model, data, label, ax)
+        if kind == "split":
+            return plot_segments.plot_split(self._model, data, node, ax)
+        if kind == "terms":
+            return terms.plot_terms(self._model, columns, ax)
+        if kind == "survival":
+            return survival.plot_survival(self._model, data, ax)
+        if kind == "pruning":
+            return plot.plot_pruning(self._model, self.pruning_path, ax)
+        if kind == "fit":
+            return plot_fit.plot_fit(self._model, data, columns, label, ax)
+        measure = "share of the gain" if data is None else "loss added when shuffled"
+        return plot.plot_importance(self.importance(data), measure, ax)
+
+    def explore(
+        self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None
+    ) -> "Explorer":
+        """Open the tree in a notebook widget, in which you fold branches and edit them by clicking.
+
+        This needs the `notebook` extra. See docs/notebook.md.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path, optional
+            The whole table, with the columns that `refit` needs. Without it, nothing can be edited.
+        held_out : DataFrame, LazyFrame, Arrow data or path, optional
+            Rows with the target, whose figures stand beside those of training.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Explorer
+            The widget. Its `tree` is the tree as edited, and its `code` the Python that repeats the
+            edits.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.explore(homes)
+        <Explorer of <Regression tree for rent: 4 rows, 2 leaves, depth 1>>
+        """
+        require("anywidget", "notebook")
+        from frametree.notebook.widget import Explorer
+
+        return Explorer(self, located(data, storage_options), located(held_out, storage_options))
+
+    # Prune and edit
 
     def prune(
         self,
@@ -259,29 +1209,89 @@ class Tree:
         node: int | Sequence[int] | None = None,
         storage_options: StorageOptions = None,
     ) -> "Tree":
-        """A smaller tree, with no refit. Give one of:
+        """Cut the tree back, with no refit.
 
-        alpha: the best subtree when each leaf costs this much `error`.
-        leaves: the largest tree on the pruning path with at most so many leaves.
-        validation: held-out rows; a subtree goes if its node is no worse on them.
-        confidence: C4.5's pessimistic pruning, usually 0.25; lower prunes more.
-        node: make this node a leaf, or each of a list of nodes.
+        Give exactly one of `alpha`, `leaves`, `validation`, `confidence` and `node`. A
+        cross-validated tree does not keep the nodes that its fit pruned, so it cannot be made
+        larger this way.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            Keep the best subtree when each leaf costs this much `error`.
+        leaves : int, optional
+            Keep the largest tree on the pruning path that has at most this many leaves.
+        validation : DataFrame, LazyFrame, Arrow data or path, optional
+            Held-out rows. A subtree goes if its node alone is no worse on them. See
+            docs/pruning.md#held-out-rows.
+        confidence : float, optional
+            Prune as C4.5 does. It is above 0 and at most 0.5, and usually 0.25; lower prunes more.
+            See docs/pruning.md#pessimistic-pruning.
+        node : int or list of int, optional
+            Make this node a leaf, or each of these.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Tree
+            The smaller tree.
+
+        See Also
+        --------
+        pruning_path : List the subtrees that `alpha` and `leaves` choose among.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [5.0, 7.0, 12.0, 16.0]})
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> tree.n_leaves, tree.prune(leaves=2).n_leaves, tree.prune(node=1).n_leaves
+        (4, 2, 3)
         """
         validation = located(validation, storage_options)
-        ways: list[tuple[Any, Any]] = [
+        methods: list[tuple[Any, Any]] = [
             (pruning.by_alpha, alpha),
             (pruning.by_leaves, leaves),
             (pruning.by_validation, validation),
             (pruning.by_confidence, confidence),
             (pruning.by_node, node),
         ]
-        given = [(way, value) for way, value in ways if value is not None]
-        if len(given) != 1:
+        chosen = [(method, value) for method, value in methods if value is not None]
+        if len(chosen) != 1:
             raise FrametreeError(
                 "prune takes exactly one of alpha=, leaves=, validation=, confidence= and node=."
             )
-        way, value = given[0]
-        return Tree(way(self._model, value))
+        method, value = chosen[0]
+        return Tree(method(self._model, value))
+
+    @property
+    def pruning_path(self) -> pl.DataFrame:
+        """The weakest-link sequence of subtrees, down to the root.
+
+        It shows what a smaller tree would cost. See docs/pruning.md#the-pruning-path.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each subtree, largest first.
+
+            - `alpha`: the least cost of a leaf, in units of `error`, at which this subtree is best.
+            - `leaves`, `error`: its size and its total training error.
+            - `cv_error`, `cv_se`: if the fit was cross-validated, its total held-out loss, and the
+              standard error of that from the rows' own losses.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [5.0, 7.0, 12.0, 16.0]})
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> tree.pruning_path.select("alpha", "leaves", "error").rows()
+        [(0.0, 4, 0.0), (2.0, 3, 2.0), (8.0, 2, 10.0), (64.0, 1, 74.0)]
+        """
+        return pruning.pruning_path(self._model)
 
     @overload
     def rows(
@@ -298,19 +1308,81 @@ class Tree:
     @overload
     def rows(self, data: Data, node: int, *, storage_options: StorageOptions = None) -> Any: ...
     def rows(self, data: Data, node: int, *, storage_options: StorageOptions = None) -> Any:
-        """The rows that reach a node, in the kind of frame that came in; lazily for a path."""
+        """Select the rows that reach a node.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the columns in `inputs`.
+        node : int
+            The node's number, as in the outline.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        DataFrame, Table or LazyFrame
+            Those rows with all their columns, in the kind of frame that came in. A path gives a
+            LazyFrame.
+
+        See Also
+        --------
+        where : Give the same filter as a polars expression.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.rows(homes, 2)["area"].to_list()
+        [90, 120]
+        """
         data = located(data, storage_options)
         return node_rows.rows_at(self._model, data, node)
 
     def competitors(
         self, data: Data, node: int = 0, *, storage_options: StorageOptions = None
     ) -> pl.DataFrame:
-        """Each feature's best split of a node, best first: `feature`, `split`, `gain`, `rows_left`.
+        """Find each feature's best split of a node.
 
+        The search keeps to the fit's least leaf size, and ignores its limits on depth, leaves and
+        gain.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            The whole table, with the target and every feature. See docs/editing.md#the-data.
+        node : int, default 0
+            The node to split. It may be a leaf.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each feature and calendar part, best first. One with no split that gains has
+            0 and nulls.
+
+            - `feature`, `split`: the column, and the condition of the left branch.
+            - `gain`: the fall in `error`, after the category guard's discount.
+            - `rows_left`: the rows that go left. With `missing="surrogate"`, missing values count
+              on the heavier side.
+
+        See Also
+        --------
+        split_candidates : List every split of one column.
+
+        Examples
+        --------
+        >>> import polars as pl
         >>> import frametree as ft
-        >>> table = pl.DataFrame({"a": [1, 2, 3, 4], "b": [1, 2, 2, 2], "y": [0.0, 0.0, 6.0, 6.0]})
-        >>> ft.fit(table, "y", prune=None).competitors(table).select("feature", "gain").rows()
-        [('a', 36.0), ('b', 12.0)]
+        >>> homes = pl.DataFrame(
+        ...     {"area": [30, 40, 90, 120], "rooms": [1, 2, 2, 2], "rent": [5.0, 5.0, 11.0, 11.0]}
+        ... )
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> tree.competitors(homes).select("split", pl.col("gain").round()).rows()
+        [('area ≤ 65', 36.0), ('rooms is 1', 12.0)]
         """
         data = located(data, storage_options)
         return editing.competitors(self._model, data, node, partial(branch_text, node=1))
@@ -325,16 +1397,47 @@ class Tree:
         keep: bool = False,
         storage_options: StorageOptions = None,
     ) -> "Tree":
-        """A new tree in which the node has this one split, with every figure taken from `data`.
+        """Give a node the split that you choose.
 
-        `at` is a cut, or the levels that go left. Without it the column's best split is made, and
-        without `column` the best of all. `keep` keeps the branches below, refitted. A column that
-        the fit did not have becomes a feature.
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            The whole table, with the target and every feature. See docs/editing.md#the-data.
+        node : int
+            The node to split. It may be a leaf.
+        column : name, optional
+            The column to split on. By default it is the best of the features. A column that the fit
+            did not have becomes a feature.
+        at : value or list of levels, optional
+            Where to split. By default it is the column's best split, as `competitors` finds it.
 
+            - For numbers, `hour(t)` and `day(t)`: a number. Values up to and including it go left.
+            - For dates, times and durations: a value of that kind, or for dates and times ISO text.
+              The same values go left.
+            - For categories, ordered or not, `weekday(t)` and `month(t)`: the level or the list of
+              levels that go left, such as `["Sat", "Sun"]`. Any other goes right, even a new one.
+
+            It is stored as given. It ignores size limits, but needs rows on both sides. Missing
+            values go as in a fit.
+        keep : bool, default False
+            Whether both branches below the node stay on their sides, with their splits and node
+            numbers. Otherwise they are dropped.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Tree
+            A new tree, with every figure taken from `data`.
+
+        Examples
+        --------
+        >>> import polars as pl
         >>> import frametree as ft
-        >>> table = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 0.0, 6.0, 6.0]})
-        >>> ft.fit(table, "y", prune=None).split(table, 0, "x", at=3).predict(table).to_list()
-        [2.0, 2.0, 2.0, 6.0]
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.split(homes, 0, "area", at=100).predict(homes).round().to_list()
+        [633.0, 633.0, 633.0, 900.0]
         """
         data = located(data, storage_options)
         return Tree(editing.split(self._model, data, node, column, at, keep))
@@ -368,9 +1471,54 @@ class Tree:
         storage_options: StorageOptions = None,
         **fixed_options: Never,
     ) -> "Tree":
-        """A new tree with the node's subtree fitted afresh, by the tree's options and these.
+        """Fit the subtree below a node afresh.
 
-        Size limits count from that node, and None lifts one. Every figure is taken from `data`.
+        The options mean what they do in `fit`, and one that is left out stays as the tree has it.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            The whole table, with the target and every feature. See docs/editing.md#the-data.
+        node : int
+            The node whose rows are fitted. It may be a leaf.
+        features, exclude : name, list of names or polars selector, optional
+            The columns to split on. `exclude`, and a selector given as `features`, choose among the
+            tree's features. A name in `features` may be of a column that the fit did not have.
+        calendar, category_guard, missing, criterion : optional
+            How splits are searched for.
+        max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split : optional
+            Limits on size, which count from `node`. None lifts a limit, but makes
+            `min_samples_leaf` automatic.
+        min_weight_fraction_leaf, min_gain : float, optional
+            Further limits, which None also lifts.
+        prune, folds, time, ids, groups, seed : optional
+            How the branch is pruned, and on which folds.
+        first_split : name, optional
+            The column that `node` must split on. It may be one that the fit did not have.
+        threads, progress : optional
+            How the fit runs.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+        **fixed_options
+            The options that belong to the whole tree, which are refused unless they repeat its own
+            values: `target`, `task`, `weight`, `count`, `exposure`, `event`, `entry`, `treatment`,
+            `control`, `adjust`, `leaf`, `max_terms`, `regressors`, `extrapolate`, `shrinkage`,
+            `label`, `class_weight`, `costs` and `monotone`. `memory_limit` and `client` are refused
+            too.
+
+        Returns
+        -------
+        Tree
+            A new tree, with every figure taken from `data`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 600.0, 900.0, 1100.0]})
+        >>> stump = ft.fit(homes, "rent", max_depth=1, prune=None)
+        >>> stump.grow(homes, 2, max_depth=1).predict(homes).to_list()
+        [550.0, 550.0, 900.0, 1100.0]
         """
         arguments = dict(locals())
         changes = {
@@ -382,184 +1530,119 @@ class Tree:
         return Tree(growing.grow(self._model, data, node, changes | fixed_options))
 
     def refit(self, data: Data, *, storage_options: StorageOptions = None) -> "Tree":
-        """The same splits, with every count and estimate taken from `data`."""
+        """Keep the splits, and take every count and estimate from new rows.
+
+        See docs/editing.md#refitting.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            The whole table, with the target and every feature. See docs/editing.md#the-data.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        Tree
+            A new tree with the same splits.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> next_year = homes.with_columns(pl.col("rent") + 50)
+        >>> tree.refit(next_year).predict(homes).to_list()
+        [550.0, 550.0, 950.0, 950.0]
+        """
         data = located(data, storage_options)
         return Tree(editing.refit(self._model, data))
 
-    @property
-    def inputs(self) -> list[str]:
-        """The columns that prediction needs."""
-        return [column.source for column in self._model.inputs()]
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The target and options of the fit, for `ft.fit(data, **tree.options)`."""
-        return fit_options.options_of(self._model)
-
-    def describe(self) -> str:
-        """How the tree was fitted, how each column was read, and what was dropped or skipped."""
-        return outline.describe(self._model)
-
-    def to_text(self, max_leaves: int | None = None, *, label: object = None, node: int = 0) -> str:
-        """The outline that `print` shows, from `node` down: all of it, or `max_leaves`."""
-        if max_leaves is not None:
-            check_count("max_leaves", max_leaves, 1)
-        return outline.Text(outline.outline(self._model, max_leaves, label, node))
-
-    def rules(self, label: object = None) -> pl.DataFrame:
-        """A row for each leaf: `node`, `rule`, `rows` and `value`. Classes add the `probability`
-        of a `class`, `label` or the focus, and a model tree its `equation` and ranges `held`."""
-        return rules.rules(self._model, label)
-
-    def segments(
-        self,
-        data: Data = None,
-        label: object = None,
-        *,
-        at: Any = None,
-        storage_options: StorageOptions = None,
-    ) -> pl.DataFrame:
-        """A row for each leaf, highest first, with its rule in plain words and what its rows show.
-
-        The rows are those of training, or of `data`. Only held-out rows give honest intervals.
-        `at` gives the times at which a survival tree shows the share surviving.
-        """
-        data = located(data, storage_options)
-        return segments.segments(
-            self._model, adjusted_rows.comparable(self._model, data), label, at
-        )
-
-    @overload
-    def survival(
-        self, data: pl.DataFrame, at: Any, *, storage_options: StorageOptions = None
-    ) -> pl.DataFrame: ...
-    @overload
-    def survival(
-        self, data: LazyData, at: Any, *, storage_options: StorageOptions = None
-    ) -> pl.LazyFrame: ...
-    @overload
-    def survival(
-        self, data: pd.DataFrame, at: Any, *, storage_options: StorageOptions = None
-    ) -> pd.DataFrame: ...
-    @overload
-    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any: ...
-    def survival(self, data: Data, at: Any, *, storage_options: StorageOptions = None) -> Any:
-        """Each row's chance of outlasting each time in `at`, and its `median`, from its leaf."""
-        data = located(data, storage_options)
-        model = self._model
-        return frames.answer(data, model.inputs(), survival.survival(model, at), "frame")
-
-    @overload
-    def explain(
-        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
-    ) -> pl.Series: ...
-    @overload
-    def explain(
-        self, data: LazyData, *, storage_options: StorageOptions = None
-    ) -> pl.LazyFrame: ...
-    @overload
-    def explain(
-        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
-    ) -> "pd.Series[Any]": ...
-    @overload
-    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
-    def explain(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
-        """Each row's rule, as `rules` words it. Answers as `predict` does."""
-        data = located(data, storage_options)
-        if one_row.is_row(data):
-            return rules.explanation(self._model, one_row.answer(self._model, "apply", data))
-        model = self._model
-        return frames.answer(data, model.split_inputs, rules.explainer(model), "series")
-
-    @overload
-    def shap(
-        self, data: pl.DataFrame, label: object = None, *, storage_options: StorageOptions = None
-    ) -> pl.DataFrame: ...
-    @overload
-    def shap(
-        self, data: LazyData, label: object = None, *, storage_options: StorageOptions = None
-    ) -> pl.LazyFrame: ...
-    @overload
-    def shap(
-        self, data: pd.DataFrame, label: object = None, *, storage_options: StorageOptions = None
-    ) -> pd.DataFrame: ...
-    @overload
-    def shap(
-        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
-    ) -> Any: ...
-    def shap(
-        self, data: Data, label: object = None, *, storage_options: StorageOptions = None
-    ) -> Any:
-        """Exact SHAP values: a column for each feature and `baseline`, which sum to the prediction.
-
-        For classification they explain the probability of `label`. Of two classes, that can be
-        left out if the fit named one, or one is True, 1 or yes. Of more, it is then the last.
-        """
-        data = located(data, storage_options)
-        model = self._model
-        return frames.answer(data, model.split_inputs, shap.Shap(model, label), "frame alone")
-
-    def terms(self, node: int | None = None) -> pl.DataFrame:
-        """Each leaf's equation, or one node's: `node`, `column`, `term` and `coefficient`."""
-        return terms.terms(self._model, node)
-
-    @overload
-    def contributions(
-        self, data: pl.DataFrame, *, storage_options: StorageOptions = None
-    ) -> pl.DataFrame: ...
-    @overload
-    def contributions(
-        self, data: LazyData, *, storage_options: StorageOptions = None
-    ) -> pl.LazyFrame: ...
-    @overload
-    def contributions(
-        self, data: pd.DataFrame, *, storage_options: StorageOptions = None
-    ) -> pd.DataFrame: ...
-    @overload
-    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
-    def contributions(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
-        """For equations: a column for each input, `baseline` and `clamp`, which sum to the
-        prediction, or to its log-odds or logarithm. A typical row's inputs add nothing."""
-        data = located(data, storage_options)
-        model = self._model
-        return frames.answer(data, model.inputs(), terms.Contributions(model), "frame alone")
-
-    def importance(
-        self,
-        data: Data = None,
-        *,
-        metric: str | None = None,
-        repeats: int = 5,
-        seed: int = 0,
-        storage_options: StorageOptions = None,
-    ) -> pl.DataFrame:
-        """Each feature's share of the gain; or, given data, the loss added by shuffling it.
-
-        That is the tree's own validation loss, unless `metric` names one of those of `score`.
-        """
-        data = located(data, storage_options)
-        if data is None and metric is not None:
-            raise FrametreeError("importance needs data to measure a metric on.")
-        if data is None:
-            return importance.by_gain(self._model)
-        data = adjusted_rows.to_judge(self._model, data)
-        return importance.by_permutation(self._model, data, repeats, seed, metric)
-
-    def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
-        """Each node's rows and error on new data beside those of training, with counts of
-        unseen levels and newly missing values. The data need not have the target."""
-        data = located(data, storage_options)
-        return drift.drift(self._model, data)
+    # Monitor
 
     def check(self, data: Data = None, *, storage_options: StorageOptions = None) -> pl.DataFrame:
-        """What deserves a look: `kind`, `column`, `value` and `message`. Empty if nothing does.
+        """List what deserves a look, in the fit or in new rows.
 
-        The findings are those of the fit; or, given data, the ways in which it is unlike training.
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path, optional
+            New rows to compare with those of training. They need not have the target. Without them,
+            the findings are those of the fit.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each finding: `kind`, `column`, `value` and `message`. It is empty if there is
+            none. The kinds for a fit are in docs/honesty.md, and those for new rows in
+            docs/monitoring.md.
+
+        See Also
+        --------
+        drift : Show where in the tree a change lies.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 90] * 100, "rent": [500.0, 900.0] * 100})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.check(homes).is_empty()
+        True
+        >>> tree.check(pl.DataFrame({"area": [30, 90, None] * 100}))["kind"].to_list()
+        ['shift', 'missing']
         """
         data = located(data, storage_options)
-        model = self._model
-        found = findings.of_the_fit(model) if data is None else watch.of_new_rows(model, data)
-        return findings.as_frame(found)
+        if data is None:
+            return findings.as_frame(findings.of_the_fit(self._model))
+        return findings.as_frame(watch.of_new_rows(self._model, data))
+
+    def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
+        """Compare each node's rows and error on new data with those of training.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            New rows with the columns in `inputs`. They need not have the target.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each node.
+
+            - `node`, `feature`: the node, and the column that it splits on.
+            - `train_rows`, `rows`, `train_share`, `share`: the rows that reach it, and their share
+              of all.
+            - `train_error`, `error`: their mean validation loss, weighted as in the fit. If the
+              data has the target but not the weight column, `train_error` is null. Both are null in
+              a survival or effect tree, where `segments(data)` shows the change.
+            - `unseen_levels`: the rows whose level in the node's column is not one that the model
+              lists; see docs/node-table.md#what-a-model-holds. It is null for a column of over 30
+              levels.
+            - `newly_missing`: the rows that lack the node's column, or a leaf's regressor, where no
+              training row did.
+            - `held`: the rows whose inputs or result a model tree held within its leaf's range.
+
+        See Also
+        --------
+        check : Report only the changes that are too large for chance.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> new = pl.DataFrame({"area": [35, 80, 95, 110]})
+        >>> tree.drift(new).select("node", "train_share", "share").rows()
+        [(0, 1.0, 1.0), (1, 0.5, 0.25), (2, 0.5, 0.75)]
+        """
+        data = located(data, storage_options)
+        return drift.drift(self._model, data)
 
     def stability(
         self,
@@ -569,10 +1652,104 @@ class Tree:
         *,
         storage_options: StorageOptions = None,
     ) -> pl.DataFrame:
-        """Each split, searched for again on resamples: how often its column wins, the middle 90%
-        of its cuts, and the `runner_up`. Groups, ids, periods and copies are drawn whole."""
+        """Search for each split again on bootstrap resamples, to see which would recur.
+
+        Groups, ids, periods and copies that the folds held out whole are drawn whole.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            The whole table, with the columns that `refit` needs and any that shaped the folds.
+        repeats : int, default 30
+            The number of resamples of each node's rows.
+        seed : int, default 0
+            The seed of the resamples.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each inner node.
+
+            - `node`, `split`: the node, and the condition of its left branch.
+            - `same_column`: the share of the resamples in which its column gave the best split.
+            - `cut_low`, `cut_high`: the middle 90% of that column's best cuts, in the unit of the
+              node table's `threshold`. They are null for levels.
+            - `runner_up`: the other column that won most often; or, if none ever did, the next
+              best.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": range(30, 70), "rent": [500.0] * 20 + [900.0] * 20})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.stability(homes, repeats=5).select("split", "same_column").rows()
+        [('area ≤ 49', 1.0)]
+        """
         data = located(data, storage_options)
         return stability.stability(self._model, data, repeats, seed, branch_text)
+
+    # Export and save
+
+    def expr(
+        self,
+        output: Literal["prediction", "leaf", "segment", "proba"] = "prediction",
+        *,
+        label: object = None,
+    ) -> pl.Expr:
+        """Turn the tree into a native polars expression.
+
+        See docs/using.md#as-a-polars-expression.
+
+        Parameters
+        ----------
+        output : {"prediction", "leaf", "segment", "proba"}, default "prediction"
+            What the expression gives: the number or the label; the leaf's `node`; the leaf's rule
+            in plain words; or a struct with the probability of each class.
+        label : value, optional
+            With "proba", the class whose probability is given in place of the struct.
+
+        Returns
+        -------
+        polars.Expr
+            The expression, named as its `output`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> homes.lazy().select(tree.expr(), tree.expr("segment")).collect().row(0)
+        (500.0, 'area ≤ 65')
+        """
+        return expression.expression(self._model, output, label, plain_rules)
+
+    def where(self, node: int) -> pl.Expr:
+        """Turn the path to a node into a polars filter.
+
+        Parameters
+        ----------
+        node : int
+            The node's number, as in the outline.
+
+        Returns
+        -------
+        polars.Expr
+            True for exactly the rows that reach the node, and never null.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> homes.filter(tree.where(2))["area"].to_list()
+        [90, 120]
+        """
+        return expression.where(self._model, node)
 
     def to_sql(
         self,
@@ -580,109 +1757,136 @@ class Tree:
         output: Literal["prediction", "leaf", "proba"] = "prediction",
         label: object = None,
     ) -> str:
-        """One SQL expression for "duckdb", "sqlite", "postgres", "mysql", "spark", "clickhouse",
-        "bigquery" or "snowflake".
+        """Turn the tree into one SQL expression.
 
-        `output` may be "leaf", or "proba" for the probability of `label`, which can be left out
-        if the fit named one, or one of two classes is True, 1 or yes.
+        Parameters
+        ----------
+        dialect : str, default "duckdb"
+            "duckdb", "sqlite", "postgres" or "postgresql", "mysql" or "mariadb", "spark" or
+            "databricks", "clickhouse", "bigquery" or "snowflake". See docs/sql.md#dialects.
+        output : {"prediction", "leaf", "proba"}, default "prediction"
+            What the expression gives: the number or the label; the leaf's `node`, which joins to
+            `segments`; or the probability of `label`.
+        label : value, optional
+            With "proba", the class. It can be left out if the fit named one, or one of two classes
+            is True, 1 or yes.
+
+        Returns
+        -------
+        str
+            An expression for a SELECT, on a table that has the columns in `inputs`.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> query = f"SELECT {tree.to_sql('sqlite')} FROM (SELECT 100 AS area)"
+        >>> database = sqlite3.connect(":memory:")
+        >>> database.execute(query).fetchone()
+        (900.0,)
+        >>> database.close()
         """
         return sql.to_sql(self._model, dialect, output, label)
 
     def to_python(self) -> str:
-        """The source of a module that needs only the standard library.
+        """Turn the tree into a Python module that needs only the standard library.
 
-        Its `predict`, `apply` and, for classes, `predict_proba` take one row as a dict.
+        See docs/using.md#as-plain-python.
+
+        Returns
+        -------
+        str
+            The module's source. Its `predict`, `apply` and, for classes, `predict_proba` take one
+            row as a dict.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> module = {}
+        >>> exec(tree.to_python(), module)  # or write it to a file, and import that
+        >>> module["predict"]({"area": 100})
+        900.0
         """
         return python.to_python(self._model)
 
-    def to_html(
-        self,
-        max_leaves: int = _DRAWN_LEAVES,
-        *,
-        data: Data = None,
-        label: object = None,
-        node: int = 0,
-        storage_options: StorageOptions = None,
-    ) -> str:
-        """The self-contained picture that a notebook shows. A larger tree shows its top.
+    def save(self, path: PathLike | IO[bytes], *, storage_options: StorageOptions = None) -> None:
+        """Write the tree to one Parquet file, which `load` reads.
 
-        With `data`, its figures stand beside those of training. `node` shows that subtree.
-        It is a string, and displays by itself.
+        A save that fails or is killed leaves the old file whole. See docs/node-table.md#the-file.
+
+        Parameters
+        ----------
+        path : path, URL or binary file object
+            Where to write. It replaces a model, an empty file, or Parquet that was cut short. Any
+            other file is refused.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Examples
+        --------
+        >>> import io
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> file = io.BytesIO()  # or a path, such as "rent.parquet"
+        >>> tree.save(file)
+        >>> pl.read_parquet(file.getvalue())["rows"].to_list()
+        [4, 2, 2]
         """
-        data = located(data, storage_options)
-        check_count("max_leaves", max_leaves, 1)
-        data = adjusted_rows.comparable(self._model, data)
-        return html.to_html(self._model, max_leaves, data, label, node)
-
-    def explore(
-        self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None
-    ) -> "Explorer":
-        """A notebook widget that opens branches and, given `data`, edits them.
-
-        Its `tree` is the tree as edited, and its `code` the Python that repeats the edits. The
-        figures of `held_out` rows stand beside those of training.
-        """
-        require("anywidget", "notebook")
-        from frametree.notebook.widget import Explorer
-
-        return Explorer(self, located(data, storage_options), located(held_out, storage_options))
-
-    def plot(
-        self,
-        kind: PlotKind = "tree",
-        data: Data = None,
-        columns: Name | Sequence[Name] | None = None,
-        *,
-        max_leaves: int = _DRAWN_LEAVES,
-        node: int = 0,
-        label: object = None,
-        ax: Any = None,
-        storage_options: StorageOptions = None,
-    ) -> Any:
-        """Draw with matplotlib, and return the Axes.
-
-        "fit" draws over `data`, along one or two `columns`. "importance" shuffles `data` if given.
-        "tree" and "gains" put `data` beside training. "split" draws a `node`'s cut over `data`,
-        and "tree" its subtree.
-        """
-        data = located(data, storage_options)
-        check_choice("kind", kind, get_args(PlotKind))
-        check_count("max_leaves", max_leaves, 1)
-        if node != 0 and kind not in ("tree", "split"):
-            raise FrametreeError(
-                f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
-            )
-        if kind in ("tree", "gains"):
-            data = adjusted_rows.comparable(self._model, data)
-        if kind == "tree":
-            return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
-        if kind == "gains":
-            return plot_segments.plot_gains(self._model, data, label, ax)
-        if kind == "split":
-            return plot_segments.plot_split(self._model, data, node, ax)
-        if kind == "terms":
-            return terms.plot_terms(self._model, columns, ax)
-        if kind == "survival":
-            return survival.plot_survival(self._model, data, ax)
-        if kind == "pruning":
-            return plot.plot_pruning(self._model, self.pruning_path, ax)
-        if kind == "fit":
-            return plot_fit.plot_fit(self._model, data, columns, label, ax)
-        measure = "share of the gain" if data is None else "loss added when shuffled"
-        return plot.plot_importance(self.importance(data), measure, ax)
+        storage.save(self._model, path, storage_options)
 
     def to_arrow(self) -> pa.Table:
-        """The node table, with all else that the tree knows in its schema metadata."""
+        """Turn the tree into an Arrow table, which `from_arrow` reads.
+
+        Returns
+        -------
+        pyarrow.Table
+            The node table, with all else that the tree knows in its schema metadata.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.to_arrow()["rows"].to_pylist()
+        [4, 2, 2]
+        """
         return storage.to_arrow(self._model)
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> "Tree":
-        """The inverse of `to_arrow`. A table that is not a whole tree is refused."""
+        """Rebuild a tree from the table that `to_arrow` gave.
+
+        Parameters
+        ----------
+        table : pyarrow.Table
+            The node table, with its metadata. A table that is not one whole tree is refused.
+
+        Returns
+        -------
+        Tree
+            The tree.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> ft.Tree.from_arrow(tree.to_arrow()) == tree
+        True
+        """
         return cls(storage.from_arrow(table))
 
-    def save(self, path: PathLike | IO[bytes], *, storage_options: StorageOptions = None) -> None:
-        """Write one Parquet file, whole or not at all, to a path, a URL or a binary file object."""
-        storage.save(self._model, path, storage_options)
+    # Python's protocols
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tree):
@@ -706,5 +1910,32 @@ class Tree:
 
 
 def load(path: PathLike | IO[bytes] | bytes, *, storage_options: StorageOptions = None) -> Tree:
-    """Read a tree that `Tree.save` wrote. No code in the file is run."""
+    """Read a tree that `Tree.save` wrote, in this release or an earlier one.
+
+    No code in the file is run. A truncated, altered, foreign or newer file is refused.
+
+    Parameters
+    ----------
+    path : path, URL, binary file object or bytes
+        The saved tree.
+    storage_options : dict, optional
+        Credentials and settings for a URL, as in `fit`.
+
+    Returns
+    -------
+    Tree
+        The tree.
+
+    Examples
+    --------
+    >>> import io
+    >>> import polars as pl
+    >>> import frametree as ft
+    >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+    >>> tree = ft.fit(homes, "rent")
+    >>> file = io.BytesIO()  # or a path, such as "rent.parquet"
+    >>> tree.save(file)
+    >>> ft.load(file.getvalue()) == tree
+    True
+    """
     return Tree(storage.load(path, storage_options))

@@ -34,7 +34,20 @@ class _State(NamedTuple):
 
 
 class Explorer(anywidget.AnyWidget):
-    """From `Tree.explore`. The browser sets `action`, and is answered by a new `view`."""
+    """The notebook widget that `Tree.explore` returns.
+
+    Its traits serve the browser alone, which sets `action` and is answered by a new `view`.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> import frametree as ft
+    >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+    >>> tree = ft.fit(homes, "rent")
+    >>> explorer = tree.explore(homes)
+    >>> explorer  # as the last line of a cell, this shows the widget
+    <Explorer of <Regression tree for rent: 4 rows, 2 leaves, depth 1>>
+    """
 
     _esm = Path(__file__).with_name("explorer.js").read_text("utf-8")
     _css = Path(__file__).with_name("explorer.css").read_text("utf-8")
@@ -61,12 +74,43 @@ class Explorer(anywidget.AnyWidget):
 
     @property
     def tree(self) -> Any:
-        """The tree as edited."""
+        """The tree as edited so far.
+
+        Returns
+        -------
+        Tree
+            Before any edit, it is the tree that was explored.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> tree.explore(homes).tree == tree
+        True
+        """
         return self._state.tree
 
     @property
     def code(self) -> str:
-        """The Python that makes `edited`, which equals `tree`, from the first `tree` and `data`."""
+        """The Python that repeats the edits, which the widget also shows at its foot.
+
+        Returns
+        -------
+        str
+            Statements that make `edited` from your own `tree` and `data`, with a line for each
+            edit. `edited` equals the widget's `tree`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> tree = ft.fit(homes, "rent")
+        >>> print(tree.explore(homes).code)  # before any edit
+        edited = tree
+        """
         calls = (f"edited = edited.{call}" for call in self._state.calls)
         return "\n".join(["edited = tree", *calls])
 
