@@ -4,10 +4,16 @@ BIN := $(VENV)/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 BIOME := npx --yes @biomejs/biome@2.2.4
 
-.PHONY: demo test test-engines test-notebook test-bounds lint bench bench-large test-oldest test-install
+.PHONY: demo docs test test-engines test-notebook test-bounds lint bench bench-large test-oldest test-install
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/quickstart.py
+
+# The site, built afresh. Any warning fails it, and a broken link or anchor is one.
+docs: $(VENV)/.docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+	@echo "Open build/docs/index.html"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
@@ -65,6 +71,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.engines $(VENV)/.browser $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.engines $(VENV)/.browser $(VENV)/.lint $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@

@@ -77,6 +77,7 @@ def test_notebook(name):
 
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
 
 
 @pytest.mark.filterwarnings(
@@ -98,7 +99,9 @@ def test_page(page, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, EXAMPLES / "README.md"], ids=lambda page: page.relative_to(ROOT).as_posix()
+    "page",
+    [*PAGES, *REFERENCE, EXAMPLES / "README.md"],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 def test_links_reach_their_files_and_headings(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
@@ -134,18 +137,16 @@ def test_split_candidates_lists_every_split(column):
         for left in partitions(frame[column])
         if not left.all()
     ]
-    found = ft.split_candidates(frame.lazy(), "y", column, weight="w")
-    assert isinstance(found, pl.LazyFrame)
-    assert sorted(found.collect()["gain"]) == pytest.approx(sorted(expected))
+    splits = ft.split_candidates(frame.lazy(), "y", column, weight="w")
+    assert isinstance(splits, pl.LazyFrame)
+    assert sorted(splits.collect()["gain"]) == pytest.approx(sorted(expected))
 
 
 def test_split_candidates_of_many_levels():
     frame = messy(0, 400).select("y", c=(pl.int_range(400) % 30).cast(str))
-    found, error = (
-        ft.split_candidates(frame, "y", "c").collect(),
-        textbook(frame, max_depth=1).nodes["error"],
-    )
-    assert found.height == 29
-    assert found["gain"].max() == pytest.approx(error[0] - error[1:].sum())
+    splits = ft.split_candidates(frame, "y", "c").collect()
+    error = textbook(frame, max_depth=1).nodes["error"]
+    assert splits.height == 29
+    assert splits["gain"].max() == pytest.approx(error[0] - error[1:].sum())
     with pytest.raises(ft.FrametreeError, match='not leaf="linear"'):
         ft.split_candidates(frame, "y", "c", leaf="linear")
