@@ -65,7 +65,7 @@ suppress_warnings = ["autosectionlabel.CHANGELOG"]  # it repeats its headings
 
 default_role = "code"
 autodoc_typehints = "none"  # the docstrings give the types in words
-smartquotes = False  # a value such as "cv" must be safe to copy
+smartquotes_action = "D"  # dashes but not quotes, so that a value such as "cv" is safe to copy
 toc_object_entries = False  # each has a heading already
 napoleon_google_docstring = False
 napoleon_use_param = False

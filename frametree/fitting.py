@@ -125,9 +125,9 @@ def fit(
     --------------------------
     weight : name, optional
         A column of how much each row matters, such as a survey weight. A row of weight 3 counts
-        three times in every mean and error, but is still one row: in leaf sizes and in folds, and
-        it is no surer for being heavy. Weight 0 drops the row. A negative, null or infinite weight
-        is an error.
+        three times in every mean and error, but is still one row in leaf sizes and folds, and
+        does not narrow an interval as three would. Weight 0 drops the row. A negative, null or
+        infinite weight is an error.
     count : name or False, optional
         A column of how many identical rows each stands for, as after a GROUP BY. Unlike a weight,
         a count of 3 is three rows: in leaf sizes, folds, intervals and scores. By default, whole
