@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from frametree.fitting import fit
-from frametree.options import CRITERIA
+from frametree.options import CRITERIA, Options
 from frametree.options.checks import check_choice
+from frametree.options.combinations import STREAMING, are_compatible
 from frametree.runtime.compiled.kernels import always_compiling
-from frametree.search.criteria import criterion_for
 from frametree.search.strategy import ALWAYS_CODED_FROM
 
 VARIANTS = (*CRITERIA["regression"], *CRITERIA["classification"], "linear")
@@ -53,7 +53,7 @@ def _run_kernels(variant: str, rows: pl.DataFrame, surrogates: bool) -> None:
     if variant == "poisson":
         timed = rows.with_columns(event=pl.col("x") > 0)
         fit(timed, "y", event="event").score(timed)
-    if criterion_for(variant, options.get("leaf", "constant")).streams:
+    if are_compatible({*Options("y", **options).traits, STREAMING}):
         fit(rows, "y", memory_limit=_STREAMING_BYTES, max_depth=3, prune=None, **options)
     if surrogates:
         fit(rows, "y", missing="surrogate", prune=None, **options)

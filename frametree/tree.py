@@ -12,7 +12,15 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from frametree.edit import adjusted_rows, editing, fit_options, growing, node_rows, pruning, stability
+from frametree.edit import (
+    adjusted_rows,
+    editing,
+    fit_options,
+    growing,
+    node_rows,
+    pruning,
+    stability,
+)
 from frametree.explain import (
     drift,
     findings,
@@ -530,7 +538,7 @@ class Tree:
         data = located(data, storage_options)
         model = self._model
         intervals.check_level(model, level)
-        inputs = [*model.inputs(), *model.further]
+        inputs = [*model.inputs(), *model.companion_columns]
         return frames.answer(data, inputs, partial(intervals.intervals, model, level), "frame")
 
     @overload

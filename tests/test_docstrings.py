@@ -33,7 +33,7 @@ def members_of(cls):
     return members
 
 
-PUBLIC = {name: getattr(ft, name) for name in ft.__all__ if name != "FrametreeError"}
+PUBLIC = {name: getattr(ft, name) for name in ft.__all__}
 for cls in (*BUILT_BY_THE_LIBRARY, *ESTIMATORS):
     PUBLIC |= {cls.__name__: cls} | members_of(cls)
 
@@ -65,7 +65,7 @@ def documented_parameters(member):
 
 
 def parameters_of(member):
-    if isinstance(member, property) or member in BUILT_BY_THE_LIBRARY:
+    if isinstance(member, property) or member in (*BUILT_BY_THE_LIBRARY, ft.FrametreeError):
         return {}
     parameters = inspect.signature(member).parameters
     return {name: parameter for name, parameter in parameters.items() if name != "self"}
@@ -136,7 +136,7 @@ def test_the_reference_has_every_member_once_and_links_to_its_source():
     text = "\n".join(page.read_text("utf-8") for page in folder.glob("*.md"))
     entries = re.findall(r"^See the docstring of \[`frametree\.(.+)`\]\((.+)\)\.$", text, re.M)
     names = [re.sub(r"^([a-z]+\.)+", "", name) for name, _ in entries]  # less any module
-    assert sorted(names) == sorted([*PUBLIC, "FrametreeError"])
+    assert sorted(names) == sorted(PUBLIC)
     for name, (_, file) in zip(names, entries, strict=True):
         definition = rf"(def|class) {name.rpartition('.')[2]}\b"
         assert re.search(definition, (folder / file).read_text("utf-8")), name

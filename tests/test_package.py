@@ -132,7 +132,7 @@ def stuck(*_):
     os.kill(os.getpid(), signal.SIGINT)
     print("released" if released.wait(20) else "waited for")
 
-stuck.weigh, stuck.is_ready = steps.WITH_TALLIES.weigh, steps.WITH_TALLIES.is_ready
+stuck.expect, stuck.is_ready = steps.WITH_TALLIES.expect, steps.WITH_TALLIES.is_ready
 steps.WITH_TALLIES = steps.WITHOUT_TALLIES = stuck
 try:
     textbook(friedman(50_000), threads=2)

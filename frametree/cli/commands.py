@@ -58,7 +58,7 @@ def _files(source: Source) -> FileTable:
 
 
 def _locations(source: Source) -> list[Location]:
-    return [file.location for file in _files(source).parts]
+    return [file.location for file in _files(source).fragments]
 
 
 def _output(args: Any, inputs: Sequence[Location]) -> Location:

@@ -73,7 +73,7 @@ def _plain_columns(model: Model) -> list[Feature]:
 
 def _needed_columns(model: Model) -> list[Feature]:
     amounts = amount_columns(model, "weight", "count")
-    return [*_plain_columns(model), model.header.target, *amounts, *model.further]
+    return [*_plain_columns(model), model.header.target, *amounts, *model.companion_columns]
 
 
 def _without_absent_amounts(model: Model, schema: pl.Schema) -> Model:

@@ -7,7 +7,7 @@ import polars as pl
 from frametree.features.feature import NANOSECONDS, Feature, kind_of
 from frametree.features.labels import label_type_of
 from frametree.features.reading import read, wrong_kind
-from frametree.text.levels import merged
+from frametree.text.levels import merge_spellings
 
 
 def as_trained_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.Series]:
@@ -21,7 +21,9 @@ def as_trained_levels(column: Feature, values: pl.Series) -> tuple[Feature, pl.S
     text = values.cast(pl.String).alias("")
     counts = text.value_counts()
     spellings = counts[""]
-    matcher, shown = merged(column.matcher, spellings, counts["count"].to_numpy, column.levels)
+    matcher, shown = merge_spellings(
+        column.matcher, spellings, counts["count"].to_numpy, column.levels
+    )
     levels = text.replace_strict(spellings, shown, return_dtype=pl.String)
     return replace(column, matcher=matcher), levels.cast(pl.Categorical)
 

@@ -27,7 +27,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers
 from frametree.targets.amounts import read_weights
-from frametree.text.levels import Matching, matching_for, merged
+from frametree.text.levels import Matching, matching_for, merge_spellings
 
 _THREADED_ROWS = 100_000
 _RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
@@ -150,7 +150,9 @@ def _level_rows(keys: Array, levels: int) -> Array:
 def merge_levels(
     spellings: pl.Series, count_rows: Callable[[], Array], has_gaps: bool
 ) -> tuple[Matching, pl.Series]:
-    return merged(matching_for(spellings, has_gaps, is_declared=False), spellings, count_rows)
+    return merge_spellings(
+        matching_for(spellings, has_gaps, is_declared=False), spellings, count_rows
+    )
 
 
 def respell(keys: Array, spellings: pl.Series, shown: pl.Series) -> pl.Series:

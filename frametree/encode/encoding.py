@@ -16,14 +16,14 @@ from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, level_keys
-from frametree.features.terms import Flag
+from frametree.features.terms import Indicator
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.labels import cost_matrix, refuse_ticks
-from frametree.text.levels import Matching, matching_for, merged, with_case_of
+from frametree.text.levels import Matching, matching_for, matching_for_all_classes, merge_spellings
 from frametree.text.survey import are_measurements
 
 Levels = dict[int, tuple[pl.Series, Array | None]]  # by feature, with the rows of each spelling
@@ -72,12 +72,12 @@ class Encoding:
     n_folds: int
     seed: int
     rows: int
-    own_weight: float
+    sample_weight: float
     weight: float  # as the search counts it
     weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int
     dropped_weight: int
-    flags: tuple[Flag, ...] = ()  # by regressor, once a scorecard has made them of its terms
+    flags: tuple[Indicator, ...] = ()  # by regressor, once a scorecard has made them of its terms
 
     @property
     def n_classes(self) -> int:
@@ -94,7 +94,7 @@ class Encoding:
             target_type.column,
             options,
             settled={},
-            classes=own_labels(self.classes.labels, self.roles.label_dtype),
+            classes=typed_labels(self.classes.labels, self.roles.label_dtype),
             class_weights=self.classes.weights,
             listed_costs=self.classes.costs,
             focus=self.classes.focus,
@@ -103,7 +103,7 @@ class Encoding:
     @property
     def counted_rows(self) -> int:
         """The rows that the table stands for."""
-        return round(self.own_weight) if self.roles.max_count > 1 else self.rows
+        return round(self.sample_weight) if self.roles.max_count > 1 else self.rows
 
     def only(self, features: Array, regressors: Array | slice = slice(None)) -> "Encoding":
         """For a block that keeps these of its columns."""
@@ -202,7 +202,7 @@ def merge_profiles(
         n_folds=_count_folds(options, len(fold_labels), rows),
         seed=options.seed,
         rows=rows,
-        own_weight=sum(profile.weight for profile in profiles),
+        sample_weight=sum(profile.weight for profile in profiles),
         weight=classes.search_weight if classes else sum(profile.weight for profile in profiles),
         weighted=bool(reweighted) or any(p.weight_range != (1, 1) for p in profiles),
         dropped_target=dropped_target,
@@ -229,8 +229,8 @@ def _with_labels_merged(roles: Roles, profiles: list[Profile]) -> tuple[Roles, l
         return roles, profiles
     spellings = targets.union([p.target.labels for p in profiles if p.target.labels is not None])
     rows = sum(_by_class(p.target.labels, spellings, p.target.rows) for p in profiles)
-    matcher = with_case_of(roles.target.matcher, spellings)
-    matcher, shown = merged(matcher, spellings, lambda: np.asarray(rows))
+    matcher = matching_for_all_classes(roles.target.matcher, spellings)
+    matcher, shown = merge_spellings(matcher, spellings, lambda: np.asarray(rows))
     target = replace(roles.target, matcher=replace(matcher, aliases=()))
 
     def respelled(own: TargetProfile) -> TargetProfile:
@@ -345,9 +345,9 @@ def _classes(
     labels: pl.Series, profiles: Sequence[Profile], roles: Roles, options: Options
 ) -> ClassWeights:
     if labels.dtype == pl.String and roles.label_dtype.is_numeric():  # they sort as numbers do
-        labels = labels.gather(own_labels(labels, roles.label_dtype).arg_sort())
+        labels = labels.gather(typed_labels(labels, roles.label_dtype).arg_sort())
     weight = np.sum([_by_class(p.target.labels, labels, p.target.weight) for p in profiles], axis=0)
-    names = own_labels(labels, roles.label_dtype).to_list()
+    names = typed_labels(labels, roles.label_dtype).to_list()
     costs = targets.cost_entries(options, names)
     matrix = cost_matrix(costs, len(names))
     weights = targets.class_weights(options, names, weight)
@@ -362,7 +362,7 @@ def _classes(
     )
 
 
-def own_labels(labels: pl.Series, label_dtype: pl.DataType) -> pl.Series:
+def typed_labels(labels: pl.Series, label_dtype: pl.DataType) -> pl.Series:
     """Categoricals are read as text. Give their labels the type that they had."""
     if labels.dtype not in (pl.String, pl.Enum):
         return labels

@@ -10,7 +10,7 @@ import polars.selectors as cs
 from frametree.options import COLUMN_OPTIONS, Names, Options
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.source import Source, reading
-from frametree.text.names import found_names
+from frametree.text.names import match_names
 
 
 def spelled_as_in_table(options: Options, source: Source) -> Options:
@@ -19,7 +19,7 @@ def spelled_as_in_table(options: Options, source: Source) -> Options:
 
     def respell(value: Any) -> Any:
         if isinstance(value, str):
-            return value if value == "auto" else found_names([value], table_names).get(value, value)
+            return value if value == "auto" else match_names([value], table_names).get(value, value)
         if isinstance(value, Mapping):
             return {respell(name): setting for name, setting in value.items()}
         if isinstance(value, Iterable):

@@ -53,7 +53,7 @@ def expression(
     is_small = model.n_leaves <= MAX_NESTED_LEAVES
     stages = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
     if label is not None:
-        index = model.target_type.meant(label, "expr")
+        index = model.target_type.exported_output(label, "expr")
         stages.append(printer.print(model.leaves.output_formulas(model.shape)[index]))
     elif output == "segment":
         rules = pl.Series(rules_of(model, range(model.table.height)))

@@ -78,7 +78,7 @@ class _Walk:
             if any(self._printer.has_exact_cuts(test.column) for test in split.tests):
                 written_out.append(pl.when(PREVIOUS.eq(node)).then(self._printer.print(goes)))
                 continue
-            for rank, outcome in enumerate(goes.parts):
+            for rank, outcome in enumerate(goes.alternatives):
                 match outcome:
                     case form.Constant(True):
                         missing_left.append(node)

@@ -26,7 +26,7 @@ def to_sql(model: Model, dialect: str, output: str, label: object) -> str:
     if output == "proba":
         model.target_type.class_names()  # which refuses if there are none
         shares = model.leaves.output_formulas(model.shape)
-        result = shares[model.target_type.meant(label, 'output="proba"')]
+        result = shares[model.target_type.exported_output(label, 'output="proba"')]
     elif output == "leaf":
         result = form.ByLeaf(model.table["node"])
     else:

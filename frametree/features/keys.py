@@ -83,6 +83,6 @@ def value_hashes(column: Feature, values: pl.Series) -> Array:
     return np.where(labels.is_null().to_numpy(), MISSING, hashes.astype(np.int64))
 
 
-def as_units(hashes: Array) -> Array:
+def as_group_ids(hashes: Array) -> Array:
     """Return hashes as group ids that a float holds exactly, with NaN for a row in no group."""
     return np.where(hashes == MISSING, np.nan, hashes >> 9)

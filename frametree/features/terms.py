@@ -15,7 +15,7 @@ from frametree.runtime.wording import either
 
 # The levels for which an indicator is 1. The indicator of a missing value has (), and a term that
 # is a number has None.
-Flag = tuple[str, ...] | None
+Indicator = tuple[str, ...] | None
 
 
 class Term(NamedTuple):
@@ -25,10 +25,10 @@ class Term(NamedTuple):
     low: float = 0.0
     high: float = 1.0
     fill: float = 0.0  # for a missing number, its median; for an indicator, its share of the rows
-    flag: Flag = None
+    indicator: Indicator = None
 
 
-def term_values(column: Feature, indicators: Sequence[Flag], values: pl.Series) -> list[Array]:
+def term_values(column: Feature, indicators: Sequence[Indicator], values: pl.Series) -> list[Array]:
     """Return the values of several terms of one column. Numbers are not yet filled or clipped."""
     converted = read(column, values)
     if not column.has_levels:
@@ -43,7 +43,7 @@ def term_values(column: Feature, indicators: Sequence[Flag], values: pl.Series) 
     ]
 
 
-def flag_text(column: Feature, levels: tuple[str, ...]) -> str:
+def indicator_text(column: Feature, levels: tuple[str, ...]) -> str:
     """Describe an indicator's levels, in words that follow "is"."""
     if not levels:
         return "missing"

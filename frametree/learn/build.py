@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.encode.block import Block
-from frametree.encode.encoding import Encoding, own_labels
+from frametree.encode.encoding import Encoding, typed_labels
 from frametree.features.feature import Feature
 from frametree.learn.inputs import Inputs
 from frametree.model.figures import ByLeaves, effective_rows
@@ -115,7 +115,7 @@ def _header(
         features=roles.listed,
         regressors=tuple(column.name for column in roles.regressors),
         fill=tuple(encoding.regressors.fill.tolist()),
-        classes=to_plain(own_labels(classes.labels, roles.label_dtype)) if classes else (),
+        classes=to_plain(typed_labels(classes.labels, roles.label_dtype)) if classes else (),
         categorical_target=roles.dtypes[roles.target.name] in (pl.Categorical, pl.Enum),
         class_weights=tuple(classes.weights.tolist()) if classes else (),
         is_balanced=options.class_weight == "balanced",

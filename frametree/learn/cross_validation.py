@@ -63,7 +63,7 @@ class CrossValidation:
         censuses = [census for census in censuses if census.usable_folds]
         self.strengths = [options.given_shrinkage]
         if options.shrinks_on_folds:  # the strengths are given in rows, and applied to weights
-            weight = censuses[0].weight.sum() if censuses else encoding.own_weight
+            weight = censuses[0].weight.sum() if censuses else encoding.sample_weight
             row_weight = weight / encoding.counted_rows
             self.strengths = [float(rows * row_weight) for rows in self._leaf_type.strengths]
         self._schemes = [

@@ -49,7 +49,7 @@ class IfPresent(NamedTuple):
 
 
 class Coalesce(NamedTuple):
-    parts: tuple["Formula", ...]
+    alternatives: tuple["Formula", ...]
 
 
 class IfFinite(NamedTuple):

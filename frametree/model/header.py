@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from frametree.features.feature import KIND_WORDS, Feature, Overrides
-from frametree.features.terms import Flag
+from frametree.features.terms import Indicator
 from frametree.options import CRITERIA, Task
 from frametree.sources.source import Omission
 from frametree.targets import Target, target_for
@@ -74,7 +74,7 @@ class Header:
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
     amounts: tuple[Feature, ...] = field(compare=False, default=())  # weights, exposures, counts
     implied_class: int | None = field(compare=False, default=None)  # see `Classes`
-    flags: tuple[Flag, ...] = ()  # by regressor, for a scorecard
+    flags: tuple[Indicator, ...] = ()  # by regressor, for a scorecard
     settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
     baselines: dict[str, Baseline] = field(compare=False, default_factory=dict)
 

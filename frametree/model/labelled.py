@@ -70,7 +70,7 @@ def open_labelled(
 ) -> Iterator[tuple[Source, list[str]]]:
     """The source, and the columns to read from it."""
     target = model.header.target
-    optional, further = amount_columns(model, "weight", "count"), model.further
+    optional, further = amount_columns(model, "weight", "count"), model.companion_columns
     optional += [Feature(name, "category") for name in model.target_type.group_columns]
     with open_source(data, [*inputs, target, *optional, *further], with_target=True) as source:
         present = source.schema()

@@ -103,7 +103,7 @@ class Model:
         return wording_for(self.target_type)
 
     @property
-    def further(self) -> list[Feature]:
+    def companion_columns(self) -> list[Feature]:
         """The target's other columns, each with the reading that it had in training."""
         amounts = {column.source: column for column in self.header.amounts}
         return [amounts.get(column.source, column) for column in self.target_type.companion_columns]

@@ -106,7 +106,7 @@ class Grower:
         if self._columns is None:
             job = self._job(min_leaf=1)
             steps = self._n_trees * steps_for_tree(len(self.block), self._work_per_row)
-            sorting_kernel(job.criterion, job.limits).weigh(job.criterion, steps)
+            sorting_kernel(job.criterion, job.limits).expect(job.criterion, steps)
             self._columns = _Columns(self.block, job, self._workers, self._progress)
             self._problem = self._problem._replace(block=self._columns.block)
         return self._columns

@@ -73,7 +73,7 @@ class Sweep:
 
     def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
         """Inner nodes' summaries are left for the criterion to roll up."""
-        self._runner.kernel.weigh(self._kind, steps_for_tree(self._height, self._row_work))
+        self._runner.kernel.expect(self._kind, steps_for_tree(self._height, self._row_work))
         root = _Waiting(np.zeros(1, NODE))
         root.nodes["stop"], root.nodes["depth"] = self._height, depth
         # Best first, each split is a call from Python. Many cost more than the whole tree.

@@ -34,7 +34,7 @@ class FileTable:
         partitions: Partitions,
         wanted: Sequence[Feature] | None,
     ) -> None:
-        self.parts = fragments
+        self.fragments = fragments
         self.schema = shared_schema(fragments)
         self._wanted = None if wanted is None else {feature.source: feature for feature in wanted}
         self._partitions: dict[str, pa.Array] = {}  # by key, a value for each fragment
@@ -57,14 +57,14 @@ class FileTable:
     def source(self) -> Source:
         """Return a `Source` that has the table's columns, and reads its rows on demand."""
         empty = self.converted(empty_table(self.schema), self.schema.names)
-        empty.unreadable |= misnamed(self.parts, self.schema.names)
-        counts = [fragment.rows for fragment in self.parts if fragment.rows is not None]
+        empty.unreadable |= misnamed(self.fragments, self.schema.names)
+        counts = [fragment.rows for fragment in self.fragments if fragment.rows is not None]
         return empty.source(
             "lazy",
             index_columns=index_columns(self.schema),
-            pieces=self.pieces if isinstance(self.parts[0], ParquetFragment) else None,
+            pieces=self.pieces if isinstance(self.fragments[0], ParquetFragment) else None,
             files=self,
-            rows=sum(counts) if len(counts) == len(self.parts) else None,
+            rows=sum(counts) if len(counts) == len(self.fragments) else None,
         )
 
     def hold(self, limit: float) -> None:
@@ -80,7 +80,7 @@ class FileTable:
         A column that a fragment lacks is filled with its partition's value, or else with nulls.
         """
         schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
-        for index, fragment in enumerate(self.parts):
+        for index, fragment in enumerate(self.fragments):
             present = set(fragment.schema.names)
             # At least one column is read, to learn how many rows there are.
             to_read = [name for name in names if name in present] or fragment.schema.names[:1]
@@ -133,12 +133,12 @@ class FileTable:
         Each carries only its own file, since it may be sent to another machine.
         """
         pieces: list[DeferredFrame] = []
-        for index, fragment in enumerate(self.parts):
+        for index, fragment in enumerate(self.fragments):
             assert isinstance(fragment, ParquetFragment)
             partition = {name: values.take([index]) for name, values in self._partitions.items()}
             for piece in fragment.pieces(rows):
                 table = copy.copy(self)
-                table.parts = [piece]
+                table.fragments = [piece]
                 table._partitions = partition
                 pieces.append(functools.partial(table._read_all, names, rows))
         return pieces

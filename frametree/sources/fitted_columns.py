@@ -10,7 +10,7 @@ from frametree.features.feature import Feature
 from frametree.sources.source import Source
 from frametree.sources.text import TextTable
 from frametree.sources.text_columns import Choices, Verdict, choices_of, surveyed, with_verdicts
-from frametree.text.names import found_names
+from frametree.text.names import match_names
 from frametree.text.one_value import MISSING_WORDS
 from frametree.text.parsing import Parser
 from frametree.text.spelling import Spelling
@@ -69,7 +69,7 @@ def _new_surveys(fitted: dict[str, Feature], schema: pl.Schema, is_file: bool) -
 
 def _with_aliases(source: Source, names: list[str]) -> Source:
     """Let these names stand for the columns that differ from them only in spelling."""
-    aliases = found_names(names, source.stored_schema)
+    aliases = match_names(names, source.stored_schema)
     if not aliases:
         return source
 

@@ -46,7 +46,7 @@ def scan_adding(
     converted = files.converted(empty_table(files.schema), kept, as_stored=True)
     schema = pl.DataFrame(converted.columns).schema
     on_disk = _hold_if_small(files)
-    unread = {fragment.location.path for fragment in files.parts if not fragment.is_held}
+    unread = {fragment.location.path for fragment in files.fragments if not fragment.is_held}
     stamps = {path: _stamp(path) for path in on_disk if path in unread}
 
     def scan(
@@ -74,7 +74,7 @@ def scan_adding(
 
 def _hold_if_small(files: FileTable) -> list[str]:
     """Read small local files now, so that no sink can harm them. Return the paths of the others."""
-    local = [fragment for fragment in files.parts if _is_local(fragment)]
+    local = [fragment for fragment in files.fragments if _is_local(fragment)]
     paths = [fragment.location.path for fragment in local]
     # The files of a pyarrow Dataset are opened by pyarrow itself.
     is_ours = all(fragment.location.filesystem for fragment in local)

@@ -11,7 +11,7 @@ from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.arrays import from_array
 from frametree.sources.fragments import Fragment
 from frametree.sources.source import ROWS_AT_ONCE, check_unique
-from frametree.text.names import found_names
+from frametree.text.names import match_names
 
 
 def shared_schema(fragments: Sequence[Fragment]) -> pa.Schema:
@@ -40,7 +40,7 @@ def misnamed(fragments: Sequence[Fragment], names: Sequence[str]) -> dict[str, s
     name_sets = [set(fragment.schema.names) for fragment in distinct]
     reasons = {}
     for fragment, present in zip(distinct, name_sets, strict=True):
-        for name, other in found_names(names, present).items():
+        for name, other in match_names(names, present).items():
             if not any({name, other} <= name_set for name_set in name_sets):
                 reasons[name] = f"{fragment.location} calls it {other!r}, so give it one name"
     return reasons

@@ -15,7 +15,7 @@ from frametree.sources.cells import Cells
 from frametree.sources.file_table import FileTable, Partitions
 from frametree.sources.fragments import is_set_aside
 from frametree.sources.source import Omission, Source
-from frametree.text.names import found_names
+from frametree.text.names import match_names
 from frametree.text.one_value import BLANKS, MISSING_WORDS
 from frametree.text.parsing import Parser, parse, present_values
 
@@ -25,7 +25,7 @@ _SHARE_FOR_CELLS = 0.25  # of the memory limit
 class TextTable(FileTable):
     """A table of text files or sheets, which must all have the same columns."""
 
-    parts: Sequence[Cells]
+    fragments: Sequence[Cells]
     has_decimal_comma = False  # as far as the columns in use show
     parsers: dict[str, Parser] | None = None  # once they are known, for rows that are scored
 
@@ -38,7 +38,7 @@ class TextTable(FileTable):
         self.separators = {fragment.separator for fragment in fragments}
         names = set(self.schema.names)
         with_levels = [column.source for column in wanted or () if column.has_text_levels]
-        self._with_levels = {*with_levels, *found_names(with_levels, names).values()}
+        self._with_levels = {*with_levels, *match_names(with_levels, names).values()}
         self._in_files = set(first.schema.names)  # the columns that are not partitions
         for fragment in fragments:
             fragment.levels = {level.lower() for column in wanted or () for level in column.levels}
@@ -48,7 +48,7 @@ class TextTable(FileTable):
                     f"{listing(fragment.schema.names)}."
                 )
         self.hold(default_limit())
-        aliases = found_names(self.options.categories, names)
+        aliases = match_names(self.options.categories, names)
         self._categories = {aliases.get(name, name) for name in self.options.categories}
         for name in self._categories - names:
             raise unknown("column", name, self.schema.names)
@@ -58,24 +58,24 @@ class TextTable(FileTable):
 
     def hold(self, limit: float) -> None:
         n_bytes = _SHARE_FOR_CELLS * limit
-        if n_bytes and sum(fragment.location.size() for fragment in self.parts) > n_bytes:
+        if n_bytes and sum(fragment.location.size() for fragment in self.fragments) > n_bytes:
             n_bytes = 0  # they would be read ahead in vain
         allowance = Allowance(n_bytes)
-        for fragment in self.parts:
+        for fragment in self.fragments:
             fragment.hold(allowance)
 
     def where_else(self, name: str) -> str:
-        return self.parts[0].where_else(name)
+        return self.fragments[0].where_else(name)
 
     @property
     def rows(self) -> int:
         """The number of rows, which is known after one pass."""
-        return sum(fragment.rows or 0 for fragment in self.parts)
+        return sum(fragment.rows or 0 for fragment in self.fragments)
 
     @property
     def omissions(self) -> tuple[Omission, ...]:
         """What the files held besides data, which is known after one pass."""
-        return tuple(omission for fragment in self.parts for omission in fragment.omissions)
+        return tuple(omission for fragment in self.fragments for omission in fragment.omissions)
 
     def converted(
         self, stored: pa.Table, names: Sequence[str], as_stored: bool = False

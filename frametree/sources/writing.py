@@ -110,7 +110,7 @@ def _output_separator(files: FileTable, suffix: str) -> str:
         return "\t"
     if not isinstance(files, TextTable):
         return ","
-    separator = files.parts[0].separator
+    separator = files.fragments[0].separator
     return "," if separator == "\t" and suffix == ".csv" else separator
 
 
@@ -144,7 +144,7 @@ def _as_table(files: FileTable, batch: _Batch, keeps_dictionaries: bool) -> pa.T
 
 def _write_ipc(files: FileTable, batches: Iterator[_Batch], stream: IO[bytes]) -> None:
     # An IPC file has one dictionary for a column, and batches from elsewhere each have their own.
-    is_one_ipc_file = len(files.parts) == 1 and isinstance(files.parts[0], IpcFragment)
+    is_one_ipc_file = len(files.fragments) == 1 and isinstance(files.fragments[0], IpcFragment)
     tables = (_as_table(files, batch, keeps_dictionaries=is_one_ipc_file) for batch in batches)
     schema = next(tables).schema
     options = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -157,7 +157,7 @@ def _write_parquet(files: FileTable, batches: Iterator[_Batch], stream: IO[bytes
     """Write Parquet through a buffer, so that its footer can be edited before it goes out."""
     tables = (_as_table(files, batch, keeps_dictionaries=True) for batch in batches)
     schema = next(tables).schema
-    first = files.parts[0]
+    first = files.fragments[0]
     logical_types = first.logical_types if isinstance(first, ParquetFragment) else []
     has_order = "Interval" not in logical_types  # an interval has no minimum or maximum
     buffer = io.BytesIO()
@@ -208,7 +208,9 @@ def _decoded(table: pa.Table) -> pa.Table:
 
 def _write_json_lines(files: FileTable, batches: Iterator[_Batch], stream: IO[bytes]) -> None:
     """Write JSON Lines. Lines that came in as such are copied, with the new keys at their ends."""
-    fragments = [fragment for fragment in files.parts if isinstance(fragment, JsonLinesFragment)]
+    fragments = [
+        fragment for fragment in files.fragments if isinstance(fragment, JsonLinesFragment)
+    ]
     if not fragments:
         for batch in batches:
             stream.write(_as_json(_as_frame(files, batch)))

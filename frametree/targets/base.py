@@ -129,7 +129,7 @@ class Target(ABC):
             raise FrametreeError("label= names a class, and this is a regression tree.")
         return 0
 
-    def meant(self, label: object, caller: str) -> int:
+    def exported_output(self, label: object, caller: str) -> int:
         """Return the index of the output to export, or refuse if a retrain could change it."""
         return self.shown_output(label) or 0
 

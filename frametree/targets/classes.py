@@ -94,7 +94,7 @@ class Classes(Target):
             return self.focus
         return class_index(label, self.classes.to_list())
 
-    def meant(self, label: object, caller: str) -> int:
+    def exported_output(self, label: object, caller: str) -> int:
         classes = self.classes.to_list()
         shown = self.shown_output(label)
         if label is None and caller == "shap":

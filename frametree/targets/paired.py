@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from frametree.features.feature import Feature
-from frametree.features.keys import as_units, value_hashes
+from frametree.features.keys import as_group_ids, value_hashes
 from frametree.runtime.compiled import Array
 from frametree.targets.leaks import Leak
 from frametree.targets.metrics import Metric
@@ -49,7 +49,7 @@ class Paired(Numbers):
         """Return each row's group, from the first column of groups or ids whose values recur."""
         for name in self.group_columns:
             if name in frame.columns and frame[name].n_unique() < frame.height:
-                return as_units(value_hashes(Feature(name, "number"), frame[name].alias("")))
+                return as_group_ids(value_hashes(Feature(name, "number"), frame[name].alias("")))
         return np.full(frame.height, np.nan)
 
     def _leak_candidates(self, frame: pl.DataFrame) -> list[pl.Series]:

@@ -169,7 +169,7 @@ def matching_for_classes(labels: list[str], keeps_words: bool) -> Matching:
     return Matching(trims=True, ignores_case=True, level_words=tuple(sorted(words)))
 
 
-def with_case_of(classes: Matching, labels: pl.Series) -> Matching:
+def matching_for_all_classes(classes: Matching, labels: pl.Series) -> Matching:
     """Return the matching for all of a target's labels, with the words that `classes` kept."""
     matching = matching_for(labels, has_missing=True, is_declared=False)
     kept = {matching.key(word) for word in MISSING_WORDS if word.lower() in classes.level_words}
@@ -200,7 +200,7 @@ def _is_one_word(key: str, forms: set[str]) -> bool:
     return {form.removesuffix(".") for form in forms} <= {key, key.upper(), key.title()}
 
 
-def merged(
+def merge_spellings(
     matching: Matching,
     spellings: pl.Series,
     count_rows: Callable[[], np.ndarray],

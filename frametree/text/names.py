@@ -13,7 +13,7 @@ def is_unnamed(name: str) -> bool:
     return bool(_UNNAMED.fullmatch(name))
 
 
-def found_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
+def match_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
     """For each wanted name that is not there, find the one that differs only in its spelling.
 
     That is by spaces or case, or by what a loader calls an unnamed or repeated column.

@@ -50,8 +50,8 @@ class Offer:
         for start, column in zip(self._starts.tolist(), self._columns, strict=False):
             whole = start + len(column.knots) - 1
             for place, term in enumerate(column.terms, start):
-                if term.flag is not None:
-                    sign = column.direction * bool(term.flag)
+                if term.indicator is not None:
+                    sign = column.direction * bool(term.indicator)
                     found.append((term, place, 1, 1.0, place, 0, sign))
                     continue
                 line, is_part = column.terms[whole - start], place < whole
@@ -63,7 +63,9 @@ class Offer:
         terms, *arrays = zip(*found, strict=True)
         self.terms: dict[int, Term] = dict(enumerate(terms[1:], start=1))
         self._plus, self._minus, self.span, self.line, self.side, self.sign = map(np.array, arrays)
-        self.is_flag = np.array([False, *(term.flag is not None for term in self.terms.values())])
+        self.is_flag = np.array(
+            [False, *(term.indicator is not None for term in self.terms.values())]
+        )
 
     def _basic(self, rows: Array) -> Iterator[tuple[Array, Array]]:
         """A run of the rows at a time, with a row for each basic term and a spare one."""
@@ -120,7 +122,7 @@ def _columns(block: Block, encoding: Encoding) -> Iterator[_Column]:
         for first, last in [(-1, -1), *ranges]:
             if fewest <= (rows := counts[first + 1 : last + 2].sum()) <= len(block) - fewest:
                 listed = tuple(levels[first : last + 1]) if first >= 0 else ()
-                terms.append(Term(feature, fill=float(rows / len(block)), flag=listed))
+                terms.append(Term(feature, fill=float(rows / len(block)), indicator=listed))
                 flags.append((first, last))
         if terms:
             firsts, lasts = np.array(flags, np.int32).reshape(-1, 2).T

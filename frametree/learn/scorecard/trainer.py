@@ -65,7 +65,7 @@ class ScorecardTrainer:
             encoding,
             roles=replace(encoding.roles, regressors=tuple(term.column for term in terms)),
             regressors=Regressors(*bounds),
-            flags=tuple(term.flag for term in terms),
+            flags=tuple(term.indicator for term in terms),
         )
 
     # The splits

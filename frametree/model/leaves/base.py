@@ -133,7 +133,7 @@ class Leaves(ABC):
         return [self.formula(shape)]
 
     def explained_by_shap(self, label: object) -> Array:
-        return self.averages()[:, self.target_type.meant(label, "shap")].copy()
+        return self.averages()[:, self.target_type.exported_output(label, "shap")].copy()
 
     # Judging
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import NANOSECONDS, Feature
-from frametree.features.terms import Flag, flag_text, knot_text, term_values, unit_text
+from frametree.features.terms import Indicator, indicator_text, knot_text, term_values, unit_text
 from frametree.model import formula as form
 from frametree.model.arrow_columns import require
 from frametree.model.figures import ByLeaves
@@ -45,7 +45,7 @@ class Scorecards(Equations):
     table_columns: ClassVar = Equations.table_columns | Shares.table_columns
     figure_columns: ClassVar = {"mean_error": pl.Float64()}  # the loss of the node's mean alone
 
-    flags: tuple[Flag, ...] = ()
+    flags: tuple[Indicator, ...] = ()
 
     @classmethod
     def estimate(
@@ -172,7 +172,7 @@ class Scorecards(Equations):
             at_median = slopes[lines] @ (fill.clip(low, high) - low)[lines]
             for j in own:
                 if (flag := self.flags[j]) is not None:
-                    term = f"is {flag_text(column, flag)}"
+                    term = f"is {indicator_text(column, flag)}"
                     found.append(Piece(column, term, slopes[j] + at_median))
         return found
 

@@ -28,7 +28,7 @@ T = TypeVar("T", bound=type)
 # constant keeps numba from compiling a function again for each literal that it is given.
 signed: Callable[[Any], int] = cast(Any, np.int64)
 unsigned: Callable[[Any], int] = cast(Any, np.uint64)
-flag: Callable[[Any], bool] = cast(Any, np.bool_)
+boolean: Callable[[Any], bool] = cast(Any, np.bool_)
 
 
 def kernel(function: F) -> F:

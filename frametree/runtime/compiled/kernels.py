@@ -77,7 +77,7 @@ class Kernel:
     def __call__(self, *arguments: Any) -> Any:
         variant = type(arguments[0])
         if variant not in self._compiled:
-            self.weigh(variant, self._steps(*arguments))
+            self.expect(variant, self._steps(*arguments))
         if variant in self._compiled:
             return self._dispatcher(*arguments)
         start = time.thread_time()
@@ -87,7 +87,7 @@ class Kernel:
         finally:
             self._seconds_in_python[variant] += time.thread_time() - start
 
-    def weigh(self, variant: type, steps: float) -> None:
+    def expect(self, variant: type, steps: float) -> None:
         """Switch to compiled code if the time spent and these steps ahead would repay it.
 
         A caller that knows of much work may call this first, so as not to compile half way.

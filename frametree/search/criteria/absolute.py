@@ -59,7 +59,6 @@ class AbsoluteArrays(NamedTuple):
 @compiled_methods("fill_side", "present_sides", "insert_group")
 class AbsoluteError(AbsoluteArrays, TwoSided):
     sorts_target: ClassVar = True
-    streams: ClassVar = False
 
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:

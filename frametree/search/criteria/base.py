@@ -119,7 +119,6 @@ def tolerance(error: float, target_rounding: float) -> float:
 class Criterion:
     sorts_target: ClassVar = False  # whether `prepare` needs its rows in target order
     lowest_value: ClassVar = -math.inf
-    streams: ClassVar = True
 
     if TYPE_CHECKING:  # a field of each criterion's tuple
 

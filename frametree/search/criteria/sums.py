@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from frametree.runtime.compiled import Array, compiled_methods, flag, inline, signed, unsigned
+from frametree.runtime.compiled import Array, boolean, compiled_methods, inline, signed, unsigned
 from frametree.runtime.tolerances import BOUND_SLACK, EPSILON, SCAN_SLACK
 from frametree.search.criteria.base import (
     POSITION,
@@ -210,7 +210,7 @@ class SumCriterion(SumArrays, Criterion):
     def may_gain(self, node: Node, floor: float) -> bool:
         if not self.takes_logs():
             return True
-        return self.add_terms(node, flag(True)) * (1 + BOUND_SLACK) + node.tolerance / 4 > floor
+        return self.add_terms(node, boolean(True)) * (1 + BOUND_SLACK) + node.tolerance / 4 > floor
 
     def focus(self, node: Node, entries: Array) -> None:
         _clear(self.total, node)
@@ -258,7 +258,9 @@ class SumCriterion(SumArrays, Criterion):
         left = self.left[node.n_sums] * node.amount_unit
         right = (self.total[node.n_sums] - self.left[node.n_sums]) * node.amount_unit
         left, right = node.centre + left / left_weight, node.centre + right / right_weight
-        return Sides(self.add_terms(node, flag(False)), left, right, min(left_weight, right_weight))
+        return Sides(
+            self.add_terms(node, boolean(False)), left, right, min(left_weight, right_weight)
+        )
 
     def explained(self, node: Node, count: int) -> float:
         gain = 0.0

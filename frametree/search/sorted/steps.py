@@ -5,7 +5,7 @@ from typing import Any
 
 from frametree.features.keys import MISSING
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED
-from frametree.runtime.compiled import flag, helper, inline, signed
+from frametree.runtime.compiled import boolean, helper, inline, signed
 from frametree.search.criteria.base import Criterion, Node
 from frametree.search.rules import first_of_the_best, opening_floor, settle_sides
 from frametree.search.sorted.columns import count_observed, key_of, search_columns
@@ -33,7 +33,7 @@ def search_entries(
     columns: tuple[int, int],
 ) -> None:
     forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
-    floor, final = opening_floor(node, forced), flag(False)
+    floor, final = opening_floor(node, forced), boolean(False)
     search_columns(criterion, node, table, limits, scratch, wanted, floor, forced, final)
 
 
@@ -55,7 +55,7 @@ def settle_entries(
     forced = is_forced(record, limits)
     floor = max(floor, opening_floor(node, forced))
     cut, missing_left = search_columns(
-        criterion, node, table, limits, scratch, (column, column + 1), floor, forced, flag(True)
+        criterion, node, table, limits, scratch, (column, column + 1), floor, forced, boolean(True)
     )
     if scratch.gains[column] == -math.inf:
         return
@@ -88,7 +88,7 @@ def _route(
     learned = observed < len(entries) and not limits.surrogates
     test = new_test(output, column)
     if table.is_category[column]:
-        levels = write_levels(test, output, table, rows, entries[:observed], groups, flag(True))
+        levels = write_levels(test, output, table, rows, entries[:observed], groups, boolean(True))
         # Where the search saw missing values, they were the level after the observed ones.
         missing_left = learned and bool(groups.is_left[groups.level_group[levels]])
         left = right = 0.0
@@ -105,7 +105,7 @@ def _route(
     missing = send(table, rows, entries[observed:], signed(UNDECIDED))
     record["missing_left"], lists_left = settle_sides(left, right, missing, learned, missing_left)
     if table.is_category[column] and not lists_left:
-        write_levels(test, output, table, rows, entries[:observed], groups, flag(False))
+        write_levels(test, output, table, rows, entries[:observed], groups, boolean(False))
     record["missing_rows"], record["n_tests"] = len(entries) - observed, 1
     output.counts[TESTS] += 1
     output.counts[LEVELS] += max(test["n_levels"], 0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from frametree.encode.codes import Codes, code_at, key_at
 from frametree.features.keys import MISSING
-from frametree.runtime.compiled import Array, flag, helper, inline, signed, unsigned
+from frametree.runtime.compiled import Array, boolean, helper, inline, signed, unsigned
 from frametree.search.criteria.base import POSITION, TIED, Goal, Node
 from frametree.search.criteria.sums import (
     COUNT,
@@ -133,7 +133,7 @@ def _search_cuts(
     for index in range(tries):
         bins.live[index] = (places - 2) * index // (tries - 1)
     if is_quick:
-        tries = _list_likely(criterion, node, limits, bins, places, floor, flag(True))
+        tries = _list_likely(criterion, node, limits, bins, places, floor, boolean(True))
         if not tries:
             return BinCut(-math.inf, 0, 0, MISSING, False), 0.0
     if reach == INSIDES and stack.live_share[column] > _FLAT_SHARE:
@@ -147,7 +147,7 @@ def _search_cuts(
         elif tries:
             count = tries
         elif is_quick:
-            count = _list_likely(criterion, node, limits, bins, places, floor, flag(False))
+            count = _list_likely(criterion, node, limits, bins, places, floor, boolean(False))
         else:
             count = _list_live(criterion, node, limits, bins, before, places, floor, opens)
         best = _try_places(

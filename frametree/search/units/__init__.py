@@ -11,7 +11,7 @@ import numpy as np
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.folds import shuffled
-from frametree.features.keys import MISSING, as_units
+from frametree.features.keys import MISSING, as_group_ids
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.search.units.base import Total, Unit, columns_of
@@ -54,7 +54,7 @@ class Refold(NamedTuple):
         """Return the recorded rows, with the groups that the first scheme of folds holds out."""
         if block.recorded is None or not self.units or self.units[0].kind not in ("groups", "id"):
             return block.recorded
-        return with_groups(block.recorded, as_units(self.units[0].key(block)))
+        return with_groups(block.recorded, as_group_ids(self.units[0].key(block)))
 
 
 def find_units(
