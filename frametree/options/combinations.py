@@ -28,8 +28,8 @@ NUMBERS = "a target of numbers or counts"
 ONE_CLASS = "a target of one class"
 TWO_CLASSES = "a target of two classes"
 MANY_CLASSES = "a target of over two classes"
-STREAMING = "streaming, by memory_limit= or client="
-PAST_MEMORY = "a table that outgrows the memory"
+STREAMING = "streaming or Dask"
+PAST_MEMORY = "streaming or Dask, even unasked"
 
 _CLASSES = (ONE_CLASS, TWO_CLASSES, MANY_CLASSES)
 _RECODINGS = (EXPOSURE, EVENT, TREATMENT)
