@@ -1,8 +1,9 @@
 """What "more than chance" means, wherever a fit or a check asks.
 
 A gain is measured in units of one row's noise variance, so that a model with k idle parameters
-gains a χ² with k degrees of freedom. The search picks the best of many candidates, so every bound
-here allows for the number of tests that were made.
+gains a χ² with k degrees of freedom. The search picks the best of many candidates, so the functions
+here allow for the number of tests. The fixed gains do not, and are rules of thumb: each is the
+square of a z-score from 2 to 5.
 """
 
 import math
@@ -44,9 +45,9 @@ def critical_z_score(n_tests: int, false_alarm_rate: float) -> float:
     return NormalDist().inv_cdf(1 - false_alarm_rate / n_tests)
 
 
-def chi_squared_bound(freedom: Array | int, log_odds: float) -> Array:
-    """Return a value that χ² exceeds less than once in e^log_odds (Laurent and Massart, 2000)."""
-    return np.asarray(freedom + 2 * np.sqrt(freedom * log_odds) + 2 * log_odds)
+def chi_squared_bound(freedom: Array | int, rarity: float) -> Array:
+    """Return a value that χ² exceeds less than once in e^rarity (Laurent and Massart, 2000)."""
+    return np.asarray(freedom + 2 * np.sqrt(freedom * rarity) + 2 * rarity)
 
 
 def chi_squared_z_score(statistic: float, freedom: int) -> float:

@@ -54,7 +54,7 @@ class NamedColumns:
     exposure: str | None
     count: str | None
     entry: str | None
-    paired: str | None  # the event or the treatment
+    event_or_treatment: str | None
     fold: str | None
     groups: str | None
     ids: tuple[str, ...]
@@ -65,7 +65,13 @@ class NamedColumns:
         """The columns that are never features, with the target first."""
         amounts = self.weight, self.exposure, self.count
         return present(
-            self.target, *amounts, self.fold, self.groups, *self.ids, self.paired, self.entry
+            self.target,
+            *amounts,
+            self.fold,
+            self.groups,
+            *self.ids,
+            self.event_or_treatment,
+            self.entry,
         )
 
 
@@ -82,7 +88,7 @@ def named_columns(options: Options, schema: pl.Schema, source: Source) -> NamedC
         exposure=_text(options.exposure),
         count=None if options.count is False else _text(options.count),
         entry=_text(options.entry),
-        paired=_text(options.treatment if options.event is None else options.event),
+        event_or_treatment=_text(options.treatment if options.event is None else options.event),
         fold=options.fold_column,
         groups=_text(options.groups),
         ids=tuple(expand_names("ids", options.id_columns, schema, source)),

@@ -153,7 +153,7 @@ def _prepare_to_read(
     names = [*named.reserved, *selection.features, *selection.regressors, *selection.covariates]
     names = list(dict.fromkeys(present(*names, selection.time)))
     # These only name things, and a frame's classes come back in the type that they had.
-    unparsed = present(named.fold, named.groups, *named.ids, named.paired)
+    unparsed = present(named.fold, named.groups, *named.ids, named.event_or_treatment)
     keeps_text = not isinstance(source.files, TextTable) or has_leading_zero(source, named.target)
     if options.task == "classification" and keeps_text:
         unparsed.append(named.target)

@@ -30,7 +30,7 @@ def estimated_columns(
     """Return the node table's columns of predictions, and of the training rows' figures."""
     target_figures = figures_for(encoding.target_type)
     target_columns = {}
-    if target_figures.extra_columns:  # the search saw only this target's recoded rows
+    if target_figures.needs_recorded_rows:
         observed = _observe(grown, target_figures, by_leaves)
         target_columns = target_figures.to_columns(observed, grown.shape)
         if (values := target_figures.node_values(observed)) is not None:
@@ -73,7 +73,7 @@ def build_model(
         "weight": pl.Series(grown.nodes["weight"].copy()),
         "error": pl.Series(grown.nodes["error"].copy()),
     }
-    if encoding.roles.max_count > 1:
+    if encoding.roles.max_count > 1:  # never with survival or effects, whose rows are repeated
         columns |= _counted_rows(grown, columns, encoding)
     leaf_type = leaves_for(encoding.task, options.leaf)
     schema = table_schema(columns["value"].dtype, encoding.target_type, leaf_type)

@@ -1,7 +1,8 @@
-"""Choose the leaf size, the shrinkage and the subtree by cross-validation, all on the same folds.
+"""Choose the leaf size, then the shrinkage and the subtree, by cross-validation.
 
-A fit may have several *fold schemes*, such as periods and customers. A setting is then as good as
-its worst scheme says.
+Shrinkage moves each node's estimate toward its parent's. A fit may have several *fold schemes*,
+such as periods and customers. It then takes the largest leaf size that any prefers, and judges
+each shrinkage and subtree by its worst scheme.
 """
 
 import functools

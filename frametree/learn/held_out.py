@@ -29,18 +29,18 @@ from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel
 from frametree.search.budget import TooManyNodesError
 
-# No more folds are run once they have held out so many rows, and so many of each stratum.
+# No more folds are run once these totals are held out: of all rows, and of each stratum.
 ENOUGH_HELD_OUT = 100_000
 _ENOUGH_OF_A_STRATUM = 1_000
-# Fewer independent rows will do, down to so many, if they give the skill to this relative error.
+# Independent rows may stop at this lower total, if they give the skill to this relative error.
 _FEWEST_HELD_OUT = 20_000
 _SKILL_PRECISION = 0.01
-# From so many rows, only the largest folds choose the leaf size, and trees stop early.
+# From this size of table, only the largest folds choose the leaf size, and trees stop early.
 _LARGE_TABLE = 5_000
 _HELD_OUT_FOR_LEAF_SIZE = 4_000
 _WORTH_A_SMALLER_LEAF = 0.998  # which is slower to grow, so it must lower the loss to this share
 # A node is not split if its whole error is under this share of the alpha that the first folds
-# would choose, and also under the held-out error of so many rows.
+# would choose, and also under the held-out error of this number of average rows.
 _EARLY_STOP_ALPHA_SHARE = 0.25
 _EARLY_STOP_ROWS = 4
 _N_SUMS = len(LossSums._fields)
@@ -84,6 +84,7 @@ class FoldScheme:
         by_stratum = self._census.rows_by_stratum
         held_out = by_stratum[folds].cumsum(axis=0)
         needed = np.minimum(by_stratum.sum(axis=0), _ENOUGH_OF_A_STRATUM)
+        # A fifth of the rows may fall a little short of a round number.
         is_enough = (held_out.sum(axis=1) >= 0.99 * rows) & (held_out >= needed).all(axis=1)
         return folds[: 1 + np.count_nonzero(~is_enough)]
 
@@ -140,7 +141,8 @@ class FoldScheme:
             size = smaller
             curves = trial
             stopped_at = least_error
-        if stopped_at > 2 * self.early_stopping_error(curves):  # too early, as these trees show
+        # The winning trees may show that they were stopped far too early. Then grow them in full.
+        if stopped_at > 2 * self.early_stopping_error(curves):
             curves = self.curves(size, self.first_folds)
         return size, curves
 

@@ -1,7 +1,7 @@
 """What a model keeps of each input column: its common levels, and its distribution in training.
 
 `check(data)` compares new rows with these. They are rounded and pooled, so that they give no row's
-value away.
+value away. `Model.trimmed` later drops the counts of the levels that the model does not list.
 """
 
 import functools

@@ -1,4 +1,7 @@
-"""Fit a model tree (Quinlan, 1992): a tree with a linear regression in each leaf."""
+"""Fit a model tree (Quinlan, 1992): a tree with a linear regression in each leaf.
+
+Unlike in M5, a split is judged by the regressions on its two sides.
+"""
 
 from dataclasses import replace
 
@@ -26,9 +29,9 @@ class LinearLearner(Learner):
         n_regressors = len(encoding.roles.regressors)
         least = max(_ROWS_PER_COEFFICIENT * (n_regressors + 1), 10, encoding.rows // MOST_EQUATIONS)
         sizes = [least]
-        if self.options.prunes_on_folds:
+        if self.options.prunes_on_folds:  # which also try sizes that give fewer equations
             sizes += [max(least, 20), max(least, 4 * encoding.rows // MOST_EQUATIONS)]
-            # With many coefficients, chance gains about the same at every cut, and pruning will do.
+            # A third size helps little with many coefficients, where noise gains alike at any cut.
             if n_regressors <= _MANY_REGRESSORS:
                 sizes.append(max(2 * least, 40))
         return affordable_leaf_sizes(sizes, encoding)

@@ -12,7 +12,9 @@ from frametree.runtime.compiled import Array
 from frametree.significance import chi_squared_bound
 
 _RIDGE = 1e-9  # of each regressor's variance, so that collinear ones can be told apart
-_CUTS_TRIED = 100  # of each column, in effect
+_CUTS_TRIED = (
+    100  # of each regressor: more than `CUTS_PER_COLUMN`, so the pilot errs toward pruning
+)
 _ROWS_PER_REGRESSOR = 4
 _NOISE_FLOOR = 1e-10  # of the target's variance, which is all that a perfect fit leaves
 
@@ -39,6 +41,7 @@ def select_regressors(pilot: Grown, max_terms: int, drops_noise: bool) -> Array:
     with_target = correlation[:, :-1, -1]
     is_leaf_at_depth = _leaves_by_depth(pilot.shape)
     n_leaves = is_leaf_at_depth.sum(axis=1, keepdims=True)
+    # Lenient, at a level of 1/√(p + 1), since to drop a real regressor costs more than noise does.
     critical_gain = chi_squared_bound(n_leaves, math.log(n_regressors + 1) / 2)
 
     while is_kept.sum() > 1:

@@ -39,7 +39,7 @@ def _grow_and_validate(
     if not trainer.encoding.n_folds:
         return trainer.grow(smallest), Tuning(smallest, options.given_shrinkage)
     validation = CrossValidation(trainer, options)
-    if not validation.has_folds:
+    if not validation.has_folds:  # the table has one row, or all its rows fell in one fold
         return trainer.grow(smallest), Tuning(smallest, validation.strengths[0])
     if validation.lacks_events:
         return _grow_unvalidated(trainer, options, smallest)
@@ -97,7 +97,7 @@ def _grow_unvalidated(trainer: Trainer, options: Options, min_leaf: int) -> tupl
 def _prune_pessimistically(
     grown: Grown, encoding: Encoding, shrinkage: float, options: Options
 ) -> Grown:
-    """Prune by an upper confidence bound on each node's training loss, with no held-out rows."""
+    """Prune by an upper confidence bound on each node's training loss, as C4.5 does."""
     leaf_type = leaves_for(encoding.task, options.leaf)
     (leaves,) = leaf_type.estimate(grown, encoding, [shrinkage], options)
     error = grown.nodes["error"]

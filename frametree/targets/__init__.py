@@ -1,10 +1,13 @@
 """The types of target: numbers, counts, classes, survival times and treatment effects.
 
-Each type has three classes, and nothing outside this package asks which type it has.
+Each type has three classes, so that reports and exports never ask which type they have.
 
 - Its `Target`, here, is what a fit and a prediction need.
 - Its `Figures`, in `figures/`, are the statistics of the rows at each node.
 - Its `Wording`, in `wording/`, is the text that shows them.
+
+A new way of summarising the same numbers, such as the median, is not a type of target but a split
+criterion, in `search/criteria/`.
 """
 
 from collections.abc import Mapping

@@ -25,20 +25,20 @@ from frametree.targets.classes import Classes
 from frametree.targets.labels import NO, class_index, label_key, rarer_class, yes_class
 from frametree.targets.leaks import find_leak
 from frametree.targets.metrics import Metric
-from frametree.targets.paired import Paired
 from frametree.targets.qini import qini_score
 from frametree.targets.rows import Outcomes, Recoded, Recorded
 from frametree.targets.trial import Trial
+from frametree.targets.two_column import TwoColumn
 
 _CONTROL_KEYS = {*NO, "f", "control"}
 _LEAST_PROPENSITY = 1e-6  # so that rows of one arm alone do not divide by zero
 
 
 @dataclass(frozen=True)
-class Effects(Paired):
+class Effects(TwoColumn):
     """An outcome with a treatment of two arms. Its recorded rows are a `Trial`."""
 
-    paired_option: ClassVar = "treatment"
+    second_column_option: ClassVar = "treatment"
     metrics: ClassVar = {"qini": Metric(qini_score, is_loss=False)}
     n_strata: ClassVar = 4  # two arms, by two classes
 

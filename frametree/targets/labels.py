@@ -26,8 +26,8 @@ def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array
     if labels.dtype.is_temporal() or classes.dtype.is_temporal():
         if kind_of(labels.dtype) != kind_of(classes.dtype):
             raise _mismatched_types(target.name, labels, classes)
-        ticks = labels.cast(classes.dtype).to_physical()
-        return _match_as_text(target, ticks, classes.to_physical())
+        integers = labels.cast(classes.dtype).to_physical()
+        return _match_as_text(target, integers, classes.to_physical())
     if labels.dtype.is_nested():
         raise _mismatched_types(target.name, labels, classes)
     if not _is_text(classes):

@@ -58,7 +58,7 @@ class SurvivalCurve(NamedTuple):
         return float(past_half[0]) if len(past_half) else None
 
 
-class Baseline(NamedTuple):
+class BaselineHazard(NamedTuple):
     """The baseline of a proportional hazards model."""
 
     hazards: Array  # at each distinct time
@@ -143,10 +143,10 @@ class RiskSets:
             return np.nan
         return float(np.nansum(events * (1 - share_at_risk)) / denominator)
 
-    def fit_baseline(self, relative_hazard: Array) -> Baseline:
+    def fit_baseline(self, relative_hazard: Array) -> BaselineHazard:
         """Estimate the baseline hazards, with tied times (Kalbfleisch and Prentice, 1973).
 
-        The fixed-point iteration starts from Breslow's estimate, which is right where no times tie.
+        The fixed-point iteration starts from Breslow's estimate, which is close if events are few.
         """
         rows = self._rows
         risk = self._sum_at_risk(rows.weight * relative_hazard)
@@ -166,4 +166,4 @@ class RiskSets:
             hazards *= sum_by_time(weight * relative / event_probabilities(hazards)) / risk
         survivors_risk = risk - sum_by_time(weight * relative)
         log_likelihood = weight @ np.log(event_probabilities(hazards)) - hazards @ survivors_risk
-        return Baseline(hazards, log_likelihood)
+        return BaselineHazard(hazards, log_likelihood)

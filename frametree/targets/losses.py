@@ -34,6 +34,9 @@ CRITERION_LOSSES: dict[str, Callable[[Array, Array], Array]] = {
 class Loss(ABC):
     """The loss of a generalised linear model with its canonical link (Nelder and Wedderburn, 1972).
 
+    Scorecards and propensity models minimise it. It is not the split criterion, whose total at a
+    node is called its *error*, nor the *validation loss* by which a tree is pruned.
+
     A *raw prediction* is an equation's value, which the inverse link turns into a mean. The
     gradient and the Hessian are those of half the deviance, with respect to the raw prediction.
     """

@@ -19,7 +19,7 @@ class ArmTotals(NamedTuple):
 
 
 def plain_curve(treated: ArmTotals, control: ArmTotals) -> Array:
-    """Return what the treated rows so far gained over as many controls, for each treated row.
+    """Return what the treated rows so far gained over as many controls, over all treated rows.
 
     It is NaN until both arms have been seen.
     """

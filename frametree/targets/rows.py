@@ -44,7 +44,7 @@ def exposure_of(recorded: Recorded | None) -> Array | int:
 
 
 def with_groups(recorded: Recorded | None, group: Array) -> Recorded | None:
-    """Return the recorded rows with these groups, if their figures allow for groups."""
+    """Return the recorded rows with these groups, if they record any. Only effects use them."""
     if isinstance(recorded, Lifetimes | Trial):
         return recorded._replace(group=np.asarray(group))
     return recorded

@@ -29,8 +29,8 @@ from frametree.targets.leaks import Leak, find_leak
 from frametree.targets.lifetimes import FROM_THE_START, Lifetimes, RiskSets
 from frametree.targets.losses import PoissonLoss
 from frametree.targets.metrics import Metric
-from frametree.targets.paired import Paired
 from frametree.targets.rows import Outcomes, Recoded, Recorded
+from frametree.targets.two_column import TwoColumn
 
 SECONDS_IN = {"days": 86_400, "hours": 3_600, "seconds": 1}
 _BASELINE_STEPS = 500  # that the header keeps of a scorecard's baseline hazard
@@ -45,10 +45,10 @@ _LEAK_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Survival(Paired):
+class Survival(TwoColumn):
     """A time with an event indicator. Its recorded rows are `Lifetimes`."""
 
-    paired_option: ClassVar = "event"
+    second_column_option: ClassVar = "event"
     metrics: ClassVar = {"concordance": Metric(concordance, is_loss=False)}
     loss: ClassVar = PoissonLoss()
     min_leaf_rows: ClassVar = 20  # for a curve that is worth reading
@@ -223,7 +223,9 @@ class Survival(Paired):
         """Fit a Cox model whose one covariate is the predicted log hazard, and keep its baseline.
 
         The equations' hazard ratios lie too near to 1, since their exposures come from the pooled
-        hazard. The Cox coefficient, which is a power of the hazard, corrects that.
+        hazard. The Cox coefficient, which is a power of the hazard, corrects that. It is found on a
+        grid from 1 up, since the bias is only ever toward 1. The number of nodes is kept to tell
+        when pruning has made the baseline stale.
         """
         assert isinstance(recorded, Lifetimes)
         risk_sets = RiskSets(recorded)

@@ -14,7 +14,7 @@ from frametree.targets.ratio import ratio
 
 
 class Trial(NamedTuple):
-    """An effect tree's recorded rows, with the predictions of its nuisance models."""
+    """An effect tree's recorded rows, randomised or not, with its nuisance models' predictions."""
 
     weight: Array
     outcome: Array

@@ -41,7 +41,7 @@ def unbalanced_columns(
 
 
 def design_effect_of_assignment(trial: Trial) -> float:
-    """Return how many rows tell as much about the arms as one row that was assigned alone."""
+    """Return the design effect for the arms, which is 1 if rows were assigned one by one."""
     group = trial.group_numbers()
     correlation = _intraclass_correlation(trial.arm - trial.arm.mean(), group)
     mean_group_size = np.bincount(group)[group].mean()

@@ -1,6 +1,7 @@
-"""Cross-fitted nuisance models (Chernozhukov et al., 2018), which never saw the row they predict.
+"""Cross-fitted nuisance models (Chernozhukov et al., 2018), to predict each fold from the others.
 
-Each is the best of a constant, a tree, a linear model, and a tree on that model's residuals.
+Each is the best of a constant, a tree, a linear model, and a tree on that model's residuals. That
+choice, and the constant, use all the rows.
 """
 
 from collections.abc import Callable
@@ -152,7 +153,10 @@ def _clipped_log_loss(values: Array, probability: Array) -> Array:
 
 
 def _design_matrix(block: Block, encoding: Encoding) -> Array:
-    """Return a constant, each number winsorised and scaled, and indicators for a few levels."""
+    """Return a constant, each number winsorised and scaled, and indicators for a few levels.
+
+    The features that come after `_MOST_SLOPES` columns are left to the trees.
+    """
     columns = [np.ones(len(block))]
     for index, feature in enumerate(encoding.features):
         keys = block.keys[index]

@@ -15,8 +15,8 @@ from frametree.runtime.workers import Workers
 from frametree.targets.effects import pseudo_outcomes
 from frametree.targets.trial import Trial
 
-_LEAST_PROPENSITY = 0.02  # of either arm, so that no row outweighs fifty
-# A row has no counterpart if one arm's propensity is under this, or a tenth of that arm's share.
+_LEAST_PROPENSITY = 0.02  # of either arm, or half of its share if that is less
+# A row has no counterpart if one arm's propensity is under both this and a tenth of its share.
 _NO_OVERLAP = 0.01
 _MOST_WITHOUT_OVERLAP = 0.1  # of the rows
 _MOST_LISTED_COLUMNS = 12

@@ -45,7 +45,11 @@ class _NodeTotals(NamedTuple):
 
 
 class ScorecardTrainer:
-    """A trainer for rows in memory. Its trees hold each node's equation as their summary."""
+    """A trainer for rows in memory, whose trees hold each node's equation as their summary.
+
+    A fold's equations are fitted without it. To save time, the residuals and curves that choose
+    its splits are those of all the rows.
+    """
 
     def __init__(
         self,
@@ -132,7 +136,7 @@ class ScorecardTrainer:
         fold: int | None = None,
         combine: Callable[[Any, Any], Any] = np.add,
     ) -> R:
-        """Only a fold's rows are scored, and so need the values of their terms."""
+        """Combine a measure over rows. A fold's are to be scored, so they get the terms' values."""
         if fold is None:
             return measure(self._block)
 
@@ -203,7 +207,11 @@ class ScorecardTrainer:
         return found, totals
 
     def _validation_losses(self, rows: Array, score: Array, mean: float) -> tuple[float, float]:
-        """That of the equation without class weights, and that of the mean with them."""
+        """Return the validation loss, on these training rows, of their equation and of their mean.
+
+        The first is compared with new rows', which have no class weights. The second is compared
+        with the folds', which do.
+        """
         target_type, classes = self.encoding.target_type, self.encoding.classes
         target, weight = self._block.target[rows], self._block.weight[rows]
         own = weight / classes.weights[target.astype(np.intp)] if classes else weight
@@ -214,7 +222,7 @@ class ScorecardTrainer:
         return max(over_rows(own, fitted), 0), max(over_rows(weight, by_mean), 0)
 
     def finished(self, grown: Grown, leaf: Callable[[], Array]) -> tuple[Grown, Encoding]:
-        """Without the unused terms. `leaf` gives each row's, which few targets need."""
+        """Drop the terms that no node uses, and calibrate the target. `leaf` routes the rows."""
         assert isinstance(grown.summary, NodeEquations)
         used = np.flatnonzero(grown.summary.slopes.any(axis=0))
         equations = grown.summary._replace(slopes=grown.summary.slopes.take(used, axis=1))
@@ -237,16 +245,18 @@ class ScorecardTrainer:
     def _adjustment(
         self, parent: Array, rules: Rules, rows: Array, response: Array, weight: Array, score: Array
     ) -> tuple[Array, Array, Array]:
-        """An offset and a few changes, each shrunk by the share of its gain that is chance.
+        """Choose a node's offset and a few changes to its parent's equation, by score tests.
 
-        It gives their terms, their sizes and what they add to each row's score.
+        A ridge shrinks each by the factor 1 - chance / gain. Returns their terms, their sizes, and
+        what they add to each row's score.
         """
         shared = self._shared
         gradient, hessian = shared.loss.gradient_hessian(response, score)
         gradient = weight * gradient
         hessian = weight * np.maximum(hessian, 1e-12)
         noise, total = shared.noise, hessian.sum()
-        if shared.loss.has_identity_link:  # where one segment may be far noisier than another
+        if shared.loss.has_identity_link:
+            # A segment may be noisier than the rest. The overall noise counts for 20 of its rows.
             noise = (over_rows(gradient, gradient) / total * len(gradient) + 20 * noise) / (
                 len(gradient) + 20
             )

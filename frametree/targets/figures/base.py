@@ -34,7 +34,9 @@ class Observed(NamedTuple):
 
     rows: Array
     weight: Array
-    effective_rows: Array  # the rows, or the exposure, that would be as precise without weights
+    # The sample size that `confidence_interval` takes, once weights are allowed for: of rows, of
+    # exposure for counts, of expected events for survival, and of the smaller arm for effects.
+    effective_rows: Array
     mean: Array  # or the rate of the class that is shown, the relative hazard, or the effect
     variance: Array  # of one row about `mean`
     overall: Array  # `mean` over all the rows
@@ -62,6 +64,9 @@ class Figures(ABC, Generic[T, Statistics]):
     statistics by leaf, those are merged, and `observe` sums them up the tree.
     """
 
+    # Whether training's figures need the rows as recorded, since the search saw them recoded. Only
+    # then does a fit call `to_columns` and `node_values`.
+    needs_recorded_rows: ClassVar = False
     extra_columns: ClassVar[dict[str, pl.DataType]] = {}  # that it adds to the node table
 
     target_type: T
@@ -95,7 +100,7 @@ class Figures(ABC, Generic[T, Statistics]):
     # To and from the node table
 
     def to_columns(self, observed: Observed, shape: TreeShape) -> dict[str, pl.Series]:
-        """Return the node table's figures, for a target that has `extra_columns`."""
+        """Return the node table's figures and its `extra_columns`."""
         return {
             "observed": pl.Series(observed.mean, nan_to_null=True),
             "observed_variance": pl.Series(observed.variance, nan_to_null=True),

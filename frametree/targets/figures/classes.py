@@ -34,6 +34,7 @@ class ClassFigures(Figures[Classes, Sums]):
     def class_totals(self, table: pl.DataFrame) -> Array:
         """Return the training weight by node and class, without class weights."""
         n_classes = len(self.target_type.classes)
+        # The table's column holds each class's total, and the target's holds its multiplier.
         weighted = table["class_weights"].list.to_array(n_classes).to_numpy()
         return np.asarray(weighted / self.target_type.class_weights)
 

@@ -12,7 +12,7 @@ from frametree.targets import qini
 from frametree.targets.effects import Effects
 from frametree.targets.figures import intervals
 from frametree.targets.figures.base import Observed, TreeShape, refuse_times
-from frametree.targets.figures.paired import Estimates, PairedFigures
+from frametree.targets.figures.two_column import Estimates, TwoColumnFigures
 from frametree.targets.ratio import ratio
 from frametree.targets.trial import Effect, Trial, mean_effect
 
@@ -34,7 +34,7 @@ class _Arms(NamedTuple):
     control_rows: float
 
 
-class EffectFigures(PairedFigures[Effects, Trial]):
+class EffectFigures(TwoColumnFigures[Effects, Trial]):
     """Each node's effect, with each arm's mean and rows."""
 
     extra_columns: ClassVar = {"own_weight": pl.Float64()} | _ARM_COLUMNS
@@ -75,12 +75,14 @@ class EffectFigures(PairedFigures[Effects, Trial]):
 
         The rows that chose a split overstate it, the more so the nearer it is to chance. So a
         node's variance is up to doubled, by how little its effect differs from its parent's.
+        This is a rule of thumb that brings coverage near 95% in a cross-validated tree. The
+        estimate is not honest in the sense of sample splitting: `segments(held_out)` is.
         """
         parent = shape.parent
-        squared_error = ratio(observed.variance, observed.effective_rows - 1)
+        variance_of_effect = ratio(observed.variance, observed.effective_rows - 1)
         squared_z = ratio(
             np.square(observed.mean - observed.mean[parent]),
-            np.abs(squared_error - squared_error[parent]),
+            np.abs(variance_of_effect - variance_of_effect[parent]),
         )
         was_selected = (parent >= 0) & (self.target_type.options["prune"] in ("cv", "1se"))
         inflation = 1 + was_selected * BEST_CUT_GAIN / np.fmax(squared_z, BEST_CUT_GAIN)

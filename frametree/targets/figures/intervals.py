@@ -11,19 +11,19 @@ _Z = 1.959963984540054
 
 def for_proportion(proportion: Array, rows: Array) -> tuple[Array, Array]:
     """Return the score interval (Wilson, 1927)."""
-    shrinkage = _Z**2 / rows
-    middle = proportion + shrinkage / 2
-    half_width = np.sqrt(shrinkage * proportion * (1 - proportion) + shrinkage**2 / 4)
-    low = (middle - half_width) / (1 + shrinkage)
-    high = (middle + half_width) / (1 + shrinkage)
+    prior_weight = _Z**2 / rows
+    middle = proportion + prior_weight / 2
+    half_width = np.sqrt(prior_weight * proportion * (1 - proportion) + prior_weight**2 / 4)
+    low = (middle - half_width) / (1 + prior_weight)
+    high = (middle + half_width) / (1 + prior_weight)
     return np.maximum(low, 0), np.minimum(high, 1)
 
 
 def for_rate(rate: Array, exposure: Array) -> tuple[Array, Array]:
     """Return the score interval for a Poisson rate, which is the analogue of Wilson's."""
-    shrinkage = _Z**2 / exposure
-    middle = rate + shrinkage / 2
-    half_width = np.sqrt(shrinkage * np.maximum(rate, 0) + shrinkage**2 / 4)
+    prior_weight = _Z**2 / exposure
+    middle = rate + prior_weight / 2
+    half_width = np.sqrt(prior_weight * np.maximum(rate, 0) + prior_weight**2 / 4)
     return np.maximum(middle - half_width, 0), middle + half_width
 
 

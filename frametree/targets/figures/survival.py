@@ -15,7 +15,7 @@ from frametree.runtime.errors import FrametreeError
 from frametree.runtime.wording import number_text
 from frametree.targets.figures import intervals
 from frametree.targets.figures.base import Observed, TreeShape
-from frametree.targets.figures.paired import Estimates, PairedFigures
+from frametree.targets.figures.two_column import Estimates, TwoColumnFigures
 from frametree.targets.lifetimes import Lifetimes, RiskSets, SurvivalCurve
 from frametree.targets.ratio import ratio
 from frametree.targets.survival import SECONDS_IN, Survival
@@ -23,7 +23,7 @@ from frametree.targets.survival import SECONDS_IN, Survival
 _MOST_STEPS = 1000  # of a saved curve
 
 
-class SurvivalFigures(PairedFigures[Survival, Lifetimes]):
+class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
     """Each node's curve, and its relative hazard: its observed over its expected events."""
 
     extra_columns: ClassVar = {

@@ -1,7 +1,7 @@
 """What the figures of survival and effects share: they need each node's rows, not only sums."""
 
 from abc import abstractmethod
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -34,8 +34,10 @@ class Estimates(NamedTuple):
     extra: dict[str, pl.Series]
 
 
-class PairedFigures(Figures[T, RoutedRows[R]]):
+class TwoColumnFigures(Figures[T, RoutedRows[R]]):
     """Keeps the rows themselves as its statistics, and sorts them so that each node has a run."""
+
+    needs_recorded_rows: ClassVar = True
 
     def collect(self, leaf: Array, n_nodes: int, rows: Outcomes, centre: float) -> RoutedRows[R]:
         recorded = cast(R, rows.recorded)

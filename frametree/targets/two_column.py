@@ -1,4 +1,4 @@
-"""What survival and effects share: a target that is paired with a second column of two values."""
+"""What survival and effects share: a target made of two columns, of which the second is binary."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -18,20 +18,20 @@ _OPTIONS_THAT_NAME_A_COLUMN = ("weight", "count", "folds", "event", "entry", "tr
 
 
 @dataclass(frozen=True)
-class Paired(Numbers):
+class TwoColumn(Numbers):
     """The search sees its rows as plain regression, but its metrics need them as recorded.
 
     The recoding depends on all the rows, so it cannot stream, and losses differ between tables.
     """
 
-    paired_option: ClassVar[str]  # the option that names the second column
+    second_column_option: ClassVar[str]  # the option that names the second column
     stratifies_folds: ClassVar = True
     has_comparable_loss: ClassVar = False
     has_intervals: ClassVar = False
 
     @property
     def companion_columns(self) -> list[Feature]:
-        return [Feature(self.options[self.paired_option], "category")]
+        return [Feature(self.options[self.second_column_option], "category")]
 
     @property
     def group_columns(self) -> list[str]:
