@@ -132,8 +132,8 @@ def stuck(*_):
     os.kill(os.getpid(), signal.SIGINT)
     print("released" if released.wait(20) else "waited for")
 
-stuck.expect, stuck.is_ready = steps.WITH_TALLIES.expect, steps.WITH_TALLIES.is_ready
-steps.WITH_TALLIES = steps.WITHOUT_TALLIES = stuck
+stuck.expect, stuck.is_ready = steps.WITH_HISTOGRAMS.expect, steps.WITH_HISTOGRAMS.is_ready
+steps.WITH_HISTOGRAMS = steps.WITHOUT_HISTOGRAMS = stuck
 try:
     textbook(friedman(50_000), threads=2)
 except KeyboardInterrupt:

@@ -12,7 +12,7 @@ from frametree.model.summaries import Summary
 from frametree.model.walk import LEFT, RIGHT, UNDECIDED, is_heavier
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.runtime.workers import Workers
-from frametree.search.criteria.base import Criterion, Rows, node_without_units
+from frametree.search.criteria.base import Criterion, Rows, node_without_quanta
 from frametree.search.layout import Layout
 from frametree.search.sorted.routing import new_test
 from frametree.search.sorted.surrogates import add_surrogates
@@ -101,5 +101,5 @@ def find_surrogates(
 def _add_surrogates(
     rows: Rows, table: Table, scratch: Scratch, output: Output, left: float, right: float
 ) -> None:
-    node = node_without_units(0, len(rows.at), 0.0, 0.0, 0.0, 0.0)
+    node = node_without_quanta(0, len(rows.at), 0.0, 0.0, 0.0, 0.0)
     add_surrogates(rows, node, output.nodes[0], table, scratch, output, left, right)

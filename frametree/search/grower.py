@@ -136,7 +136,9 @@ class _Columns:
         self._progress = progress
         self._preparing = threading.Lock()
         is_monotone = any(job.layout.directions)
-        self._may_tally = strategy.can_tally(job.criterion, job.limits.surrogates, is_monotone)
+        self._may_use_histograms = strategy.can_use_histograms(
+            job.criterion, job.limits.surrogates, is_monotone
+        )
         self._choose_form(job, workers)
         self._shared: SortedBlock | None = self._prepare(job, workers)
 
@@ -156,21 +158,21 @@ class _Columns:
         sweep = Sweep(columns, job, workers, self._progress, is_kept, is_shared)
         check = functools.partial(check_class_memory, job.layout.node_bytes, job.memory_limit)
         grown = sweep.grow(job.max_leaves, job.depth, check)
-        if self._may_tally:
+        if self._may_use_histograms:
             rows = int((grown.nodes["stop"] - grown.nodes["start"]).sum())
             strategy.cells_scanned[job.criterion] += rows * job.layout.n_features
         return grown
 
     def _choose_form(self, job: Job, workers: Workers) -> None:
         is_worth = strategy.is_worth_compiling(job.criterion, job.layout.n_rows)
-        if self._may_tally and (is_worth or isinstance(self.block, CodedBlock)):
-            self._may_tally = False
+        if self._may_use_histograms and (is_worth or isinstance(self.block, CodedBlock)):
+            self._may_use_histograms = False
             self._shared = None
             self.block = strategy.in_fastest_form(self.block, job.layout, workers)
 
     def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
         if isinstance(self.block, CodedBlock):
-            fewest = strategy.fewest_tallied(self.block, job.layout)
+            fewest = strategy.min_histogram_rows(self.block, job.layout)
             return unsorted_block(self.block, fewest, job.layout, job.criterion)
         self._progress.start("Sorting")
         return sort_block(self.block, job.layout, job.criterion, workers)

@@ -24,7 +24,7 @@ _THREADED_ROWS = 10_000
 class SortedBlock:
     block: Block
     codes: Codes
-    fewest_tallied: int  # the rows from which a node is searched by tallies
+    min_histogram_rows: int  # the rows from which a node is searched by tallies
     layout: Layout
     criterion: type[Criterion]
     entries: Array
@@ -36,13 +36,13 @@ class SortedBlock:
 
 
 def unsorted_block(
-    coded: CodedBlock, fewest_tallied: int, layout: Layout, criterion: type[Criterion]
+    coded: CodedBlock, min_histogram_rows: int, layout: Layout, criterion: type[Criterion]
 ) -> SortedBlock:
     is_category = layout.is_category
     levels = int(np.diff(coded.codes.first_bin)[is_category].max(initial=1))
     entries, unknown = np.empty((len(is_category), 0), np.uint32), np.ones_like(is_category)
     return SortedBlock(
-        coded.stored, coded.codes, fewest_tallied, layout, criterion, entries, is_category,
+        coded.stored, coded.codes, min_histogram_rows, layout, criterion, entries, is_category,
         unknown, unknown, levels, levels,
     )  # fmt: skip
 

@@ -87,7 +87,7 @@ class BinScratch(NamedTuple):
     bin_at: Array  # by place
     live: Array  # the places that could hold the best cut
     marks: Array  # by bin
-    tallies: Array  # a few to work in
+    totals: Array  # a few rows of totals to work in
     items: Array  # two for each row, to sort in
     digit_counts: Array
 

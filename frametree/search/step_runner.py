@@ -12,16 +12,16 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.compiled.kernels import Kernel
 from frametree.runtime.workers import Workers
 from frametree.search import steps
-from frametree.search.criteria.base import Criterion, Node, node_without_units
+from frametree.search.criteria.base import Criterion, Node, node_without_quanta
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.histogram.bin_search import allocate_bin_scratch
+from frametree.search.histogram.stack import HistogramStack, NodeHistogram, allocate_stack
 from frametree.search.limits import Job
 from frametree.search.sorted.partition import set_aside
 from frametree.search.sorted_block import SortedBlock
 from frametree.search.state import NodeLimits, Output, Scratch, Table, allocate_groups, rows_of
-from frametree.search.tallied.bin_search import allocate_bin_scratch
-from frametree.search.tallied.tally_stack import NodeTally, TallyStack, allocate_stack
 
-_UNOPENED = node_without_units(0, 0, 0.0, 0.0, 0.0, 0.0)
+_UNOPENED = node_without_quanta(0, 0, 0.0, 0.0, 0.0, 0.0)
 
 
 class _Workspace(NamedTuple):
@@ -35,15 +35,15 @@ class Task(NamedTuple):
     """The arrays of one node or subtree, which the threads that work on it share."""
 
     table: Table
-    stack: TallyStack | None
+    stack: HistogramStack | None
     output: Output
 
 
 def sorting_kernel(criterion: type[Criterion], limits: NodeLimits) -> Kernel:
     """Once the kernel with tallies is compiled, it serves sorted rows too, with an empty stack."""
     could_serve = issubclass(criterion, SumCriterion) and not limits.surrogates
-    is_ready = could_serve and steps.WITH_TALLIES.is_ready(criterion)
-    return steps.WITH_TALLIES if is_ready else steps.WITHOUT_TALLIES
+    is_ready = could_serve and steps.WITH_HISTOGRAMS.is_ready(criterion)
+    return steps.WITH_HISTOGRAMS if is_ready else steps.WITHOUT_HISTOGRAMS
 
 
 def allocate_table(columns: SortedBlock, is_allowed: Array, copies_entries: bool) -> Table:
@@ -85,10 +85,10 @@ class StepRunner:
     ) -> None:
         self._limits = job.limits
         self._workers = workers
-        self._fewest_tallied = columns.fewest_tallied
+        self._min_histogram_rows = columns.min_histogram_rows
         self._is_coded = bool(columns.codes.by_row.size)
         self.kernel = (
-            steps.WITH_TALLIES if self._is_coded else sorting_kernel(job.criterion, job.limits)
+            steps.WITH_HISTOGRAMS if self._is_coded else sorting_kernel(job.criterion, job.limits)
         )
         positions = np.arange(len(columns.block), dtype=np.uint32)
         self.rows = rows_of(columns.block, job.layout, positions)
@@ -98,18 +98,18 @@ class StepRunner:
             self._idle.put(_Workspace(criterion, allocate_scratch(columns)))
 
     def arrays_for(
-        self, codes: Codes, tally: NodeTally | None, slots: int
-    ) -> tuple[Table, TallyStack | None]:
+        self, codes: Codes, tally: NodeHistogram | None, slots: int
+    ) -> tuple[Table, HistogramStack | None]:
         """With codes, each task has a stack of tallies and room to sort one small node."""
         table, classes = self.table._replace(codes=codes), len(self.rows.priors)
-        if self.kernel is steps.WITHOUT_TALLIES:
+        if self.kernel is steps.WITHOUT_HISTOGRAMS:
             return table, None
-        stack = allocate_stack(codes, classes, self._fewest_tallied, slots, tally)
+        stack = allocate_stack(codes, classes, self._min_histogram_rows, slots, tally)
         if not self._is_coded:
             return table, stack
         has_missing, has_ties = np.empty((2, len(table.entries)), np.bool_)
         table = table._replace(
-            entries=np.empty((len(table.entries), self._fewest_tallied), np.uint32),
+            entries=np.empty((len(table.entries), self._min_histogram_rows), np.uint32),
             window=np.zeros(2, np.int64),
             has_missing=has_missing,
             has_ties=has_ties,

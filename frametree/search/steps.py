@@ -10,6 +10,15 @@ from typing import Any
 from frametree.runtime.compiled import helper, inline
 from frametree.runtime.compiled.kernels import Kernel
 from frametree.search.criteria.base import Criterion, Node
+from frametree.search.histogram.chains import CHAIN_DEPTH, describe_by_histogram
+from frametree.search.histogram.sorting_codes import sort_window
+from frametree.search.histogram.stack import HistogramStack, in_histogram_quanta, take_histogram
+from frametree.search.histogram.steps import (
+    partition_histograms,
+    search_edges,
+    search_insides,
+    settle_histograms,
+)
 from frametree.search.sorted.columns import is_shortlisting
 from frametree.search.sorted.nodes import is_forced, may_split, next_record
 from frametree.search.sorted.shortlist import shortlist_columns
@@ -26,15 +35,6 @@ from frametree.search.state import (
     Table,
     in_window,
 )
-from frametree.search.tallied.chains import CHAIN_DEPTH, describe_by_tally
-from frametree.search.tallied.sorting_codes import sort_window
-from frametree.search.tallied.steps import (
-    partition_tallies,
-    search_edges,
-    search_insides,
-    settle_tallies,
-)
-from frametree.search.tallied.tally_stack import TallyStack, in_tally_units, take_tally
 
 OPEN, SEARCH, SEARCH_INSIDES, SETTLE, PARTITION = 1, 2, 4, 8, 16
 EVERY_STEP = OPEN | SEARCH | SEARCH_INSIDES | SETTLE | PARTITION
@@ -46,7 +46,7 @@ def run_steps(
     limits: NodeLimits,
     scratch: Scratch,
     output: Output,
-    stack: TallyStack | None,
+    stack: HistogramStack | None,
     surrogates: bool | None,
     steps: int,
     node: Node,
@@ -65,7 +65,7 @@ def run_steps(
         record, rows = output.nodes[output.counts[NODES] - 1], node.stop - node.start
         if may_split(record["depth"], rows, limits) and node.error > limits.least_error:
             if stack is not None and rows >= stack.fewest_rows:
-                _by_tallies(
+                _by_histograms(
                     criterion, node, record, table, limits, scratch, output, stack, steps, columns
                 )
             else:
@@ -87,8 +87,8 @@ def run_steps(
 
 
 # The growers announce their work. With no stack there is half as much to compile.
-WITHOUT_TALLIES = Kernel(run_steps, lambda *_: 0, compile_seconds=4)
-WITH_TALLIES = Kernel(run_steps, lambda *_: 0, compile_seconds=4, edition="_with_tallies")
+WITHOUT_HISTOGRAMS = Kernel(run_steps, lambda *_: 0, compile_seconds=4)
+WITH_HISTOGRAMS = Kernel(run_steps, lambda *_: 0, compile_seconds=4, edition="_with_tallies")
 
 
 @helper
@@ -98,7 +98,7 @@ def _open(
     limits: NodeLimits,
     scratch: Scratch,
     output: Output,
-    stack: TallyStack | None,
+    stack: HistogramStack | None,
 ) -> Node:
     """Describe the next node, and ready it for the search that suits its size."""
     record = next_record(output)
@@ -114,12 +114,12 @@ def _open(
             sort_window(table, criterion.rows.at, scratch.bins, start, stop)
     else:
         is_counted = len(stack.class_slots) > 0 and not criterion.rows.weighted  # and so exact
-        if take_tally(stack, start, stop) and (is_counted or record["depth"] > CHAIN_DEPTH):
-            node = describe_by_tally(criterion, table.codes, scratch.bins, stack, start, stop)
+        if take_histogram(stack, start, stop) and (is_counted or record["depth"] > CHAIN_DEPTH):
+            node = describe_by_histogram(criterion, table.codes, scratch.bins, stack, start, stop)
         else:
             node = criterion.describe(start, stop)
         _record_figures(record, node)  # before its value gives way to an ancestor's
-        return in_tally_units(criterion, stack, node)
+        return in_histogram_quanta(criterion, stack, node)
     _record_figures(record, node)
     return node
 
@@ -130,7 +130,7 @@ def _record_figures(record: Any, node: Node) -> None:
 
 
 @inline
-def _by_tallies(
+def _by_histograms(
     criterion: Any,
     node: Node,
     record: Any,
@@ -138,7 +138,7 @@ def _by_tallies(
     limits: NodeLimits,
     scratch: Scratch,
     output: Output,
-    stack: TallyStack,
+    stack: HistogramStack,
     steps: int,
     columns: tuple[int, int],
 ) -> None:
@@ -147,9 +147,9 @@ def _by_tallies(
     if steps & SEARCH_INSIDES:
         search_insides(criterion, node, record, table, limits, scratch, stack, columns)
     if steps & SETTLE:
-        settle_tallies(criterion, node, record, table, limits, scratch, output, stack)
+        settle_histograms(criterion, node, record, table, limits, scratch, output, stack)
     if steps & PARTITION and record["n_tests"]:
-        partition_tallies(criterion, node, table, scratch, output, stack, columns)
+        partition_histograms(criterion, node, table, scratch, output, stack, columns)
 
 
 @inline

@@ -9,9 +9,9 @@ from frametree.encode.codes import coarsened, codes_of, has_few_values
 from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import Criterion
 from frametree.search.criteria.sums import SumCriterion
+from frametree.search.histogram.stack import bin_width
 from frametree.search.layout import Layout
-from frametree.search.steps import WITH_TALLIES
-from frametree.search.tallied.tally_stack import tally_width
+from frametree.search.steps import WITH_HISTOGRAMS
 
 # For tests: every table is tallied down to nodes of so many rows, or with 0 none is.
 FORCED: int | None = None
@@ -24,9 +24,11 @@ WIDEST_WEIGHT_RATIO = 1e7
 _COLUMNS_TRIED = 24
 _FEW_WIDE_COLUMNS = 4  # these cost little to code, and may grow a chain, which sorting is slow for
 # To search a column by tallies takes as long as to scan so many rows, and some for each item.
-_TALLY_ROWS, _TALLY_ROWS_PER_ITEM = 300, 0.1
+_HISTOGRAM_ROWS, _HISTOGRAM_ROWS_PER_ITEM = 300, 0.1
 _CACHED_ITEMS, _UNCACHED_COST = 500_000, 4
-_TALLIED_LEVELS = 4  # with fewer levels of large nodes, tallies would take more room than they save
+_HISTOGRAM_DEPTHS = (
+    4  # with fewer levels of large nodes, tallies would take more room than they save
+)
 _MOST_CLASSES = 20
 _SUBTREES = 8  # about as many as a tree is grown in
 _WORTH_COMPILING_ROWS = 100_000
@@ -34,29 +36,29 @@ _WORTH_COMPILING_CELLS = 10**9  # to scan them takes about as long as to compile
 cells_scanned: Counter[type[Criterion]] = Counter()  # in this process, for want of the tallies
 
 
-def can_tally(criterion: type[Criterion], surrogates: bool, monotone: bool) -> bool:
+def can_use_histograms(criterion: type[Criterion], surrogates: bool, monotone: bool) -> bool:
     return issubclass(criterion, SumCriterion) and not (surrogates or monotone or FORCED == 0)
 
 
 def is_worth_compiling(criterion: type[Criterion], rows: int) -> bool:
     """Tallies double the first wait, and save one fit of a modest table a fraction of a second."""
     is_long = rows > _WORTH_COMPILING_ROWS or cells_scanned[criterion] > _WORTH_COMPILING_CELLS
-    return bool(is_long or FORCED or WITH_TALLIES.is_ready(criterion))
+    return bool(is_long or FORCED or WITH_HISTOGRAMS.is_ready(criterion))
 
 
 def in_fastest_form(
     block: Block | CodedBlock, layout: Layout, workers: Workers
 ) -> Block | CodedBlock:
-    """For a search that `can_tally`."""
+    """For a search that `can_use_histograms`."""
     if isinstance(block, CodedBlock):
-        is_suited = _tallies_pay(block, layout) and _has_like_weights(block.stored, layout)
+        is_suited = _histograms_pay(block, layout) and _has_like_weights(block.stored, layout)
         return block if is_suited or FORCED else block.decoded()
     if not (FORCED or _is_worth_coding(block, layout)):
         return block
     features = zip(layout.n_levels.tolist(), layout.is_category, strict=True)
     levels = [n_levels if is_category else None for n_levels, is_category in features]
     coded = CodedBlock(block, codes_of(block.keys, levels, workers))
-    return coded if FORCED or _tallies_pay(coded, layout) else block
+    return coded if FORCED or _histograms_pay(coded, layout) else block
 
 
 def _is_worth_coding(block: Block, layout: Layout) -> bool:
@@ -69,13 +71,13 @@ def _is_worth_coding(block: Block, layout: Layout) -> bool:
     return wide <= max(len(tried) / 2, _FEW_WIDE_COLUMNS)
 
 
-def fewest_tallied(block: CodedBlock, layout: Layout) -> int:
+def min_histogram_rows(block: CodedBlock, layout: Layout) -> int:
     """The rows from which a node is searched faster by tallies."""
     codes = block.codes
     bins = len(coarsened(codes, len(block) // _SUBTREES)[1] if codes.shifts.any() else codes.values)
-    items = bins * tally_width(layout.n_classes)
-    per_item = _TALLY_ROWS_PER_ITEM * (1 if items <= _CACHED_ITEMS else _UNCACHED_COST)
-    return FORCED or _TALLY_ROWS + math.ceil(per_item * items / layout.n_features)
+    items = bins * bin_width(layout.n_classes)
+    per_item = _HISTOGRAM_ROWS_PER_ITEM * (1 if items <= _CACHED_ITEMS else _UNCACHED_COST)
+    return FORCED or _HISTOGRAM_ROWS + math.ceil(per_item * items / layout.n_features)
 
 
 def _has_like_weights(block: Block, layout: Layout) -> bool:
@@ -87,9 +89,9 @@ def _has_like_weights(block: Block, layout: Layout) -> bool:
     return bool(ratio <= WIDEST_WEIGHT_RATIO)
 
 
-def _tallies_pay(block: CodedBlock, layout: Layout) -> bool:
+def _histograms_pay(block: CodedBlock, layout: Layout) -> bool:
     return (
-        len(block) >> _TALLIED_LEVELS >= fewest_tallied(block, layout)
+        len(block) >> _HISTOGRAM_DEPTHS >= min_histogram_rows(block, layout)
         and layout.n_classes <= _MOST_CLASSES
         and not block.codes.shifts[layout.is_category].any()
     )

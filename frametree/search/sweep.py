@@ -14,24 +14,24 @@ from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
 from frametree.search import steps, strategy
 from frametree.search.best_first import keep_best_first, split_best_first
+from frametree.search.histogram.stack import NodeHistogram
 from frametree.search.limits import Job
 from frametree.search.sorted_block import SortedBlock
 from frametree.search.state import Output, allocate_output
 from frametree.search.step_runner import StepRunner, Task
-from frametree.search.tallied.tally_stack import NodeTally
 
 # Work is counted in cells times the criterion's cost.
 _EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 _WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
 _NODES_PER_CALL = 20_000
-_HELD_TALLY = 8  # times the fewest rows that are tallied
+_KEPT_HISTOGRAM_FACTOR = 8  # times the fewest rows that are tallied
 _STEPS_PER_CELL = 4  # at each level
 
 
 class _Waiting(NamedTuple):
     nodes: Array  # of one node, with only its range and depth
-    tally: NodeTally | None = None
+    tally: NodeHistogram | None = None
 
     @property
     def rows(self) -> int:
@@ -56,13 +56,13 @@ class Sweep:
         copies_entries: bool,
     ) -> None:
         block, kind = columns.block, columns.criterion
-        self._kind, self._limits, self._workers, self._progress = (
+        self._criterion, self._limits, self._workers, self._progress = (
             kind,
             job.limits,
             workers,
             progress,
         )
-        self._fewest_tallied = columns.fewest_tallied
+        self._min_histogram_rows = columns.min_histogram_rows
         self._row_work = len(block.keys) * kind.cost(block)
         if len(block) * self._row_work < strategy.SHARED_WORK:
             self._workers = workers.alone()
@@ -73,7 +73,7 @@ class Sweep:
 
     def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
         """Inner nodes' summaries are left for the criterion to roll up."""
-        self._runner.kernel.expect(self._kind, steps_for_tree(self._height, self._row_work))
+        self._runner.kernel.expect(self._criterion, steps_for_tree(self._height, self._row_work))
         root = _Waiting(np.zeros(1, NODE))
         root.nodes["stop"], root.nodes["depth"] = self._height, depth
         # Best first, each split is a call from Python. Many cost more than the whole tree.
@@ -85,7 +85,7 @@ class Sweep:
         grown = Grown(shape, nodes.take(order), tests, levels, NoSummary())
         grown = keep_best_first(grown, max_leaves) if max_leaves and not few else grown
         check_count(len(grown.nodes))  # before their summaries take any room
-        return replace(grown, summary=self._kind.summarise(self._runner.rows, grown.nodes))
+        return replace(grown, summary=self._criterion.summarise(self._runner.rows, grown.nodes))
 
     def _grow_all(self, root: _Waiting) -> list[Piece]:
         pieces: list[Piece] = []
@@ -144,7 +144,7 @@ class Sweep:
         if codes.shifts.any():
             codes, starts = coarsened(codes, root.rows)
             tally = tally and tally._replace(sums=np.add.reduceat(tally.sums, starts))
-        slots = (root.rows // self._fewest_tallied).bit_length() + 1
+        slots = (root.rows // self._min_histogram_rows).bit_length() + 1
         table, stack = self._runner.arrays_for(codes, tally, slots)
         # A chain outlasts the work that was expected, and then the kernel must be weighed again.
         budget = min(_WORK_PER_CALL // self._row_work, 2 * root.rows * root.rows.bit_length())
@@ -183,8 +183,8 @@ class Sweep:
         """A small one's tally is dropped, since those of many would outweigh their rows."""
         children = [_Waiting(nodes) for nodes in task.output.unfinished()[:, None]]
         return [
-            child._replace(tally=task.stack.tally_of(child.nodes[0]))
-            if task.stack and child.rows >= _HELD_TALLY * self._fewest_tallied
+            child._replace(tally=task.stack.histogram_of(child.nodes[0]))
+            if task.stack and child.rows >= _KEPT_HISTOGRAM_FACTOR * self._min_histogram_rows
             else child
             for child in children
         ]

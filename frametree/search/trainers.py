@@ -86,7 +86,7 @@ def _in_memory(
     is_large = rows >= strategy.ALWAYS_CODED_FROM
     coder = (
         Coder()
-        if is_large and strategy.can_tally(kind, surrogates, bool(options.monotone))
+        if is_large and strategy.can_use_histograms(kind, surrogates, bool(options.monotone))
         else None
     )
     frame = pl.concat(_drain(frames))

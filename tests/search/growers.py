@@ -10,15 +10,15 @@ from frametree.search import grower, strategy
 
 
 @contextlib.contextmanager
-def searching(fewest_tallied):
+def searching(min_histogram_rows):
     """Nodes of so many rows are tallied. With 0 none is, and with None the table decides."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strategy, "FORCED", fewest_tallied)
+        patch.setattr(strategy, "FORCED", min_histogram_rows)
         yield patch
 
 
 @contextlib.contextmanager
-def tallying(fewest_rows, most_values=codes.MOST_VALUES):
+def using_histograms(fewest_rows, most_values=codes.MOST_VALUES):
     """Fails unless some tree is searched by tallies."""
     blocks, unsorted = [], grower.unsorted_block
     with searching(fewest_rows) as patch:

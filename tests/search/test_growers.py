@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import polars as pl
 import pytest
-from growers import by_sorting, searching, tallying
+from growers import by_sorting, searching, using_histograms
 from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy
 
 import frametree as ft
@@ -15,12 +15,12 @@ from frametree.search import strategy, sweep
 
 
 def tallied(fewest_rows, most_values, frame, **options):
-    with tallying(fewest_rows, most_values):
+    with using_histograms(fewest_rows, most_values):
         return ft.fit(frame, "y", threads=1, **options)
 
 
 def shared_among_three(fewest_rows, frame, **options):
-    with tallying(fewest_rows, 10) if fewest_rows else searching(0) as patch:
+    with using_histograms(fewest_rows, 10) if fewest_rows else searching(0) as patch:
         patch.setattr(strategy, "SHARED_WORK", 0)
         return ft.fit(frame, "y", threads=3, **options)
 

@@ -19,9 +19,9 @@ from frametree.search.criteria.base import (
     Rows,
     Sides,
     allows,
-    in_units,
+    in_quanta,
+    quantum_for,
     tolerance,
-    unit_for,
 )
 from frametree.search.criteria.two_sided import (
     WANTED,
@@ -89,18 +89,20 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         for position in range(start, stop):
             row = rows.at[position]
             error += rows.weight[row] * abs(rows.target[row] - median)
-        weight_unit, amount_unit = unit_for(weight), unit_for(error)
+        weight_quantum, amount_quantum = quantum_for(weight), quantum_for(error)
         for rank in range(stop - start):
             position = entries[rank] & POSITION
             row = rows.at[position]
             self.ranked[start + rank] = centred = rows.target[row] - median
-            self.cells[position, _WEIGHT] = in_units(rows.weight[row], 1 / weight_unit)
-            self.cells[position, _AMOUNT] = in_units(rows.weight[row] * centred, 1 / amount_unit)
+            self.cells[position, _WEIGHT] = in_quanta(rows.weight[row], 1 / weight_quantum)
+            self.cells[position, _AMOUNT] = in_quanta(
+                rows.weight[row] * centred, 1 / amount_quantum
+            )
             self.cells[position, _RANK] = rank + 1
         ties = tolerance(error, EPSILON * abs(median) * weight)
         return Node(
             start=start, stop=stop, weight=weight, value=median, error=error, tolerance=ties,
-            centre=median, weight_unit=weight_unit, amount_unit=amount_unit, square_unit=1.0,
+            centre=median, weight_quantum=weight_quantum, amount_quantum=amount_quantum, square_quantum=1.0,
             n_sums=1,
         )  # fmt: skip
 
@@ -131,9 +133,9 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             amount += more_amount & taken
             step >>= 1
         median = self.ranked[node.start + below]
-        error = (total_amount - 2 * amount) * node.amount_unit
-        error += median * (2 * weight - total_weight) * node.weight_unit
-        return error, node.centre + median, total_weight * node.weight_unit
+        error = (total_amount - 2 * amount) * node.amount_quantum
+        error += median * (2 * weight - total_weight) * node.weight_quantum
+        return error, node.centre + median, total_weight * node.weight_quantum
 
     def first_stride(self, rows: int) -> tuple[int, bool]:
         return (64 if rows > 4096 else 8 if rows > 32 else 1), True
@@ -159,7 +161,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 
     def add_leads(self, node: Node, leads: Any, entry: int) -> Any:
         cell = self.cells[entry & POSITION]
-        weight = cell[_WEIGHT] * node.weight_unit
+        weight = cell[_WEIGHT] * node.weight_quantum
         return add_by_side(leads, self.bands.edges, float(cell[_RANK] - 1), weight)
 
     def narrow(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Span:
@@ -176,7 +178,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
                 cut = i + 1 if entries[unsigned(i + 1)] < TIED else cut
             bound = -math.inf
             if cut >= first:
-                bound = most_gain(bands, node, leads, undecided * node.weight_unit)
+                bound = most_gain(bands, node, leads, undecided * node.weight_quantum)
             bounds[unsigned(start)] = bound
             if bound > highest:
                 peak, highest = cut, bound
@@ -244,7 +246,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         for group in range(count):
             self.insert_group(node, group, signed(1))
             error, scores[group], _ = self.fit_side(node)
-            self.groups[group, _ERROR] = int(error / node.amount_unit)
+            self.groups[group, _ERROR] = int(error / node.amount_quantum)
             self.insert_group(node, group, signed(-1))
         return False
 
@@ -285,7 +287,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
     def explained(self, node: Node, count: int) -> float:
         error = self.cuts.whole_error[0]
         for group in range(count):
-            error -= self.groups[group, _ERROR] * node.amount_unit
+            error -= self.groups[group, _ERROR] * node.amount_quantum
         return float(error)
 
 

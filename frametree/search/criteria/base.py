@@ -45,19 +45,19 @@ class Node(NamedTuple):
     # The search adds whole numbers of these units. An amount is a row's weight times its target
     # less `centre`, or for classes its weight. docs/algorithms.md explains why.
     centre: float
-    weight_unit: float
-    amount_unit: float
-    square_unit: float
+    weight_quantum: float
+    amount_quantum: float
+    square_quantum: float
     n_sums: int  # of amounts: one, or one for each class in the node
 
 
 @inline
-def node_without_units(
+def node_without_quanta(
     start: int, stop: int, weight: float, value: float, error: float, tie: float
 ) -> Node:
     return Node(
         start=start, stop=stop, weight=weight, value=value, error=error, tolerance=tie,
-        centre=0.0, weight_unit=1.0, amount_unit=1.0, square_unit=1.0, n_sums=1,
+        centre=0.0, weight_quantum=1.0, amount_quantum=1.0, square_quantum=1.0, n_sums=1,
     )  # fmt: skip
 
 
@@ -93,15 +93,15 @@ def allows(goal: Goal, sides: Sides) -> bool:
 
 
 @helper
-def unit_for(total: float) -> float:
+def quantum_for(total: float) -> float:
     """Sums are kept in whole units, in which the order of adding cannot break a tie."""
     return math.ldexp(1.0, max(math.frexp(total)[1] - 61, -1000))
 
 
 @inline
-def in_units(amount: float, per_unit: float) -> int:
+def in_quanta(amount: float, per_quantum: float) -> int:
     """A positive amount never rounds to nothing."""
-    units = signed(np.rint(amount * per_unit))
+    units = signed(np.rint(amount * per_quantum))
     return int(units + ((units == 0) & (amount > 0)))
 
 

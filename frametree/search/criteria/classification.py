@@ -24,9 +24,9 @@ from frametree.search.criteria.base import (
     Node,
     Rows,
     allows,
-    in_units,
+    in_quanta,
+    quantum_for,
     tolerance,
-    unit_for,
 )
 from frametree.search.criteria.sums import (
     SUMS,
@@ -66,7 +66,7 @@ class Gini(SumCriterion):
         altered = (weights * rows.priors)[weights > 0].tolist()
         total, blank = sum(altered), cls.blank(rows)
         error = sum(blank.impurity(amount, total) for amount in altered)
-        unit = unit_for(total) if rows.weighted else 1.0
+        unit = quantum_for(total) if rows.weighted else 1.0
         node = _class_node(0, count, float(weights.sum()), error, unit, len(altered))
         return node, ClassTotals(weights[None])
 
@@ -83,12 +83,12 @@ class Gini(SumCriterion):
             amounts[int(rows.target[row])] += rows.weight[row] if rows.weighted else 1.0
         return self.describe_amounts(start, stop)
 
-    def describe_tally(self, units: Node, whole: Array) -> Node:
+    def describe_totals(self, units: Node, whole: Array) -> Node:
         priors = self.rows.priors
         if units.n_sums < len(priors):  # a tally does not say which classes it has
             return self.describe(units.start, units.stop)
         for k in range(len(priors)):
-            self.work[0, k] = whole[SUMS + 1 + k] * units.amount_unit / priors[k]
+            self.work[0, k] = whole[SUMS + 1 + k] * units.amount_quantum / priors[k]
         return self.describe_amounts(units.start, units.stop)
 
     def describe_amounts(self, start: int, stop: int) -> Node:
@@ -105,18 +105,20 @@ class Gini(SumCriterion):
         for k in range(n_classes):
             if amounts[k] > 0:
                 error += self.impurity(amounts[k] * rows.priors[k], altered)
-        unit = unit_for(altered) if rows.weighted else 1.0
+        unit = quantum_for(altered) if rows.weighted else 1.0
         return _class_node(start, stop, weight, error, unit, width)
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
         rows, node = self.rows, self.describe(start, stop)
-        per_unit = 1 / node.weight_unit
+        per_quantum = 1 / node.weight_quantum
         for position in range(start, stop):
             row = rows.at[position]
             k = int(rows.target[row])
             units = 1
             if rows.weighted:
-                self.units[position] = units = in_units(rows.weight[row] * rows.priors[k], per_unit)
+                self.weights[position] = units = in_quanta(
+                    rows.weight[row] * rows.priors[k], per_quantum
+                )
             if has_one_free_sum(node):
                 self.amounts[position] = units * (self.class_slots[k] == 1)
             else:
@@ -126,7 +128,7 @@ class Gini(SumCriterion):
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
         k, units = int(self.rows.target[row]), 1
         if self.rows.weighted:
-            units = in_units(self.rows.weight[row] * self.rows.priors[k], 1 / node.weight_unit)
+            units = in_quanta(self.rows.weight[row] * self.rows.priors[k], 1 / node.weight_quantum)
         return 0, units, class_slots[k], units
 
     def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
@@ -163,12 +165,12 @@ class Gini(SumCriterion):
             self.left[k], self.work[0, k], self.work[1, k] = 0, curvature, 2 * curvature * share
             share_squares += curvature * share * share
         squares = 8 * EPSILON * (node.stop - node.start + 16) * whole * whole  # for rounding
-        per_gain = (1 - SCAN_SLACK) / (whole * node.weight_unit)
+        per_gain = (1 - SCAN_SLACK) / (whole * node.weight_quantum)
         weight = asked = signed(0)
         for i in range(last):
             position = entries[i] & POSITION
             k = unsigned(self.slots[position])
-            units = self.units[position] if self.rows.weighted else 1
+            units = self.weights[position] if self.rows.weighted else 1
             squares += self.work[0, k] * units * (2 * self.left[k] + units)
             cross += self.work[1, k] * units
             self.left[k] += units
@@ -217,8 +219,8 @@ def _weigh_classes(rows: Rows, nodes: Array, amounts: Array) -> None:
 def _class_node(start: int, stop: int, weight: float, error: float, unit: float, sums: int) -> Node:
     return Node(
         start=start, stop=stop, weight=weight, value=0.0, error=error,
-        tolerance=tolerance(error, 0.0), centre=0.0, weight_unit=unit, amount_unit=unit,
-        square_unit=1.0, n_sums=sums,
+        tolerance=tolerance(error, 0.0), centre=0.0, weight_quantum=unit, amount_quantum=unit,
+        square_quantum=1.0, n_sums=sums,
     )  # fmt: skip
 
 
@@ -283,7 +285,7 @@ class Entropy(Gini):
             terms[k] = term
         gain = _split_information(left[0], total[0]) - terms[0]
         rounding = 8 * EPSILON * (node.stop - node.start + 16) * total[0]
-        return bool(_BITS * (gain + rounding) * node.amount_unit <= floor)
+        return bool(_BITS * (gain + rounding) * node.amount_quantum <= floor)
 
     def chance(self, node: Node) -> float:
         return _BITS / 2 * math.sqrt(node.n_sums - 1) * node.weight / node.error

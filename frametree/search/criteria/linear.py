@@ -19,7 +19,7 @@ from frametree.search.criteria.base import (
     Node,
     Rows,
     Sides,
-    node_without_units,
+    node_without_quanta,
     tolerance,
 )
 from frametree.search.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
@@ -101,7 +101,7 @@ class Linear(LinearArrays, TwoSided):
         products = np.pad(measured.products[index], ((0, 0), (0, gram.padded(size) - size)))
         error = gram.error_of(products, np.empty_like(products))
         mean = measured.mean[index, -1]
-        node = node_without_units(0, count, measured.weight[index], mean, error, 0.0)
+        node = node_without_quanta(0, count, measured.weight[index], mean, error, 0.0)
         return node, records.take(measured, slice(index, index + 1))
 
     def add_entries(self, matrix: Array, entries: Array) -> None:
@@ -128,7 +128,7 @@ class Linear(LinearArrays, TwoSided):
             design[0], design[last] = 1, rows.target[row] - first
             for j in range(1, last):
                 design[j] = rows.regressors[row, j - 1]
-        blank = node_without_units(start, stop, 0.0, 0.0, 0.0, 0.0)
+        blank = node_without_quanta(start, stop, 0.0, 0.0, 0.0, 0.0)
         error = mean = target_rounding = 0.0
         for attempt in range(2):  # a second fit, to the residuals, removes the first one's rounding
             self.open_side(blank, signed(start))
@@ -143,7 +143,7 @@ class Linear(LinearArrays, TwoSided):
         # Noise of unrelated sign in each residual mostly cancels in their product with the errors.
         in_gain = math.sqrt(noise) * math.sqrt(error) * _UNCANCELLED
         ties = noise + EQUATION_TIE_FACTOR * tolerance(error, in_gain)
-        return node_without_units(start, stop, side[0, 0], mean, error, ties)
+        return node_without_quanta(start, stop, side[0, 0], mean, error, ties)
 
     def subtract_fit(self, start: int, stop: int, slopes: Array) -> float:
         """Returns the summed squares of the terms' sizes, which set the rounding in a residual."""

@@ -16,7 +16,7 @@ from frametree.runtime.compiled import (
     unsigned,
 )
 from frametree.runtime.tolerances import BOUND_SLACK, EPSILON, GAIN_TIE
-from frametree.search.criteria.base import Node, Rows, in_units, tolerance, unit_for
+from frametree.search.criteria.base import Node, Rows, in_quanta, quantum_for, tolerance
 from frametree.search.criteria.sums import (
     COUNT,
     SQUARES,
@@ -56,15 +56,15 @@ def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, f
 
 
 @helper
-def fill_units(rows: Rows, node: Node, amounts: Array, units: Array) -> None:
-    per_amount, per_weight = 1 / node.amount_unit, 1 / node.weight_unit
+def fill_quanta(rows: Rows, node: Node, amounts: Array, units: Array) -> None:
+    per_amount, per_weight = 1 / node.amount_quantum, 1 / node.weight_quantum
     for position in range(node.start, node.stop):
         row = rows.at[position]
         share = 1.0
         if rows.weighted:
             share = rows.weight[row]
-            units[position] = in_units(share, per_weight)
-        amounts[position] = in_units(share * (rows.target[row] - node.centre), per_amount)
+            units[position] = in_quanta(share, per_weight)
+        amounts[position] = in_quanta(share * (rows.target[row] - node.centre), per_amount)
 
 
 @inline
@@ -114,11 +114,11 @@ class SquaredError(SumCriterion):
     ) -> Node:
         spread = math.sqrt(weight) * math.sqrt(squares)
         ties = tolerance(error, EPSILON * abs(mean) * spread)
-        unit = unit_for(weight) if self.rows.weighted else 1.0
+        unit = quantum_for(weight) if self.rows.weighted else 1.0
         return Node(
             start=start, stop=stop, weight=weight, value=mean, error=error, tolerance=ties,
-            centre=mean, weight_unit=unit, amount_unit=unit_for(spread),
-            square_unit=unit_for(squares), n_sums=1,
+            centre=mean, weight_quantum=unit, amount_quantum=quantum_for(spread),
+            square_quantum=quantum_for(squares), n_sums=1,
         )  # fmt: skip
 
     def describe(self, start: int, stop: int) -> Node:
@@ -127,13 +127,13 @@ class SquaredError(SumCriterion):
         error = self.error_about(start, stop, mean, squares)
         return self.make_node(start, stop, weight, mean, squares, error)
 
-    def describe_tally(self, units: Node, whole: Array) -> Node:
-        weight = whole[SUMS] * units.weight_unit
-        offset = whole[_AMOUNT] * units.amount_unit / weight
+    def describe_totals(self, units: Node, whole: Array) -> Node:
+        weight = whole[SUMS] * units.weight_quantum
+        offset = whole[_AMOUNT] * units.amount_quantum / weight
         # Not from the mean, whose rounding on a large offset would swamp the squares.
         mean, moved = units.centre + offset, (units.centre - units.value) + offset
-        squares = whole[SQUARES] * units.square_unit - weight * moved**2
-        if squares * GAIN_TIE < whole[COUNT] * units.square_unit:  # each row's was rounded up
+        squares = whole[SQUARES] * units.square_quantum - weight * moved**2
+        if squares * GAIN_TIE < whole[COUNT] * units.square_quantum:  # each row's was rounded up
             return self.describe(units.start, units.stop)
         error = units.error
         if error < 0:
@@ -142,16 +142,16 @@ class SquaredError(SumCriterion):
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
         node = self.describe(start, stop)
-        fill_units(self.rows, node, self.amounts, self.units)
+        fill_quanta(self.rows, node, self.amounts, self.weights)
         return node
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
         target, share, units = self.rows.target[row], 1.0, 1
         if self.rows.weighted:
             share = self.rows.weight[row]
-            units = in_units(share, 1 / node.weight_unit)
-        squares = int(share * (target - node.value) ** 2 * (1 / node.square_unit)) + 1
-        amount = in_units(share * (target - node.centre), 1 / node.amount_unit)
+            units = in_quanta(share, 1 / node.weight_quantum)
+        squares = int(share * (target - node.value) ** 2 * (1 / node.square_quantum)) + 1
+        amount = in_quanta(share * (target - node.centre), 1 / node.amount_quantum)
         return squares, units, 1, amount
 
     def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
@@ -161,8 +161,10 @@ class SquaredError(SumCriterion):
         if positive and (start + amount == 0 or start == total):
             return -math.inf
         # Squares were taken about node.value. These put them and the sums in the same units.
-        value = (node.value - node.centre) * (node.weight_unit / node.amount_unit)
-        per_square = node.square_unit / node.amount_unit * (node.weight_unit / node.amount_unit)
+        value = (node.value - node.centre) * (node.weight_quantum / node.amount_quantum)
+        per_square = (
+            node.square_quantum / node.amount_quantum * (node.weight_quantum / node.amount_quantum)
+        )
         weight = float(inside[SUMS])
         squares = (
             inside[SQUARES] * per_square * (1 + BOUND_SLACK)
@@ -181,8 +183,8 @@ class SquaredError(SumCriterion):
                 most = max(most, self.term(node, 1, float(left), reached))
         # That fails at the ends, where instead a side gains no more than its own squares allow.
         mean = total / whole[SUMS]
-        scale = self.curvature(node.centre + mean * (node.amount_unit / node.weight_unit))
-        scale *= node.square_unit / per_square * whole[SUMS]
+        scale = self.curvature(node.centre + mean * (node.amount_quantum / node.weight_quantum))
+        scale *= node.square_quantum / per_square * whole[SUMS]
         for side in range(2):
             own = _end(before, inside, whole, SUMS, side)
             if own < whole[SUMS]:
@@ -194,7 +196,7 @@ class SquaredError(SumCriterion):
         return most
 
     def excess_scale(self, node: Node) -> float:
-        to_mean = node.amount_unit / node.weight_unit
+        to_mean = node.amount_quantum / node.weight_quantum
         mean = node.centre + self.total[1] / self.total[0] * to_mean
         return to_mean * math.sqrt(self.curvature(mean))
 
@@ -219,11 +221,11 @@ class Poisson(SquaredError):
         self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
     ) -> Node:
         ties = tolerance(error, EPSILON * math.sqrt(weight) * math.sqrt(squares))
-        unit = unit_for(weight) if self.rows.weighted else 1.0
+        unit = quantum_for(weight) if self.rows.weighted else 1.0
         return Node(
             start=start, stop=stop, weight=weight, value=mean, error=error, tolerance=ties,
-            centre=0.0, weight_unit=unit, amount_unit=unit_for(weight * mean),
-            square_unit=unit_for(squares), n_sums=1,
+            centre=0.0, weight_quantum=unit, amount_quantum=quantum_for(weight * mean),
+            square_quantum=quantum_for(squares), n_sums=1,
         )  # fmt: skip
 
     def side_gain(self, amount: float, excess: float, weight: float) -> float:

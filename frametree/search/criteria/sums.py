@@ -29,7 +29,7 @@ class SumArrays(NamedTuple):
     rows: Rows
     amounts: Array  # by position, with one free sum: what the row adds to it, in units
     slots: Array  # by position, with more: which sum the row adds to
-    units: Array  # by position: the weight in units, unless every weight is 1
+    weights: Array  # by position: the weight in quanta, unless every weight is 1
     total: Array
     left: Array
     groups: Array
@@ -70,7 +70,7 @@ def balance(test: QuickTest, weight: int) -> float:
     "side_bound", "takes_logs", "curvature", "contribution", "term", "bound", "add_terms",
     inlined=True,
 )  # fmt: skip
-@compiled_methods("describe", "describe_tally", "try_cut")
+@compiled_methods("describe", "describe_totals", "try_cut")
 class SumCriterion(SumArrays, Criterion):
     """A cut's gain is a convex term for each sum and side, which brackets rely on.
 
@@ -99,7 +99,7 @@ class SumCriterion(SumArrays, Criterion):
         """`prepare`, for a node whose rows are not to be scanned."""
         raise NotImplementedError
 
-    def describe_tally(self, units: Node, whole: Array) -> Node:
+    def describe_totals(self, units: Node, whole: Array) -> Node:
         """The same from the node's tally in these units, wherever that is about as accurate.
 
         `units.error` is the node's error if that is known, and else negative.
@@ -134,9 +134,9 @@ class SumCriterion(SumArrays, Criterion):
         gain, share = 0.0, self.total[k] / self.total[0]
         for _ in range(2):
             if weight > 0:
-                excess = (amount - weight * share) * node.amount_unit
+                excess = (amount - weight * share) * node.amount_quantum
                 gain += self.side_bound(
-                    amount * node.amount_unit, excess, weight * node.weight_unit
+                    amount * node.amount_quantum, excess, weight * node.weight_quantum
                 )
             weight, amount = self.total[0] - weight, self.total[k] - amount
         return gain
@@ -145,7 +145,7 @@ class SumCriterion(SumArrays, Criterion):
         weight = amount = 0
         for i in range(len(entries)):
             position = entries[i] & POSITION
-            units = self.units[position] if self.rows.weighted else 1
+            units = self.weights[position] if self.rows.weighted else 1
             weight += units
             if has_one_free_sum(node):
                 amount += self.amounts[position]
@@ -163,7 +163,7 @@ class SumCriterion(SumArrays, Criterion):
     def quick_test(self, node: Node) -> QuickTest:
         scale, whole = self.excess_scale(node), float(self.total[0])
         rounding = 8 * EPSILON * (self.total[1] * scale) ** 2
-        per_gain = (1 - SCAN_SLACK) / (whole * node.weight_unit)
+        per_gain = (1 - SCAN_SLACK) / (whole * node.weight_quantum)
         return QuickTest(scale, self.total[1] / whole * scale, whole, rounding, per_gain)
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
@@ -188,7 +188,7 @@ class SumCriterion(SumArrays, Criterion):
                     continue
             for i in range(start, stop):
                 position = entries[unsigned(i)] & POSITION
-                weight += self.units[position] if self.rows.weighted else 1
+                weight += self.weights[position] if self.rows.weighted else 1
                 amount += self.amounts[position]
                 is_cut = (entries[unsigned(i + 1)] < TIED) & (i + 1 >= first)
                 if is_cut & (squared_excess(test, weight, amount) > bar * balance(test, weight)):
@@ -236,12 +236,12 @@ class SumCriterion(SumArrays, Criterion):
             self.left[k] += sign * self.groups[group, k]
 
     def add_terms(self, node: Node, as_bounds: bool) -> float:
-        left_weight = self.left[0] * node.weight_unit
-        right_weight = (self.total[0] - self.left[0]) * node.weight_unit
+        left_weight = self.left[0] * node.weight_quantum
+        right_weight = (self.total[0] - self.left[0]) * node.weight_quantum
         gain, per_weight = 0.0, 1 / (left_weight + right_weight)
         for k in range(1, node.n_sums + 1):
-            left = self.left[k] * node.amount_unit
-            right = (self.total[k] - self.left[k]) * node.amount_unit
+            left = self.left[k] * node.amount_quantum
+            right = (self.total[k] - self.left[k]) * node.amount_quantum
             # In this form a mirrored cut has the very same gain.
             excess = (left * right_weight - right * left_weight) * per_weight
             if as_bounds:
@@ -253,10 +253,10 @@ class SumCriterion(SumArrays, Criterion):
         return gain
 
     def sides(self, node: Node) -> Sides:
-        left_weight = self.left[0] * node.weight_unit
-        right_weight = (self.total[0] - self.left[0]) * node.weight_unit
-        left = self.left[node.n_sums] * node.amount_unit
-        right = (self.total[node.n_sums] - self.left[node.n_sums]) * node.amount_unit
+        left_weight = self.left[0] * node.weight_quantum
+        right_weight = (self.total[0] - self.left[0]) * node.weight_quantum
+        left = self.left[node.n_sums] * node.amount_quantum
+        right = (self.total[node.n_sums] - self.left[node.n_sums]) * node.amount_quantum
         left, right = node.centre + left / left_weight, node.centre + right / right_weight
         return Sides(
             self.add_terms(node, boolean(False)), left, right, min(left_weight, right_weight)
@@ -267,9 +267,9 @@ class SumCriterion(SumArrays, Criterion):
         for group in range(count):
             weight = self.groups[group, 0]
             for k in range(1, node.n_sums + 1):
-                amount = self.groups[group, k] * node.amount_unit
-                excess = amount - weight / self.total[0] * self.total[k] * node.amount_unit
-                gain += self.side_gain(amount, excess, weight * node.weight_unit)
+                amount = self.groups[group, k] * node.amount_quantum
+                excess = amount - weight / self.total[0] * self.total[k] * node.amount_quantum
+                gain += self.side_gain(amount, excess, weight * node.weight_quantum)
         return gain
 
 
@@ -281,7 +281,7 @@ def _stride(
     after, least, most = weight, amount, amount
     for i in range(_STRIDE):
         position = entries[i] & POSITION
-        after += criterion.units[position] if criterion.rows.weighted else 1
+        after += criterion.weights[position] if criterion.rows.weighted else 1
         amount += criterion.amounts[position]
         least, most = min(least, amount), max(most, amount)
     first, final = weight * test.mean, after * test.mean

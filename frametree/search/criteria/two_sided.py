@@ -93,7 +93,7 @@ class TwoSided(Criterion):
             stride = max(stride // _NARROWING, 1)
             floor = max(goal.floor, best.gain - node.tolerance)
             near = 0 if exact else best.rows
-            if not _want_open_gaps(cuts, entries, first, last, stride, floor, near):
+            if not _want_open_intervals(cuts, entries, first, last, stride, floor, near):
                 return best
 
 
@@ -132,7 +132,7 @@ def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
 
 
 @helper
-def _want_open_gaps(
+def _want_open_intervals(
     cuts: Cuts, entries: Array, first: int, last: int, stride: int, floor: float, near: int
 ) -> bool:
     """Mark cuts in the gaps that could still win: all of them, or those beside `near`."""

@@ -16,10 +16,10 @@ from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search.criteria.base import Node, allows
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.search.histogram_bins import most_gain
 from frametree.search.rules import goal_for
-from frametree.search.shards.passes import RANGE, CellSums
+from frametree.search.shards.passes import RANGE, Histogram
 from frametree.search.state import NodeLimits
-from frametree.search.tallies import most_gain
 
 _MOST_CELL_BITS = 9
 
@@ -85,7 +85,7 @@ class Brackets:
         ranges["shift"], ranges["first"] = shift, sizes.cumsum() - sizes
         return chosen, ranges, int(sizes.sum())
 
-    def divide(self, chosen: Array, tally: CellSums) -> None:
+    def divide(self, chosen: Array, tally: Histogram) -> None:
         used = tally.sums[:, COUNT] > 0
         low = np.append(np.delete(self.low, chosen), -tally.extremes[used, 1])
         order = np.argsort(low)
@@ -117,8 +117,8 @@ def _evaluate(
     gains: Array,
     bounds: Array,
 ) -> None:
-    min_leaf, min_units = limits.min_leaf, limits.min_weight / node.weight_unit
-    most_rows, most_units = whole[COUNT] - min_leaf, whole[SUMS] - min_units
+    min_leaf, min_quanta = limits.min_leaf, limits.min_weight / node.weight_quantum
+    most_rows, most_quanta = whole[COUNT] - min_leaf, whole[SUMS] - min_quanta
     goal = goal_for(node, limits, 0.0, False, False, 0)
     for k in range(node.n_sums + 1):
         criterion.total[k] = whole[SUMS + k]
@@ -131,7 +131,7 @@ def _evaluate(
             inside = sums[i]
             rows = before[COUNT] + inside[COUNT]
             has_rows = rows > min_leaf and before[COUNT] < most_rows
-            has_weight = before[SUMS] + inside[SUMS] >= min_units and before[SUMS] <= most_units
+            has_weight = before[SUMS] + inside[SUMS] >= min_quanta and before[SUMS] <= most_quanta
             if is_wide[i] and has_rows and has_weight:
                 bounds[i] = max(bounds[i], most_gain(criterion, node, before, inside, whole))
             for k in range(len(before)):

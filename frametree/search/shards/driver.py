@@ -148,7 +148,7 @@ class Driver:
                         splits[index] = split
                 if requests:
                     calls = self._calls(self._method, self._runner.share(requests))
-                    tallies = self._runner.total(passes.tally, calls, passes.add_tallies)
+                    tallies = self._runner.total(passes.tally, calls, passes.add_histograms)
                     for request, tally in zip(requests, tallies, strict=True):
                         searches[request.leaf].receive(request, tally)
         return splits

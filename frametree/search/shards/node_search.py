@@ -14,11 +14,11 @@ from frametree.runtime.compiled import Array, kernel_taking
 from frametree.search import rules
 from frametree.search.criteria.base import Node
 from frametree.search.criteria.sums import COUNT, SUMS
+from frametree.search.histogram_bins import best_subset_of_bins
 from frametree.search.layout import Layout
 from frametree.search.shards.brackets import Brackets, first_ranges
-from frametree.search.shards.passes import RANGE, CellSums, Method, Request
+from frametree.search.shards.passes import RANGE, Histogram, Method, Request
 from frametree.search.state import NodeLimits, allocate_groups
-from frametree.search.tallies import best_subset_of_tallies
 
 
 class NodeSearch:
@@ -37,13 +37,13 @@ class NodeSearch:
     ) -> None:
         self._leaf, self._node, self._limits = leaf, node, limits
         self._layout, self._edges = layout, edges
-        self._method, self._criterion = method, method.for_tallies(method.blank_rows())
+        self._method, self._criterion = method, method.for_histograms(method.blank_rows())
         has_class = (
             summary.weights[0] > 0 if isinstance(summary, ClassTotals) else np.empty(0, bool)
         )
         self._class_slots = has_class.cumsum()
         # Amounts with costs are in altered weight. The heavier side goes by the rows' own.
-        self._own_weight = 1 / method.priors[has_class]
+        self._unaltered_weight = 1 / method.priors[has_class]
         self._is_forced = limits.first_column >= 0
         self._least = rules.opening_floor(node, self._is_forced)
         columns = [limits.first_column] if self._is_forced else range(len(edges))
@@ -58,7 +58,7 @@ class NodeSearch:
         cells = numbers // (SUMS + 3 + self._node.n_sums)
         return self._first_looks(cells) if self._unseen else self._closer_looks(cells)
 
-    def receive(self, request: Request, tally: CellSums) -> None:
+    def receive(self, request: Request, tally: Histogram) -> None:
         if request.ranges is None:
             by_column = tally.sums.reshape(len(request.columns), N_BINS, -1)
             for column, sums in zip(request.columns.tolist(), by_column, strict=True):
@@ -151,7 +151,7 @@ class NodeSearch:
         groups = allocate_groups(len(levels))
         before = np.vstack([np.zeros_like(sums[0]), sums]).cumsum(axis=0)
         goal = rules.goal_for(self._node, self._limits, self._least, self._is_forced, False, 0)
-        criterion = self._method.for_tallies(self._criterion.rows, len(levels))
+        criterion = self._method.for_histograms(self._criterion.rows, len(levels))
         pools_rare = bool(self._layout.pools_rare[column])
         gain = _best_subset(criterion, self._node, groups, before, self._limits, goal, pools_rare)
         if gain == -math.inf or gain <= self._best - self._node.tolerance:
@@ -180,7 +180,9 @@ class NodeSearch:
     ) -> tuple[bool, bool]:
         sums = np.array([left.sum(axis=0), right.sum(axis=0), missing])
         weights = (
-            sums[:, SUMS + 1 :] @ self._own_weight if len(self._class_slots) else sums[:, SUMS]
+            sums[:, SUMS + 1 :] @ self._unaltered_weight
+            if len(self._class_slots)
+            else sums[:, SUMS]
         )
         return rules.settle_sides(
             weights[0], weights[1], weights[2], missing[COUNT] > 0, learned_left
@@ -198,4 +200,4 @@ def _piece(column: int, gain: float, missing: Array, missing_left: bool, levels:
 
 _best_subset = kernel_taking(
     lambda _, node, groups, before, *more: 100 * before.size, compile_seconds=1.5
-)(best_subset_of_tallies)
+)(best_subset_of_bins)

@@ -14,7 +14,7 @@ from frametree.runtime.compiled import Array, kernel, signed, unsigned
 from frametree.runtime.compiled.vectors import aligned_zeros
 from frametree.search.criteria.base import Criterion, Node, Rows
 from frametree.search.criteria.sums import SUMS, SumCriterion
-from frametree.search.tallies import add_note, allocate_notes, note_row
+from frametree.search.histogram_bins import add_note, allocate_notes, note_row
 
 # Keys from low to high are tallied in cells of 2^shift keys, starting at the cell `first`.
 RANGE = np.dtype([("low", "i8"), ("high", "i8"), ("shift", "i8"), ("first", "i8")])
@@ -45,7 +45,7 @@ class Method(NamedTuple):
     def rows(self, block: Block, at: Array) -> Rows:
         return Rows(at, block.target, block.weight, self.weighted, self.priors, block.regressors)
 
-    def for_tallies(self, rows: Rows, groups: int = 0) -> SumCriterion:
+    def for_histograms(self, rows: Rows, groups: int = 0) -> SumCriterion:
         return cast(type[SumCriterion], self.criterion).blank(rows, groups)
 
     def blank_rows(self) -> Rows:
@@ -56,7 +56,7 @@ class Method(NamedTuple):
 
 
 class Request(NamedTuple):
-    """CellSums one leaf: some columns by bin, or one column in ranges of keys."""
+    """Histogram one leaf: some columns by bin, or one column in ranges of keys."""
 
     leaf: int
     node: Node
@@ -67,7 +67,7 @@ class Request(NamedTuple):
     first_range: Array | None = None  # by bin; its ranges end where the next bin's begin
 
 
-class CellSums(NamedTuple):
+class Histogram(NamedTuple):
     sums: Array
     extremes: Array  # by cell: the greatest key, and the negative of the least
 
@@ -115,17 +115,17 @@ def add_measures(
 
 def tally(
     shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]
-) -> list[CellSums]:
-    criterion = method.for_tallies(method.rows(shard.block, placed.at))
+) -> list[Histogram]:
+    criterion = method.for_histograms(method.rows(shard.block, placed.at))
     work, tallies = allocate_notes(), []
     for leaf, node, class_slots, columns, cells, ranges, first_range in requests:
         at, sums = placed.rows_of(leaf), aligned_zeros(cells, SUMS + 1 + node.n_sums)
         extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
         if ranges is None or first_range is None:
-            _tally_bins(criterion, node, class_slots, at, shard.bins, columns, sums, work)
+            _histogram_by_bins(criterion, node, class_slots, at, shard.bins, columns, sums, work)
         else:
             keys, bins = shard.block.keys[columns[0]], shard.bins[columns[0]]
-            _tally_ranges(
+            _histogram_by_ranges(
                 criterion,
                 node,
                 class_slots,
@@ -138,13 +138,13 @@ def tally(
                 extremes,
                 work[0],
             )
-        tallies.append(CellSums(sums, extremes))
+        tallies.append(Histogram(sums, extremes))
     return tallies
 
 
-def add_tallies(first: list[CellSums], second: list[CellSums]) -> list[CellSums]:
+def add_histograms(first: list[Histogram], second: list[Histogram]) -> list[Histogram]:
     pairs = zip(first, second, strict=True)
-    return [CellSums(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
+    return [Histogram(a.sums + b.sums, np.maximum(a.extremes, b.extremes)) for a, b in pairs]
 
 
 @kernel
@@ -164,7 +164,7 @@ def _divide(
 
 
 @kernel
-def _tally_bins(
+def _histogram_by_bins(
     criterion: SumCriterion,
     node: Node,
     class_slots: Array,
@@ -185,7 +185,7 @@ def _tally_bins(
 
 
 @kernel
-def _tally_ranges(
+def _histogram_by_ranges(
     criterion: SumCriterion,
     node: Node,
     class_slots: Array,

@@ -45,7 +45,7 @@ class SpillFile:
     def write(self, array: Array) -> _Extent:
         content = np.ascontiguousarray(array).data
         with self._lock, _writing():
-            self._in_use.add(extent := _Extent(self._first_gap(array.nbytes), array.nbytes))
+            self._in_use.add(extent := _Extent(self._first_free_offset(array.nbytes), array.nbytes))
             self._stream.seek(extent.start)
             self._stream.write(content)
             self._stream.flush()
@@ -56,7 +56,7 @@ class SpillFile:
         mapping.extent = extent
         return mapping
 
-    def _first_gap(self, size: int) -> int:
+    def _first_free_offset(self, size: int) -> int:
         start = 0
         for extent in sorted(self._in_use, key=lambda extent: extent.start):
             if start + size <= extent.start:

@@ -7,11 +7,11 @@ from frametree.model.walk import LEFT, RIGHT, UNDECIDED
 from frametree.runtime.compiled import Array, helper, inline, signed, unsigned
 from frametree.search.criteria.base import Node, Rows
 from frametree.search.criteria.sums import COUNT, SUMS
+from frametree.search.histogram.bin_search import LEFT_OF_CUT, OF_MISSING, BinCut
+from frametree.search.histogram.stack import ORDERED_BY, HistogramStack
 from frametree.search.rules import settle_sides
 from frametree.search.sorted.routing import new_test
 from frametree.search.state import LEVELS, TESTS, BinScratch, Groups, Output, Scratch, Table
-from frametree.search.tallied.bin_search import LEFT_OF_CUT, OF_MISSING, BinCut
-from frametree.search.tallied.tally_stack import ORDERED_BY, TallyStack
 
 
 @helper
@@ -21,7 +21,7 @@ def route_by_bins(
     record: Any,
     table: Table,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     output: Output,
     column: int,
     found: BinCut,
@@ -30,16 +30,16 @@ def route_by_bins(
     """Right after the search that found the cut. Returns the right child's first position."""
     bins, codes, test = scratch.bins, table.codes, new_test(output, column)
     first_bin, missing_bin = codes.first_bin[column], codes.first_bin[column + 1] - 1
-    left, missing = bins.tallies[LEFT_OF_CUT], bins.tallies[OF_MISSING]
+    left, missing = bins.totals[LEFT_OF_CUT], bins.totals[OF_MISSING]
     missing_left = found.missing_left
     if table.is_category[column]:
         missing_left = _mark_subset(node, bins, scratch.groups, places)
     else:
         _mark_cut(bins, codes.is_wide[first_bin:], found.place, places)
         test["cut"], test["above"] = found.key, found.above
-    left_weight = _own_weight(rows, stack.class_slots, left)
-    right_weight = _own_weight(rows, stack.class_slots, bins.before[places]) - left_weight
-    missing_weight = _own_weight(rows, stack.class_slots, missing)
+    left_weight = _unaltered_weight(rows, stack.class_slots, left)
+    right_weight = _unaltered_weight(rows, stack.class_slots, bins.before[places]) - left_weight
+    missing_weight = _unaltered_weight(rows, stack.class_slots, missing)
     record["missing_left"], lists_left = settle_sides(
         left_weight, right_weight, missing_weight, missing[COUNT] > 0, missing_left
     )
@@ -66,7 +66,7 @@ def _mark_cut(bins: BinScratch, is_wide: Array, last_left: int, places: int) -> 
 @inline
 def _mark_subset(node: Node, bins: BinScratch, groups: Groups, places: int) -> bool:
     """Give each level's bin its side, and tally the left. True if missing values go left."""
-    left = bins.tallies[LEFT_OF_CUT]
+    left = bins.totals[LEFT_OF_CUT]
     for k in range(len(left)):
         left[k] = 0
     for place in range(places):
@@ -75,7 +75,7 @@ def _mark_subset(node: Node, bins: BinScratch, groups: Groups, places: int) -> b
         for k in range(SUMS + 1 + node.n_sums):
             left[k] += (bins.before[place + 1, k] - bins.before[place, k]) * is_left
     # Where the search saw missing values, they were the level after the observed ones.
-    return bool(bins.tallies[OF_MISSING, COUNT] > 0 and groups.is_left[groups.level_group[places]])
+    return bool(bins.totals[OF_MISSING, COUNT] > 0 and groups.is_left[groups.level_group[places]])
 
 
 @inline
@@ -91,7 +91,7 @@ def _write_levels(
 
 
 @inline
-def _own_weight(rows: Rows, class_slots: Array, tally: Array) -> float:
+def _unaltered_weight(rows: Rows, class_slots: Array, tally: Array) -> float:
     """In units. With costs a class's sum is in altered weight, and sides go by the rows' own."""
     weight, slot = 0.0, 0
     for k in range(len(class_slots)):

@@ -15,8 +15,8 @@ from frametree.runtime.compiled.vectors import LANES, aligned_empty, prefetch
 from frametree.runtime.tolerances import INHERITED_ROWS
 from frametree.search.criteria.base import Node
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
+from frametree.search.histogram_bins import add_note, note_row
 from frametree.search.state import BinScratch
-from frametree.search.tallies import add_note, note_row
 
 # The node that a tally belongs to, and the units of the ancestor that it was first taken in.
 OWNER = np.dtype(
@@ -24,7 +24,7 @@ OWNER = np.dtype(
         *((name, "i8") for name in ("start", "stop", "n_sums", "ordered_by")),
         *(
             (name, "f8")
-            for name in ("value", "centre", "weight_unit", "amount_unit", "square_unit")
+            for name in ("value", "centre", "weight_quantum", "amount_quantum", "square_quantum")
         ),
         ("error", "f8"),  # in a chain, what is left of an ancestor's
         ("error_rounding", "f8"),  # infinite where that is not known
@@ -36,7 +36,7 @@ _COLUMNS_AT_ONCE = 24  # whose bins stay in the cache together
 _COARSER = 4  # times a node's own units are always fine enough
 
 
-class NodeTally(NamedTuple):
+class NodeHistogram(NamedTuple):
     """One waiting node's, outside any stack."""
 
     sums: Array
@@ -44,7 +44,7 @@ class NodeTally(NamedTuple):
 
 
 @passed_whole
-class TallyStack(NamedTuple):
+class HistogramStack(NamedTuple):
     sums: Array  # by slot, bin and item
     owners: Array  # by slot
     # The slots in use. Then for the open node: its slot, whether it must be tallied afresh, and
@@ -55,32 +55,32 @@ class TallyStack(NamedTuple):
     contenders: Array  # by column: the first and last places whose cuts could tie with its best
     fewest_rows: int  # a smaller node is sorted
 
-    def tally_of(self, node: Array) -> NodeTally | None:
+    def histogram_of(self, node: Array) -> NodeHistogram | None:
         for slot, owner in enumerate(self.owners[: self.state[HEIGHT]]):
             if (owner["start"], owner["stop"]) == (node["start"], node["stop"]):
-                return NodeTally(self.sums[slot].copy(), owner)
+                return NodeHistogram(self.sums[slot].copy(), owner)
         return None
 
 
-def tally_width(classes: int) -> int:
+def bin_width(classes: int) -> int:
     """The second of two classes has what the first leaves of the weight."""
     return SUMS + 1 + classes if classes > 2 else LANES
 
 
 def allocate_stack(
-    codes: Codes, classes: int, fewest_rows: int, slots: int, first: NodeTally | None
-) -> TallyStack:
-    sums = aligned_empty(slots, len(codes.values), tally_width(classes))
+    codes: Codes, classes: int, fewest_rows: int, slots: int, first: NodeHistogram | None
+) -> HistogramStack:
+    sums = aligned_empty(slots, len(codes.values), bin_width(classes))
     owners, state = np.empty(slots, OWNER), np.zeros(4, np.int64)
     if first is not None:
         sums[0], owners[0], state[HEIGHT] = first.sums, first.owner, 1
     class_slots, live_share = np.empty(classes, np.int64), np.empty(len(codes.shifts))
     contenders = np.empty((len(codes.shifts), 2), np.int64)
-    return TallyStack(sums, owners, state, class_slots, live_share, contenders, fewest_rows)
+    return HistogramStack(sums, owners, state, class_slots, live_share, contenders, fewest_rows)
 
 
 @helper
-def take_tally(stack: TallyStack, start: int, stop: int) -> bool:
+def take_histogram(stack: HistogramStack, start: int, stop: int) -> bool:
     """Open a node in the slot that holds its tally. If none does, in a free one."""
     state, owner = stack.state, stack.owners[max(stack.state[HEIGHT] - 1, 0)]
     is_held = bool(state[HEIGHT] > 0 and owner["start"] == start and owner["stop"] == stop)
@@ -92,24 +92,26 @@ def take_tally(stack: TallyStack, start: int, stop: int) -> bool:
 
 
 @helper
-def in_held_units(stack: TallyStack, node: Node) -> Node:
+def in_held_quanta(stack: HistogramStack, node: Node) -> Node:
     owner = stack.owners[stack.state[SLOT]]
     return Node(
         start=node.start, stop=node.stop, weight=node.weight, value=owner["value"],
         error=node.error, tolerance=node.tolerance, centre=owner["centre"],
-        weight_unit=owner["weight_unit"], amount_unit=owner["amount_unit"],
-        square_unit=owner["square_unit"], n_sums=owner["n_sums"],
+        weight_quantum=owner["weight_quantum"], amount_quantum=owner["amount_quantum"],
+        square_quantum=owner["square_quantum"], n_sums=owner["n_sums"],
     )  # fmt: skip
 
 
 @helper
-def in_tally_units(criterion: SumCriterion, stack: TallyStack, node: Node) -> Node:
+def in_histogram_quanta(criterion: SumCriterion, stack: HistogramStack, node: Node) -> Node:
     """The open node keeps its tally, and so an ancestor's units, unless those are too coarse."""
     for k in range(len(stack.class_slots)):
         stack.class_slots[k] = criterion.class_slots[k]
     if not stack.state[IS_STALE]:
-        held = in_held_units(stack, node)
-        coarser = max(held.weight_unit / node.weight_unit, held.amount_unit / node.amount_unit)
+        held = in_held_quanta(stack, node)
+        coarser = max(
+            held.weight_quantum / node.weight_quantum, held.amount_quantum / node.amount_quantum
+        )
         is_fine = coarser <= max(_COARSER, INHERITED_ROWS / (node.stop - node.start))
         if is_fine and held.n_sums == node.n_sums:
             return held
@@ -118,23 +120,23 @@ def in_tally_units(criterion: SumCriterion, stack: TallyStack, node: Node) -> No
 
 
 @helper
-def reserve_slot(stack: TallyStack, node: Node, start: int, stop: int) -> None:
+def reserve_slot(stack: HistogramStack, node: Node, start: int, stop: int) -> None:
     """Give a child of this node the next slot."""
     owner = stack.owners[stack.state[HEIGHT]]
     stack.state[HEIGHT] += 1
     owner["start"], owner["stop"], owner["n_sums"] = start, stop, node.n_sums
     owner["ordered_by"] = stack.state[ORDERED_BY]
     owner["value"], owner["centre"] = node.value, node.centre
-    owner["square_unit"], owner["error_rounding"] = node.square_unit, math.inf
-    owner["weight_unit"], owner["amount_unit"] = node.weight_unit, node.amount_unit
+    owner["square_quantum"], owner["error_rounding"] = node.square_quantum, math.inf
+    owner["weight_quantum"], owner["amount_quantum"] = node.weight_quantum, node.amount_quantum
 
 
 @inline
-def tally_node(
+def build_histogram(
     criterion: SumCriterion,
     node: Node,
     codes: Codes,
-    stack: TallyStack,
+    stack: HistogramStack,
     notes: Array,
     columns: tuple[int, int],
 ) -> None:
@@ -145,11 +147,11 @@ def tally_node(
 
 
 @inline
-def tally_children(
+def build_child_histograms(
     criterion: SumCriterion,
     node: Node,
     codes: Codes,
-    stack: TallyStack,
+    stack: HistogramStack,
     notes: Array,
     columns: tuple[int, int],
     smaller_rows: Array,
@@ -184,7 +186,7 @@ def _add_rows(
     criterion: SumCriterion,
     node: Node,
     codes: Codes,
-    stack: TallyStack,
+    stack: HistogramStack,
     notes: Array,
     columns: tuple[int, int],
     sums: Array,

@@ -22,11 +22,11 @@ from frametree.search.criteria.sums import (
     has_one_free_sum,
     squared_excess,
 )
+from frametree.search.histogram.sorting_codes import item_for, sort_items
+from frametree.search.histogram.stack import ORDERED_BY, SLOT, HistogramStack, accumulate_bins
+from frametree.search.histogram_bins import allocate_notes, best_subset_of_bins, most_gain
 from frametree.search.rules import goal_for, least_gain
 from frametree.search.state import BinScratch, NodeLimits, Scratch, Table
-from frametree.search.tallied.sorting_codes import item_for, sort_items
-from frametree.search.tallied.tally_stack import ORDERED_BY, SLOT, TallyStack, accumulate_bins
-from frametree.search.tallies import allocate_notes, best_subset_of_tallies, most_gain
 
 # How far a search goes: the edges of the bins, their insides too, or to the first cut that wins.
 EDGES, INSIDES, FIRST_WINNER = range(3)
@@ -55,7 +55,7 @@ def allocate_bin_scratch(codes: Codes, classes: int) -> BinScratch:
         bin_at=bin_at,
         live=live,
         marks=np.empty(bins, np.uint8),
-        tallies=np.empty((4, width + 8), np.int64),
+        totals=np.empty((4, width + 8), np.int64),
         items=np.empty(2 * len(codes.by_row), np.int64),
         digit_counts=np.empty(256, np.int64),
     )
@@ -68,7 +68,7 @@ def search_bins(
     table: Table,
     limits: NodeLimits,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     columns: tuple[int, int],
     floor: float,
     forced: bool,
@@ -90,12 +90,12 @@ def search_bins(
         used = accumulate_bins(node, sums, bins)
         places = used - (bins.bin_at[used - 1] == len(sums) - 1)
         for k in range(SUMS + 1 + node.n_sums):
-            bins.tallies[OF_MISSING, k] = bins.before[used, k] - bins.before[places, k]
+            bins.totals[OF_MISSING, k] = bins.before[used, k] - bins.before[places, k]
         before, live_share = bins.before[: used + 1], 0.0
         least = floor if table.is_category[column] else least_gain(floor, forced, limits, node)
         goal = goal_for(node, limits, least, forced, reach == FIRST_WINNER, signed(0))
         if table.is_category[column]:
-            gain = best_subset_of_tallies(
+            gain = best_subset_of_bins(
                 criterion, node, scratch.groups, before, limits, goal, table.pools_rare[column]
             )
             found = BinCut(gain, 0, 0, 0, False)
@@ -115,7 +115,7 @@ def _search_cuts(
     table: Table,
     limits: NodeLimits,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     column: int,
     before: Array,
     places: int,
@@ -150,7 +150,7 @@ def _search_cuts(
             count = _list_likely(criterion, node, limits, bins, places, floor, boolean(False))
         else:
             count = _list_live(criterion, node, limits, bins, before, places, floor, opens)
-        best = _try_places(
+        best = _try_live_bins(
             criterion, node, table, limits, scratch, stack, column, count, goal, floor, opens
         )
         if not tries:
@@ -159,13 +159,13 @@ def _search_cuts(
 
 
 @inline
-def _try_places(
+def _try_live_bins(
     criterion: SumCriterion,
     node: Node,
     table: Table,
     limits: NodeLimits,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     column: int,
     count: int,
     goal: Goal,
@@ -174,7 +174,7 @@ def _try_places(
 ) -> BinCut:
     """The cut after each of the first live places, and if it `opens` those inside a wide one."""
     bins, codes, first_bin = scratch.bins, table.codes, table.codes.first_bin[column]
-    before, left, missing = bins.before, bins.tallies[LEFT_OF_CUT], bins.tallies[OF_MISSING]
+    before, left, missing = bins.before, bins.totals[LEFT_OF_CUT], bins.totals[OF_MISSING]
     is_ordered, live = stack.state[ORDERED_BY] == column, bins.live[:count]
     opened = (
         _sort_wide_bins(criterion, node, table, scratch, column, live, is_ordered) if opens else 0
@@ -266,7 +266,7 @@ def _list_likely(
     only_best: bool,
 ) -> int:
     """List the places whose edges pass the quick test, or the one that passes it by most."""
-    test, missing = criterion.quick_test(node), bins.tallies[OF_MISSING]
+    test, missing = criterion.quick_test(node), bins.totals[OF_MISSING]
     bar, most_rows, count = floor * test.per_gain, node.stop - node.start - limits.min_leaf, 0
     for place in range(places):
         left = bins.before[unsigned(place + 1)]
@@ -297,9 +297,9 @@ def _list_live(
 ) -> int:
     """List the places that may beat the floor. A run is halved if it may, and doubled if not."""
     missing, earlier, inside = (
-        bins.tallies[OF_MISSING],
-        bins.tallies[_EARLIER],
-        bins.tallies[_INSIDE],
+        bins.totals[OF_MISSING],
+        bins.totals[_EARLIER],
+        bins.totals[_INSIDE],
     )
     count = start = 0
     span, most_rows = places, node.stop - node.start - limits.min_leaf

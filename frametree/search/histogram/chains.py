@@ -9,17 +9,17 @@ from typing import Any
 from frametree.encode.codes import Codes, code_at
 from frametree.runtime.compiled import helper, inline
 from frametree.runtime.tolerances import EPSILON, GAIN_TIE, SUM_TIE
-from frametree.search.criteria.base import POSITION, Node, node_without_units
+from frametree.search.criteria.base import POSITION, Node, node_without_quanta
 from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
-from frametree.search.state import BinScratch, Scratch, Table
-from frametree.search.tallied.sorting_codes import item_for, sort_items
-from frametree.search.tallied.tally_stack import (
+from frametree.search.histogram.sorting_codes import item_for, sort_items
+from frametree.search.histogram.stack import (
     ORDERED_BY,
     SLOT,
-    TallyStack,
+    HistogramStack,
     accumulate_bins,
-    in_held_units,
+    in_held_quanta,
 )
+from frametree.search.state import BinScratch, Scratch, Table
 
 CHAIN_DEPTH = 48  # no balanced tree has large nodes this far down
 
@@ -31,11 +31,11 @@ def is_time_to_order(depth: int) -> bool:
 
 
 @inline
-def describe_by_tally(
+def describe_by_histogram(
     criterion: SumCriterion,
     codes: Codes,
     bins: BinScratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     start: int,
     stop: int,
 ) -> Node:
@@ -44,7 +44,7 @@ def describe_by_tally(
         error = owner["error"]
     else:
         owner["error_rounding"] = 0.0
-    units = in_held_units(stack, node_without_units(start, stop, 0.0, 0.0, error, 0.0))
+    units = in_held_quanta(stack, node_without_quanta(start, stop, 0.0, 0.0, error, 0.0))
     places = accumulate_bins(units, stack.sums[stack.state[SLOT], : codes.first_bin[1]], bins)
     whole = bins.before[places]
     if criterion.rows.weighted:
@@ -53,7 +53,7 @@ def describe_by_tally(
             least = min(least, whole[SUMS + 1 + k])
         if least * GAIN_TIE < whole[COUNT]:  # each row's was rounded
             return criterion.describe(start, stop)
-    return criterion.describe_tally(units, whole)
+    return criterion.describe_totals(units, whole)
 
 
 @inline
@@ -72,7 +72,7 @@ def order_rows(
     node: Node,
     table: Table,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     column: int,
 ) -> None:
     if table.is_category[column] or stack.state[ORDERED_BY] == column:

@@ -53,7 +53,7 @@ def most_gain(
 
 
 @helper
-def best_subset_of_tallies(
+def best_subset_of_bins(
     criterion: SumCriterion,
     node: Node,
     groups: Groups,

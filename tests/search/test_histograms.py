@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import polars as pl
 import pytest
-from growers import by_sorting, searching, tallying
+from growers import by_sorting, searching, using_histograms
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import kl_div
@@ -34,7 +34,7 @@ def test_any_criterion_and_column(seed, case, weighted, guard, min_leaf, fewest_
     frame = messy(seed, 1000, case[1], weighted)
     options = {"criterion": case[0], "weight": "w" if weighted else None, "prune": None}
     options |= {"min_samples_leaf": min_leaf, "category_guard": guard}
-    with tallying(fewest_rows, most_values):
+    with using_histograms(fewest_rows, most_values):
         found = ft.fit(frame, "y", **options)
     assert found == by_sorting(frame, **options)
 
@@ -44,7 +44,7 @@ def test_any_criterion_and_column(seed, case, weighted, guard, min_leaf, fewest_
 def test_where_tallies_choose_themselves(rows, coarse, target):
     frame = friedman(rows, 5).with_columns(pl.col(coarse).round(2))
     frame = frame.with_columns(y=pl.col("y") > 14) if target == "classes" else frame
-    with tallying(None):
+    with using_histograms(None):
         found = ft.fit(frame, "y", max_depth=11, prune=None)
     assert found == by_sorting(frame, max_depth=11, prune=None)
 
@@ -55,23 +55,23 @@ def test_units_too_coarse_for_a_descendant_are_not_inherited(weights):
     scale = pl.lit(1e-6).pow((pl.col("x0") * 5).floor())
     frame = frame.with_columns(w=scale) if weights else frame.with_columns(pl.col("y") * scale)
     options = {"weight": "w" if weights else None, "min_samples_leaf": 20, "prune": None}
-    with tallying(2):
+    with using_histograms(2):
         found = ft.fit(frame, "y", **options)
     assert found.nodes["rows"].equals(by_sorting(frame, **options).nodes["rows"])
 
 
 @pytest.mark.parametrize("most_values", [1, 4096])
 @pytest.mark.parametrize("criterion", ["squared_error", "poisson", "gini"])
-@pytest.mark.parametrize("has_gaps", [False, True])
-def test_chains(criterion, most_values, has_gaps):
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_chains(criterion, most_values, has_missing):
     rng = np.random.default_rng(0)
     x = rng.permutation(4000)
     y = x // 8 % 2 == 0 if criterion == "gini" else x // 8 % 2 * 9 + rng.random(4000)
     frame = pl.DataFrame({"x": x // 2, "same": 0, "y": y, "w": 1 + x % 2})
-    if has_gaps:
+    if has_missing:
         frame = frame.with_columns(pl.when(pl.col("x") % 8 > 0).then("x"))
-    options = {"criterion": criterion, "weight": "w" if has_gaps else None, "prune": None}
-    with tallying(20, most_values):
+    options = {"criterion": criterion, "weight": "w" if has_missing else None, "prune": None}
+    with using_histograms(20, most_values):
         found = ft.fit(frame, "y", **options)
     assert found.depth > 150
     assert found == by_sorting(frame, **options)
@@ -80,7 +80,7 @@ def test_chains(criterion, most_values, has_gaps):
 def test_a_poisson_chain_keeps_each_nodes_deviance():
     hours = np.arange(8760)
     y = np.random.default_rng(0).poisson(np.exp(2 + np.sin(hours * np.pi / 12)))
-    with tallying(None):
+    with using_histograms(None):
         tree = ft.fit(
             {"t": hours, "y": y}, "y", criterion="poisson", prune=None, min_samples_leaf=7
         )
@@ -94,7 +94,7 @@ def test_a_chain_does_not_stay_in_plain_python(tmp_path):
     code = """
 import numpy as np, frametree as ft
 from frametree.search import steps
-steps.WITHOUT_TALLIES._dispatcher = lambda *_: exit(print("compiling"))
+steps.WITHOUT_HISTOGRAMS._dispatcher = lambda *_: exit(print("compiling"))
 ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
 """
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "compiling\n"
@@ -102,13 +102,13 @@ ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
 
 def test_tallies_are_compiled_only_once_they_would_have_paid(monkeypatch):
     frame, scanned = messy(0, 20_000), collections.Counter()
-    monkeypatch.setattr(steps.WITH_TALLIES, "is_ready", lambda _: False)
+    monkeypatch.setattr(steps.WITH_HISTOGRAMS, "is_ready", lambda _: False)
     monkeypatch.setattr(strategy, "cells_scanned", scanned)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(steps.WITH_TALLIES, "_dispatcher", None)
+        patch.setattr(steps.WITH_HISTOGRAMS, "_dispatcher", None)
         expected = ft.fit(frame, "y")
     monkeypatch.setattr(strategy, "_WORTH_COMPILING_CELLS", 1.5 * scanned.total())
-    with tallying(None):
+    with using_histograms(None):
         assert ft.fit(frame, "y") == expected
 
 
@@ -132,7 +132,7 @@ def test_folds_after_the_main_tree_do_not_wait_for_their_own_pool(monkeypatch):
 
 def test_a_chain_is_tallied_unasked():
     hours = np.arange(8760)
-    with tallying(None):
+    with using_histograms(None):
         tree = ft.fit({"t": hours, "y": np.sin(hours * np.pi / 12)}, "y", prune=None)
     assert tree.depth > 200
 
@@ -181,7 +181,7 @@ def test_a_node_with_few_of_very_many_levels(levels):
     )
     stump = by_sorting(frame, max_depth=1, first_split="part", **TEXTBOOK)
     node = stump.apply(frame)[-1]
-    with tallying(20):
+    with using_histograms(20):
         found = stump.split(frame, node, "level")
     with searching(0):
         assert found == stump.split(frame, node, "level")
@@ -190,7 +190,7 @@ def test_a_node_with_few_of_very_many_levels(levels):
 def test_a_chain_on_a_large_offset():
     x = np.arange(1500)
     frame = pl.DataFrame({"x": x, "y": 1e11 + x // 3 % 2 * 3 + (x > 1400) * 0.37})
-    with tallying(40):
+    with using_histograms(40):
         found = ft.fit(frame, "y", **TEXTBOOK)
     expected = by_sorting(frame, **TEXTBOOK)
     assert found == expected
@@ -204,7 +204,7 @@ def test_a_chain_that_ends_in_light_rows(criterion, light):
     frame = pl.DataFrame({"x": x, "y": x % 2, "w": np.where(x < 300, 1.1, light)})
     frame = frame if criterion == "gini" else frame.with_columns(pl.col("y") + 0.5)
     options = {"criterion": criterion, "weight": "w", **TEXTBOOK}
-    with tallying(20):
+    with using_histograms(20):
         found = ft.fit(frame, "y", **options)
     expected = by_sorting(frame, **options)
     assert found == expected
@@ -216,7 +216,7 @@ def test_a_chain_that_ends_in_light_rows(criterion, light):
 @pytest.mark.parametrize("coded_from", [1, 10**9])
 def test_weights_far_apart(criterion, target, light, coded_from, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", coded_from)
-    monkeypatch.setattr(strategy, "fewest_tallied", lambda *_: 300)
+    monkeypatch.setattr(strategy, "min_histogram_rows", lambda *_: 300)
     for seed in range(3):
         weights = np.random.default_rng(seed).choice([1, light], 5000, p=[0.002, 0.998])
         frame = messy(seed, 5000, target).with_columns(w=weights)

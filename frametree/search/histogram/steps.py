@@ -5,6 +5,22 @@ from typing import Any
 
 from frametree.runtime.compiled import inline, signed
 from frametree.search.criteria.base import Node
+from frametree.search.histogram.bin_search import EDGES, FIRST_WINNER, INSIDES, search_bins
+from frametree.search.histogram.chains import (
+    CHAIN_DEPTH,
+    is_time_to_order,
+    order_rows,
+    pass_error_on,
+)
+from frametree.search.histogram.routing import route_by_bins
+from frametree.search.histogram.stack import (
+    IS_STALE,
+    SLOT,
+    HistogramStack,
+    build_child_histograms,
+    build_histogram,
+    reserve_slot,
+)
 from frametree.search.rules import first_of_the_best, opening_floor
 from frametree.search.sorted.nodes import (
     add_children,
@@ -14,17 +30,6 @@ from frametree.search.sorted.nodes import (
     smaller_child,
 )
 from frametree.search.state import WAITING, NodeLimits, Output, Scratch, Table
-from frametree.search.tallied.bin_search import EDGES, FIRST_WINNER, INSIDES, search_bins
-from frametree.search.tallied.chains import CHAIN_DEPTH, is_time_to_order, order_rows, pass_error_on
-from frametree.search.tallied.routing import route_by_bins
-from frametree.search.tallied.tally_stack import (
-    IS_STALE,
-    SLOT,
-    TallyStack,
-    reserve_slot,
-    tally_children,
-    tally_node,
-)
 
 
 @inline
@@ -35,11 +40,11 @@ def search_edges(
     table: Table,
     limits: NodeLimits,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     columns: tuple[int, int],
 ) -> None:
     if stack.state[IS_STALE]:
-        tally_node(criterion, node, table.codes, stack, scratch.bins.notes, columns)
+        build_histogram(criterion, node, table.codes, stack, scratch.bins.notes, columns)
     forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
     floor, reach = opening_floor(node, forced), signed(EDGES)
     search_bins(criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach)
@@ -53,7 +58,7 @@ def search_insides(
     table: Table,
     limits: NodeLimits,
     scratch: Scratch,
-    stack: TallyStack,
+    stack: HistogramStack,
     columns: tuple[int, int],
 ) -> None:
     """After every column's edges, whose best gain keeps most wide bins closed."""
@@ -64,7 +69,7 @@ def search_insides(
 
 
 @inline
-def settle_tallies(
+def settle_histograms(
     criterion: Any,
     node: Node,
     record: Any,
@@ -72,7 +77,7 @@ def settle_tallies(
     limits: NodeLimits,
     scratch: Scratch,
     output: Output,
-    stack: TallyStack,
+    stack: HistogramStack,
 ) -> None:
     """Take the first column, and its lowest cut, whose gain is the best within rounding."""
     column, floor = first_of_the_best(scratch.gains, node.tolerance)
@@ -105,15 +110,15 @@ def settle_tallies(
 
 
 @inline
-def partition_tallies(
+def partition_histograms(
     criterion: Any,
     node: Node,
     table: Table,
     scratch: Scratch,
     output: Output,
-    stack: TallyStack,
+    stack: HistogramStack,
     columns: tuple[int, int],
 ) -> None:
     smaller = smaller_child(output)
     at = criterion.rows.at[smaller["start"] : smaller["stop"]]
-    tally_children(criterion, node, table.codes, stack, scratch.bins.notes, columns, at)
+    build_child_histograms(criterion, node, table.codes, stack, scratch.bins.notes, columns, at)
