@@ -184,10 +184,10 @@ def _middle_of_cuts(
 def _coded_once(search: NodeSearch, workers: Workers) -> Block | CodedBlock:
     """Code the rows if the search would, so that no resample needs to."""
     _, layout, criterion, _ = search.problem
-    can_use_histograms = strategy.can_use_histograms(
+    is_supported = strategy.can_use_histograms(
         criterion, search.limits.finds_surrogates, any(layout.directions)
     )
-    if can_use_histograms and strategy.is_worth_compiling(criterion, layout.n_rows):
+    if is_supported and strategy.is_worth_compiling(criterion, layout.n_rows):
         return strategy.in_fastest_form(search.block, layout, workers)
     return search.block
 

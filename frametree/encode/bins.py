@@ -4,7 +4,7 @@ import numpy as np
 
 from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, kernel, unsigned
-from frametree.runtime.compiled.vectors import count_below
+from frametree.runtime.compiled.vectors import EDGES, count_below
 
 N_BINS = 256
 MISSING_BIN = N_BINS - 1
@@ -14,7 +14,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2  # whose multiples have evenly spread fractions
 
 
 def sample_keys(keys: Array, rows: int) -> Array:
-    """One from each stretch of rows, at uneven steps: even ones can miss most of a cycle."""
+    """Return one key from each stretch of rows, at uneven steps: even ones can miss a cycle."""
     height = keys.shape[-1]
     bounds = np.linspace(0, height, min(rows, height) + 1).astype(np.intp)
     shares = np.arange(len(bounds) - 1) ** 2 * _GOLDEN_RATIO % 1
@@ -22,7 +22,7 @@ def sample_keys(keys: Array, rows: int) -> Array:
 
 
 def quantile_edges(observed: Array) -> Array:
-    """Each bin's greatest key, from a sorted sample of the keys that are not missing."""
+    """Return each bin's greatest key, from a sorted sample of the keys that are not missing."""
     edges = np.full(N_BINS, MISSING - 1)
     edges[MISSING_BIN] = MISSING
     if len(observed):
@@ -35,7 +35,8 @@ def quantile_edges(observed: Array) -> Array:
 
 
 def bin_keys(keys: Array, edges: Array, bins: Array) -> None:
-    groups = edges.reshape(16, 16)
+    """Fill `bins` with each key's bin: first find its group of `EDGES` bins, and then the bin."""
+    groups = edges.reshape(EDGES, EDGES)
     _bin_keys(keys, groups[:, -1].copy(), groups, bins)
 
 
@@ -43,8 +44,10 @@ def bin_keys(keys: Array, edges: Array, bins: Array) -> None:
 def _bin_keys(keys: Array, group_ends: Array, groups: Array, bins: Array) -> None:
     # In two loops, neither waits for its own result: twice as fast as one.
     for start in range(0, len(keys), _ROWS_AT_ONCE):
-        some, found = keys[start : start + _ROWS_AT_ONCE], bins[start : start + _ROWS_AT_ONCE]
-        for i in range(len(some)):
-            found[i] = count_below(group_ends, some[i])
-        for i in range(len(some)):
-            found[i] = unsigned(16) * found[i] + count_below(groups[found[i]], some[i])
+        chunk, chunk_bins = keys[start : start + _ROWS_AT_ONCE], bins[start : start + _ROWS_AT_ONCE]
+        for i in range(len(chunk)):
+            chunk_bins[i] = count_below(group_ends, chunk[i])
+        for i in range(len(chunk)):
+            chunk_bins[i] = unsigned(EDGES) * chunk_bins[i] + count_below(
+                groups[chunk_bins[i]], chunk[i]
+            )

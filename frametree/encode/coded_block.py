@@ -12,6 +12,8 @@ from frametree.runtime.compiled import Array
 
 @dataclass(frozen=True)
 class CodedBlock:
+    """Rows whose keys are held as codes."""
+
     stored: Block  # its keys are only those that the codes refer to
     codes: Codes
 
@@ -22,6 +24,7 @@ class CodedBlock:
         return self.stored.is_in(fold)
 
     def decoded(self) -> Block:
+        """Return a plain block of all the rows."""
         return replace(self.stored, keys=self.slice(0, len(self)).keys)
 
     def slice(self, start: int, stop: int) -> Block:
@@ -32,18 +35,23 @@ class CodedBlock:
 
 
 class _DecodedOnUse(Block):
-    """Many measures look at few of the keys, or none."""
+    """Some rows of a coded block, whose keys are decoded only when they are read.
+
+    Many measures look at few of the keys, or none.
+    """
 
     _whole: CodedBlock
     _rows: Array
 
     def __init__(self, whole: CodedBlock, rows: Array | slice) -> None:
         keyless = replace(whole.stored, keys=whole.stored.keys[:0])
-        own = (
-            keyless.slice(rows.start, rows.stop) if isinstance(rows, slice) else keyless.take(rows)
-        )
-        listed = np.arange(*rows.indices(len(whole))) if isinstance(rows, slice) else rows
-        vars(self).update(vars(own), _whole=whole, _rows=listed)
+        if isinstance(rows, slice):
+            selected = keyless.slice(rows.start, rows.stop)
+            rows = np.arange(*rows.indices(len(whole)))
+        else:
+            selected = keyless.take(rows)
+        # A block is frozen, so its fields are set through `vars`. `keys` is left to the property.
+        vars(self).update(vars(selected), _whole=whole, _rows=rows)
         del vars(self)["keys"]
 
     def keys_of(self, feature: int) -> Array:

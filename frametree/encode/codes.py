@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.bins import SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
+from frametree.encode.bins import N_BINS, SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
 from frametree.features.keys import MISSING, KeyStore
 from frametree.runtime.compiled import (
     Array,
@@ -26,10 +26,12 @@ from frametree.runtime.workers import Workers
 
 NO_KEYS = -1
 MOST_VALUES = 4096  # a column with more is searched faster in wider bins
-_ROWS_PER_VALUE = 8
-_GUESSED_FROM = 500
-_LAST_CODE = 2**16 - 1
-_BIN_BITS = 8, 12  # the fewest and the most
+_ROWS_PER_VALUE = 8  # the fewest, on average, for a long column to have a bin for each value
+_GUESSED_FROM = 500  # the keys that `has_few_values` looks at
+_CODE_BITS = 16
+_LAST_CODE = 2**_CODE_BITS - 1
+_FEWEST_BIN_BITS = 8
+_MOST_BIN_BITS = 12
 _HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 _ROWS_AT_ONCE = 256
 _THREADED_CELLS = 1_000_000
@@ -37,7 +39,10 @@ _THREADED_CELLS = 1_000_000
 
 @passed_whole
 class Codes(NamedTuple):
-    """The bins of all features are numbered in one run. Each feature's last is for missing keys."""
+    """The codes of a block, and its bins.
+
+    The bins of all features are numbered in one run. Each feature's last is for missing keys.
+    """
 
     by_row: Array  # uint16, a column of the array per feature, so that a row is one read
     by_feature: Array  # the same, transposed, to read one feature of many rows
@@ -49,13 +54,15 @@ class Codes(NamedTuple):
 
 
 class _Column(NamedTuple):
+    """One feature's shift and bins, as `Codes` holds them."""
+
     shift: int
     values: Array
     is_wide: Array
 
 
 def no_codes(features: int) -> Codes:
-    """For keys that are all kept, in their own order."""
+    """Return empty codes, for keys that are all kept in their own order."""
     none = np.empty(0, np.int64)
     uncoded = np.empty((0, 0), np.uint16)
     return Codes(uncoded, uncoded, none, none, none, none > 0, np.arange(features))
@@ -68,42 +75,49 @@ def code_at(codes: Codes, feature: int, row: int) -> int:
 
 @inline
 def key_at(codes: Codes, keys: Array, feature: int, row: int) -> int:
+    """Return a row's key, from its code or else from the keys that were kept."""
     kept = codes.key_rows[feature]
     if kept == NO_KEYS:
         return int(codes.values[codes.first_bin[feature] + codes.by_row[row, feature]])
     return int(keys[kept, row])
 
 
-@kernel_taking(lambda codes, keys, first, rows, found: found.size)
-def decode(codes: Codes, keys: Array, first: int, rows: Array, found: Array) -> None:
-    """These rows' keys, for the features from `first` on."""
-    for place in range(len(found)):
-        own, kept = found[place], codes.key_rows[first + place]
+@kernel_taking(lambda codes, keys, first, rows, result: result.size)
+def decode(codes: Codes, keys: Array, first: int, rows: Array, result: Array) -> None:
+    """Fill `result` with these rows' keys, for the features from `first` on."""
+    for index in range(len(result)):
+        feature_keys, kept = result[index], codes.key_rows[first + index]
         if kept == NO_KEYS:
-            values = codes.values[codes.first_bin[first + place] :]
-            coded = codes.by_feature[first + place]
+            values = codes.values[codes.first_bin[first + index] :]
+            coded = codes.by_feature[first + index]
             for i in range(len(rows)):
-                own[i] = values[coded[unsigned(rows[i])]]
+                feature_keys[i] = values[coded[unsigned(rows[i])]]
         else:
             for i in range(len(rows)):
-                own[i] = keys[kept, unsigned(rows[i])]
+                feature_keys[i] = keys[kept, unsigned(rows[i])]
 
 
 def coarsened(codes: Codes, rows: int) -> tuple[Codes, Array]:
-    """With wide bins merged to suit fewer rows. Also returns where each run of old bins starts."""
-    shifts = np.where(codes.shifts, np.maximum(codes.shifts, 16 - _bin_bits(rows)), 0)
+    """Merge wide bins to suit fewer rows. Return the codes, and each new bin's first old one."""
+    shifts = np.where(codes.shifts, np.maximum(codes.shifts, _CODE_BITS - _bin_bits(rows)), 0)
     strides, bins = 1 << (shifts - codes.shifts), np.diff(codes.first_bin)
     run_lengths = strides.repeat(bins // strides)
     starts = run_lengths.cumsum() - run_lengths
     first_bin = np.append(0, (bins // strides).cumsum())
-    values, is_wide = codes.values[starts], codes.is_wide[starts]
-    return codes._replace(
-        shifts=shifts, first_bin=first_bin, values=values, is_wide=is_wide
-    ), starts
+    merged = codes._replace(
+        shifts=shifts,
+        first_bin=first_bin,
+        values=codes.values[starts],
+        is_wide=codes.is_wide[starts],
+    )
+    return merged, starts
 
 
 class Coder(KeyStore):
-    """Codes each feature as it comes. One that needs no keys gives their room to the next."""
+    """A store that codes each feature as it comes.
+
+    A feature that no longer needs its keys gives their room to the next.
+    """
 
     def start(self, features: int, rows: int) -> None:
         super().start(features, rows)
@@ -117,16 +131,16 @@ class Coder(KeyStore):
         return np.asarray(self.keys[self._key_rows[feature]])
 
     def keep(self, feature: int, levels: int | None) -> Array | None:
-        place = self._key_rows[feature]
-        column, distinct = _code(self.keys[place], levels, self._by_feature[feature])
+        key_row = self._key_rows[feature]
+        column, distinct = _code(self.keys[key_row], levels, self._by_feature[feature])
         self._columns[feature] = column
         if not column.shift:
             self._key_rows[feature] = NO_KEYS
-            self._free.appendleft(place)
+            self._free.appendleft(key_row)
         return distinct
 
     def finish(self, workers: Workers) -> tuple[Array, Codes]:
-        """The keys that were kept, and the codes. The coder then holds neither."""
+        """Return the keys that were kept, and the codes. The coder then holds neither."""
         columns = [self._columns[feature] for feature in range(len(self._columns))]
         keys, by_feature = self.keys, self._by_feature
         del self.keys, self._by_feature
@@ -136,21 +150,23 @@ class Coder(KeyStore):
 
 
 def has_few_values(keys: Array) -> bool:
-    """A quick guess: whether many of the first keys repeat."""
+    """Guess whether a column has few values, from how many of its first keys repeat."""
     first = np.sort(keys[:_GUESSED_FROM])
     return bool(np.count_nonzero(first[1:] == first[:-1]) > len(first) // 8)
 
 
 def codes_of(keys: Array, levels: Sequence[int | None], workers: Workers) -> Codes:
-    """For keys that are at hand already. `levels` counts each category's levels."""
+    """Return the codes of keys that are at hand already. `levels` counts each category's."""
     by_feature = np.empty(keys.shape, np.uint16)
     pool = workers if keys.size > _THREADED_CELLS else workers.alone()
-    columns = pool.map(lambda given: _code(*given)[0], zip(keys, levels, by_feature, strict=True))
+    features = zip(keys, levels, by_feature, strict=True)
+    columns = pool.map(lambda feature: _code(*feature)[0], features)
     key_rows = [row if column.shift else NO_KEYS for row, column in enumerate(columns)]
     return _joined(columns, by_feature, np.array(key_rows), workers)
 
 
 def _joined(columns: list[_Column], by_feature: Array, key_rows: Array, workers: Workers) -> Codes:
+    """Return the codes of a block, from those of its features."""
     rows = by_feature.shape[1]
     by_row = np.empty((rows, len(columns)), np.uint16)
     pool = workers if by_row.size > _THREADED_CELLS else workers.alone()
@@ -161,18 +177,18 @@ def _joined(columns: list[_Column], by_feature: Array, key_rows: Array, workers:
     shifts, values, is_wide = zip(*columns, strict=True)
     first_bin = np.cumsum([0, *map(len, values)])
     return Codes(
-        by_row,
-        by_feature,
-        np.array(shifts),
-        first_bin,
-        np.concatenate(values),
-        np.concatenate(is_wide),
-        key_rows,
+        by_row=by_row,
+        by_feature=by_feature,
+        shifts=np.array(shifts),
+        first_bin=first_bin,
+        values=np.concatenate(values),
+        is_wide=np.concatenate(is_wide),
+        key_rows=key_rows,
     )
 
 
 def _code(keys: Array, levels: int | None, codes: Array) -> tuple[_Column, Array | None]:
-    """Fill `codes`. Also returns a row for each distinct key, where it has found them."""
+    """Fill `codes`. Return the column's bins, and a row for each distinct key if known."""
     if levels is not None and levels <= _LAST_CODE:
         np.minimum(keys, levels, out=codes, casting="unsafe")
         return _bin_for_each(np.arange(levels)), None
@@ -195,7 +211,10 @@ def _bin_for_each(observed: Array) -> _Column:
 
 
 def _code_by_quantiles(keys: Array, codes: Array) -> _Column:
-    """The high byte is the key's quantile, and the low byte how far it lies between the edges."""
+    """Fill `codes` for a column of many values, and return its bins.
+
+    The high byte is the key's quantile, and the low byte how far it lies between the edges.
+    """
     sample = sample_keys(keys, min(SAMPLE_ROWS, len(keys) // 4 + 1))
     sample = np.sort(sample[sample != MISSING])
     edges = quantile_edges(sample)
@@ -207,17 +226,27 @@ def _code_by_quantiles(keys: Array, codes: Array) -> _Column:
     scale = 255 / np.maximum((usual_high - usual_low).view(np.uint64), 1)
     _interpolate(keys, quantiles, usual_low, usual_high, scale, codes)
     bits = _bin_bits(len(keys))
-    return _Column(16 - bits, edges.repeat(2**bits // 256), (low < edges).repeat(2**bits // 256))
+    bins_per_quantile = 2**bits // N_BINS
+    is_wide = low < edges
+    return _Column(
+        _CODE_BITS - bits, edges.repeat(bins_per_quantile), is_wide.repeat(bins_per_quantile)
+    )
 
 
 def _bin_bits(rows: int) -> int:
-    """With twice as many bins as the root of the rows, few need opening even on noise."""
-    return min(max(math.ceil(math.log2(4 * rows) / 2), _BIN_BITS[0]), _BIN_BITS[1])
+    """Return the bits that give twice as many bins as the root of the rows.
+
+    With so many, few need opening even on noise.
+    """
+    return min(max(math.ceil(math.log2(4 * rows) / 2), _FEWEST_BIN_BITS), _MOST_BIN_BITS)
 
 
 @kernel
 def _number_keys(keys: Array, codes: Array, first_rows: Array, held: Array, numbers: Array) -> int:
-    """Number the keys as they first appear, by a hash table. Stops at one more than has room."""
+    """Number the keys as they first appear, by a hash table, and return how many are distinct.
+
+    It stops at one more than `first_rows` has room for.
+    """
     count, last_slot = 0, len(held) - 1
     for row in range(len(keys)):
         key = keys[row]

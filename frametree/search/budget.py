@@ -15,10 +15,12 @@ _CLASS_COPIES = 6  # of a node's weight for each class: summed, shrunk, and put 
 
 
 class TooManyNodesError(FrametreeError):
-    """A larger leaf size may yet fit."""
+    """The nodes of a tree would pass the memory limit. A larger leaf size may yet fit."""
 
 
 class Budget(NamedTuple):
+    """A memory limit in bytes, and the sizes that follow from it."""
+
     limit: int
     threads: int
     block_row: int  # bytes of one encoded row
@@ -37,35 +39,40 @@ class Budget(NamedTuple):
 
     @property
     def node_rows(self) -> int:
-        """Each thread finishes one node, and a third of the limit is left for the tree."""
+        """The most rows of a node that is finished in memory.
+
+        Each thread finishes one node, and a third of the limit is left for the tree.
+        """
         rows = 2 * self.limit // (3 * self.threads * self.fit_row)
         return min(max(rows, _FEWEST_ROWS), _MOST_ROWS_IN_MEMORY)
 
     @property
     def numbers_per_pass(self) -> int:
+        """The most numbers that the histograms of one pass over the shards may hold."""
         return min(max(self.limit // (8 * 4 * (self.threads + 3)), 100_000), 2_000_000)
 
     @property
     def level_bytes(self) -> int:
+        """The room for the totals of one category's levels."""
         return max(self.limit // 4, SMALLEST_ALLOWANCE)
 
     def check_nodes(self, size: int) -> None:
+        """Refuse a tree whose nodes take `size` bytes, if their copies would pass the limit."""
         _check_node_memory(size, self.limit)
 
 
 def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
     columns = len(roles.features) + len(roles.fold_sources)
-    block_row = 8 * (columns + len(roles.regressors)) + 20
-    return Budget(
-        limit,
-        threads,
-        block_row,
-        block_row + 8 * (columns + len(roles.regressors)) + 64 + 64 * bool(roles.regressors),
-    )
+    value_bytes = 8 * (columns + len(roles.regressors))
+    block_row = value_bytes + 20
+    fit_row = block_row + value_bytes + 64
+    if roles.regressors:
+        fit_row += 64
+    return Budget(limit, threads, block_row, fit_row)
 
 
 def class_bytes(encoding: Encoding) -> int:
-    """What a node's classes take at the peak. The folds also try every shrinkage at once."""
+    """Return the bytes of a node's classes at the peak. The folds try every shrinkage at once."""
     return 8 * encoding.n_classes * _CLASS_COPIES * (2 if encoding.n_folds else 1)
 
 

@@ -62,9 +62,8 @@ class Grower:
         self._work_per_row = layout.n_features * criterion.cost(stored_block(block))
         work = len(block) * self._work_per_row
         self.tree_workers = workers if work >= strategy.SHARED_WORK else workers.alone()
-        most_bytes = (
-            workers.threads * 2 * len(block) * layout.node_bytes
-        )  # with a leaf for each row
+        most_nodes = 2 * len(block)  # with a leaf for each row
+        most_bytes = workers.threads * most_nodes * layout.node_bytes
         has_room = limits.memory_limit is None or most_bytes <= limits.memory_limit
         self._grows_side_by_side = _QUICK_WORK <= work < _LARGE_WORK and has_room
 
@@ -144,7 +143,7 @@ class _Columns:
 
     def grow(self, job: Job, fold: int | None, workers: Workers) -> Grown:
         with self._preparing:
-            self._choose_form(job, workers)  # a chain can make tallies pay in mid-fit
+            self._choose_form(job, workers)  # a chain can make histograms pay in mid-fit
             columns = self._shared or self._prepare(job, workers)
             # A tree reorders the sort, so it takes a copy if other trees are expected.
             is_shared = len(stored_block(self.block).fold) > 0

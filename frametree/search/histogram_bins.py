@@ -1,6 +1,7 @@
-"""What the searches in memory and over shards both do with a tally of rows.
+"""The work on a histogram's bins that the searches in memory and over shards share.
 
-A tally is the rows' count and squared deviations, their weight, and then their sums.
+A bin holds the totals of its rows: their count and squared deviations, their weight, and then their
+sums. A note is what one row adds to its bin, worked out once for all the columns.
 """
 
 import math
@@ -14,7 +15,9 @@ from frametree.search.state import Groups, NodeLimits
 from frametree.search.subsets import best_subset, group_levels
 
 _ROWS_AT_ONCE = 256
-_SLOT, _SLOT_AMOUNT = LANES, LANES + 1
+# A note's first vector is the totals as far as the first sum. Then come these two items.
+_SLOT = LANES  # the index, among the totals, of the sum that the row adds to
+_SLOT_AMOUNT = LANES + 1  # what it adds, or 0 if that is the first sum
 
 
 def allocate_notes() -> Array:
@@ -25,7 +28,7 @@ def allocate_notes() -> Array:
 def note_row(
     note: Array, criterion: SumCriterion, node: Node, class_slots: Array, row: int, sign: int
 ) -> None:
-    """A row's tally as far as the first sum, then any later sum's place and amount."""
+    """Write a row's note. With sign -1, the note takes the row out of a bin."""
     squares, weight, k, amount = criterion.contribution(node, class_slots, row)
     first = amount * (k == 1)
     note[COUNT], note[SQUARES], note[SUMS] = sign, sign * squares, sign * weight
@@ -37,18 +40,18 @@ def note_row(
 
 
 @inline
-def add_note(tally: Array, note: Array) -> None:
-    """A tally with no room for a second sum leaves it out."""
-    add_lanes(tally, note)
-    if len(tally) > LANES:
-        tally[unsigned(note[_SLOT])] += note[_SLOT_AMOUNT]
+def add_note(totals: Array, note: Array) -> None:
+    """Add a note to a bin's totals. Totals with no room for a second sum leave it out."""
+    add_lanes(totals, note)
+    if len(totals) > LANES:
+        totals[unsigned(note[_SLOT])] += note[_SLOT_AMOUNT]
 
 
 @inline
 def most_gain(
     criterion: SumCriterion, node: Node, before: Array, inside: Array, whole: Array
 ) -> float:
-    """The bound on the cuts in an interval, raised so that closing it cannot hide a tie."""
+    """Bound the gains in an interval, with a margin so that closing it cannot hide a tie."""
     return criterion.bound(node, before, inside, whole) * (1 + BOUND_SLACK) + node.tolerance / 4
 
 
@@ -62,7 +65,10 @@ def best_subset_of_bins(
     goal: Goal,
     pools_rare: bool,
 ) -> float:
-    """`before` has the tally of the rows before each level, and then that of them all."""
+    """Return `best_subset` for a category that has a bin for each level.
+
+    `before` has the totals of the rows before each level, and then those of all the rows.
+    """
     levels = len(before) - 1
     for level in range(levels + 1):
         groups.level_start[level] = before[level, COUNT]
@@ -73,6 +79,6 @@ def best_subset_of_bins(
     for k in range(node.n_sums + 1):
         criterion.total[k] = before[levels, SUMS + k]
         for level in range(levels):
-            own = before[level + 1, SUMS + k] - before[level, SUMS + k]
-            criterion.groups[groups.level_group[level], k] += own
+            level_sum = before[level + 1, SUMS + k] - before[level, SUMS + k]
+            criterion.groups[groups.level_group[level], k] += level_sum
     return best_subset(criterion, node, groups, count, limits, goal)

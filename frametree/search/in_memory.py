@@ -25,7 +25,7 @@ _CELLS_PER_CHUNK = 500_000
 
 
 class InMemory:
-    """Holds a fit's rows, and grows trees on them by its options."""
+    """The trainer that holds a fit's rows in one block, and grows trees on them by its options."""
 
     def __init__(
         self,

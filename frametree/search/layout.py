@@ -24,7 +24,7 @@ class Layout:
 
     priors: Array  # by class: what its weight is multiplied by, for costs. Empty for regression
     is_weighted: bool  # whether some row counts other than 1
-    n_rows: int  # of the whole table, of which a block may be a part
+    n_rows: int  # of the whole table, of which a block may hold only some
     total_weight: float
     # Where a row stands for many, only weight can count rows. This is the most that one weighs.
     counted_row_weight: float | None

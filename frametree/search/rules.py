@@ -10,12 +10,13 @@ from frametree.search.state import NodeLimits
 
 @inline
 def opening_floor(node: Node, forced: bool) -> float:
-    """The gain to beat before any cut is known: rounding, or for a forced split less than none."""
+    """Return the gain to beat before any cut is known: rounding, or less than zero if forced."""
     return -node.error if forced else node.tolerance
 
 
 @inline
 def least_gain(floor: float, forced: bool, limits: NodeLimits, node: Node) -> float:
+    """Raise the floor to the limit `min_gain`, unless the split is forced."""
     return floor if forced else max(floor, limits.min_gain - node.tolerance)
 
 
@@ -31,13 +32,16 @@ def goal_for(
 
 @helper
 def first_of_the_best(gains: Array, tolerance: float) -> tuple[int, float]:
-    """Ties go to the first. Returns its place, or -1, and the floor that a tie must beat."""
+    """Return the first index that ties with the best gain, and the floor that a tie must beat.
+
+    The index is -1 if every gain is -inf.
+    """
     floor = -math.inf
-    for place in range(len(gains)):
-        floor = max(floor, gains[place] - tolerance)
-    for place in range(len(gains)):
-        if gains[place] > floor:
-            return place, floor
+    for index in range(len(gains)):
+        floor = max(floor, gains[index] - tolerance)
+    for index in range(len(gains)):
+        if gains[index] > floor:
+            return index, floor
     return -1, floor
 
 
@@ -45,7 +49,7 @@ def first_of_the_best(gains: Array, tolerance: float) -> tuple[int, float]:
 def settle_sides(
     left: float, right: float, missing: float, learned: bool, missing_left: bool
 ) -> tuple[bool, bool]:
-    """From each side's weight: whether missing values go left, and whether levels are listed left.
+    """Return whether missing values go left and whether levels are listed left, from the weights.
 
     Missing values take the side that was `learned`, or else the heavier. The lighter side's levels
     are listed, so that every level that the node never saw takes the heavier too.

@@ -13,7 +13,7 @@ from frametree.search.criteria.base import Rows
 from frametree.search.layout import Layout
 
 MAX_SURROGATES = 5
-NODES, TESTS, LEVELS, WAITING = range(4)
+NODES, TESTS, LEVELS, WAITING = range(4)  # the items of `Output.counts`
 
 
 def rows_of(block: Block, layout: Layout, at: Array) -> Rows:
@@ -22,7 +22,7 @@ def rows_of(block: Block, layout: Layout, at: Array) -> Rows:
 
 @passed_whole
 class Table(NamedTuple):
-    """Shared by all threads. A node owns the same range of every array that is by position."""
+    """The columns, which all threads share. A node owns one range of every array by position."""
 
     keys: Array
     codes: Codes
@@ -41,7 +41,7 @@ class Table(NamedTuple):
 
 @inline
 def in_window(table: Table, start: int, stop: int) -> slice:
-    """Where the entries of these positions lie."""
+    """Return the slice of a column's entries that holds these positions."""
     return slice(start - table.window[0], stop - table.window[0])
 
 
@@ -80,12 +80,15 @@ def allocate_groups(levels: int) -> Groups:
 
 @passed_whole
 class BinScratch(NamedTuple):
-    """For a search by tallies. A place counts the bins that hold some of the node's rows."""
+    """The work arrays of a search by histograms.
+
+    A bin is occupied if it holds some of the node's rows. Its rank is its index among those.
+    """
 
     notes: Array
-    before: Array  # by place: the tally of the earlier bins
-    bin_at: Array  # by place
-    live: Array  # the places that could hold the best cut
+    before: Array  # by rank: the totals of the earlier bins
+    bin_at: Array  # by rank
+    live: Array  # the ranks of the bins that could hold the best cut
     marks: Array  # by bin
     totals: Array  # a few rows of totals to work in
     items: Array  # two for each row, to sort in
@@ -94,7 +97,7 @@ class BinScratch(NamedTuple):
 
 @passed_whole
 class Scratch(NamedTuple):
-    """One thread's own, but threads that search one node share its gains."""
+    """One thread's work arrays. Threads that search the same node share its gains."""
 
     spare: Array
     gains: Array  # by column
@@ -106,20 +109,29 @@ class Scratch(NamedTuple):
 
 @passed_whole
 class Output(NamedTuple):
+    """The buffers to which a kernel writes a tree."""
+
     nodes: Array
     tests: Array
     levels: Array
     waiting: Array  # a stack of nodes that have only their range and depth
-    counts: Array
+    counts: Array  # of the items in use in each of the four arrays above
 
     def piece(self) -> Piece:
-        return Piece(*(self[part][: self.counts[part]].copy() for part in (NODES, TESTS, LEVELS)))
+        """Return a copy of the nodes, tests and levels that have been written."""
+        return Piece(
+            self.nodes[: self.counts[NODES]].copy(),
+            self.tests[: self.counts[TESTS]].copy(),
+            self.levels[: self.counts[LEVELS]].copy(),
+        )
 
     def unfinished(self) -> Array:
+        """Return a copy of the nodes that are still waiting."""
         return self.waiting[: self.counts[WAITING]].copy()
 
 
 def allocate_output(waiting: Array, nodes: int, max_levels: int) -> Output:
+    """Return buffers with room for so many nodes, and with these nodes waiting."""
     tests = 1 + MAX_SURROGATES
     stack = np.empty(len(waiting) + nodes + 1, NODE)
     stack[: len(waiting)] = waiting

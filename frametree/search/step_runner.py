@@ -40,7 +40,10 @@ class Task(NamedTuple):
 
 
 def sorting_kernel(criterion: type[Criterion], limits: NodeLimits) -> Kernel:
-    """Once the kernel with tallies is compiled, it serves sorted rows too, with an empty stack."""
+    """Return the kernel that searches sorted rows.
+
+    Once the kernel with histograms is compiled, it serves sorted rows too, with an empty stack.
+    """
     could_serve = issubclass(criterion, SumCriterion) and not limits.surrogates
     is_ready = could_serve and steps.WITH_HISTOGRAMS.is_ready(criterion)
     return steps.WITH_HISTOGRAMS if is_ready else steps.WITHOUT_HISTOGRAMS
@@ -78,7 +81,10 @@ def allocate_scratch(columns: SortedBlock) -> Scratch:
 
 
 class StepRunner:
-    """It reorders the sorted entries, unless `copies_entries`."""
+    """The caller of the compiled steps for one tree, which holds a workspace for each thread.
+
+    It reorders the block's sorted entries, unless `copies_entries`.
+    """
 
     def __init__(
         self, columns: SortedBlock, job: Job, workers: Workers, copies_entries: bool
@@ -98,13 +104,16 @@ class StepRunner:
             self._idle.put(_Workspace(criterion, allocate_scratch(columns)))
 
     def arrays_for(
-        self, codes: Codes, tally: NodeHistogram | None, slots: int
+        self, codes: Codes, histogram: NodeHistogram | None, slots: int
     ) -> tuple[Table, HistogramStack | None]:
-        """With codes, each task has a stack of tallies and room to sort one small node."""
+        """Return the table and the stack of histograms for a new task.
+
+        With codes, each task has a stack of so many slots, and room to sort one small node.
+        """
         table, classes = self.table._replace(codes=codes), len(self.rows.priors)
         if self.kernel is steps.WITHOUT_HISTOGRAMS:
             return table, None
-        stack = allocate_stack(codes, classes, self._min_histogram_rows, slots, tally)
+        stack = allocate_stack(codes, classes, self._min_histogram_rows, slots, histogram)
         if not self._is_coded:
             return table, stack
         has_missing, has_ties = np.empty((2, len(table.entries)), np.bool_)
@@ -125,15 +134,18 @@ class StepRunner:
         gains: Array | None = None,
         budget: int = 0,
     ) -> Node:
-        """Threads that share a node pass the same `gains`: one for each column, then the best."""
+        """Run the steps whose bits are set in `step`, and return the last node that they worked on.
+
+        Threads that share a node pass the same `gains`: one for each column, then the best.
+        """
         with self._workspace() as (criterion, scratch):
+            if gains is not None:
+                scratch = scratch._replace(gains=gains[:-1], best_gain=gains[-1:])
             fields = self.kernel(
                 criterion,
                 task.table,
                 self._limits,
-                scratch
-                if gains is None
-                else scratch._replace(gains=gains[:-1], best_gain=gains[-1:]),
+                scratch,
                 task.output,
                 task.stack,
                 self._limits.surrogates or None,
@@ -145,7 +157,7 @@ class StepRunner:
         return Node(*fields)
 
     def keep_only(self, kept: Array, column_spans: list[tuple[int, int]]) -> int:
-        """Move these rows to the front, as if a split had sent them left. Returns how many."""
+        """Move these rows to the front, as if a split had sent them left, and return how many."""
         inside, table = np.flatnonzero(kept), self.table
         self.rows.at[: len(inside)] = inside
         if self._is_coded:
@@ -162,6 +174,7 @@ class StepRunner:
 
     @contextlib.contextmanager
     def _workspace(self) -> Iterator[_Workspace]:
+        """Lend the calling thread a workspace that no other is using."""
         self._workers.check()
         workspace = self._idle.get()
         try:

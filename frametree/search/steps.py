@@ -1,7 +1,7 @@
 """The steps that split a node, and the loop that takes a subtree through them.
 
-Where the rows have codes, a large node is searched by the tallies of its bins, and a small one is
-sorted. Otherwise every node has entries from the start.
+Where the rows have codes, a large node is searched by its histograms, and a small one is sorted.
+Otherwise every node has entries from the start.
 """
 
 import math
@@ -36,7 +36,11 @@ from frametree.search.state import (
     in_window,
 )
 
-OPEN, SEARCH, SEARCH_INSIDES, SETTLE, PARTITION = 1, 2, 4, 8, 16
+OPEN = 1  # take the next waiting node, and describe it
+SEARCH = 2  # find each column's best gain; with histograms, only at the edges of bins
+SEARCH_INSIDES = 4  # look inside the wide bins that could hold a better cut
+SETTLE = 8  # choose the split, record it, and divide the rows
+PARTITION = 16  # give the children their entries or histograms
 EVERY_STEP = OPEN | SEARCH | SEARCH_INSIDES | SETTLE | PARTITION
 
 
@@ -57,7 +61,7 @@ def run_steps(
 
     Threads that share one node call this a step at a time, each with its own columns; one
     entry point compiles faster than five. `stack` or `surrogates` is None to leave their code out.
-    Returns the fields of the last node.
+    Return the fields of the last node.
     """
     while True:
         if steps & OPEN:
@@ -142,6 +146,7 @@ def _by_histograms(
     steps: int,
     columns: tuple[int, int],
 ) -> None:
+    """Take an open node through these steps, by its histograms."""
     if steps & SEARCH:
         search_edges(criterion, node, record, table, limits, scratch, stack, columns)
     if steps & SEARCH_INSIDES:
@@ -165,6 +170,7 @@ def _by_entries(
     steps: int,
     columns: tuple[int, int],
 ) -> None:
+    """Take an open node through these steps, by its sorted columns."""
     if steps & OPEN:
         scratch.best_gain[0] = -math.inf
     if steps & OPEN and is_shortlisting(criterion, node, table, is_forced(record, limits)):
@@ -181,6 +187,7 @@ def _by_entries(
 
 @inline
 def _is_full(output: Output, table: Table) -> bool:
+    """Tell whether the output may lack the room for one more node."""
     tests = 1 + MAX_SURROGATES
     return bool(
         output.counts[NODES] == len(output.nodes)

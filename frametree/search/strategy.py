@@ -1,4 +1,4 @@
-"""Whether rows in memory are coded and tallied, or sorted. Either way the tree is the same."""
+"""Choose whether rows in memory are searched by histograms or sorted. The tree is the same."""
 
 import math
 from collections import Counter
@@ -13,35 +13,38 @@ from frametree.search.histogram.stack import bin_width
 from frametree.search.layout import Layout
 from frametree.search.steps import WITH_HISTOGRAMS
 
-# For tests: every table is tallied down to nodes of so many rows, or with 0 none is.
+# For tests: every table uses histograms down to nodes of so many rows, or with 0 none does.
 FORCED: int | None = None
 SHARED_WORK = 300_000  # cells times the criterion's cost; below, threads cost more than they save
 _CODED_FROM = 4000  # rows, unless many columns have many values
 ALWAYS_CODED_FROM = 250_000
-# The heaviest row over the lightest. Past this, rounding in the bounds and in inherited units can
+# The heaviest row over the lightest. Past this, rounding in the bounds and in inherited quanta can
 # decide a split, and the tree would depend on the threads.
 WIDEST_WEIGHT_RATIO = 1e7
-_COLUMNS_TRIED = 24
+_COLUMNS_TRIED = 24  # at most, to guess how many have many values
 _FEW_WIDE_COLUMNS = 4  # these cost little to code, and may grow a chain, which sorting is slow for
-# To search a column by tallies takes as long as to scan so many rows, and some for each item.
+# To search a column by its histogram takes as long as to scan so many rows, and some for each item.
 _HISTOGRAM_ROWS, _HISTOGRAM_ROWS_PER_ITEM = 300, 0.1
-_CACHED_ITEMS, _UNCACHED_COST = 500_000, 4
-_HISTOGRAM_DEPTHS = (
-    4  # with fewer levels of large nodes, tallies would take more room than they save
-)
+_CACHED_ITEMS = 500_000  # of a node's histograms, which stay in the processor's cache
+_UNCACHED_COST = 4  # times the cost of an item, past that
+_HISTOGRAM_DEPTHS = 4  # with fewer depths of large nodes, they take more room than they save
 _MOST_CLASSES = 20
 _SUBTREES = 8  # about as many as a tree is grown in
 _WORTH_COMPILING_ROWS = 100_000
-_WORTH_COMPILING_CELLS = 10**9  # to scan them takes about as long as to compile the tallies
-cells_scanned: Counter[type[Criterion]] = Counter()  # in this process, for want of the tallies
+_WORTH_COMPILING_CELLS = 10**9  # to scan them takes about as long as to compile histograms
+cells_scanned: Counter[type[Criterion]] = Counter()  # in this process, for want of histograms
 
 
 def can_use_histograms(criterion: type[Criterion], surrogates: bool, monotone: bool) -> bool:
+    """Tell whether the search by histograms supports this criterion and these options."""
     return issubclass(criterion, SumCriterion) and not (surrogates or monotone or FORCED == 0)
 
 
 def is_worth_compiling(criterion: type[Criterion], rows: int) -> bool:
-    """Tallies double the first wait, and save one fit of a modest table a fraction of a second."""
+    """Tell whether the kernel with histograms is ready, or would repay compiling.
+
+    It doubles the first wait, and saves one fit of a modest table a fraction of a second.
+    """
     is_long = rows > _WORTH_COMPILING_ROWS or cells_scanned[criterion] > _WORTH_COMPILING_CELLS
     return bool(is_long or FORCED or WITH_HISTOGRAMS.is_ready(criterion))
 
@@ -49,7 +52,10 @@ def is_worth_compiling(criterion: type[Criterion], rows: int) -> bool:
 def in_fastest_form(
     block: Block | CodedBlock, layout: Layout, workers: Workers
 ) -> Block | CodedBlock:
-    """For a search that `can_use_histograms`."""
+    """Return the rows as codes if histograms would be faster, and else as keys.
+
+    The caller has checked `can_use_histograms`.
+    """
     if isinstance(block, CodedBlock):
         is_suited = _histograms_pay(block, layout) and _has_like_weights(block.stored, layout)
         return block if is_suited or FORCED else block.decoded()
@@ -62,6 +68,7 @@ def in_fastest_form(
 
 
 def _is_worth_coding(block: Block, layout: Layout) -> bool:
+    """Guess, before coding any column, whether histograms would pay."""
     if len(block) < _CODED_FROM or not _has_like_weights(block, layout):
         return False
     if len(block) >= ALWAYS_CODED_FROM:
@@ -72,7 +79,7 @@ def _is_worth_coding(block: Block, layout: Layout) -> bool:
 
 
 def min_histogram_rows(block: CodedBlock, layout: Layout) -> int:
-    """The rows from which a node is searched faster by tallies."""
+    """Return the number of rows from which a node is searched faster by histograms."""
     codes = block.codes
     bins = len(coarsened(codes, len(block) // _SUBTREES)[1] if codes.shifts.any() else codes.values)
     items = bins * bin_width(layout.n_classes)
@@ -81,6 +88,7 @@ def min_histogram_rows(block: CodedBlock, layout: Layout) -> int:
 
 
 def _has_like_weights(block: Block, layout: Layout) -> bool:
+    """Tell whether the rows' weights, with the priors, are within `WIDEST_WEIGHT_RATIO`."""
     if not layout.is_weighted:
         return True
     ratio = block.weight.max() / block.weight.min()
@@ -90,6 +98,7 @@ def _has_like_weights(block: Block, layout: Layout) -> bool:
 
 
 def _histograms_pay(block: CodedBlock, layout: Layout) -> bool:
+    """Tell whether these codes suit histograms. No category may have wide bins."""
     return (
         len(block) >> _HISTOGRAM_DEPTHS >= min_histogram_rows(block, layout)
         and layout.n_classes <= _MOST_CLASSES

@@ -8,14 +8,16 @@ from frametree.search.rules import least_gain
 from frametree.search.state import Groups, NodeLimits
 from frametree.significance import best_subset_gain
 
-EXHAUSTIVE_LEVELS = 12
-POOLED_BELOW = 5
+EXHAUSTIVE_LEVELS = 12  # with no more groups than these, every subset can be tried
+POOLED_BELOW = 5  # rows; a level with fewer is rare
+# Under the guard, a gain is marked down by this share for each doubling past so many levels.
 _READABLE_LEVELS = 50
 _COST_OF_DOUBLING = 0.05
 
 
 @helper
 def list_levels(entries: Array, level_start: Array) -> int:
+    """Fill `level_start` from a sorted column, and return the number of levels."""
     count = 0
     for i in range(len(entries)):
         level_start[count] = i
@@ -26,7 +28,10 @@ def list_levels(entries: Array, level_start: Array) -> int:
 
 @helper
 def group_levels(groups: Groups, n_levels: int, pools_rare: bool) -> int:
-    """Under the guard, the rare levels of a node with many levels move as one."""
+    """Give each level a group, and return the number of groups.
+
+    Each level is a group, except that the guard pools the rare levels of a node that has many.
+    """
     count, pool = 0, -1
     for level in range(n_levels):
         rows = groups.level_start[level + 1] - groups.level_start[level]
@@ -45,7 +50,7 @@ def group_levels(groups: Groups, n_levels: int, pools_rare: bool) -> int:
 def best_subset(
     criterion: Criterion, node: Node, groups: Groups, count: int, limits: NodeLimits, goal: Goal
 ) -> float:
-    """The best gain less the guard's discount, or -inf. The subset is left in `is_left`."""
+    """Return the best gain less the guard's discount, or -inf. Leave the subset in `is_left`."""
     rows = 0
     for group in range(count):
         rows += groups.rows[group]
@@ -85,7 +90,7 @@ def _try_subsets(
 ) -> tuple[float, float]:
     """Try the prefixes of `order`, or every subset in Gray code, which moves one group a step.
 
-    Returns the best allowed gain, and for prefixes the best regardless of the limits. Either may
+    Return the best allowed gain, and for prefixes the best regardless of the limits. Either may
     be too low if it is under the floor.
     """
     best = unlimited = -math.inf
@@ -101,17 +106,17 @@ def _try_subsets(
             group = groups.order[step - 1]
         criterion.move_group(node, group, sign)
         left_rows += sign * groups.rows[group]
-        roomy = min(left_rows, rows - left_rows) >= limits.min_leaf
-        if (roomy or not every) and criterion.may_gain(node, max(best, floor - node.tolerance)):
+        has_rows = min(left_rows, rows - left_rows) >= limits.min_leaf
+        if (has_rows or not every) and criterion.may_gain(node, max(best, floor - node.tolerance)):
             sides = criterion.sides(node)
             unlimited = max(unlimited, sides.gain)
-            if roomy and sides.gain > best + node.tolerance and allows(goal, sides):
+            if has_rows and sides.gain > best + node.tolerance and allows(goal, sides):
                 best, best_step = sides.gain, step
-    for place in range(count):
+    for index in range(count):
         if every:
-            groups.is_left[place] = (best_step ^ best_step >> 1) >> place & 1
+            groups.is_left[index] = (best_step ^ best_step >> 1) >> index & 1
         else:
-            groups.is_left[groups.order[place]] = place < best_step
+            groups.is_left[groups.order[index]] = index < best_step
     if not groups.is_left[0]:  # the first level always goes left
         for group in range(count):
             groups.is_left[group] = not groups.is_left[group]
@@ -120,15 +125,15 @@ def _try_subsets(
 
 @helper
 def _sort_groups(order: Array, scores: Array, count: int) -> None:
-    """A Shell sort: numba's own takes seconds to compile."""
+    """Fill `order` by a Shell sort of the scores, since numba's sort takes seconds to compile."""
     for group in range(count):
         order[group] = group
-    gap = count
-    while gap > 1:
-        gap = max(gap * 5 // 11, 1)
-        for i in range(gap, count):
+    spacing = count
+    while spacing > 1:
+        spacing = max(spacing * 5 // 11, 1)
+        for i in range(spacing, count):
             group, j = order[i], signed(i)
-            while j >= gap and scores[order[j - gap]] > scores[group]:
-                order[j] = order[j - gap]
-                j -= gap
+            while j >= spacing and scores[order[j - spacing]] > scores[group]:
+                order[j] = order[j - spacing]
+                j -= spacing
             order[j] = group

@@ -25,13 +25,15 @@ _EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 _WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
 _NODES_PER_CALL = 20_000
-_KEPT_HISTOGRAM_FACTOR = 8  # times the fewest rows that are tallied
+_KEPT_HISTOGRAM_FACTOR = 8  # times `min_histogram_rows`; a smaller node waits without one
 _STEPS_PER_CELL = 4  # at each level
 
 
 class _Waiting(NamedTuple):
+    """A node that is yet to be split."""
+
     nodes: Array  # of one node, with only its range and depth
-    tally: NodeHistogram | None = None
+    histogram: NodeHistogram | None = None
 
     @property
     def rows(self) -> int:
@@ -39,12 +41,16 @@ class _Waiting(NamedTuple):
 
 
 class _Split(NamedTuple):
+    """A node whose split has been searched for."""
+
     piece: Piece
-    children: Callable[[], list[_Waiting]]  # their sort or tallies wait until they are wanted
+    children: Callable[
+        [], list[_Waiting]
+    ]  # partitions the rows, so only call it if they are wanted
 
 
 class Sweep:
-    """Which thread splits which node."""
+    """The growth of one tree, which decides which thread splits which node."""
 
     def __init__(
         self,
@@ -55,15 +61,13 @@ class Sweep:
         kept: Array | None,
         copies_entries: bool,
     ) -> None:
-        block, kind = columns.block, columns.criterion
-        self._criterion, self._limits, self._workers, self._progress = (
-            kind,
-            job.limits,
-            workers,
-            progress,
-        )
+        block = columns.block
+        self._criterion = columns.criterion
+        self._limits = job.limits
+        self._workers = workers
+        self._progress = progress
         self._min_histogram_rows = columns.min_histogram_rows
-        self._row_work = len(block.keys) * kind.cost(block)
+        self._row_work = len(block.keys) * self._criterion.cost(block)
         if len(block) * self._row_work < strategy.SHARED_WORK:
             self._workers = workers.alone()
         self._runner = StepRunner(columns, job, self._workers, copies_entries)
@@ -72,29 +76,39 @@ class Sweep:
             self._height = self._runner.keep_only(kept, self._column_spans(block.keys.size))
 
     def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
-        """Inner nodes' summaries are left for the criterion to roll up."""
+        """Grow the tree. Inner nodes' summaries are left for the criterion to roll up."""
         self._runner.kernel.expect(self._criterion, steps_for_tree(self._height, self._row_work))
         root = _Waiting(np.zeros(1, NODE))
         root.nodes["stop"], root.nodes["depth"] = self._height, depth
         # Best first, each split is a call from Python. Many cost more than the whole tree.
-        whole = self._row_work * self._height * (self._height // self._limits.min_leaf).bit_length()
-        few = max_leaves if max_leaves and max_leaves * _WORK_PER_SPLIT < whole else None
-        pieces = self._grow_best(root, few) if few else self._grow_all(root)
+        depths = (self._height // self._limits.min_leaf).bit_length()
+        whole_work = self._row_work * self._height * depths
+        if max_leaves and max_leaves * _WORK_PER_SPLIT < whole_work:
+            pieces = self._grow_best(root, max_leaves)
+            leaves_to_keep = None
+        else:
+            pieces = self._grow_all(root)
+            leaves_to_keep = max_leaves
         nodes, tests, levels = join(pieces)
         order, shape = preorder(nodes)
         grown = Grown(shape, nodes.take(order), tests, levels, NoSummary())
-        grown = keep_best_first(grown, max_leaves) if max_leaves and not few else grown
+        if leaves_to_keep:
+            grown = keep_best_first(grown, leaves_to_keep)
         check_count(len(grown.nodes))  # before their summaries take any room
         return replace(grown, summary=self._criterion.summarise(self._runner.rows, grown.nodes))
 
     def _grow_all(self, root: _Waiting) -> list[Piece]:
+        """Split the large nodes one call at a time, and then give each subtree to one thread."""
         pieces: list[Piece] = []
         large: list[_Waiting] = []
         subtrees: list[_Waiting] = []
         fresh, threads = [root], self._workers.threads
         while True:
             for node in fresh:
-                (large if self._is_large(node) else subtrees).append(node)
+                if self._is_large(node):
+                    large.append(node)
+                else:
+                    subtrees.append(node)
             if not large:
                 break
             large.sort(key=lambda node: node.rows)
@@ -108,16 +122,18 @@ class Sweep:
             pieces += [split.piece for split in splits]
             fresh = [child for split in splits for child in split.children()]
         subtrees.sort(key=lambda node: node.rows, reverse=True)
-        return pieces + [p for found in self._workers.map(self._finish, subtrees) for p in found]
+        for subtree_pieces in self._workers.map(self._finish, subtrees):
+            pieces += subtree_pieces
+        return pieces
 
     def _is_large(self, node: _Waiting) -> bool:
-        """Too large for one call, or to leave the other threads enough to do."""
+        """Tell whether a node is too large for one call, or to leave the other threads enough."""
         threads, work = max(self._workers.threads, 2), node.rows * self._row_work
         crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._height
         return crowds_out or work > _WORK_PER_CALL
 
     def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:
-        """Every node is split as it is made, and the splits that miss the budget are dropped."""
+        """Grow best first. Each new node is searched, but it stays a leaf until it is accepted."""
         pieces = []
 
         def look_at(node: _Waiting) -> _Split:
@@ -138,14 +154,16 @@ class Sweep:
         return pieces
 
     def _finish(self, root: _Waiting) -> list[Piece]:
+        """Grow a whole subtree on this thread."""
         pieces, waiting = [], root.nodes
         room = min(2 * root.rows // self._limits.min_leaf + 1, _NODES_PER_CALL)
-        codes, tally = self._runner.table.codes, root.tally
+        codes, histogram = self._runner.table.codes, root.histogram
         if codes.shifts.any():
             codes, starts = coarsened(codes, root.rows)
-            tally = tally and tally._replace(sums=np.add.reduceat(tally.sums, starts))
+            if histogram is not None:
+                histogram = histogram._replace(sums=np.add.reduceat(histogram.sums, starts))
         slots = (root.rows // self._min_histogram_rows).bit_length() + 1
-        table, stack = self._runner.arrays_for(codes, tally, slots)
+        table, stack = self._runner.arrays_for(codes, histogram, slots)
         # A chain outlasts the work that was expected, and then the kernel must be weighed again.
         budget = min(_WORK_PER_CALL // self._row_work, 2 * root.rows * root.rows.bit_length())
         while len(waiting):
@@ -158,8 +176,10 @@ class Sweep:
     def _split(self, waiting: _Waiting, alone: bool = False) -> _Split:
         """Split one node, on all threads if it is large."""
         output = allocate_output(waiting.nodes, 1, self._runner.table.max_levels)
-        task = Task(*self._runner.arrays_for(self._runner.table.codes, waiting.tally, 2), output)
-        if alone or (work := waiting.rows * self._row_work) <= strategy.SHARED_WORK:
+        table, stack = self._runner.arrays_for(self._runner.table.codes, waiting.histogram, 2)
+        task = Task(table, stack, output)
+        work = waiting.rows * self._row_work
+        if alone or work <= strategy.SHARED_WORK:
             self._runner.run(task, steps.EVERY_STEP)
             children = self._children(task)
             return _Split(self._report(output), lambda: children)
@@ -180,21 +200,26 @@ class Sweep:
         return _Split(self._report(output), partitioned)
 
     def _children(self, task: Task) -> list[_Waiting]:
-        """A small one's tally is dropped, since those of many would outweigh their rows."""
-        children = [_Waiting(nodes) for nodes in task.output.unfinished()[:, None]]
-        return [
-            child._replace(tally=task.stack.histogram_of(child.nodes[0]))
-            if task.stack and child.rows >= _KEPT_HISTOGRAM_FACTOR * self._min_histogram_rows
-            else child
-            for child in children
-        ]
+        """Return the children of the node that a task has split.
+
+        A small one's histogram is dropped, since those of many would outweigh their rows.
+        """
+        children = []
+        for nodes in task.output.unfinished()[:, None]:
+            child = _Waiting(nodes)
+            if task.stack and child.rows >= _KEPT_HISTOGRAM_FACTOR * self._min_histogram_rows:
+                child = child._replace(histogram=task.stack.histogram_of(nodes[0]))
+            children.append(child)
+        return children
 
     def _column_spans(self, work: int) -> list[tuple[int, int]]:
+        """Divide the columns into a range for each thread, or more if the work is long."""
         columns = len(self._runner.table.entries)
         count = min(max(self._workers.threads, work // _WORK_PER_CALL + 1), columns)
         return [(columns * i // count, columns * (i + 1) // count) for i in range(count)]
 
     def _report(self, output: Output) -> Piece:
+        """Return the output's nodes, and count the rows of their leaves as progress."""
         piece = output.piece()
         nodes = piece.nodes
         self._progress.advance(int((nodes["stop"] - nodes["start"]) @ (nodes["n_tests"] == 0)))
@@ -202,4 +227,5 @@ class Sweep:
 
 
 def steps_for_tree(rows: int, row_work: int) -> int:
+    """Estimate the steps that a tree would take in plain Python."""
     return _STEPS_PER_CELL * rows * row_work * rows.bit_length()

@@ -35,6 +35,7 @@ _SHIPPED_BYTES = 4 * 10**6  # in one task, when rows must go out from this proce
 def open_trainer(
     source: Source, roles: Roles, options: Options, progress: Progress
 ) -> Iterator[InMemory | Sharded]:
+    """Read the source, and yield a trainer with its rows in memory, on disk or on a cluster."""
     with contextlib.ExitStack() as cleanup, Workers(options.threads) as workers:
         if options.client is not None:
             yield _on_cluster(source, roles, options, workers, progress)
@@ -79,16 +80,16 @@ def _in_memory(
     workers: Workers,
     progress: Progress,
 ) -> InMemory:
-    """The frames are used up, so that they are freed before the search takes its room."""
+    """Encode the frames as one block, and return its trainer.
+
+    The frames are used up, so that they are freed before the search takes its room.
+    """
     rows, surrogates = sum(frame.height for frame in frames), options.missing == "surrogate"
-    kind = criterion_for(options.criterion or "squared_error", options.has_regressors)
+    criterion = criterion_for(options.criterion or "squared_error", options.has_regressors)
     # Coded as they are read, a large table's keys are never all in memory.
     is_large = rows >= strategy.ALWAYS_CODED_FROM
-    coder = (
-        Coder()
-        if is_large and strategy.can_use_histograms(kind, surrogates, bool(options.monotone))
-        else None
-    )
+    may_code = strategy.can_use_histograms(criterion, surrogates, bool(options.monotone))
+    coder = Coder() if is_large and may_code else None
     frame = pl.concat(_drain(frames))
     roles = replace(roles, target_type=roles.target_type.settle(frame))
     block, profile = encode_batch(frame, roles, options.task, workers, coder)
@@ -106,6 +107,7 @@ def _in_memory(
 def _on_cluster(
     source: Source, roles: Roles, options: Options, workers: Workers, progress: Progress
 ) -> Sharded:
+    """Return a trainer whose shards lie on the Dask client's workers."""
     options.refuse_incompatible(combinations.STREAMING, remedy="Drop it, or drop client")
     options.refuse_incompatible(combinations.PAST_MEMORY, remedy="Drop client")
     runner = ClusterRunner(options.client, workers, progress)
@@ -120,7 +122,7 @@ def _on_cluster(
         batches = source.batches(names, rows)
 
     def most_node_rows(rows: int) -> int:
-        """Enough nodes to keep every worker busy, unless that would make the top inexact."""
+        """Allow for enough nodes to keep every worker busy, unless the top would be inexact."""
         return rows if options.has_regressors else max(rows // (2 * runner.slots), 1000)
 
     return Sharded(batches, roles, options, runner, budget, most_node_rows)
@@ -129,18 +131,21 @@ def _on_cluster(
 def _batches(
     source: Source, names: list[str], rows: int, progress: Progress
 ) -> Iterator[pl.DataFrame]:
+    """Yield the source's batches, and report their rows as progress."""
     for frame in source.batches(names, rows):
         progress.advance(frame.height)
         yield frame
 
 
 def _counted(pieces: list[DeferredFrame], rows: int, progress: Progress) -> Iterator[DeferredFrame]:
+    """Yield the pieces, and report an equal share of the rows as progress for each."""
     for piece in pieces:
         progress.advance(rows // len(pieces))
         yield piece
 
 
 def _read_while_it_fits(batches: Iterator[pl.DataFrame], budget: Budget) -> deque[pl.DataFrame]:
+    """Read batches until they end, or until they hold more rows than fit in memory."""
     held: deque[pl.DataFrame] = deque()
     rows = 0
     for frame in batches:
@@ -152,5 +157,6 @@ def _read_while_it_fits(batches: Iterator[pl.DataFrame], budget: Budget) -> dequ
 
 
 def _drain(frames: deque[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield the frames, and remove each so that it can be freed."""
     while frames:
         yield frames.popleft()

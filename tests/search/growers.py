@@ -11,7 +11,7 @@ from frametree.search import grower, strategy
 
 @contextlib.contextmanager
 def searching(min_histogram_rows):
-    """Nodes of so many rows are tallied. With 0 none is, and with None the table decides."""
+    """Search nodes of so many rows by histograms: none with 0, and as usual with None."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategy, "FORCED", min_histogram_rows)
         yield patch
@@ -19,7 +19,7 @@ def searching(min_histogram_rows):
 
 @contextlib.contextmanager
 def using_histograms(fewest_rows, most_values=codes.MOST_VALUES):
-    """Fails unless some tree is searched by tallies."""
+    """Search as `searching` does, and fail unless some tree is searched by histograms."""
     blocks, unsorted = [], grower.unsorted_block
     with searching(fewest_rows) as patch:
         patch.setattr(grower, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))

@@ -57,11 +57,11 @@ def test_surrogates_worked_by_hand():
     tree = textbook(frame, missing="surrogate", max_depth=1)
     root = tree.nodes.row(0, named=True)
     assert (root["feature"], root["threshold"]) == ("a", 4.5)
-    found = [
+    surrogates = [
         (s["feature"], s["threshold"], s["levels"], s["match_left"], s["agreement"])
         for s in root["surrogates"]
     ]
-    assert found == [("b", 5.5, None, False, 0.9), ("c", None, ["u"], True, 0.8)]
+    assert surrogates == [("b", 5.5, None, False, 0.9), ("c", None, ["u"], True, 0.8)]
     assert tree.nodes["rows"].to_list() == [12, 5, 7]
     new = pl.DataFrame(
         {"a": [9, None, None, None], "b": [9, 9, None, None], "c": ["u", "v", "u", None]}
@@ -83,7 +83,9 @@ def test_surrogate_splits_are_chosen_on_the_rows_that_have_the_column(criterion,
         assert rows.height == node["rows"]
         present = {name: rows.drop_nulls(name) for name in tree.features}
         gains = {
-            n: best_gains(part, [n], criterion)[1][n] for n, part in present.items() if part.height
+            n: best_gains(observed, [n], criterion)[1][n]
+            for n, observed in present.items()
+            if observed.height
         }
         assert gains[node["feature"]] == pytest.approx(max(gains.values()))
         agreements = [surrogate["agreement"] for surrogate in node["surrogates"] or []]
@@ -130,8 +132,8 @@ def test_monotone_over_the_whole_tree(target, options, seed):
             sweep = frame[name].drop_nulls().unique().sort()
             sweep = sweep.drop_nans() if sweep.dtype.is_float() else sweep
             grid = rows.drop(name).join(sweep.to_frame(), how="cross", maintain_order="left_right")
-            found = tree.predict_proba(grid)["class 1"] if tree.classes else tree.predict(grid)
-            assert (direction * np.diff(found.to_numpy().reshape(100, -1))).min() >= 0
+            predicted = tree.predict_proba(grid)["class 1"] if tree.classes else tree.predict(grid)
+            assert (direction * np.diff(predicted.to_numpy().reshape(100, -1))).min() >= 0
 
 
 def test_monotone_is_as_accurate_as_scikit_learns():

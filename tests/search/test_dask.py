@@ -32,8 +32,8 @@ def client():
 
 
 def in_files(frame, folder):
-    for index, part in enumerate(frame.iter_slices(frame.height // 2)):
-        part.write_parquet(folder / f"{index}.parquet", row_group_size=700)
+    for index, half in enumerate(frame.iter_slices(frame.height // 2)):
+        half.write_parquet(folder / f"{index}.parquet", row_group_size=700)
     return folder
 
 
@@ -45,10 +45,8 @@ def test_workers_read_the_files(client, target, options, tmp_path, monkeypatch):
     expected = ft.fit(frame, "y", weight="w", max_depth=6, **options)
     for method in ("collect", "batches"):
         monkeypatch.setattr(source.Source, method, lambda *_: pytest.fail("the driver read rows"))
-    found = ft.fit(
-        in_files(frame, tmp_path), "y", weight="w", max_depth=6, client=client, **options
-    )
-    assert found == expected
+    tree = ft.fit(in_files(frame, tmp_path), "y", weight="w", max_depth=6, client=client, **options)
+    assert tree == expected
 
 
 def test_frames_and_model_trees(client):
@@ -76,9 +74,9 @@ def test_a_cluster_with_no_workers_yet(monkeypatch):
         Client(local, set_as_default=False) as client,
     ):
         local.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
-        found = textbook(frame, client=client, max_depth=2)
+        tree = textbook(frame, client=client, max_depth=2)
     assert limits == [750_000_000]
-    assert found == textbook(frame, max_depth=2)
+    assert tree == textbook(frame, max_depth=2)
 
 
 class DieOnce(WorkerPlugin):
@@ -99,9 +97,9 @@ class DieOnce(WorkerPlugin):
 def test_a_worker_killed_in_mid_fit(client, tmp_path):
     frame, marker = messy(1, 8000).sort("level"), tmp_path / "_killed"
     client.register_plugin(DieOnce(marker))
-    found = textbook(in_files(frame, tmp_path), client=client, max_depth=6)
+    tree = textbook(in_files(frame, tmp_path), client=client, max_depth=6)
     assert marker.exists()
-    assert found == textbook(frame, max_depth=6)
+    assert tree == textbook(frame, max_depth=6)
 
 
 class Done(NamedTuple):
@@ -153,6 +151,6 @@ def test_the_folds_and_scorecards_are_those_of_memory(client, options, tmp_path)
         day=(row // 20).cast(pl.Date), customer=pl.format("c{}", row % 600), n=row % 3
     )
     expected = ft.fit(frame, "y", max_depth=3, **options)
-    found = ft.fit(in_files(frame, tmp_path), "y", max_depth=3, client=client, **options)
-    assert found == expected
-    assert found.describe() == expected.describe()
+    tree = ft.fit(in_files(frame, tmp_path), "y", max_depth=3, client=client, **options)
+    assert tree == expected
+    assert tree.describe() == expected.describe()

@@ -14,7 +14,7 @@ from frametree.runtime.compiled.kernels import Kernel
 from frametree.search import strategy, sweep
 
 
-def tallied(fewest_rows, most_values, frame, **options):
+def by_histograms(fewest_rows, most_values, frame, **options):
     with using_histograms(fewest_rows, most_values):
         return ft.fit(frame, "y", threads=1, **options)
 
@@ -31,7 +31,7 @@ def streamed(frame, **options):
 
 
 def interpreted(fewest_rows, frame, **options):
-    """As a small fit runs, whatever has been compiled by now."""
+    """Fit in plain Python, as a small fit runs, whatever has been compiled by now."""
 
     def call(kernel, *arguments):
         with np.errstate(all="ignore"):
@@ -44,15 +44,15 @@ def interpreted(fewest_rows, frame, **options):
 
 
 GROWERS = {
-    "tallied to the leaves, in wide bins": functools.partial(tallied, 2, 1),
-    "tallied to the leaves, by value": functools.partial(tallied, 2, 4096),
-    "tallied at the top": functools.partial(tallied, 100, 20),
-    "tallied to small nodes": functools.partial(tallied, 30, 10),
-    "tallied on three threads": functools.partial(shared_among_three, 30),
+    "histograms to the leaves, in wide bins": functools.partial(by_histograms, 2, 1),
+    "histograms to the leaves, by value": functools.partial(by_histograms, 2, 4096),
+    "histograms at the top": functools.partial(by_histograms, 100, 20),
+    "histograms to small nodes": functools.partial(by_histograms, 30, 10),
+    "histograms on three threads": functools.partial(shared_among_three, 30),
     "sorted on three threads": functools.partial(shared_among_three, 0),
     "streamed": streamed,
     "sorted in plain Python": functools.partial(interpreted, 0),
-    "tallied in plain Python": functools.partial(interpreted, 30),
+    "histograms in plain Python": functools.partial(interpreted, 30),
 }
 OPTIONS = {
     "default": ("number", {}),
@@ -74,7 +74,7 @@ OPTIONS = {
 
 @functools.cache
 def case(name, rows):
-    """The table, the options and the expected tree."""
+    """Return the table, the options and the expected tree."""
     if name in AWKWARD:
         frame, options = awkward(name, 2 * rows), {"prune": None, "max_depth": 8}
     else:
@@ -85,9 +85,9 @@ def case(name, rows):
     return frame, options, by_sorting(frame, threads=1, **options)
 
 
-def assert_same(found, expected):
-    assert found == expected
-    np.testing.assert_allclose(found.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
+def assert_same(actual, expected):
+    assert actual == expected
+    np.testing.assert_allclose(actual.pruning_path, expected.pruning_path, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("how", GROWERS)
@@ -98,7 +98,7 @@ def test_every_grower_gives_the_same_tree(name, how):
     assert_same(GROWERS[how](frame, **options), expected)
 
 
-@pytest.mark.parametrize("how", ["tallied at the top", "sorted on three threads", "streamed"])
+@pytest.mark.parametrize("how", ["histograms at the top", "sorted on three threads", "streamed"])
 @pytest.mark.parametrize(("target", "leaves"), [("number", None), (2, None), ("number", 150)])
 def test_trees_that_stop_early_are_the_same_too(target, leaves, how):
     frame, options = messy(0, 6000, target), {"max_leaf_nodes": leaves, "folds": 3}
@@ -106,7 +106,7 @@ def test_trees_that_stop_early_are_the_same_too(target, leaves, how):
 
 
 def two_scales():
-    """A step that is far too small to see until the large one has been made."""
+    """Return a table with a step that is far too small to see until the large one is made."""
     frame = friedman(6000, 5)
     noise = np.random.default_rng(1).normal(0, 1e-6, 6000)
     return frame.with_columns(y=(pl.col("x0") > 0.5) * 1e3 + (pl.col("x1") > 0.5) * 1e-3 + noise)
@@ -136,7 +136,10 @@ def test_best_first_is_the_top_of_the_whole_tree(target, monkeypatch):
     frame, trees = messy(0, 1500, target), []
     for work in (0, np.inf):
         monkeypatch.setattr(sweep, "_WORK_PER_SPLIT", work)
-        trees += [by_sorting(frame, max_leaf_nodes=40), tallied(30, 10, frame, max_leaf_nodes=40)]
+        trees += [
+            by_sorting(frame, max_leaf_nodes=40),
+            by_histograms(30, 10, frame, max_leaf_nodes=40),
+        ]
         trees += [shared_among_three(rows, frame, max_leaf_nodes=40) for rows in (0, 30)]
     for tree in trees:
         assert_same(tree, trees[0])

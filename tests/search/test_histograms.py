@@ -1,4 +1,4 @@
-"""The search by tallies gives the tree that sorted columns give."""
+"""The search by histograms gives the tree that sorted columns give."""
 
 import collections
 
@@ -35,29 +35,29 @@ def test_any_criterion_and_column(seed, case, weighted, guard, min_leaf, fewest_
     options = {"criterion": case[0], "weight": "w" if weighted else None, "prune": None}
     options |= {"min_samples_leaf": min_leaf, "category_guard": guard}
     with using_histograms(fewest_rows, most_values):
-        found = ft.fit(frame, "y", **options)
-    assert found == by_sorting(frame, **options)
+        tree = ft.fit(frame, "y", **options)
+    assert tree == by_sorting(frame, **options)
 
 
 @pytest.mark.parametrize("target", ["number", "classes"])
 @pytest.mark.parametrize(("rows", "coarse"), [(260_000, ["x4"]), (10_000, ["x0", "x1", "x4"])])
-def test_where_tallies_choose_themselves(rows, coarse, target):
+def test_where_histograms_choose_themselves(rows, coarse, target):
     frame = friedman(rows, 5).with_columns(pl.col(coarse).round(2))
     frame = frame.with_columns(y=pl.col("y") > 14) if target == "classes" else frame
     with using_histograms(None):
-        found = ft.fit(frame, "y", max_depth=11, prune=None)
-    assert found == by_sorting(frame, max_depth=11, prune=None)
+        tree = ft.fit(frame, "y", max_depth=11, prune=None)
+    assert tree == by_sorting(frame, max_depth=11, prune=None)
 
 
 @pytest.mark.parametrize("weights", [False, True])
-def test_units_too_coarse_for_a_descendant_are_not_inherited(weights):
+def test_quanta_too_coarse_for_a_descendant_are_not_inherited(weights):
     frame = friedman(3000, 5)
     scale = pl.lit(1e-6).pow((pl.col("x0") * 5).floor())
     frame = frame.with_columns(w=scale) if weights else frame.with_columns(pl.col("y") * scale)
     options = {"weight": "w" if weights else None, "min_samples_leaf": 20, "prune": None}
     with using_histograms(2):
-        found = ft.fit(frame, "y", **options)
-    assert found.nodes["rows"].equals(by_sorting(frame, **options).nodes["rows"])
+        tree = ft.fit(frame, "y", **options)
+    assert tree.nodes["rows"].equals(by_sorting(frame, **options).nodes["rows"])
 
 
 @pytest.mark.parametrize("most_values", [1, 4096])
@@ -72,9 +72,9 @@ def test_chains(criterion, most_values, has_missing):
         frame = frame.with_columns(pl.when(pl.col("x") % 8 > 0).then("x"))
     options = {"criterion": criterion, "weight": "w" if has_missing else None, "prune": None}
     with using_histograms(20, most_values):
-        found = ft.fit(frame, "y", **options)
-    assert found.depth > 150
-    assert found == by_sorting(frame, **options)
+        tree = ft.fit(frame, "y", **options)
+    assert tree.depth > 150
+    assert tree == by_sorting(frame, **options)
 
 
 def test_a_poisson_chain_keeps_each_nodes_deviance():
@@ -86,8 +86,8 @@ def test_a_poisson_chain_keeps_each_nodes_deviance():
         )
     assert tree.depth > 300
     for node in tree.nodes.filter(pl.col("rows") > 1000).gather_every(40).iter_rows(named=True):
-        own = pl.DataFrame({"t": hours, "y": y}).filter(tree.where(node["node"]))["y"].to_numpy()
-        assert node["error"] == pytest.approx(2 * kl_div(own, own.mean()).sum(), rel=1e-10)
+        counts = pl.DataFrame({"t": hours, "y": y}).filter(tree.where(node["node"]))["y"].to_numpy()
+        assert node["error"] == pytest.approx(2 * kl_div(counts, counts.mean()).sum(), rel=1e-10)
 
 
 def test_a_chain_does_not_stay_in_plain_python(tmp_path):
@@ -100,7 +100,7 @@ ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "compiling\n"
 
 
-def test_tallies_are_compiled_only_once_they_would_have_paid(monkeypatch):
+def test_histograms_are_compiled_only_once_they_would_have_paid(monkeypatch):
     frame, scanned = messy(0, 20_000), collections.Counter()
     monkeypatch.setattr(steps.WITH_HISTOGRAMS, "is_ready", lambda _: False)
     monkeypatch.setattr(strategy, "cells_scanned", scanned)
@@ -130,7 +130,7 @@ def test_folds_after_the_main_tree_do_not_wait_for_their_own_pool(monkeypatch):
     assert ft.fit(frame, "y", max_depth=3, threads=2) == expected
 
 
-def test_a_chain_is_tallied_unasked():
+def test_a_chain_uses_histograms_unasked():
     hours = np.arange(8760)
     with using_histograms(None):
         tree = ft.fit({"t": hours, "y": np.sin(hours * np.pi / 12)}, "y", prune=None)
@@ -146,13 +146,14 @@ def test_codes_keep_the_order_and_decode_to_the_keys(values, most_values, as_bit
     keys = np.array(values).view(np.int64).clip(-MISSING) if as_bits else float_keys(values)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(codes, "MOST_VALUES", most_values)
-        found = codes.codes_of(keys[None], [None], Workers(1))
-    codes.decode(found, keys[None], 0, np.arange(len(keys)), decoded := np.empty_like(keys[None]))
+        coded = codes.codes_of(keys[None], [None], Workers(1))
+    decoded = np.empty_like(keys[None])
+    codes.decode(coded, keys[None], 0, np.arange(len(keys)), decoded)
     assert decoded[0].tolist() == keys.tolist()
-    assert (np.diff(found.by_row[keys.argsort(), 0].astype(int)) >= 0).all()
-    bins = found.by_row[:, 0] >> found.shifts[0]
-    assert ((bins == len(found.values) - 1) == (keys == MISSING)).all()
-    assert (found.is_wide[bins] | (found.values[bins] == keys) | (keys == MISSING)).all()
+    assert (np.diff(coded.by_row[keys.argsort(), 0].astype(int)) >= 0).all()
+    bins = coded.by_row[:, 0] >> coded.shifts[0]
+    assert ((bins == len(coded.values) - 1) == (keys == MISSING)).all()
+    assert (coded.is_wide[bins] | (coded.values[bins] == keys) | (keys == MISSING)).all()
 
 
 @pytest.mark.parametrize("case", ["an id", "many classes", "copies"])
@@ -182,19 +183,19 @@ def test_a_node_with_few_of_very_many_levels(levels):
     stump = by_sorting(frame, max_depth=1, first_split="part", **TEXTBOOK)
     node = stump.apply(frame)[-1]
     with using_histograms(20):
-        found = stump.split(frame, node, "level")
+        tree = stump.split(frame, node, "level")
     with searching(0):
-        assert found == stump.split(frame, node, "level")
+        assert tree == stump.split(frame, node, "level")
 
 
 def test_a_chain_on_a_large_offset():
     x = np.arange(1500)
     frame = pl.DataFrame({"x": x, "y": 1e11 + x // 3 % 2 * 3 + (x > 1400) * 0.37})
     with using_histograms(40):
-        found = ft.fit(frame, "y", **TEXTBOOK)
+        tree = ft.fit(frame, "y", **TEXTBOOK)
     expected = by_sorting(frame, **TEXTBOOK)
-    assert found == expected
-    np.testing.assert_allclose(found.nodes["error"], expected.nodes["error"], rtol=1e-10)
+    assert tree == expected
+    np.testing.assert_allclose(tree.nodes["error"], expected.nodes["error"], rtol=1e-10)
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "gini"])
@@ -205,10 +206,10 @@ def test_a_chain_that_ends_in_light_rows(criterion, light):
     frame = frame if criterion == "gini" else frame.with_columns(pl.col("y") + 0.5)
     options = {"criterion": criterion, "weight": "w", **TEXTBOOK}
     with using_histograms(20):
-        found = ft.fit(frame, "y", **options)
+        tree = ft.fit(frame, "y", **options)
     expected = by_sorting(frame, **options)
-    assert found == expected
-    np.testing.assert_allclose(found.nodes["error"], expected.nodes["error"], rtol=1e-10)
+    assert tree == expected
+    np.testing.assert_allclose(tree.nodes["error"], expected.nodes["error"], rtol=1e-10)
 
 
 @pytest.mark.parametrize("light", [2e-7, 1e-9, 1e-17])
@@ -227,5 +228,5 @@ def test_weights_far_apart(criterion, target, light, coded_from, monkeypatch):
 @pytest.mark.parametrize(("rows", "cycle"), [(20_000, 2), (20_000, 4), (8191 * 24 + 1, 24)])
 def test_rows_that_come_in_a_cycle_are_spread_over_the_bins(rows, cycle):
     keys = float_keys(np.arange(rows) % cycle + np.random.default_rng(0).random(rows))
-    found = codes.codes_of(keys[None], [None], Workers(1))
-    assert np.bincount(found.by_row[:, 0] >> 8).max() < rows / 50
+    coded = codes.codes_of(keys[None], [None], Workers(1))
+    assert np.bincount(coded.by_row[:, 0] >> 8).max() < rows / 50

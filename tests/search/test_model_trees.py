@@ -46,7 +46,7 @@ def test_many_levels_split_by_their_offsets(levels):
 
 
 def best_error(frame, column, min_leaf):
-    """The least total error over every cut, from numpy's solver on cumulative sums."""
+    """Return the least total error over every cut, from numpy's solver on cumulative sums."""
     frame = frame.sort(column)
     z = frame.select(pl.lit(1.0), pl.all()).to_numpy()
     left = np.cumsum(z[:, :, None] * z[:, None, :], axis=0)
@@ -74,7 +74,7 @@ def test_past_the_budget_a_jump_is_still_found_to_the_row():
 
 
 def wide(change, rows=1000, regressors=40):
-    """A linear target in every column, with noise, plus `change`."""
+    """Return a table whose target is linear in every column, with noise, plus `change`."""
     slopes = np.random.default_rng(1).normal(size=regressors)
     frame = friedman(rows, regressors).drop("y")
     noise = np.random.default_rng(2).normal(0, 0.3, rows)
@@ -110,9 +110,9 @@ def test_the_estimate_is_the_gain_where_the_sides_share_a_covariance():
     x = np.column_stack([np.ones(62), np.vstack([half, half + rng.normal(size=6)])])
     y, weight = rng.normal(size=62), np.concatenate([weight, 3 * weight])
 
-    def residuals(part):
-        root = np.sqrt(weight[part])
-        return y[part] - x[part] @ np.linalg.lstsq(x[part] * root[:, None], y[part] * root)[0]
+    def residuals(side):
+        root = np.sqrt(weight[side])
+        return y[side] - x[side] @ np.linalg.lstsq(x[side] * root[:, None], y[side] * root)[0]
 
     whole, apart = residuals(slice(62)), np.r_[residuals(slice(31)), residuals(slice(31, 62))]
     design, triangle, sums = np.column_stack([x, whole]), np.empty((8, 8)), np.zeros((4, 8))
@@ -135,9 +135,9 @@ TELLING = {
 }
 
 
-@pytest.mark.parametrize("kind", TELLING)
-def test_any_kind_of_column_reaches_the_shortlist(kind):
-    frame = wide(SLOPES * IS_HIGH).with_columns(z=TELLING[kind])
+@pytest.mark.parametrize("case", TELLING)
+def test_any_kind_of_column_reaches_the_shortlist(case):
+    frame = wide(SLOPES * IS_HIGH).with_columns(z=TELLING[case])
     high = frame.select(IS_HIGH).to_series()
     tree = linear(frame.drop("x7"), max_depth=1, min_samples_leaf=200)
     leaf = tree.apply(frame)
@@ -189,7 +189,7 @@ AWKWARD = {
     "collinear": {"z": 3 * pl.col("x3") - pl.col("x4")},
     "constant": {"z": pl.lit(0.1)},
     "all missing": {"z": pl.lit(None, pl.Float64)},
-    "gaps": {"x4": pl.when(pl.col("x0") > 0.1).then("x4")},
+    "some missing": {"x4": pl.when(pl.col("x0") > 0.1).then("x4")},
     "infinite": {"x4": pl.when(pl.col("x0") > 0.02).then("x4").otherwise(np.inf)},
     "outlier": {"x4": pl.when(pl.int_range(pl.len()) != 5).then("x4").otherwise(1e14)},
     "huge": {"x3": pl.col("x3") * 1e300, "x4": pl.col("x4") * 1e-300},
@@ -197,18 +197,18 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("case", AWKWARD)
 @pytest.mark.parametrize("prune", ["cv", None])
-def test_awkward_regressors(kind, prune):
-    train, test = (friedman(1000, 5, seed).with_columns(**AWKWARD[kind]) for seed in (0, 1))
+def test_awkward_regressors(case, prune):
+    train, test = (friedman(1000, 5, seed).with_columns(**AWKWARD[case]) for seed in (0, 1))
     tree = ft.fit(train, "y", leaf="linear", prune=prune)
     assert tree.score(test) > 0.88
     assert ft.Tree.from_arrow(tree.to_arrow()).predict(test).equals(tree.predict(test))
 
 
-@pytest.mark.parametrize("kind", AWKWARD)
-def test_awkward_regressors_do_not_blind_the_shortlist(kind):
-    frame = wide(CHANGES["slopes alone"]).with_columns(**AWKWARD[kind])
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_regressors_do_not_blind_the_shortlist(case):
+    frame = wide(CHANGES["slopes alone"]).with_columns(**AWKWARD[case])
     assert linear(frame, max_depth=1, min_samples_leaf=200).nodes["feature"][0] == "x7"
 
 

@@ -182,8 +182,8 @@ def test_a_mirrored_column_ties_on_a_large_table():
         assert set(tree.nodes["feature"].drop_nulls()) == {"a"}
 
 
-@pytest.mark.parametrize("kind", ["floats", "crowded", "integers", "constant", "absent"])
-def test_the_packed_sort_is_a_stable_sort(kind):
+@pytest.mark.parametrize("case", ["floats", "crowded", "integers", "constant", "absent"])
+def test_the_packed_sort_is_a_stable_sort(case):
     rng = np.random.default_rng(0)
     keys = {
         "floats": float_keys(rng.normal(size=5000).round(3)),
@@ -191,10 +191,10 @@ def test_the_packed_sort_is_a_stable_sort(kind):
         "integers": rng.integers(-40, 40, 5000) * 1024,
         "constant": np.full(5000, 7),
         "absent": np.full(5000, MISSING),
-    }[kind]
+    }[case]
     keys[rng.integers(0, 4000, 50)] = MISSING
     entries = np.empty(5000, np.uint32)
     assert sort_column(keys, entries) == (True, True)
-    order = np.argsort(keys, kind="stable")
+    order = np.argsort(keys, case="stable")
     np.testing.assert_array_equal(entries & POSITION, order)
     np.testing.assert_array_equal(entries[1:] >= TIED, keys[order][1:] == keys[order][:-1])

@@ -95,14 +95,14 @@ def test_only_a_row_by_row_query_is_read_in_slices(tmp_path):
 
 
 def test_the_source_is_read_once():
-    seen = []
+    batch_sizes = []
     frame = friedman(1500, 5)
     counted = pl.col("y").map_batches(
-        lambda s: seen.append(len(s)) or s, pl.Float64, is_elementwise=True
+        lambda s: batch_sizes.append(len(s)) or s, pl.Float64, is_elementwise=True
     )
     unstable = frame.lazy().unique().with_columns(counted)
     assert textbook(unstable, memory_limit=TINY, max_depth=4) == textbook(frame, max_depth=4)
-    assert sum(seen) == 1500
+    assert sum(batch_sizes) == 1500
 
 
 def test_model_trees_stream_only_when_asked(monkeypatch):

@@ -1,4 +1,4 @@
-"""For each criterion: its statistics, its gain and its leaf value."""
+"""The split criteria. Each defines a node's statistics, a cut's gain and a leaf's value."""
 
 from frametree.search.criteria.absolute import AbsoluteError
 from frametree.search.criteria.base import Criterion

@@ -1,4 +1,4 @@
-"""Absolute error, with weighted medians from a Fenwick tree over the node's target ranks."""
+"""Absolute error, with weighted medians from a Fenwick tree (Fenwick, 1994) over target ranks."""
 
 import math
 from typing import Any, ClassVar, NamedTuple, Self
@@ -34,8 +34,8 @@ from frametree.search.criteria.two_sided import (
     sides_of,
 )
 
-_WEIGHT, _AMOUNT, _RANK = range(3)
-_ERROR, _FIRST_MEMBER, _UNMOVED = range(3)
+_WEIGHT, _AMOUNT, _RANK = range(3)  # the columns of `cells`
+_ERROR, _FIRST_MEMBER, _UNMOVED = range(3)  # the columns of `groups`
 _LAZY_GROUPS = 16  # these join the Fenwick tree only once some subset may gain
 _FEW_CUTS = 8  # these are all fitted about as fast as one
 _STRIDE_SHARE = 0.1  # of the root of the rows, which is how far chance moves a lead
@@ -44,39 +44,45 @@ _FILL_SHARE = 0.15  # to insert this share of a node's rows takes as long as to 
 
 class AbsoluteArrays(NamedTuple):
     rows: Rows
-    cells: Array  # by position: weight and weighted target in units, and the target's rank
+    cells: Array  # by position: weight and weighted target in quanta, and the target's rank
     ranked: Array  # from the node's start: its centred targets in order
     cuts: Cuts
     # Fenwick trees of weight and amount. Slot 0 holds the totals.
     side: Array
     whole: Array
-    groups: Array  # each one's error in units, first member's position, and moves not yet made
-    next_member: Array
+    groups: Array  # each one's error in quanta, first member's position, and moves not yet made
+    next_member: Array  # by position: the next of its group, or -1
     bands: Bands
 
 
 @compiled_methods("insert", "median_fit", "add_leads", inlined=True)
 @compiled_methods("fill_side", "present_sides", "insert_group")
 class AbsoluteError(AbsoluteArrays, TwoSided):
+    """Absolute error about the weighted median."""
+
     sorts_target: ClassVar = True
 
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
         n = len(rows.at)
-        shared = rows, np.empty((n, 3), np.int64), np.empty(n)
+        cells = np.empty((n, 3), np.int64)
+        ranked = np.empty(n)
 
-        def own() -> tuple[Array, Array, Array, Array]:
+        def for_one_thread() -> Self:
             side, whole = np.empty((2, n + 1, 2), np.int64)
-            return (
-                side,
-                whole,
-                np.empty((max(groups, _LAZY_GROUPS), 3), np.int64),
-                np.empty(n, np.int64),
+            return cls(
+                rows=rows,
+                cells=cells,
+                ranked=ranked,
+                cuts=allocate_cuts(n),
+                side=side,
+                whole=whole,
+                groups=np.empty((max(groups, _LAZY_GROUPS), 3), np.int64),
+                next_member=np.empty(n, np.int64),
+                bands=allocate_bands(groups),
             )
 
-        return [
-            cls(*shared, allocate_cuts(n), *own(), allocate_bands(groups)) for _ in range(threads)
-        ]
+        return [for_one_thread() for _ in range(threads)]
 
     @classmethod
     def cost(cls, block: Block) -> int:
@@ -107,7 +113,9 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         )  # fmt: skip
 
     def insert(self, node: Node, position: int, sign: int) -> None:
-        weight, amount = sign * self.cells[position, _WEIGHT], sign * self.cells[position, _AMOUNT]
+        """Add a row to the side's Fenwick tree, or with sign -1 remove it."""
+        weight = sign * self.cells[position, _WEIGHT]
+        amount = sign * self.cells[position, _AMOUNT]
         self.side[0, _WEIGHT] += weight
         self.side[0, _AMOUNT] += amount
         slot = self.cells[position, _RANK]
@@ -117,7 +125,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             slot += slot & -slot
 
     def median_fit(self, node: Node, other: bool) -> Fit:
-        """The error, lower median and weight of the side, or of the other rows."""
+        """Return the error, lower median and weight of the side, or of the `other` rows."""
         n = node.stop - node.start
         total_weight, total_amount = _sums(self.side, self.whole, 0, other)
         step = 1
@@ -127,6 +135,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         while step:
             slot = min(below + step, n)
             more_weight, more_amount = _sums(self.side, self.whole, slot, other)
+            # All ones if the step stays below the median, and else zero, to avoid a branch.
             taken = -signed((below + step <= n) & (2 * (weight + more_weight) < total_weight))
             below += step & taken
             weight += more_weight & taken
@@ -148,8 +157,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         weight = amount = 0
         for i in range(len(entries)):
             cell = self.cells[entries[i] & POSITION]
-            own = side[unsigned(cell[_RANK])]
-            own[_WEIGHT], own[_AMOUNT] = cell[_WEIGHT], cell[_AMOUNT]
+            leaf = side[unsigned(cell[_RANK])]
+            leaf[_WEIGHT], leaf[_AMOUNT] = cell[_WEIGHT], cell[_AMOUNT]
             weight, amount = weight + cell[_WEIGHT], amount + cell[_AMOUNT]
         side[0, _WEIGHT], side[0, _AMOUNT] = weight, amount
         step = 1
@@ -160,12 +169,16 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             step *= 2
 
     def add_leads(self, node: Node, leads: Any, entry: int) -> Any:
+        """Return the bands' leads once this entry has joined their rows."""
         cell = self.cells[entry & POSITION]
         weight = cell[_WEIGHT] * node.weight_quantum
         return add_by_side(leads, self.bands.edges, float(cell[_RANK] - 1), weight)
 
     def narrow(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Span:
-        """By the bands' bound on each stride, once a cut in the highest has raised the floor."""
+        """Keep the strides whose bound from the bands beats the floor.
+
+        A cut in the stride with the highest bound is fitted first, to raise the floor.
+        """
         bands, bounds = self.bands, self.cuts.bounds
         stride = 1 + int(math.sqrt(len(entries)) * _STRIDE_SHARE)
         leads, peak, highest = wide(bands.none), 0, -math.inf
@@ -197,7 +210,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         return max(first, low + 1), min(last, high + stride)
 
     def fit_wanted(self, node: Node, entries: Array, first: int, last: int) -> None:
-        """In one pass, since whole-number sums give the right side exactly by subtraction."""
+        """Fit both sides in one pass, since integer sums give the right exactly by subtraction."""
         done = 0
         for cut in range(first, last + 1):
             if self.cuts.state[cut] == WANTED:
@@ -241,7 +254,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         store_wide(leads, self.bands.groups[group])
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
-        """By median. Each group's error is kept for `explained`."""
+        """Score the groups by their medians, and keep each one's error for `explained`."""
         self.clear_left(node)
         for group in range(count):
             self.insert_group(node, group, signed(1))
@@ -282,6 +295,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         return self.present_sides(node)
 
     def present_sides(self, node: Node) -> Sides:
+        """Evaluate the split that the Fenwick tree now holds, without any unmoved groups."""
         return sides_of(self.cuts.whole_error[0], self.fit_side(node), self.median_fit(node, True))
 
     def explained(self, node: Node, count: int) -> float:
@@ -293,16 +307,17 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 
 @inline
 def _sums(side: Array, whole: Array, slot: int, other: bool) -> tuple[int, int]:
+    """Return the weight and amount in a slot of the side's tree, or of the `other` rows'."""
     if other:
-        return whole[slot, _WEIGHT] - side[slot, _WEIGHT], whole[slot, _AMOUNT] - side[
-            slot, _AMOUNT
-        ]
+        weight = whole[slot, _WEIGHT] - side[slot, _WEIGHT]
+        amount = whole[slot, _AMOUNT] - side[slot, _AMOUNT]
+        return weight, amount
     return side[slot, _WEIGHT], side[slot, _AMOUNT]
 
 
 @helper
 def _weighted_median(rows: Rows, entries: Array) -> tuple[float, float]:
-    """Total weight, and the median: midway between two values where they halve the weight."""
+    """Return the total weight and the median, which is midway if two values halve the weight."""
     weight = below = low = high = 0.0
     for i in range(len(entries)):
         weight += rows.weight[rows.at[entries[i] & POSITION]]

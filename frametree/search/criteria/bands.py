@@ -21,6 +21,8 @@ _MOST_MOVES = 2**11  # of groups, while every subset is tried
 
 @passed_whole
 class Bands(NamedTuple):
+    """The bands of one node, and the leads of several sets of its rows."""
+
     edges: Array  # the rank just below each inner edge
     widths: Array  # negative below the median
     opposite: Array  # the widths, negated
@@ -38,26 +40,29 @@ def allocate_bands(groups: int) -> Bands:
 
 @helper
 def lay_out(bands: Bands, ranked: Array) -> None:
-    """They widen away from the median, starting at about the distance that chance moves it."""
+    """Set the bands' edges and widths from the node's centred targets, which are in order.
+
+    The bands widen away from the median, starting at about the distance that chance moves it.
+    """
     median, span = 0, len(ranked)  # the targets are centred on it
     while span > 1:
         half = span // 2
         median, span = median + half * (ranked[median + half] <= 0), span - half
     for band in range(0, WIDE, _EACH_SIDE):
-        way, room = (1, len(ranked) - 1 - median) if band else (-1, median)
+        direction, room = (1, len(ranked) - 1 - median) if band else (-1, median)
         least, inner = math.sqrt(room) / 2, 0
         for step in range(_EACH_SIDE):
             reach = least + (_BEFORE_TAIL * room - least) * (step / (_EACH_SIDE - 2)) ** 2
             outer = room if step == _EACH_SIDE - 1 else min(max(int(reach), inner + 1), room)
-            width = ranked[median + way * outer] - ranked[median + way * inner]
-            bands.edges[band + step] = median + way * inner - (way < 0)
+            width = ranked[median + direction * outer] - ranked[median + direction * inner]
+            bands.edges[band + step] = median + direction * inner - (direction < 0)
             bands.widths[band + step], bands.opposite[band + step] = width, -width
             inner = outer
 
 
 @inline
 def most_gain(bands: Bands, node: Node, leads: Array, undecided: float) -> float:
-    """For a left side with these leads, give or take rows of the `undecided` weight."""
+    """Bound the gain of a left side with these leads, give or take the `undecided` weight."""
     slack = undecided + 4 * EPSILON * (node.stop - node.start + _MOST_MOVES) * node.weight
     left = sum_of_positive(leads, bands.none, bands.widths, slack)
     return left + sum_of_positive(leads, bands.whole, bands.opposite, slack) + node.tolerance

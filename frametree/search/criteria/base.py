@@ -34,7 +34,7 @@ class Rows(NamedTuple):
 
 
 class Node(NamedTuple):
-    """What `prepare` found out about a node."""
+    """A node's range of positions, and the figures that `Criterion.prepare` computed for it."""
 
     start: int
     stop: int
@@ -42,8 +42,8 @@ class Node(NamedTuple):
     value: float
     error: float
     tolerance: float  # gains closer than this are equal
-    # The search adds whole numbers of these units. An amount is a row's weight times its target
-    # less `centre`, or for classes its weight. docs/algorithms.md explains why.
+    # Sums are in fixed point: the search adds whole numbers of these quanta. A row's amount is its
+    # weight times its target less `centre`, or for classes its weight. See docs/algorithms.md.
     centre: float
     weight_quantum: float
     amount_quantum: float
@@ -55,6 +55,7 @@ class Node(NamedTuple):
 def node_without_quanta(
     start: int, stop: int, weight: float, value: float, error: float, tie: float
 ) -> Node:
+    """Return a node for a search that keeps no fixed-point sums."""
     return Node(
         start=start, stop=stop, weight=weight, value=value, error=error, tolerance=tie,
         centre=0.0, weight_quantum=1.0, amount_quantum=1.0, square_quantum=1.0, n_sums=1,
@@ -68,12 +69,14 @@ class Goal(NamedTuple):
     margin: float  # and more than an earlier cut by this
     forced: bool  # the user named this split, so it is made whatever it gains
     final: bool  # the column has won, and its cut is being settled
-    direction: int
-    lowest_value: float
-    min_weight: float
+    direction: int  # 1 or -1 if the column is monotone, and else 0
+    lowest_value: float  # that either side may predict
+    min_weight: float  # of either side
 
 
 class Sides(NamedTuple):
+    """The gain of a split, and the figures of its sides that the limits apply to."""
+
     gain: float
     left: float  # the values of the two sides
     right: float
@@ -87,6 +90,7 @@ class Cut(NamedTuple):
 
 @inline
 def allows(goal: Goal, sides: Sides) -> bool:
+    """Tell whether a split meets the goal's monotone direction, lowest value and least weight."""
     in_order = goal.direction * (sides.right - sides.left) >= 0
     in_range = sides.left >= goal.lowest_value and sides.right >= goal.lowest_value
     return in_order and in_range and sides.lighter >= goal.min_weight
@@ -94,20 +98,26 @@ def allows(goal: Goal, sides: Sides) -> bool:
 
 @helper
 def quantum_for(total: float) -> float:
-    """Sums are kept in whole units, in which the order of adding cannot break a tie."""
+    """Return the quantum for sums up to `total`: a power of two, about 2⁻⁶¹ of it.
+
+    Whole numbers of quanta add exactly, so the order of adding cannot break a tie.
+    """
     return math.ldexp(1.0, max(math.frexp(total)[1] - 61, -1000))
 
 
 @inline
 def in_quanta(amount: float, per_quantum: float) -> int:
-    """A positive amount never rounds to nothing."""
-    units = signed(np.rint(amount * per_quantum))
-    return int(units + ((units == 0) & (amount > 0)))
+    """Round an amount to whole quanta. A positive amount never rounds to zero."""
+    quanta = signed(np.rint(amount * per_quantum))
+    return int(quanta + ((quanta == 0) & (amount > 0)))
 
 
 @helper
 def tolerance(error: float, target_rounding: float) -> float:
-    """`target_rounding` is how far rounding in the targets themselves can move a gain."""
+    """Return the difference below which two gains tie, in a node with this error.
+
+    `target_rounding` is how far rounding in the targets themselves can move a gain.
+    """
     return GAIN_TIE * error + min(target_rounding, WIDEST_GAIN_TIE * error)
 
 
@@ -117,6 +127,12 @@ def tolerance(error: float, target_rounding: float) -> float:
     "move_group", "may_gain", "sides", "explained", "chance", "most_columns", "estimate_gain",
 )  # fmt: skip
 class Criterion:
+    """The interface of a split criterion.
+
+    The class methods run in Python, and the others are compiled. A cut is searched by `scan`. A
+    subset of levels is searched by gathering rows into groups, and moving groups to the left side.
+    """
+
     sorts_target: ClassVar = False  # whether `prepare` needs its rows in target order
     lowest_value: ClassVar = -math.inf
 
@@ -127,12 +143,12 @@ class Criterion:
 
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
-        """One instance for each thread, with room for so many groups of levels."""
+        """Return one instance for each thread, with room for so many groups of levels."""
         raise NotImplementedError
 
     @classmethod
     def cost(cls, block: Block) -> int:
-        """The work for one cell, beside that of squared error."""
+        """Return the work for one cell, as a multiple of that of squared error."""
         return 1
 
     @classmethod
@@ -167,13 +183,16 @@ class Criterion:
         raise NotImplementedError
 
     def most_columns(self, node: Node) -> int:
-        """How many columns' cuts are worth a search. `estimate_gain` chooses among any more."""
+        """Return how many columns are worth a search. `estimate_gain` chooses among any more."""
         return EVERY_COLUMN
 
     def estimate_gain(
         self, node: Node, entries: Array, observed: int, min_leaf: int, min_weight: float
     ) -> float:
-        """Roughly a column's best gain, or -inf if it has no cut. It must follow `prepare`."""
+        """Estimate a column's best gain, or return -inf if it has no cut.
+
+        It must be called straight after `prepare`.
+        """
         return 0.0
 
     def focus(self, node: Node, entries: Array) -> None:
@@ -181,7 +200,7 @@ class Criterion:
         raise NotImplementedError
 
     def scan(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
-        """The best cut that puts from `first` to `last` entries on the left."""
+        """Return the best cut that puts from `first` to `last` entries on the left."""
         raise NotImplementedError
 
     def clear_groups(self, node: Node, count: int) -> None:
@@ -191,7 +210,7 @@ class Criterion:
         raise NotImplementedError
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
-        """Score the groups. True if the best subset is sure to be a prefix in that order."""
+        """Fill `scores`, and tell whether the best subset is sure to be a prefix in their order."""
         raise NotImplementedError
 
     def clear_left(self, node: Node) -> None:
@@ -202,17 +221,17 @@ class Criterion:
         raise NotImplementedError
 
     def may_gain(self, node: Node, floor: float) -> bool:
-        """A test that is cheaper than `sides`. False only if its gain is at most the floor."""
+        """Tell whether the left side may gain more than the floor, more cheaply than `sides`."""
         return True
 
     def sides(self, node: Node) -> Sides:
-        """The split that the present left side makes."""
+        """Evaluate the split that the present left side makes."""
         raise NotImplementedError
 
     def explained(self, node: Node, count: int) -> float:
-        """The error that a constant for each group would remove."""
+        """Return the error that a constant for each group would remove."""
         raise NotImplementedError
 
     def chance(self, node: Node) -> float:
-        """The gain that one degree of freedom earns by chance, over the error of one row."""
+        """Return the gain that one degree of freedom earns by chance, over one row's error."""
         return 1.0

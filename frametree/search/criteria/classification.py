@@ -1,4 +1,4 @@
-"""Gini impurity and entropy."""
+"""Gini impurity and entropy (Breiman, Friedman, Olshen and Stone, 1984)."""
 
 import math
 
@@ -43,6 +43,8 @@ _POWER_ITERATIONS = 12
 @compiled_methods("impurity", "falls_short", inlined=True)
 @compiled_methods("describe_amounts")
 class Gini(SumCriterion):
+    """Gini impurity, on weights that the priors have altered. Each class has a sum."""
+
     @classmethod
     def summarise(cls, rows: Rows, nodes: Array) -> ClassTotals:
         weights = np.zeros((len(nodes), len(rows.priors)))
@@ -66,11 +68,12 @@ class Gini(SumCriterion):
         altered = (weights * rows.priors)[weights > 0].tolist()
         total, blank = sum(altered), cls.blank(rows)
         error = sum(blank.impurity(amount, total) for amount in altered)
-        unit = quantum_for(total) if rows.weighted else 1.0
-        node = _class_node(0, count, float(weights.sum()), error, unit, len(altered))
+        quantum = quantum_for(total) if rows.weighted else 1.0
+        node = _class_node(0, count, float(weights.sum()), error, quantum, len(altered))
         return node, ClassTotals(weights[None])
 
     def impurity(self, amount: float, weight: float) -> float:
+        """Return the share of a node's error from a class that has `amount` of its `weight`."""
         return amount * ((weight - amount) / weight)
 
     def describe(self, start: int, stop: int) -> Node:
@@ -83,30 +86,30 @@ class Gini(SumCriterion):
             amounts[int(rows.target[row])] += rows.weight[row] if rows.weighted else 1.0
         return self.describe_amounts(start, stop)
 
-    def describe_totals(self, units: Node, whole: Array) -> Node:
+    def describe_totals(self, held: Node, whole: Array) -> Node:
         priors = self.rows.priors
-        if units.n_sums < len(priors):  # a tally does not say which classes it has
-            return self.describe(units.start, units.stop)
+        if held.n_sums < len(priors):  # totals do not say which classes they have
+            return self.describe(held.start, held.stop)
         for k in range(len(priors)):
-            self.work[0, k] = whole[SUMS + 1 + k] * units.amount_quantum / priors[k]
-        return self.describe_amounts(units.start, units.stop)
+            self.work[0, k] = whole[SUMS + 1 + k] * held.amount_quantum / priors[k]
+        return self.describe_amounts(held.start, held.stop)
 
     def describe_amounts(self, start: int, stop: int) -> Node:
-        """From each class's weight, which is in the first row of `work`."""
+        """Describe a node from each class's weight, which is in the first row of `work`."""
         rows, amounts, n_classes = self.rows, self.work[0], len(self.rows.priors)
         # Only the classes that are present get a sum, so small nodes do not pay for many classes.
         weight = altered = error = 0.0
-        width = 0
+        n_present = 0
         for k in range(n_classes):
             weight += amounts[k]
             altered += amounts[k] * rows.priors[k]
-            width += amounts[k] > 0
-            self.class_slots[k] = width
+            n_present += amounts[k] > 0
+            self.class_slots[k] = n_present
         for k in range(n_classes):
             if amounts[k] > 0:
                 error += self.impurity(amounts[k] * rows.priors[k], altered)
-        unit = quantum_for(altered) if rows.weighted else 1.0
-        return _class_node(start, stop, weight, error, unit, width)
+        quantum = quantum_for(altered) if rows.weighted else 1.0
+        return _class_node(start, stop, weight, error, quantum, n_present)
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
         rows, node = self.rows, self.describe(start, stop)
@@ -114,25 +117,25 @@ class Gini(SumCriterion):
         for position in range(start, stop):
             row = rows.at[position]
             k = int(rows.target[row])
-            units = 1
+            quanta = 1
             if rows.weighted:
-                self.weights[position] = units = in_quanta(
+                self.weights[position] = quanta = in_quanta(
                     rows.weight[row] * rows.priors[k], per_quantum
                 )
             if has_one_free_sum(node):
-                self.amounts[position] = units * (self.class_slots[k] == 1)
+                self.amounts[position] = quanta * (self.class_slots[k] == 1)
             else:
                 self.slots[position] = self.class_slots[k]
         return node
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
-        k, units = int(self.rows.target[row]), 1
+        k, quanta = int(self.rows.target[row]), 1
         if self.rows.weighted:
-            units = in_quanta(self.rows.weight[row] * self.rows.priors[k], 1 / node.weight_quantum)
-        return 0, units, class_slots[k], units
+            quanta = in_quanta(self.rows.weight[row] * self.rows.priors[k], 1 / node.weight_quantum)
+        return 0, quanta, class_slots[k], quanta
 
     def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
-        """Each class's term is greatest with all or none of the class, and of the other rows.
+        """Add each class's greatest term, which has all or none of the class and of the rest.
 
         Bounding the terms apart takes four corners a class, where the joint box has 2^classes.
         """
@@ -140,9 +143,11 @@ class Gini(SumCriterion):
         for k in range(1, node.n_sums + 1):
             most = 0.0
             for corner in range(4):
-                own = inside[SUMS + k] * (corner & 1)
-                weight = before[SUMS] + own + (inside[SUMS] - inside[SUMS + k]) * (corner >> 1)
-                most = max(most, self.term(node, k, float(weight), float(before[SUMS + k] + own)))
+                of_class = inside[SUMS + k] * (corner & 1)
+                of_others = (inside[SUMS] - inside[SUMS + k]) * (corner >> 1)
+                weight = before[SUMS] + of_class + of_others
+                amount = before[SUMS + k] + of_class
+                most = max(most, self.term(node, k, float(weight), float(amount)))
             gain += most
         return gain
 
@@ -153,9 +158,10 @@ class Gini(SumCriterion):
         return math.sqrt(curvature)
 
     def scan_many_sums(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
-        """The gain is at most Σ curvature · (amount - share · weight)², over the balance.
+        """Scan a node of more than two classes, at a cost per row that does not grow with them.
 
-        That sum is kept in three running parts, so a row costs the same for any number of classes.
+        The gain is at most Σ curvature · (amount - share · weight)², over the balance. That sum is
+        expanded into `squares`, `cross` and `share_squares`, which a row updates in one step.
         """
         best, floor, whole = Cut(-math.inf, 0), goal.floor, float(self.total[0])
         share_squares = cross = 0.0
@@ -166,19 +172,19 @@ class Gini(SumCriterion):
             share_squares += curvature * share * share
         squares = 8 * EPSILON * (node.stop - node.start + 16) * whole * whole  # for rounding
         per_gain = (1 - SCAN_SLACK) / (whole * node.weight_quantum)
-        weight = asked = signed(0)
+        weight = last_asked = signed(0)
         for i in range(last):
             position = entries[i] & POSITION
             k = unsigned(self.slots[position])
-            units = self.weights[position] if self.rows.weighted else 1
-            squares += self.work[0, k] * units * (2 * self.left[k] + units)
-            cross += self.work[1, k] * units
-            self.left[k] += units
-            weight += units
+            row_weight = self.weights[position] if self.rows.weighted else 1
+            squares += self.work[0, k] * row_weight * (2 * self.left[k] + row_weight)
+            cross += self.work[1, k] * row_weight
+            self.left[k] += row_weight
+            weight += row_weight
             least = weight * (floor * per_gain * (whole - weight) + cross - weight * share_squares)
             if squares > least and entries[i + 1] < TIED and i + 1 >= first:
                 self.left[0] = weight
-                moved, is_first, asked = entries[asked : i + 1], asked == 0, i + 1
+                moved, is_first, last_asked = entries[last_asked : i + 1], last_asked == 0, i + 1
                 if not self.falls_short(node, moved, is_first, floor):
                     sides = self.sides(node)
                     if sides.gain > floor and allows(goal, sides):
@@ -186,14 +192,18 @@ class Gini(SumCriterion):
         return best
 
     def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
-        """A closer test than the scan's own. True only if the gain is at most the floor.
+        """Return True only if the gain is at most the floor, by a closer test than the scan's.
 
         `moved` has the entries that joined the left since this scan last asked.
         """
         return False
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
-        """By the first principal component of the groups' class shares."""
+        """Score the groups by the first principal component of their class shares.
+
+        That is a heuristic (Coppersmith, Hong and Hosking, 1999). With two classes the score is the
+        first class's share, and the best subset is sure to be a prefix.
+        """
         if node.n_sums == 2:
             for group in range(count):
                 scores[group] = self.groups[group, 1] / self.groups[group, 0]
@@ -208,6 +218,7 @@ class Gini(SumCriterion):
 
 @kernel_taking(lambda rows, nodes, amounts: 2 * len(rows.at))
 def _weigh_classes(rows: Rows, nodes: Array, amounts: Array) -> None:
+    """Add the weight of each leaf's rows to `amounts`, by node and class."""
     for index in range(len(nodes)):
         if not nodes[index]["n_tests"]:
             for position in range(nodes[index]["start"], nodes[index]["stop"]):
@@ -216,11 +227,13 @@ def _weigh_classes(rows: Rows, nodes: Array, amounts: Array) -> None:
 
 
 @helper
-def _class_node(start: int, stop: int, weight: float, error: float, unit: float, sums: int) -> Node:
+def _class_node(
+    start: int, stop: int, weight: float, error: float, quantum: float, n_sums: int
+) -> Node:
     return Node(
         start=start, stop=stop, weight=weight, value=0.0, error=error,
-        tolerance=tolerance(error, 0.0), centre=0.0, weight_quantum=unit, amount_quantum=unit,
-        square_quantum=1.0, n_sums=sums,
+        tolerance=tolerance(error, 0.0), centre=0.0, weight_quantum=quantum, amount_quantum=quantum,
+        square_quantum=1.0, n_sums=n_sums,
     )  # fmt: skip
 
 
@@ -246,15 +259,15 @@ def _power_step(
 
 
 @inline
-def _split_information(part: int, whole: int) -> float:
-    """`whole` times the entropy, in nats, of dividing it so."""
-    if part == 0 or part == whole:
+def _split_information(left: int, whole: int) -> float:
+    """Return `whole` times the entropy, in nats, of dividing it into `left` and the rest."""
+    if left == 0 or left == whole:
         return 0.0
-    return part * math.log(whole / part) + (whole - part) * math.log(whole / (whole - part))
+    return left * math.log(whole / left) + (whole - left) * math.log(whole / (whole - left))
 
 
 class Entropy(Gini):
-    """In bits."""
+    """Entropy, in bits."""
 
     def impurity(self, amount: float, weight: float) -> float:
         return _BITS * amount * math.log(weight / amount)
@@ -272,7 +285,7 @@ class Entropy(Gini):
         return _BITS / mean
 
     def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
-        """Only the classes that moved have new terms, so many classes cost no more than a few."""
+        """Keep a running gain, and update only the terms of the classes that moved."""
         terms, left, total = self.work[2], self.left, self.total
         is_afresh = is_first or len(moved) >= node.n_sums
         if is_afresh:

@@ -8,10 +8,11 @@ from frametree.runtime.compiled import Array, helper, inline, kernel_taking, uns
 from frametree.runtime.compiled.vectors import LANES, add_multiples
 from frametree.runtime.tolerances import COLLINEAR
 
-BATCH = 4
+BATCH = 4  # the rows that `add_rows` takes
 
 
 def padded(size: int) -> int:
+    """Round a size up to whole vectors."""
     return -(-size // LANES) * LANES
 
 
@@ -36,6 +37,7 @@ def add_rows(gram: Array, batch: Array, weights: Array) -> None:
 
 @inline
 def combine_row(result: Array, base: Array, start: int, factor: float, other: Array) -> None:
+    """Set `result` to `base + factor * other`, from the vector that holds item `start` on."""
     j = start & -LANES
     while j < len(result):
         add_multiples(result, base, j, (factor,), (other,))
@@ -44,25 +46,26 @@ def combine_row(result: Array, base: Array, start: int, factor: float, other: Ar
 
 @helper
 def combine(result: Array, first: Array, second: Array, sign: float) -> None:
+    """Set the upper triangle of `result` to `first + sign * second`."""
     for i in range(len(result)):
         combine_row(result[i], first[i], i, sign, second[i])
 
 
 @helper
-def add_shifted(gram: Array, part: Array, shift: Array, sign: float) -> None:
+def add_shifted(gram: Array, other: Array, shift: Array, sign: float) -> None:
     """Add a matrix whose rows were measured from an origin that lies `shift` beyond this one's."""
-    sums = part[0]
+    sums = other[0]
     for i in range(len(gram)):
         factors = sign, sign * shift[i], sign * (sums[i] + sums[0] * shift[i])
         row, j = gram[i], i & -LANES
         while j < len(row):
-            add_multiples(row, row, j, factors, (part[i], sums, shift))
+            add_multiples(row, row, j, factors, (other[i], sums, shift))
             j += LANES
 
 
 @helper
 def eliminate(gram: Array, reference: Array, work: Array) -> float:
-    """The residual sum of squares. `work` is left triangular, for `back_substitute`.
+    """Return the residual sum of squares, and leave `work` triangular for `back_substitute`.
 
     A regressor is passed over once what is left of it is rounding, judged by `reference`.
     """
@@ -82,6 +85,7 @@ def eliminate(gram: Array, reference: Array, work: Array) -> float:
 
 @helper
 def back_substitute(work: Array, slopes: Array) -> None:
+    """Solve for the slopes from what `eliminate` left. A regressor that it passed over gets 0."""
     last = len(work) - 1
     for k in range(last - 1, -1, -1):
         total = work[k, last]
@@ -92,4 +96,5 @@ def back_substitute(work: Array, slopes: Array) -> None:
 
 @kernel_taking(lambda gram, _: len(gram) ** 3)
 def error_of(gram: Array, work: Array) -> float:
+    """Return the residual sum of squares, for a caller in Python."""
     return eliminate(gram, gram, work)

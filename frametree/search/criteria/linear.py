@@ -24,16 +24,17 @@ from frametree.search.criteria.base import (
 )
 from frametree.search.criteria.two_sided import Cuts, Fit, TwoSided, allocate_cuts, sides_of
 
-EXACT_BUDGET = 6_000_000  # rows * (regressors + 2)³ in a node
-_SHORTLIST = 16
+EXACT_BUDGET = 6_000_000  # rows * (regressors + 2)³ in a node, up to which its search is exact
+_SHORTLIST = 16  # about as many cuts of a column are tried first, past that budget
 _FEW_REGRESSORS = 20  # with no more than these, every column is searched
-_COLUMNS_TIMES_REGRESSORS = 400
+_COLUMNS_TIMES_REGRESSORS = 400  # with more, this sets how many columns are
 _LEAST_COLUMNS = 4
-_BATCHES = 16
-_UNCANCELLED = 1e-3
-_FEW_GROUPS = 40
-_FIRST, _IS_LEFT = 0, 1
-_SIDE, _WHOLE, _OTHER, _WORK = 0, 1, 2, 3
+_BATCHES = 16  # of `gram.BATCH` rows, which are fetched together
+_UNCANCELLED = 1e-3  # the share of the residuals' rounding that is taken to reach a gain
+_FEW_GROUPS = 40  # with no more than these, each side is summed afresh for each subset
+_PADDING = 16  # spare items, which keep two threads off one cache line
+_FIRST, _IS_LEFT = 0, 1  # the columns of `members`
+_SIDE, _WHOLE, _OTHER, _WORK = 0, 1, 2, 3  # the matrices in `grams`
 
 
 class LinearArrays(NamedTuple):
@@ -55,27 +56,32 @@ class LinearArrays(NamedTuple):
 
 @compiled_methods("add_entries", "subtract_fit", "set_origin", "add_group", "fit_groups")
 class Linear(LinearArrays, TwoSided):
+    """Squared error about a least-squares fit, computed from each side's Gram matrix."""
+
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
         n, size = len(rows.at), rows.regressors.shape[1] + 2
         width = gram.padded(size)
         design = np.zeros((n, width))
 
-        def own() -> dict[str, Array]:
+        def for_one_thread() -> Self:
             batch_rows = gram.BATCH * (_BATCHES + 1)
-            return {  # 16 spare items keep two threads off one cache line
-                "grams": np.zeros((5, size, width)),
-                "groups": np.empty((groups, size, width)),
-                "members": np.empty((groups, 2), np.int64),
-                "n_groups": np.zeros(1, np.int64),
-                "origin": np.zeros(width + 16),
-                "vector": np.zeros(width + 16)[:width],
-                "batch": np.zeros((batch_rows, width)),
-                "batch_weights": np.empty(batch_rows + 16),
-                "score_sums": np.zeros((score_test.SUMS, width)),
-            }
+            return cls(
+                rows=rows,
+                design=design,
+                cuts=allocate_cuts(n),
+                grams=np.zeros((5, size, width)),
+                groups=np.empty((groups, size, width)),
+                members=np.empty((groups, 2), np.int64),
+                n_groups=np.zeros(1, np.int64),
+                origin=np.zeros(width + _PADDING),
+                vector=np.zeros(width + _PADDING)[:width],
+                batch=np.zeros((batch_rows, width)),
+                batch_weights=np.empty(batch_rows + _PADDING),
+                score_sums=np.zeros((score_test.SUMS, width)),
+            )
 
-        return [cls(rows, design, allocate_cuts(n), **own()) for _ in range(threads)]
+        return [for_one_thread() for _ in range(threads)]
 
     @classmethod
     def cost(cls, block: Block) -> int:
@@ -105,22 +111,24 @@ class Linear(LinearArrays, TwoSided):
         return node, records.take(measured, slice(index, index + 1))
 
     def add_entries(self, matrix: Array, entries: Array) -> None:
+        """Add these entries' rows, measured from `origin`, to a Gram matrix."""
         batch, weights = self.batch, self.batch_weights
         for start in range(0, len(entries), gram.BATCH * _BATCHES):
-            some = entries[start : start + gram.BATCH * _BATCHES]
+            chunk = entries[start : start + gram.BATCH * _BATCHES]
             # Fetched in a loop of their own, so that the cache misses overlap.
-            for slot in range(len(some)):
-                position = some[slot] & POSITION
+            for slot in range(len(chunk)):
+                position = chunk[slot] & POSITION
                 gram.combine_row(batch[slot], self.design[position], 0, -1.0, self.origin)
                 weights[slot] = (
                     self.rows.weight[self.rows.at[position]] if self.rows.weighted else 1
                 )
             for slot in range(gram.BATCH):
-                weights[len(some) + slot] = 0
-            for slot in range(0, len(some), gram.BATCH):
+                weights[len(chunk) + slot] = 0
+            for slot in range(0, len(chunk), gram.BATCH):
                 gram.add_rows(matrix, batch[slot:], weights[slot:])
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
+        """Fit the node's equation, and fill `design` with the regressors and its residuals."""
         rows, side, slopes = self.rows, self.grams[_SIDE], self.vector
         first, last = rows.target[rows.at[start]], len(side) - 1
         for position in range(start, stop):
@@ -146,7 +154,10 @@ class Linear(LinearArrays, TwoSided):
         return node_without_quanta(start, stop, side[0, 0], mean, error, ties)
 
     def subtract_fit(self, start: int, stop: int, slopes: Array) -> float:
-        """Returns the summed squares of the terms' sizes, which set the rounding in a residual."""
+        """Replace the design's last column by its residuals from these slopes.
+
+        Return the summed squares of the terms' sizes, which set the rounding in a residual.
+        """
         rows, last, squares = self.rows, self.grams.shape[1] - 1, 0.0
         for position in range(start, stop):
             row, design = rows.at[position], self.design[position]
@@ -172,7 +183,7 @@ class Linear(LinearArrays, TwoSided):
     def estimate_gain(
         self, node: Node, entries: Array, observed: int, min_leaf: int, min_weight: float
     ) -> float:
-        """At the cuts that `scan` tries first, with missing values on the right and then left."""
+        """Estimate at the cuts that `scan` tries first, with missing values right and then left."""
         sums, triangle, n = self.score_sums, self.grams[_WORK], len(entries)
         best, stride, residual = -math.inf, self.first_stride(n)[0], len(triangle) - 1
         for attempt in range(2 if 0 < observed < n else 1):
@@ -193,6 +204,7 @@ class Linear(LinearArrays, TwoSided):
         return best
 
     def set_origin(self, position: int) -> None:
+        """Measure the regressors from this row's, from now on."""
         for j in range(1, self.grams.shape[1] - 1):
             self.origin[j] = self.design[position, j]
 
@@ -231,13 +243,14 @@ class Linear(LinearArrays, TwoSided):
         self.add_entries(self.groups[group], entries)
 
     def add_group(self, matrix: Array, group: int, sign: float) -> None:
+        """Add `sign` times a group's Gram matrix to one that is measured from `origin`."""
         shift, first = self.vector, self.design[self.members[group, _FIRST]]
         gram.combine_row(shift, first, 0, -1.0, self.origin)
         shift[0] = shift[len(matrix) - 1] = 0
         gram.add_shifted(matrix, self.groups[group], shift, sign)
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
-        """By mean residual."""
+        """Score the groups by their mean residuals."""
         for group in range(count):
             sums = self.groups[group]
             scores[group] = sums[0, len(sums) - 1] / sums[0, 0]
@@ -256,6 +269,7 @@ class Linear(LinearArrays, TwoSided):
             self.add_group(self.grams[_SIDE], group, float(sign))
 
     def fit_groups(self, node: Node, is_left: int) -> Fit:
+        """Sum the groups of one side afresh, and return its fit."""
         is_empty = True
         for group in range(self.n_groups[0]):
             if self.members[group, _IS_LEFT] == is_left:
@@ -266,7 +280,7 @@ class Linear(LinearArrays, TwoSided):
         return self.fit_side(node)
 
     def sides(self, node: Node) -> Sides:
-        """Few groups are summed afresh, since taking one away costs the others their digits."""
+        """Fit both sides. Few groups are summed afresh, since subtraction loses digits."""
         if self.n_groups[0] <= _FEW_GROUPS:
             left, right = self.fit_groups(node, signed(1)), self.fit_groups(node, signed(0))
         else:

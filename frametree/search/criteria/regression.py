@@ -26,14 +26,16 @@ from frametree.search.criteria.sums import (
     log_term,
 )
 
+# The columns of a measure. The mean is the origin plus the offset.
 _WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
 _AMOUNT = SUMS + 1
+# The pass that centres unweighted rows reads at most about so many, at least so far apart.
 _CENTRING_ROWS, _CENTRING_STRIDE = 4096, 7
 
 
 @helper
 def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, float, float]:
-    """Weight, the mean as an origin and a small offset, and the squared error.
+    """Return the weight, the mean as an origin and a small offset, and the squared error.
 
     The error of equal targets is exactly zero.
     """
@@ -45,36 +47,39 @@ def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, f
         weight = total = squares = 0.0
         for i in range(0, len(at), stride):
             row = at[unsigned(i)]
-            share = rows.weight[row] if rows.weighted else 1.0
+            row_weight = rows.weight[row] if rows.weighted else 1.0
             residual = rows.target[row] - origin
-            weight += share
-            total += share * residual
-            squares += share * residual * residual
+            weight += row_weight
+            total += row_weight * residual
+            squares += row_weight * residual * residual
         offset = total / weight
         squares -= total * offset
     return weight, origin, offset, max(squares, 0.0)
 
 
 @helper
-def fill_quanta(rows: Rows, node: Node, amounts: Array, units: Array) -> None:
+def fill_quanta(rows: Rows, node: Node, amounts: Array, weights: Array) -> None:
+    """Round each row's amount and weight to the node's quanta, and store them by position."""
     per_amount, per_weight = 1 / node.amount_quantum, 1 / node.weight_quantum
     for position in range(node.start, node.stop):
         row = rows.at[position]
-        share = 1.0
+        row_weight = 1.0
         if rows.weighted:
-            share = rows.weight[row]
-            units[position] = in_quanta(share, per_weight)
-        amounts[position] = in_quanta(share * (rows.target[row] - node.centre), per_amount)
+            row_weight = rows.weight[row]
+            weights[position] = in_quanta(row_weight, per_weight)
+        amounts[position] = in_quanta(row_weight * (rows.target[row] - node.centre), per_amount)
 
 
 @inline
 def _end(before: Array, inside: Array, whole: Array, item: int, is_right: int) -> int:
-    """One item of a side's tally, when the whole interval is on that side."""
+    """Return one item of a side's totals, when the whole interval is on that side."""
     return int(whole[item] - before[item] if is_right else before[item] + inside[item])
 
 
 @compiled_methods("error_about", "make_node", "needs_positive_sums")
 class SquaredError(SumCriterion):
+    """Squared error. Its one sum is of the targets, centred on the node's mean."""
+
     @classmethod
     def measure(cls, rows: Rows, nodes: Array) -> Array:
         measured = np.zeros((len(nodes), 5))
@@ -86,13 +91,13 @@ class SquaredError(SumCriterion):
         merged: Array = first + second
         for node in np.flatnonzero(first[:, _WEIGHT] * second[:, _WEIGHT]):
             a, b, both = first[node], second[node], merged[node]
-            step = (b[_ORIGIN] - a[_ORIGIN]) + (b[_OFFSET] - a[_OFFSET])
-            shift = step * b[_WEIGHT] / both[_WEIGHT]
+            difference = (b[_ORIGIN] - a[_ORIGIN]) + (b[_OFFSET] - a[_OFFSET])
+            shift = difference * b[_WEIGHT] / both[_WEIGHT]
             both[_ORIGIN], both[_OFFSET] = a[_ORIGIN], a[_OFFSET] + shift
-            both[_SQUARES] += a[_WEIGHT] * shift * step
-            for part, excess in ((a, -a[_WEIGHT] * shift), (b, a[_WEIGHT] * shift)):
-                amount = part[_WEIGHT] * (part[_ORIGIN] + part[_OFFSET])
-                both[_ERROR] += cls.side_gain(None, amount, excess, part[_WEIGHT])  # type: ignore[arg-type]
+            both[_SQUARES] += a[_WEIGHT] * shift * difference
+            for shard, excess in ((a, -a[_WEIGHT] * shift), (b, a[_WEIGHT] * shift)):
+                amount = shard[_WEIGHT] * (shard[_ORIGIN] + shard[_OFFSET])
+                both[_ERROR] += cls.side_gain(None, amount, excess, shard[_WEIGHT])  # type: ignore[arg-type]
         return merged
 
     @classmethod
@@ -104,20 +109,23 @@ class SquaredError(SumCriterion):
         return node, NoSummary()
 
     def error_about(self, start: int, stop: int, mean: float, squares: float) -> float:
+        """Return the error of these rows about their mean, given their squared deviations."""
         return squares
 
     def needs_positive_sums(self) -> bool:
+        """Tell whether a side whose targets sum to zero is refused."""
         return False
 
     def make_node(
         self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
     ) -> Node:
+        """Return a node with these figures, and choose its tolerance and quanta."""
         spread = math.sqrt(weight) * math.sqrt(squares)
         ties = tolerance(error, EPSILON * abs(mean) * spread)
-        unit = quantum_for(weight) if self.rows.weighted else 1.0
+        quantum = quantum_for(weight) if self.rows.weighted else 1.0
         return Node(
             start=start, stop=stop, weight=weight, value=mean, error=error, tolerance=ties,
-            centre=mean, weight_quantum=unit, amount_quantum=quantum_for(spread),
+            centre=mean, weight_quantum=quantum, amount_quantum=quantum_for(spread),
             square_quantum=quantum_for(squares), n_sums=1,
         )  # fmt: skip
 
@@ -127,18 +135,18 @@ class SquaredError(SumCriterion):
         error = self.error_about(start, stop, mean, squares)
         return self.make_node(start, stop, weight, mean, squares, error)
 
-    def describe_totals(self, units: Node, whole: Array) -> Node:
-        weight = whole[SUMS] * units.weight_quantum
-        offset = whole[_AMOUNT] * units.amount_quantum / weight
+    def describe_totals(self, held: Node, whole: Array) -> Node:
+        weight = whole[SUMS] * held.weight_quantum
+        offset = whole[_AMOUNT] * held.amount_quantum / weight
         # Not from the mean, whose rounding on a large offset would swamp the squares.
-        mean, moved = units.centre + offset, (units.centre - units.value) + offset
-        squares = whole[SQUARES] * units.square_quantum - weight * moved**2
-        if squares * GAIN_TIE < whole[COUNT] * units.square_quantum:  # each row's was rounded up
-            return self.describe(units.start, units.stop)
-        error = units.error
+        mean, moved = held.centre + offset, (held.centre - held.value) + offset
+        squares = whole[SQUARES] * held.square_quantum - weight * moved**2
+        if squares * GAIN_TIE < whole[COUNT] * held.square_quantum:  # each row's was rounded up
+            return self.describe(held.start, held.stop)
+        error = held.error
         if error < 0:
-            error = self.error_about(units.start, units.stop, mean, squares)
-        return self.make_node(units.start, units.stop, weight, mean, squares, error)
+            error = self.error_about(held.start, held.stop, mean, squares)
+        return self.make_node(held.start, held.stop, weight, mean, squares, error)
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
         node = self.describe(start, stop)
@@ -146,21 +154,25 @@ class SquaredError(SumCriterion):
         return node
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
-        target, share, units = self.rows.target[row], 1.0, 1
+        target, row_weight, quanta = self.rows.target[row], 1.0, 1
         if self.rows.weighted:
-            share = self.rows.weight[row]
-            units = in_quanta(share, 1 / node.weight_quantum)
-        squares = int(share * (target - node.value) ** 2 * (1 / node.square_quantum)) + 1
-        amount = in_quanta(share * (target - node.centre), 1 / node.amount_quantum)
-        return squares, units, 1, amount
+            row_weight = self.rows.weight[row]
+            quanta = in_quanta(row_weight, 1 / node.weight_quantum)
+        squares = int(row_weight * (target - node.value) ** 2 * (1 / node.square_quantum)) + 1
+        amount = in_quanta(row_weight * (target - node.centre), 1 / node.amount_quantum)
+        return squares, quanta, 1, amount
 
     def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
-        """A partial sum lies at most sqrt(weight * squares) / 2 from the edges' line."""
+        """Take the greatest term at the corners of a parallelogram that holds every cut.
+
+        A partial sum lies at most sqrt(weight * squares) / 2 from the line between the interval's
+        edges.
+        """
         positive = self.needs_positive_sums()
         start, amount, total = before[_AMOUNT], inside[_AMOUNT], whole[_AMOUNT]
         if positive and (start + amount == 0 or start == total):
             return -math.inf
-        # Squares were taken about node.value. These put them and the sums in the same units.
+        # Squares were taken about node.value. These put them and the sums on one scale.
         value = (node.value - node.centre) * (node.weight_quantum / node.amount_quantum)
         per_square = (
             node.square_quantum / node.amount_quantum * (node.weight_quantum / node.amount_quantum)
@@ -186,13 +198,13 @@ class SquaredError(SumCriterion):
         scale = self.curvature(node.centre + mean * (node.amount_quantum / node.weight_quantum))
         scale *= node.square_quantum / per_square * whole[SUMS]
         for side in range(2):
-            own = _end(before, inside, whole, SUMS, side)
-            if own < whole[SUMS]:
+            side_weight = _end(before, inside, whole, SUMS, side)
+            if side_weight < whole[SUMS]:
                 about_value = _end(before, inside, whole, SQUARES, side) * per_square
-                excess = _end(before, inside, whole, _AMOUNT, side) - own * value
-                moved = (mean - value) ** 2 * own
+                excess = _end(before, inside, whole, _AMOUNT, side) - side_weight * value
+                moved = (mean - value) ** 2 * side_weight
                 about_mean = (about_value + moved) * (1 + BOUND_SLACK) - 2 * (mean - value) * excess
-                most = min(most, scale * about_mean / (whole[SUMS] - own))
+                most = min(most, scale * about_mean / (whole[SUMS] - side_weight))
         return most
 
     def excess_scale(self, node: Node) -> float:
@@ -202,7 +214,10 @@ class SquaredError(SumCriterion):
 
 
 class Poisson(SquaredError):
-    """Its sums are not centred, so that a side with no counts is exactly zero and is refused."""
+    """Poisson deviance.
+
+    Its sums are not centred, so that a side with no counts is exactly zero and is refused.
+    """
 
     lowest_value: ClassVar = 1e-300
 
@@ -221,10 +236,10 @@ class Poisson(SquaredError):
         self, start: int, stop: int, weight: float, mean: float, squares: float, error: float
     ) -> Node:
         ties = tolerance(error, EPSILON * math.sqrt(weight) * math.sqrt(squares))
-        unit = quantum_for(weight) if self.rows.weighted else 1.0
+        quantum = quantum_for(weight) if self.rows.weighted else 1.0
         return Node(
             start=start, stop=stop, weight=weight, value=mean, error=error, tolerance=ties,
-            centre=0.0, weight_quantum=unit, amount_quantum=quantum_for(weight * mean),
+            centre=0.0, weight_quantum=quantum, amount_quantum=quantum_for(weight * mean),
             square_quantum=quantum_for(squares), n_sums=1,
         )  # fmt: skip
 
@@ -243,11 +258,12 @@ class Poisson(SquaredError):
 
 @kernel
 def _measure(criterion: SquaredError, nodes: Array, measured: Array) -> None:
+    """Fill a row of `measured` for each node that has rows."""
     for index in range(len(nodes)):
         start, stop = nodes[index]["start"], nodes[index]["stop"]
         if start < stop:
             weight, origin, offset, squares = mean_and_squares(criterion.rows, start, stop)
-            found = measured[index]
-            found[_WEIGHT], found[_ORIGIN], found[_OFFSET] = weight, origin, offset
-            found[_SQUARES] = squares
-            found[_ERROR] = criterion.error_about(start, stop, origin + offset, squares)
+            figures = measured[index]
+            figures[_WEIGHT], figures[_ORIGIN], figures[_OFFSET] = weight, origin, offset
+            figures[_SQUARES] = squares
+            figures[_ERROR] = criterion.error_about(start, stop, origin + offset, squares)

@@ -3,6 +3,9 @@
 The node's own equation leaves residuals that are unrelated to every regressor. Where one side
 needs another equation, its residuals are related to them, and sums over that side show it. Those
 cost rows * regressors, where a fit costs rows * regressors².
+
+They are the partial sums of the least-squares scores, as in a score test. Here they only rank
+the columns, and no p-value is computed.
 """
 
 import math
@@ -21,7 +24,7 @@ _LEAST_WITHIN = 1e-3
 
 @helper
 def add_entries(sums: Array, rows: Rows, design: Array, last: int, entries: Array) -> None:
-    """Add four rows at a time. Column `last` of the design is the residual."""
+    """Add these entries to `sums`, four at a time. Column `last` of the design is the residual."""
     plain, by_residual = sums[_PLAIN], sums[_BY_RESIDUAL]
     for start in range(0, len(entries), 4):
         a, weight_a = _weighted_row(rows, design, entries, start)
@@ -38,16 +41,16 @@ def add_entries(sums: Array, rows: Rows, design: Array, last: int, entries: Arra
 
 
 @inline
-def _weighted_row(rows: Rows, design: Array, entries: Array, place: int) -> tuple[Array, float]:
-    """Past the end, a row of no weight."""
-    position = entries[min(place, len(entries) - 1)] & POSITION
+def _weighted_row(rows: Rows, design: Array, entries: Array, index: int) -> tuple[Array, float]:
+    """Return an entry's row of the design and its weight, which is 0 past the last entry."""
+    position = entries[min(index, len(entries) - 1)] & POSITION
     weight = rows.weight[rows.at[position]] if rows.weighted else 1.0
-    return design[position], weight if place < len(entries) else 0.0
+    return design[position], weight if index < len(entries) else 0.0
 
 
 @helper
 def gain_at(sums: Array, triangle: Array, origin: Array, min_weight: float) -> float:
-    """The gain if the regressors had one covariance on both sides, or -inf if a side is light.
+    """Return the gain if the regressors had one covariance on both sides, or -inf if one is light.
 
     `triangle` is what `gram.eliminate` left of the node's matrix, measured from `origin`. With the
     regressors centred and orthonormal, let a be their sum on the left, and b their sum times the
@@ -71,7 +74,7 @@ def gain_at(sums: Array, triangle: Array, origin: Array, min_weight: float) -> f
 
 @inline
 def _whitened_products(sums: Array, triangle: Array, origin: Array) -> tuple[float, float, float]:
-    """a·a, a·b and b·b of the two sums, as if the regressors were centred and orthonormal."""
+    """Return a·a, a·b and b·b of the two sums, for centred and orthonormal regressors."""
     a, b = sums[_PLAIN_COPY], sums[_BY_RESIDUAL_COPY]
     gram.combine_row(a, sums[_PLAIN], 0, -sums[_PLAIN, 0], origin)
     gram.combine_row(b, sums[_BY_RESIDUAL], 0, -sums[_BY_RESIDUAL, 0], origin)

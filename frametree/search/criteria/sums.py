@@ -20,25 +20,31 @@ from frametree.search.criteria.base import (
 )
 
 _STRIDE = 32  # entries that a scan may pass over at once
+_PADDING = 16  # spare items, which keep two threads' sums off one cache line
 _FAR = 4  # times the expected amount; beyond it, a bound with no logarithm is loose
-# A tally of rows is their count and squared deviations, and then the sums.
+# The totals of some rows, such as a histogram's bin, are their count and squared deviations, and
+# from SUMS on their weight and their sums of amounts.
 COUNT, SQUARES, SUMS = 0, 1, 2
 
 
 class SumArrays(NamedTuple):
     rows: Rows
-    amounts: Array  # by position, with one free sum: what the row adds to it, in units
+    amounts: Array  # by position, with one free sum: what the row adds to it, in quanta
     slots: Array  # by position, with more: which sum the row adds to
     weights: Array  # by position: the weight in quanta, unless every weight is 1
-    total: Array
+    # Each of these holds a weight and then the sums, in quanta.
+    total: Array  # of the rows in focus
     left: Array
-    groups: Array
+    groups: Array  # by group
     class_slots: Array  # by class: its sum in the node that was last prepared
     work: Array  # three rows of floats by sum, which hold nothing from one search to the next
 
 
 class QuickTest(NamedTuple):
-    """Rules cuts out with no division or logarithm, in a node that has one free sum."""
+    """The constants of a test that rules cuts out with no division or logarithm.
+
+    It applies to a node that has one free sum.
+    """
 
     scale: float
     mean: float
@@ -49,19 +55,20 @@ class QuickTest(NamedTuple):
 
 @inline
 def has_one_free_sum(node: Node) -> bool:
-    """Of two classes, the second has what the first leaves."""
+    """Tell whether one sum decides a gain, as with two classes: the second has what is left."""
     return node.n_sums <= 2
 
 
 @inline
 def squared_excess(test: QuickTest, weight: int, amount: int) -> float:
-    """A cut may gain only if this is above its bar times `balance`."""
+    """Return a left side's squared excess. It may gain only if this exceeds bar * `balance`."""
     excess = amount * test.scale - weight * test.mean
     return excess * excess + test.rounding
 
 
 @inline
 def balance(test: QuickTest, weight: int) -> float:
+    """Return the product of the two sides' weights, given the left's."""
     return weight * (test.whole - weight)
 
 
@@ -72,7 +79,7 @@ def balance(test: QuickTest, weight: int) -> float:
 )  # fmt: skip
 @compiled_methods("describe", "describe_totals", "try_cut")
 class SumCriterion(SumArrays, Criterion):
-    """A cut's gain is a convex term for each sum and side, which brackets rely on.
+    """A criterion whose gain is a convex term for each sum and side, which brackets rely on.
 
     docs/algorithms.md derives the quick test, `side_bound` and `bound`.
     """
@@ -80,57 +87,62 @@ class SumCriterion(SumArrays, Criterion):
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
         width = 1 + max(len(rows.priors), 1)
-        amounts, slots, units = (np.empty(len(rows.at), np.int64) for _ in range(3))
+        amounts, slots, weights = (np.empty(len(rows.at), np.int64) for _ in range(3))
 
-        def own() -> tuple[Array, Array, Array, Array, Array]:
-            # Spare room keeps two threads' sums off one cache line.
-            total, left, class_slots = np.empty((3, width + 16), np.int64)
+        def for_one_thread() -> Self:
+            total, left, class_slots = np.empty((3, width + _PADDING), np.int64)
             by_group = np.empty((groups, width), np.int64)
-            return total, left, by_group, class_slots, np.empty((3, width + 16))
+            work = np.empty((3, width + _PADDING))
+            return cls(rows, amounts, slots, weights, total, left, by_group, class_slots, work)
 
-        return [cls(rows, amounts, slots, units, *own()) for _ in range(threads)]
+        return [for_one_thread() for _ in range(threads)]
 
     @classmethod
     def blank(cls, rows: Rows, groups: int = 0) -> Self:
-        """An instance for tallies, with no room by position."""
+        """Return an instance for histograms, which needs no arrays by position."""
         return cls.allocate(rows._replace(at=rows.at[:0]), groups, 1)[0]._replace(rows=rows)
 
     def describe(self, start: int, stop: int) -> Node:
-        """`prepare`, for a node whose rows are not to be scanned."""
+        """Describe a node as `prepare` does, but without filling the arrays by position."""
         raise NotImplementedError
 
-    def describe_totals(self, units: Node, whole: Array) -> Node:
-        """The same from the node's tally in these units, wherever that is about as accurate.
+    def describe_totals(self, held: Node, whole: Array) -> Node:
+        """Describe a node from its totals, or from its rows where that is more accurate.
 
-        `units.error` is the node's error if that is known, and else negative.
+        `held` has the node's range and the totals' quanta. `held.error` is the node's error if that
+        is known, and else negative.
         """
-        return self.describe(units.start, units.stop)
+        return self.describe(held.start, held.stop)
 
     def side_gain(self, amount: float, excess: float, weight: float) -> float:
-        """One side's term, where `excess` is how far its sum lies above what the node expects."""
+        """Return one side's term. `excess` is how far its sum lies above what the node expects."""
         return excess * (excess / weight)
 
     def takes_logs(self) -> bool:
+        """Tell whether `side_gain` takes a logarithm, so that `side_bound` is worth trying."""
         return False
 
     def side_bound(self, amount: float, excess: float, weight: float) -> float:
-        """At least `side_gain`, and quicker to work out where that takes a logarithm."""
+        """Return an upper bound on `side_gain` that avoids its logarithm, if it has one."""
         return self.side_gain(amount, excess, weight)
 
     def curvature(self, mean: float) -> float:
-        """A term is at most this times `excess² / weight`, so a cheap test can rule a cut out."""
+        """Return the factor c for which a side's term is at most `c * excess² / weight`."""
         return 1.0
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
-        """For brackets: a row's squares and weight, which sum it adds to, and how much."""
+        """Return what a row adds to a bin: its squares, its weight, which sum, and the amount."""
         raise NotImplementedError
 
     def bound(self, node: Node, before: Array, inside: Array, whole: Array) -> float:
-        """For brackets: the most gain from any part of the tally `inside` joining `before`."""
+        """Bound the gain of every cut within an interval of keys.
+
+        The three arrays are the totals of the rows before the interval, inside it, and in the node.
+        """
         raise NotImplementedError
 
     def term(self, node: Node, k: int, weight: float, amount: float) -> float:
-        """A bound on one sum's part of the gain, for a left side given in units."""
+        """Bound the share of the gain that sum `k` gives, for a left side given in quanta."""
         gain, share = 0.0, self.total[k] / self.total[0]
         for _ in range(2):
             if weight > 0:
@@ -142,22 +154,23 @@ class SumCriterion(SumArrays, Criterion):
         return gain
 
     def accumulate(self, node: Node, sums: Array, entries: Array) -> None:
+        """Add these entries' weights and amounts to `sums`."""
         weight = amount = 0
         for i in range(len(entries)):
             position = entries[i] & POSITION
-            units = self.weights[position] if self.rows.weighted else 1
-            weight += units
+            row_weight = self.weights[position] if self.rows.weighted else 1
+            weight += row_weight
             if has_one_free_sum(node):
                 amount += self.amounts[position]
             else:
-                sums[unsigned(self.slots[position])] += units
+                sums[unsigned(self.slots[position])] += row_weight
         sums[0] += weight
         sums[1] += amount
         if node.n_sums == 2:
             sums[2] += weight - amount
 
     def excess_scale(self, node: Node) -> float:
-        """The root of the curvature, for an excess in units."""
+        """Return the square root of the curvature, for an excess in quanta."""
         raise NotImplementedError
 
     def quick_test(self, node: Node) -> QuickTest:
@@ -175,16 +188,17 @@ class SumCriterion(SumArrays, Criterion):
         return Cut(-math.inf, 0)  # only classes have them
 
     def scan_one_sum(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
+        """Scan a stride at a time, and compute a true gain only where the quick test passes."""
         best, floor, test = Cut(-math.inf, 0), goal.floor, self.quick_test(node)
         weight = amount = start = signed(0)
         while start < last:
             bar, stop = floor * test.per_gain, min(start + _STRIDE, last)
             if stop < last:
-                more, added, may_gain = _stride(
+                weight_after, amount_after, may_gain = _stride(
                     self, test, entries[start:stop], weight, amount, bar
                 )
                 if not may_gain:
-                    weight, amount, start = more, added, stop
+                    weight, amount, start = weight_after, amount_after, stop
                     continue
             for i in range(start, stop):
                 position = entries[unsigned(i)] & POSITION
@@ -201,7 +215,7 @@ class SumCriterion(SumArrays, Criterion):
         return best
 
     def try_cut(self, node: Node, goal: Goal, floor: float) -> float:
-        """The gain of the present left side, if it is allowed and above the floor. Else -inf."""
+        """Return the left side's gain if it is allowed and above the floor, and else -inf."""
         if not self.may_gain(node, floor):
             return -math.inf
         sides = self.sides(node)
@@ -224,6 +238,7 @@ class SumCriterion(SumArrays, Criterion):
         self.accumulate(node, self.groups[group], entries)
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
+        """Score the groups by their means, of which the best subset is a prefix (Fisher, 1958)."""
         for group in range(count):
             scores[group] = self.groups[group, node.n_sums] / self.groups[group, 0]
         return True
@@ -236,6 +251,7 @@ class SumCriterion(SumArrays, Criterion):
             self.left[k] += sign * self.groups[group, k]
 
     def add_terms(self, node: Node, as_bounds: bool) -> float:
+        """Return the gain of the present left side, or with `as_bounds` an upper bound on it."""
         left_weight = self.left[0] * node.weight_quantum
         right_weight = (self.total[0] - self.left[0]) * node.weight_quantum
         gain, per_weight = 0.0, 1 / (left_weight + right_weight)
@@ -277,7 +293,10 @@ class SumCriterion(SumArrays, Criterion):
 def _stride(
     criterion: SumCriterion, test: QuickTest, entries: Array, weight: int, amount: int, bar: float
 ) -> tuple[int, int, bool]:
-    """The sums after these entries, and the quick test on their most excess and least balance."""
+    """Return the weight and amount after a stride of entries, and whether a cut in it may gain.
+
+    The quick test is made once, on the stride's greatest excess and least balance.
+    """
     after, least, most = weight, amount, amount
     for i in range(_STRIDE):
         position = entries[i] & POSITION
@@ -298,7 +317,7 @@ def _clear(sums: Array, node: Node) -> None:
 
 @inline
 def log_term(amount: float, excess: float) -> float:
-    """amount * log(amount / expected), accurate when the two are close."""
+    """Return `amount * log(amount / expected)`, accurately even when the two are close."""
     if amount <= 0:
         return 0.0
     return -amount * math.log1p(max(-excess / amount, -1 + EPSILON / 2))
@@ -306,7 +325,7 @@ def log_term(amount: float, excess: float) -> float:
 
 @inline
 def deviance_bound(amount: float, excess: float) -> float:
-    """At least `log_term` less the excess, and equal to it up to the excess's third power."""
+    """Bound `log_term` less the excess from above, exactly up to the excess's third power."""
     expected = amount - excess
     if amount <= 0 or amount > _FAR * expected:
         return log_term(amount, excess) - excess

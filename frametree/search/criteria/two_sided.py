@@ -13,19 +13,21 @@ from frametree.model.walk import LEFT, RIGHT
 from frametree.runtime.compiled import Array, compiled_methods, helper, inline, passed_whole, signed
 from frametree.search.criteria.base import TIED, Criterion, Cut, Goal, Node, Sides, allows
 
-_NARROWING = 8
-_SKIPPED, WANTED, _KNOWN = 0, 1, 2
-_ERROR, _VALUE, _WEIGHT = range(3)
+_NARROWING = 8  # each round of a scan divides its stride by this
+_SKIPPED, WANTED, _KNOWN = 0, 1, 2  # the states of a cut
+_ERROR, _VALUE, _WEIGHT = range(3)  # the items of a `Fit`
 Fit = tuple[float, float, float]
-Span = tuple[int, int]
+Span = tuple[int, int]  # a first and a last cut
 
 
 @passed_whole
 class Cuts(NamedTuple):
+    """What a scan knows of each cut of a column. A cut is numbered by the rows on its left."""
+
     state: Array
     fits: Array  # by cut and side: what `fit_side` gave
     bounds: Array  # by cut, for `narrow`
-    whole_error: Array
+    whole_error: Array  # of the rows in focus, as its one item
 
 
 def allocate_cuts(rows: int) -> Cuts:
@@ -36,17 +38,19 @@ def allocate_cuts(rows: int) -> Cuts:
 
 @compiled_methods("first_stride", "narrow", "open_side", "extend_side", "fit_side", "fit_wanted")
 class TwoSided(Criterion):
+    """A criterion that scans in rounds, and fits closer cuts only where one could still win."""
+
     if TYPE_CHECKING:
 
         @property
         def cuts(self) -> Cuts: ...
 
     def first_stride(self, rows: int) -> tuple[int, bool]:
-        """The rows between the cuts that are tried first, and whether the search is exact."""
+        """Return the rows between the cuts that are tried first, and whether the scan is exact."""
         raise NotImplementedError
 
     def narrow(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Span:
-        """The first and last of these cuts that may be the best."""
+        """Return the first and last of these cuts that may be the best."""
         return first, last
 
     def open_side(self, node: Node, entry: int) -> None:
@@ -57,7 +61,7 @@ class TwoSided(Criterion):
         raise NotImplementedError
 
     def fit_side(self, node: Node) -> Fit:
-        """The side's error, value and weight."""
+        """Return the side's error, value and weight."""
         raise NotImplementedError
 
     def fit_wanted(self, node: Node, entries: Array, first: int, last: int) -> None:
@@ -104,13 +108,14 @@ def note_fit(note: Array, fit: Fit) -> None:
 
 @inline
 def sides_of(whole_error: float, left: Fit, right: Fit) -> Sides:
+    """Return the split that two fitted sides make of rows with this error."""
     gain = whole_error - (left[_ERROR] + right[_ERROR])
     return Sides(gain, left[_VALUE], right[_VALUE], min(left[_WEIGHT], right[_WEIGHT]))
 
 
 @helper
 def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> int:
-    """Mark the first cut of the range, and then cuts about a stride apart."""
+    """Mark the first cut of the range, and then cuts about a stride apart. Return how many."""
     count, due = 0, start
     for cut in range(start, stop):
         if cut >= due and entries[cut] < TIED:
@@ -121,6 +126,7 @@ def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> i
 
 @helper
 def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
+    """Mark the cuts that were just fitted as known, and return the best of all that are."""
     best, floor = Cut(-math.inf, 0), goal.floor
     for cut in range(first, last + 1):
         if cuts.state[cut] != _SKIPPED:
@@ -135,7 +141,10 @@ def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
 def _want_open_intervals(
     cuts: Cuts, entries: Array, first: int, last: int, stride: int, floor: float, near: int
 ) -> bool:
-    """Mark cuts in the gaps that could still win: all of them, or those beside `near`."""
+    """Mark more cuts between known ones where one could still win, and tell whether any were.
+
+    Unless `near` is 0, only the intervals beside that cut are considered.
+    """
     count = before = 0
     for cut in range(first, last + 1):
         if cuts.state[cut] == _KNOWN:

@@ -1,1 +1,1 @@
-"""Search a large node by the tallies of its bins. docs/algorithms.md describes them."""
+"""Search a large node by a histogram of each column. docs/algorithms.md describes them."""

@@ -1,7 +1,10 @@
-"""The best cut of a column, from the tallies of its bins.
+"""The best cut of a column, from its histogram.
 
 Runs of bins whose bound cannot reach the best gain are passed over. Only where a wide bin is left
 are its rows fetched and sorted. docs/algorithms.md derives the bounds.
+
+Bins go by their rank among those that hold some of the node's rows. The first `n_observed` hold
+observed keys, and the bin for missing values may follow. A bin is live if a cut in it may win.
 """
 
 import math
@@ -30,19 +33,19 @@ from frametree.search.state import BinScratch, NodeLimits, Scratch, Table
 
 # How far a search goes: the edges of the bins, their insides too, or to the first cut that wins.
 EDGES, INSIDES, FIRST_WINNER = range(3)
-# The rows of `BinScratch.tallies`. After a search they describe the cut that it found.
+# The rows of `BinScratch.totals`. After a search they describe the cut that it found.
 LEFT_OF_CUT, OF_MISSING, _EARLIER, _INSIDE = range(4)
-_FIRST_TRIES = 10
-_FLAT_SHARE = 0.25  # with more places live, the edges gain little, and the ends may gain most
-_ROWS_IN_TURN = 1024
+_FIRST_TRIES = 10  # evenly spaced edges, which are tried before any bound
+_FLAT_SHARE = 0.25  # with more bins live, the edges gain little, and the ends may gain most
+_ROWS_IN_TURN = 1024  # that are read from one end of a node, before the other end
 _FEW_BINS = 8  # their edges are tried as fast as they are bounded
 
 
 class BinCut(NamedTuple):
     gain: float
-    place: int  # that holds the greatest key on the left
-    key: int
-    above: int
+    rank: int  # of the bin that holds the greatest key on the left
+    key: int  # that greatest key
+    above: int  # the least key on the right, or MISSING
     missing_left: bool
 
 
@@ -76,10 +79,10 @@ def search_bins(
 ) -> tuple[BinCut, int]:
     """Put each column's best gain in `scratch.gains`, or -inf if it cannot tie with the best.
 
-    Returns the last column's cut, and how many places hold its observed keys.
+    Return the last column's cut, and how many bins hold its observed keys.
     """
     codes, bins = table.codes, scratch.bins
-    found, places = BinCut(-math.inf, 0, 0, 0, False), 0
+    best, n_observed = BinCut(-math.inf, 0, 0, 0, False), 0
     for column in range(columns[0], columns[1]):
         if not table.is_allowed[column]:
             scratch.gains[column] = -math.inf
@@ -87,25 +90,35 @@ def search_bins(
         if reach == INSIDES and not stack.live_share[column]:
             continue
         sums = stack.sums[stack.state[SLOT], codes.first_bin[column] : codes.first_bin[column + 1]]
-        used = accumulate_bins(node, sums, bins)
-        places = used - (bins.bin_at[used - 1] == len(sums) - 1)
+        n_occupied = accumulate_bins(node, sums, bins)
+        n_observed = n_occupied - (bins.bin_at[n_occupied - 1] == len(sums) - 1)
         for k in range(SUMS + 1 + node.n_sums):
-            bins.totals[OF_MISSING, k] = bins.before[used, k] - bins.before[places, k]
-        before, live_share = bins.before[: used + 1], 0.0
+            bins.totals[OF_MISSING, k] = bins.before[n_occupied, k] - bins.before[n_observed, k]
+        before, live_share = bins.before[: n_occupied + 1], 0.0
         least = floor if table.is_category[column] else least_gain(floor, forced, limits, node)
         goal = goal_for(node, limits, least, forced, reach == FIRST_WINNER, signed(0))
         if table.is_category[column]:
             gain = best_subset_of_bins(
                 criterion, node, scratch.groups, before, limits, goal, table.pools_rare[column]
             )
-            found = BinCut(gain, 0, 0, 0, False)
+            best = BinCut(gain, 0, 0, 0, False)
         else:
-            found, live_share = _search_cuts(
-                criterion, node, table, limits, scratch, stack, column, before, places, goal, reach
+            best, live_share = _search_cuts(
+                criterion,
+                node,
+                table,
+                limits,
+                scratch,
+                stack,
+                column,
+                before,
+                n_observed,
+                goal,
+                reach,
             )
-        scratch.gains[column], stack.live_share[column] = found.gain, live_share
-        floor = max(floor, found.gain - node.tolerance)
-    return found, places
+        scratch.gains[column], stack.live_share[column] = best.gain, live_share
+        floor = max(floor, best.gain - node.tolerance)
+    return best, n_observed
 
 
 @inline
@@ -118,43 +131,43 @@ def _search_cuts(
     stack: HistogramStack,
     column: int,
     before: Array,
-    places: int,
+    n_observed: int,
     goal: Goal,
     reach: int,
 ) -> tuple[BinCut, float]:
-    """Also returns the share of the places that may hide a better cut."""
+    """Return an ordered column's best cut, and the share of its bins that may hide a better."""
     bins, floor = scratch.bins, goal.floor
     opens = reach != EDGES and table.codes.shifts[column] > 0
     for k in range(node.n_sums + 1):
         criterion.total[k] = before[-1, SUMS + k]
-    # A few places are tried first, so that their best gain rules most others out.
+    # A few bins are tried first, so that their best gain rules most others out.
     is_quick = reach == EDGES and has_one_free_sum(node) and not table.codes.shifts[column]
-    tries = _FIRST_TRIES if reach == EDGES and places > 2 * _FIRST_TRIES and not is_quick else 0
+    tries = _FIRST_TRIES if reach == EDGES and n_observed > 2 * _FIRST_TRIES and not is_quick else 0
     for index in range(tries):
-        bins.live[index] = (places - 2) * index // (tries - 1)
+        bins.live[index] = (n_observed - 2) * index // (tries - 1)
     if is_quick:
-        tries = _list_likely(criterion, node, limits, bins, places, floor, boolean(True))
+        tries = _list_likely(criterion, node, limits, bins, n_observed, floor, boolean(True))
         if not tries:
             return BinCut(-math.inf, 0, 0, MISSING, False), 0.0
     if reach == INSIDES and stack.live_share[column] > _FLAT_SHARE:
-        bins.live[0], bins.live[1], tries = 0, places - 1, min(places, 2)
+        bins.live[0], bins.live[1], tries = 0, n_observed - 1, min(n_observed, 2)
     while True:
-        if reach == FIRST_WINNER:  # with the next place, for the key above the cut
+        if reach == FIRST_WINNER:  # with the next bin, for the key above the cut
             first, last = stack.contenders[column, 0], stack.contenders[column, 1]
-            count = min(last + 2, places) - first
+            count = min(last + 2, n_observed) - first
             for index in range(count):
                 bins.live[index] = first + index
         elif tries:
             count = tries
         elif is_quick:
-            count = _list_likely(criterion, node, limits, bins, places, floor, boolean(False))
+            count = _list_likely(criterion, node, limits, bins, n_observed, floor, boolean(False))
         else:
-            count = _list_live(criterion, node, limits, bins, before, places, floor, opens)
+            count = _list_live(criterion, node, limits, bins, before, n_observed, floor, opens)
         best = _try_live_bins(
             criterion, node, table, limits, scratch, stack, column, count, goal, floor, opens
         )
         if not tries:
-            return best, count / max(places, 1) if table.codes.shifts[column] else 0.0
+            return best, count / max(n_observed, 1) if table.codes.shifts[column] else 0.0
         floor, tries = max(floor, best.gain - node.tolerance), 0
 
 
@@ -172,7 +185,10 @@ def _try_live_bins(
     floor: float,
     opens: bool,
 ) -> BinCut:
-    """The cut after each of the first live places, and if it `opens` those inside a wide one."""
+    """Return the best cut after one of the first `count` live bins, or if it `opens` inside one.
+
+    For a final goal, return the first cut that beats the floor.
+    """
     bins, codes, first_bin = scratch.bins, table.codes, table.codes.first_bin[column]
     before, left, missing = bins.before, bins.totals[LEFT_OF_CUT], bins.totals[OF_MISSING]
     is_ordered, live = stack.state[ORDERED_BY] == column, bins.live[:count]
@@ -182,39 +198,39 @@ def _try_live_bins(
     best, entries, done = BinCut(-math.inf, 0, 0, MISSING, False), scratch.spare[:opened], 0
     test = criterion.quick_test(node)
     for index in range(count):
-        place, is_first = live[index], True
-        is_opened = opens and codes.is_wide[first_bin + bins.bin_at[place]]
-        while is_first or left[COUNT] < before[place + 1, COUNT]:
-            key = codes.values[first_bin + bins.bin_at[place]]
+        rank, is_first = live[index], True
+        is_opened = opens and codes.is_wide[first_bin + bins.bin_at[rank]]
+        while is_first or left[COUNT] < before[rank + 1, COUNT]:
+            key = codes.values[first_bin + bins.bin_at[rank]]
             if is_opened and goal.final:
                 key = key_at(codes, table.keys, column, criterion.rows.at[entries[done] & POSITION])
             if goal.final and best.gain > -math.inf:
-                return BinCut(best.gain, best.place, best.key, key, best.missing_left)
+                return BinCut(best.gain, best.rank, best.key, key, best.missing_left)
             if is_first:
-                _copy(node, before[place if is_opened else place + 1], left)
+                _copy(node, before[rank if is_opened else rank + 1], left)
             if is_opened:
                 done = _add_run(criterion, node, stack.class_slots, entries, done, left)
             gain, missing_left = _gain_of(criterion, node, limits, goal, test, left, missing, floor)
             if gain > floor:
                 if gain > best.gain + node.tolerance:
-                    stack.contenders[column, 0] = place
-                stack.contenders[column, 1] = place
-                best, floor = BinCut(gain, place, key, MISSING, missing_left), gain
+                    stack.contenders[column, 0] = rank
+                stack.contenders[column, 1] = rank
+                best, floor = BinCut(gain, rank, key, MISSING, missing_left), gain
             is_first = False
     return best
 
 
 @inline
-def _copy(node: Node, tally: Array, copy: Array) -> None:
+def _copy(node: Node, totals: Array, copy: Array) -> None:
     for k in range(SUMS + 1 + node.n_sums):
-        copy[k] = tally[k]
+        copy[k] = totals[k]
 
 
 @inline
 def _add_run(
     criterion: SumCriterion, node: Node, class_slots: Array, entries: Array, start: int, left: Array
 ) -> int:
-    """Move the rows of the next key to the left. Returns where the key after it starts."""
+    """Move the rows of the next key to the left, and return where the key after it starts."""
     stop = start
     while stop == start or (stop < len(entries) and entries[stop] >= TIED):
         row = criterion.rows.at[entries[stop] & POSITION]
@@ -237,14 +253,17 @@ def _gain_of(
     missing: Array,
     floor: float,
 ) -> tuple[float, bool]:
-    """Above the floor or else -inf, and whether missing values go left. On a tie they go right."""
+    """Return a cut's gain, or -inf if it is not above the floor, and whether missing go left.
+
+    On a tie, missing values go right.
+    """
     best, is_left = -math.inf, False
     for missing_left in range(2 if missing[COUNT] else 1):
         rows = left[COUNT] + missing_left * missing[COUNT]
         weight = left[SUMS] + missing_left * missing[SUMS]
         squared = squared_excess(test, weight, left[SUMS + 1] + missing_left * missing[SUMS + 1])
-        is_ruled_out = has_one_free_sum(node) and squared <= floor * test.per_gain * balance(
-            test, weight
+        is_ruled_out = has_one_free_sum(node) and (
+            squared <= floor * test.per_gain * balance(test, weight)
         )
         if not is_ruled_out and min(rows, node.stop - node.start - rows) >= limits.min_leaf:
             for k in range(node.n_sums + 1):
@@ -261,23 +280,23 @@ def _list_likely(
     node: Node,
     limits: NodeLimits,
     bins: BinScratch,
-    places: int,
+    n_observed: int,
     floor: float,
     only_best: bool,
 ) -> int:
-    """List the places whose edges pass the quick test, or the one that passes it by most."""
+    """List the bins whose edges pass the quick test, or only the best, and return how many."""
     test, missing = criterion.quick_test(node), bins.totals[OF_MISSING]
     bar, most_rows, count = floor * test.per_gain, node.stop - node.start - limits.min_leaf, 0
-    for place in range(places):
-        left = bins.before[unsigned(place + 1)]
+    for rank in range(n_observed):
+        left = bins.before[unsigned(rank + 1)]
         rows, weight, amount = left[COUNT], left[SUMS], left[SUMS + 1]
         for _ in range(2 if missing[COUNT] else 1):
             squared, needed = squared_excess(test, weight, amount), balance(test, weight)
             if squared > bar * needed and limits.min_leaf <= rows <= most_rows:
                 if only_best:
                     bar, count = squared / needed, 0
-                if not count or bins.live[count - 1] != place:
-                    bins.live[count] = place
+                if not count or bins.live[count - 1] != rank:
+                    bins.live[count] = rank
                     count += 1
             rows, weight = rows + missing[COUNT], weight + missing[SUMS]
             amount += missing[SUMS + 1]
@@ -291,20 +310,24 @@ def _list_live(
     limits: NodeLimits,
     bins: BinScratch,
     before: Array,
-    places: int,
+    n_observed: int,
     floor: float,
     singly: bool,
 ) -> int:
-    """List the places that may beat the floor. A run is halved if it may, and doubled if not."""
+    """List the bins that may beat the floor, and return how many.
+
+    Bins are bounded in runs. A run that may win is halved, and after one that cannot the next is
+    doubled.
+    """
     missing, earlier, inside = (
         bins.totals[OF_MISSING],
         bins.totals[_EARLIER],
         bins.totals[_INSIDE],
     )
     count = start = 0
-    span, most_rows = places, node.stop - node.start - limits.min_leaf
-    while start < places:
-        stop, may_win = min(start + span, places), False
+    span, most_rows = n_observed, node.stop - node.start - limits.min_leaf
+    while start < n_observed:
+        stop, may_win = min(start + span, n_observed), False
         for missing_left in range(2 if missing[COUNT] else 1):
             for k in range(SUMS + 1 + node.n_sums):
                 earlier[k] = before[start, k] + missing_left * missing[k]
@@ -316,8 +339,8 @@ def _list_live(
         elif stop - start > (1 if singly else _FEW_BINS):
             span = (stop - start + 1) // 2
         else:
-            for place in range(start, stop):
-                bins.live[count] = place
+            for rank in range(start, stop):
+                bins.live[count] = rank
                 count += 1
             start = stop
     return count
@@ -333,7 +356,7 @@ def _sort_wide_bins(
     live: Array,
     is_ordered: bool,
 ) -> int:
-    """Sort the rows in those of these places that are wide into `spare`. Returns how many."""
+    """Sort the rows of the live bins that are wide into `spare`, and return how many there are."""
     bins, codes, at = scratch.bins, table.codes, criterion.rows.at
     is_wide, marks = (
         codes.is_wide[codes.first_bin[column] : codes.first_bin[column + 1]],
@@ -343,17 +366,17 @@ def _sort_wide_bins(
     for index in range(len(marks) if len(live) else 0):
         marks[index] = 0
     for index in range(len(live)):
-        place = live[index]
-        if is_wide[bins.bin_at[place]]:
-            marks[bins.bin_at[place]] = 1
-            wanted += bins.before[place + 1, COUNT] - bins.before[place, COUNT]
+        rank = live[index]
+        if is_wide[bins.bin_at[rank]]:
+            marks[bins.bin_at[rank]] = 1
+            wanted += bins.before[rank + 1, COUNT] - bins.before[rank, COUNT]
     items, shift = bins.items, codes.shifts[column] & 15
     count = 0
     for index in range(len(live) if is_ordered else 0):
-        place = live[index]
-        if marks[bins.bin_at[place]]:
-            for rank in range(bins.before[place, COUNT], bins.before[place + 1, COUNT]):
-                position = node.start + rank
+        rank = live[index]
+        if marks[bins.bin_at[rank]]:
+            for offset in range(bins.before[rank, COUNT], bins.before[rank + 1, COUNT]):
+                position = node.start + offset
                 items[count] = item_for(code_at(codes, column, at[position]), position)
                 count += 1
     # From both ends in turn, since in a chain the rows lie near them, if not in this order.
@@ -366,7 +389,9 @@ def _sort_wide_bins(
             if marks[unsigned(code >> shift)]:
                 items[unsigned(count)] = item_for(code, position)
                 count += 1
-        low, high, from_top = low if from_top else stop, start if from_top else high, not from_top
+        low = low if from_top else stop
+        high = start if from_top else high
+        from_top = not from_top
     if wanted:
         sort_items(table, at, bins, column, scratch.spare[:wanted])
     return wanted

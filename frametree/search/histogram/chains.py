@@ -1,7 +1,7 @@
-"""In a chain each split takes a few rows off one end, so no step may read all of a node's rows.
+"""Grow chains, in which each split takes a few rows off one end, without reading every row.
 
-Far down a tree, a large node is therefore described by its tally. And its rows are put in the
-order of the column that splits it, so that a bin's rows, and each child's, lie together already.
+Far down a tree, a large node is described by its histograms. And its rows are put in the order of
+the column that splits it, so that a bin's rows, and each child's, lie together already.
 """
 
 from typing import Any
@@ -26,7 +26,7 @@ CHAIN_DEPTH = 48  # no balanced tree has large nodes this far down
 
 @inline
 def is_time_to_order(depth: int) -> bool:
-    """Seldom, since the splits might take turns between two columns."""
+    """Tell whether to order the rows here: seldom, since splits may alternate between columns."""
     return depth > 0 and depth % CHAIN_DEPTH == 0
 
 
@@ -39,28 +39,33 @@ def describe_by_histogram(
     start: int,
     stop: int,
 ) -> Node:
+    """Describe a node from its first column's histogram, or its rows if that is too coarse."""
     owner, error = stack.owners[stack.state[SLOT]], -1.0
     if owner["error_rounding"] < GAIN_TIE * owner["error"]:
         error = owner["error"]
     else:
         owner["error_rounding"] = 0.0
-    units = in_held_quanta(stack, node_without_quanta(start, stop, 0.0, 0.0, error, 0.0))
-    places = accumulate_bins(units, stack.sums[stack.state[SLOT], : codes.first_bin[1]], bins)
-    whole = bins.before[places]
+    held = in_held_quanta(stack, node_without_quanta(start, stop, 0.0, 0.0, error, 0.0))
+    n_occupied = accumulate_bins(held, stack.sums[stack.state[SLOT], : codes.first_bin[1]], bins)
+    whole = bins.before[n_occupied]
     if criterion.rows.weighted:
         least = whole[SUMS]  # of the weights that the node will report
-        for k in range(units.n_sums if len(stack.class_slots) else 0):
+        for k in range(held.n_sums if len(stack.class_slots) else 0):
             least = min(least, whole[SUMS + 1 + k])
         if least * GAIN_TIE < whole[COUNT]:  # each row's was rounded
             return criterion.describe(start, stop)
-    return criterion.describe_totals(units, whole)
+    return criterion.describe_totals(held, whole)
 
 
 @inline
 def pass_error_on(
     criterion: SumCriterion, record: Any, smaller: Any, owner: Any, rounding: float
 ) -> None:
-    """A deviance cannot be had from a tally, but the larger child has what a cut leaves of it."""
+    """Note the larger child's deviance: its parent's, less the gain and the smaller child's.
+
+    A histogram does not give a deviance. The rounding that builds up in this one is noted beside
+    it.
+    """
     lost = record["gain"] + criterion.describe(smaller["start"], smaller["stop"]).error
     owner["error"] = record["error"] - lost
     owner["error_rounding"] = rounding + 2 * EPSILON * record["error"] + SUM_TIE * lost
@@ -75,6 +80,7 @@ def order_rows(
     stack: HistogramStack,
     column: int,
 ) -> None:
+    """Put the node's rows in the order of this column, unless it is a category."""
     if table.is_category[column] or stack.state[ORDERED_BY] == column:
         return
     at, entries = criterion.rows.at, scratch.spare[: node.stop - node.start]

@@ -1,4 +1,4 @@
-"""Record a split that was found by tallies, and divide the node's rows by their codes."""
+"""Record a split that was found by histograms, and divide the node's rows by their codes."""
 
 from typing import Any
 
@@ -24,21 +24,24 @@ def route_by_bins(
     stack: HistogramStack,
     output: Output,
     column: int,
-    found: BinCut,
-    places: int,
+    best: BinCut,
+    n_observed: int,
 ) -> int:
-    """Right after the search that found the cut. Returns the right child's first position."""
+    """Write the node's test, divide its rows, and return the right child's first position.
+
+    It reads what the search for `best` left in `scratch`, so it must follow that search.
+    """
     bins, codes, test = scratch.bins, table.codes, new_test(output, column)
     first_bin, missing_bin = codes.first_bin[column], codes.first_bin[column + 1] - 1
     left, missing = bins.totals[LEFT_OF_CUT], bins.totals[OF_MISSING]
-    missing_left = found.missing_left
+    missing_left = best.missing_left
     if table.is_category[column]:
-        missing_left = _mark_subset(node, bins, scratch.groups, places)
+        missing_left = _mark_subset(node, bins, scratch.groups, n_observed)
     else:
-        _mark_cut(bins, codes.is_wide[first_bin:], found.place, places)
-        test["cut"], test["above"] = found.key, found.above
+        _mark_cut(bins, codes.is_wide[first_bin:], best.rank, n_observed)
+        test["cut"], test["above"] = best.key, best.above
     left_weight = _unaltered_weight(rows, stack.class_slots, left)
-    right_weight = _unaltered_weight(rows, stack.class_slots, bins.before[places]) - left_weight
+    right_weight = _unaltered_weight(rows, stack.class_slots, bins.before[n_observed]) - left_weight
     missing_weight = _unaltered_weight(rows, stack.class_slots, missing)
     record["missing_left"], lists_left = settle_sides(
         left_weight, right_weight, missing_weight, missing[COUNT] > 0, missing_left
@@ -46,64 +49,73 @@ def route_by_bins(
     record["missing_rows"], record["n_tests"] = missing[COUNT], 1
     bins.marks[missing_bin - first_bin] = LEFT if record["missing_left"] else RIGHT
     if table.is_category[column]:
-        _write_levels(test, output, bins, codes.values[first_bin:], places, lists_left)
+        _write_levels(test, output, bins, codes.values[first_bin:], n_observed, lists_left)
     output.counts[TESTS] += 1
     if stack.state[ORDERED_BY] == column and not (missing[COUNT] and record["missing_left"]):
         return int(node.start + left[COUNT])
     at = rows.at[node.start : node.stop]
-    return node.start + _divide(table, at, scratch.spare, bins.marks, column, found.key)
+    return node.start + _divide(table, at, scratch.spare, bins.marks, column, best.key)
 
 
 @inline
-def _mark_cut(bins: BinScratch, is_wide: Array, last_left: int, places: int) -> None:
+def _mark_cut(bins: BinScratch, is_wide: Array, last_left: int, n_observed: int) -> None:
     """Give each bin its side. A wide one that holds the cut leaves it to the keys."""
-    for place in range(places):
-        bins.marks[bins.bin_at[place]] = LEFT if place <= last_left else RIGHT
+    for rank in range(n_observed):
+        bins.marks[bins.bin_at[rank]] = LEFT if rank <= last_left else RIGHT
     if is_wide[bins.bin_at[last_left]]:
         bins.marks[bins.bin_at[last_left]] = UNDECIDED
 
 
 @inline
-def _mark_subset(node: Node, bins: BinScratch, groups: Groups, places: int) -> bool:
-    """Give each level's bin its side, and tally the left. True if missing values go left."""
+def _mark_subset(node: Node, bins: BinScratch, groups: Groups, n_observed: int) -> bool:
+    """Give each level's bin its side, total the left, and tell whether missing values go left."""
     left = bins.totals[LEFT_OF_CUT]
     for k in range(len(left)):
         left[k] = 0
-    for place in range(places):
-        is_left = groups.is_left[groups.level_group[place]]
-        bins.marks[bins.bin_at[place]] = LEFT if is_left else RIGHT
+    for rank in range(n_observed):
+        is_left = groups.is_left[groups.level_group[rank]]
+        bins.marks[bins.bin_at[rank]] = LEFT if is_left else RIGHT
         for k in range(SUMS + 1 + node.n_sums):
-            left[k] += (bins.before[place + 1, k] - bins.before[place, k]) * is_left
+            left[k] += (bins.before[rank + 1, k] - bins.before[rank, k]) * is_left
     # Where the search saw missing values, they were the level after the observed ones.
-    return bool(bins.totals[OF_MISSING, COUNT] > 0 and groups.is_left[groups.level_group[places]])
+    return bool(
+        bins.totals[OF_MISSING, COUNT] > 0 and groups.is_left[groups.level_group[n_observed]]
+    )
 
 
 @inline
 def _write_levels(
-    test: Any, output: Output, bins: BinScratch, levels: Array, places: int, lists_left: bool
+    test: Any, output: Output, bins: BinScratch, levels: Array, n_observed: int, lists_left: bool
 ) -> None:
+    """List one side's levels in the test."""
     test["first_level"], test["passes_left"] = output.counts[LEVELS], lists_left
-    for place in range(places):
-        if (bins.marks[bins.bin_at[place]] == LEFT) == lists_left:
-            output.levels[output.counts[LEVELS]] = levels[bins.bin_at[place]]
+    for rank in range(n_observed):
+        if (bins.marks[bins.bin_at[rank]] == LEFT) == lists_left:
+            output.levels[output.counts[LEVELS]] = levels[bins.bin_at[rank]]
             output.counts[LEVELS] += 1
     test["n_levels"] = output.counts[LEVELS] - test["first_level"]
 
 
 @inline
-def _unaltered_weight(rows: Rows, class_slots: Array, tally: Array) -> float:
-    """In units. With costs a class's sum is in altered weight, and sides go by the rows' own."""
+def _unaltered_weight(rows: Rows, class_slots: Array, totals: Array) -> float:
+    """Return the weight of these totals' rows in quanta, without the priors.
+
+    With costs a class's sum is in altered weight, but the heavier side goes by the rows' own.
+    """
     weight, slot = 0.0, 0
     for k in range(len(class_slots)):
         if class_slots[k] > slot:
             slot = class_slots[k]
-            weight += tally[SUMS + slot] / rows.priors[k]
-    return weight if len(class_slots) else float(tally[SUMS])
+            weight += totals[SUMS + slot] / rows.priors[k]
+    return weight if len(class_slots) else float(totals[SUMS])
 
 
 @inline
 def _divide(table: Table, at: Array, spare: Array, sides: Array, column: int, cut: int) -> int:
-    """Each row is written to both sides and only one side advances, so there is no branch."""
+    """Partition `at` stably by each bin's side, and return the number of rows on the left.
+
+    Each row is written to both sides and only one side advances, so there is no branch.
+    """
     codes, shift, right = table.codes, table.codes.shifts[column] & 15, 0
     for i in range(len(at)):
         row = at[i]

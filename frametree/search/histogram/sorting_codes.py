@@ -13,6 +13,7 @@ _CODE_SHIFT = 32
 
 @inline
 def item_for(code: int, position: int) -> int:
+    """Pack a code above a position, so that items sort by their codes."""
     return signed(code) << _CODE_SHIFT | position
 
 
@@ -34,7 +35,7 @@ def sort_window(table: Table, at: Array, scratch: BinScratch, start: int, stop: 
 
 @helper
 def sort_items(table: Table, at: Array, scratch: BinScratch, column: int, entries: Array) -> bool:
-    """Turn the first items into entries. True if some are tied."""
+    """Sort the first of `scratch.items` into entries, and tell whether any are tied."""
     items, spare = scratch.items[: len(entries)], scratch.items[len(entries) : 2 * len(entries)]
     if len(items) <= _FEW:
         _insert(items)
@@ -55,6 +56,7 @@ def sort_items(table: Table, at: Array, scratch: BinScratch, column: int, entrie
 
 @inline
 def _insert(items: Array) -> None:
+    """Sort a few items by insertion."""
     for i in range(1, len(items)):
         item, j = items[i], signed(i)
         while j > 0 and items[unsigned(j - 1)] > item:
@@ -64,8 +66,8 @@ def _insert(items: Array) -> None:
 
 
 @inline
-def _sort_by_digit(items: Array, found: Array, counts: Array, shift: int) -> bool:
-    """One pass of a radix sort. False if the items share the digit, and stay as they are."""
+def _sort_by_digit(items: Array, result: Array, counts: Array, shift: int) -> bool:
+    """Make one pass of a radix sort, or return False if all the items share the digit."""
     in_any, in_all = 0, -1
     for i in range(len(items)):
         in_any, in_all = in_any | items[i], in_all & items[i]
@@ -81,14 +83,14 @@ def _sort_by_digit(items: Array, found: Array, counts: Array, shift: int) -> boo
         counts[digit], total = total, total + counts[digit]
     for i in range(len(items)):
         digit = unsigned(items[i] >> shift & 255)
-        found[unsigned(counts[digit])] = items[i]
+        result[unsigned(counts[digit])] = items[i]
         counts[digit] += 1
     return True
 
 
 @inline
-def _order_runs(keys: Array, at: Array, entries: Array, own: Array) -> bool:
-    """Order each run of one code by its keys, with a Shell sort. True if some keys are tied."""
+def _order_runs(keys: Array, at: Array, entries: Array, run_keys: Array) -> bool:
+    """Order each run of one code by its keys, with a Shell sort. Tell whether any keys are tied."""
     start, has_ties = 0, False
     for stop in range(1, len(entries) + 1):
         if stop < len(entries) and entries[unsigned(stop)] >= TIED:
@@ -96,20 +98,20 @@ def _order_runs(keys: Array, at: Array, entries: Array, own: Array) -> bool:
         run, start = entries[start:stop], stop
         if len(run) == 1:
             continue
-        gap = 1
+        spacing = 1
         for i in range(len(run)):
             run[i] &= POSITION
-            own[i] = keys[at[run[i]]]
-            gap = len(run) if i and own[i] < own[i - 1] else gap
-        while gap > 1:
-            gap = max(gap * 5 // 11, 1)
-            for i in range(gap, len(run)):
-                key, entry, j = own[i], run[i], signed(i)
-                while j >= gap and own[j - gap] > key:
-                    own[j], run[j] = own[j - gap], run[j - gap]
-                    j -= gap
-                own[j], run[j] = key, entry
+            run_keys[i] = keys[at[run[i]]]
+            spacing = len(run) if i and run_keys[i] < run_keys[i - 1] else spacing
+        while spacing > 1:
+            spacing = max(spacing * 5 // 11, 1)
+            for i in range(spacing, len(run)):
+                key, entry, j = run_keys[i], run[i], signed(i)
+                while j >= spacing and run_keys[j - spacing] > key:
+                    run_keys[j], run[j] = run_keys[j - spacing], run[j - spacing]
+                    j -= spacing
+                run_keys[j], run[j] = key, entry
         for i in range(1, len(run)):
-            run[i] |= TIED * (own[i] == own[i - 1])
-            has_ties |= own[i] == own[i - 1]
+            run[i] |= TIED * (run_keys[i] == run_keys[i - 1])
+            has_ties |= run_keys[i] == run_keys[i - 1]
     return has_ties

@@ -1,7 +1,8 @@
-"""The tallies of a large node's bins. Only its smaller child is tallied from rows.
+"""The histograms of a large node, of which only the smaller child's are built from rows.
 
-The larger child's tally is what is left of its parent's. The smaller is grown first, so the
-tallies that wait form a stack no higher than the logarithm of the rows.
+The larger child's are its parent's less the smaller's: histogram subtraction, as in LightGBM (Ke et
+al., 2017). The smaller child is grown first, so the histograms that wait form a stack no higher
+than the logarithm of the rows.
 """
 
 import math
@@ -18,26 +19,30 @@ from frametree.search.criteria.sums import COUNT, SUMS, SumCriterion
 from frametree.search.histogram_bins import add_note, note_row
 from frametree.search.state import BinScratch
 
-# The node that a tally belongs to, and the units of the ancestor that it was first taken in.
+# The node that a histogram belongs to, and the quanta of the ancestor that it was first built for.
 OWNER = np.dtype(
     [
-        *((name, "i8") for name in ("start", "stop", "n_sums", "ordered_by")),
-        *(
-            (name, "f8")
-            for name in ("value", "centre", "weight_quantum", "amount_quantum", "square_quantum")
-        ),
+        ("start", "i8"),
+        ("stop", "i8"),
+        ("n_sums", "i8"),
+        ("ordered_by", "i8"),
+        ("value", "f8"),
+        ("centre", "f8"),
+        ("weight_quantum", "f8"),
+        ("amount_quantum", "f8"),
+        ("square_quantum", "f8"),
         ("error", "f8"),  # in a chain, what is left of an ancestor's
         ("error_rounding", "f8"),  # infinite where that is not known
     ]
 )
-HEIGHT, SLOT, IS_STALE, ORDERED_BY = range(4)
+HEIGHT, SLOT, IS_STALE, ORDERED_BY = range(4)  # the items of `HistogramStack.state`
 NO_COLUMN = -1
 _COLUMNS_AT_ONCE = 24  # whose bins stay in the cache together
-_COARSER = 4  # times a node's own units are always fine enough
+_COARSER = 4  # times a node's own quanta are always fine enough
 
 
 class NodeHistogram(NamedTuple):
-    """One waiting node's, outside any stack."""
+    """The histograms of one waiting node, outside any stack."""
 
     sums: Array
     owner: Array
@@ -45,17 +50,20 @@ class NodeHistogram(NamedTuple):
 
 @passed_whole
 class HistogramStack(NamedTuple):
+    """The histograms of the nodes that wait in one task. A slot holds all of one node's."""
+
     sums: Array  # by slot, bin and item
     owners: Array  # by slot
-    # The slots in use. Then for the open node: its slot, whether it must be tallied afresh, and
+    # The slots in use. Then for the open node: its slot, whether it must be built afresh, and
     # the column that its rows are in the order of.
     state: Array
     class_slots: Array  # the open node's
     live_share: Array  # by column: of its bins, those in which a cut could win
-    contenders: Array  # by column: the first and last places whose cuts could tie with its best
+    contenders: Array  # by column: the first and last ranks whose cuts could tie with its best
     fewest_rows: int  # a smaller node is sorted
 
     def histogram_of(self, node: Array) -> NodeHistogram | None:
+        """Return a copy of a waiting node's histograms, if the stack holds them."""
         for slot, owner in enumerate(self.owners[: self.state[HEIGHT]]):
             if (owner["start"], owner["stop"]) == (node["start"], node["stop"]):
                 return NodeHistogram(self.sums[slot].copy(), owner)
@@ -63,7 +71,7 @@ class HistogramStack(NamedTuple):
 
 
 def bin_width(classes: int) -> int:
-    """The second of two classes has what the first leaves of the weight."""
+    """Return the items in a bin. The second of two classes needs none: it has what is left."""
     return SUMS + 1 + classes if classes > 2 else LANES
 
 
@@ -81,7 +89,10 @@ def allocate_stack(
 
 @helper
 def take_histogram(stack: HistogramStack, start: int, stop: int) -> bool:
-    """Open a node in the slot that holds its tally. If none does, in a free one."""
+    """Open a node in the slot that holds its histograms, and tell whether there was one.
+
+    If there was none, the node takes a free slot, which is marked stale.
+    """
     state, owner = stack.state, stack.owners[max(stack.state[HEIGHT] - 1, 0)]
     is_held = bool(state[HEIGHT] > 0 and owner["start"] == start and owner["stop"] == stop)
     state[SLOT] = state[HEIGHT] = state[HEIGHT] - is_held
@@ -93,6 +104,7 @@ def take_histogram(stack: HistogramStack, start: int, stop: int) -> bool:
 
 @helper
 def in_held_quanta(stack: HistogramStack, node: Node) -> Node:
+    """Return the node with the centre and quanta of the histograms in the open slot."""
     owner = stack.owners[stack.state[SLOT]]
     return Node(
         start=node.start, stop=node.stop, weight=node.weight, value=owner["value"],
@@ -104,7 +116,11 @@ def in_held_quanta(stack: HistogramStack, node: Node) -> Node:
 
 @helper
 def in_histogram_quanta(criterion: SumCriterion, stack: HistogramStack, node: Node) -> Node:
-    """The open node keeps its tally, and so an ancestor's units, unless those are too coarse."""
+    """Return the open node in the quanta that its search will use.
+
+    It keeps its histograms, and so an ancestor's quanta, unless those are too coarse or it has lost
+    a class. Then its slot is marked stale.
+    """
     for k in range(len(stack.class_slots)):
         stack.class_slots[k] = criterion.class_slots[k]
     if not stack.state[IS_STALE]:
@@ -141,9 +157,9 @@ def build_histogram(
     columns: tuple[int, int],
 ) -> None:
     """Fill the open node's slot from its rows."""
-    own, at = stack.sums[stack.state[SLOT]], criterion.rows.at[node.start : node.stop]
-    _clear(own[_bins_of(codes, columns)].reshape(-1))
-    _add_rows(criterion, node, codes, stack, notes, columns, own, at, signed(1))
+    sums, at = stack.sums[stack.state[SLOT]], criterion.rows.at[node.start : node.stop]
+    _clear(sums[_bins_of(codes, columns)].reshape(-1))
+    _add_rows(criterion, node, codes, stack, notes, columns, sums, at, signed(1))
 
 
 @inline
@@ -193,6 +209,7 @@ def _add_rows(
     at: Array,
     sign: int,
 ) -> None:
+    """Add the rows `at` to these columns' histograms, or with sign -1 take them out."""
     for start in range(0, len(at), len(notes)):
         rows = at[start : start + len(notes)]
         for i in range(len(rows)):
@@ -207,29 +224,31 @@ def _add_notes(sums: Array, codes: Codes, rows: Array, notes: Array, first: int,
     # Row by row, since neighbouring rows often share a bin, and each would wait for the last.
     first_bin, shifts = codes.first_bin[first:last], codes.shifts[first:last]
     for i in range(len(rows)):
-        own, note = codes.by_row[rows[i], first:last], notes[i]
-        for column in range(len(own)):
-            add_note(
-                sums[unsigned(first_bin[column] + (own[column] >> (shifts[column] & 15)))], note
-            )
+        row_codes, note = codes.by_row[rows[i], first:last], notes[i]
+        for column in range(len(row_codes)):
+            bin_index = first_bin[column] + (row_codes[column] >> (shifts[column] & 15))
+            add_note(sums[unsigned(bin_index)], note)
 
 
 @helper
 def accumulate_bins(node: Node, sums: Array, bins: BinScratch) -> int:
-    """Fill `before` and `bin_at`, with no branch on whether a bin is empty. Returns the places."""
+    """Fill `before` and `bin_at` from a column's histogram, and count the occupied bins.
+
+    There is no branch on whether a bin is empty.
+    """
     before, bin_at = bins.before, bins.bin_at
-    used = rows = squares = weight = amount = 0
+    n_occupied = rows = squares = weight = amount = 0
     for index in range(len(sums)):
-        own, after = sums[index], before[unsigned(used + 1)]
-        rows, squares = rows + own[0], squares + own[1]
-        weight, amount = weight + own[2], amount + own[3]
-        bin_at[unsigned(used)] = index
-        used += own[COUNT] > 0
+        totals, after = sums[index], before[unsigned(n_occupied + 1)]
+        rows, squares = rows + totals[0], squares + totals[1]
+        weight, amount = weight + totals[2], amount + totals[3]
+        bin_at[unsigned(n_occupied)] = index
+        n_occupied += totals[COUNT] > 0
         after[0], after[1], after[2], after[3] = rows, squares, weight, amount
     for k in range(LANES, SUMS + 1 + node.n_sums):
-        for place in range(used):
+        for rank in range(n_occupied):
             if k < sums.shape[1]:
-                before[place + 1, k] = before[place, k] + sums[unsigned(bin_at[place]), k]
+                before[rank + 1, k] = before[rank, k] + sums[unsigned(bin_at[rank]), k]
             else:
-                before[place + 1, k] = before[place + 1, SUMS] - before[place + 1, SUMS + 1]
-    return used
+                before[rank + 1, k] = before[rank + 1, SUMS] - before[rank + 1, SUMS + 1]
+    return n_occupied

@@ -1,4 +1,4 @@
-"""The steps that split a node by the tallies of its bins."""
+"""The steps that split a node by its histograms."""
 
 import math
 from typing import Any
@@ -43,6 +43,7 @@ def search_edges(
     stack: HistogramStack,
     columns: tuple[int, int],
 ) -> None:
+    """Build these columns' histograms if they are stale, and find the best gain at their edges."""
     if stack.state[IS_STALE]:
         build_histogram(criterion, node, table.codes, stack, scratch.bins.notes, columns)
     forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
@@ -61,7 +62,10 @@ def search_insides(
     stack: HistogramStack,
     columns: tuple[int, int],
 ) -> None:
-    """After every column's edges, whose best gain keeps most wide bins closed."""
+    """Search inside the wide bins that could still win.
+
+    It follows the search of every column's edges, whose best gain keeps most wide bins closed.
+    """
     forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
     floor = max(first_of_the_best(scratch.gains, node.tolerance)[1], opening_floor(node, forced))
     reach = signed(INSIDES)
@@ -87,20 +91,20 @@ def settle_histograms(
         order_rows(criterion, node, table, scratch, stack, column)
     forced, wanted = is_forced(record, limits), (column, column + 1)
     floor, reach = max(floor, opening_floor(node, forced)), signed(FIRST_WINNER)
-    found, places = search_bins(
+    best, n_observed = search_bins(
         criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach
     )
-    if found.gain == -math.inf:
+    if best.gain == -math.inf:
         return
-    record["gain"] = found.gain
+    record["gain"] = best.gain
     middle = route_by_bins(
-        criterion.rows, node, record, table, scratch, stack, output, column, found, places
+        criterion.rows, node, record, table, scratch, stack, output, column, best, n_observed
     )
     add_children(record, output, middle)
     owner = stack.owners[stack.state[SLOT]]  # which passes to the larger child
     rounding = owner["error_rounding"]
-    for place in range(output.counts[WAITING] - 2, output.counts[WAITING]):
-        child = output.waiting[place]
+    for index in range(output.counts[WAITING] - 2, output.counts[WAITING]):
+        child = output.waiting[index]
         rows = child["stop"] - child["start"]
         if rows >= stack.fewest_rows and may_split(child["depth"], rows, limits):
             reserve_slot(stack, node, child["start"], child["stop"])
@@ -119,6 +123,7 @@ def partition_histograms(
     stack: HistogramStack,
     columns: tuple[int, int],
 ) -> None:
+    """Give the children of the node that was just split their histograms of these columns."""
     smaller = smaller_child(output)
     at = criterion.rows.at[smaller["start"] : smaller["stop"]]
     build_child_histograms(criterion, node, table.codes, stack, scratch.bins.notes, columns, at)

@@ -1,4 +1,4 @@
-"""One numeric column of one node, known only as tallies over intervals of keys.
+"""One numeric column of one node, known only as a histogram over intervals of keys.
 
 An interval whose bound cannot reach the best gain so far is closed. The others are divided
 until each holds one value, and then the best edge is the exact best cut. docs/algorithms.md
@@ -26,11 +26,13 @@ _MOST_CELL_BITS = 9
 
 @dataclass
 class Brackets:
+    """The intervals of one column, in order: each one's range of keys and its rows' totals."""
+
     column: int
     low: Array
     high: Array
     sums: Array
-    missing: Array
+    missing: Array  # the totals of the rows whose key is missing
     is_live: Array  # a closed interval stays closed, though merging has loosened its bound
     # The gain of the cut after each interval, with missing values right and left.
     gains: Any = None
@@ -39,6 +41,7 @@ class Brackets:
 
     @classmethod
     def from_bins(cls, column: int, edges: Array, sums: Array) -> "Brackets":
+        """Return an interval for each bin that holds some rows."""
         used = np.flatnonzero(sums[:MISSING_BIN, COUNT])
         low = np.where(used > 0, edges[used - 1] + 1, -MISSING)
         return cls(column, low, edges[used], sums[used], sums[MISSING_BIN].copy(), used >= 0)
@@ -47,14 +50,15 @@ class Brackets:
         """Fill in the gains and bounds, and return the best gain."""
         self.gains, self.bounds = np.empty((len(self.low), 2)), np.empty(len(self.low))
         whole = self.sums.sum(axis=0) + self.missing
+        is_wide = self.is_live & (self.low < self.high)
         _evaluate(
-            criterion, node, limits, self.sums, self.is_live & (self.low < self.high),
-            self.missing, whole, np.empty_like(whole), self.gains, self.bounds,
+            criterion, node, limits, self.sums, is_wide, self.missing, whole, np.empty_like(whole),
+            self.gains, self.bounds,
         )  # fmt: skip
         return float(self.gains.max(initial=-math.inf))
 
     def close(self, floor: float) -> bool:
-        """Merge each run of intervals that cannot beat the floor. False if that is all of them."""
+        """Merge each run of intervals that cannot beat the floor. Tell whether any still can."""
         is_live = self.is_live & (self.bounds > floor)
         if not is_live.any():
             return False
@@ -66,7 +70,7 @@ class Brackets:
         return True
 
     def to_divide(self, cells: int, floor: float) -> tuple[Array, Array, int]:
-        """The open intervals that fit in so many cells, their ranges, and the cells taken."""
+        """Return the open intervals that fit in so many cells, their ranges, and their cells."""
         chosen = np.flatnonzero(self.is_live & (self.low < self.high))
         span = self.high[chosen].view(np.uint64) - self.low[chosen].view(np.uint64)
         bits = np.minimum(_bit_lengths(self.sums[chosen, COUNT]) + 2, _MOST_CELL_BITS)
@@ -85,18 +89,21 @@ class Brackets:
         ranges["shift"], ranges["first"] = shift, sizes.cumsum() - sizes
         return chosen, ranges, int(sizes.sum())
 
-    def divide(self, chosen: Array, tally: Histogram) -> None:
-        used = tally.sums[:, COUNT] > 0
-        low = np.append(np.delete(self.low, chosen), -tally.extremes[used, 1])
+    def divide(self, chosen: Array, histogram: Histogram) -> None:
+        """Replace the chosen intervals by the histogram's cells that hold some rows."""
+        used = histogram.sums[:, COUNT] > 0
+        low = np.append(np.delete(self.low, chosen), -histogram.extremes[used, 1])
         order = np.argsort(low)
         self.low = low[order]
-        self.high = np.append(np.delete(self.high, chosen), tally.extremes[used, 0])[order]
-        self.sums = np.concatenate([np.delete(self.sums, chosen, axis=0), tally.sums[used]])[order]
+        self.high = np.append(np.delete(self.high, chosen), histogram.extremes[used, 0])[order]
+        self.sums = np.concatenate([np.delete(self.sums, chosen, axis=0), histogram.sums[used]])[
+            order
+        ]
         self.is_live = np.append(np.delete(self.is_live, chosen), np.ones(used.sum(), bool))[order]
 
 
 def first_ranges(ranges: Array, edges: Array) -> Array:
-    """For each bin, the first of the ranges that lie in it."""
+    """Return, for each bin, the index of the first range that lies in it."""
     return np.append(0, np.searchsorted(ranges["low"], edges, side="right"))
 
 
@@ -117,6 +124,7 @@ def _evaluate(
     gains: Array,
     bounds: Array,
 ) -> None:
+    """Fill `gains` and `bounds`, with missing values on the right and then on the left."""
     min_leaf, min_quanta = limits.min_leaf, limits.min_weight / node.weight_quantum
     most_rows, most_quanta = whole[COUNT] - min_leaf, whole[SUMS] - min_quanta
     goal = goal_for(node, limits, 0.0, False, False, 0)

@@ -11,8 +11,8 @@ from frametree.runtime.progress import Progress
 from frametree.runtime.workers import R, Workers
 from frametree.search.shards.runner import Calls, Handle, Runner, Task
 
-_FAN_IN = 8
-_UNKNOWN_MEMORY = 4 * 10**9
+_FAN_IN = 8  # the results that one task combines
+_UNKNOWN_MEMORY = 4 * 10**9  # bytes, assumed of a worker that states no limit
 
 
 class ClusterRunner(Runner):
@@ -32,14 +32,16 @@ class ClusterRunner(Runner):
 
     @property
     def slots(self) -> int:
-        """Asked each time, since workers may still be joining."""
+        """The threads of all the workers. It asks each time, since some may still be joining."""
         return max(sum(self._client.nthreads().values()), 1)
 
     @property
     def memory_per_slot(self) -> int:
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-        each = ((w["memory_limit"] or _UNKNOWN_MEMORY) // w["nthreads"] for w in workers)
-        return int(min(each, default=_UNKNOWN_MEMORY))
+        per_thread = (
+            (worker["memory_limit"] or _UNKNOWN_MEMORY) // worker["nthreads"] for worker in workers
+        )
+        return int(min(per_thread, default=_UNKNOWN_MEMORY))
 
     def share(self, value: Any) -> Handle:
         # As a task and not by scatter, so that it outlives the worker that holds it.
@@ -52,11 +54,11 @@ class ClusterRunner(Runner):
         return self._in_order(self._submit(task, call) for call in calls)
 
     def total(self, task: Task[R], calls: Calls, combine: Callable[[R, R], R]) -> R:
-        parts = self.keep(task, calls)
-        while len(parts) > 1:
-            groups = (parts[start : start + _FAN_IN] for start in range(0, len(parts), _FAN_IN))
-            parts = [self._submit(_combine, [combine, *group]) for group in groups]
-        return next(self._in_order(parts))  # type: ignore[no-any-return]
+        totals = self.keep(task, calls)
+        while len(totals) > 1:
+            groups = (totals[start : start + _FAN_IN] for start in range(0, len(totals), _FAN_IN))
+            totals = [self._submit(_combine, [combine, *group]) for group in groups]
+        return next(self._in_order(totals))  # type: ignore[no-any-return]
 
     def gather(
         self, cut: Task[Any], finish: Task[R], jobs: Iterable[tuple[Calls, Sequence[Any]]]
@@ -74,6 +76,7 @@ class ClusterRunner(Runner):
         return self._client.submit(_run, _Plain(task), *wrapped, key=key)
 
     def _in_order(self, futures: Iterable[Any]) -> Iterator[Any]:
+        """Yield the futures' results in order, submitting only a few ahead of the workers."""
         running: deque[Any] = deque()
         most_running = 2 * self.slots
         for future in futures:
@@ -85,12 +88,15 @@ class ClusterRunner(Runner):
 
 
 class _Plain:
+    """An argument that Dask must pass on without looking inside it."""
+
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-def _run(*parts: Any) -> Any:
-    task, *arguments = (part.value if isinstance(part, _Plain) else part for part in parts)
+def _run(*call: Any) -> Any:
+    """Unwrap a task and its arguments, and call it."""
+    task, *arguments = (item.value if isinstance(item, _Plain) else item for item in call)
     return task(*arguments)
 
 
@@ -98,9 +104,10 @@ def _same(value: R) -> R:
     return value
 
 
-def _combine(combine: Callable[[R, R], R], *parts: R) -> R:
-    return functools.reduce(combine, parts)
+def _combine(combine: Callable[[R, R], R], *results: R) -> R:
+    return functools.reduce(combine, results)
 
 
 def _finish(finish: Task[R], count: int, *rest: Any) -> R:
+    """Call `finish`. The first `count` of the rest are its arguments, and the others the pieces."""
     return finish(rest[count:], Workers(1), *rest[:count])

@@ -8,7 +8,10 @@ from frametree.search.shards.passes import Placed, Shard, binned
 
 
 def cut_leaf(shard: Shard, placed: Placed, leaf: int, stride: int) -> Block:
-    """The leaf's rows, or one at random from each run of `stride`, as they may be periodic."""
+    """Return the leaf's rows, or one from each run of `stride`.
+
+    The one is drawn at random, since the rows may be periodic.
+    """
     rows = placed.rows_of(leaf)
     if stride > 1:
         picks = np.arange(0, len(rows), stride)
@@ -18,7 +21,7 @@ def cut_leaf(shard: Shard, placed: Placed, leaf: int, stride: int) -> Block:
 
 
 def runs_within(rows: Array, most: int) -> list[list[int]]:
-    """The shards that have some rows, in runs that together have at most so many."""
+    """Group the shards that have some rows into runs of at most so many rows."""
     runs: list[list[int]] = []
     room = 0
     for shard in np.flatnonzero(rows).tolist():
@@ -35,7 +38,7 @@ def join_pieces(edges: Array, *pieces: Block) -> Shard:
 
 
 def regroup(shard: Shard, placed: Placed) -> Block:
-    """The rows in leaf order, so that a leaf's rows can be read in one run."""
+    """Return the rows in leaf order, so that a leaf's rows can be read in one run."""
     return shard.block.take(placed.at)
 
 

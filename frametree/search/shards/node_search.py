@@ -1,4 +1,4 @@
-"""The exact best split of one large node, from the tallies that it asks for."""
+"""The exact best split of one large node, from the histograms that it asks the shards for."""
 
 import math
 from collections import deque
@@ -22,7 +22,10 @@ from frametree.search.state import NodeLimits, allocate_groups
 
 
 class NodeSearch:
-    """Alternate `requests` and `receive` until there are none, then take `split`."""
+    """The search of one node over shards.
+
+    Alternate `requests` and `receive` until there are no requests, and then take `split`.
+    """
 
     def __init__(
         self,
@@ -54,26 +57,32 @@ class NodeSearch:
         self._dividing: dict[int, Array] = {}
 
     def requests(self, numbers: int) -> list[Request]:
-        """What to tally next, in about so many numbers. All columns get a first look first."""
+        """Return the histograms to build next, in about so many numbers.
+
+        Every column gets a first look before any gets a closer one.
+        """
         cells = numbers // (SUMS + 3 + self._node.n_sums)
         return self._first_looks(cells) if self._unseen else self._closer_looks(cells)
 
-    def receive(self, request: Request, tally: Histogram) -> None:
+    def receive(self, request: Request, histogram: Histogram) -> None:
+        """Take in the histogram that answers a request, summed over the shards."""
         if request.ranges is None:
-            by_column = tally.sums.reshape(len(request.columns), N_BINS, -1)
+            by_column = histogram.sums.reshape(len(request.columns), N_BINS, -1)
             for column, sums in zip(request.columns.tolist(), by_column, strict=True):
                 if self._is_category(column):
                     self._search_levels(column, sums)
                 else:
                     self._evaluate(Brackets.from_bins(column, self._edges[column], sums))
-        elif self._is_category(column := int(request.columns[0])):
-            self._search_levels(column, tally.sums)
+            return
+        column = int(request.columns[0])
+        if self._is_category(column):
+            self._search_levels(column, histogram.sums)
         else:
-            self._brackets[column].divide(self._dividing.pop(column), tally)
+            self._brackets[column].divide(self._dividing.pop(column), histogram)
             self._evaluate(self._brackets[column])
 
     def split(self) -> Piece | None:
-        """The first column, and its lowest cut, whose gain is the best within rounding."""
+        """Return the first column's lowest cut whose gain is the best within rounding, if any."""
         gains = np.full(len(self._edges), -math.inf)
         for column, brackets in self._brackets.items():
             if (best := brackets.gains.max()) > self._least_cut_gain():
@@ -84,7 +93,8 @@ class NodeSearch:
         if column not in self._brackets:
             return self._subsets.get(column)
         wins = self._brackets[column].gains > max(floor, self._least_cut_gain())
-        return self._cut(self._brackets[column], *divmod(int(wins.argmax()), 2))
+        after, learned_left = divmod(int(wins.argmax()), 2)
+        return self._cut(self._brackets[column], after, learned_left)
 
     def _is_category(self, column: int) -> bool:
         return bool(self._layout.is_category[column])
@@ -93,6 +103,7 @@ class NodeSearch:
         return rules.least_gain(self._least, self._is_forced, self._limits, self._node)
 
     def _cut_floor(self) -> float:
+        """Return the gain that a cut must beat to tie with the best so far."""
         return max(self._least_cut_gain(), self._best - self._node.tolerance)
 
     def _request(self, columns: list[int], cells: int, *ranges_by_bin: Array) -> Request:
@@ -101,6 +112,7 @@ class NodeSearch:
         )
 
     def _first_looks(self, cells: int) -> list[Request]:
+        """Request unseen columns by their bins, or a category of many levels by its keys."""
         requests: list[Request] = []
         binned: list[int] = []
         while self._unseen and (cells > 0 or not (requests or binned)):
@@ -114,13 +126,19 @@ class NodeSearch:
             else:
                 binned.append(column)
                 cells -= N_BINS
-        return requests + ([self._request(binned, len(binned) * N_BINS)] if binned else [])
+        if binned:
+            requests.append(self._request(binned, len(binned) * N_BINS))
+        return requests
 
     def _close(self) -> None:
+        """Close the intervals that cannot beat the floor, and drop columns that have no other."""
         floor = self._cut_floor()
-        self._brackets = {c: found for c, found in self._brackets.items() if found.close(floor)}
+        self._brackets = {
+            column: brackets for column, brackets in self._brackets.items() if brackets.close(floor)
+        }
 
     def _closer_looks(self, cells: int) -> list[Request]:
+        """Request finer histograms of the intervals that are still open."""
         self._close()
         floor = self._cut_floor()
         requests: list[Request] = []
@@ -128,14 +146,12 @@ class NodeSearch:
             chosen, ranges, taken = brackets.to_divide(cells, floor)
             if taken and (cells > 0 or not requests):
                 self._dividing[column], cells = chosen, cells - taken
-                requests.append(
-                    self._request(
-                        [column], taken, ranges, first_ranges(ranges, self._edges[column])
-                    )
-                )
+                first_range = first_ranges(ranges, self._edges[column])
+                requests.append(self._request([column], taken, ranges, first_range))
         return requests
 
     def _evaluate(self, brackets: Brackets) -> None:
+        """Score a column's edges, and keep its brackets only while some interval could win."""
         gain = brackets.evaluate(self._criterion, self._node, self._limits)
         if gain > self._least_cut_gain():
             self._best = max(self._best, gain)
@@ -145,7 +161,7 @@ class NodeSearch:
             self._brackets.pop(brackets.column, None)
 
     def _search_levels(self, column: int, sums: Array) -> None:
-        """The last row of `sums` is for missing values."""
+        """Keep a category's best subset if it could win. The last row of `sums` is for missing."""
         levels = np.flatnonzero(sums[:, COUNT])
         has_missing, sums = levels[-1] == len(sums) - 1, sums[levels]
         groups = allocate_groups(len(levels))
@@ -167,6 +183,7 @@ class NodeSearch:
         piece.tests["n_levels"], piece.tests["passes_left"] = len(listed), lists_left
 
     def _cut(self, brackets: Brackets, after: int, learned_left: int) -> Piece:
+        """Return the split at the cut after one interval."""
         left, right = np.split(brackets.sums, [after + 1])
         missing_left, _ = self._settle(left, right, brackets.missing, bool(learned_left))
         gain, no_levels = brackets.gains[after, learned_left], np.empty(0, np.int64)
@@ -178,6 +195,7 @@ class NodeSearch:
     def _settle(
         self, left: Array, right: Array, missing: Array, learned_left: bool
     ) -> tuple[bool, bool]:
+        """Apply `rules.settle_sides` to the totals of each side's bins."""
         sums = np.array([left.sum(axis=0), right.sum(axis=0), missing])
         weights = (
             sums[:, SUMS + 1 :] @ self._unaltered_weight
@@ -190,6 +208,7 @@ class NodeSearch:
 
 
 def _piece(column: int, gain: float, missing: Array, missing_left: bool, levels: Array) -> Piece:
+    """Return a node with one test, which the caller completes with its cut or its levels."""
     nodes, tests = np.zeros(1, NODE), np.zeros(1, TEST)
     nodes["gain"], nodes["n_tests"] = gain, 1
     nodes["missing_rows"], nodes["missing_left"] = missing[COUNT], missing_left

@@ -16,11 +16,13 @@ from frametree.search.criteria.base import Criterion, Node, Rows
 from frametree.search.criteria.sums import SUMS, SumCriterion
 from frametree.search.histogram_bins import add_note, allocate_notes, note_row
 
-# Keys from low to high are tallied in cells of 2^shift keys, starting at the cell `first`.
+# Keys from low to high are counted in cells of 2^shift keys, starting at the cell `first`.
 RANGE = np.dtype([("low", "i8"), ("high", "i8"), ("shift", "i8"), ("first", "i8")])
 
 
 class Shard(NamedTuple):
+    """Some of a fit's rows, and the bin of each of their keys."""
+
     block: Block
     bins: Array
 
@@ -29,7 +31,7 @@ class Placed(NamedTuple):
     """A shard's training rows, grouped by the leaves of the tree so far."""
 
     at: Array
-    bounds: Array
+    bounds: Array  # where each leaf's rows start in `at`, and then its length
 
     def rows_of(self, leaf: int) -> Array:
         return self.at[self.bounds[leaf] : self.bounds[leaf + 1]]
@@ -56,7 +58,7 @@ class Method(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Histogram one leaf: some columns by bin, or one column in ranges of keys."""
+    """A request for one leaf's histogram: of some columns by bin, or of one in ranges of keys."""
 
     leaf: int
     node: Node
@@ -68,7 +70,7 @@ class Request(NamedTuple):
 
 
 class Histogram(NamedTuple):
-    sums: Array
+    sums: Array  # by cell: its rows' totals
     extremes: Array  # by cell: the greatest key, and the negative of the least
 
 
@@ -80,6 +82,7 @@ def binned(block: Block, edges: Array) -> Shard:
 
 
 def place_at_root(shard: Shard, fold: int | None) -> Placed:
+    """Put all the shard's rows in one leaf, except those of the fold."""
     at = np.arange(len(shard.block), dtype=np.uint32)
     at = at if fold is None else at[~shard.block.is_in(fold)]
     return Placed(at, np.array([0, len(at)]))
@@ -98,13 +101,15 @@ def divide(shard: Shard, placed: Placed, splits: dict[int, Piece]) -> Placed:
 def measure(
     shard: Shard, placed: Placed, method: Method, leaves: Sequence[int]
 ) -> tuple[Array, Any]:
-    """The leaves' rows, and the criterion's measure of them."""
-    parts = [placed.rows_of(leaf) for leaf in leaves]
-    counts = np.array([len(part) for part in parts])
+    """Return each leaf's number of rows, and the criterion's measure of the leaves."""
+    leaf_rows = [placed.rows_of(leaf) for leaf in leaves]
+    counts = np.array([len(at) for at in leaf_rows])
     nodes = np.zeros(len(leaves), NODE)
     nodes["stop"] = counts.cumsum()
     nodes["start"] = nodes["stop"] - counts
-    return counts, method.criterion.measure(method.rows(shard.block, np.concatenate(parts)), nodes)
+    return counts, method.criterion.measure(
+        method.rows(shard.block, np.concatenate(leaf_rows)), nodes
+    )
 
 
 def add_measures(
@@ -116,13 +121,14 @@ def add_measures(
 def tally(
     shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]
 ) -> list[Histogram]:
+    """Build this shard's histogram for each request."""
     criterion = method.for_histograms(method.rows(shard.block, placed.at))
-    work, tallies = allocate_notes(), []
+    notes, histograms = allocate_notes(), []
     for leaf, node, class_slots, columns, cells, ranges, first_range in requests:
         at, sums = placed.rows_of(leaf), aligned_zeros(cells, SUMS + 1 + node.n_sums)
         extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
         if ranges is None or first_range is None:
-            _histogram_by_bins(criterion, node, class_slots, at, shard.bins, columns, sums, work)
+            _histogram_by_bins(criterion, node, class_slots, at, shard.bins, columns, sums, notes)
         else:
             keys, bins = shard.block.keys[columns[0]], shard.bins[columns[0]]
             _histogram_by_ranges(
@@ -136,10 +142,10 @@ def tally(
                 ranges,
                 sums,
                 extremes,
-                work[0],
+                notes[0],
             )
-        tallies.append(Histogram(sums, extremes))
-    return tallies
+        histograms.append(Histogram(sums, extremes))
+    return histograms
 
 
 def add_histograms(first: list[Histogram], second: list[Histogram]) -> list[Histogram]:
@@ -151,6 +157,7 @@ def add_histograms(first: list[Histogram], second: list[Histogram]) -> list[Hist
 def _divide(
     at: Array, spare: Array, keys: Array, tests: Array, levels: Array, missing_left: bool
 ) -> int:
+    """Partition `at` stably by the first test, and return the number of rows on the left."""
     test, right = tests[0], 0
     for i in range(len(at)):
         row = at[i]
@@ -172,16 +179,16 @@ def _histogram_by_bins(
     bins: Array,
     columns: Array,
     sums: Array,
-    work: Array,
+    notes: Array,
 ) -> None:
-    for start in range(0, len(at), len(work)):
-        rows = at[start : start + len(work)]
+    for start in range(0, len(at), len(notes)):
+        rows = at[start : start + len(notes)]
         for i in range(len(rows)):
-            note_row(work[i], criterion, node, class_slots, rows[i], signed(1))
+            note_row(notes[i], criterion, node, class_slots, rows[i], signed(1))
         for index in range(len(columns)):
-            own_bins, own_sums = bins[columns[index]], sums[index * N_BINS :]
+            column_bins, column_sums = bins[columns[index]], sums[index * N_BINS :]
             for i in range(len(rows)):
-                add_note(own_sums[own_bins[rows[i]]], work[i])
+                add_note(column_sums[column_bins[rows[i]]], notes[i])
 
 
 @kernel
@@ -196,8 +203,9 @@ def _histogram_by_ranges(
     ranges: Any,
     sums: Array,
     extremes: Array,
-    work: Array,
+    note: Array,
 ) -> None:
+    """Add each row whose key is in a range to its cell. A binary search finds the range."""
     for i in range(len(at)):
         row = at[i]
         index = first_range[bins[row]]
@@ -208,11 +216,13 @@ def _histogram_by_ranges(
                 half = span >> 1
                 index += half * (ranges[index + half]["low"] <= key)
                 span -= half
-            found = ranges[index]
-            if found["low"] <= key <= found["high"]:
-                offset = (unsigned(key) - unsigned(found["low"])) >> unsigned(found["shift"])
-                cell = unsigned(found["first"]) + offset
-                note_row(work, criterion, node, class_slots, row, signed(1))
-                add_note(sums[cell], work)
+            key_range = ranges[index]
+            if key_range["low"] <= key <= key_range["high"]:
+                offset = (unsigned(key) - unsigned(key_range["low"])) >> unsigned(
+                    key_range["shift"]
+                )
+                cell = unsigned(key_range["first"]) + offset
+                note_row(note, criterion, node, class_slots, row, signed(1))
+                add_note(sums[cell], note)
                 extremes[cell, 0] = max(extremes[cell, 0], key)
                 extremes[cell, 1] = max(extremes[cell, 1], -key)

@@ -1,4 +1,4 @@
-"""Where shards are kept and who runs the passes. This is all that differs between the three."""
+"""Keep shards and run the passes. Only this differs between memory, disk and a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ Calls = Iterable[Sequence[Any]]
 
 
 class Runner:
-    """Shards in memory, with passes on this process's threads."""
+    """The runner for shards in memory, with passes on this process's threads."""
 
     is_remote = False  # if so a task may be retried, and must leave its arguments as they were
 
@@ -21,23 +21,27 @@ class Runner:
         self.workers, self.progress = workers, progress
 
     def store(self, value: Any) -> Handle:
+        """Keep a task's result, and return its handle."""
         return value
 
     def open(self, handle: Handle) -> Any:
+        """Return the result behind a handle. Any other value is returned as it is."""
         return handle
 
     def share(self, value: Any) -> Handle:
-        """For a large argument that many tasks read."""
+        """Return a handle for a large argument that many tasks read."""
         return value
 
     def keep(self, task: Task[Any], calls: Calls) -> list[Handle]:
+        """Run the task for each call, and return handles to the results."""
         return list(self.workers.stream(lambda call: self.store(self._call(task, call)), calls))
 
     def results(self, task: Task[R], calls: Calls) -> Iterator[R]:
+        """Run the task for each call, and yield the results in order."""
         return self.workers.stream(lambda call: self._call(task, call), calls)
 
     def total(self, task: Task[R], calls: Calls, combine: Callable[[R, R], R]) -> R:
-        """The results combined in the order of the calls, whoever finishes first."""
+        """Combine the results in the order of the calls, whichever finishes first."""
         results = self.results(task, calls)
         total = next(results)
         for result in results:
@@ -51,10 +55,13 @@ class Runner:
         alone = self.workers.alone()
 
         def run(job: tuple[Calls, Sequence[Any]]) -> R:
-            return self._call(finish, [(self._call(cut, call) for call in job[0]), alone, *job[1]])
+            calls, arguments = job
+            pieces = (self._call(cut, call) for call in calls)
+            return self._call(finish, [pieces, alone, *arguments])
 
         return self.workers.stream(run, jobs)
 
     def _call(self, task: Task[R], arguments: Sequence[Any]) -> R:
         self.workers.check()
-        return task(*map(self.open, arguments))
+        opened = [self.open(argument) for argument in arguments]
+        return task(*opened)

@@ -42,6 +42,12 @@ class _Encoded(NamedTuple):
 
 
 class Sharded:
+    """The trainer that holds a fit's rows in shards.
+
+    One pass encodes each batch. Once the batches' levels, classes and bins are agreed, a second
+    recodes and bins them.
+    """
+
     def __init__(
         self,
         batches: Iterable[pl.DataFrame | DeferredFrame],
@@ -55,10 +61,10 @@ class Sharded:
         shared_roles = runner.share(roles)
         encoded = runner.keep(_encode, ((batch, shared_roles, options.task) for batch in batches))
         profiles = list(runner.results(_slim_profile, ([handle] for handle in encoded)))
-        add = functools.partial(_add_vocabularies, roles, budget)
-        vocabularies = (
-            runner.total(_vocabularies, ([handle] for handle in encoded), add) if encoded else {}
-        )
+        vocabularies: Levels = {}
+        if encoded:
+            add = functools.partial(_add_vocabularies, roles, budget)
+            vocabularies = runner.total(_vocabularies, ([handle] for handle in encoded), add)
         self.encoding = encoding = merge_profiles(profiles, roles, options, vocabularies)
         _check_levels(encoding, budget)
 
@@ -67,28 +73,28 @@ class Sharded:
         encoded = [
             handle for handle, profile in zip(encoded, profiles, strict=True) if profile.rows
         ]
-        each = -(-bins.SAMPLE_ROWS // len(encoded))
-        sample = np.hstack(list(runner.results(_sample, ((handle, each) for handle in encoded))))
+        rows_per_shard = -(-bins.SAMPLE_ROWS // len(encoded))
+        samples = runner.results(_sample, ((handle, rows_per_shard) for handle in encoded))
+        sample = np.hstack(list(samples))
         edges = np.array(list(map(_edges, encoding.features, sample)))
         shared = runner.share(encoding), runner.share(edges), runner.is_remote
         calls = (
-            (h, earlier, *shared)
-            for h, earlier in zip(encoded, _earlier(profiles, encoding), strict=True)
+            (handle, earlier, *shared)
+            for handle, earlier in zip(encoded, _earlier(profiles, encoding), strict=True)
         )
-        handles = runner.keep(_settle, calls)
         self._shards = Shards(
-            runner,
-            handles,
-            edges,
-            min(budget.node_rows, most_node_rows(encoding.rows)),
-            budget.numbers_per_pass,
-            grow_subtree,
+            runner=runner,
+            handles=runner.keep(_settle, calls),
+            edges=edges,
+            capacity=min(budget.node_rows, most_node_rows(encoding.rows)),
+            numbers=budget.numbers_per_pass,
+            finish=grow_subtree,
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
 
     def refold(self, refold: Refold, encoding: Encoding) -> None:
         shared, edges = self._runner.share(refold), self._shards.edges
-        handles = self._runner.keep(_refold, ((h, shared) for h in self._shards.handles))
+        handles = self._runner.keep(_refold, ((handle, shared) for handle in self._shards.handles))
         edges = edges if refold.features is None else edges[refold.features]
         self.encoding, self._shards = encoding, self._shards._replace(handles=handles, edges=edges)
 
@@ -131,6 +137,7 @@ def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None
 
 
 def _slim_profile(encoded: _Encoded) -> Profile:
+    """Return a batch's profile without its levels, which are merged where the shards lie."""
     return dataclasses.replace(encoded.profile, vocabularies={}, level_rows={})
 
 
@@ -140,6 +147,7 @@ def _vocabularies(encoded: _Encoded) -> Levels:
 
 
 def _add_vocabularies(roles: Roles, budget: Budget, first: Levels, second: Levels) -> Levels:
+    """Merge two sets of levels and their counts, and refuse a column that has too many."""
     merged: Levels = {}
     for index, (levels, rows) in first.items():
         more, more_rows = second[index]
@@ -174,7 +182,10 @@ def _sample(encoded: _Encoded, rows: int) -> Array:
 
 
 def _edges(column: Feature, sample: Array) -> Array:
-    """Few levels have a bin each. A category with more is tallied by its keys."""
+    """Return a column's bin edges.
+
+    Few levels have a bin each. A category with more has its histogram built by its keys.
+    """
     if column.has_levels and column.n_levels < bins.MISSING_BIN:
         edges = bins.quantile_edges(sample[:0])
         edges[: column.n_levels] = np.arange(column.n_levels)
@@ -184,7 +195,7 @@ def _edges(column: Feature, sample: Array) -> Array:
 
 
 def _earlier(profiles: list[Profile], encoding: Encoding) -> Iterator[Array]:
-    """For each shard, the rows of each class in the shards before it."""
+    """Yield, for each shard, the rows of each class in the shards before it."""
     counts = np.zeros(max(encoding.n_classes, 1), np.int64)
     for profile in profiles:
         if profile.rows:
@@ -195,6 +206,7 @@ def _earlier(profiles: list[Profile], encoding: Encoding) -> Iterator[Array]:
 def _settle(
     encoded: _Encoded, earlier: Array, encoding: Encoding, edges: Array, copy: bool
 ) -> Shard:
+    """Recode a batch by the agreed encoding and bin it. A task that may be retried must `copy`."""
     block = encoded.block.take(np.arange(len(encoded.block))) if copy else encoded.block
     block = recode(block, encoded.profile, encoding, earlier)
     return binned(block, edges)

@@ -22,22 +22,26 @@ from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
 from frametree.search.shards.runner import Handle, Runner
 
-_SMALL_BYTES = 4096
+_SMALL_BYTES = 4096  # a smaller array stays in its pickle
 
 
 @dataclass(eq=False)
 class _Extent:
-    """One array's part of the file. It is used again once nothing refers to it."""
+    """One array's range of the file. It is used again once nothing refers to it."""
 
     start: int
     size: int
 
 
 class _Mapping(mmap.mmap):
+    """A mapped extent, which keeps the extent in use for as long as an array views it."""
+
     extent: _Extent
 
 
 class SpillFile:
+    """A file of arrays, to which several threads may write."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._lock = stream, threading.Lock()
         self._in_use: weakref.WeakSet[_Extent] = weakref.WeakSet()
@@ -45,7 +49,8 @@ class SpillFile:
     def write(self, array: Array) -> _Extent:
         content = np.ascontiguousarray(array).data
         with self._lock, _writing():
-            self._in_use.add(extent := _Extent(self._first_free_offset(array.nbytes), array.nbytes))
+            extent = _Extent(self._first_free_offset(array.nbytes), array.nbytes)
+            self._in_use.add(extent)
             self._stream.seek(extent.start)
             self._stream.write(content)
             self._stream.flush()
@@ -57,6 +62,7 @@ class SpillFile:
         return mapping
 
     def _first_free_offset(self, size: int) -> int:
+        """Return the first offset that can be mapped and has so many free bytes."""
         start = 0
         for extent in sorted(self._in_use, key=lambda extent: extent.start):
             if start + size <= extent.start:
@@ -78,13 +84,13 @@ class _Pickler(pickle.Pickler):
         self._file = file
         self.extents: list[_Extent] = []
 
-    def persistent_id(self, part: Any) -> Any:
-        if not isinstance(part, np.ndarray) or part.nbytes < _SMALL_BYTES:
+    def persistent_id(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.nbytes < _SMALL_BYTES:
             return None
         # An array that is already in the file was changed in place, if at all.
-        is_spilled = isinstance(part.base, _Mapping)
-        self.extents.append(part.base.extent if is_spilled else self._file.write(part))  # type: ignore[union-attr]
-        return len(self.extents) - 1, part.shape, part.dtype
+        extent = value.base.extent if isinstance(value.base, _Mapping) else self._file.write(value)
+        self.extents.append(extent)
+        return len(self.extents) - 1, value.shape, value.dtype
 
 
 class _Unpickler(pickle.Unpickler):
@@ -98,12 +104,15 @@ class _Unpickler(pickle.Unpickler):
 
 
 class SpillRunner(Runner):
+    """The runner for shards on disk."""
+
     def __init__(self, workers: Workers, progress: Progress, file: SpillFile) -> None:
         super().__init__(workers, progress)
         self._file = file
 
     def store(self, value: Any) -> Handle:
-        pickler = _Pickler(buffer := io.BytesIO(), self._file)
+        buffer = io.BytesIO()
+        pickler = _Pickler(buffer, self._file)
         pickler.dump(value)
         return _Spilled(buffer.getvalue(), pickler.extents)
 
@@ -124,6 +133,7 @@ def spill_file() -> Iterator[SpillFile]:
 
 @contextlib.contextmanager
 def _writing() -> Iterator[None]:
+    """Turn a failure to write into an error that says what to do."""
     try:
         yield
     except OSError as error:

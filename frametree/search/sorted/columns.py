@@ -19,7 +19,7 @@ def key_of(table: Table, rows: Rows, column: int, entry: int) -> int:
 
 @inline
 def count_observed(table: Table, rows: Rows, column: int, entries: Array) -> int:
-    """Missing values sort last, as one run."""
+    """Count the entries that are not missing. Missing values sort last, as one run."""
     observed = len(entries)
     if table.has_missing[column] and key_of(table, rows, column, entries[-1]) == MISSING:
         observed -= 1
@@ -30,6 +30,7 @@ def count_observed(table: Table, rows: Rows, column: int, entries: Array) -> int
 
 @inline
 def is_shortlisting(criterion: Criterion, node: Node, table: Table, forced: bool) -> bool:
+    """Tell whether only some of this node's columns are to be searched."""
     return criterion.most_columns(node) < len(table.keys) and not forced
 
 
@@ -47,7 +48,7 @@ def search_columns(
 ) -> tuple[Cut, bool]:
     """Put each column's best gain in `scratch.gains`, or -inf if it cannot tie with the best.
 
-    Returns the last column's cut, counted in observed rows, and whether missing values go left.
+    Return the last column's cut, counted in observed rows, and whether missing values go left.
     """
     rows, cut, missing_left = criterion.rows, Cut(-math.inf, 0), False
     for column in range(columns[0], columns[1]):
@@ -99,6 +100,7 @@ def _search_levels(
     goal: Goal,
     pools_rare: bool,
 ) -> float:
+    """Gather a category's entries into groups, and return the gain of their best subset."""
     n_levels = list_levels(entries, groups.level_start)
     count = group_levels(groups, n_levels, pools_rare)
     if count < 2:
@@ -120,20 +122,24 @@ def _search_cuts(
     spare: Array,
     goal: Goal,
 ) -> tuple[Cut, bool]:
-    """Scan with the missing values last, which also tries "missing or not", and then first."""
+    """Return an ordered column's best cut, and whether missing values go left.
+
+    It scans with the missing values last, which also tries "missing or not", and then with them
+    first.
+    """
     n, missing = len(entries), len(entries) - observed
     best, missing_left = Cut(-math.inf, 0), False
     for attempt in range(2 if missing else 1):
-        ahead = attempt * missing
-        if ahead:
+        missing_ahead = attempt * missing
+        if missing_ahead:
             for i in range(n):
                 spare[i] = entries[i + observed if i < missing else i - missing]
             entries = spare[:n]
         # Missing values have no order, so under a monotone constraint they may lie on either side.
-        first = max(limits.min_leaf, ahead + (goal.direction == 0))
+        first = max(limits.min_leaf, missing_ahead + (goal.direction == 0))
         gain, cut = criterion.scan(node, entries, first, n - limits.min_leaf, goal)
-        cut = cut - ahead if cut > ahead else observed
+        cut = cut - missing_ahead if cut > missing_ahead else observed
         lower_tie = goal.final and gain >= best.gain - node.tolerance and cut < best.rows
         if gain > best.gain + goal.margin or lower_tie:
-            best, missing_left = Cut(gain, cut), ahead > 0 and cut < observed
+            best, missing_left = Cut(gain, cut), missing_ahead > 0 and cut < observed
     return best, missing_left

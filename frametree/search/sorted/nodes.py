@@ -14,6 +14,7 @@ def may_split(depth: int, rows: int, limits: NodeLimits) -> bool:
 
 @inline
 def is_forced(record: Any, limits: NodeLimits) -> bool:
+    """Tell whether this is a root whose column the user named."""
     return bool(record["depth"] == 0 and limits.first_column >= 0)
 
 
@@ -21,7 +22,7 @@ def is_forced(record: Any, limits: NodeLimits) -> bool:
 def columns_to_search(
     record: Any, limits: NodeLimits, scratch: Scratch, columns: tuple[int, int]
 ) -> tuple[int, int]:
-    """Under a forced split, the other columns are given no gain."""
+    """Return the range of these columns to search. Under a forced split the others get no gain."""
     first, last = columns[0], min(columns[1], len(scratch.gains))
     if not is_forced(record, limits):
         return first, last
@@ -46,7 +47,7 @@ def next_record(output: Output) -> Any:
 
 @helper
 def add_children(record: Any, output: Output, middle: int) -> None:
-    """The smaller goes on top."""
+    """Push a node's two children on the waiting stack, with the smaller on top."""
     waiting = output.counts[WAITING]
     output.waiting[waiting] = output.waiting[waiting + 1] = record
     left_is_smaller = signed(middle - record["start"] <= record["stop"] - middle)
@@ -59,5 +60,5 @@ def add_children(record: Any, output: Output, middle: int) -> None:
 
 @inline
 def smaller_child(output: Output) -> Any:
-    """Of the node that was last split."""
+    """Return the smaller child of the node that was last split."""
     return output.waiting[output.counts[WAITING] - 1]

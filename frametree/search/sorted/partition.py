@@ -8,7 +8,10 @@ from frametree.search.state import Table, in_window
 
 @inline
 def is_constant(entries: Array, start: int) -> bool:
-    """Whether all are tied, and in the order of their positions. The ends rule most columns out."""
+    """Tell whether all entries are tied and in the order of their positions.
+
+    The two ends rule most columns out.
+    """
     if (entries[0] != start) | (entries[-1] != (start + len(entries) - 1 | TIED)):
         return False
     i = 1
@@ -36,6 +39,7 @@ def move_rows(table: Table, at: Array, spare: Array, start: int, middle: int, st
 def partition_columns(
     table: Table, spare: Array, start: int, middle: int, stop: int, columns: tuple[int, int]
 ) -> None:
+    """Partition these columns' entries stably by `table.moved`, and keep their tie bits right."""
     # Each entry is written to both sides and only one side advances, so there is no branch.
     moved = table.moved
     for column in range(columns[0], columns[1]):

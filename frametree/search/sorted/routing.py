@@ -11,7 +11,7 @@ from frametree.search.state import LEVELS, TESTS, Groups, Output, Table
 
 @helper
 def new_test(output: Output, column: int) -> Any:
-    """The next free test. It is kept only if the caller counts it."""
+    """Reset and return the next free test. It is kept only if the caller counts it."""
     test = output.tests[output.counts[TESTS]]
     test["column"], test["n_levels"], test["passes_left"] = column, ORDERED, True
     test["cut"] = test["above"] = test["first_level"] = 0
@@ -23,7 +23,7 @@ def new_test(output: Output, column: int) -> Any:
 def write_levels(
     test: Any, output: Output, table: Table, rows: Rows, entries: Array, groups: Groups, left: bool
 ) -> int:
-    """List one side's levels, among these observed entries. Returns how many levels they have."""
+    """List one side's levels in the test, and return the number of levels in these entries."""
     test["first_level"], test["n_levels"], test["passes_left"] = output.counts[LEVELS], 0, left
     level = 0
     while groups.level_start[level] < len(entries):
@@ -37,7 +37,7 @@ def write_levels(
 
 @helper
 def send(table: Table, rows: Rows, entries: Array, side: int) -> float:
-    """Give these rows a side. Returns their weight."""
+    """Give these rows a side, and return their weight."""
     sides, weight = table.sides, 0.0 if rows.weighted else float(len(entries))
     for i in range(len(entries)):
         sides[entries[i] & POSITION] = side

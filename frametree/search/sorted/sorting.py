@@ -9,11 +9,11 @@ from frametree.features.keys import MISSING
 from frametree.runtime.compiled import Array, kernel, signed, unsigned
 from frametree.search.criteria.base import TIED
 
-_SHORT_RUN = 48
+_SHORT_RUN = 48  # entries, which are sorted by insertion
 
 
 def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
-    """Fill `entries`. Returns whether the column has missing values, and whether it has ties."""
+    """Fill `entries`, and return whether the column has missing values and whether it has ties."""
     packed = np.empty(len(keys), np.int64)
     row_bits = len(keys).bit_length()
     low, high, varying, missing = map(int, _span(keys))
@@ -34,6 +34,7 @@ def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
 
 @kernel
 def _span(keys: Array) -> tuple[int, int, int, bool]:
+    """Return the least and greatest observed keys, their bitwise OR, and whether any is missing."""
     low, high, varying, missing = MISSING, -MISSING, 0, False
     for i in range(len(keys)):
         key = keys[i]
@@ -47,6 +48,7 @@ def _span(keys: Array) -> tuple[int, int, int, bool]:
 
 @kernel
 def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> None:
+    """Pack each key's high bits above its row. Missing keys sort last."""
     for row in range(len(keys)):
         top = signed((unsigned(keys[row]) - unsigned(signed(low))) >> unsigned(shift)) << row_bits
         packed[row] = (1 << 62 if keys[row] == MISSING else top) | row
@@ -54,13 +56,13 @@ def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> No
 
 @kernel
 def _unpack(packed: Array, row_bits: int, entries: Array) -> bool:
-    """Write the entries, as far as the packed bits tell them apart. True if some are tied."""
-    rows, ties = (1 << row_bits) - 1, 0
-    entries[0] = packed[0] & rows
+    """Write the entries, as far as the packed bits tell them apart. Tell whether any are tied."""
+    row_mask, ties = (1 << row_bits) - 1, 0
+    entries[0] = packed[0] & row_mask
     later, written = packed[1:], entries[1:]
     for i in range(len(later)):
-        tied = TIED if later[i] ^ packed[i] <= rows else 0
-        written[i] = later[i] & rows | tied
+        tied = TIED if later[i] ^ packed[i] <= row_mask else 0
+        written[i] = later[i] & row_mask | tied
         ties |= tied
     return ties != 0
 
@@ -81,7 +83,7 @@ def _order_runs(
     A long run that is out of order is returned for numpy to sort; it ends at `sorted_stop`
     on the next call.
     """
-    n, rows, lost = len(keys), (1 << row_bits) - 1, (1 << lost_bits) - 1
+    n, row_mask, lost_mask = len(keys), (1 << row_bits) - 1, (1 << lost_bits) - 1
     while start < n:
         while start + 1 < n and entries[unsigned(start + 1)] < TIED:
             start += 1
@@ -91,8 +93,8 @@ def _order_runs(
         if start >= sorted_stop:
             in_order = True
             for i in range(start, stop):
-                row = packed[i] & rows
-                packed[i] = ((keys[row] - low) & lost) << row_bits | row
+                row = packed[i] & row_mask
+                packed[i] = ((keys[row] - low) & lost_mask) << row_bits | row
                 in_order &= i == start or packed[i - 1] < packed[i]
             if not in_order and stop - start > _SHORT_RUN:
                 return start, stop
@@ -100,8 +102,10 @@ def _order_runs(
                 while i > start and packed[i - 1] > packed[i]:
                     packed[i - 1], packed[i] = packed[i], packed[i - 1]
                     i -= 1
-        entries[start] = packed[start] & rows
+        entries[start] = packed[start] & row_mask
         for i in range(start + 1, stop):
-            entries[i] = packed[i] & rows | (TIED if packed[i] ^ packed[i - 1] <= rows else 0)
+            entries[i] = packed[i] & row_mask | (
+                TIED if packed[i] ^ packed[i - 1] <= row_mask else 0
+            )
         start = stop
     return n, n

@@ -32,6 +32,7 @@ def search_entries(
     scratch: Scratch,
     columns: tuple[int, int],
 ) -> None:
+    """Put the best gain of each of these columns in `scratch.gains`."""
     forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
     floor, final = opening_floor(node, forced), boolean(False)
     search_columns(criterion, node, table, limits, scratch, wanted, floor, forced, final)
@@ -82,7 +83,7 @@ def _route(
     cut: int,
     missing_left: bool,
 ) -> tuple[float, float]:
-    """Write the node's test and apply it. Returns the weight on each side."""
+    """Write the node's test and apply it. Return the weight on each side."""
     entries, groups = table.entries[column, in_window(table, node.start, node.stop)], scratch.groups
     observed = count_observed(table, rows, column, entries)
     learned = observed < len(entries) and not limits.surrogates
@@ -116,6 +117,7 @@ def _route(
 def _make_children(
     rows: Any, node: Node, record: Any, table: Table, scratch: Scratch, output: Output
 ) -> None:
+    """Send undecided rows where missing values go, then move all rows and push the children."""
     middle, missing_side = node.start, LEFT if record["missing_left"] else RIGHT
     for position in range(node.start, node.stop):
         side = table.sides[position]
@@ -135,6 +137,7 @@ def partition_entries(
     output: Output,
     columns: tuple[int, int],
 ) -> None:
+    """Divide these columns' entries between the children of the node that was just split."""
     child = smaller_child(output)
     middle = child["stop"] if child["start"] == node.start else child["start"]
     first, last = columns

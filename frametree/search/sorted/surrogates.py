@@ -1,4 +1,4 @@
-"""Surrogate splits: other columns' best imitations of a node's split."""
+"""Surrogate splits (Breiman et al., 1984): other columns' best imitations of a node's split."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ from frametree.search.state import (
 )
 from frametree.search.subsets import group_levels, list_levels
 
-_FEWEST_ROWS = 2
+_FEWEST_ROWS = 2  # on each side of a surrogate's cut
 
 
 @helper
@@ -83,6 +83,7 @@ def _imitate(
 def _imitate_by_levels(
     rows: Rows, record: Any, table: Table, groups: Groups, output: Output, entries: Array, test: Any
 ) -> float:
+    """Send each level the way that most of its weight went, and return the weight that agrees."""
     n_levels = list_levels(entries, groups.level_start)
     count = group_levels(groups, n_levels, table.pools_rare[test["column"]])
     for group in range(count):
@@ -103,6 +104,7 @@ def _imitate_by_levels(
 
 @helper
 def _imitate_by_cut(rows: Rows, table: Table, entries: Array, test: Any) -> float:
+    """Write the cut that agrees best, in either direction, and return the weight that agrees."""
     all_left, all_right, routed = _side_weights(rows, table, entries)
     best = lead = 0.0
     below = previous = 0
@@ -113,8 +115,8 @@ def _imitate_by_cut(rows: Rows, table: Table, entries: Array, test: Any) -> floa
         if table.sides[position] == UNDECIDED:
             continue
         same, mirrored = all_right + lead, all_left - lead
-        roomy = min(below, routed - below) >= _FEWEST_ROWS
-        if is_new and roomy and not is_heavier(best, max(same, mirrored)):
+        has_rows = min(below, routed - below) >= _FEWEST_ROWS
+        if is_new and has_rows and not is_heavier(best, max(same, mirrored)):
             best, test["passes_left"] = max(same, mirrored), same >= mirrored
             cut = _middle_cut(entries, previous + 1, i)
             test["cut"] = key_of(table, rows, test["column"], entries[cut - 1])
@@ -127,7 +129,11 @@ def _imitate_by_cut(rows: Rows, table: Table, entries: Array, test: Any) -> floa
 
 @helper
 def _middle_cut(entries: Array, first: int, last: int) -> int:
-    """The rows to be routed may lie in the gap, and none may fall between a cut's neighbours."""
+    """Return a cut between two distinct keys, near the middle of `first` and `last`.
+
+    Undecided rows may lie between the two routed rows. None may fall between the keys on either
+    side of the cut.
+    """
     cut = (first + last) // 2
     while cut < last and entries[cut] >= TIED:
         cut += 1
@@ -138,6 +144,7 @@ def _middle_cut(entries: Array, first: int, last: int) -> int:
 
 @helper
 def _side_weights(rows: Rows, table: Table, entries: Array) -> tuple[float, float, int]:
+    """Return the weight that the split sent left and right, and how many rows it routed."""
     left = right = 0.0
     routed = 0
     for i in range(len(entries)):
