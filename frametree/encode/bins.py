@@ -44,7 +44,8 @@ def bin_keys(keys: Array, edges: Array, bins: Array) -> None:
 def _bin_keys(keys: Array, group_ends: Array, groups: Array, bins: Array) -> None:
     # In two loops, neither waits for its own result: twice as fast as one.
     for start in range(0, len(keys), _ROWS_AT_ONCE):
-        chunk, chunk_bins = keys[start : start + _ROWS_AT_ONCE], bins[start : start + _ROWS_AT_ONCE]
+        chunk = keys[start : start + _ROWS_AT_ONCE]
+        chunk_bins = bins[start : start + _ROWS_AT_ONCE]
         for i in range(len(chunk)):
             chunk_bins[i] = count_below(group_ends, chunk[i])
         for i in range(len(chunk)):

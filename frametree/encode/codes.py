@@ -86,7 +86,8 @@ def key_at(codes: Codes, keys: Array, feature: int, row: int) -> int:
 def decode(codes: Codes, keys: Array, first: int, rows: Array, result: Array) -> None:
     """Fill `result` with these rows' keys, for the features from `first` on."""
     for index in range(len(result)):
-        feature_keys, kept = result[index], codes.key_rows[first + index]
+        feature_keys = result[index]
+        kept = codes.key_rows[first + index]
         if kept == NO_KEYS:
             values = codes.values[codes.first_bin[first + index] :]
             coded = codes.by_feature[first + index]
@@ -100,7 +101,8 @@ def decode(codes: Codes, keys: Array, first: int, rows: Array, result: Array) ->
 def coarsened(codes: Codes, rows: int) -> tuple[Codes, Array]:
     """Merge wide bins to suit fewer rows. Return the codes, and each new bin's first old one."""
     shifts = np.where(codes.shifts, np.maximum(codes.shifts, _CODE_BITS - _bin_bits(rows)), 0)
-    strides, bins = 1 << (shifts - codes.shifts), np.diff(codes.first_bin)
+    strides = 1 << (shifts - codes.shifts)
+    bins = np.diff(codes.first_bin)
     run_lengths = strides.repeat(bins // strides)
     starts = run_lengths.cumsum() - run_lengths
     first_bin = np.append(0, (bins // strides).cumsum())
@@ -142,7 +144,8 @@ class Coder(KeyStore):
     def finish(self, workers: Workers) -> tuple[Array, Codes]:
         """Return the keys that were kept, and the codes. The coder then holds neither."""
         columns = [self._columns[feature] for feature in range(len(self._columns))]
-        keys, by_feature = self.keys, self._by_feature
+        keys = self.keys
+        by_feature = self._by_feature
         del self.keys, self._by_feature
         if (self._key_rows == NO_KEYS).all():
             keys = np.empty_like(keys)  # which takes no memory, since it is never written
@@ -247,7 +250,8 @@ def _number_keys(keys: Array, codes: Array, first_rows: Array, held: Array, numb
 
     It stops at one more than `first_rows` has room for.
     """
-    count, last_slot = 0, len(held) - 1
+    count = 0
+    last_slot = len(held) - 1
     for row in range(len(keys)):
         key = keys[row]
         slot = unsigned(((key ^ key >> 32) * _HASH_MULTIPLIER) >> 44 & last_slot)
@@ -258,7 +262,8 @@ def _number_keys(keys: Array, codes: Array, first_rows: Array, held: Array, numb
                 return count + 1
             first_rows[count] = row
             count += 1
-            held[slot], numbers[slot] = key, count
+            held[slot] = key
+            numbers[slot] = count
         codes[row] = numbers[slot] - 1
     return count
 
@@ -274,7 +279,8 @@ def _interpolate(
     keys: Array, quantiles: Array, low: Array, high: Array, scale: Array, codes: Array
 ) -> None:
     for row in range(len(keys)):
-        key, at = keys[row], quantiles[row]
+        key = keys[row]
+        at = quantiles[row]
         above = unsigned(min(max(key, low[at]), high[at]) - low[at])
         code = 256 * signed(at) + signed(above * scale[at])
         codes[row] = _LAST_CODE if key == MISSING else code

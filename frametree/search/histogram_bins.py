@@ -31,12 +31,12 @@ def note_row(
     """Write a row's note. With sign -1, the note takes the row out of a bin."""
     squares, weight, k, amount = criterion.contribution(node, class_slots, row)
     first = amount * (k == 1)
-    note[COUNT], note[SQUARES], note[SUMS] = sign, sign * squares, sign * weight
-    note[SUMS + 1], note[_SLOT], note[_SLOT_AMOUNT] = (
-        sign * first,
-        SUMS + k,
-        sign * (amount - first),
-    )
+    note[COUNT] = sign
+    note[SQUARES] = sign * squares
+    note[SUMS] = sign * weight
+    note[SUMS + 1] = sign * first
+    note[_SLOT] = SUMS + k
+    note[_SLOT_AMOUNT] = sign * (amount - first)
 
 
 @inline

@@ -81,7 +81,8 @@ def sort_block(
         if layout.pools_rare[index]:
             groups = max(EXHAUSTIVE_LEVELS, (rows >= POOLED_BELOW).sum() + 1)
         _check_level_count(block, layout, index, groups)
-        max_levels, max_groups = max(max_levels, len(rows)), max(max_groups, int(groups))
+        max_levels = max(max_levels, len(rows))
+        max_groups = max(max_groups, int(groups))
     return SortedBlock(
         block=block,
         codes=no_codes(len(block.keys)),

@@ -110,7 +110,8 @@ class StepRunner:
 
         With codes, each task has a stack of so many slots, and room to sort one small node.
         """
-        table, classes = self.table._replace(codes=codes), len(self.rows.priors)
+        table = self.table._replace(codes=codes)
+        classes = len(self.rows.priors)
         if self.kernel is steps.WITHOUT_HISTOGRAMS:
             return table, None
         stack = allocate_stack(codes, classes, self._min_histogram_rows, slots, histogram)
@@ -158,7 +159,8 @@ class StepRunner:
 
     def keep_only(self, kept: Array, column_spans: list[tuple[int, int]]) -> int:
         """Move these rows to the front, as if a split had sent them left, and return how many."""
-        inside, table = np.flatnonzero(kept), self.table
+        inside = np.flatnonzero(kept)
+        table = self.table
         self.rows.at[: len(inside)] = inside
         if self._is_coded:
             return len(inside)

@@ -66,7 +66,8 @@ def run_steps(
     while True:
         if steps & OPEN:
             node = _open(criterion, table, limits, scratch, output, stack)
-        record, rows = output.nodes[output.counts[NODES] - 1], node.stop - node.start
+        record = output.nodes[output.counts[NODES] - 1]
+        rows = node.stop - node.start
         if may_split(record["depth"], rows, limits) and node.error > limits.least_error:
             if stack is not None and rows >= stack.fewest_rows:
                 _by_histograms(
@@ -130,7 +131,9 @@ def _open(
 
 @inline
 def _record_figures(record: Any, node: Node) -> None:
-    record["weight"], record["value"], record["error"] = node.weight, node.value, node.error
+    record["weight"] = node.weight
+    record["value"] = node.value
+    record["error"] = node.error
 
 
 @inline

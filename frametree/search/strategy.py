@@ -24,7 +24,8 @@ WIDEST_WEIGHT_RATIO = 1e7
 _COLUMNS_TRIED = 24  # at most, to guess how many have many values
 _FEW_WIDE_COLUMNS = 4  # these cost little to code, and may grow a chain, which sorting is slow for
 # To search a column by its histogram takes as long as to scan so many rows, and some for each item.
-_HISTOGRAM_ROWS, _HISTOGRAM_ROWS_PER_ITEM = 300, 0.1
+_HISTOGRAM_ROWS = 300
+_HISTOGRAM_ROWS_PER_ITEM = 0.1
 _CACHED_ITEMS = 500_000  # of a node's histograms, which stay in the processor's cache
 _UNCACHED_COST = 4  # times the cost of an item, past that
 _HISTOGRAM_DEPTHS = 4  # with fewer depths of large nodes, they take more room than they save

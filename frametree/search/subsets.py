@@ -32,13 +32,15 @@ def group_levels(groups: Groups, n_levels: int, pools_rare: bool) -> int:
 
     Each level is a group, except that the guard pools the rare levels of a node that has many.
     """
-    count, pool = 0, -1
+    count = 0
+    pool = -1
     for level in range(n_levels):
         rows = groups.level_start[level + 1] - groups.level_start[level]
         rare = pools_rare and n_levels > EXHAUSTIVE_LEVELS and rows < POOLED_BELOW
         group = pool
         if not rare or pool < 0:
-            group, count = count, count + 1
+            group = count
+            count = count + 1
             groups.rows[group] = 0
             pool = group if rare else pool
         groups.level_group[level] = group
@@ -55,7 +57,8 @@ def best_subset(
     for group in range(count):
         rows += groups.rows[group]
     is_sure = criterion.order_groups(node, count, groups.scores)
-    discount, worth = 0.0, 1.0
+    discount = 0.0
+    worth = 1.0
     if limits.guard and count > 2 and not goal.forced:
         # One imagined row with the node's own error keeps this defined when every level is one row.
         within = max(node.error - criterion.explained(node, count), 0.0) + node.error / rows
@@ -97,7 +100,8 @@ def _try_subsets(
     best_step = left_rows = 0
     criterion.clear_left(node)
     for step in range(1, 1 << (count - 1) if every else count):
-        group, sign = 0, 1
+        group = 0
+        sign = 1
         if every:
             while not step >> group & 1:
                 group += 1
@@ -111,7 +115,8 @@ def _try_subsets(
             sides = criterion.sides(node)
             unlimited = max(unlimited, sides.gain)
             if has_rows and sides.gain > best + node.tolerance and allows(goal, sides):
-                best, best_step = sides.gain, step
+                best = sides.gain
+                best_step = step
     for index in range(count):
         if every:
             groups.is_left[index] = (best_step ^ best_step >> 1) >> index & 1
@@ -132,7 +137,8 @@ def _sort_groups(order: Array, scores: Array, count: int) -> None:
     while spacing > 1:
         spacing = max(spacing * 5 // 11, 1)
         for i in range(spacing, count):
-            group, j = order[i], signed(i)
+            group = order[i]
+            j = signed(i)
             while j >= spacing and scores[order[j - spacing]] > scores[group]:
                 order[j] = order[j - spacing]
                 j -= spacing

@@ -79,7 +79,8 @@ class Sweep:
         """Grow the tree. Inner nodes' summaries are left for the criterion to roll up."""
         self._runner.kernel.expect(self._criterion, steps_for_tree(self._height, self._row_work))
         root = _Waiting(np.zeros(1, NODE))
-        root.nodes["stop"], root.nodes["depth"] = self._height, depth
+        root.nodes["stop"] = self._height
+        root.nodes["depth"] = depth
         # Best first, each split is a call from Python. Many cost more than the whole tree.
         depths = (self._height // self._limits.min_leaf).bit_length()
         whole_work = self._row_work * self._height * depths
@@ -102,7 +103,8 @@ class Sweep:
         pieces: list[Piece] = []
         large: list[_Waiting] = []
         subtrees: list[_Waiting] = []
-        fresh, threads = [root], self._workers.threads
+        fresh = [root]
+        threads = self._workers.threads
         while True:
             for node in fresh:
                 if self._is_large(node):
@@ -128,7 +130,8 @@ class Sweep:
 
     def _is_large(self, node: _Waiting) -> bool:
         """Tell whether a node is too large for one call, or to leave the other threads enough."""
-        threads, work = max(self._workers.threads, 2), node.rows * self._row_work
+        threads = max(self._workers.threads, 2)
+        work = node.rows * self._row_work
         crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._height
         return crowds_out or work > _WORK_PER_CALL
 
@@ -155,9 +158,11 @@ class Sweep:
 
     def _finish(self, root: _Waiting) -> list[Piece]:
         """Grow a whole subtree on this thread."""
-        pieces, waiting = [], root.nodes
+        pieces = []
+        waiting = root.nodes
         room = min(2 * root.rows // self._limits.min_leaf + 1, _NODES_PER_CALL)
-        codes, histogram = self._runner.table.codes, root.histogram
+        codes = self._runner.table.codes
+        histogram = root.histogram
         if codes.shifts.any():
             codes, starts = coarsened(codes, root.rows)
             if histogram is not None:
@@ -183,7 +188,8 @@ class Sweep:
             self._runner.run(task, steps.EVERY_STEP)
             children = self._children(task)
             return _Split(self._report(output), lambda: children)
-        gains, spans = np.empty(len(self._runner.table.keys) + 1), self._column_spans(work)
+        gains = np.empty(len(self._runner.table.keys) + 1)
+        spans = self._column_spans(work)
         node = self._workers.aside(lambda: self._runner.run(task, steps.OPEN, gains=gains))
 
         def by_columns(step: int) -> None:

@@ -40,7 +40,8 @@ def open_trainer(
         if options.client is not None:
             yield _on_cluster(source, roles, options, workers, progress)
             return
-        rows, names = source.known_rows(), list(roles.dtypes)
+        rows = source.known_rows()
+        names = list(roles.dtypes)
         budget = budget_for(roles, options.memory_bytes or SMALLEST_ALLOWANCE, workers.threads)
         # To find the free memory takes a twentieth of a small fit.
         if not options.memory_bytes and (rows is None or rows > budget.rows_in_memory):
@@ -84,7 +85,8 @@ def _in_memory(
 
     The frames are used up, so that they are freed before the search takes its room.
     """
-    rows, surrogates = sum(frame.height for frame in frames), options.missing == "surrogate"
+    rows = sum(frame.height for frame in frames)
+    surrogates = options.missing == "surrogate"
     criterion = criterion_for(options.criterion or "squared_error", options.has_regressors)
     # Coded as they are read, a large table's keys are never all in memory.
     is_large = rows >= strategy.ALWAYS_CODED_FROM
@@ -112,7 +114,8 @@ def _on_cluster(
     options.refuse_incompatible(combinations.PAST_MEMORY, remedy="Drop client")
     runner = ClusterRunner(options.client, workers, progress)
     limit = options.memory_bytes or runner.memory_per_slot // 2
-    budget, names = budget_for(roles, limit, 1), list(roles.dtypes)
+    budget = budget_for(roles, limit, 1)
+    names = list(roles.dtypes)
     batches: Iterable[pl.DataFrame | DeferredFrame]
     if source.pieces:
         share = -(-(source.known_rows() or 1) // (2 * runner.slots))

@@ -20,7 +20,8 @@ def searching(min_histogram_rows):
 @contextlib.contextmanager
 def using_histograms(fewest_rows, most_values=codes.MOST_VALUES):
     """Search as `searching` does, and fail unless some tree is searched by histograms."""
-    blocks, unsorted = [], grower.unsorted_block
+    blocks = []
+    unsorted = grower.unsorted_block
     with searching(fewest_rows) as patch:
         patch.setattr(grower, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))
         patch.setattr(codes, "MOST_VALUES", most_values)

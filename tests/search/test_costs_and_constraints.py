@@ -182,7 +182,8 @@ def test_first_split_is_made_though_it_gains_nothing():
 
 
 def test_poisson_rates_with_exposure():
-    claims, years = np.array([0, 0, 1, 0, 6, 2]), np.array([1, 2, 0.5, 0.5, 3, 1])
+    claims = np.array([0, 0, 1, 0, 6, 2])
+    years = np.array([1, 2, 0.5, 0.5, 3, 1])
     frame = pl.DataFrame({"x": range(6), "y": claims / years, "years": years})
     tree = textbook(frame, criterion="poisson", weight="years")
     assert leaves_of(tree)["value"].min() > 0

@@ -65,7 +65,8 @@ def test_errors_on_workers_arrive_as_themselves(client, tmp_path):
 
 
 def test_a_cluster_with_no_workers_yet(monkeypatch):
-    limits, frame = [], friedman(3000, 5)
+    limits = []
+    frame = friedman(3000, 5)
     budget_for = trainers.budget_for
     monkeypatch.setattr(trainers, "budget_for", lambda *a: limits.append(a[1]) or budget_for(*a))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
@@ -95,7 +96,8 @@ class DieOnce(WorkerPlugin):
 
 
 def test_a_worker_killed_in_mid_fit(client, tmp_path):
-    frame, marker = messy(1, 8000).sort("level"), tmp_path / "_killed"
+    frame = messy(1, 8000).sort("level")
+    marker = tmp_path / "_killed"
     client.register_plugin(DieOnce(marker))
     tree = textbook(in_files(frame, tmp_path), client=client, max_depth=6)
     assert marker.exists()
@@ -131,7 +133,8 @@ def test_tasks_grow_with_the_shards_and_not_their_square(client, monkeypatch):
 
 def test_nodes_with_shards_of_their_own(client, monkeypatch):
     monkeypatch.setattr(driver, "_MOST_SHARING", 2)
-    frame, options = messy(2, 9000, 3), {"folds": 2, "min_samples_leaf": 50, "max_leaf_nodes": 9}
+    frame = messy(2, 9000, 3)
+    options = {"folds": 2, "min_samples_leaf": 50, "max_leaf_nodes": 9}
     assert ft.fit(frame, "y", client=client, **options) == ft.fit(frame, "y", **options)
 
 

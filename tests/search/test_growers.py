@@ -76,7 +76,8 @@ OPTIONS = {
 def case(name, rows):
     """Return the table, the options and the expected tree."""
     if name in AWKWARD:
-        frame, options = awkward(name, 2 * rows), {"prune": None, "max_depth": 8}
+        frame = awkward(name, 2 * rows)
+        options = {"prune": None, "max_depth": 8}
     else:
         target, options = OPTIONS[name]
         frame = messy(0, rows, target, weighted=True)
@@ -101,7 +102,8 @@ def test_every_grower_gives_the_same_tree(name, how):
 @pytest.mark.parametrize("how", ["histograms at the top", "sorted on three threads", "streamed"])
 @pytest.mark.parametrize(("target", "leaves"), [("number", None), (2, None), ("number", 150)])
 def test_trees_that_stop_early_are_the_same_too(target, leaves, how):
-    frame, options = messy(0, 6000, target), {"max_leaf_nodes": leaves, "folds": 3}
+    frame = messy(0, 6000, target)
+    options = {"max_leaf_nodes": leaves, "folds": 3}
     assert_same(GROWERS[how](frame, **options), by_sorting(frame, **options))
 
 
@@ -133,7 +135,8 @@ def test_stopping_early_costs_no_accuracy(frame, monkeypatch):
 
 @pytest.mark.parametrize("target", ["number", 3])
 def test_best_first_is_the_top_of_the_whole_tree(target, monkeypatch):
-    frame, trees = messy(0, 1500, target), []
+    frame = messy(0, 1500, target)
+    trees = []
     for work in (0, np.inf):
         monkeypatch.setattr(sweep, "_WORK_PER_SPLIT", work)
         trees += [

@@ -101,7 +101,8 @@ ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
 
 
 def test_histograms_are_compiled_only_once_they_would_have_paid(monkeypatch):
-    frame, scanned = messy(0, 20_000), collections.Counter()
+    frame = messy(0, 20_000)
+    scanned = collections.Counter()
     monkeypatch.setattr(steps.WITH_HISTOGRAMS, "is_ready", lambda _: False)
     monkeypatch.setattr(strategy, "cells_scanned", scanned)
     with pytest.MonkeyPatch.context() as patch:
@@ -115,7 +116,8 @@ def test_histograms_are_compiled_only_once_they_would_have_paid(monkeypatch):
 @pytest.mark.parametrize("coded_from", [1000, 10**9])
 def test_a_trainer_grows_the_same_tree_twice(coded_from, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", coded_from)
-    frame, grow = friedman(8000, 5), in_memory.InMemory.grow
+    frame = friedman(8000, 5)
+    grow = in_memory.InMemory.grow
     expected = ft.fit(frame, "y", min_samples_leaf=5)
     monkeypatch.setattr(
         in_memory.InMemory, "grow", lambda s, *a, **k: grow(s, 9) and grow(s, *a, **k)
@@ -124,7 +126,8 @@ def test_a_trainer_grows_the_same_tree_twice(coded_from, monkeypatch):
 
 
 def test_folds_after_the_main_tree_do_not_wait_for_their_own_pool(monkeypatch):
-    frame, choose = friedman(12_000, 5), CrossValidation.choose
+    frame = friedman(12_000, 5)
+    choose = CrossValidation.choose
     expected = ft.fit(frame, "y", max_depth=3)
     monkeypatch.setattr(CrossValidation, "choose", lambda *a: choose(*a) and choose(*a))
     assert ft.fit(frame, "y", max_depth=3, threads=2) == expected

@@ -25,7 +25,8 @@ def test_every_split_is_the_best(seed):
 
 
 def test_one_levels_offset_does_not_blind_the_subset_search():
-    level, x = np.arange(160) % 4, np.random.default_rng(0).normal(size=160)
+    level = np.arange(160) % 4
+    x = np.random.default_rng(0).normal(size=160)
     frame = pl.DataFrame(
         {
             "g": as_levels(level),
@@ -39,7 +40,8 @@ def test_one_levels_offset_does_not_blind_the_subset_search():
 
 @pytest.mark.parametrize("levels", [30, 100])
 def test_many_levels_split_by_their_offsets(levels):
-    level, x = np.arange(2000) % levels, np.random.default_rng(0).normal(size=2000)
+    level = np.arange(2000) % levels
+    x = np.random.default_rng(0).normal(size=2000)
     frame = pl.DataFrame({"g": as_levels(level), "x": x, "y": x + 5 * (level % 3 == 0)})
     tree = linear(frame)
     assert (tree.n_leaves, tree.score(frame)) == (2, pytest.approx(1))
@@ -106,16 +108,21 @@ def test_within_the_budget_every_column_is_searched_however_many_regressors():
 
 def test_the_estimate_is_the_gain_where_the_sides_share_a_covariance():
     rng = np.random.default_rng(0)
-    half, weight = rng.normal(size=(31, 6)) @ rng.normal(size=(6, 6)), rng.uniform(1, 2, 31)
+    half = rng.normal(size=(31, 6)) @ rng.normal(size=(6, 6))
+    weight = rng.uniform(1, 2, 31)
     x = np.column_stack([np.ones(62), np.vstack([half, half + rng.normal(size=6)])])
-    y, weight = rng.normal(size=62), np.concatenate([weight, 3 * weight])
+    y = rng.normal(size=62)
+    weight = np.concatenate([weight, 3 * weight])
 
     def residuals(side):
         root = np.sqrt(weight[side])
         return y[side] - x[side] @ np.linalg.lstsq(x[side] * root[:, None], y[side] * root)[0]
 
-    whole, apart = residuals(slice(62)), np.r_[residuals(slice(31)), residuals(slice(31, 62))]
-    design, triangle, sums = np.column_stack([x, whole]), np.empty((8, 8)), np.zeros((4, 8))
+    whole = residuals(slice(62))
+    apart = np.r_[residuals(slice(31)), residuals(slice(31, 62))]
+    design = np.column_stack([x, whole])
+    triangle = np.empty((8, 8))
+    sums = np.zeros((4, 8))
     products = design.T * weight @ design
     gram.eliminate(products, products, triangle)
     rows = Rows(np.arange(62), y, weight, True, np.empty(0), x[:, 1:])
@@ -124,7 +131,8 @@ def test_the_estimate_is_the_gain_where_the_sides_share_a_covariance():
     assert estimate == pytest.approx(weight @ (whole**2 - apart**2))
 
 
-X7, IS_HIGH = pl.col("x7"), pl.col("x7") > 0.6
+X7 = pl.col("x7")
+IS_HIGH = pl.col("x7") > 0.6
 TELLING = {
     "category": IS_HIGH.cast(pl.String),
     "two values": IS_HIGH.cast(pl.Int8),
@@ -165,7 +173,8 @@ def test_leaves_are_plain_least_squares_on_their_training_rows():
     tree = linear(frame, weight="w", min_samples_leaf=8)
     for node in leaves_of(tree)["node"]:
         rows = frame.filter(tree.where(node))
-        x, root = rows.select(pl.lit(1.0), pl.col("^x.$")).to_numpy(), np.sqrt(rows["w"].to_numpy())
+        x = rows.select(pl.lit(1.0), pl.col("^x.$")).to_numpy()
+        root = np.sqrt(rows["w"].to_numpy())
         fit = np.linalg.lstsq(x * root[:, None], rows["y"] * root)[0]
         np.testing.assert_allclose(tree.predict(rows), x @ fit, rtol=1e-6)
 
@@ -236,7 +245,8 @@ def test_regressors_need_not_be_features():
 
 
 def test_invariants():
-    frame, counts = friedman(200, 5), np.random.default_rng(0).integers(1, 4, 200)
+    frame = friedman(200, 5)
+    counts = np.random.default_rng(0).integers(1, 4, 200)
     options = {"regressors": ["x0", "x3"], "max_depth": 2, "min_samples_leaf": 1}
     weighted = linear(frame.with_columns(w=counts), weight="w", **options)
     repeated = linear(frame[np.repeat(np.arange(200), counts)], **options)

@@ -34,7 +34,8 @@ def test_rpart_depth_4(name):
 @pytest.mark.parametrize("name", CONSTANT + LINEAR)
 def test_book_tree(name):
     case, tree = book_case(name)
-    leaves, cuts = leaves_of(tree), tree.nodes["threshold"].drop_nulls()
+    leaves = leaves_of(tree)
+    cuts = tree.nodes["threshold"].drop_nulls()
     np.testing.assert_allclose(cuts, [split["midpoint"] for split in case["splits"]], rtol=1e-12)
     assert leaves["rows"].to_list() == [leaf["rows"] for leaf in case["leaves"]]
     assert leaves["error"].sum() == pytest.approx(case["train_sse"])
@@ -59,7 +60,8 @@ def test_bike_correlations(name, correlation):
 
 
 def test_ex2_pruned_against_its_test_file():
-    tree, test = book_case("ex2_1_4")[1], book_table("ex2test.txt")
+    tree = book_case("ex2_1_4")[1]
+    test = book_table("ex2test.txt")
     pruned = tree.prune(validation=test)
     assert (tree.n_leaves, pruned.n_leaves) == (42, 2)
     assert ((pruned.predict(test) - test["y"]) ** 2).sum() == pytest.approx(70_698.95, abs=0.01)

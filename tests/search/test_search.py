@@ -30,7 +30,8 @@ CASES = [
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(("criterion", "target"), CASES)
 def test_every_split_is_the_best(criterion, target, seed):
-    weighted, min_leaf = seed % 3 == 0, (1, 2, 5)[seed // 2]
+    weighted = seed % 3 == 0
+    min_leaf = (1, 2, 5)[seed // 2]
     frame = messy(seed, target=target, weighted=weighted)
     weight = "w" if weighted else None
     tree = textbook(frame, criterion=criterion, min_samples_leaf=min_leaf, weight=weight)
@@ -54,7 +55,8 @@ def test_a_long_scan_passes_over_no_better_cut(criterion, target, seed):
 @pytest.mark.parametrize("shape", ["noise", "a long tail", "mostly zero", "two humps"])
 def test_the_bound_on_absolute_error_hides_no_better_split(shape, seed):
     frame = messy(seed, 450, weighted=seed > 1).drop("flag", "grade", "day")
-    y, noise = frame["y"].to_numpy(), np.random.default_rng(seed).normal(size=450)
+    y = frame["y"].to_numpy()
+    noise = np.random.default_rng(seed).normal(size=450)
     targets = {
         "noise": noise,
         "a long tail": np.exp(y / y.std() + 2 * noise),
@@ -71,7 +73,8 @@ def test_the_bound_on_absolute_error_hides_no_better_split(shape, seed):
 def test_the_bound_on_a_deviance_is_above_it_and_close(amount, expected):
     excess = amount - expected
     deviance = kl_div(amount, amount - excess)  # the expected amount, as rounding has left it
-    bound, rounding = deviance_bound(amount, excess), 1e-9 * (amount + expected)
+    bound = deviance_bound(amount, excess)
+    rounding = 1e-9 * (amount + expected)
     assert deviance - rounding <= bound <= 1.2 * deviance + rounding
 
 

@@ -120,7 +120,8 @@ def test_model_trees_stream_only_when_asked(monkeypatch):
 
 
 def test_a_sampled_split_sees_periodic_rows_and_keeps_the_leaf_size():
-    frame, options = friedman(1200, 5), {"leaf": "linear", "memory_limit": TINY, "max_depth": 1}
+    frame = friedman(1200, 5)
+    options = {"leaf": "linear", "memory_limit": TINY, "max_depth": 1}
     odd = pl.int_range(1200) % 2
     periodic = frame.select("x0", g="n" + odd.cast(str), y=pl.col("x0") * (odd - 0.5))
     assert textbook(periodic, **options).score(periodic) == pytest.approx(1)
@@ -130,7 +131,8 @@ def test_a_sampled_split_sees_periodic_rows_and_keeps_the_leaf_size():
 
 
 def test_it_streams_by_itself_when_memory_is_short(monkeypatch):
-    frame, grown = friedman(1000, 5), []
+    frame = friedman(1000, 5)
+    grown = []
     expected = textbook(frame, max_depth=3)
     leave_little_memory(monkeypatch)
     grow = driver.Driver.grow
@@ -261,7 +263,9 @@ def test_the_default_limit_is_under_a_containers_cap(groups, file, monkeypatch):
 
 @ON_LINUX
 def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
-    finish, files, once = driver._finish, [], threading.Lock()
+    finish = driver._finish
+    files = []
+    once = threading.Lock()
 
     def interrupt(*arguments):
         if once.acquire(blocking=False):

@@ -67,10 +67,10 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         n = len(rows.at)
         cells = np.empty((n, 3), np.int64)
         ranked = np.empty(n)
-
-        def for_one_thread() -> Self:
+        criteria = []
+        for _ in range(threads):
             side, whole = np.empty((2, n + 1, 2), np.int64)
-            return cls(
+            criterion = cls(
                 rows=rows,
                 cells=cells,
                 ranked=ranked,
@@ -81,8 +81,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
                 next_member=np.empty(n, np.int64),
                 bands=allocate_bands(groups),
             )
-
-        return [for_one_thread() for _ in range(threads)]
+            criteria.append(criterion)
+        return criteria
 
     @classmethod
     def cost(cls, block: Block) -> int:
@@ -95,7 +95,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         for position in range(start, stop):
             row = rows.at[position]
             error += rows.weight[row] * abs(rows.target[row] - median)
-        weight_quantum, amount_quantum = quantum_for(weight), quantum_for(error)
+        weight_quantum = quantum_for(weight)
+        amount_quantum = quantum_for(error)
         for rank in range(stop - start):
             position = entries[rank] & POSITION
             row = rows.at[position]
@@ -108,8 +109,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         ties = tolerance(error, EPSILON * abs(median) * weight)
         return Node(
             start=start, stop=stop, weight=weight, value=median, error=error, tolerance=ties,
-            centre=median, weight_quantum=weight_quantum, amount_quantum=amount_quantum, square_quantum=1.0,
-            n_sums=1,
+            centre=median, weight_quantum=weight_quantum, amount_quantum=amount_quantum,
+            square_quantum=1.0, n_sums=1,
         )  # fmt: skip
 
     def insert(self, node: Node, position: int, sign: int) -> None:
@@ -151,7 +152,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 
     def fill_side(self, node: Node, entries: Array) -> None:
         """Make these rows the side, in time that grows only as the node's rows do."""
-        side, n = self.side, node.stop - node.start
+        side = self.side
+        n = node.stop - node.start
         for slot in range(n + 1):
             side[slot, _WEIGHT] = side[slot, _AMOUNT] = 0
         weight = amount = 0
@@ -159,8 +161,10 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             cell = self.cells[entries[i] & POSITION]
             leaf = side[unsigned(cell[_RANK])]
             leaf[_WEIGHT], leaf[_AMOUNT] = cell[_WEIGHT], cell[_AMOUNT]
-            weight, amount = weight + cell[_WEIGHT], amount + cell[_AMOUNT]
-        side[0, _WEIGHT], side[0, _AMOUNT] = weight, amount
+            weight = weight + cell[_WEIGHT]
+            amount = amount + cell[_AMOUNT]
+        side[0, _WEIGHT] = weight
+        side[0, _AMOUNT] = amount
         step = 1
         while step <= n // 2:
             for slot in range(2 * step, n + 1, 2 * step):
@@ -179,9 +183,12 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 
         A cut in the stride with the highest bound is fitted first, to raise the floor.
         """
-        bands, bounds = self.bands, self.cuts.bounds
+        bands = self.bands
+        bounds = self.cuts.bounds
         stride = 1 + int(math.sqrt(len(entries)) * _STRIDE_SHARE)
-        leads, peak, highest = wide(bands.none), 0, -math.inf
+        leads = wide(bands.none)
+        peak = 0
+        highest = -math.inf
         for start in range(0, last, stride):
             cut = undecided = 0
             for i in range(start, min(start + stride, last)):
@@ -194,7 +201,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
                 bound = most_gain(bands, node, leads, undecided * node.weight_quantum)
             bounds[unsigned(start)] = bound
             if bound > highest:
-                peak, highest = cut, bound
+                peak = cut
+                highest = bound
         floor = goal.floor
         if highest > floor and last - first > _FEW_CUTS and not goal.final:
             self.fill_side(node, entries[:peak])
@@ -232,7 +240,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         for slot in range(node.stop - node.start + 1):
             self.whole[slot, _WEIGHT] = self.side[slot, _WEIGHT]
             self.whole[slot, _AMOUNT] = self.side[slot, _AMOUNT]
-        bands, ranked = self.bands, self.ranked[node.start : node.stop]
+        bands = self.bands
+        ranked = self.ranked[node.start : node.stop]
         lay_out(bands, ranked)
         leads = wide(bands.none)
         for i in range(len(entries)):

@@ -44,19 +44,24 @@ def lay_out(bands: Bands, ranked: Array) -> None:
 
     The bands widen away from the median, starting at about the distance that chance moves it.
     """
-    median, span = 0, len(ranked)  # the targets are centred on it
+    # A binary search finds the median's rank, since the targets are centred on it.
+    median = 0
+    span = len(ranked)
     while span > 1:
         half = span // 2
-        median, span = median + half * (ranked[median + half] <= 0), span - half
+        median = median + half * (ranked[median + half] <= 0)
+        span = span - half
     for band in range(0, WIDE, _EACH_SIDE):
         direction, room = (1, len(ranked) - 1 - median) if band else (-1, median)
-        least, inner = math.sqrt(room) / 2, 0
+        least = math.sqrt(room) / 2
+        inner = 0
         for step in range(_EACH_SIDE):
             reach = least + (_BEFORE_TAIL * room - least) * (step / (_EACH_SIDE - 2)) ** 2
             outer = room if step == _EACH_SIDE - 1 else min(max(int(reach), inner + 1), room)
             width = ranked[median + direction * outer] - ranked[median + direction * inner]
             bands.edges[band + step] = median + direction * inner - (direction < 0)
-            bands.widths[band + step], bands.opposite[band + step] = width, -width
+            bands.widths[band + step] = width
+            bands.opposite[band + step] = -width
             inner = outer
 
 

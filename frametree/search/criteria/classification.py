@@ -66,7 +66,8 @@ class Gini(SumCriterion):
     ) -> tuple[Node, ClassTotals]:
         weights = measured.weights[index]
         altered = (weights * rows.priors)[weights > 0].tolist()
-        total, blank = sum(altered), cls.blank(rows)
+        total = sum(altered)
+        blank = cls.blank(rows)
         error = sum(blank.impurity(amount, total) for amount in altered)
         quantum = quantum_for(total) if rows.weighted else 1.0
         node = _class_node(0, count, float(weights.sum()), error, quantum, len(altered))
@@ -77,7 +78,8 @@ class Gini(SumCriterion):
         return amount * ((weight - amount) / weight)
 
     def describe(self, start: int, stop: int) -> Node:
-        rows, amounts = self.rows, self.work[0]
+        rows = self.rows
+        amounts = self.work[0]
         n_classes = len(rows.priors)
         for k in range(n_classes):
             amounts[k] = 0
@@ -96,7 +98,9 @@ class Gini(SumCriterion):
 
     def describe_amounts(self, start: int, stop: int) -> Node:
         """Describe a node from each class's weight, which is in the first row of `work`."""
-        rows, amounts, n_classes = self.rows, self.work[0], len(self.rows.priors)
+        rows = self.rows
+        amounts = self.work[0]
+        n_classes = len(self.rows.priors)
         # Only the classes that are present get a sum, so small nodes do not pay for many classes.
         weight = altered = error = 0.0
         n_present = 0
@@ -112,7 +116,8 @@ class Gini(SumCriterion):
         return _class_node(start, stop, weight, error, quantum, n_present)
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
-        rows, node = self.rows, self.describe(start, stop)
+        rows = self.rows
+        node = self.describe(start, stop)
         per_quantum = 1 / node.weight_quantum
         for position in range(start, stop):
             row = rows.at[position]
@@ -129,7 +134,8 @@ class Gini(SumCriterion):
         return node
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
-        k, quanta = int(self.rows.target[row]), 1
+        k = int(self.rows.target[row])
+        quanta = 1
         if self.rows.weighted:
             quanta = in_quanta(self.rows.weight[row] * self.rows.priors[k], 1 / node.weight_quantum)
         return 0, quanta, class_slots[k], quanta
@@ -163,12 +169,16 @@ class Gini(SumCriterion):
         The gain is at most Σ curvature · (amount - share · weight)², over the balance. That sum is
         expanded into `squares`, `cross` and `share_squares`, which a row updates in one step.
         """
-        best, floor, whole = Cut(-math.inf, 0), goal.floor, float(self.total[0])
+        best = Cut(-math.inf, 0)
+        floor = goal.floor
+        whole = float(self.total[0])
         share_squares = cross = 0.0
         for k in range(1, node.n_sums + 1):
             share = self.total[k] / whole
             curvature = self.curvature(share) if share > 0 else 0.0
-            self.left[k], self.work[0, k], self.work[1, k] = 0, curvature, 2 * curvature * share
+            self.left[k] = 0
+            self.work[0, k] = curvature
+            self.work[1, k] = 2 * curvature * share
             share_squares += curvature * share * share
         squares = 8 * EPSILON * (node.stop - node.start + 16) * whole * whole  # for rounding
         per_gain = (1 - SCAN_SLACK) / (whole * node.weight_quantum)
@@ -184,11 +194,14 @@ class Gini(SumCriterion):
             least = weight * (floor * per_gain * (whole - weight) + cross - weight * share_squares)
             if squares > least and entries[i + 1] < TIED and i + 1 >= first:
                 self.left[0] = weight
-                moved, is_first, last_asked = entries[last_asked : i + 1], last_asked == 0, i + 1
+                moved = entries[last_asked : i + 1]
+                is_first = last_asked == 0
+                last_asked = i + 1
                 if not self.falls_short(node, moved, is_first, floor):
                     sides = self.sides(node)
                     if sides.gain > floor and allows(goal, sides):
-                        best, floor = Cut(sides.gain, i + 1), sides.gain + goal.margin
+                        best = Cut(sides.gain, i + 1)
+                        floor = sides.gain + goal.margin
         return best
 
     def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
@@ -208,7 +221,8 @@ class Gini(SumCriterion):
             for group in range(count):
                 scores[group] = self.groups[group, 1] / self.groups[group, 0]
             return True
-        axis, turned = self.work[0], self.work[1]
+        axis = self.work[0]
+        turned = self.work[1]
         for k in range(1, node.n_sums + 1):
             axis[k] = 1 / k
         for _ in range(_POWER_ITERATIONS):
@@ -286,7 +300,9 @@ class Entropy(Gini):
 
     def falls_short(self, node: Node, moved: Array, is_first: bool, floor: float) -> bool:
         """Keep a running gain, and update only the terms of the classes that moved."""
-        terms, left, total = self.work[2], self.left, self.total
+        terms = self.work[2]
+        left = self.left
+        total = self.total
         is_afresh = is_first or len(moved) >= node.n_sums
         if is_afresh:
             for k in range(node.n_sums + 1):

@@ -29,7 +29,8 @@ def add_rows(gram: Array, batch: Array, weights: Array) -> None:
     a, b, c, d = batch[0], batch[1], batch[2], batch[3]
     for i in range(len(gram)):
         factors = weights[0] * a[i], weights[1] * b[i], weights[2] * c[i], weights[3] * d[i]
-        row, j = gram[i], i & -LANES
+        row = gram[i]
+        j = i & -LANES
         while j < len(row):
             add_multiples(row, row, j, factors, (a, b, c, d))
             j += LANES
@@ -57,7 +58,8 @@ def add_shifted(gram: Array, other: Array, shift: Array, sign: float) -> None:
     sums = other[0]
     for i in range(len(gram)):
         factors = sign, sign * shift[i], sign * (sums[i] + sums[0] * shift[i])
-        row, j = gram[i], i & -LANES
+        row = gram[i]
+        j = i & -LANES
         while j < len(row):
             add_multiples(row, row, j, factors, (other[i], sums, shift))
             j += LANES

@@ -60,13 +60,14 @@ class Linear(LinearArrays, TwoSided):
 
     @classmethod
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
-        n, size = len(rows.at), rows.regressors.shape[1] + 2
+        n = len(rows.at)
+        size = rows.regressors.shape[1] + 2
         width = gram.padded(size)
         design = np.zeros((n, width))
-
-        def for_one_thread() -> Self:
+        criteria = []
+        for _ in range(threads):
             batch_rows = gram.BATCH * (_BATCHES + 1)
-            return cls(
+            criterion = cls(
                 rows=rows,
                 design=design,
                 cuts=allocate_cuts(n),
@@ -80,8 +81,8 @@ class Linear(LinearArrays, TwoSided):
                 batch_weights=np.empty(batch_rows + _PADDING),
                 score_sums=np.zeros((score_test.SUMS, width)),
             )
-
-        return [for_one_thread() for _ in range(threads)]
+            criteria.append(criterion)
+        return criteria
 
     @classmethod
     def cost(cls, block: Block) -> int:
@@ -112,7 +113,8 @@ class Linear(LinearArrays, TwoSided):
 
     def add_entries(self, matrix: Array, entries: Array) -> None:
         """Add these entries' rows, measured from `origin`, to a Gram matrix."""
-        batch, weights = self.batch, self.batch_weights
+        batch = self.batch
+        weights = self.batch_weights
         for start in range(0, len(entries), gram.BATCH * _BATCHES):
             chunk = entries[start : start + gram.BATCH * _BATCHES]
             # Fetched in a loop of their own, so that the cache misses overlap.
@@ -129,11 +131,17 @@ class Linear(LinearArrays, TwoSided):
 
     def prepare(self, start: int, stop: int, entries: Array) -> Node:
         """Fit the node's equation, and fill `design` with the regressors and its residuals."""
-        rows, side, slopes = self.rows, self.grams[_SIDE], self.vector
-        first, last = rows.target[rows.at[start]], len(side) - 1
+        rows = self.rows
+        side = self.grams[_SIDE]
+        slopes = self.vector
+        first_target = rows.target[rows.at[start]]
+        last = len(side) - 1
         for position in range(start, stop):
-            row, design = rows.at[position], self.design[position]
-            design[0], design[last] = 1, rows.target[row] - first
+            row = rows.at[position]
+            design = self.design[position]
+            shifted_target = rows.target[row] - first_target
+            design[0] = 1
+            design[last] = shifted_target
             for j in range(1, last):
                 design[j] = rows.regressors[row, j - 1]
         blank = node_without_quanta(start, stop, 0.0, 0.0, 0.0, 0.0)
@@ -143,7 +151,7 @@ class Linear(LinearArrays, TwoSided):
             self.extend_side(blank, entries)
             error = self.fit_side(blank)[0]
             if attempt == 0:
-                mean = first + side[0, last] / side[0, 0]
+                mean = first_target + side[0, last] / side[0, 0]
                 gram.back_substitute(self.grams[_WORK], slopes)
                 target_rounding = self.subtract_fit(start, stop, slopes)
         noise = (8 * EPSILON) ** 2 * target_rounding + ELIMINATION_NOISE * side[last, last]
@@ -158,10 +166,14 @@ class Linear(LinearArrays, TwoSided):
 
         Return the summed squares of the terms' sizes, which set the rounding in a residual.
         """
-        rows, last, squares = self.rows, self.grams.shape[1] - 1, 0.0
+        rows = self.rows
+        last = self.grams.shape[1] - 1
+        squares = 0.0
         for position in range(start, stop):
-            row, design = rows.at[position], self.design[position]
-            fitted, size = slopes[0], abs(rows.target[row])
+            row = rows.at[position]
+            design = self.design[position]
+            fitted = slopes[0]
+            size = abs(rows.target[row])
             for j in range(1, last):
                 fitted += slopes[j] * (design[j] - self.origin[j])
                 size += abs(slopes[j] * design[j])
@@ -184,13 +196,18 @@ class Linear(LinearArrays, TwoSided):
         self, node: Node, entries: Array, observed: int, min_leaf: int, min_weight: float
     ) -> float:
         """Estimate at the cuts that `scan` tries first, with missing values right and then left."""
-        sums, triangle, n = self.score_sums, self.grams[_WORK], len(entries)
-        best, stride, residual = -math.inf, self.first_stride(n)[0], len(triangle) - 1
+        sums = self.score_sums
+        triangle = self.grams[_WORK]
+        n = len(entries)
+        best = -math.inf
+        stride = self.first_stride(n)[0]
+        residual = len(triangle) - 1
         for attempt in range(2 if 0 < observed < n else 1):
             ahead = attempt * (n - observed)
             gram.clear(sums)
             score_test.add_entries(sums, self.rows, self.design, residual, entries[n - ahead :])
-            done, due = 0, max(min_leaf - ahead, 1)
+            done = 0
+            due = max(min_leaf - ahead, 1)
             last = min(n - min_leaf - ahead, observed - attempt)
             while last >= due and entries[last] >= TIED:
                 last -= 1
@@ -200,7 +217,8 @@ class Linear(LinearArrays, TwoSided):
                         sums, self.rows, self.design, residual, entries[done:cut]
                     )
                     best = max(best, score_test.gain_at(sums, triangle, self.origin, min_weight))
-                    done, due = cut, cut + stride
+                    done = cut
+                    due = cut + stride
         return best
 
     def set_origin(self, position: int) -> None:
@@ -244,7 +262,8 @@ class Linear(LinearArrays, TwoSided):
 
     def add_group(self, matrix: Array, group: int, sign: float) -> None:
         """Add `sign` times a group's Gram matrix to one that is measured from `origin`."""
-        shift, first = self.vector, self.design[self.members[group, _FIRST]]
+        shift = self.vector
+        first = self.design[self.members[group, _FIRST]]
         gram.combine_row(shift, first, 0, -1.0, self.origin)
         shift[0] = shift[len(matrix) - 1] = 0
         gram.add_shifted(matrix, self.groups[group], shift, sign)
@@ -282,10 +301,13 @@ class Linear(LinearArrays, TwoSided):
     def sides(self, node: Node) -> Sides:
         """Fit both sides. Few groups are summed afresh, since subtraction loses digits."""
         if self.n_groups[0] <= _FEW_GROUPS:
-            left, right = self.fit_groups(node, signed(1)), self.fit_groups(node, signed(0))
+            left = self.fit_groups(node, signed(1))
+            right = self.fit_groups(node, signed(0))
         else:
-            side, other = self.grams[_SIDE], self.grams[_OTHER]
-            whole, work = self.grams[_WHOLE], self.grams[_WORK]
+            side = self.grams[_SIDE]
+            other = self.grams[_OTHER]
+            whole = self.grams[_WHOLE]
+            work = self.grams[_WORK]
             gram.combine(other, whole, side, -1.0)
             left = gram.eliminate(side, whole, work), 0.0, side[0, 0]
             right = gram.eliminate(other, whole, work), 0.0, other[0, 0]

@@ -29,8 +29,8 @@ from frametree.search.criteria.sums import (
 # The columns of a measure. The mean is the origin plus the offset.
 _WEIGHT, _ORIGIN, _OFFSET, _SQUARES, _ERROR = range(5)
 _AMOUNT = SUMS + 1
-# The pass that centres unweighted rows reads at most about so many, at least so far apart.
-_CENTRING_ROWS, _CENTRING_STRIDE = 4096, 7
+_CENTRING_ROWS = 4096  # about the most unweighted rows that the centring pass reads
+_CENTRING_STRIDE = 7  # and the least step between them
 
 
 @helper
@@ -40,7 +40,10 @@ def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, f
     The error of equal targets is exactly zero.
     """
     at = rows.at[start:stop]
-    origin, offset, weight, squares = rows.target[at[0]], 0.0, 0.0, 0.0
+    origin = rows.target[at[0]]
+    offset = 0.0
+    weight = 0.0
+    squares = 0.0
     # The first pass only centres the second, for which some of the rows are enough.
     for stride in (1 if rows.weighted else len(at) // _CENTRING_ROWS + _CENTRING_STRIDE, signed(1)):
         origin += offset
@@ -60,7 +63,8 @@ def mean_and_squares(rows: Rows, start: int, stop: int) -> tuple[float, float, f
 @helper
 def fill_quanta(rows: Rows, node: Node, amounts: Array, weights: Array) -> None:
     """Round each row's amount and weight to the node's quanta, and store them by position."""
-    per_amount, per_weight = 1 / node.amount_quantum, 1 / node.weight_quantum
+    per_amount = 1 / node.amount_quantum
+    per_weight = 1 / node.weight_quantum
     for position in range(node.start, node.stop):
         row = rows.at[position]
         row_weight = 1.0
@@ -90,10 +94,13 @@ class SquaredError(SumCriterion):
     def merge(cls, first: Array, second: Array) -> Array:
         merged: Array = first + second
         for node in np.flatnonzero(first[:, _WEIGHT] * second[:, _WEIGHT]):
-            a, b, both = first[node], second[node], merged[node]
+            a = first[node]
+            b = second[node]
+            both = merged[node]
             difference = (b[_ORIGIN] - a[_ORIGIN]) + (b[_OFFSET] - a[_OFFSET])
             shift = difference * b[_WEIGHT] / both[_WEIGHT]
-            both[_ORIGIN], both[_OFFSET] = a[_ORIGIN], a[_OFFSET] + shift
+            both[_ORIGIN] = a[_ORIGIN]
+            both[_OFFSET] = a[_OFFSET] + shift
             both[_SQUARES] += a[_WEIGHT] * shift * difference
             for shard, excess in ((a, -a[_WEIGHT] * shift), (b, a[_WEIGHT] * shift)):
                 amount = shard[_WEIGHT] * (shard[_ORIGIN] + shard[_OFFSET])
@@ -139,7 +146,8 @@ class SquaredError(SumCriterion):
         weight = whole[SUMS] * held.weight_quantum
         offset = whole[_AMOUNT] * held.amount_quantum / weight
         # Not from the mean, whose rounding on a large offset would swamp the squares.
-        mean, moved = held.centre + offset, (held.centre - held.value) + offset
+        mean = held.centre + offset
+        moved = (held.centre - held.value) + offset
         squares = whole[SQUARES] * held.square_quantum - weight * moved**2
         if squares * GAIN_TIE < whole[COUNT] * held.square_quantum:  # each row's was rounded up
             return self.describe(held.start, held.stop)
@@ -154,7 +162,9 @@ class SquaredError(SumCriterion):
         return node
 
     def contribution(self, node: Node, class_slots: Array, row: int) -> tuple[int, int, int, int]:
-        target, row_weight, quanta = self.rows.target[row], 1.0, 1
+        target = self.rows.target[row]
+        row_weight = 1.0
+        quanta = 1
         if self.rows.weighted:
             row_weight = self.rows.weight[row]
             quanta = in_quanta(row_weight, 1 / node.weight_quantum)
@@ -169,7 +179,9 @@ class SquaredError(SumCriterion):
         edges.
         """
         positive = self.needs_positive_sums()
-        start, amount, total = before[_AMOUNT], inside[_AMOUNT], whole[_AMOUNT]
+        start = before[_AMOUNT]
+        amount = inside[_AMOUNT]
+        total = whole[_AMOUNT]
         if positive and (start + amount == 0 or start == total):
             return -math.inf
         # Squares were taken about node.value. These put them and the sums on one scale.
@@ -264,6 +276,8 @@ def _measure(criterion: SquaredError, nodes: Array, measured: Array) -> None:
         if start < stop:
             weight, origin, offset, squares = mean_and_squares(criterion.rows, start, stop)
             figures = measured[index]
-            figures[_WEIGHT], figures[_ORIGIN], figures[_OFFSET] = weight, origin, offset
+            figures[_WEIGHT] = weight
+            figures[_ORIGIN] = origin
+            figures[_OFFSET] = offset
             figures[_SQUARES] = squares
             figures[_ERROR] = criterion.error_about(start, stop, origin + offset, squares)

@@ -25,7 +25,8 @@ _LEAST_WITHIN = 1e-3
 @helper
 def add_entries(sums: Array, rows: Rows, design: Array, last: int, entries: Array) -> None:
     """Add these entries to `sums`, four at a time. Column `last` of the design is the residual."""
-    plain, by_residual = sums[_PLAIN], sums[_BY_RESIDUAL]
+    plain = sums[_PLAIN]
+    by_residual = sums[_BY_RESIDUAL]
     for start in range(0, len(entries), 4):
         a, weight_a = _weighted_row(rows, design, entries, start)
         b, weight_b = _weighted_row(rows, design, entries, start + 1)
@@ -57,7 +58,9 @@ def gain_at(sums: Array, triangle: Array, origin: Array, min_weight: float) -> f
     residual. The scatter within the sides is then I - contrast * a a', which Sherman and Morrison's
     formula inverts. A side of mean residual m has the centred products b - m a, up to their sign.
     """
-    whole, left, residual = triangle[0, 0], sums[_PLAIN, 0], sums[_BY_RESIDUAL, 0]
+    whole = triangle[0, 0]
+    left = sums[_PLAIN, 0]
+    residual = sums[_BY_RESIDUAL, 0]
     right = whole - left
     if min(left, right) < min_weight or min(left, right) <= 0:
         return -math.inf
@@ -82,9 +85,12 @@ def _whitened_products(sums: Array, triangle: Array, origin: Array) -> tuple[flo
     for k in range(len(triangle) - 1):
         pivot = triangle[k]
         if pivot[k] > 0:
-            slope_a, slope_b = a[k] / pivot[k], b[k] / pivot[k]
+            slope_a = a[k] / pivot[k]
+            slope_b = b[k] / pivot[k]
             if k > 0:
-                aa, ab, bb = aa + slope_a * a[k], ab + slope_a * b[k], bb + slope_b * b[k]
+                aa = aa + slope_a * a[k]
+                ab = ab + slope_a * b[k]
+                bb = bb + slope_b * b[k]
             gram.combine_row(a, a, k, -slope_a, pivot)
             gram.combine_row(b, b, k, -slope_b, pivot)
     return aa, ab, bb

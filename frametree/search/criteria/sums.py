@@ -88,14 +88,14 @@ class SumCriterion(SumArrays, Criterion):
     def allocate(cls, rows: Rows, groups: int, threads: int) -> list[Self]:
         width = 1 + max(len(rows.priors), 1)
         amounts, slots, weights = (np.empty(len(rows.at), np.int64) for _ in range(3))
-
-        def for_one_thread() -> Self:
+        criteria = []
+        for _ in range(threads):
             total, left, class_slots = np.empty((3, width + _PADDING), np.int64)
             by_group = np.empty((groups, width), np.int64)
             work = np.empty((3, width + _PADDING))
-            return cls(rows, amounts, slots, weights, total, left, by_group, class_slots, work)
-
-        return [for_one_thread() for _ in range(threads)]
+            criterion = cls(rows, amounts, slots, weights, total, left, by_group, class_slots, work)
+            criteria.append(criterion)
+        return criteria
 
     @classmethod
     def blank(cls, rows: Rows, groups: int = 0) -> Self:
@@ -143,14 +143,16 @@ class SumCriterion(SumArrays, Criterion):
 
     def term(self, node: Node, k: int, weight: float, amount: float) -> float:
         """Bound the share of the gain that sum `k` gives, for a left side given in quanta."""
-        gain, share = 0.0, self.total[k] / self.total[0]
+        gain = 0.0
+        share = self.total[k] / self.total[0]
         for _ in range(2):
             if weight > 0:
                 excess = (amount - weight * share) * node.amount_quantum
                 gain += self.side_bound(
                     amount * node.amount_quantum, excess, weight * node.weight_quantum
                 )
-            weight, amount = self.total[0] - weight, self.total[k] - amount
+            weight = self.total[0] - weight
+            amount = self.total[k] - amount
         return gain
 
     def accumulate(self, node: Node, sums: Array, entries: Array) -> None:
@@ -174,7 +176,8 @@ class SumCriterion(SumArrays, Criterion):
         raise NotImplementedError
 
     def quick_test(self, node: Node) -> QuickTest:
-        scale, whole = self.excess_scale(node), float(self.total[0])
+        scale = self.excess_scale(node)
+        whole = float(self.total[0])
         rounding = 8 * EPSILON * (self.total[1] * scale) ** 2
         per_gain = (1 - SCAN_SLACK) / (whole * node.weight_quantum)
         return QuickTest(scale, self.total[1] / whole * scale, whole, rounding, per_gain)
@@ -189,16 +192,21 @@ class SumCriterion(SumArrays, Criterion):
 
     def scan_one_sum(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Cut:
         """Scan a stride at a time, and compute a true gain only where the quick test passes."""
-        best, floor, test = Cut(-math.inf, 0), goal.floor, self.quick_test(node)
+        best = Cut(-math.inf, 0)
+        floor = goal.floor
+        test = self.quick_test(node)
         weight = amount = start = signed(0)
         while start < last:
-            bar, stop = floor * test.per_gain, min(start + _STRIDE, last)
+            bar = floor * test.per_gain
+            stop = min(start + _STRIDE, last)
             if stop < last:
                 weight_after, amount_after, may_gain = _stride(
                     self, test, entries[start:stop], weight, amount, bar
                 )
                 if not may_gain:
-                    weight, amount, start = weight_after, amount_after, stop
+                    weight = weight_after
+                    amount = amount_after
+                    start = stop
                     continue
             for i in range(start, stop):
                 position = entries[unsigned(i)] & POSITION
@@ -206,10 +214,13 @@ class SumCriterion(SumArrays, Criterion):
                 amount += self.amounts[position]
                 is_cut = (entries[unsigned(i + 1)] < TIED) & (i + 1 >= first)
                 if is_cut & (squared_excess(test, weight, amount) > bar * balance(test, weight)):
-                    self.left[0], self.left[1], self.left[2] = weight, amount, weight - amount
+                    self.left[0] = weight
+                    self.left[1] = amount
+                    self.left[2] = weight - amount
                     gain = self.try_cut(node, goal, floor)
                     if gain > floor:
-                        best, floor = Cut(gain, i + 1), gain + goal.margin
+                        best = Cut(gain, i + 1)
+                        floor = gain + goal.margin
                         bar = floor * test.per_gain
             start = stop
         return best
@@ -254,7 +265,8 @@ class SumCriterion(SumArrays, Criterion):
         """Return the gain of the present left side, or with `as_bounds` an upper bound on it."""
         left_weight = self.left[0] * node.weight_quantum
         right_weight = (self.total[0] - self.left[0]) * node.weight_quantum
-        gain, per_weight = 0.0, 1 / (left_weight + right_weight)
+        gain = 0.0
+        per_weight = 1 / (left_weight + right_weight)
         for k in range(1, node.n_sums + 1):
             left = self.left[k] * node.amount_quantum
             right = (self.total[k] - self.left[k]) * node.amount_quantum
@@ -273,7 +285,8 @@ class SumCriterion(SumArrays, Criterion):
         right_weight = (self.total[0] - self.left[0]) * node.weight_quantum
         left = self.left[node.n_sums] * node.amount_quantum
         right = (self.total[node.n_sums] - self.left[node.n_sums]) * node.amount_quantum
-        left, right = node.centre + left / left_weight, node.centre + right / right_weight
+        left = node.centre + left / left_weight
+        right = node.centre + right / right_weight
         return Sides(
             self.add_terms(node, boolean(False)), left, right, min(left_weight, right_weight)
         )
@@ -297,13 +310,16 @@ def _stride(
 
     The quick test is made once, on the stride's greatest excess and least balance.
     """
-    after, least, most = weight, amount, amount
+    after = weight
+    least = amount
+    most = amount
     for i in range(_STRIDE):
         position = entries[i] & POSITION
         after += criterion.weights[position] if criterion.rows.weighted else 1
         amount += criterion.amounts[position]
         least, most = min(least, amount), max(most, amount)
-    first, final = weight * test.mean, after * test.mean
+    first = weight * test.mean
+    final = after * test.mean
     excess = max(most * test.scale - min(first, final), max(first, final) - least * test.scale)
     least_balance = min(balance(test, weight), balance(test, after))
     return after, amount, excess * excess + test.rounding >= bar * least_balance

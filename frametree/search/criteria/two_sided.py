@@ -66,7 +66,8 @@ class TwoSided(Criterion):
 
     def fit_wanted(self, node: Node, entries: Array, first: int, last: int) -> None:
         """Grow each side from its end of the column, and fit it at each wanted cut."""
-        cuts, n = self.cuts, len(entries)
+        cuts = self.cuts
+        n = len(entries)
         for side in (LEFT, RIGHT):
             done = n if side == RIGHT else 0
             self.open_side(node, signed(entries[n - 1 if side == RIGHT else 0]))
@@ -116,24 +117,28 @@ def sides_of(whole_error: float, left: Fit, right: Fit) -> Sides:
 @helper
 def _want(state: Array, entries: Array, start: int, stop: int, stride: int) -> int:
     """Mark the first cut of the range, and then cuts about a stride apart. Return how many."""
-    count, due = 0, start
+    count = 0
+    due = start
     for cut in range(start, stop):
         if cut >= due and entries[cut] < TIED:
             state[cut] = WANTED
-            count, due = count + 1, cut + stride
+            count = count + 1
+            due = cut + stride
     return count
 
 
 @helper
 def _best_known(cuts: Cuts, first: int, last: int, goal: Goal) -> Cut:
     """Mark the cuts that were just fitted as known, and return the best of all that are."""
-    best, floor = Cut(-math.inf, 0), goal.floor
+    best = Cut(-math.inf, 0)
+    floor = goal.floor
     for cut in range(first, last + 1):
         if cuts.state[cut] != _SKIPPED:
             cuts.state[cut] = _KNOWN
             sides = sides_of(cuts.whole_error[0], cuts.fits[cut, LEFT], cuts.fits[cut, RIGHT])
             if sides.gain > floor and allows(goal, sides):
-                best, floor = Cut(sides.gain, cut), sides.gain + goal.margin
+                best = Cut(sides.gain, cut)
+                floor = sides.gain + goal.margin
     return best
 
 

@@ -50,7 +50,8 @@ class BinCut(NamedTuple):
 
 
 def allocate_bin_scratch(codes: Codes, classes: int) -> BinScratch:
-    bins, width = int(np.diff(codes.first_bin).max(initial=0)), SUMS + 1 + max(classes, 1)
+    bins = int(np.diff(codes.first_bin).max(initial=0))
+    width = SUMS + 1 + max(classes, 1)
     bin_at, live = np.empty((2, bins + 1), np.int64)
     return BinScratch(
         notes=allocate_notes(),
@@ -81,8 +82,10 @@ def search_bins(
 
     Return the last column's cut, and how many bins hold its observed keys.
     """
-    codes, bins = table.codes, scratch.bins
-    best, n_observed = BinCut(-math.inf, 0, 0, 0, False), 0
+    codes = table.codes
+    bins = scratch.bins
+    best = BinCut(-math.inf, 0, 0, 0, False)
+    n_observed = 0
     for column in range(columns[0], columns[1]):
         if not table.is_allowed[column]:
             scratch.gains[column] = -math.inf
@@ -94,7 +97,8 @@ def search_bins(
         n_observed = n_occupied - (bins.bin_at[n_occupied - 1] == len(sums) - 1)
         for k in range(SUMS + 1 + node.n_sums):
             bins.totals[OF_MISSING, k] = bins.before[n_occupied, k] - bins.before[n_observed, k]
-        before, live_share = bins.before[: n_occupied + 1], 0.0
+        before = bins.before[: n_occupied + 1]
+        live_share = 0.0
         least = floor if table.is_category[column] else least_gain(floor, forced, limits, node)
         goal = goal_for(node, limits, least, forced, reach == FIRST_WINNER, signed(0))
         if table.is_category[column]:
@@ -116,7 +120,8 @@ def search_bins(
                 goal,
                 reach,
             )
-        scratch.gains[column], stack.live_share[column] = best.gain, live_share
+        scratch.gains[column] = best.gain
+        stack.live_share[column] = live_share
         floor = max(floor, best.gain - node.tolerance)
     return best, n_observed
 
@@ -136,7 +141,8 @@ def _search_cuts(
     reach: int,
 ) -> tuple[BinCut, float]:
     """Return an ordered column's best cut, and the share of its bins that may hide a better."""
-    bins, floor = scratch.bins, goal.floor
+    bins = scratch.bins
+    floor = goal.floor
     opens = reach != EDGES and table.codes.shifts[column] > 0
     for k in range(node.n_sums + 1):
         criterion.total[k] = before[-1, SUMS + k]
@@ -150,10 +156,13 @@ def _search_cuts(
         if not tries:
             return BinCut(-math.inf, 0, 0, MISSING, False), 0.0
     if reach == INSIDES and stack.live_share[column] > _FLAT_SHARE:
-        bins.live[0], bins.live[1], tries = 0, n_observed - 1, min(n_observed, 2)
+        bins.live[0] = 0
+        bins.live[1] = n_observed - 1
+        tries = min(n_observed, 2)
     while True:
         if reach == FIRST_WINNER:  # with the next bin, for the key above the cut
-            first, last = stack.contenders[column, 0], stack.contenders[column, 1]
+            first = stack.contenders[column, 0]
+            last = stack.contenders[column, 1]
             count = min(last + 2, n_observed) - first
             for index in range(count):
                 bins.live[index] = first + index
@@ -168,7 +177,8 @@ def _search_cuts(
         )
         if not tries:
             return best, count / max(n_observed, 1) if table.codes.shifts[column] else 0.0
-        floor, tries = max(floor, best.gain - node.tolerance), 0
+        floor = max(floor, best.gain - node.tolerance)
+        tries = 0
 
 
 @inline
@@ -189,16 +199,24 @@ def _try_live_bins(
 
     For a final goal, return the first cut that beats the floor.
     """
-    bins, codes, first_bin = scratch.bins, table.codes, table.codes.first_bin[column]
-    before, left, missing = bins.before, bins.totals[LEFT_OF_CUT], bins.totals[OF_MISSING]
-    is_ordered, live = stack.state[ORDERED_BY] == column, bins.live[:count]
+    bins = scratch.bins
+    codes = table.codes
+    first_bin = table.codes.first_bin[column]
+    before = bins.before
+    left = bins.totals[LEFT_OF_CUT]
+    missing = bins.totals[OF_MISSING]
+    is_ordered = stack.state[ORDERED_BY] == column
+    live = bins.live[:count]
     opened = (
         _sort_wide_bins(criterion, node, table, scratch, column, live, is_ordered) if opens else 0
     )
-    best, entries, done = BinCut(-math.inf, 0, 0, MISSING, False), scratch.spare[:opened], 0
+    best = BinCut(-math.inf, 0, 0, MISSING, False)
+    entries = scratch.spare[:opened]
+    done = 0
     test = criterion.quick_test(node)
     for index in range(count):
-        rank, is_first = live[index], True
+        rank = live[index]
+        is_first = True
         is_opened = opens and codes.is_wide[first_bin + bins.bin_at[rank]]
         while is_first or left[COUNT] < before[rank + 1, COUNT]:
             key = codes.values[first_bin + bins.bin_at[rank]]
@@ -215,7 +233,8 @@ def _try_live_bins(
                 if gain > best.gain + node.tolerance:
                     stack.contenders[column, 0] = rank
                 stack.contenders[column, 1] = rank
-                best, floor = BinCut(gain, rank, key, MISSING, missing_left), gain
+                best = BinCut(gain, rank, key, MISSING, missing_left)
+                floor = gain
             is_first = False
     return best
 
@@ -257,7 +276,8 @@ def _gain_of(
 
     On a tie, missing values go right.
     """
-    best, is_left = -math.inf, False
+    best = -math.inf
+    is_left = False
     for missing_left in range(2 if missing[COUNT] else 1):
         rows = left[COUNT] + missing_left * missing[COUNT]
         weight = left[SUMS] + missing_left * missing[SUMS]
@@ -270,7 +290,8 @@ def _gain_of(
                 criterion.left[k] = left[SUMS + k] + missing_left * missing[SUMS + k]
             gain = criterion.try_cut(node, goal, max(floor, best + goal.margin))
             if gain > best:
-                best, is_left = gain, missing_left == 1
+                best = gain
+                is_left = missing_left == 1
     return best, is_left
 
 
@@ -285,20 +306,28 @@ def _list_likely(
     only_best: bool,
 ) -> int:
     """List the bins whose edges pass the quick test, or only the best, and return how many."""
-    test, missing = criterion.quick_test(node), bins.totals[OF_MISSING]
-    bar, most_rows, count = floor * test.per_gain, node.stop - node.start - limits.min_leaf, 0
+    test = criterion.quick_test(node)
+    missing = bins.totals[OF_MISSING]
+    bar = floor * test.per_gain
+    most_rows = node.stop - node.start - limits.min_leaf
+    count = 0
     for rank in range(n_observed):
         left = bins.before[unsigned(rank + 1)]
-        rows, weight, amount = left[COUNT], left[SUMS], left[SUMS + 1]
+        rows = left[COUNT]
+        weight = left[SUMS]
+        amount = left[SUMS + 1]
         for _ in range(2 if missing[COUNT] else 1):
-            squared, needed = squared_excess(test, weight, amount), balance(test, weight)
+            squared = squared_excess(test, weight, amount)
+            needed = balance(test, weight)
             if squared > bar * needed and limits.min_leaf <= rows <= most_rows:
                 if only_best:
-                    bar, count = squared / needed, 0
+                    bar = squared / needed
+                    count = 0
                 if not count or bins.live[count - 1] != rank:
                     bins.live[count] = rank
                     count += 1
-            rows, weight = rows + missing[COUNT], weight + missing[SUMS]
+            rows = rows + missing[COUNT]
+            weight = weight + missing[SUMS]
             amount += missing[SUMS + 1]
     return count
 
@@ -319,15 +348,15 @@ def _list_live(
     Bins are bounded in runs. A run that may win is halved, and after one that cannot the next is
     doubled.
     """
-    missing, earlier, inside = (
-        bins.totals[OF_MISSING],
-        bins.totals[_EARLIER],
-        bins.totals[_INSIDE],
-    )
+    missing = bins.totals[OF_MISSING]
+    earlier = bins.totals[_EARLIER]
+    inside = bins.totals[_INSIDE]
     count = start = 0
-    span, most_rows = n_observed, node.stop - node.start - limits.min_leaf
+    span = n_observed
+    most_rows = node.stop - node.start - limits.min_leaf
     while start < n_observed:
-        stop, may_win = min(start + span, n_observed), False
+        stop = min(start + span, n_observed)
+        may_win = False
         for missing_left in range(2 if missing[COUNT] else 1):
             for k in range(SUMS + 1 + node.n_sums):
                 earlier[k] = before[start, k] + missing_left * missing[k]
@@ -335,7 +364,8 @@ def _list_live(
             if earlier[COUNT] + inside[COUNT] >= limits.min_leaf and earlier[COUNT] < most_rows:
                 may_win = may_win or most_gain(criterion, node, earlier, inside, before[-1]) > floor
         if not may_win:
-            start, span = stop, 2 * span
+            start = stop
+            span = 2 * span
         elif stop - start > (1 if singly else _FEW_BINS):
             span = (stop - start + 1) // 2
         else:
@@ -357,11 +387,11 @@ def _sort_wide_bins(
     is_ordered: bool,
 ) -> int:
     """Sort the rows of the live bins that are wide into `spare`, and return how many there are."""
-    bins, codes, at = scratch.bins, table.codes, criterion.rows.at
-    is_wide, marks = (
-        codes.is_wide[codes.first_bin[column] : codes.first_bin[column + 1]],
-        bins.marks,
-    )
+    bins = scratch.bins
+    codes = table.codes
+    at = criterion.rows.at
+    is_wide = codes.is_wide[codes.first_bin[column] : codes.first_bin[column + 1]]
+    marks = bins.marks
     wanted = 0
     for index in range(len(marks) if len(live) else 0):
         marks[index] = 0
@@ -370,7 +400,8 @@ def _sort_wide_bins(
         if is_wide[bins.bin_at[rank]]:
             marks[bins.bin_at[rank]] = 1
             wanted += bins.before[rank + 1, COUNT] - bins.before[rank, COUNT]
-    items, shift = bins.items, codes.shifts[column] & 15
+    items = bins.items
+    shift = codes.shifts[column] & 15
     count = 0
     for index in range(len(live) if is_ordered else 0):
         rank = live[index]
@@ -380,7 +411,9 @@ def _sort_wide_bins(
                 items[count] = item_for(code_at(codes, column, at[position]), position)
                 count += 1
     # From both ends in turn, since in a chain the rows lie near them, if not in this order.
-    low, high, from_top = node.start, node.stop, False
+    low = node.start
+    high = node.stop
+    from_top = False
     while count < wanted:
         start = max(high - _ROWS_IN_TURN, low) if from_top else low
         stop = high if from_top else min(low + _ROWS_IN_TURN, high)

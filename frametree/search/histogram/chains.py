@@ -40,7 +40,8 @@ def describe_by_histogram(
     stop: int,
 ) -> Node:
     """Describe a node from its first column's histogram, or its rows if that is too coarse."""
-    owner, error = stack.owners[stack.state[SLOT]], -1.0
+    owner = stack.owners[stack.state[SLOT]]
+    error = -1.0
     if owner["error_rounding"] < GAIN_TIE * owner["error"]:
         error = owner["error"]
     else:
@@ -83,7 +84,8 @@ def order_rows(
     """Put the node's rows in the order of this column, unless it is a category."""
     if table.is_category[column] or stack.state[ORDERED_BY] == column:
         return
-    at, entries = criterion.rows.at, scratch.spare[: node.stop - node.start]
+    at = criterion.rows.at
+    entries = scratch.spare[: node.stop - node.start]
     for i in range(len(entries)):
         position = node.start + i
         scratch.bins.items[i] = item_for(code_at(table.codes, column, at[position]), position)

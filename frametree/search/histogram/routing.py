@@ -31,22 +31,28 @@ def route_by_bins(
 
     It reads what the search for `best` left in `scratch`, so it must follow that search.
     """
-    bins, codes, test = scratch.bins, table.codes, new_test(output, column)
-    first_bin, missing_bin = codes.first_bin[column], codes.first_bin[column + 1] - 1
-    left, missing = bins.totals[LEFT_OF_CUT], bins.totals[OF_MISSING]
+    bins = scratch.bins
+    codes = table.codes
+    test = new_test(output, column)
+    first_bin = codes.first_bin[column]
+    missing_bin = codes.first_bin[column + 1] - 1
+    left = bins.totals[LEFT_OF_CUT]
+    missing = bins.totals[OF_MISSING]
     missing_left = best.missing_left
     if table.is_category[column]:
         missing_left = _mark_subset(node, bins, scratch.groups, n_observed)
     else:
         _mark_cut(bins, codes.is_wide[first_bin:], best.rank, n_observed)
-        test["cut"], test["above"] = best.key, best.above
+        test["cut"] = best.key
+        test["above"] = best.above
     left_weight = _unaltered_weight(rows, stack.class_slots, left)
     right_weight = _unaltered_weight(rows, stack.class_slots, bins.before[n_observed]) - left_weight
     missing_weight = _unaltered_weight(rows, stack.class_slots, missing)
     record["missing_left"], lists_left = settle_sides(
         left_weight, right_weight, missing_weight, missing[COUNT] > 0, missing_left
     )
-    record["missing_rows"], record["n_tests"] = missing[COUNT], 1
+    record["missing_rows"] = missing[COUNT]
+    record["n_tests"] = 1
     bins.marks[missing_bin - first_bin] = LEFT if record["missing_left"] else RIGHT
     if table.is_category[column]:
         _write_levels(test, output, bins, codes.values[first_bin:], n_observed, lists_left)
@@ -88,7 +94,8 @@ def _write_levels(
     test: Any, output: Output, bins: BinScratch, levels: Array, n_observed: int, lists_left: bool
 ) -> None:
     """List one side's levels in the test."""
-    test["first_level"], test["passes_left"] = output.counts[LEVELS], lists_left
+    test["first_level"] = output.counts[LEVELS]
+    test["passes_left"] = lists_left
     for rank in range(n_observed):
         if (bins.marks[bins.bin_at[rank]] == LEFT) == lists_left:
             output.levels[output.counts[LEVELS]] = levels[bins.bin_at[rank]]
@@ -102,7 +109,8 @@ def _unaltered_weight(rows: Rows, class_slots: Array, totals: Array) -> float:
 
     With costs a class's sum is in altered weight, but the heavier side goes by the rows' own.
     """
-    weight, slot = 0.0, 0
+    weight = 0.0
+    slot = 0
     for k in range(len(class_slots)):
         if class_slots[k] > slot:
             slot = class_slots[k]
@@ -116,7 +124,9 @@ def _divide(table: Table, at: Array, spare: Array, sides: Array, column: int, cu
 
     Each row is written to both sides and only one side advances, so there is no branch.
     """
-    codes, shift, right = table.codes, table.codes.shifts[column] & 15, 0
+    codes = table.codes
+    shift = table.codes.shifts[column] & 15
+    right = 0
     for i in range(len(at)):
         row = at[i]
         side = signed(sides[unsigned(code_at(codes, column, row) >> shift)])

@@ -20,8 +20,11 @@ def item_for(code: int, position: int) -> int:
 @helper
 def sort_window(table: Table, at: Array, scratch: BinScratch, start: int, stop: int) -> None:
     """Give a small node entries, from which it and all its descendants are searched."""
-    table.window[0], table.window[1] = start, stop
-    items, rows, by_row = scratch.items, at[start:stop], table.codes.by_row
+    table.window[0] = start
+    table.window[1] = stop
+    items = scratch.items
+    rows = at[start:stop]
+    by_row = table.codes.by_row
     for i in range(len(rows)):
         prefetch(by_row[rows[i]])
     for column in range(len(table.entries)):
@@ -36,18 +39,21 @@ def sort_window(table: Table, at: Array, scratch: BinScratch, start: int, stop: 
 @helper
 def sort_items(table: Table, at: Array, scratch: BinScratch, column: int, entries: Array) -> bool:
     """Sort the first of `scratch.items` into entries, and tell whether any are tied."""
-    items, spare = scratch.items[: len(entries)], scratch.items[len(entries) : 2 * len(entries)]
+    items = scratch.items[: len(entries)]
+    spare = scratch.items[len(entries) : 2 * len(entries)]
     if len(items) <= _FEW:
         _insert(items)
     else:
         for shift in range(_CODE_SHIFT, _CODE_SHIFT + 16, 8):
             if _sort_by_digit(items, spare, scratch.digit_counts, shift):
                 items, spare = spare, items
-    previous, ties = signed(-1), 0
+    previous = signed(-1)
+    ties = 0
     for i in range(len(items)):
         code = items[i] >> _CODE_SHIFT
         tied = TIED * (code == previous)
-        entries[i], previous = items[i] & POSITION | tied, code
+        entries[i] = items[i] & POSITION | tied
+        previous = code
         ties |= tied
     if ties and table.codes.key_rows[column] != NO_KEYS:
         return _order_runs(table.keys[table.codes.key_rows[column]], at, entries, spare)
@@ -58,7 +64,8 @@ def sort_items(table: Table, at: Array, scratch: BinScratch, column: int, entrie
 def _insert(items: Array) -> None:
     """Sort a few items by insertion."""
     for i in range(1, len(items)):
-        item, j = items[i], signed(i)
+        item = items[i]
+        j = signed(i)
         while j > 0 and items[unsigned(j - 1)] > item:
             items[unsigned(j)] = items[unsigned(j - 1)]
             j -= 1
@@ -68,9 +75,11 @@ def _insert(items: Array) -> None:
 @inline
 def _sort_by_digit(items: Array, result: Array, counts: Array, shift: int) -> bool:
     """Make one pass of a radix sort, or return False if all the items share the digit."""
-    in_any, in_all = 0, -1
+    in_any = 0
+    in_all = -1
     for i in range(len(items)):
-        in_any, in_all = in_any | items[i], in_all & items[i]
+        in_any = in_any | items[i]
+        in_all = in_all & items[i]
     digits = (in_any >> shift & 255) + 1
     if not (in_any ^ in_all) >> shift & 255:
         return False
@@ -80,7 +89,9 @@ def _sort_by_digit(items: Array, result: Array, counts: Array, shift: int) -> bo
         counts[unsigned(items[i] >> shift & 255)] += 1
     total = 0
     for digit in range(digits):
-        counts[digit], total = total, total + counts[digit]
+        count = counts[digit]
+        counts[digit] = total
+        total += count
     for i in range(len(items)):
         digit = unsigned(items[i] >> shift & 255)
         result[unsigned(counts[digit])] = items[i]
@@ -91,11 +102,13 @@ def _sort_by_digit(items: Array, result: Array, counts: Array, shift: int) -> bo
 @inline
 def _order_runs(keys: Array, at: Array, entries: Array, run_keys: Array) -> bool:
     """Order each run of one code by its keys, with a Shell sort. Tell whether any keys are tied."""
-    start, has_ties = 0, False
+    start = 0
+    has_ties = False
     for stop in range(1, len(entries) + 1):
         if stop < len(entries) and entries[unsigned(stop)] >= TIED:
             continue
-        run, start = entries[start:stop], stop
+        run = entries[start:stop]
+        start = stop
         if len(run) == 1:
             continue
         spacing = 1
@@ -106,11 +119,14 @@ def _order_runs(keys: Array, at: Array, entries: Array, run_keys: Array) -> bool
         while spacing > 1:
             spacing = max(spacing * 5 // 11, 1)
             for i in range(spacing, len(run)):
-                key, entry, j = run_keys[i], run[i], signed(i)
+                key = run_keys[i]
+                entry = run[i]
+                j = signed(i)
                 while j >= spacing and run_keys[j - spacing] > key:
                     run_keys[j], run[j] = run_keys[j - spacing], run[j - spacing]
                     j -= spacing
-                run_keys[j], run[j] = key, entry
+                run_keys[j] = key
+                run[j] = entry
         for i in range(1, len(run)):
             run[i] |= TIED * (run_keys[i] == run_keys[i - 1])
             has_ties |= run_keys[i] == run_keys[i - 1]

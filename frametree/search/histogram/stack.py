@@ -79,10 +79,14 @@ def allocate_stack(
     codes: Codes, classes: int, fewest_rows: int, slots: int, first: NodeHistogram | None
 ) -> HistogramStack:
     sums = aligned_empty(slots, len(codes.values), bin_width(classes))
-    owners, state = np.empty(slots, OWNER), np.zeros(4, np.int64)
+    owners = np.empty(slots, OWNER)
+    state = np.zeros(4, np.int64)
     if first is not None:
-        sums[0], owners[0], state[HEIGHT] = first.sums, first.owner, 1
-    class_slots, live_share = np.empty(classes, np.int64), np.empty(len(codes.shifts))
+        sums[0] = first.sums
+        owners[0] = first.owner
+        state[HEIGHT] = 1
+    class_slots = np.empty(classes, np.int64)
+    live_share = np.empty(len(codes.shifts))
     contenders = np.empty((len(codes.shifts), 2), np.int64)
     return HistogramStack(sums, owners, state, class_slots, live_share, contenders, fewest_rows)
 
@@ -93,10 +97,13 @@ def take_histogram(stack: HistogramStack, start: int, stop: int) -> bool:
 
     If there was none, the node takes a free slot, which is marked stale.
     """
-    state, owner = stack.state, stack.owners[max(stack.state[HEIGHT] - 1, 0)]
+    state = stack.state
+    owner = stack.owners[max(stack.state[HEIGHT] - 1, 0)]
     is_held = bool(state[HEIGHT] > 0 and owner["start"] == start and owner["stop"] == stop)
     state[SLOT] = state[HEIGHT] = state[HEIGHT] - is_held
-    state[IS_STALE], state[ORDERED_BY] = not is_held, owner["ordered_by"] if is_held else NO_COLUMN
+    ordered_by = owner["ordered_by"] if is_held else NO_COLUMN
+    state[IS_STALE] = not is_held
+    state[ORDERED_BY] = ordered_by
     if not is_held:
         stack.owners[state[SLOT]]["error_rounding"] = 0.0
     return is_held
@@ -140,11 +147,16 @@ def reserve_slot(stack: HistogramStack, node: Node, start: int, stop: int) -> No
     """Give a child of this node the next slot."""
     owner = stack.owners[stack.state[HEIGHT]]
     stack.state[HEIGHT] += 1
-    owner["start"], owner["stop"], owner["n_sums"] = start, stop, node.n_sums
+    owner["start"] = start
+    owner["stop"] = stop
+    owner["n_sums"] = node.n_sums
     owner["ordered_by"] = stack.state[ORDERED_BY]
-    owner["value"], owner["centre"] = node.value, node.centre
-    owner["square_quantum"], owner["error_rounding"] = node.square_quantum, math.inf
-    owner["weight_quantum"], owner["amount_quantum"] = node.weight_quantum, node.amount_quantum
+    owner["value"] = node.value
+    owner["centre"] = node.centre
+    owner["square_quantum"] = node.square_quantum
+    owner["error_rounding"] = math.inf
+    owner["weight_quantum"] = node.weight_quantum
+    owner["amount_quantum"] = node.amount_quantum
 
 
 @inline
@@ -157,7 +169,8 @@ def build_histogram(
     columns: tuple[int, int],
 ) -> None:
     """Fill the open node's slot from its rows."""
-    sums, at = stack.sums[stack.state[SLOT]], criterion.rows.at[node.start : node.stop]
+    sums = stack.sums[stack.state[SLOT]]
+    at = criterion.rows.at[node.start : node.stop]
     _clear(sums[_bins_of(codes, columns)].reshape(-1))
     _add_rows(criterion, node, codes, stack, notes, columns, sums, at, signed(1))
 
@@ -174,12 +187,15 @@ def build_child_histograms(
 ) -> None:
     """Fill the slots that were reserved: none, the larger child's, or both children's."""
     slot = stack.state[SLOT]
-    reserved, larger = stack.state[HEIGHT] - slot, stack.sums[slot]
+    reserved = stack.state[HEIGHT] - slot
+    larger = stack.sums[slot]
     if reserved == 1:
         _add_rows(criterion, node, codes, stack, notes, columns, larger, smaller_rows, signed(-1))
     elif reserved == 2:
-        smaller, bins = stack.sums[slot + 1], _bins_of(codes, columns)
-        taken, kept = smaller[bins].reshape(-1), larger[bins].reshape(-1)
+        smaller = stack.sums[slot + 1]
+        bins = _bins_of(codes, columns)
+        taken = smaller[bins].reshape(-1)
+        kept = larger[bins].reshape(-1)
         _clear(taken)
         _add_rows(criterion, node, codes, stack, notes, columns, smaller, smaller_rows, signed(1))
         for i in range(len(kept)):
@@ -222,9 +238,11 @@ def _add_rows(
 @inline
 def _add_notes(sums: Array, codes: Codes, rows: Array, notes: Array, first: int, last: int) -> None:
     # Row by row, since neighbouring rows often share a bin, and each would wait for the last.
-    first_bin, shifts = codes.first_bin[first:last], codes.shifts[first:last]
+    first_bin = codes.first_bin[first:last]
+    shifts = codes.shifts[first:last]
     for i in range(len(rows)):
-        row_codes, note = codes.by_row[rows[i], first:last], notes[i]
+        row_codes = codes.by_row[rows[i], first:last]
+        note = notes[i]
         for column in range(len(row_codes)):
             bin_index = first_bin[column] + (row_codes[column] >> (shifts[column] & 15))
             add_note(sums[unsigned(bin_index)], note)
@@ -236,15 +254,22 @@ def accumulate_bins(node: Node, sums: Array, bins: BinScratch) -> int:
 
     There is no branch on whether a bin is empty.
     """
-    before, bin_at = bins.before, bins.bin_at
+    before = bins.before
+    bin_at = bins.bin_at
     n_occupied = rows = squares = weight = amount = 0
     for index in range(len(sums)):
-        totals, after = sums[index], before[unsigned(n_occupied + 1)]
-        rows, squares = rows + totals[0], squares + totals[1]
-        weight, amount = weight + totals[2], amount + totals[3]
+        totals = sums[index]
+        after = before[unsigned(n_occupied + 1)]
+        rows = rows + totals[0]
+        squares = squares + totals[1]
+        weight = weight + totals[2]
+        amount = amount + totals[3]
         bin_at[unsigned(n_occupied)] = index
         n_occupied += totals[COUNT] > 0
-        after[0], after[1], after[2], after[3] = rows, squares, weight, amount
+        after[0] = rows
+        after[1] = squares
+        after[2] = weight
+        after[3] = amount
     for k in range(LANES, SUMS + 1 + node.n_sums):
         for rank in range(n_occupied):
             if k < sums.shape[1]:

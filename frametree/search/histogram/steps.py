@@ -46,8 +46,10 @@ def search_edges(
     """Build these columns' histograms if they are stale, and find the best gain at their edges."""
     if stack.state[IS_STALE]:
         build_histogram(criterion, node, table.codes, stack, scratch.bins.notes, columns)
-    forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
-    floor, reach = opening_floor(node, forced), signed(EDGES)
+    forced = is_forced(record, limits)
+    wanted = columns_to_search(record, limits, scratch, columns)
+    floor = opening_floor(node, forced)
+    reach = signed(EDGES)
     search_bins(criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach)
 
 
@@ -66,7 +68,8 @@ def search_insides(
 
     It follows the search of every column's edges, whose best gain keeps most wide bins closed.
     """
-    forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
+    forced = is_forced(record, limits)
+    wanted = columns_to_search(record, limits, scratch, columns)
     floor = max(first_of_the_best(scratch.gains, node.tolerance)[1], opening_floor(node, forced))
     reach = signed(INSIDES)
     search_bins(criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach)
@@ -89,8 +92,10 @@ def settle_histograms(
         return
     if is_time_to_order(record["depth"]):
         order_rows(criterion, node, table, scratch, stack, column)
-    forced, wanted = is_forced(record, limits), (column, column + 1)
-    floor, reach = max(floor, opening_floor(node, forced)), signed(FIRST_WINNER)
+    forced = is_forced(record, limits)
+    wanted = (column, column + 1)
+    floor = max(floor, opening_floor(node, forced))
+    reach = signed(FIRST_WINNER)
     best, n_observed = search_bins(
         criterion, node, table, limits, scratch, stack, wanted, floor, forced, reach
     )

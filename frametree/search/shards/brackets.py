@@ -48,7 +48,8 @@ class Brackets:
 
     def evaluate(self, criterion: SumCriterion, node: Node, limits: NodeLimits) -> float:
         """Fill in the gains and bounds, and return the best gain."""
-        self.gains, self.bounds = np.empty((len(self.low), 2)), np.empty(len(self.low))
+        self.gains = np.empty((len(self.low), 2))
+        self.bounds = np.empty(len(self.low))
         whole = self.sums.sum(axis=0) + self.missing
         is_wide = self.is_live & (self.low < self.high)
         _evaluate(
@@ -65,8 +66,10 @@ class Brackets:
         starts = np.flatnonzero(is_live | np.append(True, is_live[:-1]))
         ends = np.append(starts[1:], len(is_live)) - 1
         self.low, self.high = self.low[starts], self.high[ends]
-        self.sums, self.gains = np.add.reduceat(self.sums, starts), self.gains[ends]
-        self.is_live, self.bounds = is_live[starts], self.bounds[starts]
+        self.sums = np.add.reduceat(self.sums, starts)
+        self.gains = self.gains[ends]
+        self.is_live = is_live[starts]
+        self.bounds = self.bounds[starts]
         return True
 
     def to_divide(self, cells: int, floor: float) -> tuple[Array, Array, int]:
@@ -83,10 +86,13 @@ class Brackets:
         shift = np.maximum(_bit_lengths(span) - bits, 0)
         sizes = (span >> shift.astype(np.uint64)).astype(np.int64) + 1
         count = max(int(np.searchsorted(sizes.cumsum(), cells, side="right")), 1)
-        chosen, shift, sizes = chosen[:count], shift[:count], sizes[:count]
+        chosen = chosen[:count]
+        shift = shift[:count]
+        sizes = sizes[:count]
         ranges = np.empty(len(chosen), RANGE)
         ranges["low"], ranges["high"] = self.low[chosen], self.high[chosen]
-        ranges["shift"], ranges["first"] = shift, sizes.cumsum() - sizes
+        ranges["shift"] = shift
+        ranges["first"] = sizes.cumsum() - sizes
         return chosen, ranges, int(sizes.sum())
 
     def divide(self, chosen: Array, histogram: Histogram) -> None:
@@ -125,8 +131,10 @@ def _evaluate(
     bounds: Array,
 ) -> None:
     """Fill `gains` and `bounds`, with missing values on the right and then on the left."""
-    min_leaf, min_quanta = limits.min_leaf, limits.min_weight / node.weight_quantum
-    most_rows, most_quanta = whole[COUNT] - min_leaf, whole[SUMS] - min_quanta
+    min_leaf = limits.min_leaf
+    min_quanta = limits.min_weight / node.weight_quantum
+    most_rows = whole[COUNT] - min_leaf
+    most_quanta = whole[SUMS] - min_quanta
     goal = goal_for(node, limits, 0.0, False, False, 0)
     for k in range(node.n_sums + 1):
         criterion.total[k] = whole[SUMS + k]

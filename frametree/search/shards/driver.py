@@ -63,7 +63,9 @@ class Driver:
     """The growth of one tree over shards."""
 
     def __init__(self, shards: Shards, job: Job, fold: int | None, progress: Progress) -> None:
-        self._shards, self._job, self._runner = shards, job, shards.runner
+        self._shards = shards
+        self._job = job
+        self._runner = shards.runner
         self._progress = progress
         self._method = Method(job.criterion, job.layout.is_weighted, job.layout.priors)
         self._is_exact = issubclass(job.criterion, SumCriterion)
@@ -104,7 +106,8 @@ class Driver:
         return leaf.rows > self._shards.capacity
 
     def _may_split(self, leaf: _Leaf) -> bool:
-        limits, budget = self._job.limits, self._job.max_leaves
+        limits = self._job.limits
+        budget = self._job.max_leaves
         in_budget = budget is None or leaf.depth - self._job.depth < budget - 1
         in_limits = leaf.depth < limits.max_depth and leaf.rows >= limits.min_split
         if self._is_large(leaf):
@@ -123,7 +126,8 @@ class Driver:
 
     def _measure(self, leaves: list[int]) -> Iterator[tuple[Node, Summary]]:
         """Describe these leaves, in one pass over the shards."""
-        criterion, rows = self._job.criterion, self._method.blank_rows()
+        criterion = self._job.criterion
+        rows = self._method.blank_rows()
         add = functools.partial(passes.add_measures, criterion)
         counts, measured = self._runner.total(
             passes.measure, self._calls(self._method, leaves), add
@@ -180,7 +184,8 @@ class Driver:
 
     def _search_samples(self, leaves: list[_Leaf], large: list[int]) -> dict[int, Piece]:
         """Return the best split of a sample of each leaf, since equations have no cheap bound."""
-        jobs, splits = [], {}
+        jobs = []
+        splits = {}
         for index in large:
             leaf = leaves[index]
             stride = -(-leaf.rows // min(self._shards.capacity, _SAMPLE_ROWS))
@@ -232,13 +237,14 @@ class Driver:
 
     def _record(self, leaf: _Leaf, piece: Piece) -> None:
         """Add a leaf of the tree so far to the output, with any split that `piece` holds."""
-        nodes, node = piece.nodes, leaf.node
-        nodes["start"], nodes["stop"], nodes["depth"] = (
-            leaf.start,
-            leaf.start + leaf.rows,
-            leaf.depth,
-        )
-        nodes["weight"], nodes["value"], nodes["error"] = node.weight, node.value, node.error
+        nodes = piece.nodes
+        node = leaf.node
+        nodes["start"] = leaf.start
+        nodes["stop"] = leaf.start + leaf.rows
+        nodes["depth"] = leaf.depth
+        nodes["weight"] = node.weight
+        nodes["value"] = node.value
+        nodes["error"] = node.error
         self._pieces.append(piece)
         self._summaries.append(leaf.summary)
 
@@ -258,8 +264,10 @@ class Driver:
         """
         if not large:
             return
-        runner, shards = self._runner, self._shards
-        rows, edges = np.diff(self._bounds()), runner.share(shards.edges)
+        runner = self._runner
+        shards = self._shards
+        rows = np.diff(self._bounds())
+        edges = runner.share(shards.edges)
         calls = list(self._calls())
 
         def grow(index: int) -> Grown:

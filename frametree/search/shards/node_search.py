@@ -38,9 +38,13 @@ class NodeSearch:
         is_allowed: Array,
         edges: Array,
     ) -> None:
-        self._leaf, self._node, self._limits = leaf, node, limits
-        self._layout, self._edges = layout, edges
-        self._method, self._criterion = method, method.for_histograms(method.blank_rows())
+        self._leaf = leaf
+        self._node = node
+        self._limits = limits
+        self._layout = layout
+        self._edges = edges
+        self._method = method
+        self._criterion = method.for_histograms(method.blank_rows())
         has_class = (
             summary.weights[0] > 0 if isinstance(summary, ClassTotals) else np.empty(0, bool)
         )
@@ -145,7 +149,8 @@ class NodeSearch:
         for column, brackets in self._brackets.items():
             chosen, ranges, taken = brackets.to_divide(cells, floor)
             if taken and (cells > 0 or not requests):
-                self._dividing[column], cells = chosen, cells - taken
+                self._dividing[column] = chosen
+                cells = cells - taken
                 first_range = first_ranges(ranges, self._edges[column])
                 requests.append(self._request([column], taken, ranges, first_range))
         return requests
@@ -163,7 +168,8 @@ class NodeSearch:
     def _search_levels(self, column: int, sums: Array) -> None:
         """Keep a category's best subset if it could win. The last row of `sums` is for missing."""
         levels = np.flatnonzero(sums[:, COUNT])
-        has_missing, sums = levels[-1] == len(sums) - 1, sums[levels]
+        has_missing = levels[-1] == len(sums) - 1
+        sums = sums[levels]
         groups = allocate_groups(len(levels))
         before = np.vstack([np.zeros_like(sums[0]), sums]).cumsum(axis=0)
         goal = rules.goal_for(self._node, self._limits, self._least, self._is_forced, False, 0)
@@ -176,17 +182,20 @@ class NodeSearch:
         is_left = groups.is_left[groups.level_group[: len(levels)]]
         missing = sums[-1] * has_missing
         observed = len(levels) - has_missing
-        sums, sides = sums[:observed], is_left[:observed]
+        sums = sums[:observed]
+        sides = is_left[:observed]
         missing_left, lists_left = self._settle(sums[sides], sums[~sides], missing, is_left[-1])
         listed = levels[:observed][sides == lists_left]
         self._subsets[column] = piece = _piece(column, gain, missing, missing_left, listed)
-        piece.tests["n_levels"], piece.tests["passes_left"] = len(listed), lists_left
+        piece.tests["n_levels"] = len(listed)
+        piece.tests["passes_left"] = lists_left
 
     def _cut(self, brackets: Brackets, after: int, learned_left: int) -> Piece:
         """Return the split at the cut after one interval."""
         left, right = np.split(brackets.sums, [after + 1])
         missing_left, _ = self._settle(left, right, brackets.missing, bool(learned_left))
-        gain, no_levels = brackets.gains[after, learned_left], np.empty(0, np.int64)
+        gain = brackets.gains[after, learned_left]
+        no_levels = np.empty(0, np.int64)
         piece = _piece(brackets.column, gain, brackets.missing, missing_left, no_levels)
         piece.tests["cut"] = brackets.high[after]
         piece.tests["above"] = brackets.low[after + 1] if len(right) else MISSING
@@ -209,11 +218,16 @@ class NodeSearch:
 
 def _piece(column: int, gain: float, missing: Array, missing_left: bool, levels: Array) -> Piece:
     """Return a node with one test, which the caller completes with its cut or its levels."""
-    nodes, tests = np.zeros(1, NODE), np.zeros(1, TEST)
-    nodes["gain"], nodes["n_tests"] = gain, 1
-    nodes["missing_rows"], nodes["missing_left"] = missing[COUNT], missing_left
-    tests["column"], tests["n_levels"] = column, ORDERED
-    tests["agreement"], tests["passes_left"] = 1.0, True
+    nodes = np.zeros(1, NODE)
+    tests = np.zeros(1, TEST)
+    nodes["gain"] = gain
+    nodes["n_tests"] = 1
+    nodes["missing_rows"] = missing[COUNT]
+    nodes["missing_left"] = missing_left
+    tests["column"] = column
+    tests["n_levels"] = ORDERED
+    tests["agreement"] = 1.0
+    tests["passes_left"] = True
     return Piece(nodes, tests, levels)
 
 

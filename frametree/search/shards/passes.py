@@ -90,10 +90,13 @@ def place_at_root(shard: Shard, fold: int | None) -> Placed:
 
 def divide(shard: Shard, placed: Placed, splits: dict[int, Piece]) -> Placed:
     """Replace each of these leaves by its two children."""
-    at, spare, middles = placed.at.copy(), np.empty_like(placed.at), []
+    at = placed.at.copy()
+    spare = np.empty_like(placed.at)
+    middles = []
     for leaf, (nodes, tests, levels) in splits.items():
         start, stop = placed.bounds[leaf : leaf + 2]
-        keys, missing_left = shard.block.keys[tests["column"][0]], bool(nodes["missing_left"][0])
+        keys = shard.block.keys[tests["column"][0]]
+        missing_left = bool(nodes["missing_left"][0])
         middles.append(start + _divide(at[start:stop], spare, keys, tests, levels, missing_left))
     return Placed(at, np.sort(np.append(placed.bounds, middles)))
 
@@ -123,14 +126,17 @@ def tally(
 ) -> list[Histogram]:
     """Build this shard's histogram for each request."""
     criterion = method.for_histograms(method.rows(shard.block, placed.at))
-    notes, histograms = allocate_notes(), []
+    notes = allocate_notes()
+    histograms = []
     for leaf, node, class_slots, columns, cells, ranges, first_range in requests:
-        at, sums = placed.rows_of(leaf), aligned_zeros(cells, SUMS + 1 + node.n_sums)
+        at = placed.rows_of(leaf)
+        sums = aligned_zeros(cells, SUMS + 1 + node.n_sums)
         extremes = np.full((0 if ranges is None else cells, 2), -MISSING)
         if ranges is None or first_range is None:
             _histogram_by_bins(criterion, node, class_slots, at, shard.bins, columns, sums, notes)
         else:
-            keys, bins = shard.block.keys[columns[0]], shard.bins[columns[0]]
+            keys = shard.block.keys[columns[0]]
+            bins = shard.bins[columns[0]]
             _histogram_by_ranges(
                 criterion,
                 node,
@@ -158,7 +164,8 @@ def _divide(
     at: Array, spare: Array, keys: Array, tests: Array, levels: Array, missing_left: bool
 ) -> int:
     """Partition `at` stably by the first test, and return the number of rows on the left."""
-    test, right = tests[0], 0
+    test = tests[0]
+    right = 0
     for i in range(len(at)):
         row = at[i]
         side = side_by_test(test, levels, keys[row])
@@ -186,7 +193,8 @@ def _histogram_by_bins(
         for i in range(len(rows)):
             note_row(notes[i], criterion, node, class_slots, rows[i], signed(1))
         for index in range(len(columns)):
-            column_bins, column_sums = bins[columns[index]], sums[index * N_BINS :]
+            column_bins = bins[columns[index]]
+            column_sums = sums[index * N_BINS :]
             for i in range(len(rows)):
                 add_note(column_sums[column_bins[rows[i]]], notes[i])
 

@@ -18,7 +18,8 @@ class Runner:
     is_remote = False  # if so a task may be retried, and must leave its arguments as they were
 
     def __init__(self, workers: Workers, progress: Progress) -> None:
-        self.workers, self.progress = workers, progress
+        self.workers = workers
+        self.progress = progress
 
     def store(self, value: Any) -> Handle:
         """Keep a task's result, and return its handle."""

@@ -57,7 +57,8 @@ class Sharded:
         budget: Budget,
         most_node_rows: Callable[[int], int],
     ) -> None:
-        self._options, self._runner = options, runner
+        self._options = options
+        self._runner = runner
         shared_roles = runner.share(roles)
         encoded = runner.keep(_encode, ((batch, shared_roles, options.task) for batch in batches))
         profiles = list(runner.results(_slim_profile, ([handle] for handle in encoded)))
@@ -93,10 +94,12 @@ class Sharded:
         )
 
     def refold(self, refold: Refold, encoding: Encoding) -> None:
-        shared, edges = self._runner.share(refold), self._shards.edges
+        shared = self._runner.share(refold)
+        edges = self._shards.edges
         handles = self._runner.keep(_refold, ((handle, shared) for handle in self._shards.handles))
         edges = edges if refold.features is None else edges[refold.features]
-        self.encoding, self._shards = encoding, self._shards._replace(handles=handles, edges=edges)
+        self.encoding = encoding
+        self._shards = self._shards._replace(handles=handles, edges=edges)
 
     def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return [task(item) for item in items]
@@ -128,7 +131,8 @@ def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None
     frame = batch if isinstance(batch, pl.DataFrame) else batch()
     block, profile = encode_batch(frame, roles, task, Workers(1), is_whole=False)
     for index in profile.vocabularies:
-        if (column := roles.features[index]).kind != "category":
+        column = roles.features[index]
+        if column.kind != "category":
             raise FrametreeError(
                 f"Column {column.name!r} has values too wide for 64 bits, so it cannot stream. "
                 "Cast it to Float64, exclude it, or raise memory_limit."

@@ -43,7 +43,8 @@ class SpillFile:
     """A file of arrays, to which several threads may write."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._lock = stream, threading.Lock()
+        self._stream = stream
+        self._lock = threading.Lock()
         self._in_use: weakref.WeakSet[_Extent] = weakref.WeakSet()
 
     def write(self, array: Array) -> _Extent:
@@ -96,7 +97,8 @@ class _Pickler(pickle.Pickler):
 class _Unpickler(pickle.Unpickler):
     def __init__(self, spilled: _Spilled, file: SpillFile) -> None:
         super().__init__(io.BytesIO(spilled.pickled))
-        self._extents, self._file = spilled.extents, file
+        self._extents = spilled.extents
+        self._file = file
 
     def persistent_load(self, reference: Any) -> Any:
         index, shape, dtype = reference

@@ -50,7 +50,9 @@ def search_columns(
 
     Return the last column's cut, counted in observed rows, and whether missing values go left.
     """
-    rows, cut, missing_left = criterion.rows, Cut(-math.inf, 0), False
+    rows = criterion.rows
+    cut = Cut(-math.inf, 0)
+    missing_left = False
     for column in range(columns[0], columns[1]):
         if is_shortlisting(criterion, node, table, forced) and scratch.gains[column] == -math.inf:
             continue
@@ -127,8 +129,10 @@ def _search_cuts(
     It scans with the missing values last, which also tries "missing or not", and then with them
     first.
     """
-    n, missing = len(entries), len(entries) - observed
-    best, missing_left = Cut(-math.inf, 0), False
+    n = len(entries)
+    missing = len(entries) - observed
+    best = Cut(-math.inf, 0)
+    missing_left = False
     for attempt in range(2 if missing else 1):
         missing_ahead = attempt * missing
         if missing_ahead:
@@ -141,5 +145,6 @@ def _search_cuts(
         cut = cut - missing_ahead if cut > missing_ahead else observed
         lower_tie = goal.final and gain >= best.gain - node.tolerance and cut < best.rows
         if gain > best.gain + goal.margin or lower_tie:
-            best, missing_left = Cut(gain, cut), missing_ahead > 0 and cut < observed
+            best = Cut(gain, cut)
+            missing_left = missing_ahead > 0 and cut < observed
     return best, missing_left

@@ -40,8 +40,11 @@ def next_record(output: Output) -> Any:
     output.nodes[counts[NODES]] = output.waiting[counts[WAITING]]
     record = output.nodes[counts[NODES]]
     counts[NODES] += 1
-    record["gain"], record["missing_rows"], record["missing_left"] = 0.0, 0, False
-    record["first_test"], record["n_tests"] = counts[TESTS], 0
+    record["gain"] = 0.0
+    record["missing_rows"] = 0
+    record["missing_left"] = False
+    record["first_test"] = counts[TESTS]
+    record["n_tests"] = 0
     return record
 
 

@@ -13,7 +13,9 @@ from frametree.search.state import LEVELS, TESTS, Groups, Output, Table
 def new_test(output: Output, column: int) -> Any:
     """Reset and return the next free test. It is kept only if the caller counts it."""
     test = output.tests[output.counts[TESTS]]
-    test["column"], test["n_levels"], test["passes_left"] = column, ORDERED, True
+    test["column"] = column
+    test["n_levels"] = ORDERED
+    test["passes_left"] = True
     test["cut"] = test["above"] = test["first_level"] = 0
     test["agreement"] = 1.0
     return test
@@ -24,7 +26,9 @@ def write_levels(
     test: Any, output: Output, table: Table, rows: Rows, entries: Array, groups: Groups, left: bool
 ) -> int:
     """List one side's levels in the test, and return the number of levels in these entries."""
-    test["first_level"], test["n_levels"], test["passes_left"] = output.counts[LEVELS], 0, left
+    test["first_level"] = output.counts[LEVELS]
+    test["n_levels"] = 0
+    test["passes_left"] = left
     level = 0
     while groups.level_start[level] < len(entries):
         key = key_of(table, rows, test["column"], entries[groups.level_start[level]])
@@ -38,7 +42,8 @@ def write_levels(
 @helper
 def send(table: Table, rows: Rows, entries: Array, side: int) -> float:
     """Give these rows a side, and return their weight."""
-    sides, weight = table.sides, 0.0 if rows.weighted else float(len(entries))
+    sides = table.sides
+    weight = 0.0 if rows.weighted else float(len(entries))
     for i in range(len(entries)):
         sides[entries[i] & POSITION] = side
     for i in range(len(entries) if rows.weighted else 0):

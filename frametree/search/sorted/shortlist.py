@@ -17,7 +17,8 @@ def shortlist_columns(
 
     One thread ranks them all, so the choice cannot depend on how threads share the columns.
     """
-    gains, estimates = scratch.gains, scratch.agreements  # which surrogates need only later
+    gains = scratch.gains
+    estimates = scratch.agreements  # which surrogates need only later
     for column in range(len(gains)):
         gains[column] = estimates[column] = -math.inf
         if not table.is_allowed[column]:
@@ -33,4 +34,5 @@ def shortlist_columns(
     for _ in range(criterion.most_columns(node)):
         column = first_of_the_best(estimates, node.tolerance)[0]
         if column >= 0:
-            gains[column], estimates[column] = 0.0, -math.inf
+            gains[column] = 0.0
+            estimates[column] = -math.inf

@@ -35,7 +35,10 @@ def sort_column(keys: Array, entries: Array) -> tuple[bool, bool]:
 @kernel
 def _span(keys: Array) -> tuple[int, int, int, bool]:
     """Return the least and greatest observed keys, their bitwise OR, and whether any is missing."""
-    low, high, varying, missing = MISSING, -MISSING, 0, False
+    low = MISSING
+    high = -MISSING
+    varying = 0
+    missing = False
     for i in range(len(keys)):
         key = keys[i]
         present = key != MISSING
@@ -57,9 +60,11 @@ def _pack(keys: Array, low: int, shift: int, row_bits: int, packed: Array) -> No
 @kernel
 def _unpack(packed: Array, row_bits: int, entries: Array) -> bool:
     """Write the entries, as far as the packed bits tell them apart. Tell whether any are tied."""
-    row_mask, ties = (1 << row_bits) - 1, 0
+    row_mask = (1 << row_bits) - 1
+    ties = 0
     entries[0] = packed[0] & row_mask
-    later, written = packed[1:], entries[1:]
+    later = packed[1:]
+    written = entries[1:]
     for i in range(len(later)):
         tied = TIED if later[i] ^ packed[i] <= row_mask else 0
         written[i] = later[i] & row_mask | tied
@@ -83,7 +88,9 @@ def _order_runs(
     A long run that is out of order is returned for numpy to sort; it ends at `sorted_stop`
     on the next call.
     """
-    n, row_mask, lost_mask = len(keys), (1 << row_bits) - 1, (1 << lost_bits) - 1
+    n = len(keys)
+    row_mask = (1 << row_bits) - 1
+    lost_mask = (1 << lost_bits) - 1
     while start < n:
         while start + 1 < n and entries[unsigned(start + 1)] < TIED:
             start += 1

@@ -33,8 +33,10 @@ def search_entries(
     columns: tuple[int, int],
 ) -> None:
     """Put the best gain of each of these columns in `scratch.gains`."""
-    forced, wanted = is_forced(record, limits), columns_to_search(record, limits, scratch, columns)
-    floor, final = opening_floor(node, forced), boolean(False)
+    forced = is_forced(record, limits)
+    wanted = columns_to_search(record, limits, scratch, columns)
+    floor = opening_floor(node, forced)
+    final = boolean(False)
     search_columns(criterion, node, table, limits, scratch, wanted, floor, forced, final)
 
 
@@ -84,7 +86,8 @@ def _route(
     missing_left: bool,
 ) -> tuple[float, float]:
     """Write the node's test and apply it. Return the weight on each side."""
-    entries, groups = table.entries[column, in_window(table, node.start, node.stop)], scratch.groups
+    entries = table.entries[column, in_window(table, node.start, node.stop)]
+    groups = scratch.groups
     observed = count_observed(table, rows, column, entries)
     learned = observed < len(entries) and not limits.surrogates
     test = new_test(output, column)
@@ -97,7 +100,8 @@ def _route(
             members = entries[groups.level_start[level] : groups.level_start[level + 1]]
             side = signed(LEFT if groups.is_left[groups.level_group[level]] else RIGHT)
             weight = send(table, rows, members, side)
-            left, right = left + weight * (side == LEFT), right + weight * (side == RIGHT)
+            left = left + weight * (side == LEFT)
+            right = right + weight * (side == RIGHT)
     else:
         test["cut"] = key_of(table, rows, column, entries[cut - 1])
         test["above"] = key_of(table, rows, column, entries[cut]) if cut < observed else MISSING
@@ -107,7 +111,8 @@ def _route(
     record["missing_left"], lists_left = settle_sides(left, right, missing, learned, missing_left)
     if table.is_category[column] and not lists_left:
         write_levels(test, output, table, rows, entries[:observed], groups, boolean(False))
-    record["missing_rows"], record["n_tests"] = len(entries) - observed, 1
+    record["missing_rows"] = len(entries) - observed
+    record["n_tests"] = 1
     output.counts[TESTS] += 1
     output.counts[LEVELS] += max(test["n_levels"], 0)
     return left, right
@@ -118,7 +123,8 @@ def _make_children(
     rows: Any, node: Node, record: Any, table: Table, scratch: Scratch, output: Output
 ) -> None:
     """Send undecided rows where missing values go, then move all rows and push the children."""
-    middle, missing_side = node.start, LEFT if record["missing_left"] else RIGHT
+    middle = node.start
+    missing_side = LEFT if record["missing_left"] else RIGHT
     for position in range(node.start, node.stop):
         side = table.sides[position]
         table.sides[position] = side = missing_side if side == UNDECIDED else side

@@ -37,17 +37,20 @@ def add_surrogates(
 
     Agreement is the weight sent the right way, over all the weight that the split could route.
     """
-    split, agreed = output.tests[record["first_test"]], scratch.agreements
+    split = output.tests[record["first_test"]]
+    agreed = scratch.agreements
     for column in range(len(agreed)):
         agreed[column] = 0.0
         # A monotone column that stood in for another could move a prediction the wrong way.
         if column != split["column"] and table.is_allowed[column] and not table.directions[column]:
             agreed[column] = _imitate(rows, node, record, table, scratch, output, column)
     for _ in range(MAX_SURROGATES):
-        best, bar = -1, max(left, right)
+        best = -1
+        bar = max(left, right)
         for column in range(len(agreed)):
             if not is_heavier(bar, agreed[column]):
-                best, bar = column, agreed[column]
+                best = column
+                bar = agreed[column]
         if best < 0:
             break
         agreed[best] = 0.0
@@ -114,16 +117,20 @@ def _imitate_by_cut(rows: Rows, table: Table, entries: Array, test: Any) -> floa
         position = entries[i] & POSITION
         if table.sides[position] == UNDECIDED:
             continue
-        same, mirrored = all_right + lead, all_left - lead
+        same = all_right + lead
+        mirrored = all_left - lead
         has_rows = min(below, routed - below) >= _FEWEST_ROWS
         if is_new and has_rows and not is_heavier(best, max(same, mirrored)):
-            best, test["passes_left"] = max(same, mirrored), same >= mirrored
+            best = max(same, mirrored)
+            test["passes_left"] = same >= mirrored
             cut = _middle_cut(entries, previous + 1, i)
             test["cut"] = key_of(table, rows, test["column"], entries[cut - 1])
             test["above"] = key_of(table, rows, test["column"], entries[cut])
         weight = rows.weight[rows.at[position]]
         lead += weight if table.sides[position] == LEFT else -weight
-        below, previous, is_new = below + 1, i, False
+        below = below + 1
+        previous = i
+        is_new = False
     return best
 
 
@@ -149,7 +156,8 @@ def _side_weights(rows: Rows, table: Table, entries: Array) -> tuple[float, floa
     routed = 0
     for i in range(len(entries)):
         position = entries[i] & POSITION
-        side, weight = table.sides[position], rows.weight[rows.at[position]]
+        side = table.sides[position]
+        weight = rows.weight[rows.at[position]]
         left += weight * (side == LEFT)
         right += weight * (side == RIGHT)
         routed += side != UNDECIDED
