@@ -71,19 +71,19 @@ class Sweep:
         if len(block) * self._row_work < strategy.SHARED_WORK:
             self._workers = workers.alone()
         self._runner = StepRunner(columns, job, self._workers, copies_entries)
-        self._height = len(block)
+        self._n_rows = len(block)
         if kept is not None:
-            self._height = self._runner.keep_only(kept, self._column_spans(block.keys.size))
+            self._n_rows = self._runner.keep_only(kept, self._column_spans(block.keys.size))
 
     def grow(self, max_leaves: int | None, depth: int, check_count: Callable[[int], None]) -> Grown:
         """Grow the tree. Inner nodes' summaries are left for the criterion to roll up."""
-        self._runner.kernel.expect(self._criterion, steps_for_tree(self._height, self._row_work))
+        self._runner.kernel.expect(self._criterion, steps_for_tree(self._n_rows, self._row_work))
         root = _Waiting(np.zeros(1, NODE))
-        root.nodes["stop"] = self._height
+        root.nodes["stop"] = self._n_rows
         root.nodes["depth"] = depth
         # Best first, each split is a call from Python. Many cost more than the whole tree.
-        depths = (self._height // self._limits.min_leaf).bit_length()
-        whole_work = self._row_work * self._height * depths
+        depths = (self._n_rows // self._limits.min_leaf).bit_length()
+        whole_work = self._row_work * self._n_rows * depths
         if max_leaves and max_leaves * _WORK_PER_SPLIT < whole_work:
             pieces = self._grow_best(root, max_leaves)
             leaves_to_keep = None
@@ -99,7 +99,7 @@ class Sweep:
         return replace(grown, summary=self._criterion.summarise(self._runner.rows, grown.nodes))
 
     def _grow_all(self, root: _Waiting) -> list[Piece]:
-        """Split the large nodes one call at a time, and then give each subtree to one thread."""
+        """Split the large nodes one by one, and then give each remaining subtree to a thread."""
         pieces: list[Piece] = []
         large: list[_Waiting] = []
         subtrees: list[_Waiting] = []
@@ -132,7 +132,7 @@ class Sweep:
         """Tell whether a node is too large for one call, or to leave the other threads enough."""
         threads = max(self._workers.threads, 2)
         work = node.rows * self._row_work
-        crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._height
+        crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._n_rows
         return crowds_out or work > _WORK_PER_CALL
 
     def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:

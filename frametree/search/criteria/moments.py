@@ -50,7 +50,7 @@ def merge(first: Moments, second: Moments) -> Moments:
 
 @kernel_taking(lambda rows, nodes, moments, _: len(rows.at) * moments.products[0].size)
 def _measure_leaves(rows: Rows, nodes: Array, moments: Moments, work: Array) -> None:
-    """Add each leaf's rows to its moments, by Welford's update."""
+    """Add each leaf's rows to its moments, by a running update (Welford, 1962)."""
     size = moments.mean.shape[1]
     deviation = work[0]
     origin = work[1]  # the first row's values, so that an offset costs no digits

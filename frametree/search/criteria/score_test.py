@@ -55,8 +55,9 @@ def gain_at(sums: Array, triangle: Array, origin: Array, min_weight: float) -> f
 
     `triangle` is what `gram.eliminate` left of the node's matrix, measured from `origin`. With the
     regressors centred and orthonormal, let a be their sum on the left, and b their sum times the
-    residual. The scatter within the sides is then I - contrast * a a', which Sherman and Morrison's
-    formula inverts. A side of mean residual m has the centred products b - m a, up to their sign.
+    residual. The scatter within the sides is then I - contrast * a a', which has a closed inverse
+    (Sherman and Morrison, 1950). A side of mean residual m has the centred products b - m a, up to
+    their sign.
     """
     whole = triangle[0, 0]
     left = sums[_PLAIN, 0]

@@ -1,8 +1,8 @@
-"""The histograms of a large node, of which only the smaller child's are built from rows.
+"""The histograms of large nodes. Of two children, only the smaller's are built from rows.
 
-The larger child's are its parent's less the smaller's: histogram subtraction, as in LightGBM (Ke et
-al., 2017). The smaller child is grown first, so the histograms that wait form a stack no higher
-than the logarithm of the rows.
+The larger child's are its parent's less the smaller's. That is histogram subtraction, as in
+LightGBM (Ke et al., 2017). The smaller child is grown first, so the histograms that wait form a
+stack no higher than the logarithm of the rows.
 """
 
 import math
