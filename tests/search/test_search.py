@@ -198,6 +198,6 @@ def test_the_packed_sort_is_a_stable_sort(case):
     keys[rng.integers(0, 4000, 50)] = MISSING
     entries = np.empty(5000, np.uint32)
     assert sort_column(keys, entries) == (True, True)
-    order = np.argsort(keys, case="stable")
+    order = np.argsort(keys, kind="stable")
     np.testing.assert_array_equal(entries & POSITION, order)
     np.testing.assert_array_equal(entries[1:] >= TIED, keys[order][1:] == keys[order][:-1])
