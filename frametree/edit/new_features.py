@@ -7,7 +7,7 @@ from dataclasses import replace
 from frametree.edit.fit_options import reserved_columns
 from frametree.edit.reading import CachedData
 from frametree.encode.batch import encode_batch
-from frametree.encode.encoding import merge_profiles
+from frametree.encode.merging import merge_profiles
 from frametree.encode.named_columns import spelled_as_in_table
 from frametree.encode.roles import assign_roles
 from frametree.features.calendar import PARTS

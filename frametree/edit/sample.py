@@ -10,7 +10,9 @@ import polars as pl
 from frametree.edit.fit_options import WITHOUT_FOLDS, options_of
 from frametree.encode.batch import Profile, encode_batch
 from frametree.encode.block import Block
-from frametree.encode.encoding import Encoding, Regressors, merge_profiles, recode
+from frametree.encode.encoding import Encoding, Regressors
+from frametree.encode.merging import merge_profiles
+from frametree.encode.recoding import recode
 from frametree.encode.roles import Roles, assign_roles
 from frametree.features.feature import Feature
 from frametree.learn.learner import Refitter

@@ -1,24 +1,19 @@
 """Encode one batch of rows, knowing nothing of the others."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from frametree.encode.block import Block
+from frametree.encode.column_keys import WholeSpan, whole_span, write_keys
 from frametree.encode.roles import Roles
 from frametree.encode.target import TargetProfile, encode_target
-from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
-from frametree.features.keys import (
-    MISSING,
-    KeyStore,
-    float_keys,
-    integer_keys,
-    level_keys,
-    value_hashes,
-)
+from frametree.features.feature import Feature
+from frametree.features.keys import MISSING, KeyStore, level_keys, value_hashes
 from frametree.features.labels import as_labels
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
@@ -27,11 +22,21 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.workers import Workers
 from frametree.targets.amounts import read_weights
+from frametree.targets.rows import Recorded
 from frametree.text.levels import Matching, matching_for, merge_spellings
 
-_THREADED_ROWS = 100_000
-_RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
+_T = TypeVar("_T")
+_THREADED_ROWS = 100_000  # from so many rows, the features are encoded on several threads
 _LIGHTEST = 1e-130  # the search multiplies two weights, and a smaller product could underflow
+
+
+class RegressorProfile(NamedTuple):
+    """The statistics of each regressor's finite values in one batch."""
+
+    weight: Array
+    mean: Array
+    low: Array
+    high: Array
 
 
 @dataclass
@@ -39,24 +44,55 @@ class Profile:
     """What the other batches must learn of this one before they can share an encoding."""
 
     rows: int
-    dropped_target: int
-    dropped_weight: int
+    dropped_target: int  # the rows left out for a missing target
+    dropped_weight: int  # and those left out for a weight of 0
     target: TargetProfile
     weight: float
     weight_range: tuple[float, float]
-    missing: list[int]
-    whole_spans: list[tuple[float, float] | None]
-    # By feature: the sorted values that keys count through, where keys are not the values.
+    missing: list[int]  # by feature, the number of missing values
+    whole_spans: list[WholeSpan]  # by feature
+    # By feature: the sorted values that the keys index, where keys are not the values.
     vocabularies: dict[int, pl.Series]
     # For text: how its levels match, or in one batch of several, the rows of each spelling.
-    matchers: dict[int, Matching] = field(default_factory=dict)
-    level_rows: dict[int, Array] = field(default_factory=dict)
-    fold_labels: pl.Series = field(default_factory=pl.Series)
+    matchers: dict[int, Matching]
+    level_rows: dict[int, Array]
+    fold_labels: pl.Series  # the sorted values of the user's fold column
     # As `missing` and `whole_spans`, for the roles' `fold_sources`.
-    fold_missing: list[int] = field(default_factory=list)
-    fold_whole_spans: list[tuple[float, float] | None] = field(default_factory=list)
-    # For each regressor's finite values: their weight, mean, least and greatest.
-    regressors: Array = field(default_factory=lambda: np.empty((4, 0)))
+    fold_missing: list[int]
+    fold_whole_spans: list[WholeSpan]
+    regressors: RegressorProfile
+
+
+class _KeptRows(NamedTuple):
+    """The rows of a batch that have a target and a positive weight."""
+
+    frame: pl.DataFrame  # the whole batch
+    roles: Roles
+    indices: Array | None  # in the frame, or None if every row is kept
+    target: pl.Series
+    weight: Array
+    recorded: Recorded | None
+    dropped_target: int
+    dropped_weight: int
+
+    def values_of(self, column: Feature) -> pl.Series:
+        """Return a feature's values in these rows, deriving a calendar part or a code."""
+        values = self.frame.get_column(column.source).alias("")
+        if column.part:
+            values = read(column, values).cast(self.roles.dtype_of(column))
+        elif column.as_code:
+            values = as_labels(values, numeric=True).str.zfill(column.code_length or 0)
+        return values if self.indices is None else values.gather(self.indices)
+
+
+class _ColumnProfile(NamedTuple):
+    """One column's entries in a `Profile`."""
+
+    missing: int
+    whole_span: WholeSpan
+    vocabulary: pl.Series | None = None
+    matcher: Matching | None = None
+    level_rows: Array | None = None
 
 
 def encode_batch(
@@ -67,191 +103,165 @@ def encode_batch(
     store: KeyStore | None = None,
     is_whole: bool = True,
 ) -> tuple[Block, Profile]:
+    """Return a batch's rows as a block, with the profile that `merge_profiles` needs.
+
+    Levels, classes and folds are numbered within the batch, until `recode` renumbers them.
+    `is_whole` says that there is no other batch, so that spellings can be merged at once.
+    """
+    kept = _kept_rows(frame, roles)
+    weight = kept.weight
+    target, target_profile = encode_target(roles.target.name, kept.target, weight, task)
+    store = store or KeyStore()
+    store.start(len(roles.features), len(weight))
+    pool = workers if len(weight) >= _THREADED_ROWS else workers.alone()
+    encode_feature = functools.partial(_encode_feature, kept, store, is_whole)
+    features = pool.map(encode_feature, range(len(roles.features)))
+    fold, fold_labels = _encode_fold_column(kept)
+    regressors = regressor_matrix([(c, kept.values_of(c)) for c in roles.regressors], len(weight))
+    fold_keys, fold_sources = _encode_fold_sources(kept)
+    profile = Profile(
+        rows=len(weight),
+        dropped_target=kept.dropped_target,
+        dropped_weight=kept.dropped_weight,
+        target=target_profile,
+        weight=float(weight.sum()),
+        weight_range=(weight.min(initial=np.inf), weight.max(initial=0)),
+        missing=[feature.missing for feature in features],
+        whole_spans=[feature.whole_span for feature in features],
+        vocabularies=_by_index(feature.vocabulary for feature in features),
+        matchers=_by_index(feature.matcher for feature in features),
+        level_rows=_by_index(feature.level_rows for feature in features),
+        fold_labels=fold_labels,
+        fold_missing=[column.missing for column in fold_sources],
+        fold_whole_spans=[column.whole_span for column in fold_sources],
+        regressors=_profile_regressors(regressors, weight),
+    )
+    return Block(store.keys, target, weight, fold, regressors, kept.recorded, fold_keys), profile
+
+
+def _by_index(values: Iterable[_T | None]) -> dict[int, _T]:
+    """Return the values that are not None, by their index."""
+    return {index: value for index, value in enumerate(values) if value is not None}
+
+
+def _kept_rows(frame: pl.DataFrame, roles: Roles) -> _KeptRows:
+    """Read the target and the weights, and drop the rows that lack either."""
     labels = roles.target_type.read(frame)
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
     weight = read_weights(frame, roles.weight, labelled)
     if roles.count:
         weight *= frame.get_column(roles.count).to_numpy()
-    recoded, exposure, recorded = roles.target_type.recode(frame, labels, weight)
-    weight = weight if exposure is None else weight * exposure
-    kept = labelled & (weight > 0)
-    rows = None if kept.all() else np.flatnonzero(kept)
-    if rows is not None:
-        weight, recoded = weight[rows], recoded.gather(rows)
-        recorded = None if recorded is None else records.take(recorded, rows)
+    target, exposure, recorded = roles.target_type.recode(frame, labels, weight)
+    if exposure is not None:
+        weight = weight * exposure
+    is_kept = labelled & (weight > 0)
+    indices = None if is_kept.all() else np.flatnonzero(is_kept)
+    if indices is not None:
+        weight = weight[indices]
+        target = target.gather(indices)
+        recorded = None if recorded is None else records.take(recorded, indices)
     np.maximum(weight, _LIGHTEST, out=weight)
-
-    def values_of(column: Feature) -> pl.Series:
-        values = frame.get_column(column.source).alias("")
-        if column.part:
-            values = read(column, values).cast(roles.dtype_of(column))
-        elif column.as_code:
-            values = as_labels(values, numeric=True).str.zfill(column.code_length or 0)
-        return values if rows is None else values.gather(rows)
-
-    def encode_feature(index: int) -> tuple[pl.Series | None, int, tuple[float, float] | None]:
-        values, keys = values_of(column := roles.features[index]), kept_in.room_for(index)
-        vocabulary = _encode_feature(column, values, keys)
-        if vocabulary is not None and column.has_text_levels and roles.has_spellings(column):
-            count = functools.partial(_level_rows, keys, len(vocabulary))
-            if is_whole:
-                has_gaps = values.has_nulls()
-                matchers[index], shown = merge_levels(vocabulary, count, has_gaps)
-                vocabulary = respell(keys, vocabulary, shown)
-            else:
-                level_rows[index] = count()
-        missing = int(np.count_nonzero(keys == MISSING))
-        is_category = column.kind == "category"
-        levels = len(vocabulary) if is_category and vocabulary is not None else None
-        distinct = kept_in.keep(index, levels)
-        return vocabulary, missing, _whole_span(values, distinct)
-
-    target, target_profile = encode_target(roles.target.name, recoded, weight, task)
-    matchers: dict[int, Matching] = {}
-    level_rows: dict[int, Array] = {}
-    kept_in = store or KeyStore()
-    kept_in.start(len(roles.features), len(weight))
-    pool = workers if len(weight) >= _THREADED_ROWS else workers.alone()
-    found = pool.map(encode_feature, range(len(roles.features)))
-    profile = Profile(
-        rows=len(weight),
-        dropped_target=labels.null_count(),
-        dropped_weight=int(labelled.sum()) - len(weight),
-        target=target_profile,
-        weight=float(weight.sum()),
-        weight_range=(weight.min(initial=np.inf), weight.max(initial=0)),
-        missing=[missing for _, missing, _ in found],
-        whole_spans=[span for _, _, span in found],
-        vocabularies={i: levels for i, (levels, _, _) in enumerate(found) if levels is not None},
-        matchers=matchers,
-        level_rows=level_rows,
+    dropped_target = labels.null_count()
+    dropped_weight = int(labelled.sum()) - len(weight)
+    return _KeptRows(
+        frame, roles, indices, target, weight, recorded, dropped_target, dropped_weight
     )
-    fold = np.empty(0, np.int32)
-    if roles.fold:
-        fold, profile.fold_labels = _encode_folds(roles.fold.name, values_of(roles.fold))
-    regressors = regressor_matrix([(c, values_of(c)) for c in roles.regressors], len(weight))
-    profile.regressors = _profile_regressors(regressors, weight)
-    fold_keys = np.empty((len(roles.fold_sources), len(weight)), np.int64)
-    for column, keys in zip(roles.fold_sources, fold_keys, strict=True):
-        values = values_of(column)
-        if column.name in (roles.groups, *roles.ids):  # whose values need only be told apart
-            keys[:] = value_hashes(column, values)
+
+
+def _encode_feature(kept: _KeptRows, store: KeyStore, is_whole: bool, index: int) -> _ColumnProfile:
+    """Write the keys of the feature at this index into the store."""
+    column = kept.roles.features[index]
+    values = kept.values_of(column)
+    keys = store.room_for(index)
+    vocabulary = write_keys(column, values, keys)
+    matcher = level_rows = None
+    if vocabulary is not None and column.has_text_levels and kept.roles.has_spellings(column):
+        count_rows = functools.partial(_level_rows, keys, len(vocabulary))
+        if is_whole:
+            matcher, shown = merge_levels(vocabulary, count_rows, values.has_nulls())
+            vocabulary = respell(keys, vocabulary, shown)
         else:
-            _encode_feature(column, values, keys)
-        profile.fold_missing.append(int(np.count_nonzero(keys == MISSING)))
-        profile.fold_whole_spans.append(_whole_span(values, None))
-    return Block(kept_in.keys, target, weight, fold, regressors, recorded, fold_keys), profile
+            level_rows = count_rows()
+    missing = int(np.count_nonzero(keys == MISSING))
+    n_levels = len(vocabulary) if column.kind == "category" and vocabulary is not None else None
+    distinct_rows = store.keep(index, n_levels)
+    span = whole_span(values, distinct_rows)
+    return _ColumnProfile(missing, span, vocabulary, matcher, level_rows)
 
 
-def _level_rows(keys: Array, levels: int) -> Array:
-    return np.bincount(np.minimum(keys, levels), minlength=levels)[:levels]
+def _level_rows(keys: Array, n_levels: int) -> Array:
+    """Count the rows of each level, leaving out the missing values."""
+    return np.bincount(np.minimum(keys, n_levels), minlength=n_levels)[:n_levels]
 
 
 def merge_levels(
-    spellings: pl.Series, count_rows: Callable[[], Array], has_gaps: bool
+    spellings: pl.Series, count_rows: Callable[[], Array], has_missing: bool
 ) -> tuple[Matching, pl.Series]:
+    """Return how a text column's spellings match, and the level that each is shown as."""
     return merge_spellings(
-        matching_for(spellings, has_gaps, is_declared=False), spellings, count_rows
+        matching_for(spellings, has_missing, is_declared=False), spellings, count_rows
     )
 
 
 def respell(keys: Array, spellings: pl.Series, shown: pl.Series) -> pl.Series:
-    """Make keys among the spellings into keys among the levels that they show as, given back."""
+    """Change keys of spellings, in place, to keys of the levels that they are shown as.
+
+    Return those levels. A spelling that is shown as null becomes a missing value.
+    """
     if shown.equals(spellings):
         return spellings
     levels = shown.drop_nulls().unique().sort()
-    keys[:] = np.append(level_keys(shown, pl.Enum(levels)), MISSING)[np.minimum(keys, len(shown))]
+    new_keys = np.append(level_keys(shown, pl.Enum(levels)), MISSING)
+    keys[:] = new_keys[np.minimum(keys, len(shown))]
     return levels
 
 
-def _whole_span(values: pl.Series, distinct: Array | None) -> tuple[float, float] | None:
-    """The least and greatest values, if all are whole numbers or, for datetimes, whole days."""
-    is_naive = values.dtype == pl.Datetime and not getattr(values.dtype, "time_zone", None)
-    if not (values.dtype.is_numeric() or is_naive) or values.dtype in (
-        pl.Int128,
-        pl.UInt128,
-        pl.Decimal,
-    ):
-        return None
-    physical = _physical(values) if distinct is None else _physical(values)[distinct]
-    step = NANOSECONDS["day"] // tick_nanoseconds(values.dtype) if is_naive else 1
-    if is_naive and any((some % step != 0).any() for some in (physical[:50], physical)):
-        return None
-    numbers = physical.to_numpy()
-    if values.dtype.is_float() and any((np.floor(x) < x).any() for x in (numbers[:50], numbers)):
-        return None
-    present = numbers[~np.isnan(numbers)] if numbers.dtype.kind == "f" else numbers
-    return (float(present.min()), float(present.max())) if len(present) else (np.inf, -np.inf)
-
-
 def regressor_matrix(columns: list[tuple[Feature, pl.Series]], rows: int) -> Array:
+    """Return the regressors as floats, by row and regressor, with NaN for a missing value."""
     matrix = np.empty((rows, len(columns)))
     for index, (column, values) in enumerate(columns):
         matrix[:, index] = as_regressor(column, read(column, values)).to_numpy()
     return matrix
 
 
-def _encode_feature(column: Feature, values: pl.Series, keys: Array) -> pl.Series | None:
-    if values.dtype.is_float() or values.dtype == pl.Null:
-        float_keys(values.cast(pl.Float64).to_numpy(), keys)
-        return None
-    if values.dtype == pl.Categorical:
-        return _encode_categorical(values, keys)
-    if column.kind == "category":
-        labels = as_labels(values)
-        levels = labels.drop_nulls().unique().sort()
-        keys[:] = level_keys(labels, pl.Enum(levels))
-        return levels
-    whole = _physical(values)
-    least, greatest = whole.min(), whole.max()
-    if not isinstance(least, int) or not isinstance(greatest, int):
-        keys[:] = MISSING
-    elif least >= -MISSING and greatest < MISSING:
-        keys[:] = integer_keys(whole)
-    else:
-        keys[:] = integer_keys(whole.rank("dense") - 1)
-        return whole.drop_nulls().unique().sort()
-    return None
-
-
-def _encode_categorical(values: pl.Series, keys: Array) -> pl.Series:
-    """Its codes spare us hashing every row's text."""
-    physical = values.to_physical()
-    absent = int(physical.max() or 0) + 1  # type: ignore[arg-type]
-    keys[:] = (
-        physical.cast(pl.Int64).fill_null(absent) if values.has_nulls() else physical
-    ).to_numpy()
-    a_row = np.full(absent + 1, -1)
-    runs = [slice(start, start + _RUN_ROWS) for start in range(0, len(keys), _RUN_ROWS)]
-    for run in runs:
-        a_row[keys[run]] = np.arange(*run.indices(len(keys)))
-    seen = np.flatnonzero(a_row[:absent] >= 0)
-    labels = as_labels(values[a_row[seen]])
-    places = np.full(absent + 1, MISSING)
-    places[seen[labels.arg_sort().to_numpy()]] = np.arange(len(seen))
-    for run in runs:
-        keys[run] = places.take(keys[run])
-    return labels.sort()
-
-
-def _physical(values: pl.Series) -> pl.Series:
-    """`to_physical` is slow, even where it changes nothing."""
-    return values if values.dtype.is_integer() or values.dtype.is_float() else values.to_physical()
-
-
-def _encode_folds(name: str, values: pl.Series) -> tuple[Array, pl.Series]:
+def _encode_fold_column(kept: _KeptRows) -> tuple[Array, pl.Series]:
+    """Return each row's index among the labels of the user's fold column, and those labels."""
+    column = kept.roles.fold
+    if column is None:
+        return np.empty(0, np.int32), pl.Series()
+    values = kept.values_of(column)
     labels = as_labels(values, values.dtype.is_numeric()).str.strip_chars()
     if labels.has_nulls():
-        raise FrametreeError(f"The fold column {name!r} has missing values. Give each row a fold.")
+        raise FrametreeError(
+            f"The fold column {column.name!r} has missing values. Give each row a fold."
+        )
     levels = labels.unique().sort()
     return level_keys(labels, pl.Enum(levels)).astype(np.int32), levels
 
 
-def _profile_regressors(regressors: Array, weight: Array) -> Array:
-    profile = np.zeros((4, regressors.shape[1]))
+def _encode_fold_sources(kept: _KeptRows) -> tuple[Array, list[_ColumnProfile]]:
+    """Return the keys and the profiles of the columns that serve only to make folds."""
+    roles = kept.roles
+    fold_keys = np.empty((len(roles.fold_sources), len(kept.weight)), np.int64)
+    profiles = []
+    for column, keys in zip(roles.fold_sources, fold_keys, strict=True):
+        values = kept.values_of(column)
+        if column.name in (roles.groups, *roles.ids):  # whose values need only be told apart
+            keys[:] = value_hashes(column, values)
+        else:
+            write_keys(column, values, keys)
+        missing = int(np.count_nonzero(keys == MISSING))
+        profiles.append(_ColumnProfile(missing, whole_span(values, None)))
+    return fold_keys, profiles
+
+
+def _profile_regressors(regressors: Array, weight: Array) -> RegressorProfile:
+    total_weight, mean, low, high = np.zeros((4, regressors.shape[1]))
     for index, values in enumerate(regressors.T):
-        finite = np.isfinite(values)
-        values, total = values[finite], weight[finite].sum()
-        mean = (values * (weight[finite] / total)).sum()
-        profile[:, index] = total, mean, values.min(initial=np.inf), values.max(initial=-np.inf)
-    return profile
+        is_finite = np.isfinite(values)
+        values = values[is_finite]
+        total_weight[index] = weight[is_finite].sum()
+        mean[index] = (values * (weight[is_finite] / total_weight[index])).sum()
+        low[index] = values.min(initial=np.inf)
+        high[index] = values.max(initial=-np.inf)
+    return RegressorProfile(total_weight, mean, low, high)

@@ -15,13 +15,15 @@ from frametree.targets.labels import class_index, needs_label, rarer_class, yes_
 
 MAX_CLASSES = 5_000
 _MOST_CODES = 10  # more distinct integers than this are counts or amounts
-_ROWS_PER_CODE = 5
-_MOST_COUNTED = 2**16  # whole numbers below this are tallied in a table, with no sort
+_ROWS_PER_CODE = 5  # integers that recur less often than this are taken for numbers
+_MOST_COUNTED = 2**16  # whole numbers below this are counted in a table, with no sort
 
 
 @dataclass(frozen=True)
 class TargetProfile:
-    whole: bool
+    """What one batch shows of the target."""
+
+    whole: bool  # whether every value is a whole number
     low: float
     high: float
     # While the target could be classes: its sorted values, and the rows and weight of each.
@@ -33,44 +35,51 @@ class TargetProfile:
 def encode_target(
     name: str, values: pl.Series, weight: Array, task: Task | None
 ) -> tuple[Array, TargetProfile]:
-    """Numbers, or places among `labels` while the task is undecided or classification."""
-    dtype, whole, low, high = values.dtype, False, 0.0, 0.0
+    """Return a batch's target as floats, with its profile.
+
+    While the target could be classes, the floats are indices of the profile's `labels`.
+    """
+    dtype = values.dtype
+    whole = False
+    low = high = 0.0
     if task == "regression" or dtype.is_numeric() or (dtype.is_temporal() and task is None):
         numbers = as_numbers(name, values)
         whole = dtype.is_integer() or (
             dtype.is_float() and bool((numbers == numbers.round()).all())
         )
         low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
-        undecided = (
-            task is None
-            and whole
-            and (high < low + _MOST_CODES <= _MOST_COUNTED or not _exceeds(values, _MOST_CODES))
-        )
-        if task != "classification" and not undecided:
+        is_undecided = task is None and whole and _has_few_values(values, low, high)
+        if task != "classification" and not is_undecided:
             return numbers, TargetProfile(whole, low, high)
     is_small = whole and 0 <= low <= high < _MOST_COUNTED
     ids = numbers.astype(np.intp) if is_small else _label_ids(name, values)
     rows = np.bincount(ids)
-    seen = np.flatnonzero(rows)
+    used_ids = np.flatnonzero(rows)
     if is_small or dtype == pl.Boolean:
-        labels = pl.Series(seen).cast(dtype)
+        labels = pl.Series(used_ids).cast(dtype)
     else:
-        example = np.empty(len(rows), np.intp)
-        example[ids] = np.arange(len(ids))
-        labels = values[example[seen]]
+        example_row = np.empty(len(rows), np.intp)
+        example_row[ids] = np.arange(len(ids))
+        labels = values[example_row[used_ids]]
     _check_class_count(name, labels)
     if dtype == pl.Categorical:  # whose codes are in no order
         labels = labels.cast(pl.String)
         order = labels.arg_sort().to_numpy()
-        labels, seen = labels[order], seen[order]
-    places = np.zeros(len(rows))
-    places[seen] = np.arange(len(seen))
-    profile = TargetProfile(whole, low, high, labels, rows[seen], np.bincount(ids, weight)[seen])
-    return places[ids], profile
+        labels = labels[order]
+        used_ids = used_ids[order]
+    index_of_id = np.zeros(len(rows))
+    index_of_id[used_ids] = np.arange(len(used_ids))
+    label_weights = np.bincount(ids, weight)[used_ids]
+    return index_of_id[ids], TargetProfile(whole, low, high, labels, rows[used_ids], label_weights)
+
+
+def _has_few_values(values: pl.Series, low: float, high: float) -> bool:
+    """Tell whether whole numbers are few enough to be class codes. A narrow range settles it."""
+    return high < low + _MOST_CODES <= _MOST_COUNTED or not _exceeds(values, _MOST_CODES)
 
 
 def _label_ids(name: str, values: pl.Series) -> Array:
-    """A small whole number for each label. Except for a Categorical, they sort as the labels do."""
+    """Return a small id for each row's label. Except for a Categorical, they sort as labels do."""
     if values.dtype == pl.Boolean:
         return values.to_numpy().astype(np.intp)
     if values.dtype not in (pl.Categorical, pl.Enum):
@@ -81,12 +90,13 @@ def _label_ids(name: str, values: pl.Series) -> Array:
     return values.to_physical().to_numpy().astype(np.intp)
 
 
-def _exceeds(values: pl.Series, distinct: int) -> bool:
-    if len(values) <= distinct:
+def _exceeds(values: pl.Series, limit: int) -> bool:
+    """Tell whether there are more than `limit` distinct values."""
+    if len(values) <= limit:
         return False
     # Sorted or lopsided rows may open with few values, so the quick look is spread over them all.
-    some = values[np.arange(0, len(values), max(len(values) // (20 * distinct), 1))]
-    return some.n_unique() > distinct or values.n_unique() > distinct
+    sample = values[np.arange(0, len(values), max(len(values) // (20 * limit), 1))]
+    return sample.n_unique() > limit or values.n_unique() > limit
 
 
 def _check_class_count(name: str, values: pl.Series) -> None:
@@ -97,19 +107,38 @@ def _check_class_count(name: str, values: pl.Series) -> None:
         )
 
 
-def union(parts: list[pl.Series]) -> pl.Series:
-    return parts[0] if len(parts) == 1 else pl.concat(parts).unique().sort()
+def union(by_batch: list[pl.Series]) -> pl.Series:
+    """Return the sorted distinct values of several batches, each of which is so already."""
+    return by_batch[0] if len(by_batch) == 1 else pl.concat(by_batch).unique().sort()
+
+
+def indices_among(values: pl.Series, among: pl.Series) -> Array:
+    """Return each value's index in `among`, which must hold each of them once."""
+    if values.equals(among, check_dtypes=True):
+        return np.arange(len(among))
+    indexed = among.alias("value").to_frame().with_row_index("index")
+    wanted = values.cast(among.dtype).alias("value").to_frame()
+    joined = wanted.join(indexed, "value", how="left", maintain_order="left")
+    return joined["index"].to_numpy().astype(np.int64)
+
+
+def sum_by_class(labels: pl.Series | None, classes: pl.Series, amounts: Array | None) -> Array:
+    """Sum the amounts of a batch's labels by the class that each label is."""
+    if labels is None:
+        return np.zeros(len(classes))
+    return np.bincount(indices_among(labels, classes), amounts, len(classes))
 
 
 def decide_classes(
     name: str, profiles: Sequence[TargetProfile], task: Task | None, rows: int, has_missing: bool
 ) -> pl.Series | None:
-    """The sorted classes, or None for regression."""
-    parts = [profile.labels for profile in profiles if profile.labels is not None]
-    if len(parts) < len(profiles):
+    """Return the sorted classes, or None for regression. Refuse integers that could be either."""
+    by_batch = [profile.labels for profile in profiles if profile.labels is not None]
+    if len(by_batch) < len(profiles):
         return None
-    labels = pl.concat(parts).unique().sort()
+    labels = pl.concat(by_batch).unique().sort()
     if labels.dtype.is_float() and has_missing and all(profile.whole for profile in profiles):
+        # pandas holds integers as floats where some are missing.
         labels = labels.cast(pl.Int64) if labels.abs().le(2**53).all() else labels
     if task == "classification" or not labels.dtype.is_numeric():
         _check_class_count(name, labels)
@@ -137,7 +166,7 @@ def check_options_suit(options: Options, classes: pl.Series | None) -> None:
 
 
 def focus_class(options: Options, classes: Sequence[Any], totals: Array) -> int | None:
-    """The class that is named; or of two, the one that means yes, else the rarer."""
+    """Return the class that is named; or of two, the one that means yes, else the rarer."""
     if options.label is not None:
         return class_index(options.label, classes)
     if (yes := yes_class(classes)) is not None:
@@ -148,6 +177,7 @@ def focus_class(options: Options, classes: Sequence[Any], totals: Array) -> int 
 
 
 def class_weights(options: Options, classes: list[Any], totals: Array) -> Array:
+    """Return the factor that `class_weight` gives each class. `totals` is its rows' weight."""
     if options.class_weight == "balanced":
         even = totals.sum() / np.count_nonzero(totals)
         return np.asarray(even / np.where(totals > 0, totals, even))
@@ -162,20 +192,24 @@ def class_weights(options: Options, classes: list[Any], totals: Array) -> Array:
 
 
 def cost_entries(options: Options, classes: list[Any]) -> tuple[tuple[int, int, float], ...]:
-    """The listed costs as (true, predicted, cost), with classes by position."""
+    """Return the listed costs as (true, predicted, cost), with classes by index."""
     entries = []
     for (true, predicted), cost in (options.costs or {}).items():
         if true == predicted and cost:
             raise FrametreeError(
                 f"costs charges {cost} for rightly predicting {true!r}. Make it 0."
             )
-        places = (_class_index("costs", label, classes) for label in (true, predicted))
-        entries.append((next(places), next(places), float(cost)))
+        true_index = _class_index("costs", true, classes)
+        predicted_index = _class_index("costs", predicted, classes)
+        entries.append((true_index, predicted_index, float(cost)))
     return tuple(sorted(entries))
 
 
 def altered_priors(costs: Array | None, classes: list[Any]) -> Array:
-    """A class counts in the search by the mean cost of mistaking it."""
+    """Return the factor by which each class counts in the search: the mean cost of mistaking it.
+
+    These are the altered priors of Breiman et al. (1984).
+    """
     if costs is None or len(classes) < 2:
         return np.ones(len(classes))
     priors: Array = costs.sum(axis=1) / (len(classes) - 1)

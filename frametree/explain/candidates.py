@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from frametree.encode.batch import encode_batch
-from frametree.encode.encoding import Encoding, merge_profiles
+from frametree.encode.encoding import Encoding
+from frametree.encode.merging import merge_profiles
 from frametree.encode.named_columns import spelled_as_in_table
 from frametree.encode.roles import assign_roles
 from frametree.features.feature import Feature, col

@@ -13,7 +13,8 @@ import polars as pl
 from frametree.encode.batch import encode_batch
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.codes import Coder
-from frametree.encode.encoding import merge_profiles, recode
+from frametree.encode.merging import merge_profiles
+from frametree.encode.recoding import recode
 from frametree.encode.roles import Roles
 from frametree.options import Options, combinations
 from frametree.runtime.memory import SMALLEST_ALLOWANCE, default_limit

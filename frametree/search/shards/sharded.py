@@ -12,7 +12,9 @@ import pyarrow as pa
 from frametree.encode import bins
 from frametree.encode.batch import Profile, encode_batch
 from frametree.encode.block import Block
-from frametree.encode.encoding import Encoding, Levels, class_rows, merge_profiles, recode
+from frametree.encode.encoding import Encoding
+from frametree.encode.merging import Levels, merge_profiles
+from frametree.encode.recoding import class_rows, recode
 from frametree.encode.roles import Roles
 from frametree.encode.target import union
 from frametree.features.feature import Feature

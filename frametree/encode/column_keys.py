@@ -1,0 +1,90 @@
+"""Turn one column of a batch into keys, and find whether its values are whole."""
+
+import numpy as np
+import polars as pl
+
+from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
+from frametree.features.keys import MISSING, float_keys, integer_keys, level_keys
+from frametree.features.labels import as_labels
+from frametree.runtime.compiled import Array
+
+WholeSpan = tuple[float, float] | None
+_RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
+_FIRST_ROWS = 50  # a look at these settles most columns that are not whole
+
+
+def write_keys(column: Feature, values: pl.Series, keys: Array) -> pl.Series | None:
+    """Write a column's keys into `keys`, and return its vocabulary if it needs one.
+
+    A vocabulary is the sorted distinct values, which the keys then index. Categories have one, as
+    do integers that are too large for a key.
+    """
+    if values.dtype.is_float() or values.dtype == pl.Null:
+        float_keys(values.cast(pl.Float64).to_numpy(), keys)
+        return None
+    if values.dtype == pl.Categorical:
+        return _write_categorical_keys(values, keys)
+    if column.kind == "category":
+        labels = as_labels(values)
+        levels = labels.drop_nulls().unique().sort()
+        keys[:] = level_keys(labels, pl.Enum(levels))
+        return levels
+    integers = _physical(values)
+    least, greatest = integers.min(), integers.max()
+    if not isinstance(least, int) or not isinstance(greatest, int):
+        keys[:] = MISSING
+    elif least >= -MISSING and greatest < MISSING:
+        keys[:] = integer_keys(integers)
+    else:
+        keys[:] = integer_keys(integers.rank("dense") - 1)
+        return integers.drop_nulls().unique().sort()
+    return None
+
+
+def _write_categorical_keys(values: pl.Series, keys: Array) -> pl.Series:
+    """Write a Categorical's keys, and return its levels. Its codes spare hashing every row."""
+    codes = values.to_physical()
+    missing_code = int(codes.max() or 0) + 1  # type: ignore[arg-type]
+    if values.has_nulls():
+        codes = codes.cast(pl.Int64).fill_null(missing_code)
+    keys[:] = codes.to_numpy()
+    example_row = np.full(missing_code + 1, -1)
+    runs = [slice(start, start + _RUN_ROWS) for start in range(0, len(keys), _RUN_ROWS)]
+    for run in runs:
+        example_row[keys[run]] = np.arange(*run.indices(len(keys)))
+    used_codes = np.flatnonzero(example_row[:missing_code] >= 0)
+    labels = as_labels(values[example_row[used_codes]])
+    key_of_code = np.full(missing_code + 1, MISSING)
+    key_of_code[used_codes[labels.arg_sort().to_numpy()]] = np.arange(len(used_codes))
+    for run in runs:
+        keys[run] = key_of_code.take(keys[run])
+    return labels.sort()
+
+
+def whole_span(values: pl.Series, distinct_rows: Array | None) -> WholeSpan:
+    """Return the least and greatest values, if all are whole numbers or, for datetimes, whole days.
+
+    `distinct_rows`, if known, between them hold every distinct value.
+    """
+    dtype = values.dtype
+    is_naive_datetime = dtype == pl.Datetime and not getattr(dtype, "time_zone", None)
+    is_plain_number = dtype.is_numeric() and dtype not in (pl.Int128, pl.UInt128, pl.Decimal)
+    if not (is_plain_number or is_naive_datetime):
+        return None
+    physical = _physical(values)
+    if distinct_rows is not None:
+        physical = physical[distinct_rows]
+    if is_naive_datetime:
+        day = NANOSECONDS["day"] // tick_nanoseconds(dtype)
+        if any((ticks % day != 0).any() for ticks in (physical[:_FIRST_ROWS], physical)):
+            return None
+    numbers = physical.to_numpy()
+    if dtype.is_float() and any((np.floor(x) < x).any() for x in (numbers[:_FIRST_ROWS], numbers)):
+        return None
+    present = numbers[~np.isnan(numbers)] if numbers.dtype.kind == "f" else numbers
+    return (float(present.min()), float(present.max())) if len(present) else (np.inf, -np.inf)
+
+
+def _physical(values: pl.Series) -> pl.Series:
+    """Return the underlying numbers. `to_physical` is slow, even where it changes nothing."""
+    return values if values.dtype.is_integer() or values.dtype.is_float() else values.to_physical()
