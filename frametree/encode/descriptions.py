@@ -17,6 +17,7 @@ from frametree.text.levels import matching_for_classes
 
 
 def column_of_type(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> Feature:
+    """Describe a column by its type alone, or refuse a type that a tree cannot use."""
     kind = kind_of(dtype)
     if kind is None:
         raise FrametreeError(
@@ -29,6 +30,7 @@ def column_of_type(name: str, dtype: pl.DataType, label_dtype: pl.DataType) -> F
 
 
 def has_leading_zero(source: Source, name: str) -> bool:
+    """Tell whether a column of text was seen to hold digits with a leading zero."""
     return name in source.surveys and source.surveys[name].has_leading_zero
 
 
@@ -52,7 +54,10 @@ def with_possible_codes(
 
 
 def may_be_a_code(column: Feature, dtypes: dict[str, pl.DataType], options: Options) -> bool:
-    """A monotone column is no code, since a subset of its levels would break its order."""
+    """Tell whether a column of digits should be offered as levels too.
+
+    A monotone column is no code, since a subset of its levels would break its order.
+    """
     if column.code_length is None or not options.category_guard:
         return False
     is_monotone = column.source in map(str, options.monotone or ())
@@ -61,13 +66,16 @@ def may_be_a_code(column: Feature, dtypes: dict[str, pl.DataType], options: Opti
 
 def with_reading(column: Feature, source: Source) -> Feature:
     """Add how training spelled the column, by which new rows are then read."""
-    name, is_text_file = column.source, isinstance(source.files, TextTable)
+    name = column.source
+    is_text_file = isinstance(source.files, TextTable)
     column = replace(column, from_file=source.is_from_text_file)
     if column.has_levels:
         return column
     column = replace(column, code_length=source.codes.get(name))
-    parser, origin = source.parsers.get(name), source.origins.get(name)
-    spelling = parser.spelling if parser else origin.spelling if origin else None
+    parser = source.parsers.get(name)
+    origin = source.origins.get(name)
+    spelled_by = parser or origin
+    spelling = spelled_by.spelling if spelled_by else None
     if spelling is None or spelling.kind != column.kind:
         # No loader has come between us and a file, to drop a unit.
         return replace(column, spelling=column.text_spelling) if source.files else column
@@ -83,10 +91,12 @@ def with_reading(column: Feature, source: Source) -> Feature:
 
 
 def as_target(target: Feature, source: Source) -> Feature:
+    """Add what only a target needs: how its labels match, or the levels that it declares."""
     if source.schema()[target.name] == pl.String:
-        survey, files = source.surveys.get(target.name), source.files
-        has_own_words = isinstance(files, TextTable) and files.options.null_values is not None
-        matcher = matching_for_classes(list(survey.sample if survey else ()), has_own_words)
+        survey = source.surveys.get(target.name)
+        files = source.files
+        has_null_values = isinstance(files, TextTable) and files.options.null_values is not None
+        matcher = matching_for_classes(list(survey.sample if survey else ()), has_null_values)
         return replace(target, matcher=matcher)
     # pandas compares two categoricals only if they declare the same levels, used or not.
     levels = source.declared_levels.get(target.name)

@@ -15,7 +15,8 @@ def random_folds(classes: Array, earlier: Array, n_folds: int, seed: int) -> Arr
     `earlier` counts each class's rows in the batches before this one.
     """
     streams = shuffled(np.arange(len(earlier)), seed)
-    folds, state = np.empty(len(classes), np.int32), np.zeros((2, len(earlier)), np.int64)
+    folds = np.empty(len(classes), np.int32)
+    state = np.zeros((2, len(earlier)), np.int64)
     _deal(classes, streams, int(n_folds), earlier.astype(np.int64), state, folds)
     return folds
 
@@ -24,22 +25,27 @@ def random_folds(classes: Array, earlier: Array, n_folds: int, seed: int) -> Arr
 def _deal(
     classes: Array, streams: Array, n_folds: int, dealt: Array, state: Array, folds: Array
 ) -> None:
-    run_end, next_fold = state[0], state[1]
-    for row, own in enumerate(classes):
-        if dealt[own] >= run_end[own]:
-            run = dealt[own] // n_folds
-            first = signed(_scramble(streams[own] + unsigned(run)) % unsigned(n_folds))
-            run_end[own], next_fold[own] = (run + 1) * n_folds, (dealt[own] + first) % n_folds
-        folds[row] = fold = next_fold[own]
-        next_fold[own] = fold + 1 if fold + 1 < n_folds else 0
-        dealt[own] += 1
+    """Write each row's fold. `streams`, `dealt` and the two rows of `state` are by class."""
+    run_end = state[0]
+    next_fold = state[1]
+    for row, label in enumerate(classes):
+        if dealt[label] >= run_end[label]:
+            run = dealt[label] // n_folds
+            first = signed(_scramble(streams[label] + unsigned(run)) % unsigned(n_folds))
+            run_end[label] = (run + 1) * n_folds
+            next_fold[label] = (dealt[label] + first) % n_folds
+        folds[row] = fold = next_fold[label]
+        next_fold[label] = fold + 1 if fold + 1 < n_folds else 0
+        dealt[label] += 1
 
 
 def shuffled(keys: Array, seed: int) -> Array:
+    """Return a pseudo-random 64-bit number for each key, which depends only on it and the seed."""
     return _scramble(keys.astype(np.uint64) + _scramble(np.array([seed % 2**64], np.uint64)))
 
 
 def row_hashes(columns: Iterable[Array], rows: int) -> Array:
+    """Return a hash of each row, from columns of 64-bit values."""
     hashes = np.zeros(rows, np.uint64)
     for column in columns:
         _mix_in(hashes, np.ascontiguousarray(column).view(np.uint64))
@@ -55,7 +61,7 @@ def _mix_in(hashes: Array, column: Array) -> None:
 
 @helper
 def _scramble(values: Array) -> Array:
-    """The SplitMix64 mixing function, which unlike a generator can start at any position."""
+    """Return the output of SplitMix64 (Steele et al. 2014) at these positions of its stream."""
     values = (values + np.uint64(1)) * _GOLDEN
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
