@@ -53,19 +53,19 @@ def test_sums_equal_those_along_each_rows_path(change, options):
         grown, encoding = trainer.grow(2, 0, 0.8), trainer.encoding
         held = trainer.total(lambda block: block, 0)
     shape, router = grown.shape, grown.router(encoding)
-    kind = leaves_for(encoding.task, "constant")
-    estimates = kind.estimate(grown, encoding, [0, 3, 100], options)
-    unit = grown.nodes["error"][0] / grown.nodes["weight"][0]
+    leaf_type = leaves_for(encoding.task, "constant")
+    estimates = leaf_type.estimate(grown, encoding, [0, 3, 100], options)
+    scale = grown.nodes["error"][0] / grown.nodes["weight"][0]
 
     def total(measure):
         return measure(held.slice(0, 15)) + measure(held.slice(15, len(held)))
 
-    found = kind.loss_sums(estimates, shape, router, unit, total)
-    for leaves, sums in zip(estimates, found, strict=True):
+    by_estimate = leaf_type.loss_sums(estimates, shape, router, scale, total)
+    for leaves, sums in zip(estimates, by_estimate, strict=True):
         expected = np.zeros((len(shape.right), 4))
         for leaf, target, w in zip(router.leaves(held.keys), held.target, held.weight, strict=True):
-            at_root = row_loss(leaves, 0, target) / unit
+            at_root = row_loss(leaves, 0, target) / scale
             for node in shape.path_to(leaf):
-                loss = row_loss(leaves, node, target) / unit
+                loss = row_loss(leaves, node, target) / scale
                 expected[node] += w * loss, w * w * loss, (w * loss) ** 2, w * w * loss * at_root
         np.testing.assert_allclose(sums, expected, rtol=1e-6, atol=1e-14)

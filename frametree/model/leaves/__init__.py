@@ -14,12 +14,17 @@ KINDS: tuple[type[Leaves], ...] = (Constants, Shares, Equations)  # whose column
 
 
 def leaves_for(task: Task, leaf: str) -> type[Leaves]:
-    is_classes = task == "classification"
-    constant, card = (Shares, ClassScorecards) if is_classes else (Constants, Scorecards)
-    return {"constant": constant, "linear": Equations, "scorecard": card}[leaf]
+    """Return the class that implements the `leaf` option for this task."""
+    by_option: dict[str, type[Leaves]]
+    if task == "classification":
+        by_option = {"constant": Shares, "linear": Equations, "scorecard": ClassScorecards}
+    else:
+        by_option = {"constant": Constants, "linear": Equations, "scorecard": Scorecards}
+    return by_option[leaf]
 
 
 def equations_of(leaves: Leaves, what: str) -> Equations:
+    """Return leaves that are equations, or else refuse the method that `what` names."""
     if not isinstance(leaves, Equations):
         raise FrametreeError(
             f'{what} reads equations, and this tree has none. Fit with leaf="scorecard" or '

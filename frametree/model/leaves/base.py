@@ -1,4 +1,4 @@
-"""All that the rest of the package may ask of a kind of leaf."""
+"""The interface of a leaf type: all that the rest of the package may ask of one."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -27,7 +27,11 @@ from frametree.targets.wording import Wording, wording_for
 
 
 class Leaves(ABC):
-    """Every node's prediction. Arrays are by node, and a class is its place among the classes."""
+    """Every node's prediction. Arrays are by node, and a class is its index among the classes.
+
+    Methods that take `nodes`, `regressors` and `rows` work on pairs: row `rows[i]` of the
+    regressors, at node `nodes[i]`.
+    """
 
     title: ClassVar = "tree"
     table_columns: ClassVar[dict[str, pl.DataType]] = {}  # beyond `value`
@@ -53,147 +57,156 @@ class Leaves(ABC):
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        """The predictions at each strength of shrinkage."""
+        """Return a grown tree's predictions at each strength of shrinkage."""
 
     @classmethod
     def constant_loss(cls, grown: Grown) -> float | None:
-        """The validation loss of the mean, unless that is what the root predicts."""
+        """Return the validation loss of the mean, or None if that is what the root predicts."""
         return None
 
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
-        """With whatever needs a last pass over the rows."""
+        """Return these leaves with whatever needs a last pass over the rows."""
         return self
 
     @abstractmethod
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
-        """Those of `FIGURES` that it knows."""
+        """Return those columns of `FIGURES` and `figure_columns` that these leaves can give."""
 
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
-        """The validation loss of each of these rows at the matching node."""
+        """Return the validation loss of each of these rows at the matching node."""
         return self.target_type.validation_loss(
             self.outputs(nodes, block.regressors, rows), block.target[rows]
         )
 
     @classmethod
     def loss_sums(
-        cls, estimates: Sequence[Self], shape: Shape, router: Router, unit: float, total: Total
+        cls, estimates: Sequence[Self], shape: Shape, router: Router, scale: float, total: Total
     ) -> Iterator[Array]:
-        """For each estimate, the sums that `losses.py` defines, over the rows of `total`."""
+        """Return for each estimate the sums that `losses.py` defines, over the rows of `total`."""
         losses = [leaves.loss for leaves in estimates]
-        sums: Array = total(functools.partial(sums_along_paths, shape, router, losses, unit))
+        sums: Array = total(functools.partial(sums_along_paths, shape, router, losses, scale))
         return iter(sums)
 
     @abstractmethod
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
-        """An upper bound on each node's loss, from its training rows alone."""
+        """Return an upper bound on each node's loss, from its training rows alone."""
 
     # The node table
 
     @abstractmethod
-    def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]: ...
+    def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
+        """Return the node table's `value` and `table_columns`."""
 
     @classmethod
     @abstractmethod
-    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
-        """Raises ValueError unless the columns are complete."""
+    def from_table(cls, table: pl.DataFrame, header: Header, target_type: Target) -> Self:
+        """Read what `to_columns` wrote. Raise ValueError unless the columns are complete."""
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:  # noqa: B027
         """Raise ValueError unless the columns agree with each other."""
 
     @abstractmethod
     def compared(self) -> list[Array]:
-        """What must be equal, to rounding, in two equal trees."""
+        """Return the arrays that must be equal, to rounding, in two equal trees."""
 
     # Predicting
 
     def regressors_at(self, nodes: Array) -> dict[int, Feature]:
-        """By position, the regressors that these nodes use."""
+        """Return by position the regressors that these nodes use."""
         return {}
 
-    def regressor_values(self, frame: pl.DataFrame, places: Sequence[int]) -> Array:
-        """A column for every regressor, of which only those at these places are read."""
+    def regressor_values(self, frame: pl.DataFrame, positions: Sequence[int]) -> Array:
+        """Return a column for every regressor, reading only those at these positions."""
         return np.empty((frame.height, 0))
 
     @abstractmethod
     def averages(self) -> Array:
-        """Each node's outputs, were they the same for all its rows."""
+        """Return each node's outputs, were they the same for all its rows."""
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        """A row of numbers for each of the rows, which the target then decides by."""
+        """Return for each row its number, or its probability of each class."""
         return np.asarray(self.averages()[nodes])
 
     def predict(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        """Return for each row the number or the class that its outputs decide."""
         return self.target_type.decide(self.outputs(nodes, regressors, rows))
 
     @abstractmethod
     def formula(self, shape: Shape) -> Formula:
-        """That of the prediction."""
+        """Return the formula of the prediction."""
 
     def output_formulas(self, shape: Shape) -> list[Formula]:
+        """Return the formula of each output."""
         return [self.formula(shape)]
 
     def explained_by_shap(self, label: object) -> Array:
+        """Return by node the output that SHAP values add up to."""
         return self.averages()[:, self.target_type.exported_output(label, "shap")].copy()
 
     # Judging
 
     def training_losses(self, table: pl.DataFrame) -> Array:
-        """By node, the total validation loss of its training rows, without class weights."""
+        """Return by node the total validation loss of its training rows, without class weights."""
         return table["fitted_error"].to_numpy()
 
     def root_loss(self, table: pl.DataFrame) -> float:
-        """The same at the root, with rows weighted as cross-validation weights them."""
+        """Return the root's training loss, with rows weighted as cross-validation weights them."""
         return float(table["error"][0])
 
     def is_held(self, nodes: Array, regressors: Array) -> Array:
-        """Whether each row's inputs or result were held within its node's range."""
+        """Tell for each row whether its inputs or result were clipped to its node's range."""
         return np.zeros(len(nodes), bool)
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
-        """What each split gains, and what each regressor adds to that."""
+        """Return what each split gains, and what each regressor adds to that."""
         return np.maximum(shape.step_gains(table["error"].to_numpy()), 0), {}
 
     # Wording
 
     @abstractmethod
-    def text(self, node: int, digits: int = 6) -> str: ...
+    def text(self, node: int, digits: int = 6) -> str:
+        """Return a node's prediction in words."""
 
     def shared_lines(self, node: int) -> list[str]:
-        """What all the leaves below a node have in common."""
+        """Describe what all the leaves below a node have in common."""
         return []
 
     def step_text(self, node: int, parent: int) -> str:
-        """What a node changes, where that is how a leaf is best read."""
+        """Describe what a node changes from its parent, where a leaf is best read so."""
         return ""
 
     def outline_text(self, node: int, label: object) -> str:
+        """Return a node's prediction as the outline of a tree shows it."""
         return self.text(node)
 
     @abstractmethod
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
-        """Each line, and whether it is bold."""
+        """Return the lines of a node's prediction in a picture, and whether each is bold."""
 
     def gauge_title(self) -> str:
+        """Return the words that explain the gauge of each node in a picture."""
         return "low to high"
 
     def rule_columns(self, leaves: Array, label: object) -> list[pl.Series]:
-        """What `rules` gives beyond each leaf's value."""
-        self.target_type.shown_output(label)
+        """Return the columns that `rules` gives beyond each leaf's value."""
+        self.target_type.shown_output(label)  # refuses a label that does not apply
         return []
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
-        """From the held-out loss of the tree and of its root."""
+        """Word the cross-validated score, from the held-out losses of the tree and of its root."""
         return self.wording.score_text(loss, root, table["weight"][0])
 
     @abstractmethod
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
-        """How well the tree fits its own rows, where there is something to say."""
+        """Say how well the tree fits its training rows, where there is something to say."""
 
     def held_text(self, node: int) -> str:
-        """The ranges that inputs and result are held within, if they are."""
+        """Describe the ranges that a node's inputs and result are clipped to, if any."""
         return ""
 
     def notes(self, is_shrunk: bool) -> list[str]:
-        """Why the figures that are shown are not the predictions, where they are not."""
-        causes = [*self.wording.adjustments(), *["shrunk toward the nodes above"] * is_shrunk]
+        """Say why the figures that are shown are not the predictions, where they are not."""
+        causes = list(self.wording.adjustments())
+        if is_shrunk:
+            causes.append("shrunk toward the nodes above")
         return [f"Predictions are {' and '.join(causes)}."] if causes else []

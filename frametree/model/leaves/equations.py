@@ -46,37 +46,41 @@ from frametree.runtime.wording import (
 from frametree.targets import Target
 from frametree.targets.numbers import Numbers
 
-_LINE_EMS, _MOST_LINES = 27, 3
-_MARGIN = 0.1  # of a node's range, on each side
+LINE_EMS = 27  # the width of an equation in a picture
+_MOST_LINES = 3
+_MARGIN = 0.1  # the share of a node's range by which it is widened on each side
 
 
 class Coefficients(NamedTuple):
-    """Inputs are held within low and high, and the result within output_low and output_high.
+    """Each node's equation, and the ranges that it is clipped to.
 
-    With `extrapolate`, only missing and infinite inputs are.
+    Inputs are held within low and high, and the result within output_low and output_high. With
+    `extrapolate`, only missing and infinite inputs are.
     """
 
     intercept: Array
-    slopes: Array
+    slopes: Array  # by node and regressor, as are low and high
     low: Array
     high: Array
     output_low: Array
     output_high: Array
-    fill: Array
+    fill: Array  # by regressor: what replaces a missing value
     extrapolate: bool
 
 
 class Piece(NamedTuple):
-    """A part of an equation, as people read it."""
+    """One term of an equation, as people read it."""
 
-    column: Feature | None
+    column: Feature | None  # None for the baseline
     term: str
     coefficient: float
-    span: float = 0.0  # for a slope: the narrowest range of its line
+    span: float = 0.0  # for a scorecard's slope: the least spacing of its column's knots
 
 
 @dataclass(frozen=True)
 class Equations(Leaves):
+    """The linear regression of a model tree at each node."""
+
     title: ClassVar = "model tree"
     table_columns: ClassVar = {
         "intercept": pl.Float64(),
@@ -88,7 +92,7 @@ class Equations(Leaves):
     }
 
     target_type: Target
-    means: Leaves  # each node's, as a leaf with no equation holds them
+    means: Leaves  # the nodes' means or class shares, as constant leaves
     regressors: tuple[Feature, ...]
     own: Coefficients
 
@@ -100,14 +104,24 @@ class Equations(Leaves):
         mean = moments.mean
         margin = _MARGIN * (moments.high - moments.low)
         low, high = moments.low - margin, moments.high + margin
-        ranges = low[:, :-1].copy(), high[:, :-1].copy(), low[:, -1].copy(), high[:, -1].copy()
-        fill, found = encoding.regressors.fill / encoding.regressors.scale, []
+        # The last variable of the moments is the target.
+        flat = Coefficients(
+            intercept=mean[:, -1],
+            slopes=np.zeros_like(mean[:, :-1]),
+            low=low[:, :-1].copy(),
+            high=high[:, :-1].copy(),
+            output_low=low[:, -1].copy(),
+            output_high=high[:, -1].copy(),
+            fill=encoding.regressors.fill / encoding.regressors.scale,
+            extrapolate=options.extrapolate,
+        )
         means = Constants(cast(Numbers, encoding.target_type), mean[:, -1].copy())
+        estimates = []
         for slopes in ridge_slopes(grown.shape, moments, strengths).swapaxes(0, 1):
             intercept = mean[:, -1] - (slopes * mean[:, :-1]).sum(axis=1)
-            own = Coefficients(intercept, slopes.copy(), *ranges, fill, options.extrapolate)
-            found.append(cls(means.target_type, means, encoding.roles.regressors, own))
-        return found
+            coefficients = flat._replace(intercept=intercept, slopes=slopes.copy())
+            estimates.append(cls(means.target_type, means, encoding.roles.regressors, coefficients))
+        return estimates
 
     @classmethod
     def constant_loss(cls, grown: Grown) -> float | None:
@@ -115,17 +129,18 @@ class Equations(Leaves):
 
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """Widen the output ranges, so that they change no training row's fit."""
-        free = replace(self, own=self.own._replace(extrapolate=True))
-        measure = functools.partial(free._extremes, grown.shape)
+        unclipped = replace(self, own=self.own._replace(extrapolate=True))
+        measure = functools.partial(unclipped._extremes, grown.shape)
         greatest, negative_least = by_leaves(measure, combine=np.maximum)
         high = np.maximum(self.own.output_high, greatest)
         low = np.minimum(self.own.output_low, -negative_least)
         return replace(self, own=self.own._replace(output_low=low, output_high=high))
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
-        weight, products = grown.nodes["weight"], _moments_of(grown).products
-        signed = np.column_stack([-self.own.slopes, np.ones(len(weight))])
-        fitted = np.einsum("ni,nij,nj->n", signed, products, signed)
+        weight = grown.nodes["weight"]
+        products = _moments_of(grown).products
+        to_residual = np.column_stack([-self.own.slopes, np.ones(len(weight))])
+        fitted = np.einsum("ni,nij,nj->n", to_residual, products, to_residual)
         return {
             "observed": self.averages()[:, 0],
             "observed_variance": products[:, -1, -1] / weight,
@@ -133,24 +148,29 @@ class Equations(Leaves):
         }
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
-        """A split gains by parting two means or equations. A leaf's equation explains the rest.
+        """Return each split's gain, and each regressor's share of what the leaves explain.
 
-        Its regressors share that by the square of how far each moves it over the leaf's range.
+        A split gains by separating two means or two equations, whichever is more. A leaf's
+        regressors share its gain by the square of how far each moves the equation over its range.
         """
-        weight, value, own = table["weight"].to_numpy(), self.averages()[:, 0], self.own
+        coefficients = self.own
+        slopes = coefficients.slopes
+        weight = table["weight"].to_numpy()
+        value = self.averages()[:, 0]
         by_means = -shape.step_gains(weight * np.square(value - value[0]))
-        swings = np.square(own.slopes * own.high - own.slopes * own.low)[shape.is_leaf]
+        by_equations, _ = super().importances(table, shape)
+        swings = np.square(slopes * coefficients.high - slopes * coefficients.low)[shape.is_leaf]
         explained = table["weight"] * table["observed_variance"] - table["fitted_error"]
         within = explained.to_numpy()[shape.is_leaf]
-        # Format 1 held no variance, so there each regressor is taken to be evenly spread.
-        if_even = weight[shape.is_leaf] * swings.sum(axis=1) / (12 * (1 + 2 * _MARGIN) ** 2)
-        within = np.maximum(np.where(np.isnan(within), if_even, within), 0)
+        # Format 1 held no variance, so there each regressor is taken to be uniform over its range.
+        if_uniform = weight[shape.is_leaf] * swings.sum(axis=1) / (12 * (1 + 2 * _MARGIN) ** 2)
+        within = np.maximum(np.where(np.isnan(within), if_uniform, within), 0)
         shares = swings / np.maximum(swings.sum(axis=1, keepdims=True), 1e-300)
         names = (regressor.name for regressor in self.regressors)
-        gains = np.maximum(super().importances(table, shape)[0], by_means)
-        return gains, dict(zip(names, within @ shares, strict=True))
+        return np.maximum(by_equations, by_means), dict(zip(names, within @ shares, strict=True))
 
     def _extremes(self, shape: Shape, leaf: Array, block: Block) -> Array:
+        """Return by node the greatest prediction for its rows, and the negative of the least."""
         rows, nodes = shape.ancestry(leaf)
         fitted = self.predict(nodes, block.regressors, rows)
         extremes = np.full((2, len(shape.right)), -np.inf)
@@ -163,25 +183,26 @@ class Equations(Leaves):
         return error_bound(shape, rows, error, terms, confidence)
 
     def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
-        own, scale = self.own, encoding.regressors.scale
-        height, width = own.slopes.shape
+        coefficients = self.own
+        scale = encoding.regressors.scale
+        height, width = coefficients.slopes.shape
         names = pl.Series([regressor.name for regressor in self.regressors], dtype=pl.String)
         terms = names.gather(np.tile(np.arange(width), height)).to_frame("column")
-        terms = terms.with_columns(value=(own.slopes / scale).ravel() + 0.0)
-        limit = np.finfo(float).max / np.maximum(scale, 1)
+        terms = terms.with_columns(value=(coefficients.slopes / scale).ravel() + 0.0)
+        limit = np.finfo(float).max / np.maximum(scale, 1)  # so that scaling cannot overflow
         return self.means.to_columns(encoding) | {
-            "intercept": pl.Series(own.intercept),
+            "intercept": pl.Series(coefficients.intercept),
             "coefficients": as_lists(terms.to_struct(), np.full(height, width)),
-            "input_low": rows_as_lists(own.low.clip(-limit, limit) * scale),
-            "input_high": rows_as_lists(own.high.clip(-limit, limit) * scale),
-            "output_low": pl.Series(own.output_low),
-            "output_high": pl.Series(own.output_high),
+            "input_low": rows_as_lists(coefficients.low.clip(-limit, limit) * scale),
+            "input_high": rows_as_lists(coefficients.high.clip(-limit, limit) * scale),
+            "output_low": pl.Series(coefficients.output_low),
+            "output_high": pl.Series(coefficients.output_high),
         }
 
     @classmethod
-    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
+    def from_table(cls, table: pl.DataFrame, header: Header, target_type: Target) -> Self:
         width = len(header.regressors)
-        own = Coefficients(
+        coefficients = Coefficients(
             intercept=numbers_of(table, "intercept"),
             slopes=matrix_of(table, "coefficients", width, "value"),
             low=matrix_of(table, "input_low", width),
@@ -191,38 +212,45 @@ class Equations(Leaves):
             fill=np.array(header.fill, np.float64).reshape(width),
             extrapolate=bool(header.options["extrapolate"]),
         )
-        means = (Shares if header.classes else Constants).from_table(table, header, kind)
-        return cls(kind, means, tuple(header.by_name[name] for name in header.regressors), own)
+        means = (Shares if header.classes else Constants).from_table(table, header, target_type)
+        regressors = tuple(header.by_name[name] for name in header.regressors)
+        return cls(target_type, means, regressors, coefficients)
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
-        own, names = self.own, flattened(table["coefficients"]).field("column").to_pylist()
+        coefficients = self.own
+        names = flattened(table["coefficients"]).field("column").to_pylist()
         in_order = names == [regressor.name for regressor in self.regressors] * table.height
         require(in_order, "coefficients", "does not list the regressors in order")
-        require((own.low <= own.high).all(), "input_low", "is above 'input_high'")
-        require((own.output_low <= own.output_high).all(), "output_low", "is above 'output_high'")
+        require((coefficients.low <= coefficients.high).all(), "input_low", "is above 'input_high'")
+        is_range = (coefficients.output_low <= coefficients.output_high).all()
+        require(is_range, "output_low", "is above 'output_high'")
 
     def compared(self) -> list[Array]:
-        """By what they do over each node's range."""
-        own = self.own
-        middle = own.intercept + (own.slopes * (own.low / 2 + own.high / 2)).sum(axis=1)
-        outputs = [*self.averages().T, own.output_low, own.output_high, middle]
-        swing = own.slopes * (own.high - own.low)
-        return [*own.low.T, *own.high.T, np.column_stack([*outputs, swing])]
+        """Return what the equations do over each node's range, in place of their coefficients."""
+        coefficients = self.own
+        slopes = coefficients.slopes
+        low, high = coefficients.low, coefficients.high
+        middle = coefficients.intercept + (slopes * (low / 2 + high / 2)).sum(axis=1)
+        outputs = [*self.averages().T, coefficients.output_low, coefficients.output_high, middle]
+        swing = slopes * (high - low)
+        return [*low.T, *high.T, np.column_stack([*outputs, swing])]
 
     def regressors_at(self, nodes: Array) -> dict[int, Feature]:
         used = np.flatnonzero(self.own.slopes[nodes].any(axis=0))
-        return {place: self.regressors[place] for place in used.tolist()}
+        return {position: self.regressors[position] for position in used.tolist()}
 
     def averages(self) -> Array:
         return self.means.averages()
 
-    def regressor_values(self, frame: pl.DataFrame, places: Sequence[int]) -> Array:
+    def regressor_values(self, frame: pl.DataFrame, positions: Sequence[int]) -> Array:
         matrix = np.zeros((frame.height, len(self.regressors)))
-        columns = [(own := self.regressors[j], frame.get_column(own.source)) for j in places]
-        matrix[:, places] = regressor_matrix(columns, frame.height)
+        used = [self.regressors[position] for position in positions]
+        columns = [(column, frame.get_column(column.source)) for column in used]
+        matrix[:, positions] = regressor_matrix(columns, frame.height)
         return matrix
 
     def scores(self, nodes: Array, regressors: Array, rows: Array) -> Array:
+        """Return the value of the equation for each row, at the matching node."""
         result = np.empty(len(nodes))
         _evaluate(self.own, nodes.astype(np.int64, copy=False), regressors, rows, result)
         return result
@@ -231,24 +259,32 @@ class Equations(Leaves):
         return self.scores(nodes, regressors, rows)[:, None]
 
     def held(self, nodes: Array, regressors: Array) -> Array:
-        """The inputs as each row's node takes them: filled, and held within its ranges."""
-        own = self.own
-        held = np.where(np.isnan(regressors), own.fill, regressors)
-        held = held.clip(own.low[nodes], own.high[nodes])
-        return np.where(np.isfinite(regressors), regressors, held) if own.extrapolate else held
+        """Return the inputs as each row's node takes them: filled, and clipped to its ranges."""
+        coefficients = self.own
+        held = np.where(np.isnan(regressors), coefficients.fill, regressors)
+        held = held.clip(coefficients.low[nodes], coefficients.high[nodes])
+        if coefficients.extrapolate:
+            return np.where(np.isfinite(regressors), regressors, held)
+        return held
 
-    def _input(self, place: int) -> form.Formula:
-        own, x = self.own, form.Number(self.regressors[place])
-        filled = form.Coalesce((x, form.Constant(float(own.fill[place]))))
-        held = form.Clamp(filled, _by_leaf(own.low[:, place]), _by_leaf(own.high[:, place]))
-        return form.IfFinite(x, held) if own.extrapolate else held
+    def _input(self, position: int) -> form.Formula:
+        """Return the formula of one column of `held`."""
+        coefficients = self.own
+        number = form.Number(self.regressors[position])
+        filled = form.Coalesce((number, form.Constant(float(coefficients.fill[position]))))
+        low, high = coefficients.low[:, position], coefficients.high[:, position]
+        held = form.Clamp(filled, _by_leaf(low), _by_leaf(high))
+        return form.IfFinite(number, held) if coefficients.extrapolate else held
 
     def formula(self, shape: Shape) -> form.Formula:
-        own, used = self.own, self.regressors_at(shape.is_leaf)
-        terms = tuple((_by_leaf(own.slopes[:, j]), self._input(j)) for j in used)
-        total = form.WeightedSum(_by_leaf(own.intercept), terms)
-        held = form.Clamp(total, _by_leaf(own.output_low), _by_leaf(own.output_high))
-        return total if own.extrapolate else held
+        coefficients = self.own
+        used = self.regressors_at(shape.is_leaf)
+        terms = tuple((_by_leaf(coefficients.slopes[:, j]), self._input(j)) for j in used)
+        total = form.WeightedSum(_by_leaf(coefficients.intercept), terms)
+        if coefficients.extrapolate:
+            return total
+        low, high = coefficients.output_low, coefficients.output_high
+        return form.Clamp(total, _by_leaf(low), _by_leaf(high))
 
     def explained_by_shap(self, label: object) -> Array:
         raise FrametreeError(
@@ -256,38 +292,45 @@ class Equations(Leaves):
         )
 
     def pieces(self, node: int) -> list[Piece]:
-        slopes, used = self.own.slopes[node], self.regressors_at(np.array([node]))
-        terms = [Piece(own, f"times {_input_text(own)}", slopes[j]) for j, own in used.items()]
+        """Return a node's baseline, and then each term of its equation."""
+        slopes = self.own.slopes[node]
+        used = self.regressors_at(np.array([node]))
+        terms = [
+            Piece(column, f"times {_input_text(column)}", slopes[j]) for j, column in used.items()
+        ]
         return [Piece(None, "baseline", self.own.intercept[node]), *terms]
 
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
-        """For each column, the ends of its ranges or its levels, and what it adds at each."""
+        """Return for each column its knots or its levels, and what it adds at each."""
         ends = np.array([self.own.low[node], self.own.high[node]])
         added = (ends - self.own.fill) * self.own.slopes[node]
         used = self.regressors_at(np.array([node]))
         return {column: (ends[:, j], added[:, j]) for j, column in used.items()}
 
-    def _parts(self, node: int, digits: int) -> list[str]:
-        """The intercept, then the terms from the one that moves the prediction most."""
-        own = self.own
-        slopes, span = own.slopes[node], own.output_high[node] - own.output_low[node]
-        swing = np.abs(slopes * own.high[node] - slopes * own.low[node])
-        digits += lost_digits(abs(own.intercept[node]), span)
-        terms = [number_text(own.intercept[node], digits)]
-        for j in np.argsort(-swing, kind="stable")[: np.count_nonzero(swing > SUM_TIE * span)]:
-            sign, size = "-" if slopes[j] < 0 else "+", number_text(abs(slopes[j]), digits)
+    def _term_texts(self, node: int, digits: int) -> list[str]:
+        """Word the intercept, and then the terms from the one that moves the prediction most."""
+        coefficients = self.own
+        slopes = coefficients.slopes[node]
+        span = coefficients.output_high[node] - coefficients.output_low[node]
+        swing = np.abs(slopes * coefficients.high[node] - slopes * coefficients.low[node])
+        digits += lost_digits(abs(coefficients.intercept[node]), span)
+        terms = [number_text(coefficients.intercept[node], digits)]
+        n_shown = np.count_nonzero(swing > SUM_TIE * span)
+        for j in np.argsort(-swing, kind="stable")[:n_shown]:
+            sign = "-" if slopes[j] < 0 else "+"
+            size = number_text(abs(slopes[j]), digits)
             terms.append(f"{sign} {size} * {_input_text(self.regressors[j])}")
         return terms
 
     def text(self, node: int, digits: int = 6) -> str:
-        return " ".join(self._parts(node, digits))
+        return " ".join(self._term_texts(node, digits))
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
-        parts = self._parts(node, PICTURE_DIGITS)
-        first, *terms = (shorten(part.replace(" * ", " × "), _LINE_EMS) for part in parts)
+        texts = self._term_texts(node, PICTURE_DIGITS)
+        first, *terms = (shorten(text.replace(" * ", " × "), LINE_EMS) for text in texts)
         lines = [first]
         for index, term in enumerate(terms):
-            if width_of(f"{lines[-1]} {term}") <= _LINE_EMS:
+            if width_of(f"{lines[-1]} {term}") <= LINE_EMS:
                 lines[-1] += f" {term}"
             elif len(lines) < _MOST_LINES:
                 lines.append(term)
@@ -307,28 +350,32 @@ class Equations(Leaves):
         ]
 
     def held_text(self, node: int) -> str:
-        own = self.own
-        if own.extrapolate:
+        coefficients = self.own
+        if coefficients.extrapolate:
             return ""
         ranges = [
-            (_input_text(regressor), own.low[node, j], own.high[node, j])
+            (_input_text(regressor), coefficients.low[node, j], coefficients.high[node, j])
             for j, regressor in self.regressors_at(np.array([node])).items()
         ]
-        ranges.append(("the result", own.output_low[node], own.output_high[node]))
-        return ", ".join(_range_text(*each) for each in ranges)
+        ranges.append(("the result", coefficients.output_low[node], coefficients.output_high[node]))
+        return ", ".join(_range_text(name, low, high) for name, low, high in ranges)
 
     def is_held(self, nodes: Array, regressors: Array) -> Array:
-        own = self.own
-        if own.extrapolate:
+        coefficients = self.own
+        if coefficients.extrapolate:
             return np.zeros(len(nodes), bool)
-        inputs, slopes = self.held(nodes, regressors), own.slopes[nodes]
+        inputs = self.held(nodes, regressors)
+        slopes = coefficients.slopes[nodes]
         is_outside = (inputs != regressors) & ~np.isnan(regressors) & (slopes != 0)
-        total = own.intercept[nodes] + (slopes * inputs).sum(axis=1)
-        held = total.clip(own.output_low[nodes], own.output_high[nodes])
+        total = coefficients.intercept[nodes] + (slopes * inputs).sum(axis=1)
+        held = total.clip(coefficients.output_low[nodes], coefficients.output_high[nodes])
         return np.asarray(is_outside.any(axis=1) | ~np.isclose(total, held, CONSISTENT, 0))
 
     def _error_of_mean(self, table: pl.DataFrame) -> float:
-        """The root's `error` is that of its equation. Format 1 did not keep the variance."""
+        """Return the squared error about the overall mean, or 0 for a model of format 1.
+
+        The root's `error` will not do, since it is that of the root's equation.
+        """
         return float((table["observed_variance"][0] or 0) * table["weight"][0])
 
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
@@ -337,8 +384,9 @@ class Equations(Leaves):
         return f"loss {loss / root:.0%} of one equation's,"
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
-        left, total = self.training_losses(table)[shape.is_leaf].sum(), self._error_of_mean(table)
-        return [f"{training} R² {1 - left / total:.3f}"] if total else []
+        unexplained = self.training_losses(table)[shape.is_leaf].sum()
+        total = self._error_of_mean(table)
+        return [f"{training} R² {1 - unexplained / total:.3f}"] if total else []
 
     def notes(self, is_shrunk: bool) -> list[str]:
         held = "Inputs and results are held within each leaf's ranges, which rules() lists."
@@ -360,22 +408,26 @@ def _range_text(name: str, low: float, high: float) -> str:
 
 
 def _input_text(regressor: Feature) -> str:
-    name, unit = name_text(regressor.name), "days" if regressor.unit == "day" else "seconds"
+    """Return a regressor's name in an equation, with the unit of a time."""
+    name = name_text(regressor.name)
+    unit = "days" if regressor.unit == "day" else "seconds"
     return f"{unit}({name})" if regressor.is_temporal else name
 
 
-@kernel_taking(lambda own, nodes, *_: 3 * len(nodes) * (1 + len(own.fill)))
-def _evaluate(own: Coefficients, nodes: Array, regressors: Array, rows: Array, out: Array) -> None:
-    """`Equations.formula` as a loop, since cross-validation runs it at every node of every row."""
+@kernel_taking(lambda coefficients, nodes, *_: 3 * len(nodes) * (1 + len(coefficients.fill)))
+def _evaluate(
+    coefficients: Coefficients, nodes: Array, regressors: Array, rows: Array, out: Array
+) -> None:
+    """Evaluate `Equations.formula` in a loop. Cross-validation does so at every node of a path."""
     for i in range(len(nodes)):
         node = nodes[i]
-        total = own.intercept[node]
+        total = coefficients.intercept[node]
         for j in range(regressors.shape[1]):
             x = regressors[rows[i], j]
-            if not (own.extrapolate and np.isfinite(x)):
-                x = own.fill[j] if np.isnan(x) else x
-                x = min(max(x, own.low[node, j]), own.high[node, j])
-            total += own.slopes[node, j] * x
-        if not own.extrapolate:
-            total = min(max(total, own.output_low[node]), own.output_high[node])
+            if not (coefficients.extrapolate and np.isfinite(x)):
+                x = coefficients.fill[j] if np.isnan(x) else x
+                x = min(max(x, coefficients.low[node, j]), coefficients.high[node, j])
+            total += coefficients.slopes[node, j] * x
+        if not coefficients.extrapolate:
+            total = min(max(total, coefficients.output_low[node]), coefficients.output_high[node])
         out[i] = total

@@ -10,7 +10,9 @@ from frametree.runtime.compiled import Array
 
 
 def error_rate_bound(errors: Array, rows: Array, confidence: float) -> Array:
-    """C4.5's bound: exact for no errors, Wilson's with continuity correction from one error up.
+    """Return the upper bound on an error rate that C4.5 prunes by (Quinlan 1993).
+
+    It is exact for no errors, and Wilson's with a continuity correction from one error up.
 
     >>> error_rate_bound(np.array([0, 0, 0]), np.array([6, 9, 1]), 0.25).round(3)
     array([0.206, 0.143, 0.75 ])
@@ -26,7 +28,9 @@ def error_rate_bound(errors: Array, rows: Array, confidence: float) -> Array:
 def cost_bound(
     rows: Array, class_weights: Array, label: Array, costs: Array | None, confidence: float
 ) -> Array:
-    weight, nodes = class_weights.sum(axis=1), np.arange(len(rows))
+    """Return an upper bound on the weight of each node's mistakes, or on their cost."""
+    weight = class_weights.sum(axis=1)
+    nodes = np.arange(len(rows))
     wrong = class_weights.copy()
     wrong[nodes, label] = 0
     errors = wrong.sum(axis=1)
@@ -42,17 +46,19 @@ def cost_bound(
 
 
 def error_bound(shape: Shape, rows: Array, error: Array, terms: Array, confidence: float) -> Array:
-    """The chi-squared upper bound on a row's error, times rows + terms for new rows.
+    """Return an upper bound on each node's error on as many new rows as it has.
 
-    A node with no degree of freedom left shows nothing, and takes its parent's bound.
+    That is the chi-squared bound on a row's error, times rows + terms. A node with no degree of
+    freedom left shows nothing, and takes its parent's bound.
     """
-    freedoms, place = np.unique(np.maximum(rows - terms, 1), return_inverse=True)
-    per_row = error / np.array([chi_squared(f, confidence) for f in freedoms.tolist()])[place]
+    freedoms, index = np.unique(np.maximum(rows - terms, 1), return_inverse=True)
+    quantiles = np.array([chi_squared(freedom, confidence) for freedom in freedoms.tolist()])
+    per_row = error / quantiles[index]
     return np.asarray(per_row[shape.nearest(rows > terms)] * (rows + terms))
 
 
 def chi_squared(freedom: float, share: float) -> float:
-    """The quantile, up to the median, by Newton's method on the series of the gamma function.
+    """Return a quantile, up to the median, by Newton's method on the incomplete gamma series.
 
     The log of the share is concave in log x, so the steps converge from anywhere.
 
@@ -60,11 +66,14 @@ def chi_squared(freedom: float, share: float) -> float:
     0.003932
     """
     a = freedom / 2
-    divisors, log_x = a + np.arange(1, 30 + 9 * math.sqrt(a)), math.log(a)
+    divisors = a + np.arange(1, 30 + 9 * math.sqrt(a))
+    log_x = math.log(a)
     for _ in range(50):
-        series = 1 + np.cumprod((x := math.exp(log_x)) / divisors).sum()
+        x = math.exp(log_x)
+        series = 1 + np.cumprod(x / divisors).sum()
         excess = a * log_x - x - math.lgamma(a + 1) + math.log(series) - math.log(share)
-        log_x -= (step := excess * series / a)
+        step = excess * series / a
+        log_x -= step
         if abs(step) < 1e-9:
             break
-    return max(2 * math.exp(log_x), 1e-150)  # it is divided by
+    return max(2 * math.exp(log_x), 1e-150)  # never 0, since it is a divisor

@@ -1,4 +1,8 @@
-"""A sum of broken lines and flags in each leaf. Most of it is shared by all the leaves."""
+"""A sum of hinges and indicators in each leaf. Most of it is shared by all the leaves.
+
+A hinge is a number clipped to a range, so a column's hinges add up to a piecewise linear curve.
+Their ends are its knots.
+"""
 
 import itertools
 import math
@@ -19,7 +23,7 @@ from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
-from frametree.model.leaves.equations import Coefficients, Equations, Piece
+from frametree.model.leaves.equations import LINE_EMS, Coefficients, Equations, Piece
 from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
 from frametree.model.split import Test
@@ -33,11 +37,16 @@ from frametree.targets.classes import Classes
 from frametree.targets.numbers import Numbers
 
 _SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+_MOST_PICTURED_CHANGES = 3
 
 
 @dataclass(frozen=True)
 class Scorecards(Equations):
-    """A regressor is a term, so a column may be several, each with its own range."""
+    """A scorecard's equation at each node.
+
+    Each regressor is one term, a hinge or an indicator, so a column may be several regressors. A
+    hinge has the same range at every node.
+    """
 
     title: ClassVar = "scorecard"
     strengths: ClassVar = (0,)  # each change is shrunk by its own evidence
@@ -45,15 +54,16 @@ class Scorecards(Equations):
     table_columns: ClassVar = Equations.table_columns | Shares.table_columns
     figure_columns: ClassVar = {"mean_error": pl.Float64()}  # the loss of the node's mean alone
 
-    flags: tuple[Indicator, ...] = ()
+    indicators: tuple[Indicator, ...] = ()  # by regressor, with None for a hinge
 
     @classmethod
     def estimate(
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
-        means, terms = cls._means(encoding.target_type, grown.nodes), encoding.regressors
+        means = cls._means(encoding.target_type, grown.nodes)
+        terms = encoding.regressors
         equations = _equations_of(grown)
-        own = Coefficients(
+        coefficients = Coefficients(
             intercept=equations.intercept.copy(),
             slopes=equations.slopes.copy(),
             low=np.tile(terms.low, (len(grown.nodes), 1)),
@@ -63,11 +73,14 @@ class Scorecards(Equations):
             fill=terms.fill,
             extrapolate=False,
         )
-        return [cls(means.target_type, means, encoding.roles.regressors, own, encoding.flags)]
+        return [
+            cls(means.target_type, means, encoding.roles.regressors, coefficients, encoding.flags)
+        ]
 
     @staticmethod
-    def _means(kind: Target, nodes: Array) -> Leaves:
-        return Constants(cast(Numbers, kind), nodes["value"].copy())
+    def _means(target_type: Target, nodes: Array) -> Leaves:
+        """Return the leaves that predict only each node's mean."""
+        return Constants(cast(Numbers, target_type), nodes["value"].copy())
 
     @classmethod
     def constant_loss(cls, grown: Grown) -> float | None:
@@ -85,53 +98,60 @@ class Scorecards(Equations):
         return figures | {"fitted_error": fitted, "mean_error": by_mean}
 
     @classmethod
-    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
-        own = super().from_table(table, header, kind)
+    def from_table(cls, table: pl.DataFrame, header: Header, target_type: Target) -> Self:
+        equations = super().from_table(table, header, target_type)
         require(len(header.flags) == len(header.regressors), "coefficients", "lacks some terms")
-        return replace(own, flags=header.flags)
+        return replace(equations, indicators=header.flags)
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
         super().check(table, shape)
         self.means.check(table, shape)
-        for column, flag in zip(self.regressors, self.flags, strict=True):
-            is_valid = flag == () or column.has_levels == (flag is not None)
+        for column, indicator in zip(self.regressors, self.indicators, strict=True):
+            is_valid = indicator == () or column.has_levels == (indicator is not None)
             require(is_valid, "coefficients", f"has a term that does not suit {column.name!r}")
 
-    def regressor_values(self, frame: pl.DataFrame, places: Sequence[int]) -> Array:
+    def regressor_values(self, frame: pl.DataFrame, positions: Sequence[int]) -> Array:
         matrix = np.zeros((len(self.regressors), frame.height))
-        for column in dict.fromkeys(self.regressors[place] for place in places):
-            own = [place for place in places if self.regressors[place].name == column.name]
-            matrix[own] = term_values(column, [self.flags[j] for j in own], frame[column.source])
+        for column in dict.fromkeys(self.regressors[position] for position in positions):
+            terms = [j for j in positions if self.regressors[j].name == column.name]
+            indicators = [self.indicators[j] for j in terms]
+            matrix[terms] = term_values(column, indicators, frame[column.source])
         return matrix.T.copy()
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
         return self.target_type.outputs_at(self.scores(nodes, regressors, rows))
 
-    def _input(self, place: int) -> form.Formula:
-        column, flag = self.regressors[place], self.flags[place]
-        if flag is None:
-            return super()._input(place)
-        among = form.MemberOf(Test(column, math.nan, None, flag, True, 1.0), True)
-        if_present = among if flag else form.IfPresent(column, False)
-        raised = form.Coalesce((if_present, form.Constant(not flag)))
-        return form.Choice(raised, form.Constant(1.0), form.Constant(0.0))
+    def _input(self, position: int) -> form.Formula:
+        column = self.regressors[position]
+        indicator = self.indicators[position]
+        if indicator is None:
+            return super()._input(position)
+        if indicator:
+            test = Test(column, math.nan, None, levels=indicator, match_left=True, agreement=1.0)
+            is_set = form.Coalesce((form.MemberOf(test, among=True), form.Constant(False)))
+        else:  # the indicator of a missing value
+            is_set = form.Coalesce((form.IfPresent(column, outcome=False), form.Constant(True)))
+        return form.Choice(is_set, form.Constant(1.0), form.Constant(0.0))
 
     def formula(self, shape: Shape) -> form.Formula:
         score = super().formula(shape)
         return score if self.target_type.loss.has_identity_link else form.Exp(score)
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
-        """The columns share what the root's equation gains by how far their curves spread."""
+        """Share the gain of the root's equation among its columns, by their curves' variances."""
         spreads: dict[str, float] = {}
-        for place in self.regressors_at(np.array([0])):
-            name, share = self.regressors[place].source, self.own.fill[place]
-            swing = self.own.slopes[0, place] * (self.own.high - self.own.low)[0, place]
+        for position in self.regressors_at(np.array([0])):
+            name = self.regressors[position].source
+            share = self.own.fill[position]
+            swing = self.own.slopes[0, position] * (self.own.high - self.own.low)[0, position]
             before = spreads.get(name, 0.0)
-            if self.flags[place] is None:  # the ranges of one line move together
+            # A hinge is taken to be uniform over its range, and a column's hinges move together.
+            if self.indicators[position] is None:
                 spreads[name] = before + swing * (1 / 12) ** 0.5
             else:
                 spreads[name] = math.hypot(before, swing * (share * (1 - share)) ** 0.5)
-        fitted, total = self.training_losses(table), sum(s * s for s in spreads.values())
+        fitted = self.training_losses(table)
+        total = sum(s * s for s in spreads.values())
         gain = max(self._constant_loss(table) - fitted[0], 0) / (total or 1)
         by_column = {name: gain * spread * spread for name, spread in spreads.items()}
         return np.maximum(shape.step_gains(fitted), 0), by_column
@@ -140,11 +160,11 @@ class Scorecards(Equations):
         return float(table["mean_error"][0])
 
     def _constant_loss(self, table: pl.DataFrame) -> float:
-        """As `root_loss`, without class weights."""
+        """Return the loss of the overall mean, as `root_loss` does, but without class weights."""
         return self.root_loss(table)
 
     def is_held(self, nodes: Array, regressors: Array) -> Array:
-        """A line that levels off is no sign of new values, so only the sum counts."""
+        """Tell whether each row's sum was clipped. A clipped hinge is no sign of new values."""
         score = self.scores(nodes, regressors, np.arange(len(nodes)))
         low, high = self.own.output_low[nodes], self.own.output_high[nodes]
         return np.asarray((score <= low) | (score >= high))
@@ -155,26 +175,45 @@ class Scorecards(Equations):
         return self._pieces(self.own.intercept[node], self.own.slopes[node])
 
     def _pieces(self, intercept: float, slopes: Array) -> list[Piece]:
-        """Each line starts at 0, and rises by a slope over each range."""
-        low, high, fill = self.own.low[0], self.own.high[0], self.own.fill
-        found = [Piece(None, "baseline", intercept + slopes @ low)]
+        """Return the baseline, and then each column's pieces, from the widest curve down.
+
+        A curve starts at 0, so the baseline takes in what each hinge adds at its low end.
+        """
+        pieces = [Piece(None, "baseline", intercept + slopes @ self.own.low[0])]
         curves = self._curves(slopes)
-        for column in sorted(curves, key=lambda column: -np.ptp(curves[column][1])):
-            own = [j for j in np.flatnonzero(slopes) if self.regressors[j].name == column.name]
-            lines = [j for j in own if self.flags[j] is None]
-            knots = np.unique([low[lines], high[lines]])
-            for start, stop in itertools.pairwise(knots.tolist()):
-                if slope := slopes[lines] @ ((low[lines] <= start) & (high[lines] >= stop)):
-                    ends = f"from {knot_text(column, start)} to {knot_text(column, stop)}"
-                    piece = Piece(column, ends, slope, np.diff(knots).min())
-                    is_switch = column.whole_span == (0, 1)
-                    found.append(Piece(column, "is 1", slope) if is_switch else piece)
-            at_median = slopes[lines] @ (fill.clip(low, high) - low)[lines]
-            for j in own:
-                if (flag := self.flags[j]) is not None:
-                    term = f"is {indicator_text(column, flag)}"
-                    found.append(Piece(column, term, slopes[j] + at_median))
-        return found
+        ranges = {column: np.ptp(added) for column, (_, added) in curves.items()}
+        for column in sorted(curves, key=lambda column: -ranges[column]):
+            pieces += self._column_pieces(slopes, column)
+        return pieces
+
+    def _column_pieces(self, slopes: Array, column: Feature) -> list[Piece]:
+        """Return a column's slope between each two knots, and then what each indicator adds."""
+        terms = [j for j in self._terms_of(column) if slopes[j]]
+        hinges = [j for j in terms if self.indicators[j] is None]
+        low, high = self.own.low[0, hinges], self.own.high[0, hinges]
+        knots = np.unique([low, high])
+        pieces = []
+        for start, stop in itertools.pairwise(knots.tolist()):
+            slope = slopes[hinges] @ ((low <= start) & (high >= stop))
+            if not slope:
+                continue
+            if column.whole_span == (0, 1):
+                pieces.append(Piece(column, "is 1", slope))
+            else:
+                ends = f"from {knot_text(column, start)} to {knot_text(column, stop)}"
+                pieces.append(Piece(column, ends, slope, np.diff(knots).min()))
+        at_median = self._added_at_median(slopes, hinges)
+        for j in terms:
+            indicator = self.indicators[j]
+            if indicator is not None:
+                term = f"is {indicator_text(column, indicator)}"
+                pieces.append(Piece(column, term, slopes[j] + at_median))
+        return pieces
+
+    def _added_at_median(self, slopes: Array, hinges: list[int]) -> float:
+        """Return what a column's hinges add for a missing value, which they take as the median."""
+        low, high = self.own.low[0, hinges], self.own.high[0, hinges]
+        return float(slopes[hinges] @ (self.own.fill[hinges].clip(low, high) - low))
 
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
         return self._curves(self.own.slopes[node])
@@ -183,64 +222,79 @@ class Scorecards(Equations):
         columns = {self.regressors[j].name: self.regressors[j] for j in np.flatnonzero(slopes)}
         return {column: self._curve(slopes, column) for column in columns.values()}
 
+    def _terms_of(self, column: Feature) -> list[int]:
+        return [j for j, regressor in enumerate(self.regressors) if regressor.name == column.name]
+
     def _curve(self, slopes: Array, column: Feature) -> tuple[Array, Array]:
-        """The knots or the levels, and what the column adds at each. A last NaN is a gap."""
-        own = [j for j, regressor in enumerate(self.regressors) if regressor.name == column.name]
-        lines = [j for j in own if self.flags[j] is None]
-        if lines:
-            low, high = self.own.low[0, lines], self.own.high[0, lines]
-            knots = np.unique([low, high])
-            added = (knots[:, None].clip(low, high) - low) @ slopes[lines]
-            if not (gaps := [j for j in own if j not in lines]):
-                return knots, added
-            at_median = slopes[lines] @ (self.own.fill[lines].clip(low, high) - low)
-            return np.append(knots, np.nan), np.append(added, slopes[gaps].sum() + at_median)
-        flags = [self.flags[j] or ("missing",) for j in own]
-        named = [level for flag in flags for level in flag]
+        """Return a column's knots or levels, and what it adds at each. NaN means missing."""
+        terms = self._terms_of(column)
+        hinges = [j for j in terms if self.indicators[j] is None]
+        if not hinges:
+            return self._curve_of_levels(slopes, column, terms)
+        low, high = self.own.low[0, hinges], self.own.high[0, hinges]
+        knots = np.unique([low, high])
+        added = (knots[:, None].clip(low, high) - low) @ slopes[hinges]
+        missing_indicators = [j for j in terms if j not in hinges]
+        if not missing_indicators:
+            return knots, added
+        if_missing = slopes[missing_indicators].sum() + self._added_at_median(slopes, hinges)
+        return np.append(knots, np.nan), np.append(added, if_missing)
+
+    def _curve_of_levels(
+        self, slopes: Array, column: Feature, terms: list[int]
+    ) -> tuple[Array, Array]:
+        """Return the curve of a column whose terms are all indicators."""
+        indicators = [self.indicators[j] or ("missing",) for j in terms]
+        named = [level for indicator in indicators for level in indicator]
         unnamed = column.levels if column.kind == "ordered" else ["others"]
         levels = list(dict.fromkeys([*unnamed, *named]))
-        is_raised = np.array([[level in flag for flag in flags] for level in levels])
-        return np.array(levels), is_raised @ slopes[own]
+        is_set = np.array([[level in indicator for indicator in indicators] for level in levels])
+        return np.array(levels), is_set @ slopes[terms]
 
     def _changes(self, node: int, since: int = 0) -> list[str]:
-        intercept, slopes = self.own.intercept, self.own.slopes
-        change = intercept[node] - intercept[since], slopes[node] - slopes[since]
-        offset, *pieces = self._pieces(*change)
+        """Word how a node's equation differs from an ancestor's: the offset, then each piece."""
+        intercept = self.own.intercept
+        slopes = self.own.slopes
+        offset, *pieces = self._pieces(
+            intercept[node] - intercept[since], slopes[node] - slopes[since]
+        )
         if not pieces and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
             return ["no change"]
-        return [_rounded(offset.coefficient), *(_phrase(piece, True) for piece in pieces)]
+        return [_rounded(offset.coefficient), *(_phrase(piece, with_name=True) for piece in pieces)]
 
     def step_text(self, node: int, parent: int) -> str:
         return "; ".join(self._changes(node, parent))
 
     def text(self, node: int, digits: int = 6) -> str:
         baseline, *pieces = self.pieces(node)
-        phrases = (_phrase(piece, True) for piece in pieces)
+        phrases = (_phrase(piece, with_name=True) for piece in pieces)
         return "; ".join([self._baseline_text(baseline.coefficient), *phrases])
 
     def _baseline_text(self, baseline: float) -> str:
-        """With more digits where the target varies little beside its size."""
+        """Word the baseline, with more digits where the target varies little beside its size."""
         span = self.own.output_high[0] - self.own.output_low[0]
         lost = lost_digits(abs(baseline), span / 10)
-        return number_text(baseline, 3 + lost) if lost else _rounded(baseline, False)
+        return number_text(baseline, 3 + lost) if lost else _rounded(baseline, signed=False)
 
     def outline_text(self, node: int, label: object) -> str:
         return "; ".join(self._changes(node))
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
         offset, *changes = self._changes(node)
-        more = [f"and {len(changes) - 2} more"] * (len(changes) > 3)
-        shown = changes[:2] + more if more else changes
-        return [(offset, True), *((shorten(change, 27), False) for change in shown)]
+        if len(changes) > _MOST_PICTURED_CHANGES:
+            n_shown = _MOST_PICTURED_CHANGES - 1
+            changes = [*changes[:n_shown], f"and {len(changes) - n_shown} more"]
+        return [(offset, True), *((shorten(change, LINE_EMS), False) for change in changes)]
 
     def shared_lines(self, node: int) -> list[str]:
         baseline, *pieces = self.pieces(node)
-        start = (
-            f"{self.wording.raw_prediction_name()} = {self._baseline_text(baseline.coefficient)}"
-        )
-        lines = [f"Shared equation: {start}" + ", plus" * bool(pieces)]
-        for name, own in itertools.groupby(pieces, lambda one: one.column and one.column.name):
-            lines.append(f"  {name}: {', '.join(_phrase(piece, False) for piece in own)}")
+        predicted = self.wording.raw_prediction_name()
+        start = f"Shared equation: {predicted} = {self._baseline_text(baseline.coefficient)}"
+        lines = [f"{start}, plus" if pieces else start]
+        by_column = itertools.groupby(pieces, lambda piece: piece.column and piece.column.name)
+        for name, column_pieces in by_column:
+            phrases = (_phrase(piece, with_name=False) for piece in column_pieces)
+            lines.append(f"  {name}: {', '.join(phrases)}")
         return lines
 
     def held_text(self, node: int) -> str:
@@ -250,43 +304,48 @@ class Scorecards(Equations):
         return self.wording.score_text(loss, self.root_loss(table) or root, table["weight"][0])
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
-        loss, root = self.training_losses(table)[shape.is_leaf].sum(), self._constant_loss(table)
-        score = self.wording.score_text(
-            loss, root or 1, self.target_figures.sample_weights(table)[0]
-        )
+        loss = self.training_losses(table)[shape.is_leaf].sum()
+        root = self._constant_loss(table)
+        weight = self.target_figures.sample_weights(table)[0]
+        score = self.wording.score_text(loss, root or 1, weight)
         return [f"{training} {score.removesuffix(',')}"] if root else []
 
     def notes(self, is_shrunk: bool) -> list[str]:
         how = "A row's changes add to the shared equation. Lines are level beyond their ends."
-        return [how, *self.means.notes(False)]
+        return [how, *self.means.notes(is_shrunk=False)]
 
 
 @dataclass(frozen=True)
 class ClassScorecards(Scorecards):
-    """The sum is the log-odds of the focus class."""
+    """A scorecard for two classes, whose sum is the log-odds of the focus class."""
 
     target_type: Classes
 
     @staticmethod
-    def _means(kind: Target, nodes: Array) -> Leaves:
-        kind, mean = cast(Classes, kind), nodes["value"]
-        shares = np.column_stack([1 - mean, mean] if kind.focus else [mean, 1 - mean])
-        return Shares(kind, shares * nodes["weight"][:, None], shares)
+    def _means(target_type: Target, nodes: Array) -> Leaves:
+        target_type = cast(Classes, target_type)
+        mean = nodes["value"]
+        shares = np.column_stack([1 - mean, mean] if target_type.focus else [mean, 1 - mean])
+        return Shares(target_type, shares * nodes["weight"][:, None], shares)
 
     def _log_odds(self, shape: Shape) -> list[form.Formula]:
+        """Return the formula of each class's log-odds."""
         score = Equations.formula(self, shape)
-        return (
-            [form.Negative(score), score]
-            if self.target_type.focus
-            else [score, form.Negative(score)]
-        )
+        if self.target_type.focus:
+            return [form.Negative(score), score]
+        return [score, form.Negative(score)]
 
     def formula(self, shape: Shape) -> form.Formula:
-        kind = self.target_type
-        costs = 1 - np.eye(2) if kind.costs is None else kind.costs / kind.costs.max()
+        target_type = self.target_type
+        costs = (
+            1 - np.eye(2)
+            if target_type.costs is None
+            else target_type.costs / target_type.costs.max()
+        )
         # As `decide` does, a tie goes to the first class.
         cut = math.log((costs[0, 1] + SUM_TIE) / (costs[1, 0] - SUM_TIE))
-        first, last = (form.ByLeaf(kind.as_series(np.full(len(shape.right), k))) for k in (0, 1))
+        first = form.ByLeaf(target_type.as_series(np.full(len(shape.right), 0)))
+        last = form.ByLeaf(target_type.as_series(np.full(len(shape.right), 1)))
         return form.Choice(form.Exceeds(self._log_odds(shape)[1], cut), last, first)
 
     def output_formulas(self, shape: Shape) -> list[form.Formula]:
@@ -305,23 +364,39 @@ def _equations_of(grown: Grown) -> NodeEquations:
 
 
 def _rounded(amount: float, signed: bool = True) -> str:
+    """Word an amount to three significant digits."""
     rounded = float(f"{amount:.2e}")
     text = f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e15 else number_text(rounded, 3)
-    return "+" * (signed and rounded >= 0) + text
+    return f"+{text}" if signed and rounded >= 0 else text
 
 
 def _phrase(piece: Piece, with_name: bool) -> str:
-    """A slope is given for a round step that suits its range."""
+    """Word a piece, as in "+2 if plan is monthly" or "age +0.5 per 10 from 20 to 60"."""
     assert piece.column is not None
-    name = f"{piece.column.name} " * with_name
+    name = f"{piece.column.name} " if with_name else ""
     if not piece.span:
-        return f"{_rounded(piece.coefficient)} if {name + piece.term if name else piece.term[3:]}"
-    size, unit = 1.0, unit_text(piece.column)
-    if piece.column.is_temporal:
-        per_second = NANOSECONDS["s"] / NANOSECONDS[piece.column.unit]
-        unit = next((u for u, s in _SECONDS.items() if s * per_second <= piece.span), "second")
-        size = _SECONDS[unit] * per_second
-    step = 10.0 ** math.floor(math.log10(piece.span / size / 2))
-    step = max(step, 1) if piece.column.whole_span or piece.column.is_temporal else step
-    per = unit if step == 1 else f"{step:,.12g}" + f" {unit}s" * (unit != "unit")
-    return f"{name}{_rounded(piece.coefficient * step * size)} per {per} {piece.term}"
+        condition = name + piece.term if with_name else piece.term.removeprefix("is ")
+        return f"{_rounded(piece.coefficient)} if {condition}"
+    unit, unit_size = _unit_for(piece.column, piece.span)
+    # A slope is given for a power of ten that fits at least twice between any two knots.
+    step = 10.0 ** math.floor(math.log10(piece.span / unit_size / 2))
+    if piece.column.whole_span or piece.column.is_temporal:
+        step = max(step, 1)
+    if step == 1:
+        per = unit
+    elif unit == "unit":
+        per = f"{step:,.12g}"
+    else:
+        per = f"{step:,.12g} {unit}s"
+    return f"{name}{_rounded(piece.coefficient * step * unit_size)} per {per} {piece.term}"
+
+
+def _unit_for(column: Feature, span: float) -> tuple[str, float]:
+    """Return the name and size of a slope's unit: for a time, the largest that fits in the span."""
+    if not column.is_temporal:
+        return unit_text(column), 1.0
+    second = NANOSECONDS["s"] / NANOSECONDS[column.unit]
+    for unit, seconds in _SECONDS.items():
+        if seconds * second <= span:
+            return unit, seconds * second
+    return "second", second

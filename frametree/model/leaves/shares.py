@@ -31,9 +31,15 @@ from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.metrics import area_under_curve
 
+# The widths of a node's lines in a picture.
+_LABEL_EMS = 14
+_REASON_EMS = 22
+
 
 @dataclass(frozen=True)
 class Shares(Leaves):
+    """The class probabilities of a classification tree at each node."""
+
     strengths: ClassVar = Leaves.strengths[1:]  # some shrinkage keeps probabilities off 0 and 1
     table_columns: ClassVar = dict.fromkeys(("class_weights", "probabilities"), pl.List(pl.Float64))
 
@@ -46,32 +52,39 @@ class Shares(Leaves):
         cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
     ) -> list[Self]:
         assert isinstance(grown.summary, ClassTotals)
-        kind, weights, found = encoding.target_type, grown.summary.weights, []
-        assert isinstance(kind, Classes)
+        target_type = encoding.target_type
+        weights = grown.summary.weights
+        estimates = []
+        assert isinstance(target_type, Classes)
         for shares in shrink(grown, weights / weights.sum(axis=1, keepdims=True), strengths):
             if encoding.directions.any() and encoding.n_classes == 2:
                 last = keep_monotone(grown, encoding, shares[:, 1])
                 shares = np.column_stack([1 - last, last])
-            found.append(cls(kind, weights, shares))
-        return found
+            estimates.append(cls(target_type, weights, shares))
+        return estimates
 
     @cached_property
     def label(self) -> Array:
+        """The index of the class that each node predicts."""
         return self.target_type.decide(self.probabilities)
 
     @cached_property
     def observed(self) -> Array:
-        """By node and class: the rows' own weight."""
+        """The rows' weight by node and class, without class weights."""
         return np.asarray(self.weights / self.target_type.class_weights)
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
-        weight, focus = self.observed.sum(axis=1), self.target_type.focus
+        weight = self.observed.sum(axis=1)
+        focus = self.target_type.focus
         wrong = np.maximum(weight - self.observed[np.arange(len(weight)), self.label], 0)
-        rate = {} if focus is None else {"observed": self.observed[:, focus] / weight}
-        return {"fitted_error": wrong, **rate}
+        figures = {"fitted_error": wrong}
+        if focus is not None:
+            figures["observed"] = self.observed[:, focus] / weight
+        return figures
 
     @cached_property
     def _losses(self) -> Array:
+        """A row's loss by node and true class. The last column is for a class never seen."""
         return self.target_type.losses_by_class(self.probabilities)
 
     def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
@@ -79,13 +92,13 @@ class Shares(Leaves):
 
     @classmethod
     def loss_sums(
-        cls, estimates: Sequence[Self], shape: Shape, router: Router, unit: float, total: Total
+        cls, estimates: Sequence[Self], shape: Shape, router: Router, scale: float, total: Total
     ) -> Iterator[Array]:
-        kind = estimates[0].target_type
-        measure = functools.partial(class_weights_by_leaf, router, len(kind.classes))
+        target_type = estimates[0].target_type
+        measure = functools.partial(class_weights_by_leaf, router, len(target_type.classes))
         weights = shape.sum_up(total(measure))
-        losses = (kind.losses_by_class(own.probabilities)[:, :-1] for own in estimates)
-        return (sums_from_classes(weights, loss / unit) for loss in losses)
+        losses = (target_type.losses_by_class(leaves.probabilities)[:, :-1] for leaves in estimates)
+        return (sums_from_classes(weights, loss / scale) for loss in losses)
 
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
         return cost_bound(rows, self.weights, self.label, self.target_type.costs, confidence)
@@ -98,11 +111,13 @@ class Shares(Leaves):
         }
 
     @classmethod
-    def from_table(cls, table: pl.DataFrame, header: Header, kind: Target) -> Self:
-        count = len(header.classes)
-        require(count > 0 and header.focus in (None, *range(count)), "value", "has no classes")
-        assert isinstance(kind, Classes)
-        return cls(kind, *(matrix_of(table, name, count) for name in Shares.table_columns))
+    def from_table(cls, table: pl.DataFrame, header: Header, target_type: Target) -> Self:
+        n_classes = len(header.classes)
+        has_classes = n_classes > 0 and header.focus in (None, *range(n_classes))
+        require(has_classes, "value", "has no classes")
+        assert isinstance(target_type, Classes)
+        weights = matrix_of(table, "class_weights", n_classes)
+        return cls(target_type, weights, matrix_of(table, "probabilities", n_classes))
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
         is_weight = np.allclose(self.weights.sum(axis=1), table["weight"], CONSISTENT, 0)
@@ -110,9 +125,8 @@ class Shares(Leaves):
         shares = self.probabilities
         is_share = (shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, CONSISTENT)
         require(is_share, "probabilities", "does not hold shares that sum to 1")
-        agrees = table["value"].equals(
-            self.target_type.as_series(self.label).cast(table["value"].dtype)
-        )
+        labels = self.target_type.as_series(self.label).cast(table["value"].dtype)
+        agrees = table["value"].equals(labels)
         require(agrees, "value", "is not the class that 'probabilities' gives")
 
     def compared(self) -> list[Array]:
@@ -134,11 +148,9 @@ class Shares(Leaves):
         return np.asarray((self.observed * self._losses[:, :-1]).sum(axis=1))
 
     def root_loss(self, table: pl.DataFrame) -> float:
-        return (
-            0.0
-            if self.target_type.is_validated_by_labels
-            else float(self.weights[0] @ self._losses[0, :-1])
-        )
+        if self.target_type.is_validated_by_labels:
+            return 0.0
+        return float(self.weights[0] @ self._losses[0, :-1])
 
     def _label_text(self, node: int) -> str:
         return str(self.target_type.classes[int(self.label[node])])
@@ -148,22 +160,27 @@ class Shares(Leaves):
         return f"{self._label_text(node)} ({share})"
 
     def _deciding_text(self, node: int, label: object) -> str:
-        """The figure behind a label that is not the commonest class of the node's rows."""
-        totals, place = self.observed[node], self.target_type.shown_output(label)
-        if place is None or totals[self.label[node]] >= totals.max() * (1 - SUM_TIE):
+        """Word the figure behind a label that is not the commonest class of the node's rows."""
+        totals = self.observed[node]
+        shown = self.target_type.shown_output(label)
+        if shown is None or totals[self.label[node]] >= totals.max() * (1 - SUM_TIE):
             return ""
-        share, cost = percent_text(self.probabilities[node, place]), self.target_type.listed_costs
-        return f"predicted {share} {self.wording.class_name(label)}" + ", by costs" * bool(cost)
+        share = percent_text(self.probabilities[node, shown])
+        text = f"predicted {share} {self.wording.class_name(label)}"
+        return f"{text}, by costs" if self.target_type.listed_costs else text
 
     def outline_text(self, node: int, label: object) -> str:
         if self.target_type.shown_output(label) is None or not self.weights[node].any():
             return self.text(node)
-        why = self._deciding_text(node, label)
-        return self._label_text(node) + f" ({why})" * bool(why)
+        reason = self._deciding_text(node, label)
+        return f"{self._label_text(node)} ({reason})" if reason else self._label_text(node)
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
-        why = shorten(self._deciding_text(node, label), 22)
-        return [(shorten(self._label_text(node), 14), True), *[(why, False)] * bool(why)]
+        reason = shorten(self._deciding_text(node, label), _REASON_EMS)
+        lines = [(shorten(self._label_text(node), _LABEL_EMS), True)]
+        if reason:
+            lines.append((reason, False))
+        return lines
 
     def gauge_title(self) -> str:
         return "class mix"
@@ -176,7 +193,8 @@ class Shares(Leaves):
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         totals = self.observed[shape.is_leaf]
         if totals.shape[1] == 2 and totals.any(axis=0).all():
-            area = area_under_curve(self.probabilities[shape.is_leaf, 1], *totals.T[::-1])
+            negatives, positives = totals.T
+            area = area_under_curve(self.probabilities[shape.is_leaf, 1], positives, negatives)
             return [f"{training} AUC {area:.3f}"]
         right = totals[np.arange(len(totals)), self.label[shape.is_leaf]].sum()
         return [f"{training} accuracy {right / self.observed[0].sum():.1%}"]

@@ -11,16 +11,20 @@ from frametree.runtime.compiled import Array, kernel
 
 
 def shrink(grown: Grown, values: Array, strengths: Sequence[float]) -> Array:
-    """By strength: each step to a child is divided by 1 + strength / the parent's weight."""
-    values, weight = np.array(values, order="C"), grown.nodes["weight"].copy()
+    """Return the values by strength, node and output, after hierarchical shrinkage.
+
+    Each step to a child is divided by 1 + strength / the parent's weight (Agarwal et al. 2022).
+    """
+    values = np.array(values, order="C")
+    weight = grown.nodes["weight"].copy()
     by_item = values.T.copy()  # numpy is slow to reduce down a narrow array
     low, high = by_item.min(axis=1), by_item.max(axis=1)
     shrunk = np.empty((len(strengths), *values.shape))
-    for strength, own in zip(strengths, shrunk, strict=True):
+    for strength, at_strength in zip(strengths, shrunk, strict=True):
         if strength:
-            _shrink(grown.shape.parent, weight, values, float(strength), low, high, own)
+            _shrink(grown.shape.parent, weight, values, float(strength), low, high, at_strength)
         else:
-            own[:] = values
+            at_strength[:] = values
     return shrunk
 
 
@@ -38,11 +42,11 @@ def _shrink(
     for item in range(values.shape[1]):
         shrunk[0, item] = 0
     for node in range(1, len(parent)):
-        above = parent[node]
-        divisor = 1 + strength / weight[above]
+        parent_node = parent[node]
+        divisor = 1 + strength / weight[parent_node]
         for item in range(values.shape[1]):
-            step = (values[node, item] - values[above, item]) / divisor
-            shrunk[node, item] = shrunk[above, item] + step
+            step = (values[node, item] - values[parent_node, item]) / divisor
+            shrunk[node, item] = shrunk[parent_node, item] + step
     for node in range(len(parent)):
         for item in range(values.shape[1]):
             value = values[0, item] + shrunk[node, item]
@@ -57,7 +61,8 @@ def keep_monotone(grown: Grown, encoding: Encoding, value: Array) -> Array:
     shape = grown.shape
     if not encoding.directions.any() or len(value) == 1:
         return value
-    value, inner = value.copy(), ~shape.is_leaf
+    value = value.copy()
+    inner = ~shape.is_leaf
     test = grown.tests[grown.nodes["first_test"][inner]]
     direction = np.zeros(len(value), np.int64)
     direction[inner] = encoding.directions[test["column"]] * (test["above"] != MISSING)
@@ -68,6 +73,7 @@ def keep_monotone(grown: Grown, encoding: Encoding, value: Array) -> Array:
 
 @kernel
 def _hold_to_sides(right: Array, direction: Array, low: Array, high: Array, value: Array) -> None:
+    """Clip each value to the range that its ancestors allow, from the root down."""
     for node in range(len(right)):
         if right[node] < 0:
             continue
@@ -76,5 +82,6 @@ def _hold_to_sides(right: Array, direction: Array, low: Array, high: Array, valu
             low[child], high[child] = low[node], high[node]
             value[child] = min(max(value[child], low[node]), high[node])
         if direction[node]:
-            high[lower] = low[upper] = between = (value[lower] + value[upper]) / 2
+            between = (value[lower] + value[upper]) / 2
+            high[lower] = low[upper] = between
             value[lower], value[upper] = min(value[lower], between), max(value[upper], between)
