@@ -1,4 +1,4 @@
-"""A node table from outside is refused unless it is one tree whose columns agree with each other.
+"""Refuse a node table from outside unless it is one tree whose columns agree with each other.
 
 Compiled code walks it with no check of bounds, and each export reads different columns of it.
 """
@@ -16,11 +16,11 @@ from frametree.model.model import Model
 from frametree.model.shape import open_branches
 from frametree.model.table import SPLIT_COLUMNS, structure_columns
 
-_MOST_TESTS = 100
+_MOST_TESTS = 100  # of one node: its split and its surrogates
 
 
 def check_model(model: Model) -> None:
-    """Raise ValueError, naming the column at fault."""
+    """Raise ValueError, naming the column at fault, unless the model is consistent."""
     _check_structure(model)
     _check_splits(model)
     _check_totals(model)
@@ -30,6 +30,7 @@ def check_model(model: Model) -> None:
 
 
 def _check_structure(model: Model) -> None:
+    """Check that the links and depths are those of one binary tree in preorder."""
     table = model.table
     branches = open_branches(table["left"].is_not_null().to_numpy())
     require(branches[-1] == 0 and branches[:-1].all(), "left", "is not one tree in preorder")
@@ -41,7 +42,10 @@ def _check_structure(model: Model) -> None:
 
 
 def _check_splits(model: Model) -> None:
-    table, header, is_leaf = model.table, model.header, model.shape.is_leaf
+    """Check that only inner nodes have splits, and that each test suits its feature."""
+    table = model.table
+    header = model.header
+    is_leaf = model.shape.is_leaf
     for name in SPLIT_COLUMNS:
         require(not table[name].filter(is_leaf).count(), name, "is not null in a leaf")
     inner = table.filter(~is_leaf)
@@ -52,18 +56,22 @@ def _check_splits(model: Model) -> None:
     is_plain = inner["match_left"] | inner["levels"].is_not_null()
     require(is_plain.all(), "match_left", "is false for a split at a cut")
     tests = model.tests
-    is_whole = not tests["match_left"].has_nulls() and not tests["agreement"].has_nulls()
+    is_complete = not tests["match_left"].has_nulls() and not tests["agreement"].has_nulls()
     is_few = tests["node"].unique_counts().le(_MOST_TESTS).all()
-    require(is_whole and is_few, "surrogates", "has too many splits, or an incomplete one")
-    for (name,), part in tests.partition_by("feature", as_dict=True).items():
+    require(is_complete and is_few, "surrogates", "has too many splits, or an incomplete one")
+    for (name,), feature_tests in tests.partition_by("feature", as_dict=True).items():
         is_known = name in header.by_name and header.by_name[name].source in header.features
         require(is_known, "feature", f"names {name!r}")
-        (_check_levels if header.by_name[name].has_levels else _check_cuts)(model, name, part)
+        if header.by_name[name].has_levels:
+            _check_levels(model, name, feature_tests)
+        else:
+            _check_cuts(model, name, feature_tests)
 
 
 def _check_levels(model: Model, name: str, tests: pl.DataFrame) -> None:
-    is_whole = tests["levels"].is_not_null() & ~tests["levels"].list.contains(None)
-    require(is_whole.all(), "levels", f"is null in a split on {name!r}")
+    """Check that a feature's tests list only levels that it had, and hold no cut."""
+    is_complete = tests["levels"].is_not_null() & ~tests["levels"].list.contains(None)
+    require(is_complete.all(), "levels", f"is null in a split on {name!r}")
     for cut in ("threshold", "exact_threshold"):
         require(not tests[cut].count(), cut, f"is set for {name!r}, which splits by level")
     column = model.columns[name]
@@ -74,12 +82,15 @@ def _check_levels(model: Model, name: str, tests: pl.DataFrame) -> None:
 
 
 def _check_cuts(model: Model, name: str, tests: pl.DataFrame) -> None:
-    column, threshold, exact = model.columns[name], tests["threshold"], tests["exact_threshold"]
+    """Check that each of a feature's tests has a cut, and that its two forms agree."""
+    column = model.columns[name]
+    threshold = tests["threshold"]
+    exact = tests["exact_threshold"]
     is_cut = threshold.is_not_nan().fill_null(False) & tests["levels"].is_null()
     require(is_cut.all(), "threshold", f"gives a split on {name!r} no cut")
     pattern = r"^-?[0-9]{1,40}$" if column.is_temporal else r"^-?[0-9]{1,40}(\.[0-9]{1,40})?$"
-    needs_none = (threshold == np.inf) | (not column.is_temporal)
-    is_valid = exact.str.contains(pattern).fill_null(needs_none)
+    may_be_null = (threshold == np.inf) | (not column.is_temporal)
+    is_valid = exact.str.contains(pattern).fill_null(may_be_null)
     require(is_valid.all(), "exact_threshold", f"gives a split on {name!r} no valid cut")
     pairs = zip(threshold.filter(exact.is_not_null()), exact.drop_nulls(), strict=True)
     agree = all(rounded == _as_threshold(column, text) for rounded, text in pairs)
@@ -87,12 +98,14 @@ def _check_cuts(model: Model, name: str, tests: pl.DataFrame) -> None:
 
 
 def _as_threshold(column: Feature, exact: str) -> float:
+    """Return the float that stands for an exact cut in the `threshold` column."""
     if column.is_temporal:
         return int(exact) / NANOSECONDS[column.unit]
     return float_at_most(Decimal(exact))
 
 
 def _check_totals(model: Model) -> None:
+    """Check that rows and weights add up, and that no total is negative."""
     for name in ("rows", "weight"):
         amounts = numbers_of(model.table, name)
         require((amounts >= 0).all() and amounts[0] > 0, name, "is negative")
@@ -108,7 +121,9 @@ def _check_figures(model: Model) -> None:
 
 
 def _check_path(model: Model) -> None:
-    if (path := model.header.tuning.path) is not None:
-        is_whole = path.height and not any(column.has_nulls() for column in path)
-        is_path = is_whole and path["alpha"][0] == 0 and path["alpha"].is_sorted()
-        require(is_path, "pruning_path", "is not a sequence of subtrees")
+    path = model.header.tuning.path
+    if path is None:
+        return
+    is_complete = path.height and not any(column.has_nulls() for column in path)
+    is_path = is_complete and path["alpha"][0] == 0 and path["alpha"].is_sorted()
+    require(is_path, "pruning_path", "is not a sequence of subtrees")

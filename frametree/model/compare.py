@@ -12,7 +12,7 @@ _EXACT_COLUMNS = ("left", "rows", "missing_left", "missing_rows")
 def same_tree(a: Model, b: Model) -> bool:
     if a.header != b.header or a.header.target.name != b.header.target.name:
         return False
-    if not all(a.table[n].equals(b.table[n]) for n in _EXACT_COLUMNS):
+    if not all(a.table[name].equals(b.table[name]) for name in _EXACT_COLUMNS):
         return False
     if not a.tests.drop("agreement").equals(b.tests.drop("agreement")):
         return False
@@ -20,9 +20,11 @@ def same_tree(a: Model, b: Model) -> bool:
 
 
 def _numbers(model: Model) -> list[Array]:
+    """Return the arrays that need agree only to rounding."""
     return [model.array("weight"), model.array("error"), *model.leaves.compared()]
 
 
 def _close(a: Array, b: Array) -> bool:
+    """Tell whether two arrays agree, within a share of the first one's range and size."""
     slack = RESULT_TIE * np.ptp(a) + RESULT_FLOOR * np.abs(a).max()
     return bool((np.abs(a - b) <= slack).all())

@@ -12,8 +12,9 @@ from frametree.model.grown import Grown
 from frametree.model.walk import Router
 from frametree.runtime.compiled import Array
 
-# Each combines a measure over all blocks: a measure of the block, or of its rows' leaves and it.
+# Applies `measure(block)` to every block of a fit, and combines the results, by default by adding.
 Total = Callable[..., Any]
+# The same for `measure(leaf, block)`, where `leaf` holds the leaf of each of the block's rows.
 ByLeaves = Callable[..., Any]
 
 # Columns that every node table has. NaN stands for null, and no class weight counts in them.
@@ -26,6 +27,8 @@ FIGURES = (
 
 
 def routed(total: Total, router: Router) -> ByLeaves:
+    """Return a total that routes each block's rows to their leaves before it measures them."""
+
     def by_leaves(measure: Callable[[Array, Block], Array], combine: object = np.add) -> Any:
         return total(functools.partial(_measure_at_leaves, router, measure), combine=combine)
 
@@ -39,14 +42,17 @@ def _measure_at_leaves(
 
 
 def effective_rows(grown: Grown, encoding: Encoding, by_leaves: ByLeaves) -> Array:
+    """Return each node's effective sample size (Kish 1965), without class weights."""
     if encoding.roles.weight is None:
         return np.asarray(grown.nodes["stop"] - grown.nodes["start"], np.float64)
     factors = encoding.classes.weights if encoding.classes else None
-    sums = grown.shape.sum_up(by_leaves(functools.partial(_weights, len(grown.nodes), factors)))
+    by_leaf = by_leaves(functools.partial(_weight_sums, len(grown.nodes), factors))
+    weight, squared_weight = grown.shape.sum_up(by_leaf).T
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(np.square(sums[:, 0]) / sums[:, 1])
+        return np.asarray(np.nan_to_num(np.square(weight) / squared_weight))
 
 
-def _weights(nodes: int, factors: Array | None, leaf: Array, block: Block) -> Array:
+def _weight_sums(n_nodes: int, factors: Array | None, leaf: Array, block: Block) -> Array:
+    """Sum the weights and their squares by leaf, once the class `factors` are divided out."""
     weight = block.weight if factors is None else block.weight / factors[block.target.astype(int)]
-    return np.column_stack([np.bincount(leaf, w, nodes) for w in (weight, weight**2)])
+    return np.column_stack([np.bincount(leaf, w, n_nodes) for w in (weight, weight**2)])

@@ -1,6 +1,6 @@
 """The one expression form that a tree renders to. Each export is a printer of it.
 
-A tree is a CASE over the conditions from `goes`, and at each leaf its kind's `formula`.
+A tree is a CASE over the conditions from `goes`, and at each leaf `Leaves.formula`.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from frametree.model.split import Split, Test
 
 
 class Constant(NamedTuple):
+    """The same value for every row."""
+
     value: bool | float
 
 
@@ -28,14 +30,14 @@ class Number(NamedTuple):
 
 
 class Compare(NamedTuple):
-    """The feature is at most the test's cut, or else above it. Null where it is missing."""
+    """Whether the feature is at most the test's cut, or else above it. Null if missing."""
 
     test: Test
     at_most: bool
 
 
 class MemberOf(NamedTuple):
-    """The feature is among the test's levels, or else not. Null where it is missing."""
+    """Whether the feature is among the test's levels, or else not. Null if missing."""
 
     test: Test
     among: bool
@@ -49,21 +51,29 @@ class IfPresent(NamedTuple):
 
 
 class Coalesce(NamedTuple):
+    """The first alternative that is not null."""
+
     alternatives: tuple["Formula", ...]
 
 
 class IfFinite(NamedTuple):
+    """The value if it is a finite number, and else the other."""
+
     value: "Formula"
     otherwise: "Formula"
 
 
 class Clamp(NamedTuple):
+    """The value, clipped to a range."""
+
     value: "Formula"
     low: ByLeaf
     high: ByLeaf
 
 
 class WeightedSum(NamedTuple):
+    """The intercept, plus each term's coefficient times its value."""
+
     intercept: ByLeaf
     terms: tuple[tuple[ByLeaf, "Formula"], ...]
 
@@ -77,10 +87,14 @@ class Exp(NamedTuple):
 
 
 class Logistic(NamedTuple):
+    """The probability that has this log-odds."""
+
     value: "Formula"
 
 
 class Exceeds(NamedTuple):
+    """Whether the value is strictly above the cut."""
+
     value: "Formula"
     cut: float
 
@@ -98,12 +112,16 @@ Formula = (
 
 
 def goes(split: Split, left: bool) -> Coalesce:
-    """Whether a row takes this side. The first test whose feature is present decides."""
+    """Return the condition that a row takes this side of a split.
+
+    The first test whose feature is present decides.
+    """
     tests = (_outcome(test, left == test.match_left) for test in split.tests)
     return Coalesce((*tests, Constant(split.missing_left == left)))
 
 
 def _outcome(test: Test, matches: bool) -> Formula:
+    """Return the condition that a row matches a test, or else that it does not."""
     if test.is_presence or (test.column.has_levels and not test.levels):
         return IfPresent(test.column, matches == test.is_presence)
     return MemberOf(test, matches) if test.column.has_levels else Compare(test, matches)

@@ -1,4 +1,4 @@
-"""Run a function of polars frames on any data, and answer in the kind of frame that came in."""
+"""Run a function of polars frames on any data, and answer in the frame library that it came in."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -13,10 +13,11 @@ from frametree.sources.inputs import Data, open_source
 from frametree.sources.scanning import scan_adding
 from frametree.sources.source import Source
 
-# A LazyFrame keeps its own columns beside the answer, unless they would bear the same names.
+# The form of a result. A LazyFrame keeps its columns beside it, except for "frame alone", whose
+# columns would bear the same names.
 Answer = Literal["series", "frame", "frame alone"]
 Compute = Callable[[pl.DataFrame], pl.DataFrame]
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 1000  # of a LazyFrame, read at once where a column's type looks wrong
 
 
 def answer(
@@ -26,6 +27,10 @@ def answer(
     shape: Answer,
     categories: Sequence[str] = (),
 ) -> Any:
+    """Compute a result from these columns of the data, in the data's own frame library.
+
+    `categories` are the levels that a categorical result is to declare in pandas.
+    """
     as_series = shape == "series"
     with open_source(data, columns) as source:
         if source.flavour == "lazy":
@@ -45,11 +50,13 @@ def answer(
 def _add_lazily(
     source: Source, columns: Sequence[Feature], compute: Compute, keep: bool
 ) -> pl.LazyFrame:
+    """Return a query that computes the result by batch, beside the data's columns if `keep`."""
     source.require(column.source for column in columns)
     if source.stream is not None:
         rows = source.collect(source.stored_schema.names())
         source = replace(source, frame=rows, stream=None)
-    frame, schema = source.frame.lazy(), source.schema()
+    frame = source.frame.lazy()
+    schema = source.schema()
     for column in columns:
         if not accepts(column, schema[column.source]):  # refuse now, unless it is all missing
             for sample in source.head([column.source], _SAMPLE_ROWS):
@@ -71,8 +78,10 @@ def _add_lazily(
 
     packed = pl.struct(col(name).alias(str(index)) for index, name in enumerate(names))
     result = packed.map_batches(run, pl.Struct(added), is_elementwise=True)
-    spare = "_" * (1 + max(map(len, [*schema, *added])))
-    return (frame.with_columns if keep else frame.select)(result.alias(spare)).unnest(spare)
+    unused_name = "_" * (1 + max(len(name) for name in [*schema, *added]))
+    result = result.alias(unused_name)
+    frame = frame.with_columns(result) if keep else frame.select(result)
+    return frame.unnest(unused_name)
 
 
 def check_nothing_overwritten(added: Iterable[str], present: Iterable[str]) -> None:

@@ -45,15 +45,17 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Grown:
+    """A tree's nodes in preorder, with the tests and levels that they refer to."""
+
     shape: Shape
-    nodes: Array
-    tests: Array
-    levels: Array
+    nodes: Array  # of NODE
+    tests: Array  # of TEST
+    levels: Array  # the keys that the tests list
     summary: Summary
 
     @property
     def node_rows(self) -> Array:
-        """How many rows each node has."""
+        """The number of rows in each node."""
         return np.asarray(self.nodes["stop"] - self.nodes["start"])
 
     def gain_by_feature(self, n_features: int) -> Array:
@@ -62,6 +64,7 @@ class Grown:
         return np.bincount(self.tests["column"][splits["first_test"]], splits["gain"], n_features)
 
     def collapse(self, collapsed: Array) -> "Grown":
+        """Return the tree in which the nodes of this mask are leaves."""
         kept, shape = self.shape.collapse(collapsed)
         nodes = self.nodes.take(kept)
         nodes["n_tests"][shape.is_leaf] = 0
@@ -69,36 +72,42 @@ class Grown:
 
     @cached_property
     def tests_in_use(self) -> tuple[Array, Array]:
-        """The node and the index of each, by node and then by rank."""
+        """The node and the index of each test that a node has, by node and then by rank."""
         counts = self.nodes["n_tests"].astype(np.int64)
-        return np.repeat(np.arange(len(counts)), counts), ranges(self.nodes["first_test"], counts)
+        nodes = np.repeat(np.arange(len(counts)), counts)
+        return nodes, ranges(self.nodes["first_test"], counts)
 
     @cached_property
     def used(self) -> set[int]:
         """The features that some split or surrogate tests."""
-        return set(np.flatnonzero(np.bincount(self.tests["column"][self.tests_in_use[1]])).tolist())
+        _, indices = self.tests_in_use
+        tests_by_feature = np.bincount(self.tests["column"][indices])
+        return set(np.flatnonzero(tests_by_feature).tolist())
 
     def router(self, encoding: Encoding) -> Router:
+        """Return a router that cuts midway between training values, as the fitted tree will."""
         tests = self.tests.copy()
         tests["cut"] = cut_keys(tests, encoding.has_float_keys)
         return make_router(self.shape, self.nodes, tests, self.levels)
 
 
 def join(pieces: Sequence[Piece]) -> Piece:
+    """Concatenate pieces, and shift their references to tests and levels to match."""
     if len(pieces) == 1:
         return pieces[0]
     nodes, tests, levels = (
-        np.concatenate(part, dtype=part[0].dtype) for part in zip(*pieces, strict=True)
+        np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True)
     )
-    sizes = np.array([[len(part) for part in piece] for piece in pieces])
-    offsets = sizes.cumsum(axis=0) - sizes
-    nodes["first_test"] += np.repeat(offsets[:, 1], sizes[:, 0])
-    tests["first_level"] += np.repeat(offsets[:, 2], sizes[:, 1])
+    n_nodes = np.array([len(piece.nodes) for piece in pieces])
+    n_tests = np.array([len(piece.tests) for piece in pieces])
+    n_levels = np.array([len(piece.levels) for piece in pieces])
+    nodes["first_test"] += np.repeat(n_tests.cumsum() - n_tests, n_nodes)
+    tests["first_level"] += np.repeat(n_levels.cumsum() - n_levels, n_tests)
     return Piece(nodes, tests, levels)
 
 
 def preorder(nodes: Array) -> tuple[Array, Shape]:
-    """The order that puts the nodes in preorder, and the shape that they then have."""
+    """Return the order that puts the nodes in preorder, and the shape that they then have."""
     depth = nodes["depth"].copy()
     order = np.argsort(nodes["start"] * (depth.max() + 1) + depth)
     return order, shape_from((nodes["n_tests"] > 0)[order], depth[order])

@@ -1,4 +1,4 @@
-"""Everything about a tree that is not a node. The small parts travel as JSON."""
+"""Everything about a tree that is not a node. All but the levels and the path travel as JSON."""
 
 import dataclasses
 import json
@@ -23,59 +23,69 @@ from frametree.text.spelling import Spelling
 class Tuning:
     """What the fit chose. Floats are not compared, since they may differ by rounding."""
 
-    min_samples_leaf: int
-    shrinkage: float = field(compare=False)
-    folds: int = 0
-    units: tuple[tuple[str, str], ...] = ()  # that the folds held out whole: a kind and a column
-    # On random folds and on periods, if dates explained these rows and no others.
+    min_samples_leaf: int  # the leaf size that the tree was grown with
+    shrinkage: float = field(compare=False)  # its strength, in rows
+    folds: int = 0  # how many cross-validated the tree
+    # By fold scheme: the groups that it held out whole, such as "periods", and their column.
+    units: tuple[tuple[str, str], ...] = ()
+    # The skill on random folds and on periods, if dates explained these rows and no others.
     skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
-    residuals: tuple[float, ...] = field(default=(), compare=False)  # held-out quantiles
-    # Of the tree that had them: its rows to a leaf, and its training error for each row.
+    # The quantiles of the scaled held-out residuals, from which prediction intervals come.
+    residuals: tuple[float, ...] = field(default=(), compare=False)
+    # The rows per leaf, and the training error per row, of the tree that had those residuals.
     validated: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
-    least_gain: float | None = field(default=None, compare=False)  # of a scorecard's shared terms
-    lacks_events: bool = False  # one fold held them all, so the folds could test nothing
+    # What a term had to gain to join a scorecard's shared equation.
+    least_gain: float | None = field(default=None, compare=False)
+    lacks_events: bool = False  # whether one fold held every event, so that none could be tested
+    # The pruning path, with the cross-validated error of each subtree.
     path: pl.DataFrame | None = field(default=None, compare=False)
     # Whether the path counts wrong labels, and so says nothing of the Brier score.
     is_by_labels: bool = field(default=False, compare=False)
 
 
 class Baseline(NamedTuple):
-    """An input's rows in training."""
+    """The distribution of an input in training, with which new rows are compared."""
 
     marks: tuple[tuple[Any, int], ...]  # a level and its rows, or a cut and the rows up to it
-    present: int
-    missing: int
+    present: int  # the rows that had a value
+    missing: int  # and those that had none
 
 
 @dataclass(frozen=True)
 class Header:
-    task: Task
-    criterion: str
-    leaf: str
-    target: Feature = field(compare=False)
-    columns: tuple[Feature, ...]  # features and regressors, in name order
-    features: tuple[str, ...] = field(compare=False)  # in the order of the source
-    regressors: tuple[str, ...]
-    fill: tuple[float, ...] = field(compare=False)
-    classes: tuple[Any, ...]  # as `to_plain` gives them
-    categorical_target: bool = field(compare=False)
-    class_weights: tuple[float, ...] = field(compare=False)
+    """A tree's columns, target and options. The fields' names are those of the saved JSON."""
+
+    task: Task  # regression or classification
+    criterion: str  # that the splits were chosen by
+    leaf: str  # "constant", "linear" or "scorecard"
+    target: Feature = field(compare=False)  # the target's column, and how it is read
+    columns: tuple[Feature, ...]  # the features and regressors, in name order
+    features: tuple[str, ...] = field(compare=False)  # their columns, in the source's order
+    regressors: tuple[str, ...]  # the column of each coefficient; a scorecard may repeat one
+    fill: tuple[float, ...] = field(compare=False)  # by regressor: what replaces a missing value
+    classes: tuple[Any, ...]  # the labels, as `to_plain` gives them; none for regression
+    categorical_target: bool = field(compare=False)  # whether it was a Categorical or an Enum
+    class_weights: tuple[float, ...] = field(compare=False)  # by class: its rows' factor
     is_balanced: bool = field(compare=False)  # whether those weights follow from the rows
-    focus: int | None = field(compare=False)
-    is_focus_named: bool = field(compare=False)  # by label=
-    costs: tuple[tuple[int, int, float], ...]
-    options: dict[str, Any]
-    tuning: Tuning
-    skipped: dict[str, str] = field(compare=False)
-    dropped_target: int = field(compare=False)
-    dropped_weight: int = field(compare=False)
-    is_edited: bool = field(compare=False)
-    omissions: tuple[Omission, ...] = field(compare=False)
+    focus: int | None = field(compare=False)  # the index of the class whose rate is reported
+    is_focus_named: bool = field(compare=False)  # whether label= chose that class
+    costs: tuple[tuple[int, int, float], ...]  # each a true class, a predicted class and a cost
+    options: dict[str, Any]  # of the fit, by name
+    tuning: Tuning  # what the fit chose where the options left it free
+    skipped: dict[str, str] = field(compare=False)  # the unusable columns, each with its type
+    dropped_target: int = field(compare=False)  # the rows left out for a missing target
+    dropped_weight: int = field(compare=False)  # and those left out for a weight of 0
+    is_edited: bool = field(compare=False)  # whether split, grow or refit has changed the tree
+    omissions: tuple[Omission, ...] = field(compare=False)  # a file's rows that were not data
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
-    amounts: tuple[Feature, ...] = field(compare=False, default=())  # weights, exposures, counts
-    implied_class: int | None = field(compare=False, default=None)  # see `Classes`
-    flags: tuple[Indicator, ...] = ()  # by regressor, for a scorecard
-    settled: dict[str, Any] = field(compare=False, default_factory=dict)  # by the kind of target
+    # The columns of weights, exposures, counts and entry times, as they are read.
+    amounts: tuple[Feature, ...] = field(compare=False, default=())
+    # In a model from format 1 or 2: the class that shap and monotone mean, in place of the focus.
+    implied_class: int | None = field(compare=False, default=None)
+    flags: tuple[Indicator, ...] = ()  # by regressor of a scorecard: its indicator, if it is one
+    # What the target type learned in the fit, under names that it chooses.
+    settled: dict[str, Any] = field(compare=False, default_factory=dict)
+    # By input: its distribution in training.
     baselines: dict[str, Baseline] = field(compare=False, default_factory=dict)
 
     @cached_property
@@ -83,7 +93,7 @@ class Header:
         return {column.name: column for column in self.columns}
 
     def target_type(self, stored: pl.DataType) -> Target:
-        """Given the type of the `value` column."""
+        """Return the tree's `Target`. `stored` is the type of the `value` column."""
         if self.task == "regression":
             return target_for(self.target, self.options, self.settled)
         return Classes(
@@ -101,6 +111,7 @@ class Header:
         )
 
     def _labels(self, stored: pl.DataType) -> pl.Series:
+        """Return the classes in the type that the target had."""
         labels = pl.Series(self.classes, dtype=stored if stored.is_integer() else None).cast(stored)
         if self.categorical_target and stored == pl.String:
             is_ordered = self.target.kind == "ordered"
@@ -108,63 +119,72 @@ class Header:
         return labels
 
     def to_json(self) -> str:
-        """Without the levels and the pruning path, which can be large."""
+        """Return the header as JSON, without the levels and the path, which can be large."""
         return json.dumps(self, default=_small_fields, allow_nan=False)
 
     @classmethod
     def from_json(
         cls, text: str | bytes, levels: dict[str, list[str]], path: pl.DataFrame | None
     ) -> "Header":
-        found = _with_tuples(json.loads(text))
-        found["target"] = _column(found["target"], levels)
-        found["columns"] = tuple(_column(column, levels) for column in found["columns"])
-        found["amounts"] = tuple(_column(column, {}) for column in found["amounts"])
-        found["tuning"] = Tuning(**_with_tuples(found["tuning"]), path=path)
-        found["baselines"] = {
-            n: Baseline(*_tuples(b)) for n, b in found.get("baselines", {}).items()
+        """Read what `to_json` wrote, and put back the levels, by column, and the path."""
+        saved = _with_tuples(json.loads(text))
+        saved["target"] = _column(saved["target"], levels)
+        saved["columns"] = tuple(_column(column, levels) for column in saved["columns"])
+        saved["amounts"] = tuple(_column(column, {}) for column in saved["amounts"])
+        saved["tuning"] = Tuning(**_with_tuples(saved["tuning"]), path=path)
+        saved["baselines"] = {
+            name: Baseline(*_tuples(baseline))
+            for name, baseline in saved.get("baselines", {}).items()
         }
-        found["omissions"] = tuple(Omission(*omission) for omission in found["omissions"])
-        header = cls(**found)
+        saved["omissions"] = tuple(Omission(*omission) for omission in saved["omissions"])
+        header = cls(**saved)
         if header.criterion not in CRITERIA[header.task]:
             raise ValueError(f"unknown criterion {header.criterion!r}")
         return header
 
 
 def to_plain(labels: pl.Series) -> tuple[Any, ...]:
-    """Labels as JSON values. Casting these to the type of the `value` column restores them."""
+    """Return labels as JSON values. A cast to the type of the `value` column restores them."""
     return tuple(labels.cast(pl.String) if labels.dtype.is_decimal() else labels.to_physical())
 
 
-def _small_fields(value: Any) -> dict[str, Any]:
-    """A column leaves out what it has by default, since a table may have thousands."""
-    is_brief = isinstance(value, Feature | Matching | Spelling | Overrides)
-    return {
-        entry.name: own
-        for entry in dataclasses.fields(value)
-        if entry.name not in ("levels", "path")
-        and ((own := getattr(value, entry.name)) != entry.default or not is_brief)
-    }
+def _small_fields(record: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass that go to JSON.
+
+    A column's description leaves out its defaults, since a table may have thousands of columns.
+    """
+    omits_defaults = isinstance(record, Feature | Matching | Spelling | Overrides)
+    saved = {}
+    for entry in dataclasses.fields(record):
+        if entry.name in ("levels", "path"):
+            continue
+        value = getattr(record, entry.name)
+        if not omits_defaults or value != entry.default:
+            saved[entry.name] = value
+    return saved
 
 
 def _tuples(value: Any) -> Any:
+    """Turn JSON's lists into tuples, at any depth."""
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _column(found: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
-    if found["kind"] not in KIND_WORDS:
-        raise ValueError(f"unknown kind of column {found['kind']!r}")
-    feature = Feature(**_with_tuples(found))
-    spelling = found.get("spelling") and Spelling(**found["spelling"])
+def _column(saved: dict[str, Any], levels: dict[str, list[str]]) -> Feature:
+    """Rebuild a column's description from its JSON and its levels."""
+    if saved["kind"] not in KIND_WORDS:
+        raise ValueError(f"unknown kind of column {saved['kind']!r}")
+    feature = Feature(**_with_tuples(saved))
+    spelling = saved.get("spelling") and Spelling(**saved["spelling"])
     if spelling and spelling.kind != feature.raw.kind:
         raise ValueError(f"column {feature.name!r} is spelled as another kind")
     return dataclasses.replace(
         feature,
         levels=tuple(levels.get(feature.name, ())),
         spelling=spelling,
-        matcher=Matching(**_with_tuples(found.get("matcher", {}))),
-        overrides=Overrides(**found.get("overrides", {})),
+        matcher=Matching(**_with_tuples(saved.get("matcher", {}))),
+        overrides=Overrides(**saved.get("overrides", {})),
     )
 
 
-def _with_tuples(found: dict[str, Any]) -> dict[str, Any]:
-    return {name: _tuples(value) for name, value in found.items()}
+def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:
+    return {name: _tuples(value) for name, value in saved.items()}

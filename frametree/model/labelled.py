@@ -23,11 +23,14 @@ from frametree.targets.metrics import Metric
 from frametree.targets.rows import Outcomes
 from frametree.text.parsing import present_values
 
-_MOST_PARTS = 200_000
+_MOST_COPIES = 200_000  # of counted rows; past about so many, each copy stands for several
 
 
 class Labelled(NamedTuple):
-    """Class -1 is one that the tree never saw. With an exposure, the target is the rate."""
+    """Rows with a target, encoded as a model reads them.
+
+    Class -1 is one that the tree never saw. With an exposure, the target is the rate.
+    """
 
     block: Block  # weighted by the fit's weight column, if the data has it
     exposure: Array  # ones, for a tree that has none
@@ -36,6 +39,7 @@ class Labelled(NamedTuple):
 
     @property
     def weight(self) -> Array:
+        """Each row's weight, times its exposure."""
         return np.asarray(self.block.weight * self.exposure)
 
     @property
@@ -44,22 +48,24 @@ class Labelled(NamedTuple):
         return Outcomes(block.target, block.weight, self.exposure, self.counts, block.recorded)
 
     def spelled_out(self) -> "Labelled":
-        """With each counted row in parts of about equal weight, so that they can be shuffled."""
+        """Replace each counted row by copies of about equal weight, which can be shuffled."""
         if (self.counts <= 1).all():
             return self
-        parts = np.ceil(self.counts / max(self.counts.sum() / _MOST_PARTS, 1)).astype(np.intp)
-        rows = np.repeat(np.arange(len(parts)), parts)
-        block = replace(self.block.take(rows), weight=self.block.weight[rows] / parts[rows])
-        return Labelled(block, self.exposure[rows], self.counts[rows] / parts[rows], self.is_known)
+        max_count = max(self.counts.sum() / _MOST_COPIES, 1)
+        copies = np.ceil(self.counts / max_count).astype(np.intp)
+        rows = np.repeat(np.arange(len(copies)), copies)
+        block = replace(self.block.take(rows), weight=self.block.weight[rows] / copies[rows])
+        return Labelled(block, self.exposure[rows], self.counts[rows] / copies[rows], self.is_known)
 
     def as_in_the_fit(self, model: Model) -> Block:
-        factors = np.append(model.header.class_weights, 1)
+        """Return the block weighted as a fit's is: by exposure and by class too."""
+        factors = np.append(model.header.class_weights, 1)  # the last is for class -1
         classes = self.block.target.astype(int) if len(factors) > 1 else -1
         return replace(self.block, weight=self.weight * factors[classes])
 
 
 def amount_columns(model: Model, *roles: str) -> list[Feature]:
-    """The tree's column of weights or of counts, if it has one."""
+    """Return the tree's columns for these roles, such as "weight" and "count", if any."""
     names = {model.header.options[role] for role in roles}
     return [column for column in model.header.amounts if column.source in names]
 
@@ -68,40 +74,54 @@ def amount_columns(model: Model, *roles: str) -> list[Feature]:
 def open_labelled(
     model: Model, data: Data, inputs: list[Feature], needs_target: bool = True
 ) -> Iterator[tuple[Source, list[str]]]:
-    """The source, and the columns to read from it."""
-    target = model.header.target
-    optional, further = amount_columns(model, "weight", "count"), model.companion_columns
+    """Open the data, and yield the source with the names of the columns to read from it.
+
+    Unless `needs_target`, the target and its companions are read only if all are there.
+    """
+    optional = amount_columns(model, "weight", "count")
     optional += [Feature(name, "category") for name in model.target_type.group_columns]
-    with open_source(data, [*inputs, target, *optional, *further], with_target=True) as source:
+    target = model.header.target
+    companions = model.companion_columns
+    with open_source(data, [*inputs, target, *optional, *companions], with_target=True) as source:
         present = source.schema()
-        needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
-        if needs_target or all(column.name in present for column in (target, *further)):
-            needed = [*inputs, target, *further, *(c for c in optional if c.name in present)]
-        source.require(names := list(dict.fromkeys(feature.source for feature in needed)))
+        if needs_target or all(column.name in present for column in (target, *companions)):
+            needed = [*inputs, target, *companions, *(c for c in optional if c.name in present)]
+        else:
+            needed = [*inputs, *(c for c in amount_columns(model, "count") if c.name in present)]
+        names = list(dict.fromkeys(feature.source for feature in needed))
+        source.require(names)
         yield source, names or source.schema().names()[:1]
 
 
 def labelled_in(
     model: Model, frame: pl.DataFrame, names: list[str], inner: bool = False, strict: bool = True
 ) -> Labelled:
-    """Unless `strict`, a class that the tree never saw is a row that it gets wrong."""
-    own, options, kind = model.header.target, model.header.options, model.target_type
-    labels = frame.get_column(own.name).alias("")
-    if labels.dtype == pl.String and not (own.has_text_levels or own.is_temporal):
-        labels = kind.parse_text(labels.set(present_values(labels).is_null(), None))
-        frame = frame.with_columns(labels.alias(own.name))
-    labels = kind.read(frame)
+    """Encode a frame's labelled rows. Weights and counts apply only if they are among `names`.
+
+    With `inner`, the regressors of inner nodes are read too. Unless `strict`, a class that the tree
+    never saw is a row that it gets wrong.
+    """
+    column = model.header.target
+    options = model.header.options
+    target_type = model.target_type
+    labels = frame.get_column(column.name).alias("")
+    if labels.dtype == pl.String and not (column.has_text_levels or column.is_temporal):
+        labels = target_type.parse_text(labels.set(present_values(labels).is_null(), None))
+        frame = frame.with_columns(labels.alias(column.name))
+    labels = target_type.read(frame)
     is_known = labels.is_not_null().to_numpy()
     weighted_by = options["weight"] if options["weight"] in names else None
-    weight, count = read_weights(frame, weighted_by, is_known), np.ones(frame.height)
+    weight = read_weights(frame, weighted_by, is_known)
+    count = np.ones(frame.height)
     if options["count"] in names:
         count = read_counts(frame, options["count"])
     weight *= count
-    labels, exposure, recorded = kind.recode(frame, labels, weight)
+    labels, exposure, recorded = target_type.recode(frame, labels, weight)
     target = np.zeros(frame.height)
     if is_known.any():
-        target[is_known] = kind.encode(labels.drop_nulls(), strict)
-    keys, regressors = model.encoder.keys(frame), regressors_of(model, frame, inner)
+        target[is_known] = target_type.encode(labels.drop_nulls(), strict)
+    keys = model.encoder.keys(frame)
+    regressors = regressors_of(model, frame, inner)
     block = Block(keys, target, weight, np.empty(0, np.int32), regressors, recorded)
     return Labelled(
         block if is_known.all() else block.take(np.flatnonzero(is_known)),
@@ -112,12 +132,13 @@ def labelled_in(
 
 
 def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool = True) -> Labelled:
+    """Read all the data's labelled rows, and refuse it if it has none."""
     if isinstance(data, Labelled):
         return data
     with open_labelled(model, data, model.inputs(inner)) as (source, names):
         frame = source.collect(names)
-    counted = [name for name in names if weighted or name != model.header.options["weight"]]
-    rows = labelled_in(model, frame, counted, inner, strict=not inner)
+    applied = [name for name in names if weighted or name != model.header.options["weight"]]
+    rows = labelled_in(model, frame, applied, inner, strict=not inner)
     if not len(rows.block):
         raise no_labelled_rows(model)
     return rows
@@ -129,6 +150,7 @@ def no_labelled_rows(model: Model) -> FrametreeError:
 
 
 def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled:
+    """Read labelled rows for a metric, which needs some of them to have weight."""
     rows = read_labelled(model, data, inner=False, weighted=weighted)
     if not rows.weight.any():
         amounts = "weight 0 or exposure 0" if model.header.options["exposure"] else "weight 0"
@@ -137,12 +159,15 @@ def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled
 
 
 def metric_named(model: Model, name: str) -> Metric:
-    kind = model.target_type
-    check_choice(f"metric, for a {model.wording.title.lower()} tree,", name, tuple(kind.metrics))
-    return kind.metrics[name]
+    target_type = model.target_type
+    check_choice(
+        f"metric, for a {model.wording.title.lower()} tree,", name, tuple(target_type.metrics)
+    )
+    return target_type.metrics[name]
 
 
 def score(model: Model, data: Data, name: str | None) -> float:
+    """Return a metric on the data. With no `name` it is the default one, and ignores weights."""
     metric = metric_named(model, model.target_type.default_metric if name is None else name)
     rows = read_to_measure(model, data, weighted=name is not None)
     leaf = model.encoder.router.leaves(rows.block.keys)

@@ -1,4 +1,4 @@
-"""What is needed to open a model of an earlier format, and nothing else knows of."""
+"""Bring a model that was saved in an earlier format up to the current one."""
 
 import json
 from collections.abc import Iterator
@@ -16,13 +16,17 @@ from frametree.model.table import with_tree_columns
 from frametree.targets.labels import rarer_class
 
 _OVERRIDES_BEFORE_FORMAT_3 = (
-    *("exact_name", "plain_point", "percent_as_plain"),
-    *("date_as_midnight", "trimmed_cells", "all_levels"),
+    "exact_name",
+    "plain_point",
+    "percent_as_plain",
+    "date_as_midnight",
+    "trimmed_cells",
+    "all_levels",
 )
 
 
 def migrated(version: int, nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame, bytes]:
-    """Bring a model up to today's format, one step at a time."""
+    """Bring a model up to the current format, one step at a time."""
     if version <= 1:
         nodes, header_text = _from_format_1(nodes, header_text)
     if version <= 2:
@@ -33,11 +37,12 @@ def migrated(version: int, nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.
 
 
 def checksum_bytes(version: int) -> ValueBytes:
+    """Return the function by which this format turned values into bytes for its checksum."""
     return _format_1_value_bytes if version == 1 else value_bytes
 
 
 def _format_1_value_bytes(values: pa.Array) -> Iterator[bytes]:
-    """Format 1 took its checksum over each value's underlying integer, in decimal digits."""
+    """Yield each value's underlying integer in decimal digits, as format 1's checksum did."""
     if pa.types.is_large_string(values.type) or pa.types.is_string(values.type):
         yield b""
         yield from value_bytes(values)
@@ -49,7 +54,7 @@ def _format_1_value_bytes(values: pa.Array) -> Iterator[bytes]:
 
 
 def _from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFrame, bytes]:
-    """The levels and the path leave the header, and the defaults of 0.1.0 are spelled out."""
+    """Move the levels and the path out of the header, and spell out the defaults of 0.1.0."""
     header = json.loads(header_text)
     options = header["options"]
     options |= {"calendar": False, "groups": None, "exposure": None}
@@ -59,7 +64,8 @@ def _from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFram
     if options["shrinkage"] == "auto":
         is_smoothed = header["leaf"] == "linear" and options["prune"] in ("cv", "1se")
         options["shrinkage"] = "cv" if is_smoothed else 0.0
-    header["notes"], levels = [], {}
+    header["notes"] = []
+    levels = {}
     for column in (header["target"], *header["columns"]):
         column["source"] = column.pop("name")
         levels[column["source"]] = column.pop("levels")
@@ -70,13 +76,14 @@ def _from_format_1(nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.DataFram
 
 
 def _from_format_2(header_text: bytes) -> bytes:
-    """Names and levels match letter for letter, and a file's text is read as it was."""
+    """Mark the columns as legacy: names and levels match exactly, and text is read as it was."""
     header = json.loads(header_text)
     header["options"] |= {"time": None, "ids": None, "count": False}
     header["options"] |= dict.fromkeys(("max_terms", "event", "treatment", "control"))
     header["is_focus_named"] = False
     for column in (header["target"], *header["columns"]):
-        choice, unit = column.pop("choice", None), column.pop("affix", "")
+        choice = column.pop("choice", None)
+        unit = column.pop("affix", "")
         kind = _kind_of_source(column)
         spelling = {"kind": kind, "choice": choice and choice[1], "unit": unit}
         is_spelled = kind not in ("category", "ordered") and (choice or unit)
@@ -85,7 +92,10 @@ def _from_format_2(header_text: bytes) -> bytes:
 
 
 def _from_format_3(header_text: bytes) -> bytes:
-    """New rows keep their say in the decimal mark, and may have any unit or months as Jan-24."""
+    """Add the overrides that keep format 3's reading of text.
+
+    New rows keep their say in the decimal mark, and may have any unit, or months such as Jan-24.
+    """
     header = json.loads(header_text)
     header["omissions"] = [[note, ""] for note in header.pop("notes")]
     header["options"] |= {"entry": None, "adjust": None}
@@ -102,21 +112,27 @@ def _from_format_3(header_text: bytes) -> bytes:
     for column in (header["target"], *header["columns"], *header["amounts"]):
         older = _OVERRIDES_BEFORE_FORMAT_3 if column.pop("is_legacy", False) else ()
         column["overrides"] = dict.fromkeys(("own_choices", *older), True)
-        if (kind := _kind_of_source(column)) not in ("category", "ordered"):
+        kind = _kind_of_source(column)
+        if kind not in ("category", "ordered"):
             spelling = column.get("spelling") or {"kind": kind}
             column["spelling"] = spelling | {"has_month_years": kind in ("datetime", "instant")}
     return json.dumps(header).encode()
 
 
 def _kind_of_source(column: dict[str, Any]) -> str:
+    """Return the kind of a feature's source column, which for a calendar part is a time."""
     if column.get("part"):
         return "instant" if column.get("zone") else "datetime"
     return str(column["kind"])
 
 
 def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:
-    """Those that follow exactly from what format 1 held. The others are null until a refit."""
-    options, criterion = header["options"], header["criterion"]
+    """Return the figures that follow exactly from format 1. The others are null until a refit.
+
+    For classes, this also sets the header's focus.
+    """
+    options = header["options"]
+    criterion = header["criterion"]
     figures: dict[str, Any] = dict.fromkeys(FIGURES)
     if options["weight"] is None:
         figures["effective_rows"] = pl.col("rows")
@@ -125,7 +141,8 @@ def _figures(nodes: pl.DataFrame, header: dict[str, Any]) -> dict[str, Any]:
         label = pl.Series(to_plain(nodes["value"])).replace_strict(classes, range(len(classes)))
         right = weights[np.arange(len(weights)), label.to_numpy()]
         figures["fitted_error"] = np.maximum(weights.sum(axis=1) - right, 0)
-        header["focus"] = focus = 1 if classes == [0, 1] else rarer_class(weights[0])
+        focus = 1 if classes == [0, 1] else rarer_class(weights[0])
+        header["focus"] = focus
         figures["observed"] = None if focus is None else weights[:, focus] / weights.sum(axis=1)
         return figures
     is_plain = not header["tuning"]["shrinkage"] and not options["monotone"]

@@ -22,15 +22,18 @@ from frametree.targets import Target
 from frametree.targets.figures import Figures, figures_for
 from frametree.targets.wording import Wording, wording_for
 
-_MOST_MARKS = 30
+_MOST_MARKS = 30  # levels or cuts that a model keeps of an input's baseline
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A fitted tree: a table with a row for each node, in preorder, and its header."""
+
     table: pl.DataFrame
     header: Header
 
     def array(self, name: str) -> Array:
+        """Return a column of the node table as a writable array."""
         return self.table[name].to_numpy(writable=True)
 
     @property
@@ -43,11 +46,12 @@ class Model:
 
     @cached_property
     def tests(self) -> pl.DataFrame:
+        """A table with a row for each split and surrogate."""
         return tests_of(self.table)
 
     @cached_property
     def columns(self) -> dict[str, Feature]:
-        """The header's, each with the rare levels that a split names as well."""
+        """The header's columns by name, each with the rare levels that a split names as well."""
         columns = dict(self.header.by_name)
         for name, column in columns.items():
             is_partial = column.kind == "category" and len(column.levels) < column.n_levels
@@ -57,24 +61,30 @@ class Model:
         return columns
 
     def named_levels(self, feature: str) -> set[str]:
-        """Those that some split, surrogate or flag lists."""
-        flags = zip(self.header.regressors, self.header.flags, strict=False)
-        flagged = (level for name, flag in flags if name == feature for level in flag or ())
-        return {*self._listed.get(feature, ()), *flagged}
+        """Return the levels of a feature that some split, surrogate or indicator lists."""
+        levels = set(self._listed.get(feature, ()))
+        for name, indicator in zip(self.header.regressors, self.header.flags, strict=False):
+            if name == feature:
+                levels.update(indicator or ())
+        return levels
 
     @cached_property
     def _listed(self) -> dict[str, set[str]]:
         """For each feature that is tested, the levels that its tests list."""
-        features, lists = (self.tests[name].rechunk().to_arrow() for name in ("feature", "levels"))
-        found: dict[str, set[str]] = {name: set() for name in features.unique().to_pylist()}
-        pairs = pa.table([features.take(lists.value_parent_indices()), lists.flatten()], ["f", "l"])
-        distinct = pairs.group_by(pairs.column_names, use_threads=False).aggregate([])
-        for feature, level in zip(*distinct.to_pydict().values(), strict=True):
-            found[feature].add(level)
-        return found
+        features = self.tests["feature"].rechunk().to_arrow()
+        lists = self.tests["levels"].rechunk().to_arrow()
+        pairs = pa.table(
+            {"feature": features.take(lists.value_parent_indices()), "level": lists.flatten()}
+        )
+        distinct = pairs.group_by(pairs.column_names, use_threads=False).aggregate([]).to_pydict()
+        listed: dict[str, set[str]] = {name: set() for name in features.unique().to_pylist()}
+        for feature, level in zip(distinct["feature"], distinct["level"], strict=True):
+            listed[feature].add(level)
+        return listed
 
     @cached_property
     def split_features(self) -> set[str]:
+        """The features that some split or surrogate tests."""
         return set(self._listed)
 
     @cached_property
@@ -84,6 +94,7 @@ class Model:
 
     @cached_property
     def splits(self) -> dict[int, Split]:
+        """The split of each inner node."""
         return splits_from(self.table, self.tests, self.columns)
 
     @cached_property
@@ -116,21 +127,21 @@ class Model:
 
     @cached_property
     def leaves(self) -> Leaves:
-        leaves = leaves_for(self.header.task, self.header.leaf)
-        return leaves.from_table(self.table, self.header, self.target_type)
+        leaf_type = leaves_for(self.header.task, self.header.leaf)
+        return leaf_type.from_table(self.table, self.header, self.target_type)
 
     def shown(self, label: object) -> Array:
-        """By node, the output whose figure is shown."""
+        """Return by node the index of the output whose figure is shown."""
         return self.figures.shown_outputs(self.leaves.averages(), label)
 
     def regressors(self, inner: bool = False) -> dict[int, Feature]:
-        """By position, the regressors that some leaf uses; or, with `inner`, some node."""
+        """Return by position the regressors that some leaf uses or, with `inner`, some node."""
         if not self.header.regressors:  # and then a fit need not read its leaves back
             return {}
         return self.leaves.regressors_at(self.shape.is_leaf | inner)
 
     def inputs(self, inner: bool = False) -> list[Feature]:
-        """The columns that a prediction needs, each once."""
+        """Return the columns that a prediction needs, each once."""
         used = [*self.encoder.columns, *self.regressors(inner).values()]
         return [self.columns[name] for name in dict.fromkeys(feature.source for feature in used)]
 
@@ -142,6 +153,7 @@ class Model:
         ]
 
     def check_node(self, node: object) -> None:
+        """Refuse anything but the number of one of the tree's nodes."""
         is_whole = isinstance(node, Integral) and not isinstance(node, bool)
         if not is_whole or not 0 <= int(node) < self.table.height:  # type: ignore[call-overload]
             raise FrametreeError(
@@ -149,7 +161,10 @@ class Model:
             )
 
     def collapse(self, collapsed: Array, on_path: bool = False) -> "Model":
-        """Make these nodes leaves. A cross-validated path describes only the trees along it."""
+        """Return the tree in which the nodes of this mask are leaves.
+
+        A pruning path describes only the trees along it, so it is dropped unless `on_path`.
+        """
         kept, shape = self.shape.collapse(collapsed)
         table = self.table[kept].with_columns(**structure_columns(shape))
         is_inner = pl.col("left").is_not_null()
@@ -160,23 +175,27 @@ class Model:
         return Model(table, dataclasses.replace(self.header, tuning=tuning)).trimmed()
 
     def trimmed(self) -> "Model":
-        """With no value from the table that the splits and equations have no need of."""
-        regressors = self.regressors(inner=True).values()
-        inputs, columns = {f.name for f in regressors} | self.split_features, []
-        sources, baselines = {self.header.by_name[name].source for name in inputs}, {}
+        """Drop from the header every training value that the splits and equations do not need."""
+        used = {f.name for f in self.regressors(inner=True).values()} | self.split_features
+        sources = {self.header.by_name[name].source for name in used}
+        columns = []
+        baselines = {}
         for column in self.header.columns:
-            held = set(column.levels)
-            if column.name not in inputs:
+            kept_levels = set(column.levels)
+            if column.name not in used:
                 column = dataclasses.replace(column.with_levels(()), whole_span=None)
             elif column.kind == "category":
                 named = self.named_levels(column.name)
                 levels = tuple(x for x in column.levels if column.lists_its_levels or x in named)
-                held = {*levels, *named}
-                column = dataclasses.replace(column.with_levels(held), levels=levels)
-            if column.name in (*inputs, *self.header.regressors) or not column.is_derived:
+                kept_levels = {*levels, *named}
+                column = dataclasses.replace(column.with_levels(kept_levels), levels=levels)
+            if column.name in (*used, *self.header.regressors) or not column.is_derived:
                 columns.append(column)
-            if column.name in sources and (own := self.header.baselines.get(column.name)):
-                marks = tuple(m for m in own.marks if not column.has_levels or m[0] in held)
-                baselines[column.name] = own._replace(marks=marks[:_MOST_MARKS])
+            baseline = self.header.baselines.get(column.name)
+            if baseline and column.name in sources:
+                marks = baseline.marks
+                if column.has_levels:
+                    marks = tuple(mark for mark in marks if mark[0] in kept_levels)
+                baselines[column.name] = baseline._replace(marks=marks[:_MOST_MARKS])
         header = dataclasses.replace(self.header, columns=tuple(columns), baselines=baselines)
         return Model(self.table, header)

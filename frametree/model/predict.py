@@ -14,6 +14,7 @@ _ROWS_PER_BATCH = 30_000
 
 
 def in_batches(compute: Callable[[pl.DataFrame], Array], frame: pl.DataFrame) -> Array:
+    """Apply a function to a frame: a large one in slices, on several threads."""
     if frame.height <= _ROWS_PER_BATCH:
         return compute(frame)
     with Workers() as workers:
@@ -25,16 +26,18 @@ def _walk(model: Model, frame: pl.DataFrame) -> Array:
 
 
 def leaf_ids(model: Model, frame: pl.DataFrame) -> Array:
+    """Return the node number of each row's leaf."""
     return in_batches(functools.partial(_walk, model), frame).astype(np.int64)
 
 
 def regressors_of(model: Model, frame: pl.DataFrame, inner: bool = False) -> Array:
+    """Return the regressors' matrix. Only those that a leaf uses are read; with `inner`, a node."""
     return model.leaves.regressor_values(frame, list(model.regressors(inner)))
 
 
 def predictions(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    found = _at_leaves(model.leaves.predict, model, frame)
-    return model.target_type.as_series(found).to_frame("prediction")
+    predicted = _at_leaves(model.leaves.predict, model, frame)
+    return model.target_type.as_series(predicted).to_frame("prediction")
 
 
 def leaves(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
@@ -49,6 +52,8 @@ def probabilities(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
 def _at_leaves(
     compute: Callable[[Array, Array, Array], Array], model: Model, frame: pl.DataFrame
 ) -> Array:
+    """Route the rows, and call a method of `Leaves` on their leaves and regressors."""
+
     def of_batch(batch: pl.DataFrame) -> Array:
         rows = np.arange(batch.height if model.header.regressors else 0)
         return compute(_walk(model, batch), regressors_of(model, batch), rows)

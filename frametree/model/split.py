@@ -14,18 +14,18 @@ from frametree.model.cuts import WIDE
 
 @dataclass(frozen=True)
 class Test:
-    """`column <= threshold` or `column in levels`. It says nothing of a missing value."""
+    """The test `column <= threshold` or `column in levels`. It says nothing of a missing value."""
 
     column: Feature
     threshold: float
-    exact: Decimal | None  # nanoseconds, for times
+    exact: Decimal | None  # the cut, where a float will not do; for times, in nanoseconds
     levels: tuple[str, ...]
-    match_left: bool
-    agreement: float
+    match_left: bool  # whether a row that matches goes left
+    agreement: float  # of a surrogate with its split, which itself has 1
 
     @property
     def is_presence(self) -> bool:
-        """Every value that is present matches."""
+        """Whether every value that is present matches."""
         return self.threshold == math.inf
 
     @property
@@ -54,22 +54,30 @@ class Test:
 
 @dataclass(frozen=True)
 class Split:
+    """A node's test with its surrogates, and the side for a row that none of them decides."""
+
     tests: tuple[Test, ...]  # the first whose column is present decides
     missing_left: bool
     missing_rows: int
 
 
 def exact_cut(threshold: float) -> Decimal:
+    """Return the decimal that a threshold stands for, as `float_at_most` defines it."""
     return Decimal.from_float(threshold) if abs(threshold) >= WIDE else Decimal(repr(threshold))
 
 
 def splits_from(
     table: pl.DataFrame, tests: pl.DataFrame, columns: dict[str, Feature]
 ) -> dict[int, Split]:
+    """Return the split of each inner node, from the node table and its `tests_of`."""
     by_node: dict[int, list[Test]] = {}
     for node, name, threshold, exact, levels, match_left, agreement in tests.iter_rows():
         cut = None if exact is None else Decimal(exact)
         test = Test(columns[name], threshold, cut, tuple(levels or ()), match_left, agreement)
         by_node.setdefault(node, []).append(test)
-    left, rows = table["missing_left"].to_list(), table["missing_rows"].to_list()
-    return {node: Split(tuple(found), left[node], rows[node]) for node, found in by_node.items()}
+    missing_left = table["missing_left"].to_list()
+    missing_rows = table["missing_rows"].to_list()
+    return {
+        node: Split(tuple(node_tests), missing_left[node], missing_rows[node])
+        for node, node_tests in by_node.items()
+    }

@@ -22,17 +22,24 @@ from frametree.sources.locations import Location, PathLike, StorageOptions, loca
 
 FORMAT_VERSION = 4
 _READABLE = {str(version).encode() for version in range(1, FORMAT_VERSION + 1)}
-_VERSION, _HEADER, _CHECKSUM = b"frametree.version", b"frametree.header", b"frametree.checksum"
+_VERSION = b"frametree.version"
+_HEADER = b"frametree.header"
+_CHECKSUM = b"frametree.checksum"
+# What reading a header or a table of the wrong form may raise.
 _MALFORMED = ValueError, KeyError, TypeError, IndexError, AttributeError
+_MAGIC = b"PAR1"  # that a Parquet file begins and ends with
+_TRAILER_BYTES = 8  # at its end: the length of its footer, and the magic
 
 
 def node_table(model: Model) -> pl.DataFrame:
+    """Return the node table as it is saved, with the levels and the path in the root's row."""
     header = model.header
     levels = {column.name: column.levels for column in (header.target, *header.columns)}
     return with_tree_columns(model.table, levels, header.tuning.path)
 
 
 def to_arrow(model: Model) -> pa.Table:
+    """Return the node table, with the format's version and the header in its metadata."""
     if model.table["value"].dtype in (pl.Int128, pl.UInt128):
         raise FrametreeError(
             "Arrow has no 128-bit integers, so a tree with such classes cannot be saved. "
@@ -44,36 +51,47 @@ def to_arrow(model: Model) -> pa.Table:
 
 
 def from_arrow(table: pa.Table, name: str = "The table") -> Model:
+    """Read a model of any format, and refuse one that is invalid. Messages call it `name`."""
     refuse_if_forked()
     metadata = (table.schema.metadata or {}) if isinstance(table, pa.Table) else {}
     if _VERSION not in metadata or _HEADER not in metadata:
         raise FrametreeError(
             f"{name} is not a frametree model: it lacks the metadata that to_arrow and save write."
         )
-    if (version := metadata[_VERSION]) not in _READABLE:
+    version = metadata[_VERSION]
+    if version not in _READABLE:
         raise FrametreeError(
             f"{name} has format version {version.decode(errors='replace')!r}, and this frametree "
             f"reads versions up to {FORMAT_VERSION}. Upgrade frametree."
         )
     try:
-        if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(table):
-            raise ValueError("its checksum does not match, so it was damaged or edited")
-        nodes, header_text = pl.DataFrame(table), metadata[_HEADER]
-        if nodes.is_empty():
-            raise ValueError("it has no nodes")
-        nodes, header_text = migration.migrated(int(version), nodes, header_text)
-        header = Header.from_json(header_text, *tree_columns_of(nodes))
-        value, leaves = nodes["value"].dtype, leaves_for(header.task, header.leaf)
-        schema = table_schema(value, header.target_type(value), leaves)
-        nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()
-        model = Model(nodes, header)
-        check_model(model)
+        return _checked_model(table, int(version))
     except (*_MALFORMED, pa.ArrowException, pl.exceptions.PolarsError) as error:
         raise FrametreeError(f"{name} is not a valid model: {error}.") from error
+
+
+def _checked_model(table: pa.Table, version: int) -> Model:
+    """Verify a table's checksum, bring it up to the current format, and check its tree."""
+    metadata = table.schema.metadata
+    if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(table):
+        raise ValueError("its checksum does not match, so it was damaged or edited")
+    nodes = pl.DataFrame(table)
+    if nodes.is_empty():
+        raise ValueError("it has no nodes")
+    nodes, header_text = migration.migrated(version, nodes, metadata[_HEADER])
+    levels, path = tree_columns_of(nodes)
+    header = Header.from_json(header_text, levels, path)
+    value_dtype = nodes["value"].dtype
+    leaf_type = leaves_for(header.task, header.leaf)
+    schema = table_schema(value_dtype, header.target_type(value_dtype), leaf_type)
+    nodes = nodes.select(nodes[name].cast(dtype) for name, dtype in schema.items()).rechunk()
+    model = Model(nodes, header)
+    check_model(model)
     return model
 
 
 def save(model: Model, file: PathLike | IO[bytes], storage_options: StorageOptions) -> None:
+    """Write a model as one Parquet file, with a checksum."""
     is_path = isinstance(file, str | os.PathLike)
     if not is_path and (isinstance(file, io.TextIOBase) or not hasattr(file, "write")):
         raise FrametreeError(
@@ -94,7 +112,8 @@ def save(model: Model, file: PathLike | IO[bytes], storage_options: StorageOptio
         use_byte_stream_split=steps,
     )
     if isinstance(file, str | os.PathLike):
-        check_replaceable(location := locate(file, storage_options))
+        location = locate(file, storage_options)
+        check_replaceable(location)
         with replacing(location) as draft:
             draft.write_bytes(content.getvalue())
     else:
@@ -102,28 +121,41 @@ def save(model: Model, file: PathLike | IO[bytes], storage_options: StorageOptio
 
 
 def check_replaceable(location: Location) -> None:
-    """Only a model may be lost, or Parquet that was cut short. It need not be fit to load."""
+    """Refuse to overwrite any file but a model, or Parquet that was cut short.
+
+    The model need not be fit to load.
+    """
     with location.failing("write"):
-        found = location.filesystem.get_file_info(location.path)
-        if found.type != FileType.File or not found.size:
+        info = location.filesystem.get_file_info(location.path)
+        if info.type != FileType.File or not info.size:
             return
         with location.filesystem.open_input_file(location.path) as file:
-            if file.read(4) == b"PAR1":
-                end = file.read_at(8, max(found.size - 8, 0))
-                length = min(int.from_bytes(end[:4], "little") + 8, found.size)
-                if end[4:] != b"PAR1" or _VERSION in file.read_at(length, found.size - length):
-                    return
+            if _is_model_or_cut_short(file, info.size):
+                return
     raise FrametreeError(
         f"{location} is not a frametree model, and saving would destroy it. "
         "Choose another path, or delete the file first."
     )
 
 
+def _is_model_or_cut_short(file: pa.NativeFile, size: int) -> bool:
+    if file.read(len(_MAGIC)) != _MAGIC:
+        return False
+    trailer = file.read_at(_TRAILER_BYTES, max(size - _TRAILER_BYTES, 0))
+    if trailer[4:] != _MAGIC:
+        return True
+    footer_bytes = min(int.from_bytes(trailer[:4], "little") + _TRAILER_BYTES, size)
+    return _VERSION in file.read_at(footer_bytes, size - footer_bytes)
+
+
 def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) -> Model:
+    """Read a model that `save` wrote, and refuse one that is damaged or has no checksum."""
     refuse_if_forked()
-    name, content = "The content", file
+    name = "The content"
+    content = file
     if isinstance(file, str | os.PathLike):
-        name = str(location := locate(file, storage_options))
+        location = locate(file, storage_options)
+        name = str(location)
         with location.failing("load"), location.filesystem.open_input_file(location.path) as stream:
             content = stream.read()
     elif hasattr(file, "read") and not isinstance(file, io.TextIOBase):
@@ -140,7 +172,7 @@ def load(file: PathLike | IO[bytes] | bytes, storage_options: StorageOptions) ->
         ).read(use_threads=False)
         table.validate(full=True)
     except (OSError, ValueError, pa.ArrowException) as error:
-        cause = "is damaged" if bytes(content[:4]) == b"PAR1" else "is not a Parquet file"
+        cause = "is damaged" if bytes(content[:4]) == _MAGIC else "is not a Parquet file"
         raise FrametreeError(f"{name} {cause} ({' '.join(str(error).split())}).") from error
     metadata = table.schema.metadata or {}
     if metadata.get(_VERSION) in _READABLE and _CHECKSUM not in metadata:

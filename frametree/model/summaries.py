@@ -1,4 +1,4 @@
-"""What each kind of leaf needs to know of a grown tree's nodes, beyond their `value`.
+"""What each leaf type needs to know of a grown tree's nodes, beyond their `value`.
 
 Each is a record whose arrays have the nodes as their first axis.
 """
@@ -9,10 +9,12 @@ from frametree.runtime.compiled import Array
 
 
 class NoSummary(NamedTuple):
-    """A constant needs nothing more."""
+    """The summary of constant leaves, which need nothing more."""
 
 
 class ClassTotals(NamedTuple):
+    """The weight of each class at each node."""
+
     weights: Array  # by node and class
 
 

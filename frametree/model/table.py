@@ -38,35 +38,39 @@ TREE_COLUMNS = {
 
 
 def table_schema(
-    value: pl.DataType, target: Target, leaves: type[Leaves]
+    value: pl.DataType, target_type: Target, leaves: type[Leaves]
 ) -> dict[str, pl.DataType]:
+    """Return the node table's columns in order. `value` is the type of a prediction."""
     structure = dict.fromkeys(("node", "parent", "left", "right", "depth"), pl.Int64())
     estimates = {"rows": pl.Int64(), "weight": pl.Float64(), "value": value, "error": pl.Float64()}
     estimates |= dict.fromkeys(FIGURES, pl.Float64())
-    for kind in KINDS:
-        estimates |= kind.table_columns
+    for leaf_type in KINDS:
+        estimates |= leaf_type.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]
     schema = {**structure, **SPLIT_COLUMNS, **estimates}
-    schema |= figures_for(target).extra_columns | leaves.figure_columns
+    schema |= figures_for(target_type).extra_columns | leaves.figure_columns
     return {name: schema[name] for name in front} | schema
 
 
 def structure_columns(shape: Shape) -> dict[str, pl.Series]:
+    """Return the columns that link the nodes, with null where there is no such node."""
     node = np.arange(len(shape.right))
     left = np.where(shape.is_leaf, -1, node + 1)
     links = {"parent": shape.parent, "left": left, "right": shape.right}
-    columns = {name: null_where(to < 0, to) for name, to in links.items()}
+    columns = {name: null_where(linked < 0, linked) for name, linked in links.items()}
     return {"node": pl.Series(node), **columns, "depth": pl.Series(shape.depth)}
 
 
 def missing_rows(grown: Grown, leaf: Array, block: Block) -> Array:
-    """By node, how many of these rows lack the value that its split tests."""
-    counts, inner = np.zeros(len(grown.nodes), np.int64), np.flatnonzero(~grown.shape.is_leaf)
+    """Count by node the block's rows that lack the value that the node's split tests."""
+    counts = np.zeros(len(grown.nodes), np.int64)
+    inner = np.flatnonzero(~grown.shape.is_leaf)
     tested = grown.tests["column"][grown.nodes["first_test"][inner]]
     for column in np.unique(tested):
         by_leaf = np.bincount(leaf[block.keys_of(column) == MISSING], minlength=len(counts))
-        counts[inner[tested == column]] = grown.shape.sum_up(by_leaf)[inner[tested == column]]
+        splits = inner[tested == column]
+        counts[splits] = grown.shape.sum_up(by_leaf)[splits]
     return counts
 
 
@@ -75,23 +79,23 @@ def shape_of(table: pl.DataFrame) -> Shape:
 
 
 def tests_of(table: pl.DataFrame) -> pl.DataFrame:
-    """A row for each split and surrogate, by node and then by rank."""
+    """Return a row for each split and surrogate, by node and then by rank."""
     is_inner = table["left"].is_not_null()
     columns = [table[name].filter(is_inner) for name in ("node", *TEST_COLUMNS)]
     splits = pl.DataFrame([*columns, pl.Series("agreement", np.ones(len(columns[0])))])
     if not table["surrogates"].count():
         return splits
-    backed = table.filter(is_inner & (table["surrogates"].list.len() > 0)).select(
-        "node", "surrogates"
-    )
-    surrogates = backed.explode("surrogates", empty_as_null=False).unnest("surrogates")
+    has_surrogates = is_inner & (table["surrogates"].list.len() > 0)
+    by_node = table.filter(has_surrogates).select("node", "surrogates")
+    surrogates = by_node.explode("surrogates", empty_as_null=False).unnest("surrogates")
     return pl.concat([splits, surrogates]).sort("node", maintain_order=True)
 
 
 def with_tree_columns(
     table: pl.DataFrame, levels: Mapping[str, Sequence[str]], path: pl.DataFrame | None
 ) -> pl.DataFrame:
-    known = [{"column": name, "levels": list(own)} for name, own in levels.items() if own]
+    """Add the `TREE_COLUMNS`, which hold each column's levels and the pruning path."""
+    known = [{"column": name, "levels": list(labels)} for name, labels in levels.items() if labels]
     at_root = {
         "known_levels": pl.Series([known], dtype=TREE_COLUMNS["known_levels"]),
         "pruning_path": pl.Series([None]) if path is None else path.to_struct().implode(),
@@ -101,7 +105,7 @@ def with_tree_columns(
 
 
 def tree_columns_of(table: pl.DataFrame) -> tuple[dict[str, list[str]], pl.DataFrame | None]:
-    """The inverse of `with_tree_columns`."""
+    """Return the levels and the path that `with_tree_columns` added."""
     known, path = (table[name].head(1).cast(dtype)[0] for name, dtype in TREE_COLUMNS.items())
     levels = {entry["column"]: entry["levels"] for entry in known}
     return levels, None if path is None else path.struct.unnest()

@@ -10,10 +10,12 @@ from frametree.runtime.compiled import Array, helper, inline, kernel_taking, sig
 from frametree.runtime.tolerances import SUM_TIE
 
 RIGHT, LEFT, UNDECIDED = 0, 1, 2
-ORDERED = -1
-_ROWS_IN_FLIGHT = 256
+ORDERED = -1  # the `n_levels` of a test that is a cut
+_ROWS_IN_FLIGHT = 256  # that are walked together
 _SIDES_OF_A_CUT = np.array([True, False])
-_SIDES_PER_LEVEL, _SPARE_SIDES = 16, 256  # the most that a test may list
+# A test has a list of sides only if that needs at most so many for each level, and a few more.
+_SIDES_PER_LEVEL = 16
+_SPARE_SIDES = 256
 _BISECTION_STEPS = 64  # of the walk, which cost about as much as bisecting does for a row or a node
 
 # A test passes if the key is at most `cut`, or, unless n_levels is ORDERED, among the levels.
@@ -49,34 +51,43 @@ STEP = np.dtype(
 
 
 class Router(NamedTuple):
-    steps: Array
-    tests: Array
-    levels: Array  # each test's are sorted
-    sides: Array
+    """A tree's splits on keys, laid out for the walk."""
+
+    steps: Array  # of STEP, by node
+    tests: Array  # of TEST
+    levels: Array  # the keys that the tests list, sorted within each test
+    sides: Array  # whether a key goes left: first for any cut, then for each test of levels
     depth: int
 
     def leaves(self, keys: Array, start: Array | None = None) -> Array:
-        """`start` gives a split that each row is known to reach, which spares the steps above."""
+        """Return the leaf of each row, from keys by feature and row.
+
+        `start` gives a split that each row is known to reach, which spares the steps above.
+        """
         rows = keys.shape[1]
         is_long_walk = rows * self.depth > _BISECTION_STEPS * (rows + len(self.steps))
-        if is_long_walk and (found := self._bisected(keys)) is not None:
-            return found
+        if is_long_walk and (leaf := self._bisected(keys)) is not None:
+            return leaf
         return self._walked(keys, start)
 
     def _bisected(self, keys: Array) -> Array | None:
-        """A tree that only cuts one column is a row of intervals, however deep it is.
+        """Find the leaves by binary search if the tree only cuts one column, or else return None.
 
-        A periodic target on a raw timestamp makes such trees thousands of levels deep.
+        Such a tree is a row of intervals, however deep it is. A periodic target on a raw timestamp
+        makes one that is thousands of levels deep.
         """
-        is_leaf, root = self.steps["right"] < 0, self.steps[0]
-        splits, leaves = self.steps[~is_leaf], np.flatnonzero(is_leaf).astype(np.int32)
+        is_leaf = self.steps["right"] < 0
+        root = self.steps[0]
+        splits = self.steps[~is_leaf]
+        leaves = np.flatnonzero(is_leaf).astype(np.int32)
         if splits["sides"].any() or (splits["column"] != root["column"]).any():
             return None
         cuts = splits["low"][np.argsort(splits["right"])]  # from the left
         if (cuts[1:] < cuts[:-1]).any():  # as where a split sets missing values apart
             return None
         values = keys[root["column"]]
-        leaf, is_missing = leaves[np.searchsorted(cuts, values)], values == MISSING
+        leaf = leaves[np.searchsorted(cuts, values)]
+        is_missing = values == MISSING
         leaf[is_missing] = self._walked(keys[:, is_missing])
         return np.asarray(leaf)
 
@@ -88,7 +99,7 @@ class Router(NamedTuple):
 
 
 def make_router(shape: Shape, splits: Any, tests: Array, levels: Array) -> Router:
-    """`splits` gives first_test, n_tests and missing_left for each node."""
+    """Lay a tree out for the walk. `splits` gives first_test, n_tests and missing_left by node."""
     right = shape.right
     steps = np.zeros(len(right), STEP)
     steps["right"] = right
@@ -97,49 +108,57 @@ def make_router(shape: Shape, splits: Any, tests: Array, levels: Array) -> Route
     sides = _SIDES_OF_A_CUT
     if len(tests):
         first = np.where(right > 0, steps["first_test"], 0)
-        steps["low"], steps["span"], steps["column"] = (
-            tests["cut"][first],
-            1,
-            tests["column"][first],
-        )
-        if len(listing := np.flatnonzero((tests["n_levels"][first] != ORDERED) & (right > 0))):
+        steps["low"] = tests["cut"][first]
+        steps["span"] = 1
+        steps["column"] = tests["column"][first]
+        listing = np.flatnonzero((tests["n_levels"][first] != ORDERED) & (right > 0))
+        if len(listing):
             low, span, start, sides = _list_sides(tests.take(first[listing]), levels)
-            steps["low"][listing], steps["span"][listing], steps["sides"][listing] = (
-                low,
-                span,
-                start,
-            )
+            steps["low"][listing] = low
+            steps["span"][listing] = span
+            steps["sides"][listing] = start
     return Router(steps, tests, levels, sides, int(shape.depth.max()))
 
 
 def _list_sides(tests: Array, levels: Array) -> tuple[Array, Array, Array, Array]:
-    """Each test has a side for every level, from one before its least to one after its greatest."""
-    first, counts = tests["first_level"], tests["n_levels"].astype(np.int64)
+    """Return the `low`, `span` and `sides` of these tests' steps, and the router's list of sides.
+
+    Each test has a side for every level, from one before its least to one after its greatest.
+    """
+    first = tests["first_level"]
+    counts = tests["n_levels"].astype(np.int64)
     padded = np.append(levels, 0)  # for a test that lists none
-    low, reach = padded[first] - 1, padded[first + counts - 1] - padded[first]
+    low = padded[first] - 1
+    reach = padded[first + counts - 1] - padded[first]
     is_dense = (counts > 0) & (reach < _SIDES_PER_LEVEL * counts + _SPARE_SIDES)
-    span, counts = np.where(is_dense, reach + 2, 0), counts * is_dense
+    span = np.where(is_dense, reach + 2, 0)
+    counts = counts * is_dense
     start = len(_SIDES_OF_A_CUT) + (span + 1).cumsum() - (span + 1)
     sides = np.append(_SIDES_OF_A_CUT, np.repeat(~tests["passes_left"], span + 1))
-    sides[levels[ranges(first, counts)] + np.repeat(start - low, counts)] ^= True
+    listed = levels[ranges(first, counts)] + np.repeat(start - low, counts)
+    sides[listed] ^= True
     return low, span, start, sides
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
-    """All the indices of these ranges, in turn."""
-    return np.asarray(
-        np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
-    )
+    """Return all the indices of these ranges, in turn.
+
+    >>> ranges(np.array([5, 0]), np.array([2, 3]))
+    array([5, 6, 0, 1, 2])
+    """
+    shifts = starts - lengths.cumsum() + lengths
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(shifts, lengths))
 
 
 @inline
 def is_heavier(first: Any, second: Any) -> Any:
-    """The first wins a tie within rounding."""
+    """Tell whether the first weight is the greater. It wins a tie within rounding."""
     return first * (1 + SUM_TIE) >= second
 
 
 @inline
 def side_by_test(test: Any, levels: Array, key: int) -> int:
+    """Return LEFT or RIGHT for a key, or UNDECIDED if it is missing."""
     if key == MISSING:
         return UNDECIDED
     if test["n_levels"] == ORDERED:
@@ -157,6 +176,7 @@ def side_by_test(test: Any, levels: Array, key: int) -> int:
 
 @helper
 def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
+    """Tell whether a row goes left at a node, by the first test whose key is present."""
     step = router.steps[node]
     for index in range(step["first_test"], step["first_test"] + step["n_tests"]):
         test = router.tests[index]
@@ -168,14 +188,19 @@ def goes_left(router: Router, node: int, keys: Array, row: int) -> bool:
 
 @kernel_taking(lambda router, keys, leaf, _: 4 * len(leaf) * router.depth)
 def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
-    # Many rows take one step each in turn, so that their loads overlap and no branch is guessed.
-    steps, has_lists = router.steps, len(router.sides) > 2
+    """Move each row down from the node in `leaf` to its leaf. `moving` is scratch space.
+
+    Many rows take one step each in turn, so that their loads overlap. Masks stand in for branches,
+    which the processor would guess wrong: `x & -flag` is `x` if the flag is set, and else 0.
+    """
+    steps = router.steps
+    has_lists = len(router.sides) > 2
     for start in range(0, len(leaf), len(moving)):
         count = min(len(moving), len(leaf) - start)
         for slot in range(count):
             moving[slot] = start + slot
         while count:
-            kept = 0
+            still_moving = 0
             for slot in range(count):
                 row = unsigned(moving[slot])
                 node = signed(leaf[row])
@@ -190,6 +215,6 @@ def _walk(router: Router, keys: Array, leaf: Array, moving: Array) -> None:
                     left = key <= step["low"]
                 node = step["right"] + ((node + 1 - step["right"]) & -signed(left))
                 leaf[row] = node
-                moving[unsigned(kept)] = row
-                kept += steps[unsigned(node)]["right"] > 0
-            count = kept
+                moving[unsigned(still_moving)] = row
+                still_moving += steps[unsigned(node)]["right"] > 0
+            count = still_moving
