@@ -44,10 +44,10 @@ def test_they_cover(target, options):
 
 def test_they_are_wider_where_the_leaf_is_noisier():
     tree, new = ft.fit(rents(3000, 0), "y", features=["area", "town"]), rents(20_000, 1)
-    found = new.hstack(tree.interval(new)).group_by("town")
+    by_town = new.hstack(tree.interval(new)).group_by("town")
     covered, width = pl.col("y").is_between("low", "high"), pl.col("high") - pl.col("low")
     (_, rural, narrow), (_, urban, wide) = (
-        found.agg(covered.mean(), width.mean()).sort("town").rows()
+        by_town.agg(covered.mean(), width.mean()).sort("town").rows()
     )
     assert (rural, urban) == pytest.approx((0.9, 0.9), abs=0.04)
     assert 3 < wide / narrow < 6

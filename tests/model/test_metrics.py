@@ -175,8 +175,8 @@ def test_importance_on_data_for_numbers(options, metric, peer, sign):
         lambda rows: sign * peer(rows["y"], tree.predict(rows), sample_weight=rows["w"]), frame
     )
     assert expected > 0
-    found = tree.importance(frame, metric=metric, repeats=2, seed=3)
-    assert found.rows() == [("x", pytest.approx(expected))]
+    importances = tree.importance(frame, metric=metric, repeats=2, seed=3)
+    assert importances.rows() == [("x", pytest.approx(expected))]
 
 
 @pytest.mark.parametrize(
@@ -198,8 +198,8 @@ def test_importance_on_data_sees_a_split_that_changes_no_label(metric, peer, fac
 
     expected = added_by_shuffling(loss, frame)
     assert expected > 0
-    found = tree.importance(frame, metric=metric, repeats=2, seed=3)
-    assert found.rows() == [("x", pytest.approx(expected))]
+    importances = tree.importance(frame, metric=metric, repeats=2, seed=3)
+    assert importances.rows() == [("x", pytest.approx(expected))]
     assert tree.importance(frame, metric="accuracy").rows() == [("x", pytest.approx(0))]
 
 
@@ -210,7 +210,7 @@ def test_a_model_tree_counts_its_regressors():
     frame = pl.DataFrame({"a": a, "b": b, "junk": junk, "side": side})
     frame = frame.with_columns(y=6 * a + 3 * b + 2 * side + rng.normal(0, 0.05, 1000))
     variances = {"a": 36 / 12, "b": 9 / 12, "side": 1, "junk": 0}
-    expected = {name: own / sum(variances.values()) for name, own in variances.items()}
+    expected = {name: variance / sum(variances.values()) for name, variance in variances.items()}
     tree = ft.fit(frame, "y", leaf="linear")
     assert dict(tree.importance().rows()) == pytest.approx(expected, abs=0.04)
     apart = ft.fit(frame, "y", leaf="linear", features="side", regressors=["a", "b", "junk"])

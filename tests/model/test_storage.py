@@ -231,9 +231,9 @@ def test_an_edited_table_gives_one_answer_or_is_refused_by_its_column(target, op
                     outcomes.add(re.search(r"column '\w+'|$", str(error))[0][:6])
                     continue
                 outcomes.add("accepted")
-                found = tree.predict(frame)
-                assert_series_equal(frame.select(tree.expr())["prediction"], found)
-                assert tree != original or found.equals(original.predict(frame))
+                predicted = tree.predict(frame)
+                assert_series_equal(frame.select(tree.expr())["prediction"], predicted)
+                assert tree != original or predicted.equals(original.predict(frame))
     assert outcomes == {"accepted", "column"}
 
 

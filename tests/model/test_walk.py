@@ -12,13 +12,13 @@ from frametree.model.shape import shape_from
 from frametree.model.walk import TEST, Router, make_router
 
 
-@pytest.mark.parametrize("gaps", ["none", "alike", "apart"])
-def test_a_deep_tree_on_one_column_routes_as_its_table_says(gaps, monkeypatch):
+@pytest.mark.parametrize("missing", ["none", "alike", "apart"])
+def test_a_deep_tree_on_one_column_routes_as_its_table_says(missing, monkeypatch):
     x = np.arange(600.0)
     y = x % 2
-    if gaps != "none":
+    if missing != "none":
         x[::50] = np.nan
-        y[::50] = 9 if gaps == "apart" else y[::50]
+        y[::50] = 9 if missing == "apart" else y[::50]
     tree = textbook(pl.DataFrame({"x": x, "y": y + 0.5}))
     nodes = tree.nodes.to_dicts()
 
@@ -34,7 +34,7 @@ def test_a_deep_tree_on_one_column_routes_as_its_table_says(gaps, monkeypatch):
     new = np.append(np.arange(-2, 602, 0.25), [np.nan, np.inf, -np.inf])
     assert list(tree.apply(pl.DataFrame({"x": new}))) == [leaf_of(value) for value in new]
     assert calls
-    assert gaps == "apart" or calls[0] is not None
+    assert missing == "apart" or calls[0] is not None
 
 
 LEVELS = st.integers(0, 70) | st.sampled_from([400, 100_000, MISSING])
