@@ -117,7 +117,9 @@ def cluster():
             seconds = time.perf_counter() - start
             results, received = zip(*client.run(traffic).values(), strict=True)
             shards = sum(len(found["encode"]) for found in results)
-            statistics = [size for found in results for size in found["tally"] + found["measure"]]
+            statistics = [
+                size for found in results for size in found["build_histograms"] + found["measure"]
+            ]
             rows.append(
                 {
                     "depth": depth,

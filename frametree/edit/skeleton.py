@@ -35,7 +35,7 @@ def with_levels(encoding: Encoding, index: int) -> Feature:
 
 
 def skeleton_of(grown: Grown, encoding: Encoding, header: Header) -> Model:
-    columns = [with_levels(encoding, index) for index in sorted(grown.used)]
+    columns = [with_levels(encoding, index) for index in sorted(grown.used_features)]
     return skeleton(grown.shape, split_columns(grown, encoding), columns, header)
 
 

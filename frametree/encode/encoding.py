@@ -68,7 +68,9 @@ class Encoding:
     weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int  # the rows left out for a missing target
     dropped_weight: int  # and those left out for a weight of 0
-    flags: tuple[Indicator, ...] = ()  # by regressor, once a scorecard has made them of its terms
+    indicators: tuple[
+        Indicator, ...
+    ] = ()  # by regressor, once a scorecard has made them of its terms
 
     @property
     def n_classes(self) -> int:
@@ -112,7 +114,7 @@ class Encoding:
             has_float_keys=self.has_float_keys[features],
             directions=self.directions[features],
             pools_rare=self.pools_rare[features],
-            flags=tuple(self.flags[j] for j in kept) if self.flags else (),
+            indicators=tuple(self.indicators[j] for j in kept) if self.indicators else (),
             regressors=Regressors(
                 fill=self.regressors.fill[regressors],
                 low=self.regressors.low[regressors],

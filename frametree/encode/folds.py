@@ -61,7 +61,7 @@ def _mix_in(hashes: Array, column: Array) -> None:
 
 @helper
 def _scramble(values: Array) -> Array:
-    """Return the output of SplitMix64 (Steele et al. 2014) at these positions of its stream."""
+    """Return the output of SplitMix64 (Steele et al., 2014) at these positions of its stream."""
     values = (values + np.uint64(1)) * _GOLDEN
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -87,7 +87,7 @@ def _settings(model: Model, column: Feature) -> dict[str, object]:
 def _apply(model: Model) -> str:
     """Return the source of `apply`, which finds a row's leaf."""
     printer = _Printer(model)
-    nesting = model.shape.nesting()
+    nesting = model.shape.strahler_numbers()
 
     def lines(node: int, indent: str) -> Iterator[str]:
         """Yield a subtree's lines. Only the shallower child nests, since Python limits nesting."""

@@ -60,7 +60,7 @@ class _Writer:
         self._model = model
         self._dialect = dialect
         self._result = result
-        self._nesting = model.shape.nesting()
+        self._nesting = model.shape.strahler_numbers()
         self._used: dict[str, Feature] = {}
 
     def tree(self) -> str:

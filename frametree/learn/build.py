@@ -81,7 +81,7 @@ def build_model(
     table = pl.DataFrame(
         [columns.get(name, nulls).cast(dtype).alias(name) for name, dtype in schema.items()]
     )
-    return Model(table, _header(grown.used, inputs, tuning, encoding, options))
+    return Model(table, _header(grown.used_features, inputs, tuning, encoding, options))
 
 
 def _counted_rows(
@@ -130,7 +130,7 @@ def _header(
         dropped_weight=encoding.dropped_weight,
         omissions=roles.omissions,
         amounts=roles.amounts,
-        flags=encoding.flags,
+        flags=encoding.indicators,
         baselines=inputs.baselines,
         settled=dict(roles.target_type.settled),
         automatic=tuple(option for option, is_so in was_automatic.items() if is_so),

@@ -148,14 +148,15 @@ class CrossValidation:
         Returns that tree, and all the curves of each scheme.
         """
         started = list(zip(self._schemes, first_curves, strict=True))
-        least_error = min(scheme.early_stopping_error(curves) for scheme, curves in started)
+        min_error_to_split = min(scheme.early_stopping_error(curves) for scheme, curves in started)
         remaining_folds = [scheme.remaining_folds(curves) for scheme, curves in started]
         tasks: list[Callable[[], Any]] = [
-            functools.partial(self._trainer.grow, min_leaf, least_error=least_error)
+            functools.partial(self._trainer.grow, min_leaf, min_error_to_split=min_error_to_split)
         ]
         for scheme, folds in zip(self._schemes, remaining_folds, strict=True):
             tasks += [
-                functools.partial(scheme.curve, min_leaf, fold, least_error) for fold in folds
+                functools.partial(scheme.curve, min_leaf, fold, min_error_to_split)
+                for fold in folds
             ]
         results = iter(self._trainer.map(operator.call, tasks))
         grown = next(results)

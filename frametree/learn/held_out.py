@@ -134,13 +134,15 @@ class FoldScheme:
         curves = self.curves(size, self.first_folds)
         stopped_at = 0.0
         for smaller in sizes[1:]:
-            least_error = self.early_stopping_error(curves) / 2  # smaller leaves lower the alpha
-            trial = self.curves(smaller, self.first_folds, least_error)
+            min_error_to_split = (
+                self.early_stopping_error(curves) / 2
+            )  # smaller leaves lower the alpha
+            trial = self.curves(smaller, self.first_folds, min_error_to_split)
             if least_loss(trial) >= _WORTH_A_SMALLER_LEAF * least_loss(curves):
                 break
             size = smaller
             curves = trial
-            stopped_at = least_error
+            stopped_at = min_error_to_split
         # The winning trees may show that they were stopped far too early. Then grow them in full.
         if stopped_at > 2 * self.early_stopping_error(curves):
             curves = self.curves(size, self.first_folds)
@@ -166,16 +168,18 @@ class FoldScheme:
 
     # Each fold's curve
 
-    def curves(self, min_leaf: int, folds: list[int], least_error: float = 0.0) -> list[LossCurve]:
-        return self._trainer.map(lambda fold: self.curve(min_leaf, fold, least_error), folds)
+    def curves(
+        self, min_leaf: int, folds: list[int], min_error_to_split: float = 0.0
+    ) -> list[LossCurve]:
+        return self._trainer.map(lambda fold: self.curve(min_leaf, fold, min_error_to_split), folds)
 
-    def curve(self, min_leaf: int, fold: int, least_error: float = 0.0) -> LossCurve:
+    def curve(self, min_leaf: int, fold: int, min_error_to_split: float = 0.0) -> LossCurve:
         """Grow a tree without this fold, and measure each of its subtrees on the fold."""
         encoding = self._trainer.encoding
         weight = self._census.weight
         share = np.delete(weight, fold).sum() / weight.sum()
         grown = self._trainer.grow(
-            min_leaf, self._numbered(fold), share, least_error=least_error * share
+            min_leaf, self._numbered(fold), share, min_error_to_split=min_error_to_split * share
         )
         shape = grown.shape
         scale = float(grown.nodes["error"][0] / grown.nodes["weight"][0]) or 1.0

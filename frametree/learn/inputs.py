@@ -52,7 +52,7 @@ _NO_CUTS = _Cuts(np.empty(0), np.empty(0, np.int64))
 def summarise_inputs(grown: Grown, encoding: Encoding, total: Total) -> Inputs:
     """Describe the columns that the tree's splits and equations use."""
     features = encoding.features
-    sources = {features[index].source for index in grown.used}
+    sources = {features[index].source for index in grown.used_features}
     sources |= {regressor.source for regressor in encoding.roles.regressors}
     used = [index for index, feature in enumerate(features) if feature.title in sources]
     if not used:

@@ -22,11 +22,15 @@ class Trainer(Protocol):
     encoding: Encoding
 
     def grow(
-        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+        self,
+        min_leaf: int,
+        fold: int | None = None,
+        share: float = 1.0,
+        min_error_to_split: float = 0.0,
     ) -> Grown:
         """Grow a tree on all the rows, or on the `share` of their weight that is outside a fold.
 
-        A node whose error is at most `least_error` is sure to be pruned, so it need not be split.
+        A node with no more error than `min_error_to_split` is sure to be pruned, so is not split.
         """
 
     def total(

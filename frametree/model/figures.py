@@ -42,7 +42,7 @@ def _measure_at_leaves(
 
 
 def effective_rows(grown: Grown, encoding: Encoding, by_leaves: ByLeaves) -> Array:
-    """Return each node's effective sample size (Kish 1965), without class weights."""
+    """Return each node's effective sample size, without class weights."""
     if encoding.roles.weight is None:
         return np.asarray(grown.nodes["stop"] - grown.nodes["start"], np.float64)
     factors = encoding.classes.weights if encoding.classes else None

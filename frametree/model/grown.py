@@ -78,7 +78,7 @@ class Grown:
         return nodes, ranges(self.nodes["first_test"], counts)
 
     @cached_property
-    def used(self) -> set[int]:
+    def used_features(self) -> set[int]:
         """The features that some split or surrogate tests."""
         _, indices = self.tests_in_use
         tests_by_feature = np.bincount(self.tests["column"][indices])

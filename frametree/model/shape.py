@@ -72,14 +72,14 @@ class Shape(NamedTuple):
         """Tell which of these nodes lie in the subtree of one node."""
         return np.asarray((ancestor <= nodes) & (nodes < self.subtree_end(ancestor)))
 
-    def nesting(self) -> list[int]:
+    def strahler_numbers(self) -> list[int]:
         """Return each subtree's Strahler number, with 0 for a leaf."""
-        nesting = [0] * len(self.right)
+        numbers = [0] * len(self.right)
         for node in np.flatnonzero(self.right >= 0)[::-1]:
-            left = nesting[node + 1]
-            right = nesting[self.right[node]]
-            nesting[node] = max(left, right) + (left == right)
-        return nesting
+            left = numbers[node + 1]
+            right = numbers[self.right[node]]
+            numbers[node] = max(left, right) + (left == right)
+        return numbers
 
     def path_to(self, node: int) -> list[int]:
         """Return the nodes from the root to this one."""

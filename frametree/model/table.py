@@ -10,7 +10,7 @@ from frametree.features.keys import MISSING
 from frametree.model.arrow_columns import null_where
 from frametree.model.figures import FIGURES
 from frametree.model.grown import Grown
-from frametree.model.leaves import KINDS, Leaves
+from frametree.model.leaves import LEAF_TYPES, Leaves
 from frametree.model.shape import Shape, shape_from
 from frametree.runtime.compiled import Array
 from frametree.targets import Target
@@ -44,7 +44,7 @@ def table_schema(
     structure = dict.fromkeys(("node", "parent", "left", "right", "depth"), pl.Int64())
     estimates = {"rows": pl.Int64(), "weight": pl.Float64(), "value": value, "error": pl.Float64()}
     estimates |= dict.fromkeys(FIGURES, pl.Float64())
-    for leaf_type in KINDS:
+    for leaf_type in LEAF_TYPES:
         estimates |= leaf_type.table_columns
     # The columns that people read come first.
     front = [*structure, "feature", "threshold", "rows", "weight", "value", "observed", "error"]

@@ -73,13 +73,17 @@ class Grower:
         return self._problem.block
 
     def grow(
-        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+        self,
+        min_leaf: int,
+        fold: int | None = None,
+        share: float = 1.0,
+        min_error_to_split: float = 0.0,
     ) -> Grown:
         """Grow a tree on all the rows, or on the `share` of their weight that is outside a fold.
 
-        A node whose error is at most `least_error` is not split.
+        A node whose error is at most `min_error_to_split` is not split.
         """
-        job = self._job(min_leaf, share, least_error)
+        job = self._job(min_leaf, share, min_error_to_split)
         grown = self._prepared_columns().grow(job, fold, self.tree_workers)
         return with_inner_summaries(grown, job.criterion)
 
@@ -96,9 +100,11 @@ class Grower:
         finally:
             self.tree_workers = tree_workers
 
-    def _job(self, min_leaf: int, share: float = 1.0, least_error: float = 0.0) -> Job:
+    def _job(self, min_leaf: int, share: float = 1.0, min_error_to_split: float = 0.0) -> Job:
         _, layout, criterion, is_allowed = self._problem
-        return job_for(layout, criterion, self._limits, is_allowed, min_leaf, share, least_error)
+        return job_for(
+            layout, criterion, self._limits, is_allowed, min_leaf, share, min_error_to_split
+        )
 
     def _prepared_columns(self) -> "_Columns":
         """Sort or code the rows, but not before the first tree: a caller may want only the rows."""

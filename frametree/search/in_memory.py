@@ -66,9 +66,13 @@ class InMemory:
         return self._grower.map(task, items)
 
     def grow(
-        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+        self,
+        min_leaf: int,
+        fold: int | None = None,
+        share: float = 1.0,
+        min_error_to_split: float = 0.0,
     ) -> Grown:
-        return self._grower.grow(min_leaf, fold, share, least_error)
+        return self._grower.grow(min_leaf, fold, share, min_error_to_split)
 
     def total(
         self,

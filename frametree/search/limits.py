@@ -61,7 +61,7 @@ def job_for(
     is_allowed: Array | None,
     min_leaf: int,
     share: float = 1.0,
-    least_error: float = 0.0,
+    min_error_to_split: float = 0.0,
 ) -> Job:
     """Return the job for a tree on rows that hold `share` of the table's weight."""
     min_weight = limits.min_weight_fraction * layout.total_weight * share
@@ -80,7 +80,7 @@ def job_for(
         guard=limits.guards_categories,
         surrogates=limits.finds_surrogates,
         first_column=-1 if first_feature is None else layout.names.index(first_feature),
-        least_error=least_error,
+        min_error_to_split=min_error_to_split,
     )
     if is_allowed is None:
         is_allowed = np.ones(layout.n_features, bool)

@@ -58,7 +58,7 @@ class NodeLimits(NamedTuple):
     guard: bool
     surrogates: bool
     first_column: int  # or -1
-    least_error: float = 0.0  # a node with no more is not split
+    min_error_to_split: float = 0.0  # a node with no more is not split
 
 
 @passed_whole

@@ -68,7 +68,7 @@ def run_steps(
             node = _open(criterion, table, limits, scratch, output, stack)
         record = output.nodes[output.counts[NODES] - 1]
         rows = node.stop - node.start
-        if may_split(record["depth"], rows, limits) and node.error > limits.least_error:
+        if may_split(record["depth"], rows, limits) and node.error > limits.min_error_to_split:
             if stack is not None and rows >= stack.fewest_rows:
                 _by_histograms(
                     criterion, node, record, table, limits, scratch, output, stack, steps, columns
@@ -93,7 +93,7 @@ def run_steps(
 
 # The growers announce their work. With no stack there is half as much to compile.
 WITHOUT_HISTOGRAMS = Kernel(run_steps, lambda *_: 0, compile_seconds=4)
-WITH_HISTOGRAMS = Kernel(run_steps, lambda *_: 0, compile_seconds=4, edition="_with_tallies")
+WITH_HISTOGRAMS = Kernel(run_steps, lambda *_: 0, compile_seconds=4, edition="_with_histograms")
 
 
 @helper
@@ -115,7 +115,10 @@ def _open(
         node = criterion.describe(start, stop)
     elif stop - start < stack.fewest_rows:
         node = criterion.prepare(start, stop, table.entries[-1, :0])  # sums need no entries
-        if node.error > limits.least_error and not table.window[0] <= start < table.window[1]:
+        if (
+            node.error > limits.min_error_to_split
+            and not table.window[0] <= start < table.window[1]
+        ):
             sort_window(table, criterion.rows.at, scratch.bins, start, stop)
     else:
         is_counted = len(stack.class_slots) > 0 and not criterion.rows.weighted  # and so exact

@@ -91,7 +91,7 @@ print(1 < fits < 500, growers())
 """
     done = python(code, NUMBA_CACHE_DIR=str(tmp_path), **TESTS)
     assert (done.stdout, done.stderr.count("compiling once")) == ("True 1\n", 1)
-    assert "steps.run_steps_with_tallies" not in cached(tmp_path)
+    assert "steps.run_steps_with_histograms" not in cached(tmp_path)
 
 
 LARGE = """

@@ -35,7 +35,7 @@ def test_a_barred_feature_is_as_if_it_were_excluded(histogram_rows, settings, mo
 
     assert "x3" in textbook(frame, max_depth=5, **settings).inputs
     expected = textbook(frame, max_depth=5, exclude="x3", **settings)
-    assert sorted(names[list(grown.used)]) == sorted(expected.inputs)
+    assert sorted(names[list(grown.used_features)]) == sorted(expected.inputs)
     assert grown.node_rows.tolist() == expected.nodes["rows"].to_list()
 
 

@@ -32,10 +32,14 @@ class EffectTrainer(InMemory):
         self._block = block
 
     def grow(
-        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+        self,
+        min_leaf: int,
+        fold: int | None = None,
+        share: float = 1.0,
+        min_error_to_split: float = 0.0,
     ) -> Grown:
         is_training = np.ones(len(self._block), bool) if fold is None else ~self._block.is_in(fold)
-        grown = super().grow(min_leaf, fold, share, least_error)
+        grown = super().grow(min_leaf, fold, share, min_error_to_split)
         grown = self._prune_thin_arms(grown, is_training)
         if not self._options.prunes_on_folds:
             return grown

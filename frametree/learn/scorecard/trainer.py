@@ -69,7 +69,7 @@ class ScorecardTrainer:
             encoding,
             roles=replace(encoding.roles, regressors=tuple(term.column for term in terms)),
             regressors=Regressors(*bounds),
-            flags=tuple(term.indicator for term in terms),
+            indicators=tuple(term.indicator for term in terms),
         )
 
     # The splits
@@ -124,7 +124,11 @@ class ScorecardTrainer:
         return self._grower.map(task, items)
 
     def grow(
-        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+        self,
+        min_leaf: int,
+        fold: int | None = None,
+        share: float = 1.0,
+        min_error_to_split: float = 0.0,
     ) -> Grown:
         grown = self._grower.grow(min_leaf, fold, share)
         leaf = grown.router(self.encoding).leaves(self._block.keys)

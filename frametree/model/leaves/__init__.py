@@ -8,9 +8,13 @@ from frametree.model.leaves.shares import Shares
 from frametree.options import Task
 from frametree.runtime.errors import FrametreeError
 
-__all__ = ["KINDS", "Leaves", "equations_of", "leaves_for"]
+__all__ = ["LEAF_TYPES", "Leaves", "equations_of", "leaves_for"]
 
-KINDS: tuple[type[Leaves], ...] = (Constants, Shares, Equations)  # whose columns every table has
+LEAF_TYPES: tuple[type[Leaves], ...] = (
+    Constants,
+    Shares,
+    Equations,
+)  # whose columns every table has
 
 
 def leaves_for(task: Task, leaf: str) -> type[Leaves]:

@@ -10,7 +10,7 @@ from frametree.runtime.compiled import Array
 
 
 def error_rate_bound(errors: Array, rows: Array, confidence: float) -> Array:
-    """Return the upper bound on an error rate that C4.5 prunes by (Quinlan 1993).
+    """Return the upper bound on an error rate that C4.5 prunes by (Quinlan, 1993).
 
     It is exact for no errors, and Wilson's with a continuity correction from one error up.
 

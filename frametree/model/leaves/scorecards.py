@@ -74,7 +74,13 @@ class Scorecards(Equations):
             extrapolate=False,
         )
         return [
-            cls(means.target_type, means, encoding.roles.regressors, coefficients, encoding.flags)
+            cls(
+                means.target_type,
+                means,
+                encoding.roles.regressors,
+                coefficients,
+                encoding.indicators,
+            )
         ]
 
     @staticmethod

@@ -13,7 +13,7 @@ from frametree.runtime.compiled import Array, kernel
 def shrink(grown: Grown, values: Array, strengths: Sequence[float]) -> Array:
     """Return the values by strength, node and output, after hierarchical shrinkage.
 
-    Each step to a child is divided by 1 + strength / the parent's weight (Agarwal et al. 2022).
+    Each step to a child is divided by 1 + strength / the parent's weight (Agarwal et al., 2022).
     """
     values = np.array(values, order="C")
     weight = grown.nodes["weight"].copy()

@@ -111,7 +111,7 @@ class Driver:
         in_budget = budget is None or leaf.depth - self._job.depth < budget - 1
         in_limits = leaf.depth < limits.max_depth and leaf.rows >= limits.min_split
         if self._is_large(leaf):
-            return in_budget and in_limits and leaf.node.error > limits.least_error
+            return in_budget and in_limits and leaf.node.error > limits.min_error_to_split
         return in_budget and in_limits
 
     def _calls(self, *arguments: Any) -> Iterator[tuple[Any, ...]]:
@@ -177,7 +177,9 @@ class Driver:
                         splits[index] = split
             if requests:
                 calls = self._calls(self._method, self._runner.share(requests))
-                histograms = self._runner.total(passes.tally, calls, passes.add_histograms)
+                histograms = self._runner.total(
+                    passes.build_histograms, calls, passes.add_histograms
+                )
                 for request, histogram in zip(requests, histograms, strict=True):
                     searches[request.leaf].receive(request, histogram)
         return splits
@@ -352,6 +354,6 @@ def _limits_for_sample(limits: NodeLimits, leaf: _Leaf, stride: int) -> NodeLimi
         min_leaf=min_leaf,
         min_split=2 * min_leaf,
         min_gain=limits.min_gain / stride,
-        least_error=0.0,
+        min_error_to_split=0.0,
         min_weight=row_weight * with_margin(limits.min_weight / row_weight),
     )

@@ -121,7 +121,7 @@ def add_measures(
     return first[0] + second[0], criterion.merge(first[1], second[1])
 
 
-def tally(
+def build_histograms(
     shard: Shard, placed: Placed, method: Method, requests: Sequence[Request]
 ) -> list[Histogram]:
     """Build this shard's histogram for each request."""

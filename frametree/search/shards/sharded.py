@@ -107,12 +107,16 @@ class Sharded:
         return [task(item) for item in items]
 
     def grow(
-        self, min_leaf: int, fold: int | None = None, share: float = 1.0, least_error: float = 0.0
+        self,
+        min_leaf: int,
+        fold: int | None = None,
+        share: float = 1.0,
+        min_error_to_split: float = 0.0,
     ) -> Grown:
         layout = layout_of(self.encoding)
         criterion = criterion_for(self.encoding.criterion, self._options.has_regressors)
         limits = limits_of(self._options)
-        job = job_for(layout, criterion, limits, None, min_leaf, share, least_error)
+        job = job_for(layout, criterion, limits, None, min_leaf, share, min_error_to_split)
         grown = Driver(self._shards, job, fold, self._runner.progress).grow()
         check_class_memory(layout.node_bytes, job.memory_limit, len(grown.nodes))
         grown = with_inner_summaries(grown, criterion)
