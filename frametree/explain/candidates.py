@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import polars as pl
@@ -52,14 +54,14 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
 
     groups, sums = _groups(source.frame.lazy(), feature, encoding)
     lefts = _subsets(groups, sums) if feature.kind == "category" else _cuts(groups, feature, sums)
-    totals = groups.select(pl.col(*sums).sum().name.prefix("all_"))
+    totals = groups.select(_ordered_sum(pl.col(*sums)).name.prefix("all_"))
     found = lefts.join(totals, how="cross", maintain_order="left").with_columns(
         rows_left=pl.col("rows"), rows_right=pl.col("all_rows") - pl.col("rows")
     )
     allowed = pl.min_horizontal("rows_left", "rows_right") >= options.leaf_rows(encoding.rows)
     if encoding.criterion == "poisson":
         allowed &= (pl.col("events") > 0) & (pl.col("events") < pl.col("all_events"))
-    gain = pl.sum_horizontal(_gain(encoding.criterion, n) for n in sums if n.startswith("sum"))
+    gain = reduce(add, (_gain(encoding.criterion, n) for n in sums if n.startswith("sum")))
     working = [*sums, *(f"all_{name}" for name in sums)]
     found = found.filter(allowed).select(pl.exclude(working), gain=gain.clip(0))
     return found.filter(pl.col("gain") >= options.min_gain)
@@ -80,6 +82,20 @@ def _check_covered(options: Options) -> None:
         raise FrametreeError(
             f"split_candidates covers constant leaves and criteria that are sums, not {option}."
         )
+
+
+def _ordered_sum(amount: pl.Expr) -> pl.Expr:
+    """Return a sum that rounds the same way every time.
+
+    polars' streaming engine adds batches in whatever order its threads finish them. A list is
+    added up in one piece, in the order of its rows.
+    """
+    return amount.implode().list.sum()
+
+
+def _running_sum(amount: pl.Expr) -> pl.Expr:
+    """Return a cumulative sum whose rounding does not depend on where polars' batches end."""
+    return amount.implode().list.eval(pl.element().cum_sum()).explode(empty_as_null=False)
 
 
 def _groups(
@@ -111,10 +127,10 @@ def _groups(
     elif encoding.criterion == "poisson":
         amounts = {"sum": w * y, "events": (y > 0).cast(pl.Int64)}
     else:
-        rows = rows.with_columns(y=y - y.mean())
+        rows = rows.with_columns(y=y - _ordered_sum(y) / pl.len())
         amounts = {"sum": w * y}
-    sums = {"rows": pl.len().cast(pl.Int64), "weight": w.sum()}
-    sums |= {name: amount.sum() for name, amount in amounts.items()}
+    sums = {"rows": pl.len().cast(pl.Int64), "weight": _ordered_sum(w)}
+    sums |= {name: _ordered_sum(amount) for name, amount in amounts.items()}
     groups = rows.group_by("value").agg(pl.col("number").first(), **sums)
     return groups.sort("value", nulls_last=True), list(sums)
 
@@ -124,7 +140,7 @@ def _cuts(groups: pl.LazyFrame, feature: Feature, sums: list[str]) -> pl.LazyFra
     value, number = pl.col("value"), pl.col("number")
     missing = groups.filter(value.is_null()).select(pl.col(*sums).sum().name.prefix("missing_"))
     cuts = groups.drop_nulls("value").select(
-        pl.col(*sums).cum_sum(),
+        _running_sum(pl.col(*sums)),
         lower=value,
         upper=value.shift(-1),
         threshold=_NO_NUMBER if feature.has_levels else _midpoint(number, number.shift(-1)),
@@ -159,11 +175,11 @@ def _subsets(groups: pl.LazyFrame, sums: list[str]) -> pl.LazyFrame:
         few.join(masks, how="cross", maintain_order="left")
         .filter(pl.col("mask") < pl.col("subsets"), pl.col("mask") & pl.col("bit") > 0)
         .group_by("mask")
-        .agg(pl.col(*sums).sum(), levels=value)
+        .agg(_ordered_sum(pl.col(*sums)), levels=value)
         .sort("mask")
     )
     many = groups.filter(~is_few).sort(pl.col(sums[2]) / pl.col("weight"), maintain_order=True)
-    prefixes = many.select(pl.col(*sums).cum_sum(), count=pl.int_range(1, pl.len() + 1)).join(
+    prefixes = many.select(_running_sum(pl.col(*sums)), count=pl.int_range(1, pl.len() + 1)).join(
         many.select(levels=value.implode()), how="cross", maintain_order="left"
     )
     prefixes = prefixes.with_columns(pl.col("levels").list.head("count"))
