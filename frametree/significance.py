@@ -80,3 +80,45 @@ def two_proportion_log_ratio(
 def _binomial_log_likelihood(count: Array | float, rows: float) -> Array:
     counts = np.maximum(np.array([count, rows - count]), 1e-300)
     return np.asarray((counts * np.log(counts / rows)).sum(axis=0))
+
+
+def proportions_differ(
+    first_count: Array | float,
+    first_rows: float,
+    second_count: Array | float,
+    second_rows: float,
+    n_tests: int,
+) -> bool:
+    """Return whether any count's share differs between two samples, as one of so many tests."""
+    log_ratios = two_proportion_log_ratio(first_count, first_rows, second_count, second_rows)
+    return bool(log_ratios.max() > critical_log_ratio(n_tests * log_ratios.size))
+
+
+def histograms_differ(first: Array, second: Array, n_tests: int) -> bool:
+    """Return whether two samples fill the same bins differently, as one of so many tests.
+
+    Each bin is tested, and so is each run of bins from the first, which shows a slow slide.
+    """
+
+    def bins_and_runs(histogram: Array) -> Array:
+        # The other runs are a single bin, all bins but one, and all bins.
+        return np.append(histogram, histogram.cumsum()[1:-2])
+
+    return proportions_differ(
+        bins_and_runs(first), first.sum(), bins_and_runs(second), second.sum(), n_tests
+    )
+
+
+def stability_index_by_chance(n_bins: int, first_rows: float, second_rows: float) -> float:
+    """Return the mean population stability index between two samples of one population."""
+    return (n_bins - 1) * (1 / first_rows + 1 / second_rows)
+
+
+def critical_difference(variance: float, n_tests: int) -> float:
+    """Return the size that a difference with this variance must exceed, in one of so many tests."""
+    return math.sqrt(critical_gain(n_tests) * variance)
+
+
+def best_split_gain(n_features: int) -> float:
+    """Return an allowance for what the best split on any of so many idle features gains."""
+    return 8 + 2 * math.log(n_features)
