@@ -1,1 +1,1 @@
-"""A tree for people: text, pictures and attributions."""
+"""What explains a fitted tree to people: text, pictures, attributions and checks."""

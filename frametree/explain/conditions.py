@@ -1,8 +1,9 @@
-"""What a path says about each column, merged and in words."""
+"""The condition that a path through the tree puts on each column, and its exact text."""
 
 import functools
 import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from frametree.features.feature import Feature
 from frametree.features.wording import label_text
@@ -12,64 +13,83 @@ from frametree.model.split import Split, Test
 
 @dataclass(frozen=True)
 class Condition:
-    """The values of one column that get through."""
+    """The values of one column that pass some tests."""
 
     column: Feature
-    missing: bool
+    missing: bool  # whether a missing value passes
     above: Test | None = None
     at_most: Test | None = None
-    only: tuple[str, ...] | None = None  # () lets no present value through
-    never: tuple[str, ...] = ()
+    only: tuple[str, ...] | None = None  # the levels that pass; () stops every present value
+    never: tuple[str, ...] = ()  # the levels that are stopped
 
     def __and__(self, later: "Condition") -> "Condition":
-        above = [test for test in (self.above, later.above) if test]
-        at_most = [test for test in (self.at_most, later.at_most) if test]
+        """Return the condition for the values that pass both."""
+        lower_bounds = [test for test in (self.above, later.above) if test]
+        upper_bounds = [test for test in (self.at_most, later.at_most) if test]
         never = tuple(dict.fromkeys(self.never + later.never))
         only = later.only if self.only is None else self.only
         if only is not None:
             allowed = set(only if later.only is None else later.only) - set(never)
-            only, never = tuple(level for level in only if level in allowed), ()
+            only = tuple(level for level in only if level in allowed)
+            never = ()
         return Condition(
             self.column,
-            self.missing and later.missing,
-            max(above, key=lambda test: test.cut, default=None),
-            min(at_most, key=lambda test: test.cut, default=None),
-            only,
-            never,
+            missing=self.missing and later.missing,
+            above=max(lower_bounds, key=lambda test: test.cut, default=None),
+            at_most=min(upper_bounds, key=lambda test: test.cut, default=None),
+            only=only,
+            never=never,
         )
 
     @property
     def named(self) -> tuple[str, ...]:
-        """The levels that it lets through or else stops, in their order if they have one."""
+        """The levels that pass or else those that are stopped, in their order if they have one."""
         levels = self.only or self.never
         if self.column.kind == "ordered":
-            return tuple(filter(set(levels).__contains__, self.column.levels))
+            is_named = set(levels)
+            return tuple(level for level in self.column.levels if level in is_named)
         return levels
 
     def text(self) -> str:
+        """Return the exact condition, in which a comparison with null is false, as in SQL."""
         name = self.column.text
         if self.only == ():
             return f"{name} is null" if self.missing else "false"
-        parts = [f"{name} > {self.above.cut_text}"] if self.above else []
-        parts += [f"{name} <= {self.at_most.cut_text}"] if self.at_most else []
+        comparisons = []
+        if self.above:
+            comparisons.append(f"{name} > {self.above.cut_text}")
+        if self.at_most:
+            comparisons.append(f"{name} <= {self.at_most.cut_text}")
         if levels := self.named:
             labels = ", ".join(label_text(self.column, level) for level in levels)
             if len(levels) == 1:
-                parts.append(f"{name} {'=' if self.only else '!='} {labels}")
+                comparisons.append(f"{name} {'=' if self.only else '!='} {labels}")
             else:
-                parts.append(f"{name} {'in' if self.only else 'not in'} ({labels})")
-        if not parts:
+                comparisons.append(f"{name} {'in' if self.only else 'not in'} ({labels})")
+        if not comparisons:
             return "true" if self.missing else f"{name} is not null"
-        present = " and ".join(parts)
+        present = " and ".join(comparisons)
         return f"({present} or {name} is null)" if self.missing else present
 
 
+class Branch(NamedTuple):
+    """The branch from a split to one of its children, as outlines and pictures show it."""
+
+    condition: Condition
+    reaching: Condition  # the levels of that column which can reach the split
+
+
 def condition_of(test: Test, left: bool, missing: bool) -> Condition:
-    """What sends a row to one side of a test."""
-    column, matches = test.column, left == test.match_left
+    """Return the condition that sends a row to one side of a test.
+
+    `missing` says whether the condition lets missing values pass too.
+    """
+    column = test.column
+    matches = left == test.match_left
     passing = functools.partial(Condition, column, missing)
     if column.part and column.has_levels:  # no other level can turn up
-        return passing(only=tuple(own for own in column.levels if (own in test.levels) == matches))
+        levels = tuple(level for level in column.levels if (level in test.levels) == matches)
+        return passing(only=levels)
     if column.has_levels:
         return passing(only=test.levels) if matches else passing(never=test.levels)
     if test.is_presence:
@@ -77,27 +97,29 @@ def condition_of(test: Test, left: bool, missing: bool) -> Condition:
     return passing(at_most=test) if matches else passing(above=test)
 
 
-def branch_condition(split: Split, left: bool) -> Condition:
-    """For outlines and pictures, which name the missing side only where training saw any."""
-    is_shown = split.missing_rows > 0 and len(split.tests) == 1
-    return condition_of(split.tests[0], left, is_shown and split.missing_left == left)
+def _shown_condition(split: Split, left: bool) -> Condition:
+    """Return one side's condition, which names missing values only if training had some here."""
+    names_missing = split.missing_rows > 0 and len(split.tests) == 1
+    return condition_of(split.tests[0], left, missing=names_missing and split.missing_left == left)
 
 
 def levels_reaching(model: Model, node: int, column: Feature) -> Condition:
-    """The column's levels that the splits above a node let through."""
-    is_complete = len(column.levels) == column.n_levels
-    reaching = Condition(column, True, only=column.levels if is_complete else None)
-    for above, below in itertools.pairwise(model.shape.path_to(node)):
-        if model.splits[above].tests[0].column.name == column.name:
-            reaching &= branch_condition(model.splits[above], below == above + 1)
+    """Return the condition that the splits above a node put on a column's levels."""
+    has_every_level = len(column.levels) == column.n_levels
+    reaching = Condition(column, missing=True, only=column.levels if has_every_level else None)
+    for parent, child in itertools.pairwise(model.shape.path_to(node)):
+        split = model.splits[parent]
+        if split.tests[0].column.name == column.name:
+            reaching &= _shown_condition(split, left=child == parent + 1)
     return reaching
 
 
-def shown_condition(model: Model, node: int) -> tuple[Condition, Condition]:
-    """The branch to a node, without the levels that cannot have come so far; and those that can."""
+def branch_to(model: Model, node: int) -> Branch:
+    """Return the branch that leads to a node, without the levels that cannot have come so far."""
     parent = int(model.shape.parent[node])
-    own = branch_condition(model.splits[parent], node == parent + 1)
-    reaching = levels_reaching(model, parent, own.column)
-    if own.column.kind == "ordered":  # any other split lists only the levels that it saw
-        own = Condition(own.column, own.missing, only=(reaching & own).only)
-    return own, reaching
+    condition = _shown_condition(model.splits[parent], left=node == parent + 1)
+    column = condition.column
+    reaching = levels_reaching(model, parent, column)
+    if column.kind == "ordered":  # any other split lists only the levels that it saw
+        condition = Condition(column, condition.missing, only=(reaching & condition).only)
+    return Branch(condition, reaching)

@@ -1,4 +1,4 @@
-"""What deserves a look before a tree is trusted."""
+"""Find what deserves a look before a tree is trusted."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from frametree.model.model import Model
 from frametree.runtime.wording import name_text, percent_text
 from frametree.targets.leaks import FEWEST_ROWS, Leak
 
-_LEAK_DEPTH = 5
-_ROWS_PER_LEAF = 10
+_LEAK_DEPTH = 5  # of the splits on one column that are credited to it
+_ROWS_PER_LEAF = 10  # with fewer, leaves would explain much of the variance by chance
 
 
 class Finding(NamedTuple):
@@ -28,17 +28,18 @@ def as_frame(findings: list[Finding]) -> pl.DataFrame:
 
 
 def of_the_fit(model: Model) -> list[Finding]:
-    return [*_leak(model), *_dates(model), *_events(model)]
+    """Return the findings that need no new rows. watch.py has those that do."""
+    return _leak(model) + _dates(model) + _events(model)
 
 
 def _leak(model: Model) -> list[Finding]:
-    header, rows = model.header, model.table["rows"][0]
-    if len(header.features) < 2 or rows < FEWEST_ROWS:
+    """Return a finding if one column alone gives the outcome away."""
+    header = model.header
+    if len(header.features) < 2 or model.table["rows"][0] < FEWEST_ROWS:
         return []
-    if (leak := model.target_type.leak()) is None:
-        leak = Leak(*_best_column(model), header.target.name)
-        if not leak.share >= model.target_type.leak_share:
-            return []
+    leak = model.target_type.leak() or _leak_in_tree(model)
+    if leak is None:
+        return []
     if leak.column not in (*header.features, *header.regressors):  # it was left out, as an id
         return []
     message = (
@@ -48,30 +49,38 @@ def _leak(model: Model) -> list[Finding]:
     return [Finding("leak", leak.column, leak.share, message)]
 
 
-def _best_column(model: Model) -> tuple[str, float]:
-    """The share of the variance that the top splits explain, as far as they keep to one column."""
-    shape, spread = model.shape, model.figures.total_squares(model.table)
-    if not spread[0]:
-        return "", 0.0
+def _leak_in_tree(model: Model) -> Leak | None:
+    """Return the tree's leading column, if it explains a suspect share of the target's variance."""
+    shape = model.shape
+    squares = model.figures.total_squares(model.table)
+    root_feature = model.table["feature"][0]
+    if not squares[0]:
+        return None
     if model.regressors():
-        column, share = by_gain(model).row(0)
-        left = model.leaves.training_losses(model.table)[shape.is_leaf].sum()
-        return column, share * (1 - left / spread[0])
-    names = model.table["feature"]
-    if names[0] is None:
-        return "", 0.0
-    is_other = (names != names[0]).fill_null(True).to_numpy() | (shape.depth >= _LEAK_DEPTH)
-    kept, top = shape.collapse(is_other)
-    is_sound = top.is_leaf.sum() * _ROWS_PER_LEAF <= model.table["rows"][0]
-    share = 1 - spread[kept[top.is_leaf]].sum() / spread[0]
-    return model.columns[names[0]].source, float(share * is_sound)
+        column, importance = by_gain(model).row(0)
+        unexplained = model.leaves.training_losses(model.table)[shape.is_leaf].sum()
+        share = importance * (1 - unexplained / squares[0])
+    elif root_feature is None:
+        return None
+    else:
+        # Keep the top splits, as far as they stay on the root's column.
+        is_on_other_column = (model.table["feature"] != root_feature).fill_null(True).to_numpy()
+        kept, top = shape.collapse(is_on_other_column | (shape.depth >= _LEAK_DEPTH))
+        if top.is_leaf.sum() * _ROWS_PER_LEAF > model.table["rows"][0]:
+            return None
+        column = model.columns[root_feature].source
+        share = float(1 - squares[kept[top.is_leaf]].sum() / squares[0])
+    is_suspect = share >= model.target_type.leak_share
+    return Leak(column, share, model.header.target.name) if is_suspect else None
 
 
 def _dates(model: Model) -> list[Finding]:
+    """Return a finding if what explains the training dates does not carry over to others."""
     tuning = model.header.tuning
     if tuning.skill_by_dates is None:
         return []
-    (within, across), column = tuning.skill_by_dates, dict(tuning.units)["periods"]
+    within, across = tuning.skill_by_dates
+    column = dict(tuning.units)["periods"]
     message = (
         f"Within these dates a tree could explain {within:.0%} of the target, but only "
         f"{max(across, 0):.0%} in other periods of {name_text(column)}. This tree keeps "
@@ -81,10 +90,11 @@ def _dates(model: Model) -> list[Finding]:
 
 
 def _events(model: Model) -> list[Finding]:
+    """Return a finding if one fold held all the events."""
     if not model.header.tuning.lacks_events:
         return []
-    periods = dict(model.header.tuning.units).get("periods")
+    column = dict(model.header.tuning.units).get("periods")
     message = "All the events lie in one fold, so no split could be tested on other rows."
-    if periods:
-        message += f" The folds are periods of {name_text(periods)}; time=None gives random folds."
-    return [Finding("events", periods, 0.0, message)]
+    if column:
+        message += f" The folds are periods of {name_text(column)}; time=None gives random folds."
+    return [Finding("events", column, 0.0, message)]

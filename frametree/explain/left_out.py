@@ -1,4 +1,4 @@
-"""The rows and columns that a fit left out unasked."""
+"""Word the rows and columns that a fit left out without being asked."""
 
 import re
 
@@ -11,21 +11,22 @@ _MOST_NAMED = 8
 
 def left_out_text(header: Header) -> list[str]:
     """Return one sentence for the foot of an outline or a picture, or none if all was used."""
-    parts = [*_dropped_rows(header), *(omission.what for omission in header.omissions)]
+    rows = _dropped_rows(header) + [omission.what for omission in header.omissions]
     columns = [f"{_column_text(name)} ({why})" for name, why in header.skipped.items()]
     if "ids" in header.automatic:
         columns += [f"{name_text(name)} (an id)" for name in header.options["ids"]]
-    named = _briefly(columns) + _briefly(parts)
+    named = _first_few(columns) + _first_few(rows)
     return [f"Left out: {'; '.join(named)}."] if named else []
 
 
 def left_out_lines(header: Header) -> list[str]:
     """Return the lines of `describe`, each with the option that reverses it if there is one."""
     lines = [f"Dropped: {rows}" for rows in _dropped_rows(header)]
-    for what, remedy in header.omissions:
-        lines.append(f"Skipped: {what}" + f"; in read_text, {remedy}" * bool(remedy))
+    for omission in header.omissions:
+        remedy = f"; in read_text, {omission.remedy}" if omission.remedy else ""
+        lines.append(f"Skipped: {omission.what}{remedy}")
     for name, why in header.skipped.items():
-        remedy = "; features= can name it" * (why == ROW_LABELS)
+        remedy = "; features= can name it" if why == ROW_LABELS else ""
         lines.append(f"Skipped: column {name_text(name)} ({why}){remedy}")
     return lines
 
@@ -41,6 +42,9 @@ def _column_text(name: str) -> str:
     return name_text(name) if name else "the unnamed column"
 
 
-def _briefly(parts: list[str]) -> list[str]:
-    more = len(parts) - _MOST_NAMED
-    return parts[:_MOST_NAMED] + [f"{more:,} more, which describe() lists"] * (more > 0)
+def _first_few(phrases: list[str]) -> list[str]:
+    """Return the first few phrases, and then one that counts the rest."""
+    n_more = len(phrases) - _MOST_NAMED
+    if n_more <= 0:
+        return phrases
+    return [*phrases[:_MOST_NAMED], f"{n_more:,} more, which describe() lists"]

@@ -1,4 +1,4 @@
-"""Conditions as people say them. `rules` has the exact and complete ones."""
+"""Word conditions as people say them. rules.py has the exact and complete ones."""
 
 import dataclasses
 import functools
@@ -9,167 +9,242 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.explain.conditions import Condition, condition_of, levels_reaching, shown_condition
+from frametree.explain.conditions import Condition, branch_to, condition_of, levels_reaching
 from frametree.explain.observing import Novelty
 from frametree.features.wording import calendar_text, time_text
 from frametree.model.model import Model
-from frametree.model.split import Test
+from frametree.model.split import Split, Test
 from frametree.runtime.wording import either, number_text, shorten, width_of
 
 _LISTED_LEVELS = 10
-_LISTED_WIDTH = 13  # ems
+
+# What fits on a branch of a picture.
+_CAPTION_LEVELS = 12
+_CAPTION_LEVEL_EMS = 11
+_CAPTION_LIST_EMS = 13
+_CAPTION_CUT_CHARACTERS = 6  # a longer cut is rounded,
+_CAPTION_CUT_DIGITS = 4  # to at least so many digits
+
+_Path = dict[str, Condition]  # by feature, in the order in which the path first tests them
+_LevelsText = Callable[[Sequence[str]], str]
+_CutText = Callable[[Test], str]
+
+
+def branch_text(model: Model, node: int) -> str:
+    """Return the condition on the branch that leads to a node, such as "age ≤ 30"."""
+    condition, reaching = branch_to(model, node)
+    return f"{condition.column.title} {_predicate(condition, reaching)}"
 
 
 def level_text(level: str) -> str:
-    """Quoted if it could be read as part of the rule around it."""
+    """Return a level, in quotes if it could be read as a piece of the rule around it."""
     is_clear = level and level == level.strip() and not re.search("^not |, | or | and ", level)
     return level if is_clear else f"'{level}'"
 
 
-def _listed(levels: Sequence[str]) -> str:
+# One condition
+
+
+def _levels_text(levels: Sequence[str]) -> str:
     shown = [level_text(level) for level in levels[:_LISTED_LEVELS]]
     return either(shown, len(levels) - len(shown))
 
 
-def words(
-    own: Condition,
+def _exact_cut(test: Test) -> str:
+    return test.cut_text
+
+
+def _predicate(
+    condition: Condition,
     reaching: Condition,
-    listed: Callable[[Sequence[str]], str] = _listed,
-    cut_text: Callable[[Test], str] = lambda test: test.cut_text,
+    levels_text: _LevelsText = _levels_text,
+    cut_text: _CutText = _exact_cut,
 ) -> str:
-    """What follows the column's name. `reaching` has the levels that may have come so far."""
-    if own.column.has_levels:
-        text = _level_words(own, reaching, listed)
-    elif own.only == ():
+    """Return the words that follow the column's name, such as "is red or missing".
+
+    `reaching` has the levels that may have come so far.
+    """
+    column = condition.column
+    if column.has_levels:
+        text = _level_predicate(condition, reaching, levels_text)
+    elif condition.only == ():
         text = ""
-    elif not (own.above or own.at_most):
+    elif not (condition.above or condition.at_most):
         text = "is present"
-    elif own.column.is_temporal:
-        text = _time_words(own)
+    elif column.is_temporal:
+        text = _time_predicate(condition)
     else:
-        text = _number_words(own, cut_text)
-    gap = "None" if own.column.matcher.gap_word == "None" else "missing"
-    if not text:  # no value that is present gets through
-        return f"is {gap}"
-    text = "is not None" if (text, gap) == ("is present", "None") else text
-    return f"{text} or {gap}" if own.missing else text
+        text = _number_predicate(condition, cut_text)
+
+    missing_word = "None" if column.matcher.gap_word == "None" else "missing"
+    if not text:  # no value that is present passes
+        return f"is {missing_word}"
+    if text == "is present" and missing_word == "None":
+        text = "is not None"
+    return f"{text} or {missing_word}" if condition.missing else text
 
 
-def _level_words(
-    own: Condition, reaching: Condition, listed: Callable[[Sequence[str]], str]
-) -> str:
+def _level_predicate(condition: Condition, reaching: Condition, levels_text: _LevelsText) -> str:
+    """Return the shortest clear words for the levels that pass, or "" if none does."""
+    column = condition.column
+    # Without the comma, "is not a or missing" would be read in two ways.
+    comma = "," if condition.missing else ""
     if reaching.only is None:  # the model lacks rare levels, so it can list only the named
-        if own.named and own.only:
-            return f"is {listed(own.named)}"
-        if own.named:
-            return f"is not {listed(own.named)}" + "," * own.missing
-        return "" if own.only == () else "is present"
-    possible, taken = reaching.only, (reaching & own).only or ()
-    others = (reaching & Condition(own.column, False, never=taken)).only
-    if not taken or not others:
-        return "is present" if taken else ""
-    if own.column.part:
-        return f"is {calendar_text(own.column, taken)}"
-    if own.column.kind == "ordered" and len(taken) > 1:
-        if taken == possible[: len(taken)]:
-            return f"is {listed(taken[-1:])} or lower"
-        if taken == possible[-len(taken) :]:
-            return f"is {listed(taken[:1])} or higher"
-    # "is not a or missing" would be read in two ways.
-    if len(others) < len(taken) and not (own.missing and len(taken) <= _LISTED_LEVELS):
-        return f"is not {listed(others)}" + "," * own.missing
-    return f"is {listed(taken)}"
+        if condition.named and condition.only:
+            return f"is {levels_text(condition.named)}"
+        if condition.named:
+            return f"is not {levels_text(condition.named)}{comma}"
+        return "" if condition.only == () else "is present"
+
+    passing = (reaching & condition).only
+    if not passing:
+        return ""
+    stopped = (reaching & Condition(column, missing=False, never=passing)).only
+    if not stopped:
+        return "is present"
+    if column.part:
+        return f"is {calendar_text(column, passing)}"
+    if column.kind == "ordered" and len(passing) > 1:
+        if passing == reaching.only[: len(passing)]:
+            return f"is {levels_text(passing[-1:])} or lower"
+        if passing == reaching.only[-len(passing) :]:
+            return f"is {levels_text(passing[:1])} or higher"
+    is_clearer_listed = condition.missing and len(passing) <= _LISTED_LEVELS
+    if len(stopped) < len(passing) and not is_clearer_listed:
+        return f"is not {levels_text(stopped)}{comma}"
+    return f"is {levels_text(passing)}"
 
 
-def _number_words(own: Condition, cut_text: Callable[[Test], str]) -> str:
-    above, at_most, span = own.above, own.at_most, own.column.whole_span
-    if span:
-        low = math.floor(above.cut) + 1 if above else span[0]
-        high = math.floor(at_most.cut) if at_most else span[1]
+def _number_predicate(condition: Condition, cut_text: _CutText) -> str:
+    """Return the bounds on a number, as whole numbers if training had no others."""
+    above, at_most = condition.above, condition.at_most
+    if condition.column.whole_span:
+        least, greatest = condition.column.whole_span
+        low = math.floor(above.cut) + 1 if above else least
+        high = math.floor(at_most.cut) if at_most else greatest
         if low == high:
             return f"is {int(low)}"
         if above and at_most:
             return f"is {low} to {high}"
         return f"> {low - 1}" if above else f"≤ {high}"
-    bounds = (("> ", above), ("≤ ", at_most))
-    return " and ".join(sign + cut_text(test) for sign, test in bounds if test)
+    bounds = []
+    if above:
+        bounds.append(f"> {cut_text(above)}")
+    if at_most:
+        bounds.append(f"≤ {cut_text(at_most)}")
+    return " and ".join(bounds)
 
 
-def _time_words(own: Condition) -> str:
-    column = own.column
+def _time_predicate(condition: Condition) -> str:
+    """Return the bounds on a time or a duration, as dates if training had only whole days."""
+    column = condition.column
     if column.kind == "datetime" and column.whole_span:
         column = dataclasses.replace(column, dates=True)
-    bounds = (("over" if column.kind == "duration" else "after", own.above), ("up to", own.at_most))
-    said = (f"{word} {time_text(column, int(test.cut))}" for word, test in bounds if test)
-    return " and ".join(said).replace("+00:00", " UTC")
+    bounds = []
+    if condition.above:
+        word = "over" if column.kind == "duration" else "after"
+        bounds.append(f"{word} {time_text(column, int(condition.above.cut))}")
+    if condition.at_most:
+        bounds.append(f"up to {time_text(column, int(condition.at_most.cut))}")
+    return " and ".join(bounds).replace("+00:00", " UTC")
 
 
-def branch_text(model: Model, node: int) -> str:
-    """The condition on the branch that leads to a node."""
-    own, reaching = shown_condition(model, node)
-    return f"{own.column.title} {words(own, reaching)}"
+# A whole path
 
 
 def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = None) -> list[str]:
-    """Surrogates are left out, and so is whatever neither training nor the new rows had."""
+    """Return the path to each node in plain words, with one clause for each feature.
+
+    Surrogates are left out, and so is any sort of value that neither training nor the new rows in
+    `novelty` had.
+    """
     rules = dict.fromkeys(nodes, "")
-    is_on_the_way = model.shape.sum_up(np.isin(np.arange(model.table.height), list(rules))) > 0
-    waiting: list[tuple[int, dict[str, Condition]]] = [(0, {})]
+    is_wanted = np.isin(np.arange(model.table.height), list(rules))
+    leads_to_wanted = model.shape.sum_up(is_wanted) > 0
+    waiting: list[tuple[int, _Path]] = [(0, {})]
     while waiting:
         node, path = waiting.pop()
         if node in rules:
-            parts = [_part(model, own, len(path) == 1, node, novelty) for own in path.values()]
-            rules[node] = " and ".join(parts) or "all rows"
+            rules[node] = _path_text(model, path, node, novelty)
         if split := model.splits.get(node):
-            test = split.tests[0]
-            name, has_gaps = test.column.name, test.column.missing > 0 and len(split.tests) == 1
-            for left, child in ((False, int(model.shape.right[node])), (True, node + 1)):
-                if is_on_the_way[child]:
-                    own = condition_of(test, left, has_gaps and split.missing_left == left)
-                    merged = path[name] & own if name in path else own
-                    waiting.append((child, {**path, name: merged}))
+            for child in (int(model.shape.right[node]), node + 1):
+                if leads_to_wanted[child]:
+                    waiting.append((child, _extended(path, split, left=child == node + 1)))
     return list(rules.values())
 
 
-def _part(model: Model, own: Condition, is_alone: bool, node: int, novelty: Novelty | None) -> str:
-    column, reaching = own.column, levels_reaching(model, 0, own.column)
+def _extended(path: _Path, split: Split, left: bool) -> _Path:
+    """Return a path with one side of a split merged into the condition on its feature."""
+    test = split.tests[0]
+    name = test.column.name
+    names_missing = test.column.missing > 0 and len(split.tests) == 1
+    condition = condition_of(test, left, missing=names_missing and split.missing_left == left)
+    if name in path:
+        condition = path[name] & condition
+    return {**path, name: condition}
+
+
+def _path_text(model: Model, path: _Path, node: int, novelty: Novelty | None) -> str:
+    clauses = []
+    for condition in path.values():
+        clause = _clause(model, condition, node, novelty)
+        if len(path) > 1 and clause.endswith(("or missing", "or None")):
+            clause = f"({clause})"
+        clauses.append(clause)
+    return " and ".join(clauses) or "all rows"
+
+
+def _clause(model: Model, condition: Condition, node: int, novelty: Novelty | None) -> str:
+    """Return one feature's condition, in words that also cover the new rows at the node."""
+    column = condition.column
+    reaching = levels_reaching(model, 0, column)
     if novelty:
-        has_gaps, is_unseen, _ = novelty.found[column.name][node].tolist()
-        has_fractions = novelty.found[column.name][:, 2].any()  # or two sides' words would overlap
-        if is_unseen or has_fractions:
-            span = None if has_fractions else (-math.inf, math.inf)
-            column, reaching = dataclasses.replace(column, whole_span=span), Condition(column, True)
-        own = dataclasses.replace(own, column=column, missing=own.missing or has_gaps)
-    text = f"{column.title} {words(own, reaching)}"
-    return f"({text})" if text.endswith(("or missing", "or None")) and not is_alone else text
+        novel = novelty.by_feature[column.name]
+        # Fractions count at any leaf, or else the words for a cut's two sides would overlap.
+        has_fractions = novel.has_fractions.any()
+        if has_fractions or novel.has_unseen[node]:
+            whole_span = None if has_fractions else (-math.inf, math.inf)
+            column = dataclasses.replace(column, whole_span=whole_span)
+            reaching = Condition(column, missing=True)
+        missing = condition.missing or bool(novel.has_missing[node])
+        condition = dataclasses.replace(condition, column=column, missing=missing)
+    return f"{column.title} {_predicate(condition, reaching)}"
+
+
+# Captions
 
 
 class Caption(NamedTuple):
-    """The words in a picture: short, rounded, and measured so that they fit."""
+    """The words on a branch in a picture."""
 
-    name: str
-    condition: str
-    full: str
+    name: str  # of the column
+    condition: str  # short, rounded, and measured so that it fits
+    full: str  # the name and the whole condition, for a tooltip
 
 
 def caption(model: Model, node: int) -> Caption:
-    own, reaching = shown_condition(model, node)
-    short = words(own, reaching, _listed_briefly, functools.partial(_rounded_cut, model))
-    return Caption(own.column.title, short, branch_text(model, node))
+    """Return the caption of the branch that leads to a node."""
+    condition, reaching = branch_to(model, node)
+    rounded_cut = functools.partial(_rounded_cut, model)
+    short = _predicate(condition, reaching, _brief_levels_text, rounded_cut)
+    return Caption(condition.column.title, short, branch_text(model, node))
 
 
-def _listed_briefly(levels: Sequence[str]) -> str:
-    shown = [shorten(level_text(level), 11) for level in levels[:12]]
-    while len(shown) > 1 and width_of(", ".join(shown)) > _LISTED_WIDTH:
+def _brief_levels_text(levels: Sequence[str]) -> str:
+    shown = [shorten(level_text(level), _CAPTION_LEVEL_EMS) for level in levels[:_CAPTION_LEVELS]]
+    while len(shown) > 1 and width_of(", ".join(shown)) > _CAPTION_LIST_EMS:
         shown.pop()
     return either(shown, len(levels) - len(shown))
 
 
 def _rounded_cut(model: Model, test: Test) -> str:
+    """Return a cut in few digits, but in more if its column's cuts lie close and far from zero."""
     text = test.cut_text
-    if test.exact is None and len(text.lstrip("-0.")) > 6 and not text.endswith(".5"):
-        cuts = model.tests.filter(feature=test.column.name)["threshold"].to_numpy()
-        cuts = cuts[np.isfinite(cuts)]
-        offset = np.abs(cuts).max() / np.ptp(cuts) if np.ptp(cuts) else 1
-        text = number_text(test.threshold, 4 + max(int(np.log10(offset)) - 1, 0))
-    return text
+    is_short = len(text.lstrip("-0.")) <= _CAPTION_CUT_CHARACTERS
+    if test.exact is not None or is_short or text.endswith(".5"):
+        return text
+    cuts = model.tests.filter(feature=test.column.name)["threshold"].to_numpy()
+    cuts = cuts[np.isfinite(cuts)]
+    size_over_range = np.abs(cuts).max() / np.ptp(cuts) if np.ptp(cuts) else 1
+    extra_digits = max(int(np.log10(size_over_range)) - 1, 0)
+    return number_text(test.threshold, _CAPTION_CUT_DIGITS + extra_digits)

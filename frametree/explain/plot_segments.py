@@ -24,11 +24,15 @@ _BINS = 40
 
 
 def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
-    found = {"training": in_training(model, label)}
+    """Draw the cumulative gains curve of training, and of any held-out rows."""
+    samples = {"training": in_training(model, label)}
     if data is not None:
-        found["held out"] = observed_in(model, data, label)
-    leaves = ranked_leaves(model, label)[1]
-    curves = {name: model.figures.gains_curve(seen, leaves, label) for name, seen in found.items()}
+        samples["held out"] = observed_in(model, data, label)
+    leaves = ranked_leaves(model, label)
+    curves = {
+        name: model.figures.gains_curve(observed, leaves, label)
+        for name, observed in samples.items()
+    }
     ax = axes(ax, (5.2, 4.4))
     # Qini's curves end apart, and it is the held-out one that must beat chance.
     end = curves.get("held out", curves["training"])[1][-1]
@@ -46,6 +50,7 @@ def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
 
 
 def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
+    """Draw the rows that reach a node along its split's column, with the cut."""
     model.check_node(node)
     if data is None:
         raise FrametreeError('plot("split") draws over rows with a target. Pass data=.')
@@ -69,21 +74,21 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
         axes(ax),
     )
     if column.has_levels:
-        places, edges, cut = _place_levels(ax, values, leaf[kept] < model.shape.right[node])
+        positions, edges, cut = _place_levels(ax, values, leaf[kept] < model.shape.right[node])
     else:
-        places, cut = values.to_numpy(), test.threshold
-        edges = np.histogram_bin_edges(places, _BINS)
-        if column.whole_span and np.ptp(places) < 2 * _BINS:
-            edges = np.arange(places.min() - 0.5, places.max() + 1)
+        positions, cut = values.to_numpy(), test.threshold
+        edges = np.histogram_bin_edges(positions, _BINS)
+        if column.whole_span and np.ptp(positions) < 2 * _BINS:
+            edges = np.arange(positions.min() - 0.5, positions.max() + 1)
         if column.is_temporal and column.unit == "day":
             show_dates(ax.xaxis)
     if class_colours(model):
-        _stack_classes(model, ax, places, target, rows.weight[kept], edges)
+        _stack_classes(model, ax, positions, target, rows.weight[kept], edges)
     else:
         rng = np.random.default_rng(0)
-        drawn = rng.permutation(len(places))[:_MOST_POINTS]
+        drawn = rng.permutation(len(positions))[:_MOST_POINTS]
         jitter = rng.uniform(-0.25, 0.25, len(drawn)) * column.has_levels
-        ax.scatter(places[drawn] + jitter, target[drawn], s=8, color=PALETTE[0], alpha=0.4, lw=0)
+        ax.scatter(positions[drawn] + jitter, target[drawn], s=8, color=PALETTE[0], alpha=0.4, lw=0)
         ax.set_ylabel(shorten(model.header.target.name, 25), **plain_text())
     if np.isfinite(cut):
         ax.axvline(cut, color=ax.xaxis.label.get_color(), ls="--")
@@ -94,24 +99,25 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
 
 
 def _place_levels(ax: Any, levels: pl.Series, goes_left: Array) -> tuple[Array, Array, float]:
-    """The commonest levels, those that go left first: each row's place, the bins and the cut."""
-    found = pl.DataFrame({"level": levels.cast(pl.String), "left": goes_left})
-    counts = found.group_by("level").agg(pl.col("left").first(), pl.len())
+    """Return the rows' positions, the bins and the cut, with the levels that go left first."""
+    rows = pl.DataFrame({"level": levels.cast(pl.String), "left": goes_left})
+    counts = rows.group_by("level").agg(pl.col("left").first(), pl.len())
     shown = counts.sort("len", "level", descending=[True, False]).head(_MOST_LEVELS)
     shown = shown.sort("left", descending=True, maintain_order=True)
     ticks = np.arange(shown.height)
     turned = {"rotation": 45, "ha": "right"} if shown.height > 5 else {}
     ax.set_xticks(ticks, [shorten(level, 10) for level in shown["level"]], **turned, **plain_text())
-    places = found["level"].replace_strict(shown["level"], ticks.astype(float), default=np.nan)
-    return places.to_numpy(), np.arange(shown.height + 1) - 0.5, float(shown["left"].sum()) - 0.5
+    positions = rows["level"].replace_strict(shown["level"], ticks.astype(float), default=np.nan)
+    return positions.to_numpy(), np.arange(shown.height + 1) - 0.5, float(shown["left"].sum()) - 0.5
 
 
 def _stack_classes(
-    model: Model, ax: Any, places: Array, target: Array, weight: Array, edges: Array
+    model: Model, ax: Any, positions: Array, target: Array, weight: Array, edges: Array
 ) -> None:
+    """Draw a histogram with the classes stacked in each bar."""
     bottom, middles = np.zeros(len(edges) - 1), edges[:-1] / 2 + edges[1:] / 2
     for is_member, colour in class_stripes(model, target):
-        heights = np.histogram(places[is_member], edges, weights=weight[is_member])[0]
+        heights = np.histogram(positions[is_member], edges, weights=weight[is_member])[0]
         ax.bar(middles, heights, 0.9 * np.diff(edges), bottom=bottom, color=colour)
         bottom = bottom + heights
     ax.set(ylabel="rows", ylim=(0, 1.05 * bottom.max() or 1))

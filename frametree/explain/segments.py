@@ -1,4 +1,4 @@
-"""The leaves as a table that a manager can read, highest prediction first."""
+"""List the leaves as a table that a manager can read, with the highest prediction first."""
 
 from typing import Any
 
@@ -11,45 +11,66 @@ from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.sources.inputs import Data
 
+_SHOWN_CHARACTERS = 10_000
+
 
 class Segments(pl.DataFrame):
-    """Shows its rules in full. polars would cut them at 30 letters, where most are still alike."""
+    """A frame that shows its rules in full.
+
+    polars would cut them at 30 letters, where most are still alike.
+    """
 
     def __str__(self) -> str:
-        with pl.Config(fmt_str_lengths=10_000):
+        with pl.Config(fmt_str_lengths=_SHOWN_CHARACTERS):
             return super().__str__()
 
     def _repr_html_(self, **options: Any) -> str:
-        with pl.Config(fmt_str_lengths=10_000):
+        with pl.Config(fmt_str_lengths=_SHOWN_CHARACTERS):
             page = super()._repr_html_(**options)
         return page.replace("<th>segment</th>", '<th style="min-width:26em">segment</th>', 1)
 
 
 def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
+    """Return each leaf's plain rule, with the figures of `data` or else of training."""
     training = in_training(model, label)
-    novelty = None if data is None else Novelty(model)
-    worded = data if isinstance(data, Model) else model  # a refit knows its own rows' levels
-    seen = training if data is None else observed_in(model, data, label, novelty)
-    predicted, leaves = ranked_leaves(model, label)
-    effective = np.where(seen.effective_rows > 0, seen.effective_rows, np.nan)
-    low, high = model.figures.confidence_interval(seen._replace(effective_rows=effective))
-    by_node = {"share": seen.share, "prediction": predicted, "observed": seen.mean}
+    if data is None:
+        novelty = None
+        observed = training
+    else:
+        novelty = Novelty(model)
+        observed = observed_in(model, data, label, novelty)
+    leaves = ranked_leaves(model, label)
+
+    # A leaf that no row reaches has no interval.
+    effective_rows = np.where(observed.effective_rows > 0, observed.effective_rows, np.nan)
+    low, high = model.figures.confidence_interval(observed._replace(effective_rows=effective_rows))
+    by_node = {
+        "share": observed.share,
+        "prediction": _shown_predictions(model, label),
+        "observed": observed.mean,
+    }
     if data is not None:
         by_node["train_observed"] = training.mean
     by_node |= {"low": low, "high": high}
     figures = {name: values[leaves] for name, values in by_node.items()}
-    figures |= model.figures.segment_columns(seen, leaves, label, at)
+    figures |= model.figures.segment_columns(observed, leaves, label, at)
+
+    worded_model = data if isinstance(data, Model) else model  # a refit knows its rows' levels
     table = model.table[leaves].select(
         "node",
-        pl.Series("segment", plain_rules(worded, leaves.tolist(), novelty)),
+        pl.Series("segment", plain_rules(worded_model, leaves.tolist(), novelty)),
         *model.figures.class_column(model.shown(label)[leaves]),
-        rows=seen.rows[leaves].astype(np.int64),
+        rows=observed.rows[leaves].astype(np.int64),
     )
     return Segments(table.hstack(pl.DataFrame(figures, nan_to_null=True)))
 
 
-def ranked_leaves(model: Model, label: object) -> tuple[Array, Array]:
-    """Each node's value or shown probability, and the leaves from the highest to the lowest."""
-    predicted = model.leaves.averages()[np.arange(model.table.height), model.shown(label)]
+def ranked_leaves(model: Model, label: object) -> Array:
+    """Return the leaves, from the highest prediction to the lowest."""
     leaves = np.flatnonzero(model.shape.is_leaf)
-    return predicted, leaves[np.argsort(-predicted[leaves], kind="stable")]
+    return leaves[np.argsort(-_shown_predictions(model, label)[leaves], kind="stable")]
+
+
+def _shown_predictions(model: Model, label: object) -> Array:
+    """Return each node's value, or its probability of the class that is shown."""
+    return np.asarray(model.leaves.averages()[np.arange(model.table.height), model.shown(label)])

@@ -19,6 +19,7 @@ from frametree.targets.figures import require_survival
 
 
 def survival(model: Model, at: Any) -> Compute:
+    """Return a function that gives each row's chance of surviving to the times in `at`."""
     figures = require_survival(model.figures, "survival()")
     if model.regressors() and figures.target_type.settled.get("nodes") != model.table.height:
         raise FrametreeError(
@@ -30,7 +31,7 @@ def survival(model: Model, at: Any) -> Compute:
 
     def from_leaves(frame: pl.DataFrame) -> pl.DataFrame:
         leaf = nearest[leaf_ids(model, frame)]
-        shares = {name: own[leaf] for name, own in by_node.items()}
+        shares = {name: shares[leaf] for name, shares in by_node.items()}
         return pl.DataFrame(shares | {"median": model.table["median"][leaf]}, nan_to_null=True)
 
     def from_equations(frame: pl.DataFrame) -> pl.DataFrame:
@@ -42,15 +43,15 @@ def survival(model: Model, at: Any) -> Compute:
 
 
 def plot_survival(model: Model, data: Data, ax: Any) -> Any:
-    """The largest segments, from the highest hazard down."""
+    """Draw the curves of the largest segments, from the highest hazard down."""
     figures, leaves = (
         require_survival(model.figures, 'plot("survival")'),
-        ranked_leaves(model, None)[1],
+        ranked_leaves(model, None),
     )
-    seen = in_training(model) if data is None else observed_in(model, data)
-    by_size = np.argsort(-seen.rows[leaves], kind="stable")
+    observed = in_training(model) if data is None else observed_in(model, data)
+    by_size = np.argsort(-observed.rows[leaves], kind="stable")
     largest = leaves[np.sort(by_size[: len(PALETTE)])].tolist()
-    nodes, curves = list(dict.fromkeys([0, *largest])), pl.DataFrame(dict(seen.extra))
+    nodes, curves = list(dict.fromkeys([0, *largest])), pl.DataFrame(dict(observed.extra))
     ax, plain = axes(ax, (7, 4 + 0.22 * len(nodes))), plain_text()
     for node, colour in zip(nodes, (OTHER, *PALETTE), strict=False):
         times, left = np.array(figures.survival_steps(curves, node)).T
