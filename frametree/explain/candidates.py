@@ -29,6 +29,7 @@ _COVERED = ("squared_error", "poisson", "gini", "entropy")
 
 
 def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
+    """Return a lazy query for every allowed split of one column, with its gain."""
     _check_covered(options)
     unset: dict[str, Any] = dict.fromkeys(("prune", "groups", "time", "ids"))
     options = replace(options, features=[column], shrinkage=0, calendar=False, **unset)
@@ -40,22 +41,22 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
     # Only the task, the classes and the levels are settled now; the candidates stay lazy.
     feature = roles.features[0]
     bare = replace(roles, features=roles.features[: roles.has_spellings(feature)], fold=None)
-    names = roles.target.name, roles.weight, *(own.source for own in bare.features)
+    names = roles.target.name, roles.weight, *(spelled.source for spelled in bare.features)
     known = source.collect([name for name in names if name])
     _, profile = encode_batch(known, bare, options.task, Workers(1))
     encoding = merge_profiles([profile], bare, options)
-    shown = [(own, encoding.vocabularies[0]) for own in encoding.features]
+    shown = [(spelled, encoding.vocabularies[0]) for spelled in encoding.features]
     if encoding.classes and roles.has_spellings(roles.target):
         shown.append((encoding.roles.target, encoding.classes.labels))
-    for own, levels in shown:
-        key = own.matcher.expression(col(own.source))
-        level = key.replace_strict(own.matcher.keys(levels), levels, default=None)
-        source = Source("polars", source.frame.with_columns(level.alias(own.source)))
+    for spelled, levels in shown:
+        key = spelled.matcher.expression(col(spelled.source))
+        level = key.replace_strict(spelled.matcher.keys(levels), levels, default=None)
+        source = Source("polars", source.frame.with_columns(level.alias(spelled.source)))
 
     groups, sums = _groups(source.frame.lazy(), feature, encoding)
     lefts = _subsets(groups, sums) if feature.kind == "category" else _cuts(groups, feature, sums)
     totals = groups.select(_ordered_sum(pl.col(*sums)).name.prefix("all_"))
-    found = lefts.join(totals, how="cross", maintain_order="left").with_columns(
+    splits = lefts.join(totals, how="cross", maintain_order="left").with_columns(
         rows_left=pl.col("rows"), rows_right=pl.col("all_rows") - pl.col("rows")
     )
     allowed = pl.min_horizontal("rows_left", "rows_right") >= options.leaf_rows(encoding.rows)
@@ -63,11 +64,12 @@ def candidates(data: Data, column: Name, options: Options) -> pl.LazyFrame:
         allowed &= (pl.col("events") > 0) & (pl.col("events") < pl.col("all_events"))
     gain = reduce(add, (_gain(encoding.criterion, n) for n in sums if n.startswith("sum")))
     working = [*sums, *(f"all_{name}" for name in sums)]
-    found = found.filter(allowed).select(pl.exclude(working), gain=gain.clip(0))
-    return found.filter(pl.col("gain") >= options.min_gain)
+    splits = splits.filter(allowed).select(pl.exclude(working), gain=gain.clip(0))
+    return splits.filter(pl.col("gain") >= options.min_gain)
 
 
 def _check_covered(options: Options) -> None:
+    """Refuse any option for which this module cannot work out the gain."""
     uncovered = {
         f'leaf="{options.leaf}"': not options.has_constant_leaves,
         f'criterion="{options.criterion}"': options.criterion not in (None, *_COVERED),
@@ -101,7 +103,7 @@ def _running_sum(amount: pl.Expr) -> pl.Expr:
 def _groups(
     frame: pl.LazyFrame, feature: Feature, encoding: Encoding
 ) -> tuple[pl.LazyFrame, list[str]]:
-    """A row for each distinct value, with its additive statistics."""
+    """Return a row of additive statistics for each distinct value, and the statistics' names."""
     roles, classes = encoding.roles, encoding.classes
     value, target = col(feature.name), col(roles.target.name)
     value, target = (
@@ -136,7 +138,7 @@ def _groups(
 
 
 def _cuts(groups: pl.LazyFrame, feature: Feature, sums: list[str]) -> pl.LazyFrame:
-    """The left sums of each cut, with missing values on the right and then on the left."""
+    """Return the left sums of each cut, with missing values on the right and then on the left."""
     value, number = pl.col("value"), pl.col("number")
     missing = groups.filter(value.is_null()).select(pl.col(*sums).sum().name.prefix("missing_"))
     cuts = groups.drop_nulls("value").select(
@@ -156,6 +158,7 @@ def _cuts(groups: pl.LazyFrame, feature: Feature, sums: list[str]) -> pl.LazyFra
 
 
 def _midpoint(lower: pl.Expr, upper: pl.Expr) -> pl.Expr:
+    """Return the cut between two values: their midpoint, or a short decimal very near it."""
     middle, slack = lower / 2 + upper / 2, (upper / 2 - lower / 2) * 2e-6
     power = pl.lit(10.0).pow((-(1.99 * slack).log10().floor()).clip(1))
     short = (middle * power).round() / power
@@ -166,7 +169,7 @@ def _midpoint(lower: pl.Expr, upper: pl.Expr) -> pl.Expr:
 
 
 def _subsets(groups: pl.LazyFrame, sums: list[str]) -> pl.LazyFrame:
-    """Every subset of a few levels, or else the prefixes in the order of the mean."""
+    """Return the left sums of every subset of a few levels, or else of the prefixes by mean."""
     value = pl.col("value")
     is_few = pl.len() <= _EVERY_SUBSET_UP_TO
     few = groups.filter(is_few).with_columns(bit=2 ** pl.int_range(pl.len()), subsets=2 ** pl.len())
@@ -183,7 +186,7 @@ def _subsets(groups: pl.LazyFrame, sums: list[str]) -> pl.LazyFrame:
         many.select(levels=value.implode()), how="cross", maintain_order="left"
     )
     prefixes = prefixes.with_columns(pl.col("levels").list.head("count"))
-    both = pl.concat([part.select("levels", *sums) for part in (every, prefixes)])
+    both = pl.concat([lefts.select("levels", *sums) for lefts in (every, prefixes)])
     both = both.join(groups.select(seen=value.has_nulls()), how="cross", maintain_order="left")
     missing_left = pl.when("seen").then(pl.col("levels").list.contains(None))
     levels = pl.col("levels").list.drop_nulls()
@@ -191,12 +194,18 @@ def _subsets(groups: pl.LazyFrame, sums: list[str]) -> pl.LazyFrame:
 
 
 def _gain(criterion: str, name: str) -> pl.Expr:
+    """Return what a split gains on one column of sums: the target's, or one class's."""
     amount, weight = pl.col(name), pl.col("weight")
     all_amount, all_weight = pl.col(f"all_{name}"), pl.col("all_weight")
     sides = (amount, weight), (all_amount - amount, all_weight - weight)
     mean = all_amount / all_weight
     if criterion in ("squared_error", "gini"):
-        return pl.sum_horizontal((s - w * mean) ** 2 / w for s, w in sides)
+        return pl.sum_horizontal(
+            (side_sum - side_weight * mean) ** 2 / side_weight for side_sum, side_weight in sides
+        )
     per_nat = {"poisson": 2, "entropy": 1 / math.log(2)}[criterion]
-    nats = (pl.when(s > 0).then(s * (s / (w * mean)).log()).otherwise(0) for s, w in sides)
+    nats = (
+        pl.when(side_sum > 0).then(side_sum * (side_sum / (side_weight * mean)).log()).otherwise(0)
+        for side_sum, side_weight in sides
+    )
     return pl.sum_horizontal(nats) * per_nat

@@ -21,12 +21,23 @@ FONT = 12
 PALETTE = ("#3f8ed0", "#e8913a", "#3fae84", "#c96ab1", "#d6b92e", "#8778dc", "#dd625c", "#4cbccb")
 OTHER = "#8f959c"
 SCALE = ("#3f8ed0", "#a9adb3", "#e8763a")
-_MOST_DEPTH = 7
-_TRUNK, _THINNEST, _LINE, _BEND, _BAR, _GAP, _FAN, _INDENT = 34, 1.2, 14, 34, 96, 18, 20, 14
+_MOST_DEPTH = 7  # of the splits that are shown, for each _LEAVES_PER_DEPTH_LIMIT leaves asked for
+_LEAVES_PER_DEPTH_LIMIT = 24
+_LEAST_STRIPE_SHARE = 0.002
+
+# Sizes in pixels.
+_TRUNK = 34  # the thickness of the first node's ribbon
+_THINNEST = 1.2
+_LINE = 14  # the height of a line of text
+_BEND = 34  # the length over which a ribbon bends
+_BAR = 96  # the width of a gauge
+_SPACING = 18  # between the table's columns
+_FAN = 20  # the length of a folded branch's frayed end
+_INDENT = 14
 
 
 class Ribbon(NamedTuple):
-    """From (x, y) it bends to `end_y` by `bend_x`, and runs on to `end_x`. y is its top edge."""
+    """A band whose top edge bends from (x, y) to (bend_x, end_y), and runs on to `end_x`."""
 
     x: float
     y: float
@@ -39,11 +50,13 @@ class Ribbon(NamedTuple):
 
     @property
     def stroke(self) -> float:
-        """Without an outline, a steep bend would pinch a thin ribbon to nothing."""
+        """The width of its outline, without which a steep bend would pinch it to nothing."""
         return min(0.6, self.thickness / 2) if self.opacity == 1 else 0.0
 
 
 class Label(NamedTuple):
+    """A piece of text, whose baseline is at y."""
+
     x: float
     y: float
     text: str
@@ -55,6 +68,8 @@ class Label(NamedTuple):
 
 @dataclass
 class Drawing:
+    """The shapes of a picture, with the words that go around it."""
+
     width: float = 0
     height: float = 0
     table_x: float = 0  # where the branches end
@@ -67,19 +82,20 @@ class Drawing:
     def bar(
         self, x: float, y: float, width: float, height: float, colour: str, opacity: float = 1
     ) -> None:
+        """Add a rectangle that starts at x and is centred on y."""
         top = y - height / 2
         self.ribbons.append(Ribbon(x, top, x, x + width, top, height, colour, opacity))
 
 
 def class_colours(model: Model) -> dict[int, str]:
-    """The heaviest classes have a colour each, and the rest share OTHER."""
+    """Return a colour for each of the heaviest classes, by index. The rest share OTHER."""
     weights = model.table["class_weights"].head(1).to_list()[0] or []
     heaviest = np.argsort(np.negative(weights), kind="stable")[: len(PALETTE)]
     return dict(zip(sorted(heaviest.tolist()), PALETTE, strict=False))
 
 
 def legend(model: Model) -> list[tuple[str, str]]:
-    """The name and the colour of each stripe, if ribbons have stripes."""
+    """Return the name and the colour of each stripe, if ribbons have stripes."""
     labels = model.target_type.labels
     entries = [(shorten(str(labels[k]), 20), colour) for k, colour in class_colours(model).items()]
     more = len(labels) - len(entries)
@@ -87,46 +103,56 @@ def legend(model: Model) -> list[tuple[str, str]]:
 
 
 def class_stripes(model: Model, target: Array) -> list[tuple[Array, str]]:
-    """Each colour's rows. The class in focus lies on the axis, where its bars can be compared."""
+    """Return each colour's mask of rows. The class in focus is first, and so lies on the axis."""
     colours = class_colours(model)
-    order = sorted(colours, key=lambda place: place != model.target_type.shown_output(None))
-    stripes = [(target == place, colours[place]) for place in order]
+    order = sorted(colours, key=lambda index: index != model.target_type.shown_output(None))
+    stripes = [(target == index, colours[index]) for index in order]
     return [*stripes, (~np.isin(target, order), OTHER if colours else PALETTE[0])]
 
 
 def draw(
     model: Model, max_leaves: int, data: Data = None, label: object = None, node: int = 0
 ) -> Drawing:
+    """Lay out the top of the tree from a node down, for a wide page and for a narrow one."""
     model.check_node(node)
     painter = _Painter(model, max_leaves, data, label, int(node))
     return replace(painter.paint(), indented=painter.indented())
 
 
 class _Painter:
+    """The nodes that a picture shows, and their positions in the layout being painted."""
+
     def __init__(self, model: Model, max_leaves: int, data: Data, label: object, root: int) -> None:
-        self._model, self._drawing = model, Drawing()
+        self._model = model
+        self._drawing = Drawing()
         self._shades = model.figures.colour_values(model.table, model.leaves.averages(), label)
-        self._training, self._rated = in_training(model, label), model.wording.class_name(label)
+        self._training = in_training(model, label)
+        self._rated = model.wording.class_name(label)  # the class whose rate is shown, if any
         self._columns = leaf_columns(model, self._training, data, label)
         self._first_class = model.target_type.shown_output(label)
-        shape, self._root = model.shape, root
-        self._open = shown_splits(model, root, max_leaves, _MOST_DEPTH * max(max_leaves // 24, 1))
+        self._root = root
+        shape = model.shape
+        max_depth = _MOST_DEPTH * max(max_leaves // _LEAVES_PER_DEPTH_LIMIT, 1)
+        self._open = shown_splits(model, root, max_leaves, max_depth)
         self._nodes = shown_nodes(model, root, self._open)
         self._ends = [node for node in self._nodes if not self._open[node]]
-        self._rows, self._below = model.array("rows"), shape.sum_up(shape.is_leaf).astype(int)
+        self._rows = model.array("rows")
+        leaves_below = shape.sum_up(shape.is_leaf).astype(int)
         self._thickness = np.maximum(_TRUNK * self._rows / (self._rows[root] or 1), _THINNEST)
         self._colours = class_colours(model)
         self._lines = {node: model.leaves.picture_lines(node, label) for node in self._ends}
         self._folded = [node for node in self._ends if not shape.is_leaf[node]]
         for node in self._folded:
             plain = [(line, False) for line, _ in self._lines[node]]
-            self._lines[node] = [(f"+ {self._below[node]:,} leaves", True), *plain]
+            self._lines[node] = [(f"+ {leaves_below[node]:,} leaves", True), *plain]
         self._y: dict[int, float] = {}
         self._x = {root: 14.0 if self._rated is None else 54.0}  # where each node's ribbon ends
 
     def paint(self) -> Drawing:
+        """Lay out the ribbons from left to right, and the table after them."""
         self._place_vertically()
-        model, root = self._model, self._root
+        model = self._model
+        root = self._root
         self._flow(root, 0, self._y[root] - self._thickness[root] / 2, 0)
         for node in self._nodes:
             if self._open[node]:
@@ -134,7 +160,8 @@ class _Painter:
                 self._rate(node)
         for node in self._folded:
             self._fan(node)
-        self._drawing.table_x = max(self._x.values()) + 6 + _FAN * bool(self._folded)
+        fan_width = _FAN if self._folded else 0
+        self._drawing.table_x = max(self._x.values()) + 6 + fan_width
         self._table(self._drawing.table_x)
         self._drawing.notes = top_note(model, root, self._open)
         if root:
@@ -142,19 +169,24 @@ class _Painter:
         return self._drawing
 
     def indented(self) -> Drawing:
-        """A line for each node, as in an outline."""
-        shape, y = self._model.shape, 2.0 * _LINE
+        """Lay out a line for each node, as in an outline."""
+        shape = self._model.shape
+        y = 2.0 * _LINE
         self._drawing = drawing = Drawing()
         self._thickness = np.maximum(self._thickness / 2, 2)
         for node in self._nodes:
             half = max(_LINE * len(self._lines.get(node, ())) / 2 + 3, 10)
-            self._y[node], y = y + half, y + 2 * half
+            self._y[node] = y + half
+            y += 2 * half
             x = _INDENT * int(shape.depth[node] - shape.depth[self._root])
-            text, tip = f"node {node}" if node else "all rows", ""
+            text = f"node {node}" if node else "all rows"
+            tip = ""
             if node != self._root:
-                words, top = caption(self._model, node), self._y[int(shape.parent[node])] + 9
+                words = caption(self._model, node)
+                top = self._y[int(shape.parent[node])] + 9
                 text = f"{shorten(words.name, 12)} {words.condition}"
-                tip = printable(words.full) * (words.full != text)
+                if words.full != text:
+                    tip = printable(words.full)
                 drawing.bar(x - 9, (top + self._y[node]) / 2, 1, self._y[node] - top, OTHER, 0.5)
                 drawing.bar(x - 8, self._y[node], 8, 1, OTHER, 0.5)
             if self._open[node] and self._rated is not None:
@@ -163,7 +195,8 @@ class _Painter:
             self._flow(node, x, self._y[node] - self._thickness[node] / 2, x)
             drawing.labels.append(Label(x + _INDENT, self._y[node] + 4, text, tip=tip))
             self._x[node] = x + _INDENT + FONT * width_of(text) + 4
-        drawing.height, drawing.table_x = y + 4, max(self._x.values()) + 2
+        drawing.height = y + 4
+        drawing.table_x = max(self._x.values()) + 2
         self._table(drawing.table_x, has_gauge=False)
         return drawing
 
@@ -171,18 +204,22 @@ class _Painter:
         return node + 1, int(self._model.shape.right[node])
 
     def _place_vertically(self) -> None:
+        """Stack the ends from the top down, and centre each split between its children."""
         y = 2.0 * _LINE
         for node in self._ends:
-            half, text = self._thickness[node] / 2, _LINE * len(self._lines[node]) / 2
-            self._y[node] = y = y + max(half + 2 * _LINE + 4, text)
-            y += max(half + 6, text + 2)
+            half = self._thickness[node] / 2
+            half_text = _LINE * len(self._lines[node]) / 2
+            self._y[node] = y = y + max(half + 2 * _LINE + 4, half_text)
+            y += max(half + 6, half_text + 2)
         self._drawing.height = y + 4
         for node in reversed(self._nodes):
             if self._open[node]:
                 self._y[node] = sum(self._y[child] for child in self._children(node)) / 2
 
     def _branch(self, node: int) -> None:
-        children, x = self._children(node), self._x[node]
+        """Draw the ribbons from a split to its children, with their captions."""
+        children = self._children(node)
+        x = self._x[node]
         captions = [caption(self._model, child) for child in children]
         name = shorten(captions[0].name, 15)
         width = FONT * max(width_of(text) for text in (name, *(c.condition for c in captions)))
@@ -199,61 +236,72 @@ class _Painter:
             ]
 
     def _fan(self, node: int) -> None:
-        """A folded branch frays out, where a leaf ends square."""
-        x, third = self._x[node], self._thickness[node] / 3
-        for way in (-1, 0, 1):
-            top, end = self._y[node] + (way - 0.5) * third, x + _FAN
-            ribbon = Ribbon(x, top, end, end, top + 7 * way, max(third, 1.5), OTHER, 0.7)
+        """Fray the end of a folded branch, where a leaf ends square."""
+        x = self._x[node]
+        third = self._thickness[node] / 3
+        for direction in (-1, 0, 1):
+            top = self._y[node] + (direction - 0.5) * third
+            end = x + _FAN
+            ribbon = Ribbon(x, top, end, end, top + 7 * direction, max(third, 1.5), OTHER, 0.7)
             self._drawing.ribbons.append(ribbon)
 
     def _rate(self, node: int) -> None:
-        """Under the end of a node's ribbon. A leaf's is in the table."""
+        """Write a split's rate under the end of its ribbon. A leaf's is in the table."""
         if self._rated is not None:
-            x, y = self._x[node] - 6, self._y[node] + self._thickness[node] / 2 + _LINE - 1
+            x = self._x[node] - 6
+            y = self._y[node] + self._thickness[node] / 2 + _LINE - 1
             text = percent_text(self._training.mean[node])
             self._drawing.labels.append(Label(x, y, text, ends_at_x=True))
 
     def _stripes(self, node: int) -> list[tuple[float, str]]:
+        """Return the share and the colour of each stripe in a node's ribbon."""
         if not self._colours:
             return [(1.0, _blend(self._standing(node)))]
         shares = self._shades[node]
         order = sorted(self._colours, key=lambda k: k != self._first_class)
         stripes = [(shares[k], self._colours[k]) for k in order]
         stripes.append((1 - sum(share for share, _ in stripes), OTHER))
-        return [(share, colour) for share, colour in stripes if share > 0.002]
+        return [(share, colour) for share, colour in stripes if share > _LEAST_STRIPE_SHARE]
 
     def _standing(self, node: int) -> float:
-        """From 0 for the least value shown to 1 for the greatest."""
-        values, own = self._shades[self._nodes, 0], self._shades[node, 0]
-        return float((own - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
+        """Return a node's value on a scale from 0, the least shown, to 1, the greatest."""
+        values = self._shades[self._nodes, 0]
+        value = self._shades[node, 0]
+        return float((value - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
 
     def _flow(self, node: int, x: float, top: float, bend_x: float) -> None:
+        """Draw a node's stripes from (x, top) to where its ribbon ends."""
         end_top = self._y[node] - self._thickness[node] / 2
         for share, colour in self._stripes(node):
             thickness = share * self._thickness[node]
             ribbon = Ribbon(x, top, bend_x, self._x[node] + 0.4, end_top, thickness, colour)
             self._drawing.ribbons.append(ribbon)
-            top, end_top = top + thickness, end_top + thickness
+            top += thickness
+            end_top += thickness
 
     def _table(self, left: float, has_gauge: bool = True) -> None:
-        drawing, leaves = self._drawing, self._model.leaves
+        """Draw a row for each leaf or folded branch: its prediction, gauge, figures and number."""
+        drawing = self._drawing
+        leaves = self._model.leaves
         title = shorten(self._model.header.target.name, 14)
         texts = [title, *(line for lines in self._lines.values() for line, _ in lines)]
-        bar = left + 8 + FONT * max(map(width_of, texts)) + _GAP
-        edges, edge = [], bar + (_BAR if has_gauge else -_GAP)
+        bar = left + 8 + FONT * max(map(width_of, texts)) + _SPACING
+        edges = []  # the right edge of each column of figures
+        edge = bar + (_BAR if has_gauge else -_SPACING)
         for heading, cell in self._columns.items():
-            edge += _GAP / 2 + FONT * max(map(width_of, [heading, *map(cell, self._ends)]))
+            edge += _SPACING / 2 + FONT * max(map(width_of, [heading, *map(cell, self._ends)]))
             edges.append(edge)
             drawing.labels.append(Label(edge, _LINE, heading, muted=True, ends_at_x=True))
-        note = edge + _GAP
+        note = edge + _SPACING
         drawing.labels += [
             Label(left + 8, _LINE, title, muted=True),
-            Label(bar, _LINE, leaves.gauge_title() * has_gauge, muted=True),
+            Label(bar, _LINE, leaves.gauge_title() if has_gauge else "", muted=True),
             Label(note, _LINE, "node", muted=True),
         ]
         drawing.bar(left + 8, _LINE + 7, note + 32 - left - 8, 1, OTHER, 0.5)
         for node in self._ends:
-            y, lines = self._y[node], self._lines[node]
+            y = self._y[node]
+            lines = self._lines[node]
             drawing.bar(self._x[node], y, left - self._x[node], 1, OTHER, 0.35)
             for index, (line, is_bold) in enumerate(lines):
                 baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
@@ -268,6 +316,7 @@ class _Painter:
             drawing.width = max(drawing.width, note + max(FONT * width_of(text), 32) + 2)
 
     def _gauge(self, node: int, x: float, y: float) -> None:
+        """Draw a bar of a node's class shares, or else a marker for its value."""
         drawing = self._drawing
         if self._colours:
             for share, colour in self._stripes(node):
@@ -280,5 +329,7 @@ class _Painter:
 
 
 def _blend(standing: float) -> str:
+    """Return the colour at a position from 0 to 1 along SCALE."""
     stops = np.array([list(bytes.fromhex(colour[1:])) for colour in SCALE])
-    return "#" + bytes(round(np.interp(standing, [0, 0.5, 1], part)) for part in stops.T).hex()
+    channels = [round(np.interp(standing, [0, 0.5, 1], channel)) for channel in stops.T]
+    return "#" + bytes(channels).hex()

@@ -45,6 +45,7 @@ class _Axis(NamedTuple):
 def plot_fit(
     model: Model, data: Data, wanted: Name | Sequence[Name] | None, label: object, ax: Any
 ) -> Any:
+    """Draw the prediction as a line along one column, or as a map over two."""
     if data is None:
         raise FrametreeError('plot(kind="fit") draws over rows with a target. Pass data=.')
     columns, target = _chosen(model, wanted), model.header.target
@@ -57,8 +58,8 @@ def plot_fit(
     truth = labelled_in(model, frame, []).block.target
     steps = 1000 if len(columns) == 1 else 200
     along = [_axis(column, frame.get_column(column.source), steps) for column in columns]
-    places = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
-    grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, places, strict=True)}
+    indices = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
+    grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, indices, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
     outputs = _averaged_over_the_rest(model, pl.DataFrame(grid), frame)
     predicted, followed = model.target_type.decide(outputs), model.target_type.shown_output(label)
@@ -81,6 +82,7 @@ def plot_fit(
 
 
 def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
+    """Return the columns that were named, or else the two that gain most."""
     if names is None:
         used = {column.name for column in model.inputs()}
         ranked = by_gain(model)["feature"].to_list()
@@ -95,6 +97,7 @@ def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
 
 
 def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
+    """Return a grid over a column's values, with the positions of the grid and of the rows."""
     values = without_nan(values)
     if column.has_levels:
         counts = values.drop_nulls().alias("level").value_counts()
@@ -123,7 +126,7 @@ def _draw_line(
         truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
     elif class_colours(model):
         truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
-        names = [shorten(str(own), 12) for own in model.target_type.labels]
+        names = [shorten(str(name), 12) for name in model.target_type.labels]
         ax.set_yticks(range(len(names)), names, **plain)
     ax.scatter(axis.points_at, truth, s=9, color=OTHER, alpha=0.55, linewidths=0)
     if axis.column.has_levels:
@@ -141,7 +144,7 @@ def _draw_map(
         shorten(model.wording.prediction_name(label), 30),
     )
     x, y = along
-    surface, own = predicted.reshape(len(x.grid), -1).T, class_colours(model)
+    surface, colour_of_class = predicted.reshape(len(x.grid), -1).T, class_colours(model)
     shade = partial(ax.pcolormesh, x.grid_at, y.grid_at, shading="nearest", rasterized=True)
     corner = {"fontsize": "small", "loc": "upper right"}
     if rated is not None:
@@ -152,15 +155,17 @@ def _draw_map(
         text_legend(ax, ax.collections[-2:], ["others", shorten(rated, 20)], **corner)
         return
     colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
-    if own:
+    if colour_of_class:
         count = len(model.target_type.labels)
-        listed = matplotlib("colors").ListedColormap([own.get(k, OTHER) for k in range(-1, count)])
+        listed = matplotlib("colors").ListedColormap(
+            [colour_of_class.get(k, OTHER) for k in range(-1, count)]
+        )
         colours = {"cmap": listed, "vmin": -1.5, "vmax": count - 0.5}
         class_legend(model, ax, **corner)
-    shade(surface, alpha=0.3 if own else None, **colours)
+    shade(surface, alpha=0.3 if colour_of_class else None, **colours)
     outlined = {"s": 14, "edgecolors": "white", "linewidths": 0.3}
     points = ax.scatter(x.points_at, y.points_at, c=truth, **outlined, **colours)
-    if not own:
+    if not colour_of_class:
         ax.figure.colorbar(points, ax=ax).set_label(quantity, **plain_text())
 
 
@@ -174,7 +179,7 @@ def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame
     frame = grid.with_columns(pl.lit(None).alias(name) for name in others)
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
     unknown = [j for j, column in model.regressors().items() if column.name in others]
-    seen, seen_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
+    other_values, row_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
     leaves, weight, router = model.leaves, model.array("weight"), model.encoder.router
     total = np.zeros((grid.height, max(len(model.target_type.labels), 1)))
     waiting = [(0, np.arange(grid.height), 1.0)]
@@ -182,7 +187,7 @@ def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame
         node, at, share = waiting.pop()
         children = node + 1, int(model.shape.right[node])
         if model.shape.is_leaf[node]:
-            means = np.ma.masked_invalid(seen[seen_leaf == node]).mean(axis=0)
+            means = np.ma.masked_invalid(other_values[row_leaf == node]).mean(axis=0)
             regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
             total[at] += share * leaves.outputs(np.full(len(at), node), regressors, at)
         elif model.splits[node].tests[0].column.source in others:
@@ -192,11 +197,16 @@ def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame
             test = router.tests[router.steps["first_test"][node]]
             left = _goes_left(test, router.levels, keys, at)
             sides = zip(children, (at[left], at[~left]), strict=True)
-            waiting += [(child, part, share) for child, part in sides if len(part)]
+            waiting += [(child, side, share) for child, side in sides if len(side)]
     return total
 
 
 def _goes_left(test: np.void, levels: Array, keys: Array, at: Array) -> Array:
-    own, first, count = keys[test["column"], at], test["first_level"], test["n_levels"]
-    passes = own <= test["cut"] if count == ORDERED else np.isin(own, levels[first : first + count])
+    """Return whether a test sends each of the rows `at` to the left."""
+    column_keys, first, count = keys[test["column"], at], test["first_level"], test["n_levels"]
+    passes = (
+        column_keys <= test["cut"]
+        if count == ORDERED
+        else np.isin(column_keys, levels[first : first + count])
+    )
     return np.asarray(passes == test["passes_left"])

@@ -1,4 +1,8 @@
-"""Exact TreeSHAP, in which an absent column follows the training weights."""
+"""Compute exact path-dependent TreeSHAP values (Lundberg et al., 2020).
+
+An absent column follows the training weights. The values are found by quadrature, and not by that
+paper's recursion.
+"""
 
 import numpy as np
 import polars as pl

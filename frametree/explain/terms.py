@@ -33,15 +33,16 @@ _CELLS = 50_000  # at once, which stay in the cache
 
 
 def terms(model: Model, node: int | None) -> pl.DataFrame:
+    """Return a row for each term of one node's equation, or of every leaf's."""
     equations = equations_of(model.leaves, "terms()")
     if node is not None:
         model.check_node(node)
     nodes = np.flatnonzero(model.shape.is_leaf).tolist() if node is None else [int(node)]
     rows = []
-    for own in nodes:
-        for column, term, coefficient, span in equations.pieces(own):
+    for listed_node in nodes:
+        for column, term, coefficient, span in equations.pieces(listed_node):
             per = f"per {unit_text(column)} " if column and span else ""
-            rows.append((own, column and column.name, per + term, float(coefficient)))
+            rows.append((listed_node, column and column.name, per + term, float(coefficient)))
     return pl.DataFrame(rows, _TERMS, orient="row")
 
 
@@ -55,40 +56,43 @@ class Contributions:
             raise FrametreeError(
                 f"contributions adds a column {name!r}, which is an input. Rename it."
             )
-        own, shape = self._equations.own, model.shape
-        self._typical = own.fill.clip(own.low, own.high)
-        typical = own.intercept + (own.slopes * self._typical).sum(axis=1)
+        coefficients, shape = self._equations.own, model.shape
+        self._typical = coefficients.fill.clip(coefficients.low, coefficients.high)
+        typical = coefficients.intercept + (coefficients.slopes * self._typical).sum(axis=1)
         steps = np.zeros((len(typical), len(self._names)))
         for node, split in model.splits.items():
-            place = self._names.index(split.tests[0].column.source)
+            index = self._names.index(split.tests[0].column.source)
             children = [node + 1, shape.right[node]]
-            steps[children, place] = typical[children] - typical[node]
-        self._is_of_input = np.zeros((len(own.fill), len(self._names)))
-        for place, column in model.regressors().items():
-            self._is_of_input[place, self._names.index(column.source)] = 1
+            steps[children, index] = typical[children] - typical[node]
+        self._is_of_input = np.zeros((len(coefficients.fill), len(self._names)))
+        for index, column in model.regressors().items():
+            self._is_of_input[index, self._names.index(column.source)] = 1
         self._baseline, self._by_path = typical[0], shape.sum_down(steps)
 
     def _of_batch(self, frame: pl.DataFrame) -> Array:
         leaf, regressors = leaf_ids(self._model, frame), regressors_of(self._model, frame)
-        runs = (np.array_split(own, 1 + regressors.size // _CELLS) for own in (leaf, regressors))
+        runs = (
+            np.array_split(values, 1 + regressors.size // _CELLS) for values in (leaf, regressors)
+        )
         return np.vstack([*map(self._of_run, *runs)])
 
     def _of_run(self, leaf: Array, regressors: Array) -> Array:
-        own, held = self._equations.own, self._equations.held(leaf, regressors)
-        slopes = own.slopes[leaf]
-        found = self._by_path[leaf] + (slopes * (held - self._typical[leaf])) @ self._is_of_input
-        total = own.intercept[leaf] + np.einsum("ij,ij->i", slopes, held)
-        clamp = total.clip(own.output_low[leaf], own.output_high[leaf]) - total
+        """Return each row's contributions by input, then the baseline and the clamp."""
+        coefficients, held = self._equations.own, self._equations.held(leaf, regressors)
+        slopes = coefficients.slopes[leaf]
+        by_input = self._by_path[leaf] + (slopes * (held - self._typical[leaf])) @ self._is_of_input
+        total = coefficients.intercept[leaf] + np.einsum("ij,ij->i", slopes, held)
+        clamp = total.clip(coefficients.output_low[leaf], coefficients.output_high[leaf]) - total
         baseline = np.full(len(leaf), self._baseline)
-        return np.column_stack([found, baseline, clamp * (not own.extrapolate)])
+        return np.column_stack([by_input, baseline, clamp * (not coefficients.extrapolate)])
 
     def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
-        found = in_batches(self._of_batch, frame)
-        return pl.DataFrame(found, [*self._names, *_OWN_COLUMNS], orient="row")
+        contributions = in_batches(self._of_batch, frame)
+        return pl.DataFrame(contributions, [*self._names, *_OWN_COLUMNS], orient="row")
 
 
 def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> Any:
-    """A panel for each column, with the shared curve and that of each segment which changes it."""
+    """Draw a panel for each column, with the shared curve and each segment's changed one."""
     equations = equations_of(model.leaves, 'plot("terms")')
     leaves = np.flatnonzero(model.shape.is_leaf)
     by_size = leaves[np.argsort(-model.array("rows")[leaves], kind="stable")]
@@ -110,10 +114,12 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
     colours, lines, plain = dict(zip(largest, PALETTE, strict=False)) | {0: OTHER}, {}, plain_text()
     for panel, column in zip(panels, columns, strict=True):
         shared = by_node[0].get(column)
-        for node, own in by_node.items():
-            if column not in own or (node and shared and np.allclose(own[column][1], shared[1])):
+        for node, curves in by_node.items():
+            if column not in curves or (
+                node and shared and np.allclose(curves[column][1], shared[1])
+            ):
                 continue
-            (x, y), style = own[column], {"color": colours[node], "lw": 1.5 if node else 3}
+            (x, y), style = curves[column], {"color": colours[node], "lw": 1.5 if node else 3}
             if is_levels := x.dtype.kind == "U":
                 turned = {"rotation": 45, "ha": "right"} if len(x) > 3 else {}
                 levels = [shorten(level, 9) for level in x]
@@ -137,7 +143,7 @@ def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> A
 
 
 def _mark_missing(panel: Any, added: float, colour: str, is_named: bool) -> None:
-    """At the right edge, since a gap has no place on the axis."""
+    """Mark what a missing value adds at the right edge, since it has no position on the axis."""
     edge = panel.get_yaxis_transform()
     panel.plot(1, added, "D", color=colour, transform=edge, clip_on=False)
     if is_named:
@@ -146,6 +152,7 @@ def _mark_missing(panel: Any, added: float, colour: str, is_named: bool) -> None
 
 
 def _panels(count: int) -> list[Any]:
+    """Return so many axes in a new figure, with a shared y axis."""
     across = 2 if count == 4 else min(count, 3)
     down = math.ceil(count / across)
     size = max(3.1 * across, 6.4), 2.3 * down + 1.4

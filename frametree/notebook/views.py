@@ -87,7 +87,7 @@ def _score(model: Model, held_out: Data) -> str:
 
 
 def distribution(sample: Sample, node: int, name: str) -> View:
-    """A column's rows at a node, by bin or level and by class, with any cut on it."""
+    """Return a column's rows at a node, by bin or level and by class, with any cut on it."""
     model = sample.model
     refitter = sample.refitter(needs_calendar=names_a_calendar_part(model, name))
     block = refitter.block
@@ -99,20 +99,22 @@ def distribution(sample: Sample, node: int, name: str) -> View:
     test = test if test and test.column.name == name else None
     view: View = {"column": name, "missing": int(reached.sum()) - len(rows)}
     if column.has_levels:
-        places, size = block.keys[feature][rows], len(column.levels)
-        totals = np.bincount(places, minlength=size)
+        bins, size = block.keys[feature][rows], len(column.levels)
+        totals = np.bincount(bins, minlength=size)
         # A rare level of many may be someone's name.
         fewest = 0 if column.kind == "ordered" else 1 if column.lists_its_levels else _RECURS
         shown = np.argsort(-totals, kind="stable")[:_MOST_LEVELS]
         shown = np.sort(shown[totals[shown] >= fewest])
-        view["levels"] = levels = [column.levels[place] for place in shown]
+        view["levels"] = levels = [column.levels[index] for index in shown]
         view["labels"] = [*map(level_text, levels)]
-        view["left"] = [bool(test and (own in test.levels) == test.match_left) for own in levels]
+        view["left"] = [
+            bool(test and (level in test.levels) == test.match_left) for level in levels
+        ]
         view["unlisted"] = int(np.count_nonzero(totals) - np.count_nonzero(totals[shown]))
     else:
         values = as_regressor(column, read(column, sample.frame[column.source].gather(rows)))
         edges = _edges(column, values.to_numpy())
-        places, size = np.searchsorted(edges[1:-1], values.to_numpy()), len(edges) - 1
+        bins, size = np.searchsorted(edges[1:-1], values.to_numpy()), len(edges) - 1
         shown, view["edges"] = np.arange(size), [_edge_text(column, edge) for edge in edges]
         is_whole = column.dates or bool(column.whole_span)
         view["from"] = _edge_text(column, edges[0] + is_whole)
@@ -123,12 +125,14 @@ def distribution(sample: Sample, node: int, name: str) -> View:
     count = model.header.options["count"]
     weight = sample.frame[count].to_numpy()[rows] if count else np.ones(len(rows))
     members, colours = zip(*class_stripes(model, block.target[rows]), strict=True)
-    bars = np.column_stack([np.bincount(places, weight * own, size)[shown] for own in members])
+    bars = np.column_stack(
+        [np.bincount(bins, weight * is_member, size)[shown] for is_member in members]
+    )
     return view | {"bars": bars.round().tolist(), "colours": list(colours)}
 
 
 def _edges(column: Feature, values: Array) -> Array:
-    """Round ones, since each is offered as a cut. The outer bins take the far tails too."""
+    """Return bin edges, round since each is offered as a cut. The outer bins take the tails."""
     finite = values[np.isfinite(values)]
     low, high = np.quantile(finite, [0.005, 0.995]) if len(finite) else (0, 0)
     least = high / _BINS - low / _BINS or abs(high) / _BINS or 1
@@ -145,9 +149,10 @@ def _edge_text(column: Feature, edge: float) -> str:
     return number_text(edge, 14)
 
 
-def rivals(found: pl.DataFrame) -> list[View]:
-    best = found["gain"][0] or 1
+def rivals(competitors: pl.DataFrame) -> list[View]:
+    """Return each feature's best split, with its gain as a share of the best one's."""
+    best = competitors["gain"][0] or 1
     return [
         {"column": name, "split": text, "gain": number_text(gain, 4), "share": gain / best}
-        for name, text, gain, _ in found.iter_rows()
+        for name, text, gain, _ in competitors.iter_rows()
     ]

@@ -134,6 +134,7 @@ class Explorer(anywidget.AnyWidget):
             self.view = self._view() | {"error": error, "answered": action["id"]}
 
     def _act(self, action: View) -> None:
+        """Carry out one action from the browser."""
         state, what, node = self._state, action["do"], action.get("node", self._state.node)
         state.figures.model.check_node(node)
         shape = state.figures.model.shape
@@ -157,13 +158,14 @@ class Explorer(anywidget.AnyWidget):
         elif what == "split":
             keep = bool(action.get("keep")) and not shape.is_leaf[node]
             at = _at(state.figures.model, action)
-            given = {"column": action.get("column"), "at": at, "keep": keep or None}
-            options = {name: value for name, value in given.items() if value is not None}
+            arguments = {"column": action.get("column"), "at": at, "keep": keep or None}
+            options = {name: value for name, value in arguments.items() if value is not None}
             written = "".join(f", {name}={value!r}" for name, value in options.items())
             edited = state.tree.split(self._data, node, **options)
             self._edit(node, edited, f"split(data, {node}{written})", keep)
 
     def _edit(self, node: int, tree: Any, call: str, keep: bool = False) -> None:
+        """Move to an edited tree, and keep the state before it for undo."""
         state, model = self._state, tree._model
         opened, figures = state.opened.copy(), self._figures(model)
         if not keep:
@@ -173,8 +175,8 @@ class Explorer(anywidget.AnyWidget):
         self._earlier.append(state)
         # Up to the edited node, each has the number and the rows that it had.
         is_alike = tree.features == state.tree.features
-        found = {n: own for n, own in state.rivals.items() if n <= node and is_alike}
-        self._state = _State(tree, figures, opened, found, (*state.calls, call), node)
+        kept_rivals = {n: listed for n, listed in state.rivals.items() if n <= node and is_alike}
+        self._state = _State(tree, figures, opened, kept_rivals, (*state.calls, call), node)
         self._version += 1
 
     def _figures(self, model: Model) -> Figures:
@@ -189,15 +191,16 @@ class Explorer(anywidget.AnyWidget):
         return Figures(model, *self._unseen.values())
 
     def _view(self, with_rivals: bool = True) -> View:
-        tree, figures, opened, found, calls, node, column = self._state
+        """Return all that the browser draws."""
+        tree, figures, opened, known_rivals, calls, node, column = self._state
         model, detail = figures.model, figures.node(node)
         if self._data:
             detail["others"] = [n for n in self._columns if n not in model.header.features]
             try:
-                if with_rivals and node not in found:
-                    found[node] = rivals(tree.competitors(self._data, node))
-                detail["rivals"] = listed = found.get(node, [])
-                names = column, model.table["feature"][node], *(one["column"] for one in listed)
+                if with_rivals and node not in known_rivals:
+                    known_rivals[node] = rivals(tree.competitors(self._data, node))
+                detail["rivals"] = listed = known_rivals.get(node, [])
+                names = column, model.table["feature"][node], *(rival["column"] for rival in listed)
                 if (name := next((name for name in names if name is not None), None)) is not None:
                     detail["spread"] = distribution(read_sample(model, self._data), node, name)
             except FrametreeError as refusal:  # no row reaches the node
@@ -212,7 +215,7 @@ class Explorer(anywidget.AnyWidget):
 
 
 def _at(model: Model, action: View) -> Any:
-    """A cut comes as it was typed."""
+    """Return an action's cut, as a number if it was typed as one."""
     at, column = action.get("at"), model.columns.get(action.get("column", ""))
     if isinstance(at, str) and not (column and column.is_temporal):
         for number in (int, float):
