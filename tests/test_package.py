@@ -80,7 +80,11 @@ def test_the_pattern_sees_a_question(line):
 
 
 def test_no_explanation_or_export_asks_which_kind_of_target_or_leaf_it_has():
-    files = [path for path in FILES.values() if {"explain", "export", "notebook"} & set(path.parts)]
+    files = [
+        path
+        for path in FILES.values()
+        if {"explain", "export", "notebook"} & set(path.relative_to(ROOT).parts)
+    ]
     # candidates.py works out each criterion's gain afresh, as a check on the search.
     asking = [path.name for path in files if ASKING.search(path.read_text("utf-8"))]
     assert asking == ["candidates.py"]

@@ -40,7 +40,7 @@ def terms(model: Model, node: int | None) -> pl.DataFrame:
     nodes = np.flatnonzero(model.shape.is_leaf).tolist() if node is None else [int(node)]
     rows = []
     for listed_node in nodes:
-        for column, term, coefficient, span in equations.pieces(listed_node):
+        for column, term, coefficient, span in equations.shown_terms(listed_node):
             per = f"per {unit_text(column)} " if column and span else ""
             rows.append((listed_node, column and column.name, per + term, float(coefficient)))
     return pl.DataFrame(rows, _TERMS, orient="row")
@@ -56,7 +56,7 @@ class Contributions:
             raise FrametreeError(
                 f"contributions adds a column {name!r}, which is an input. Rename it."
             )
-        coefficients, shape = self._equations.own, model.shape
+        coefficients, shape = self._equations.coefficients, model.shape
         self._typical = coefficients.fill.clip(coefficients.low, coefficients.high)
         typical = coefficients.intercept + (coefficients.slopes * self._typical).sum(axis=1)
         steps = np.zeros((len(typical), len(self._names)))
@@ -78,7 +78,7 @@ class Contributions:
 
     def _of_run(self, leaf: Array, regressors: Array) -> Array:
         """Return each row's contributions by input, then the baseline and the clamp."""
-        coefficients, held = self._equations.own, self._equations.held(leaf, regressors)
+        coefficients, held = self._equations.coefficients, self._equations.held(leaf, regressors)
         slopes = coefficients.slopes[leaf]
         by_input = self._by_path[leaf] + (slopes * (held - self._typical[leaf])) @ self._is_of_input
         total = coefficients.intercept[leaf] + np.einsum("ij,ij->i", slopes, held)

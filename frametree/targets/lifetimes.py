@@ -129,7 +129,7 @@ class RiskSets:
         return SurvivalCurve(times[is_step], np.cumprod(np.maximum(1 - hazards[is_step], 0)))
 
     def _hazard_ratio(self, run: slice) -> float:
-        """Return the ratio of a run's hazard to the other rows' (Mantel and Haenszel, 1959).
+        """Return the ratio of a run's hazard to the other rows', after Mantel and Haenszel (1959).
 
         It is NaN if the others had no event while the run was at risk.
         """

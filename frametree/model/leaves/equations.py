@@ -68,7 +68,7 @@ class Coefficients(NamedTuple):
     extrapolate: bool
 
 
-class Piece(NamedTuple):
+class ShownTerm(NamedTuple):
     """One term of an equation, as people read it."""
 
     column: Feature | None  # None for the baseline
@@ -94,7 +94,7 @@ class Equations(Leaves):
     target_type: Target
     means: Leaves  # the nodes' means or class shares, as constant leaves
     regressors: tuple[Feature, ...]
-    own: Coefficients
+    coefficients: Coefficients
 
     @classmethod
     def estimate(
@@ -129,17 +129,19 @@ class Equations(Leaves):
 
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """Widen the output ranges, so that they change no training row's fit."""
-        unclipped = replace(self, own=self.own._replace(extrapolate=True))
+        unclipped = replace(self, coefficients=self.coefficients._replace(extrapolate=True))
         measure = functools.partial(unclipped._extremes, grown.shape)
         greatest, negative_least = by_leaves(measure, combine=np.maximum)
-        high = np.maximum(self.own.output_high, greatest)
-        low = np.minimum(self.own.output_low, -negative_least)
-        return replace(self, own=self.own._replace(output_low=low, output_high=high))
+        high = np.maximum(self.coefficients.output_high, greatest)
+        low = np.minimum(self.coefficients.output_low, -negative_least)
+        return replace(
+            self, coefficients=self.coefficients._replace(output_low=low, output_high=high)
+        )
 
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
         weight = grown.nodes["weight"]
         products = _moments_of(grown).products
-        to_residual = np.column_stack([-self.own.slopes, np.ones(len(weight))])
+        to_residual = np.column_stack([-self.coefficients.slopes, np.ones(len(weight))])
         fitted = np.einsum("ni,nij,nj->n", to_residual, products, to_residual)
         return {
             "observed": self.averages()[:, 0],
@@ -153,7 +155,7 @@ class Equations(Leaves):
         A split gains by separating two means or two equations, whichever is more. A leaf's
         regressors share its gain by the square of how far each moves the equation over its range.
         """
-        coefficients = self.own
+        coefficients = self.coefficients
         slopes = coefficients.slopes
         weight = table["weight"].to_numpy()
         value = self.averages()[:, 0]
@@ -179,11 +181,11 @@ class Equations(Leaves):
         return extremes
 
     def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
-        terms = 1 + np.count_nonzero(self.own.slopes, axis=1)
+        terms = 1 + np.count_nonzero(self.coefficients.slopes, axis=1)
         return error_bound(shape, rows, error, terms, confidence)
 
     def to_columns(self, encoding: Encoding) -> dict[str, pl.Series]:
-        coefficients = self.own
+        coefficients = self.coefficients
         scale = encoding.regressors.scale
         height, width = coefficients.slopes.shape
         names = pl.Series([regressor.name for regressor in self.regressors], dtype=pl.String)
@@ -217,7 +219,7 @@ class Equations(Leaves):
         return cls(target_type, means, regressors, coefficients)
 
     def check(self, table: pl.DataFrame, shape: Shape) -> None:
-        coefficients = self.own
+        coefficients = self.coefficients
         names = flattened(table["coefficients"]).field("column").to_pylist()
         in_order = names == [regressor.name for regressor in self.regressors] * table.height
         require(in_order, "coefficients", "does not list the regressors in order")
@@ -227,7 +229,7 @@ class Equations(Leaves):
 
     def compared(self) -> list[Array]:
         """Return what the equations do over each node's range, in place of their coefficients."""
-        coefficients = self.own
+        coefficients = self.coefficients
         slopes = coefficients.slopes
         low, high = coefficients.low, coefficients.high
         middle = coefficients.intercept + (slopes * (low / 2 + high / 2)).sum(axis=1)
@@ -236,7 +238,7 @@ class Equations(Leaves):
         return [*low.T, *high.T, np.column_stack([*outputs, swing])]
 
     def regressors_at(self, nodes: Array) -> dict[int, Feature]:
-        used = np.flatnonzero(self.own.slopes[nodes].any(axis=0))
+        used = np.flatnonzero(self.coefficients.slopes[nodes].any(axis=0))
         return {position: self.regressors[position] for position in used.tolist()}
 
     def averages(self) -> Array:
@@ -252,7 +254,7 @@ class Equations(Leaves):
     def scores(self, nodes: Array, regressors: Array, rows: Array) -> Array:
         """Return the value of the equation for each row, at the matching node."""
         result = np.empty(len(nodes))
-        _evaluate(self.own, nodes.astype(np.int64, copy=False), regressors, rows, result)
+        _evaluate(self.coefficients, nodes.astype(np.int64, copy=False), regressors, rows, result)
         return result
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
@@ -260,7 +262,7 @@ class Equations(Leaves):
 
     def held(self, nodes: Array, regressors: Array) -> Array:
         """Return the inputs as each row's node takes them: filled, and clipped to its ranges."""
-        coefficients = self.own
+        coefficients = self.coefficients
         held = np.where(np.isnan(regressors), coefficients.fill, regressors)
         held = held.clip(coefficients.low[nodes], coefficients.high[nodes])
         if coefficients.extrapolate:
@@ -269,7 +271,7 @@ class Equations(Leaves):
 
     def _input(self, position: int) -> form.Formula:
         """Return the formula of one column of `held`."""
-        coefficients = self.own
+        coefficients = self.coefficients
         number = form.Number(self.regressors[position])
         filled = form.Coalesce((number, form.Constant(float(coefficients.fill[position]))))
         low, high = coefficients.low[:, position], coefficients.high[:, position]
@@ -277,7 +279,7 @@ class Equations(Leaves):
         return form.IfFinite(number, held) if coefficients.extrapolate else held
 
     def formula(self, shape: Shape) -> form.Formula:
-        coefficients = self.own
+        coefficients = self.coefficients
         used = self.regressors_at(shape.is_leaf)
         terms = tuple((_by_leaf(coefficients.slopes[:, j]), self._input(j)) for j in used)
         total = form.WeightedSum(_by_leaf(coefficients.intercept), terms)
@@ -291,25 +293,26 @@ class Equations(Leaves):
             "shap needs constant leaves. For equations, use contributions() or importance(data)."
         )
 
-    def pieces(self, node: int) -> list[Piece]:
+    def shown_terms(self, node: int) -> list[ShownTerm]:
         """Return a node's baseline, and then each term of its equation."""
-        slopes = self.own.slopes[node]
+        slopes = self.coefficients.slopes[node]
         used = self.regressors_at(np.array([node]))
         terms = [
-            Piece(column, f"times {_input_text(column)}", slopes[j]) for j, column in used.items()
+            ShownTerm(column, f"times {_input_text(column)}", slopes[j])
+            for j, column in used.items()
         ]
-        return [Piece(None, "baseline", self.own.intercept[node]), *terms]
+        return [ShownTerm(None, "baseline", self.coefficients.intercept[node]), *terms]
 
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
         """Return for each column its knots or its levels, and what it adds at each."""
-        ends = np.array([self.own.low[node], self.own.high[node]])
-        added = (ends - self.own.fill) * self.own.slopes[node]
+        ends = np.array([self.coefficients.low[node], self.coefficients.high[node]])
+        added = (ends - self.coefficients.fill) * self.coefficients.slopes[node]
         used = self.regressors_at(np.array([node]))
         return {column: (ends[:, j], added[:, j]) for j, column in used.items()}
 
     def _term_texts(self, node: int, digits: int) -> list[str]:
         """Word the intercept, and then the terms from the one that moves the prediction most."""
-        coefficients = self.own
+        coefficients = self.coefficients
         slopes = coefficients.slopes[node]
         span = coefficients.output_high[node] - coefficients.output_low[node]
         swing = np.abs(slopes * coefficients.high[node] - slopes * coefficients.low[node])
@@ -350,7 +353,7 @@ class Equations(Leaves):
         ]
 
     def held_text(self, node: int) -> str:
-        coefficients = self.own
+        coefficients = self.coefficients
         if coefficients.extrapolate:
             return ""
         ranges = [
@@ -361,7 +364,7 @@ class Equations(Leaves):
         return ", ".join(_range_text(name, low, high) for name, low, high in ranges)
 
     def is_held(self, nodes: Array, regressors: Array) -> Array:
-        coefficients = self.own
+        coefficients = self.coefficients
         if coefficients.extrapolate:
             return np.zeros(len(nodes), bool)
         inputs = self.held(nodes, regressors)
@@ -390,7 +393,7 @@ class Equations(Leaves):
 
     def notes(self, is_shrunk: bool) -> list[str]:
         held = "Inputs and results are held within each leaf's ranges, which rules() lists."
-        return [] if self.own.extrapolate else [held]
+        return [] if self.coefficients.extrapolate else [held]
 
 
 def _moments_of(grown: Grown) -> Moments:

@@ -23,7 +23,7 @@ from frametree.model.grown import Grown
 from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
-from frametree.model.leaves.equations import LINE_EMS, Coefficients, Equations, Piece
+from frametree.model.leaves.equations import LINE_EMS, Coefficients, Equations, ShownTerm
 from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
 from frametree.model.split import Test
@@ -148,8 +148,11 @@ class Scorecards(Equations):
         spreads: dict[str, float] = {}
         for position in self.regressors_at(np.array([0])):
             name = self.regressors[position].source
-            share = self.own.fill[position]
-            swing = self.own.slopes[0, position] * (self.own.high - self.own.low)[0, position]
+            share = self.coefficients.fill[position]
+            swing = (
+                self.coefficients.slopes[0, position]
+                * (self.coefficients.high - self.coefficients.low)[0, position]
+            )
             before = spreads.get(name, 0.0)
             # A hinge is taken to be uniform over its range, and a column's hinges move together.
             if self.indicators[position] is None:
@@ -172,57 +175,57 @@ class Scorecards(Equations):
     def is_held(self, nodes: Array, regressors: Array) -> Array:
         """Tell whether each row's sum was clipped. A clipped hinge is no sign of new values."""
         score = self.scores(nodes, regressors, np.arange(len(nodes)))
-        low, high = self.own.output_low[nodes], self.own.output_high[nodes]
+        low, high = self.coefficients.output_low[nodes], self.coefficients.output_high[nodes]
         return np.asarray((score <= low) | (score >= high))
 
     # Wording
 
-    def pieces(self, node: int) -> list[Piece]:
-        return self._pieces(self.own.intercept[node], self.own.slopes[node])
+    def shown_terms(self, node: int) -> list[ShownTerm]:
+        return self._shown_terms(self.coefficients.intercept[node], self.coefficients.slopes[node])
 
-    def _pieces(self, intercept: float, slopes: Array) -> list[Piece]:
-        """Return the baseline, and then each column's pieces, from the widest curve down.
+    def _shown_terms(self, intercept: float, slopes: Array) -> list[ShownTerm]:
+        """Return the baseline, and then each column's shown, from the widest curve down.
 
         A curve starts at 0, so the baseline takes in what each hinge adds at its low end.
         """
-        pieces = [Piece(None, "baseline", intercept + slopes @ self.own.low[0])]
+        shown = [ShownTerm(None, "baseline", intercept + slopes @ self.coefficients.low[0])]
         curves = self._curves(slopes)
         ranges = {column: np.ptp(added) for column, (_, added) in curves.items()}
         for column in sorted(curves, key=lambda column: -ranges[column]):
-            pieces += self._column_pieces(slopes, column)
-        return pieces
+            shown += self._column_shown_terms(slopes, column)
+        return shown
 
-    def _column_pieces(self, slopes: Array, column: Feature) -> list[Piece]:
+    def _column_shown_terms(self, slopes: Array, column: Feature) -> list[ShownTerm]:
         """Return a column's slope between each two knots, and then what each indicator adds."""
         terms = [j for j in self._terms_of(column) if slopes[j]]
         hinges = [j for j in terms if self.indicators[j] is None]
-        low, high = self.own.low[0, hinges], self.own.high[0, hinges]
+        low, high = self.coefficients.low[0, hinges], self.coefficients.high[0, hinges]
         knots = np.unique([low, high])
-        pieces = []
+        shown = []
         for start, stop in itertools.pairwise(knots.tolist()):
             slope = slopes[hinges] @ ((low <= start) & (high >= stop))
             if not slope:
                 continue
             if column.whole_span == (0, 1):
-                pieces.append(Piece(column, "is 1", slope))
+                shown.append(ShownTerm(column, "is 1", slope))
             else:
                 ends = f"from {knot_text(column, start)} to {knot_text(column, stop)}"
-                pieces.append(Piece(column, ends, slope, np.diff(knots).min()))
+                shown.append(ShownTerm(column, ends, slope, np.diff(knots).min()))
         at_median = self._added_at_median(slopes, hinges)
         for j in terms:
             indicator = self.indicators[j]
             if indicator is not None:
                 term = f"is {indicator_text(column, indicator)}"
-                pieces.append(Piece(column, term, slopes[j] + at_median))
-        return pieces
+                shown.append(ShownTerm(column, term, slopes[j] + at_median))
+        return shown
 
     def _added_at_median(self, slopes: Array, hinges: list[int]) -> float:
         """Return what a column's hinges add for a missing value, which they take as the median."""
-        low, high = self.own.low[0, hinges], self.own.high[0, hinges]
-        return float(slopes[hinges] @ (self.own.fill[hinges].clip(low, high) - low))
+        low, high = self.coefficients.low[0, hinges], self.coefficients.high[0, hinges]
+        return float(slopes[hinges] @ (self.coefficients.fill[hinges].clip(low, high) - low))
 
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
-        return self._curves(self.own.slopes[node])
+        return self._curves(self.coefficients.slopes[node])
 
     def _curves(self, slopes: Array) -> dict[Feature, tuple[Array, Array]]:
         columns = {self.regressors[j].name: self.regressors[j] for j in np.flatnonzero(slopes)}
@@ -237,7 +240,7 @@ class Scorecards(Equations):
         hinges = [j for j in terms if self.indicators[j] is None]
         if not hinges:
             return self._curve_of_levels(slopes, column, terms)
-        low, high = self.own.low[0, hinges], self.own.high[0, hinges]
+        low, high = self.coefficients.low[0, hinges], self.coefficients.high[0, hinges]
         knots = np.unique([low, high])
         added = (knots[:, None].clip(low, high) - low) @ slopes[hinges]
         missing_indicators = [j for j in terms if j not in hinges]
@@ -258,27 +261,27 @@ class Scorecards(Equations):
         return np.array(levels), is_set @ slopes[terms]
 
     def _changes(self, node: int, since: int = 0) -> list[str]:
-        """Word how a node's equation differs from an ancestor's: the offset, then each piece."""
-        intercept = self.own.intercept
-        slopes = self.own.slopes
-        offset, *pieces = self._pieces(
+        """Word how a node's equation differs from an ancestor's: the offset, then each term."""
+        intercept = self.coefficients.intercept
+        slopes = self.coefficients.slopes
+        offset, *shown = self._shown_terms(
             intercept[node] - intercept[since], slopes[node] - slopes[since]
         )
-        if not pieces and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
+        if not shown and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
             return ["no change"]
-        return [_rounded(offset.coefficient), *(_phrase(piece, with_name=True) for piece in pieces)]
+        return [_rounded(offset.coefficient), *(_phrase(term, with_name=True) for term in shown)]
 
     def step_text(self, node: int, parent: int) -> str:
         return "; ".join(self._changes(node, parent))
 
     def text(self, node: int, digits: int = 6) -> str:
-        baseline, *pieces = self.pieces(node)
-        phrases = (_phrase(piece, with_name=True) for piece in pieces)
+        baseline, *shown = self.shown_terms(node)
+        phrases = (_phrase(term, with_name=True) for term in shown)
         return "; ".join([self._baseline_text(baseline.coefficient), *phrases])
 
     def _baseline_text(self, baseline: float) -> str:
         """Word the baseline, with more digits where the target varies little beside its size."""
-        span = self.own.output_high[0] - self.own.output_low[0]
+        span = self.coefficients.output_high[0] - self.coefficients.output_low[0]
         lost = lost_digits(abs(baseline), span / 10)
         return number_text(baseline, 3 + lost) if lost else _rounded(baseline, signed=False)
 
@@ -293,13 +296,13 @@ class Scorecards(Equations):
         return [(offset, True), *((shorten(change, LINE_EMS), False) for change in changes)]
 
     def shared_lines(self, node: int) -> list[str]:
-        baseline, *pieces = self.pieces(node)
+        baseline, *shown = self.shown_terms(node)
         predicted = self.wording.raw_prediction_name()
         start = f"Shared equation: {predicted} = {self._baseline_text(baseline.coefficient)}"
-        lines = [f"{start}, plus" if pieces else start]
-        by_column = itertools.groupby(pieces, lambda piece: piece.column and piece.column.name)
+        lines = [f"{start}, plus" if shown else start]
+        by_column = itertools.groupby(shown, lambda term: term.column and term.column.name)
         for name, column_pieces in by_column:
-            phrases = (_phrase(piece, with_name=False) for piece in column_pieces)
+            phrases = (_phrase(term, with_name=False) for term in column_pieces)
             lines.append(f"  {name}: {', '.join(phrases)}")
         return lines
 
@@ -376,17 +379,17 @@ def _rounded(amount: float, signed: bool = True) -> str:
     return f"+{text}" if signed and rounded >= 0 else text
 
 
-def _phrase(piece: Piece, with_name: bool) -> str:
-    """Word a piece, as in "+2 if plan is monthly" or "age +0.5 per 10 from 20 to 60"."""
-    assert piece.column is not None
-    name = f"{piece.column.name} " if with_name else ""
-    if not piece.span:
-        condition = name + piece.term if with_name else piece.term.removeprefix("is ")
-        return f"{_rounded(piece.coefficient)} if {condition}"
-    unit, unit_size = _unit_for(piece.column, piece.span)
+def _phrase(term: ShownTerm, with_name: bool) -> str:
+    """Word a term, as in "+2 if plan is monthly" or "age +0.5 per 10 from 20 to 60"."""
+    assert term.column is not None
+    name = f"{term.column.name} " if with_name else ""
+    if not term.span:
+        condition = name + term.term if with_name else term.term.removeprefix("is ")
+        return f"{_rounded(term.coefficient)} if {condition}"
+    unit, unit_size = _unit_for(term.column, term.span)
     # A slope is given for a power of ten that fits at least twice between any two knots.
-    step = 10.0 ** math.floor(math.log10(piece.span / unit_size / 2))
-    if piece.column.whole_span or piece.column.is_temporal:
+    step = 10.0 ** math.floor(math.log10(term.span / unit_size / 2))
+    if term.column.whole_span or term.column.is_temporal:
         step = max(step, 1)
     if step == 1:
         per = unit
@@ -394,7 +397,7 @@ def _phrase(piece: Piece, with_name: bool) -> str:
         per = f"{step:,.12g}"
     else:
         per = f"{step:,.12g} {unit}s"
-    return f"{name}{_rounded(piece.coefficient * step * unit_size)} per {per} {piece.term}"
+    return f"{name}{_rounded(term.coefficient * step * unit_size)} per {per} {term.term}"
 
 
 def _unit_for(column: Feature, span: float) -> tuple[str, float]:
