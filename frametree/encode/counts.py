@@ -19,6 +19,7 @@ _MOST_JUDGED = 1_000_000  # rows of a table that is taken for a GROUP BY unasked
 _MOST_COPIES = 500_000
 _COPIES_PER_ROW = 4
 _MOST_WEIGHTED = 50_000_000  # rows, where no copy may stand for several
+_LEAST_FILLED = 0.75  # of the cells of features and target, where counts are large
 _MOST_DISTINCT_SHARE = 0.9  # a target with more distinct values for each row is a measurement
 
 
@@ -74,7 +75,11 @@ def _looks_grouped(rows: pl.DataFrame, weight: str, target: str) -> bool:
     do_targets_recur = rows.get_column(target).n_unique() < _MOST_DISTINCT_SHARE * len(rows)
     if not (do_features_recur and do_targets_recur):
         return False
-    return rows.hash_rows().is_unique().all() and (amounts > 1).any()
+    if not (rows.hash_rows().is_unique().all() and (amounts > 1).any()):
+        return False
+    # Large counts leave few cells empty, and small ones are most often 1, unlike survey weights.
+    n_cells = features.n_unique() * rows.get_column(target).n_unique()
+    return len(rows) >= _LEAST_FILLED * n_cells or 1 in amounts.mode()
 
 
 def with_rows_repeated(source: Source, names: list[str], options: Options) -> tuple[Source, int]:
