@@ -33,6 +33,29 @@ def monthly_panel(rng, first_year):
     return pl.DataFrame({"person": names, "month": dates, "x": x, "height": height[person], "y": y})
 
 
+def units_with_marks(rng, name, units=80, each=20):
+    """Each unit has a level of its own, and a `mark` that tells it apart. Only `x` carries over."""
+    unit = np.repeat(np.arange(units), each)
+    level, mark = rng.normal(size=(2, units))
+    x, noise = rng.normal(size=(2, len(unit)))
+    y = level[unit] + (x > 0) + noise / 2 - 0.5
+    return pl.DataFrame({name: [f"u{n}" for n in unit], "mark": mark[unit], "x": x, "y": y})
+
+
+def independent(rng, rows, has_classes):
+    """Rows that share nothing, with a year, a town and rounded numbers that invite a test."""
+    table = pl.DataFrame(
+        {
+            "year": rng.integers(2015, 2024, rows),
+            "town": [f"t{n}" for n in rng.integers(40, size=rows)],
+            "age": rng.integers(18, 70, rows),
+            "pay": np.exp(rng.normal(size=rows)).round(1),
+        }
+    )
+    y = np.abs(table["age"] - 40) / 8 + np.log1p(table["pay"]) + rng.normal(size=rows)
+    return table.with_columns(y=y > y.median() if has_classes else y)
+
+
 def steps(rng, rows=1000):
     table = pl.DataFrame({name: rng.random(rows) for name in "abcde"})
     return table.with_columns(y=(table["a"] > 0.5).to_numpy() + rng.normal(size=rows))

@@ -199,13 +199,13 @@ def fit(
     Which rows are held out together?
     ---------------------------------
     time : name, "auto" or None, default "auto"
-        A column of dates, whose consecutive periods are the folds. Use it when the tree will meet
-        later dates. The column stays a feature. "auto" looks for one, and None uses none. See
-        docs/honesty.md#periods.
+        A date, a year, a counter or any other ordered column, whose consecutive periods are the
+        folds. Use it when the tree will meet later rows. The column stays a feature. "auto" looks
+        for dates, and None neither tunes for nor tests any. See docs/honesty.md#periods.
     ids : name, list of names, "auto" or None, default "auto"
         Columns that name a row or a person. They are never split on, and where an id recurs, its
-        rows share a fold. "auto" looks for such columns, and None takes none for an id. See
-        docs/honesty.md#ids.
+        rows share a fold. "auto" looks for such columns, unless `features` lists the features.
+        None takes none for an id, and tests no new values. See docs/honesty.md#ids.
     groups : name, optional
         One column whose rows share a fold, such as a patient or a store. Unlike `ids`, it is never
         found by itself, and it turns off the search that `time="auto"` makes.
@@ -214,7 +214,8 @@ def fit(
         where with `time`, `ids` and `groups` the fit does. A fold column overrides whatever the fit
         would find, and is refused beside a `time` or `groups` column.
     seed : int, default 0
-        The seed of the random folds.
+        The seed of the random folds. A row's fold follows from it and the row's values, so the
+        order of the rows plays no part.
 
     What does a mistake cost?
     -------------------------
@@ -306,7 +307,7 @@ def _fit(data: Data, options: Options) -> Tree:
             grown, tuning, encoding, total = learner_for(options).fit(trainer)
             by_leaves = routed(total, grown.router(encoding))
             columns = estimated_columns(grown, encoding, tuning.shrinkage, options, by_leaves)
-            inputs = summarise_inputs(grown, encoding, total)
+            inputs = summarise_inputs(grown, encoding)
     del trainer, total, by_leaves  # and with them the rows, before the node table takes its room
     columns |= split_columns(grown, encoding)
     return Tree(build_model(grown, columns, tuning, inputs, encoding, options).trimmed())

@@ -35,6 +35,7 @@ from frametree.explain import (
     shap,
     survival,
     terms,
+    validation,
     watch,
 )
 from frametree.explain.plain import branch_text, plain_rules
@@ -81,7 +82,7 @@ class Tree:
     Its members, by task:
 
     - Inspect: `describe`, `nodes`, `n_leaves`, `depth`, `task`, `target`, `features`, `inputs`,
-      `classes`, `options`.
+      `classes`, `options`, `validation`.
     - Predict and score: `predict`, `predict_proba`, `apply`, `interval`, `survival`, `score`.
     - Explain: `rules`, `segments`, `explain`, `importance`, `shap`, `terms`, `contributions`.
     - Show: `to_text`, `to_html`, `plot`, `explore`.
@@ -327,6 +328,48 @@ class Tree:
         """
         return fit_options.options_of(self._model)
 
+    @property
+    def validation(self) -> pl.DataFrame:
+        """The cross-validated skill, for each kind of new rows that the fit was tested on.
+
+        The fit is tuned for what is certain, such as a date or a customer's id. It cannot know
+        whether new rows will bring other countries or later years, so it scores its chosen settings
+        on those too. See docs/honesty.md#which-new-rows.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each kind of folds. It is empty if the tree has no cross-validated score.
+
+            - `kind`: `"random"` rows; `"later"`, for consecutive periods of `column`; `"new"`, for
+              whole values of `column`; or `"order"`, for consecutive blocks of the table.
+            - `column`: the column that the folds follow. The parts of a date are joined by `+`.
+            - `skill`: the share of a constant's held-out squared error that the tree removes; for
+              counts and survival, of its deviance.
+            - `low`, `high`: its 95% interval, which counts whole units, and not rows. For periods
+              and blocks it is for the skill in one more of them.
+            - `tuned`: whether these folds chose the tree.
+
+            A tree that was pruned after the fit, or saved by 0.3.0 or before, has one row at most,
+            and no interval.
+
+        See Also
+        --------
+        score : Judge the tree on rows that you held out.
+        pruning_path : Give the cross-validated loss of every subtree.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> shop = pl.Series([row % 40 for row in range(400)])
+        >>> sales = pl.DataFrame({"shop": "s" + shop.cast(pl.String), "sold": shop * 7 % 40.0})
+        >>> tree = ft.fit(sales, "sold")
+        >>> tree.validation.select("kind", "column", pl.col("skill") > 0.5, "tuned").rows()
+        [('random', None, True, True), ('new', 'shop', False, False)]
+        """
+        return validation.validation(self._model)
+
     # Predict and score
 
     @overload
@@ -533,7 +576,7 @@ class Tree:
         >>> homes = pl.DataFrame({"area": [30, 90] * 150, "rent": rents * 50})
         >>> tree = ft.fit(homes, "rent")
         >>> tree.interval(pl.DataFrame({"area": [30, 90]})).select(pl.all().round()).rows()
-        [(473.0, 526.0), (843.0, 955.0)]
+        [(476.0, 524.0), (849.0, 952.0)]
         """
         data = located(data, storage_options)
         model = self._model
@@ -1288,7 +1331,7 @@ class Tree:
             - `alpha`: the least cost of a leaf, in units of `error`, at which this subtree is best.
             - `leaves`, `error`: its size and its total training error.
             - `cv_error`, `cv_se`: if the fit was cross-validated, its total held-out loss, and the
-              standard error of that from the rows' own losses.
+              standard error of that, which counts whole ids, groups, periods or copies.
 
         Examples
         --------

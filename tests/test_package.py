@@ -24,7 +24,7 @@ LAYERS = [
     {"edit", "explain", "export"},
     {"learn"},
     {"search"},
-    {"model"},
+    {"folds", "model"},
     {"encode"},
     {"targets"},
     {"sources"},

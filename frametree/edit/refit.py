@@ -36,11 +36,13 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     def by_leaves(measure: Callable[[Array, Block], Any], combine: object = None) -> Any:
         return measure(leaf, block)
 
-    tuning = replace(sample.model.header.tuning, path=None)  # which was that of other splits
+    tuning = replace(
+        sample.model.header.tuning, path=None, scores=()
+    )  # which was that of other splits
     columns = estimated_columns(grown, encoding, tuning.shrinkage, refitter.options, by_leaves)
     columns |= skeleton.table.select(*SPLIT_COLUMNS).to_dict()
     columns["missing_rows"] = null_where(grown.shape.is_leaf, missing_rows(grown, leaf, block))
-    inputs = summarise_inputs(grown, encoding, lambda measure, combine: measure(block))
+    inputs = summarise_inputs(grown, encoding)
     built = build_model(grown, columns, tuning, inputs, encoding, refitter.options)
     header = _refitted_header(built.header, skeleton, sample, encoding)
     return Model(_with_empty_nodes(built, grown), header).trimmed()

@@ -100,7 +100,7 @@ class Sample:
             _restore_classes(block, profile, frame.get_column(header.target.name), n_classes)
         encoding = merge_profiles([profile], roles, options)
         encoding = replace(encoding, regressors=regressors or encoding.regressors)
-        block = recode(block, profile, encoding, np.zeros(max(n_classes, 1), np.int64))
+        block = recode(block, profile, encoding)
         if encoding.classes:
             labels = self.model.target_type.labels.cast(self.model.table["value"].dtype)
             encoding = replace(

@@ -16,9 +16,11 @@ from frametree.edit.sample import Sample
 from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.encoding import Encoding
-from frametree.encode.folds import row_hashes
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING, integer_keys, value_hashes
+from frametree.features.periods import period_numbers
+from frametree.folds.clocks import find_dates
+from frametree.folds.hashing import feature_scales, hash_features
 from frametree.model.cuts import float_thresholds, whole_thresholds
 from frametree.model.grown import Grown
 from frametree.model.model import Model
@@ -71,9 +73,9 @@ def stability(
     sample = read_sample(model, data, [name for _, name in clusterings if name not in read_anyway])
     search = search_of(sample.refitter(needs_calendar=splits_on_calendar(model)))
     clusters = [
-        _clusters(held_out, name, sample, search.block)
+        cluster
         for held_out, name in clusterings
-        if name in ("", *sample.frame.columns)
+        if (cluster := _clusters(held_out, name, sample, search)) is not None
     ]
     draws = _cluster_bootstrap(clusters or [np.arange(len(search.block))], repeats, seed)
     leaf = leaf_ids(model, sample.frame)
@@ -95,24 +97,43 @@ def _clusterings_of(model: Model) -> Sequence[tuple[str, str]]:
     return model.header.tuning.units or [("groups", name) for name in named]
 
 
-def _clusters(held_out: str, name: str, sample: Sample, block: Block) -> Array:
-    """Number each row's cluster from 0. A row whose column is missing is a cluster by itself."""
+def _clusters(held_out: str, name: str, sample: Sample, search: NodeSearch) -> Array | None:
+    """Number each row's cluster from 0, or return None if the rows lack its column.
+
+    A row whose column is missing is a cluster by itself.
+    """
+    clocks = {clock.name: clock for clock in find_dates(search.encoding) if not clock.is_date}
     if held_out == "copies":
-        keys = row_hashes(block.keys, len(block)).view(np.int64)
+        keys = hash_features(feature_scales(search.encoding), search.block).view(np.int64)
+    elif held_out == "periods" and name in clocks:
+        times = pl.Series(clocks[name].times(search.block))
+        keys = _period_keys(times.replace(MISSING, None))
+    elif name not in sample.frame.columns:
+        return None
     elif held_out == "periods":
-        keys = _period_keys(sample, name)
+        keys = _period_keys(_times_in(sample, name))
     else:
         keys = value_hashes(Feature(name, "number"), sample.frame.get_column(name))
     keys = np.where(keys == MISSING, -1 - np.arange(len(keys)), keys)
     return np.asarray(np.unique(keys, return_inverse=True)[1])
 
 
-def _period_keys(sample: Sample, name: str) -> Array:
-    """Divide the rows into periods of about equal size, of whole days if there are enough."""
+def _times_in(sample: Sample, name: str) -> pl.Series:
+    """Return a column in a type that sorts by time, as whole days if it has enough of them."""
     times = for_a_fit(Source("polars", sample.source.frame), [name]).collect([name])[name]
-    days = times.dt.date() if times.dtype.is_temporal() else times.fill_nan(None)
-    if days.n_unique() >= _PERIODS:
-        times = days
+    if times.dtype in (pl.String, pl.Categorical):
+        labels = times.cast(pl.String)
+        levels = labels.drop_nulls().unique()
+        numbers = period_numbers(levels)
+        return labels if numbers is None else labels.replace_strict(levels, pl.Series(numbers))
+    if times.dtype.is_float():
+        return times.fill_nan(None)
+    has_days = times.dtype == pl.Datetime and times.dt.date().n_unique() >= _PERIODS
+    return times.dt.date() if has_days else times
+
+
+def _period_keys(times: pl.Series) -> Array:
+    """Divide the rows into periods of about equal size."""
     return integer_keys(_PERIODS * (times.rank("min").cast(pl.Int64) - 1) // len(times))
 
 

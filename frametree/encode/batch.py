@@ -10,11 +10,14 @@ import polars as pl
 
 from frametree.encode.block import Block
 from frametree.encode.column_keys import WholeSpan, whole_span, write_keys
+from frametree.encode.profile import NOT_COUNTED, ValueCounts, count_levels, count_numbers
 from frametree.encode.roles import Roles
+from frametree.encode.tags import Tags, source_tag
 from frametree.encode.target import TargetProfile, encode_target
 from frametree.features.feature import Feature
-from frametree.features.keys import MISSING, KeyStore, level_keys, value_hashes
+from frametree.features.keys import MISSING, Distinct, KeyStore, level_keys, value_hashes
 from frametree.features.labels import as_labels
+from frametree.features.periods import not_ordered, period_numbers
 from frametree.features.reading import as_regressor, read
 from frametree.options import Task
 from frametree.runtime import records
@@ -51,6 +54,7 @@ class Profile:
     weight_range: tuple[float, float]
     missing: list[int]  # by feature, the number of missing values
     whole_spans: list[WholeSpan]  # by feature
+    value_counts: list[ValueCounts]  # by feature
     # By feature: the sorted values that the keys index, where keys are not the values.
     vocabularies: dict[int, pl.Series]
     # For text: how its levels match, or in one batch of several, the rows of each spelling.
@@ -75,6 +79,11 @@ class _KeptRows(NamedTuple):
     dropped_target: int
     dropped_weight: int
 
+    @property
+    def counts(self) -> Array | None:
+        """The rows that each stands for, or None if each is one."""
+        return self.weight if self.roles.max_count > 1 else None
+
     def values_of(self, column: Feature) -> pl.Series:
         """Return a feature's values in these rows, deriving a calendar part or a code."""
         values = self.frame.get_column(column.source).alias("")
@@ -90,6 +99,7 @@ class _ColumnProfile(NamedTuple):
 
     missing: int
     whole_span: WholeSpan
+    value_counts: ValueCounts = NOT_COUNTED
     vocabulary: pl.Series | None = None
     matcher: Matching | None = None
     level_rows: Array | None = None
@@ -116,7 +126,7 @@ def encode_batch(
     pool = workers if len(weight) >= _THREADED_ROWS else workers.alone()
     encode_feature = functools.partial(_encode_feature, kept, store, is_whole)
     features = pool.map(encode_feature, range(len(roles.features)))
-    fold, fold_labels = _encode_fold_column(kept)
+    given_folds, fold_labels = _encode_fold_column(kept)
     regressors = regressor_matrix([(c, kept.values_of(c)) for c in roles.regressors], len(weight))
     fold_keys, fold_sources = _encode_fold_sources(kept)
     profile = Profile(
@@ -128,6 +138,7 @@ def encode_batch(
         weight_range=(weight.min(initial=np.inf), weight.max(initial=0)),
         missing=[feature.missing for feature in features],
         whole_spans=[feature.whole_span for feature in features],
+        value_counts=[feature.value_counts for feature in features],
         vocabularies=_by_index(feature.vocabulary for feature in features),
         matchers=_by_index(feature.matcher for feature in features),
         level_rows=_by_index(feature.level_rows for feature in features),
@@ -136,7 +147,8 @@ def encode_batch(
         fold_whole_spans=[column.whole_span for column in fold_sources],
         regressors=_profile_regressors(regressors, weight),
     )
-    return Block(store.keys, target, weight, fold, regressors, kept.recorded, fold_keys), profile
+    tags = given_folds | fold_keys
+    return Block(store.keys, target, weight, regressors, kept.recorded, tags), profile
 
 
 def _by_index(values: Iterable[_T | None]) -> dict[int, _T]:
@@ -182,11 +194,28 @@ def _encode_feature(kept: _KeptRows, store: KeyStore, is_whole: bool, index: int
             vocabulary = respell(keys, vocabulary, shown)
         else:
             level_rows = count_rows()
-    missing = int(np.count_nonzero(keys == MISSING))
     n_levels = len(vocabulary) if column.kind == "category" and vocabulary is not None else None
-    distinct_rows = store.keep(index, n_levels)
-    span = whole_span(values, distinct_rows)
-    return _ColumnProfile(missing, span, vocabulary, matcher, level_rows)
+    if kept.counts is None:
+        distinct = store.keep(index, n_levels)
+        counts = _count_values(kept, column, keys, n_levels, distinct)
+        missing = len(keys) - int(counts.rows.sum())
+    else:  # which need the keys, whose room the store may then give away
+        counts = _count_values(kept, column, keys, n_levels, None)
+        missing = int(np.count_nonzero(keys == MISSING))
+        distinct = store.keep(index, n_levels)
+    span = whole_span(values, distinct.example_rows if distinct else None)
+    return _ColumnProfile(missing, span, counts, vocabulary, matcher, level_rows)
+
+
+def _count_values(
+    kept: _KeptRows, column: Feature, keys: Array, n_levels: int | None, distinct: Distinct | None
+) -> ValueCounts:
+    """Return a feature's profile, from its distinct keys if those are known."""
+    keys, counts = (distinct.keys, distinct.rows) if distinct else (keys, kept.counts)
+    if column.has_levels:
+        return count_levels(keys, len(column.levels) if n_levels is None else n_levels, counts)
+    dtype = kept.roles.dtype_of(column)
+    return count_numbers(keys, dtype.is_float() or dtype == pl.Null, counts)
 
 
 def _level_rows(keys: Array, n_levels: int) -> Array:
@@ -224,11 +253,11 @@ def regressor_matrix(columns: list[tuple[Feature, pl.Series]], rows: int) -> Arr
     return matrix
 
 
-def _encode_fold_column(kept: _KeptRows) -> tuple[Array, pl.Series]:
+def _encode_fold_column(kept: _KeptRows) -> tuple[Tags, pl.Series]:
     """Return each row's index among the labels of the user's fold column, and those labels."""
     column = kept.roles.fold
     if column is None:
-        return np.empty(0, np.int32), pl.Series()
+        return {}, pl.Series()
     values = kept.values_of(column)
     labels = as_labels(values, values.dtype.is_numeric()).str.strip_chars()
     if labels.has_nulls():
@@ -236,23 +265,36 @@ def _encode_fold_column(kept: _KeptRows) -> tuple[Array, pl.Series]:
             f"The fold column {column.name!r} has missing values. Give each row a fold."
         )
     levels = labels.unique().sort()
-    return level_keys(labels, pl.Enum(levels)).astype(np.int32), levels
+    return {source_tag(column.name): level_keys(labels, pl.Enum(levels))}, levels
 
 
-def _encode_fold_sources(kept: _KeptRows) -> tuple[Array, list[_ColumnProfile]]:
+def _encode_fold_sources(kept: _KeptRows) -> tuple[Tags, list[_ColumnProfile]]:
     """Return the keys and the profiles of the columns that serve only to make folds."""
     roles = kept.roles
-    fold_keys = np.empty((len(roles.fold_sources), len(kept.weight)), np.int64)
+    tags = {}
     profiles = []
-    for column, keys in zip(roles.fold_sources, fold_keys, strict=True):
+    for column in roles.fold_sources:
         values = kept.values_of(column)
         if column.name in (roles.groups, *roles.ids):  # whose values need only be told apart
-            keys[:] = value_hashes(column, values)
+            keys = value_hashes(column, values)
         else:
-            write_keys(column, values, keys)
+            keys = _time_keys(column, values)
+        tags[source_tag(column.name)] = keys
         missing = int(np.count_nonzero(keys == MISSING))
         profiles.append(_ColumnProfile(missing, whole_span(values, None)))
-    return fold_keys, profiles
+    return tags, profiles
+
+
+def _time_keys(column: Feature, values: pl.Series) -> Array:
+    """Return keys that rise with time, and mean the same in every batch."""
+    keys = np.empty(len(values), np.int64)
+    levels = write_keys(column, values, keys)
+    if column.kind != "category" or levels is None or not len(levels):
+        return keys
+    numbers = period_numbers(levels)
+    if numbers is None:
+        raise not_ordered(column.name)
+    return np.asarray(np.append(numbers, MISSING)[np.minimum(keys, len(levels))])
 
 
 def _profile_regressors(regressors: Array, weight: Array) -> RegressorProfile:

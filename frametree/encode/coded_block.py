@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from frametree.encode.block import Block
-from frametree.encode.codes import Codes, decode
+from frametree.encode.codes import Codes, decode, of_features
+from frametree.encode.tags import Fold
 from frametree.runtime.compiled import Array
 
 
@@ -20,12 +21,18 @@ class CodedBlock:
     def __len__(self) -> int:
         return len(self.stored)
 
-    def is_in(self, fold: int) -> Array:
+    def is_in(self, fold: Fold) -> Array:
         return self.stored.is_in(fold)
 
     def decoded(self) -> Block:
         """Return a plain block of all the rows."""
         return replace(self.stored, keys=self.slice(0, len(self)).keys)
+
+    def with_columns(self, features: Array, regressors: Array) -> "CodedBlock":
+        """Return the same rows, with only these features and regressors. They stay coded."""
+        keys, codes = of_features(self.stored.keys, self.codes, features)
+        stored = replace(self.stored, keys=keys).with_columns(np.arange(len(keys)), regressors)
+        return CodedBlock(stored, codes)
 
     def slice(self, start: int, stop: int) -> Block:
         return _DecodedOnUse(self, slice(start, stop))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.bins import N_BINS, SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
-from frametree.features.keys import MISSING, KeyStore
+from frametree.features.keys import MISSING, Distinct, KeyStore
 from frametree.runtime.compiled import (
     Array,
     inline,
@@ -115,6 +115,25 @@ def coarsened(codes: Codes, rows: int) -> tuple[Codes, Array]:
     return merged, starts
 
 
+def of_features(keys: Array, codes: Codes, features: Array) -> tuple[Array, Codes]:
+    """Return the kept keys and the codes of some of the features."""
+    bins = np.concatenate([np.arange(*codes.first_bin[f : f + 2]) for f in features])
+    key_rows = np.full(len(features), NO_KEYS)
+    kept_keys = np.empty((len(features), keys.shape[1]), np.int64)  # unwritten rows take no memory
+    for feature in np.flatnonzero(codes.key_rows[features] != NO_KEYS):
+        kept_keys[feature] = keys[codes.key_rows[features[feature]]]
+        key_rows[feature] = feature
+    return kept_keys, Codes(
+        by_row=codes.by_row.take(features, axis=1),
+        by_feature=codes.by_feature[features],
+        shifts=codes.shifts[features],
+        first_bin=np.append(0, np.diff(codes.first_bin)[features].cumsum()),
+        values=codes.values[bins],
+        is_wide=codes.is_wide[bins],
+        key_rows=key_rows,
+    )
+
+
 class Coder(KeyStore):
     """A store that codes each feature as it comes.
 
@@ -132,14 +151,17 @@ class Coder(KeyStore):
         self._key_rows[feature] = self._free.popleft()
         return np.asarray(self.keys[self._key_rows[feature]])
 
-    def keep(self, feature: int, levels: int | None) -> Array | None:
+    def keep(self, feature: int, levels: int | None) -> Distinct | None:
         key_row = self._key_rows[feature]
-        column, distinct = _code(self.keys[key_row], levels, self._by_feature[feature])
+        column, example_rows = _code(self.keys[key_row], levels, self._by_feature[feature])
         self._columns[feature] = column
-        if not column.shift:
-            self._key_rows[feature] = NO_KEYS
-            self._free.appendleft(key_row)
-        return distinct
+        if column.shift:
+            return None
+        self._key_rows[feature] = NO_KEYS
+        self._free.appendleft(key_row)
+        rows = np.zeros(len(column.values), np.int64)
+        _count_codes(self._by_feature[feature], rows)
+        return Distinct(column.values[:-1], rows[:-1], example_rows)
 
     def finish(self, workers: Workers) -> tuple[Array, Codes]:
         """Return the keys that were kept, and the codes. The coder then holds neither."""
@@ -272,6 +294,12 @@ def _number_keys(keys: Array, codes: Array, first_rows: Array, held: Array, numb
 def _renumber(codes: Array, ranks: Array) -> None:
     for row in range(len(codes)):
         codes[row] = ranks[codes[row]]
+
+
+@kernel
+def _count_codes(codes: Array, rows: Array) -> None:
+    for row in range(len(codes)):
+        rows[codes[row]] += 1
 
 
 @kernel

@@ -10,6 +10,7 @@ from frametree.runtime.compiled import Array
 
 WholeSpan = tuple[float, float] | None
 _RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
+_FEW_LABELS = 100
 _FIRST_ROWS = 50  # a look at these settles most columns that are not whole
 
 
@@ -54,11 +55,19 @@ def _write_categorical_keys(values: pl.Series, keys: Array) -> pl.Series:
         example_row[keys[run]] = np.arange(*run.indices(len(keys)))
     used_codes = np.flatnonzero(example_row[:missing_code] >= 0)
     labels = as_labels(values[example_row[used_codes]])
+    order = _sorting_order(labels)
     key_of_code = np.full(missing_code + 1, MISSING)
-    key_of_code[used_codes[labels.arg_sort().to_numpy()]] = np.arange(len(used_codes))
+    key_of_code[used_codes[order]] = np.arange(len(used_codes))
     for run in runs:
         keys[run] = key_of_code.take(keys[run])
-    return labels.sort()
+    return labels[order]
+
+
+def _sorting_order(labels: pl.Series) -> Array:
+    """Python sorts text as polars does, and a few labels in less time than a call of polars."""
+    if len(labels) > _FEW_LABELS:
+        return labels.arg_sort().to_numpy()
+    return np.argsort(np.array(labels.to_list(), object))
 
 
 def whole_span(values: pl.Series, distinct_rows: Array | None) -> WholeSpan:

@@ -9,7 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from frametree.encode.profile import ValueCounts
 from frametree.encode.roles import Roles
+from frametree.encode.tags import Scheme
 from frametree.features.feature import Feature
 from frametree.features.terms import Indicator
 from frametree.options import Task
@@ -49,6 +51,7 @@ class Encoding:
     fold_sources: tuple[Feature, ...]
     vocabularies: dict[int, pl.Series]  # by feature: the sorted values that its keys index, if any
     respelled: frozenset[int]  # the features whose batches hold spellings that were merged later
+    value_counts: tuple[ValueCounts, ...]  # by feature
     has_float_keys: Array  # by feature
     task: Task
     criterion: str
@@ -58,8 +61,7 @@ class Encoding:
     directions: Array  # by feature: 1 or -1 where it is monotone, else 0
     pools_rare: Array  # by feature: whether the guard moves its rare levels as one
     fold_labels: pl.Series  # the sorted values of the user's fold column
-    # By fold scheme: the groups that it holds out whole, such as "periods", and their column.
-    units: tuple[tuple[str, str], ...]
+    schemes: tuple[Scheme, ...]  # of the folds that choose the tree, once `folds/` has made them
     n_folds: int
     seed: int
     rows: int
@@ -68,9 +70,8 @@ class Encoding:
     weighted: bool  # whether some row counts other than 1 in the search
     dropped_target: int  # the rows left out for a missing target
     dropped_weight: int  # and those left out for a weight of 0
-    indicators: tuple[
-        Indicator, ...
-    ] = ()  # by regressor, once a scorecard has made them of its terms
+    # By regressor, once a scorecard has made them of its terms.
+    indicators: tuple[Indicator, ...] = ()
 
     @property
     def n_classes(self) -> int:
@@ -111,6 +112,7 @@ class Encoding:
             roles=replace(self.roles, regressors=tuple(self.roles.regressors[j] for j in kept)),
             features=tuple(self.features[index] for index in features),
             vocabularies=vocabularies,
+            value_counts=tuple(self.value_counts[index] for index in features),
             has_float_keys=self.has_float_keys[features],
             directions=self.directions[features],
             pools_rare=self.pools_rare[features],

@@ -10,11 +10,13 @@ import polars as pl
 
 from frametree.encode import target as targets
 from frametree.encode.batch import Profile, RegressorProfile, merge_levels
-from frametree.encode.block import MAX_FOLDS
 from frametree.encode.column_keys import WholeSpan
 from frametree.encode.encoding import ClassWeights, Encoding, Regressors, typed_labels
+from frametree.encode.profile import ValueCounts, add_counts, count_levels
 from frametree.encode.roles import Roles
+from frametree.encode.tags import MAX_FOLDS
 from frametree.features.feature import Feature
+from frametree.features.keys import level_keys
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -22,11 +24,38 @@ from frametree.targets.labels import cost_matrix, refuse_ticks
 from frametree.text.levels import Matching, matching_for, matching_for_all_classes, merge_spellings
 from frametree.text.survey import are_measurements
 
-# By feature: its vocabulary and, where spellings may still be merged, the rows of each.
-Levels = dict[int, tuple[pl.Series, Array | None]]
 # Squares and products of these stay well inside float64.
 _TARGET_RANGE = (1e-100, 1e100)
 _WEIGHT_RANGE = (1e-50, 1e50)  # of the heaviest row
+
+
+class ColumnValues(NamedTuple):
+    """One feature's values in some batches. Being large, they are merged where they lie."""
+
+    counts: ValueCounts
+    levels: pl.Series | None  # its vocabulary, if it has one
+    spelling_rows: Array | None  # the rows of each level, where spellings may still be merged
+
+
+def values_of(profile: Profile) -> list[ColumnValues]:
+    return [
+        ColumnValues(counts, profile.vocabularies.get(index), profile.level_rows.get(index))
+        for index, counts in enumerate(profile.value_counts)
+    ]
+
+
+def add_values(first: ColumnValues, second: ColumnValues) -> ColumnValues:
+    """Return one feature's values in the batches of both."""
+    if first.levels is None or second.levels is None:
+        return ColumnValues(add_counts(first.counts, second.counts), None, None)
+    levels = targets.union([first.levels, second.levels])
+    place = targets.indices_among(pl.concat([first.levels, second.levels]), levels)
+    rows = np.bincount(place, np.append(first.counts.rows, second.counts.rows), len(levels))
+    spelling_rows = None
+    if first.spelling_rows is not None and second.spelling_rows is not None:
+        both = np.append(first.spelling_rows, second.spelling_rows)
+        spelling_rows = np.bincount(place, both, len(levels)).astype(np.int64)
+    return ColumnValues(ValueCounts(np.arange(len(levels)), rows), levels, spelling_rows)
 
 
 class _MergedLevels(NamedTuple):
@@ -35,15 +64,16 @@ class _MergedLevels(NamedTuple):
     vocabularies: dict[int, pl.Series]
     matchers: dict[int, Matching]
     respelled: frozenset[int]  # the features that had spellings to merge
+    value_counts: list[ValueCounts]
     missing: list[int]  # with the spellings that proved to mean a missing value
 
 
 def merge_profiles(
-    profiles: Sequence[Profile], roles: Roles, options: Options, levels: Levels | None = None
+    profiles: Sequence[Profile], roles: Roles, options: Options, values: Sequence[ColumnValues] = ()
 ) -> Encoding:
     """Settle the task, classes, levels and folds of a table, or refuse it.
 
-    `levels` are those of all the batches, if there are several.
+    `values` are those of all the batches, if there are several.
     """
     dropped_target = sum(profile.dropped_target for profile in profiles)
     dropped_weight = sum(profile.dropped_weight for profile in profiles)
@@ -57,7 +87,7 @@ def merge_profiles(
     labels = _class_labels(profiles, roles, options, rows, dropped_target)
     task: Task = "regression" if labels is None else "classification"
     _check_ranges(profiles, roles, options, task)
-    merged = _merge_levels(profiles, levels or {})
+    merged = _merge_levels(profiles, values)
     _refuse_late_measurements(roles, merged.vocabularies)
     classes = None if labels is None else _weigh_classes(labels, profiles, roles, options)
     fold_labels = targets.union([profile.fold_labels for profile in profiles])
@@ -70,6 +100,7 @@ def merge_profiles(
         fold_sources=_completed_fold_sources(profiles, roles),
         vocabularies=merged.vocabularies,
         respelled=merged.respelled,
+        value_counts=tuple(merged.value_counts),
         has_float_keys=np.array([roles.dtype_of(c).is_float() for c in roles.features]),
         task=task,
         criterion=options.criterion_for(task),
@@ -79,7 +110,7 @@ def merge_profiles(
         directions=_monotone_directions(roles, options, classes),
         pools_rare=np.full(len(roles.features), options.category_guard and not is_lookup),
         fold_labels=fold_labels,
-        units=(),
+        schemes=(),
         n_folds=_count_folds(options, len(fold_labels), rows),
         seed=options.seed,
         rows=rows,
@@ -201,22 +232,26 @@ def _check_size(what: str, size: float, allowed: tuple[float, float]) -> None:
 # The features
 
 
-def _merge_levels(profiles: Sequence[Profile], levels: Levels) -> _MergedLevels:
+def _merge_levels(profiles: Sequence[Profile], values: Sequence[ColumnValues]) -> _MergedLevels:
     """Merge the spellings of each level, which no batch of several could do by itself."""
     missing = np.sum([profile.missing for profile in profiles], axis=0).tolist()
     vocabularies = dict(profiles[0].vocabularies)
     matchers = dict(profiles[0].matchers)
+    value_counts = [column.counts for column in values] or profiles[0].value_counts
     respelled = set()
-    for index, (spellings, counts) in levels.items():
-        vocabularies[index] = spellings
-        if counts is None:
+    for index, (counts, spellings, rows) in enumerate(values):
+        if spellings is not None:
+            vocabularies[index] = spellings
+        if spellings is None or rows is None:
             continue
-        matchers[index], shown = merge_levels(spellings, counts.copy, missing[index] > 0)
+        matchers[index], shown = merge_levels(spellings, rows.copy, missing[index] > 0)
         if not shown.equals(spellings):
             respelled.add(index)
-            vocabularies[index] = shown.drop_nulls().unique().sort()
-            missing[index] += int(counts[shown.is_null().to_numpy()].sum())
-    return _MergedLevels(vocabularies, matchers, frozenset(respelled), missing)
+            vocabularies[index] = levels = shown.drop_nulls().unique().sort()
+            missing[index] += int(rows[shown.is_null().to_numpy()].sum())
+            new_keys = level_keys(shown, pl.Enum(levels))
+            value_counts[index] = count_levels(new_keys, len(levels), counts.rows)
+    return _MergedLevels(vocabularies, matchers, frozenset(respelled), value_counts, missing)
 
 
 def _refuse_late_measurements(roles: Roles, vocabularies: dict[int, pl.Series]) -> None:

@@ -17,7 +17,7 @@ from frametree.encode.descriptions import (
 )
 from frametree.encode.named_columns import NamedColumns, named_columns, present, spelled_as_in_table
 from frametree.encode.selection import Selection, select_columns
-from frametree.features.feature import Feature, kind_of
+from frametree.features.feature import Feature
 from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.source import Omission, Source
@@ -114,7 +114,7 @@ def assign_roles(source: Source, options: Options) -> tuple[Source, Roles]:
     target_options |= {"label": options.label, "adjust": selection.covariates or None}
     amounts = present(named.weight, named.exposure, named.count, named.entry)
     return source, Roles(
-        fold_sources=tuple(map(describe, _fold_sources(named, selection, dtypes, options))),
+        fold_sources=tuple(map(describe, _fold_sources(named, selection, options))),
         target_type=target_for(as_target(describe(named.target), source), target_options, {}),
         label_dtype=source.label_dtypes.get(named.target, dtypes[named.target]),
         weight=named.weight,
@@ -244,21 +244,10 @@ def _with_derived_features(
     return tuple(features)
 
 
-def _fold_sources(
-    named: NamedColumns, selection: Selection, dtypes: dict[str, pl.DataType], options: Options
-) -> list[str]:
+def _fold_sources(named: NamedColumns, selection: Selection, options: Options) -> list[str]:
     """Return the columns that shape the folds and are not features."""
-    time = selection.time
-    if time is not None and kind_of(dtypes[time]) not in ("datetime", "instant", "number"):
-        raise not_dates(time, dtypes[time])
     if not options.uses_folds:
         return []
     features = {*selection.features, *selection.covariates}
-    names = dict.fromkeys(present(named.groups, *named.ids, time))
+    names = dict.fromkeys(present(named.groups, *named.ids, selection.time))
     return [name for name in names if name not in features]
-
-
-def not_dates(time: str, dtype: pl.DataType) -> FrametreeError:
-    return FrametreeError(
-        f"time={time!r} is {dtype}, not dates. To make a fold of each value, use folds=."
-    )

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from frametree.explain.conditions import condition_of
 from frametree.explain.left_out import left_out_lines
 from frametree.features.feature import Feature
+from frametree.folds.clocks import PARTS_JOINED_BY
 from frametree.model.model import Model
+from frametree.model.validation import Score
 from frametree.runtime.wording import count_text, name_text, number_text
 from frametree.sources.source import UNNAMED_INDEX
 
@@ -46,7 +48,7 @@ def folds_text(model: Model) -> str:
     schemes = []
     for scheme, column in header.tuning.units:
         if scheme == "periods":
-            schemes.append(f"{header.tuning.folds} periods of {_dates_text(column)}")
+            schemes.append(f"{header.tuning.folds} periods of {dates_text(column)}")
         elif scheme == "copies":
             schemes.append("folds that keep copies together")
         else:
@@ -56,8 +58,20 @@ def folds_text(model: Model) -> str:
     return schemes[0] if schemes else "random folds"
 
 
-def _dates_text(column: str) -> str:
-    return "the index" if re.fullmatch(UNNAMED_INDEX, column) else name_text(column)
+def new_rows_text(score: Score) -> str:
+    """Return the words for the rows that a score is for."""
+    if score.column is None:
+        return "other stretches of the table" if score.kind == "order" else "random rows"
+    if score.kind == "later":
+        return f"other periods of {dates_text(score.column)}"
+    return f"new values of {name_text(score.column)}"
+
+
+def dates_text(clock: str) -> str:
+    """Return the name of the column, or the columns, that gave the periods."""
+    if re.fullmatch(UNNAMED_INDEX, clock):
+        return "the index"
+    return PARTS_JOINED_BY.join(map(name_text, clock.split(PARTS_JOINED_BY)))
 
 
 def _fit_lines(model: Model) -> list[str]:
@@ -93,7 +107,8 @@ def _choice_lines(model: Model) -> list[str]:
     column_of_scheme = dict(header.tuning.units)
     lines = []
     if "periods" in column_of_scheme:
-        dates = _dates_text(column_of_scheme["periods"])
+        clocks = [name for scheme, name in header.tuning.units if scheme == "periods"]
+        dates = ", and of ".join(map(dates_text, clocks))
         undo = "; time=None gives random folds" if options["time"] == "auto" else ""
         lines.append(f"Folds: consecutive periods of {dates}{undo}")
     if "copies" in column_of_scheme:

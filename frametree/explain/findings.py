@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from frametree.explain.description import dates_text, new_rows_text
 from frametree.explain.importance import by_gain
+from frametree.folds.clocks import PARTS_JOINED_BY
 from frametree.model.model import Model
+from frametree.model.validation import Score, lower_scores, tuned_score
 from frametree.runtime.wording import name_text, percent_text
 from frametree.targets.leaks import FEWEST_ROWS, Leak
 
@@ -29,7 +32,7 @@ def as_frame(findings: list[Finding]) -> pl.DataFrame:
 
 def of_the_fit(model: Model) -> list[Finding]:
     """Return the findings that need no new rows. watch.py has those that do."""
-    return _leak(model) + _dates(model) + _events(model)
+    return _leak(model) + _new_rows(model) + _dates(model) + _events(model)
 
 
 def _leak(model: Model) -> list[Finding]:
@@ -74,16 +77,52 @@ def _leak_in_tree(model: Model) -> Leak | None:
     return Leak(column, share, model.header.target.name) if is_suspect else None
 
 
+def _new_rows(model: Model) -> list[Finding]:
+    """Return a finding for each kind of new rows on which the fit scored notably lower."""
+    scores = model.header.tuning.scores
+    findings = []
+    for score in lower_scores(scores):
+        tuned = tuned_score(scores)
+        assert tuned is not None
+        message = (
+            f"The fit's skill is {tuned.skill:.2f} on {new_rows_text(tuned)}, but "
+            f"{score.skill:.2f} on {new_rows_text(score)}. {_remedy(model, score)}"
+        )
+        findings.append(Finding("new_rows", score.column, tuned.skill - score.skill, message))
+    return findings
+
+
+def _remedy(model: Model, score: Score) -> str:
+    """Name the option that fits a tree for the rows of this score."""
+    if score.column is None:
+        return (
+            "Neighbouring rows are alike. If new rows come later, number the rows in a column, and "
+            "name it in time=; if they are of new units, name those in groups=."
+        )
+    if score.kind == "later":
+        year, *_ = score.column.split(PARTS_JOINED_BY)
+        column = score.column if score.column in model.columns else year
+        return f"If new rows come later, fit with time={column!r}."
+    header = model.header
+    options = header.options
+    must_stay = options["first_split"], *(options["monotone"] or ()), *(options["adjust"] or ())
+    if len(header.features) == 1 or score.column in must_stay:
+        return "Expect the lower one wherever new rows bring new values."
+    ids = options["ids"] if isinstance(options["ids"], list) else []
+    option = f"ids={[score.column, *ids]}" if header.tuning.units else f"groups={score.column!r}"
+    return f"If new rows bring new values, {option} holds them out, and does not split on them."
+
+
 def _dates(model: Model) -> list[Finding]:
     """Return a finding if what explains the training dates does not carry over to others."""
     tuning = model.header.tuning
     if tuning.skill_by_dates is None:
         return []
     within, across = tuning.skill_by_dates
-    column = dict(tuning.units)["periods"]
+    _, column = tuning.units[0]
     message = (
         f"Within these dates a tree could explain {within:.0%} of the target, but only "
-        f"{max(across, 0):.0%} in other periods of {name_text(column)}. This tree keeps "
+        f"{max(across, 0):.0%} in other periods of {dates_text(column)}. This tree keeps "
         "what carries over; time=None describes these dates."
     )
     return [Finding("dates", column, within - across, message)]
@@ -96,5 +135,5 @@ def _events(model: Model) -> list[Finding]:
     column = dict(model.header.tuning.units).get("periods")
     message = "All the events lie in one fold, so no split could be tested on other rows."
     if column:
-        message += f" The folds are periods of {name_text(column)}; time=None gives random folds."
+        message += f" The folds are periods of {dates_text(column)}; time=None gives random folds."
     return [Finding("events", column, 0.0, message)]

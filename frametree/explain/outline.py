@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.explain.description import description_lines, folds_text, pruning_text
+from frametree.explain.description import description_lines, pruning_text
 from frametree.explain.findings import of_the_fit
 from frametree.explain.left_out import left_out_text
 from frametree.explain.observing import in_training
 from frametree.explain.plain import branch_text, plain_rules
+from frametree.explain.validation import validated_text
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.runtime.wording import count_text, for_stdout, name_text, percent_text, printable
@@ -153,18 +154,10 @@ def _size_text(model: Model) -> str:
 
 def _score_text(model: Model) -> list[str]:
     """Return the cross-validated score if the fit measured this tree's, or else training's."""
-    table = model.table
-    path = model.header.tuning.path
-    if path is not None and model.n_leaves in path["leaves"]:
-        # With first_split no fold tries the root alone, so its loss is that of training, if known.
-        is_root_validated = path["leaves"][-1] == 1
-        root_loss = path["cv_error"][-1] if is_root_validated else model.leaves.root_loss(table)
-        if root_loss:
-            loss = path.filter(leaves=model.n_leaves)["cv_error"][0]
-            score = model.leaves.validated_text(table, loss, root_loss)
-            return [f"cross-validated {score} on {folds_text(model)}"]
+    if text := validated_text(model):
+        return [text]
     rows_name = "weighted training" if model.header.options["weight"] else "training"
-    return model.leaves.training_text(table, model.shape, rows_name)
+    return model.leaves.training_text(model.table, model.shape, rows_name)
 
 
 def prediction_note(model: Model) -> list[str]:

@@ -1,5 +1,7 @@
 """Keys: every value as an int64 that sorts as the value does, with missing values last."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,6 +18,14 @@ _SIGNLESS = 2**63 - 1  # every bit of a double but its sign
 _INFINITY = 0x7FF0 << 48  # the bits of infinity; any larger magnitude is a NaN
 
 
+class Distinct(NamedTuple):
+    """A column's sorted keys but MISSING, and the rows of each."""
+
+    keys: Array
+    rows: Array
+    example_rows: Array | None  # which between them hold every value, unless these are levels
+
+
 class KeyStore:
     """The array that receives a batch's keys, with a row for each feature."""
 
@@ -27,10 +37,10 @@ class KeyStore:
         """Return the array into which this feature's keys are to be written."""
         return np.asarray(self.keys[feature])
 
-    def keep(self, feature: int, levels: int | None) -> Array | None:
+    def keep(self, feature: int, levels: int | None) -> Distinct | None:
         """Take note that a feature's keys are written. `levels` counts a category's levels.
 
-        A subclass may return some rows that between them hold every distinct value.
+        A subclass may return the distinct keys, if it has found them. If not, the keys must stay.
         """
         return None
 

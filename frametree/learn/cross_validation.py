@@ -7,6 +7,7 @@ each shrinkage and subtree by its worst scheme.
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,13 +15,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from frametree.encode.tags import RANDOM
+from frametree.folds.clocks import columns_of_clock
 from frametree.learn.census import take_census
 from frametree.learn.curves import LossCurve, allowed_slack, candidate_alphas, first_least
-from frametree.learn.held_out import FoldScheme, fits_exactly, pruning_path_of
+from frametree.learn.held_out import FoldScheme, Settings, fits_exactly, pruning_path_of
 from frametree.learn.path import Path
 from frametree.learn.trainer import Trainer
+from frametree.learn.validation import HeldOut
 from frametree.model.grown import Grown
 from frametree.model.leaves import leaves_for
+from frametree.model.validation import Score
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.search.budget import TooManyNodesError
@@ -45,6 +50,8 @@ class Choice:
     n_folds: int  # that were run
     skill_by_dates: tuple[float, float] | None  # on random folds and on periods, if far apart
     residual_quantiles: tuple[float, ...]
+    settings: Settings
+    scores: tuple[Score, ...]  # of each scheme, or none if the folds chose only the shrinkage
 
 
 class _Trial(NamedTuple):
@@ -60,7 +67,7 @@ class CrossValidation:
         self._options = options
         encoding = trainer.encoding
         self._leaf_type = leaves_for(encoding.task, options.leaf)
-        censuses = [take_census(trainer, scheme) for scheme in range(len(encoding.units) or 1)]
+        censuses = [take_census(trainer, scheme) for scheme in encoding.schemes]
         censuses = [census for census in censuses if census.usable_folds]
         self.strengths = [options.given_shrinkage]
         if options.shrinks_on_folds:  # the strengths are given in rows, and applied to weights
@@ -109,7 +116,7 @@ class CrossValidation:
                 for scheme, scheme_curves in zip(self._schemes, curves, strict=True)
             ]
         )
-        comparable_losses = _on_one_scale(losses)
+        comparable_losses = losses * _scales(losses)[:, None, None]
         worst_losses = comparable_losses.max(axis=0)
 
         last_step = len(alphas) - 1 if self._options.prunes_on_folds else 0
@@ -119,14 +126,32 @@ class CrossValidation:
         best_step = last_step - first_least(cv_error[last_step::-1])  # of ties, the smallest tree
         worst = int(comparable_losses[:, strength, best_step].argmax())
         scheme = self._schemes[worst]
+        shrinkage = self.strengths[strength]
+
+        def settings_at(step: int) -> Settings:
+            return Settings(min_leaf, alphas[step], shrinkage, curves[worst][0].scale)
+
+        @functools.cache
+        def held_out(index: int, step: int) -> HeldOut:
+            return self._schemes[index].held_out(curves[index], settings_at(step))
+
+        # The rows of a unit err together, which the errors by row must be scaled up for.
         cv_se, gain_se = scheme.standard_errors(curves[worst], alphas, strength)
+
+        def error_factor(step: int) -> float:
+            finds_units = scheme.scheme.finds_units
+            design_effect = held_out(worst, step).design_effect() if finds_units else 1
+            return float(_scales(losses)[worst] * math.sqrt(design_effect))
 
         slack = 0.0 if is_noiseless else allowed_slack(cv_error[best_step], cv_error[-1])
         slack = max(slack, self._leaf_type.least_slack * cv_error[best_step])
-        if self._options.prune == "1se":
-            slack = max(slack, self._one_standard_error(cv_se[best_step], gain_se[best_step]))
+        by_one_error = self._options.prune == "1se"
+        if by_one_error:
+            one_error = self._one_standard_error(cv_se[best_step], gain_se[best_step])
+            slack = max(slack, one_error * error_factor(best_step))
         step = int(np.flatnonzero(cv_error[: last_step + 1] <= cv_error[best_step] + slack)[-1])
-        shrinkage = self.strengths[strength]
+        scored = range(len(self._schemes) if self._options.prunes_on_folds else 0)
+        scores = [held_out(index, step).score(is_tuned=True) for index in scored]
         return Choice(
             grown=grown,
             min_leaf=min_leaf,
@@ -134,10 +159,12 @@ class CrossValidation:
             path=path,
             step=step,
             cv_error=cv_error,
-            cv_se=cv_se,
+            cv_se=cv_se * error_factor(best_step if by_one_error else step),
             n_folds=len(curves[worst]),
             skill_by_dates=self._skill_by_dates(grown, min_leaf, losses[0, strength]),
-            residual_quantiles=scheme.residual_quantiles(curves[worst], alphas[step], shrinkage),
+            residual_quantiles=held_out(worst, step).residual_quantiles(),
+            settings=settings_at(step),
+            scores=tuple(filter(None, scores)),
         )
 
     def _grow_remaining_trees(
@@ -187,20 +214,19 @@ class CrossValidation:
         """Return the skill on random folds and on periods, if dates explain only their own rows."""
         encoding = self._trainer.encoding
         # With ids too, random folds would gain by those, and the dates would get the blame.
-        if [held_out for held_out, _ in encoding.units] != ["periods"] or not period_losses[-1]:
+        if {scheme.kind for scheme in encoding.schemes} != {"periods"} or not period_losses[-1]:
             return None
-        ((_, date_column),) = encoding.units
+        date_columns = columns_of_clock(encoding.schemes[0].column)
         constant_loss = self._leaf_type.constant_loss(grown)
         skill_on_periods = 1 - period_losses.min() / (constant_loss or period_losses[-1])
-        is_dated = [feature.source == date_column for feature in encoding.features]
+        is_dated = [feature.source in date_columns for feature in encoding.features]
         gain_by_dates = grown.gain_by_feature(len(is_dated)) @ is_dated
         if (
             skill_on_periods > _GOOD_SKILL
             or gain_by_dates < _NOTABLE_SKILL * grown.nodes["error"][0]
         ):
             return None
-        # The random folds are the scheme after those of the units.
-        census = take_census(self._trainer, len(encoding.units))
+        census = take_census(self._trainer, RANDOM)
         scheme = FoldScheme(self._trainer, self._options, census, self.strengths)
         curves = scheme.curves(min_leaf, scheme.largest_folds())
         losses = scheme.held_out_losses(curves, np.append(candidate_alphas(curves), np.inf))
@@ -209,9 +235,9 @@ class CrossValidation:
         return (skill_at_random, float(skill_on_periods)) if skill_at_random > notable else None
 
 
-def _on_one_scale(losses: Array) -> Array:
-    """Scale each scheme's losses so that all their unshrunk roots have the greatest such loss."""
+def _scales(losses: Array) -> Array:
+    """Return by scheme the factor that gives its unshrunk root the greatest such loss."""
+    root_losses = losses[:, 0, -1]
     if len(losses) == 1:
-        return losses
-    root_losses = losses[:, :1, -1:]
-    return np.asarray(losses * (root_losses.max() / np.where(root_losses > 0, root_losses, 1)))
+        return np.ones(1)
+    return np.asarray(root_losses.max() / np.where(root_losses > 0, root_losses, 1))

@@ -24,7 +24,7 @@ class LossSums(NamedTuple):
 
 
 class FoldTree(NamedTuple):
-    """A fold's unpruned tree, kept so that its held-out residuals can be measured later."""
+    """A fold's unpruned tree, kept to be scored once its size is chosen."""
 
     grown: Grown
     node_alpha: Array  # the least alpha at which each node is not split
@@ -36,9 +36,13 @@ class LossCurve(NamedTuple):
     fold: int
     alpha: Array  # at which each split is undone, on the scale of the whole table
     sums: Array  # by strength of shrinkage, by how many splits are undone, and by field of LossSums
+    root_sums: Array  # as `sums`, for the root alone, which `first_split` keeps off the path
     scale: float  # that each loss was divided by, so that its square stays in range
     fits_exactly: bool  # whether a few leaves left no training error
     tree: FoldTree | None
+
+    def at_root(self) -> "LossCurve":
+        return self._replace(alpha=np.empty(0), sums=self.root_sums)
 
     def steps_at(self, alpha: Array) -> Array:
         """Return how many splits are undone at each alpha."""

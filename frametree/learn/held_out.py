@@ -1,10 +1,11 @@
 """Grow the trees of one fold scheme, and measure each on its held-out rows."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.block import MAX_FOLDS
+from frametree.encode.tags import Fold
 from frametree.learn.census import Census
 from frametree.learn.curves import (
     FoldTree,
@@ -21,10 +22,11 @@ from frametree.learn.curves import (
 )
 from frametree.learn.path import Path, weakest_links
 from frametree.learn.trainer import Trainer
-from frametree.model.figures import routed
+from frametree.learn.validation import FoldModel, FoldSums, HeldOut, add_sums, sum_fold
 from frametree.model.grown import Grown
-from frametree.model.intervals import count_residuals, mean_errors, quantiles_of
+from frametree.model.intervals import mean_errors
 from frametree.model.leaves import leaves_for
+from frametree.model.validation import Score
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel
 from frametree.search.budget import TooManyNodesError
@@ -44,6 +46,18 @@ _WORTH_A_SMALLER_LEAF = 0.998  # which is slower to grow, so it must lower the l
 _EARLY_STOP_ALPHA_SHARE = 0.25
 _EARLY_STOP_ROWS = 4
 _N_SUMS = len(LossSums._fields)
+_HELD_OUT_FOR_A_TEST = 10_000  # by folds that only score the chosen settings
+_FEWEST_FOLDS = 2  # of periods, or of folds that may give a lower score, however large each is
+_MOST_CLASSES_KEPT = 50  # a fold's tree of more takes much room, and is grown again to be scored
+
+
+class Settings(NamedTuple):
+    """What a fold's tree needs to be made as the chosen tree was."""
+
+    min_leaf: int
+    alpha: float
+    strength: float
+    scale: float  # that each loss is divided by, as in a `LossCurve`
 
 
 class FoldScheme:
@@ -62,12 +76,14 @@ class FoldScheme:
         encoding = trainer.encoding
         self._leaf_type = leaves_for(encoding.task, options.leaf)
         self._is_large = encoding.rows >= _LARGE_TABLE
-        is_grouped = census.scheme < len(encoding.units)
-        is_by_period = is_grouped and encoding.units[census.scheme][0] == "periods"
-        self._are_rows_independent = not (options.fold_column or is_grouped)
+        self.scheme = census.scheme
+        self._are_rows_independent = self.scheme.kind == "random"
         self._folds = census.usable_folds
-        # Periods, and the user's own folds, differ from each other. None can stand for the rest.
-        if not (options.fold_column or is_by_period):
+        if self.scheme.is_consecutive:  # the latest periods are the most like those to come
+            latest = self._folds[::-1]
+            n_folds = max(len(self._enough_of(latest, ENOUGH_HELD_OUT)), _FEWEST_FOLDS)
+            self._folds = self._folds[-n_folds:]
+        elif self.scheme.kind != "given":  # of which none can stand for the rest
             self._folds = self._enough_of(self._folds, ENOUGH_HELD_OUT)
         self.first_folds = self.largest_folds() if self._is_large else self._folds
 
@@ -134,9 +150,8 @@ class FoldScheme:
         curves = self.curves(size, self.first_folds)
         stopped_at = 0.0
         for smaller in sizes[1:]:
-            min_error_to_split = (
-                self.early_stopping_error(curves) / 2
-            )  # smaller leaves lower the alpha
+            # Smaller leaves lower the alpha.
+            min_error_to_split = self.early_stopping_error(curves) / 2
             trial = self.curves(smaller, self.first_folds, min_error_to_split)
             if least_loss(trial) >= _WORTH_A_SMALLER_LEAF * least_loss(curves):
                 break
@@ -176,34 +191,38 @@ class FoldScheme:
     def curve(self, min_leaf: int, fold: int, min_error_to_split: float = 0.0) -> LossCurve:
         """Grow a tree without this fold, and measure each of its subtrees on the fold."""
         encoding = self._trainer.encoding
-        weight = self._census.weight
-        share = np.delete(weight, fold).sum() / weight.sum()
-        grown = self._trainer.grow(
-            min_leaf, self._numbered(fold), share, min_error_to_split=min_error_to_split * share
-        )
+        grown, share = self._grow_without(fold, min_leaf, min_error_to_split)
         shape = grown.shape
         scale = float(grown.nodes["error"][0] / grown.nodes["weight"][0]) or 1.0
         estimates = self._leaf_type.estimate(grown, encoding, self._strengths, self._options)
-        total = functools.partial(self._trainer.total, fold=self._numbered(fold))
+        total = functools.partial(self._trainer.total, fold=Fold(self.scheme, fold))
         by_node = self._leaf_type.loss_sums(estimates, shape, grown.router(encoding), scale, total)
         path = pruning_path_of(grown, self._options)
         leaves = np.flatnonzero(shape.is_leaf)
         sums = np.zeros((len(estimates), len(path.splits) + 1, _N_SUMS))
-        for node_sums, subtree_sums in zip(by_node, sums, strict=True):
+        root_sums = np.zeros((len(estimates), 1, _N_SUMS))
+        for node_sums, subtree_sums, at_root in zip(by_node, sums, root_sums, strict=True):
+            at_root[0] = node_sums[0]
             _sum_while_pruning(shape.right, leaves, path.splits, node_sums, subtree_sums)
         node_alpha = path.node_alpha / share
         return LossCurve(
             fold=fold,
             alpha=node_alpha[path.splits],
             sums=sums,
+            root_sums=root_sums,
             scale=scale,
             fits_exactly=fits_exactly(path, encoding.rows),
-            tree=FoldTree(grown, node_alpha) if encoding.target_type.has_intervals else None,
+            tree=FoldTree(grown, node_alpha) if encoding.n_classes <= _MOST_CLASSES_KEPT else None,
         )
 
-    def _numbered(self, fold: int) -> int:
-        """Return the number by which a trainer knows one of this scheme's folds."""
-        return self._census.scheme * MAX_FOLDS + fold
+    def _grow_without(
+        self, fold: int, min_leaf: int, min_error_to_split: float
+    ) -> tuple[Grown, float]:
+        """Return a fold's tree, and the share of the weight that it was grown on."""
+        weight = self._census.weight
+        share = np.delete(weight, fold).sum() / weight.sum()
+        held_out = Fold(self.scheme, fold)
+        return self._trainer.grow(min_leaf, held_out, share, min_error_to_split * share), share
 
     # What the curves say together
 
@@ -222,7 +241,7 @@ class FoldScheme:
     def standard_errors(
         self, curves: list[LossCurve], alpha: Array, strength: int
     ) -> tuple[Array, Array]:
-        """Return by alpha the standard errors of the loss, and of its gain over the last alpha."""
+        """Return by alpha the standard errors of the loss, and of its gain over the root."""
         folds = [curve.fold for curve in curves]
         weight = self._census.weight[folds].sum()
         squared_weight = self._census.squared_weight[folds].sum()
@@ -233,37 +252,63 @@ class FoldScheme:
             return np.asarray(np.sqrt(np.maximum(variance, 0)) * self._to_whole_table(curves))
 
         loss, cross, squares, with_root = summed_sums(curves, alpha, strength)
-        gain_squares = squares - 2 * with_root + squares[-1]
-        gain_se = standard_error(loss - loss[-1], cross - cross[-1], gain_squares)
+        root = summed_sums([curve.at_root() for curve in curves], alpha[:1], strength)
+        gain_squares = squares - 2 * with_root + root.squares
+        gain_se = standard_error(loss - root.loss, cross - root.cross, gain_squares)
         return standard_error(loss, cross, squares), gain_se
 
-    def residual_quantiles(
-        self, curves: list[LossCurve], alpha: float, strength: float
-    ) -> tuple[float, ...]:
-        """Return the quantiles of the held-out residuals, from which prediction intervals come.
+    # The chosen tree
 
-        Each fold's tree is pruned and shrunk as the chosen tree is.
+    def held_out(self, curves: list[LossCurve], settings: Settings) -> HeldOut:
+        """Score the trees of these curves, pruned and shrunk as the chosen tree is."""
+        has_intervals = self._trainer.encoding.target_type.has_intervals
+
+        def sums_of(curve: LossCurve) -> FoldSums:
+            tree = curve.tree or self._tree_at(settings, curve.fold)
+            return self._sum_fold(curve.fold, tree, settings, has_intervals)
+
+        return HeldOut(self.scheme, [sums_of(curve) for curve in curves])
+
+    def new_score(self, settings: Settings, good_enough: float) -> Score | None:
+        """Grow trees at these settings alone, and score them.
+
+        The first folds are all that are needed if their whole interval lies above `good_enough`.
         """
-        histograms = [
-            self._residual_histogram(curve.tree, curve.fold, alpha, strength)
-            for curve in curves
-            if curve.tree
-        ]
-        return quantiles_of(np.sum(histograms, axis=0)) if histograms else ()
+        folds = self._folds[::-1] if self.scheme.is_consecutive else self._folds
+        n_folds = max(len(self._enough_of(folds, _HELD_OUT_FOR_A_TEST)), _FEWEST_FOLDS)
+        n_first = min(len(self._enough_of(folds, _HELD_OUT_FOR_LEAF_SIZE)), _FEWEST_FOLDS)
 
-    def _residual_histogram(
-        self, tree: FoldTree, fold: int, alpha: float, strength: float
-    ) -> Array:
+        def sums_of(fold: int) -> FoldSums:
+            return self._sum_fold(fold, self._tree_at(settings, fold), settings, False)
+
+        sums = self._trainer.map(sums_of, folds[:n_first])
+        score = HeldOut(self.scheme, sums).score(is_tuned=False)
+        if score and score.low is not None and score.low > good_enough:
+            return score
+        sums += self._trainer.map(sums_of, folds[n_first:n_folds])
+        return HeldOut(self.scheme, sums).score(is_tuned=False)
+
+    def _tree_at(self, settings: Settings, fold: int) -> FoldTree:
+        # A split can gain no more than its node's error, so these nodes would be pruned.
+        surely_pruned = 0.0 if self._options.first_split is not None else settings.alpha
+        grown, share = self._grow_without(fold, settings.min_leaf, surely_pruned)
+        return FoldTree(grown, pruning_path_of(grown, self._options).node_alpha / share)
+
+    def _sum_fold(
+        self, fold: int, tree: FoldTree, settings: Settings, with_residuals: bool
+    ) -> FoldSums:
         encoding = self._trainer.encoding
         is_prunable = tree.node_alpha < np.inf  # as a split that the user named is not
-        grown = tree.grown.collapse((tree.node_alpha <= alpha) & is_prunable)
-        (leaves,) = self._leaf_type.estimate(grown, encoding, [strength], self._options)
-        errors = mean_errors(
-            grown.shape, grown.node_rows, grown.nodes["weight"], grown.nodes["error"]
-        )
-        total = functools.partial(self._trainer.total, fold=self._numbered(fold))
-        by_leaves = routed(total, grown.router(encoding))
-        return np.asarray(by_leaves(functools.partial(count_residuals, leaves, errors)))
+        grown = tree.grown.collapse((tree.node_alpha <= settings.alpha) & is_prunable)
+        (leaves,) = self._leaf_type.estimate(grown, encoding, [settings.strength], self._options)
+        errors = None
+        if with_residuals:
+            nodes = grown.nodes
+            errors = mean_errors(grown.shape, grown.node_rows, nodes["weight"], nodes["error"])
+        constant = self._census.mean_without(fold)
+        model = FoldModel(leaves, grown.router(encoding), constant, settings.scale, errors)
+        measure = functools.partial(sum_fold, self.scheme, model)
+        return self._trainer.total(measure, Fold(self.scheme, fold), add_sums)
 
 
 def pruning_path_of(grown: Grown, options: Options) -> Path:

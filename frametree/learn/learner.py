@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
-from frametree.learn.trainer import RowHolder, make_grouped_folds
+from frametree.folds.tuned import make_folds
+from frametree.learn.trainer import RowHolder
 from frametree.learn.tuning import grow_and_prune
 from frametree.model.figures import Total
 from frametree.model.grown import Grown
@@ -72,14 +73,15 @@ class Learner:
 
     def fit(self, rows: RowHolder, is_branch: bool = False) -> Fitted:
         """Fit a tree to these rows. With `is_branch`, they are one node's, for an edit."""
-        make_grouped_folds(rows, self.options)
+        make_folds(rows, self.options)
         return self._fit(rows, is_branch)
 
     def refitter(self, block: Block, encoding: Encoding, tuning: Tuning) -> Refitter:
         return Refitter(block, encoding, self.options, tuning)
 
     def _fit(self, rows: RowHolder, is_branch: bool) -> Fitted:
-        grown, tuning = grow_and_prune(rows, self.options, self._leaf_sizes(rows.encoding))
+        leaf_sizes = self._leaf_sizes(rows.encoding)
+        grown, tuning = grow_and_prune(rows, self.options, leaf_sizes, is_branch)
         return Fitted(grown, tuning, rows.encoding, rows.total)
 
     def _leaf_sizes(self, encoding: Encoding) -> list[int]:

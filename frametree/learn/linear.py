@@ -12,7 +12,6 @@ from frametree.encode.roles import MAX_REGRESSORS
 from frametree.learn.learner import Fitted, Learner, affordable_leaf_sizes
 from frametree.learn.screening import select_regressors
 from frametree.learn.trainer import RowHolder
-from frametree.search.units import Refold
 
 MOST_EQUATIONS = 1000  # in a tree whose leaf size is automatic
 _ROWS_PER_COEFFICIENT = 4  # with fewer, the search fits each side's noise
@@ -48,7 +47,6 @@ class LinearLearner(Learner):
         kept = select_regressors(rows.grow(leaf_size), max_terms, drops_noise)
         if len(kept) == n_regressors:
             return
-        encoding = encoding.only(np.arange(len(encoding.features)), kept)
-        roles = replace(encoding.roles, n_dropped_regressors=n_regressors - len(kept))
-        refold = Refold((), encoding.n_folds, encoding.seed, features=None, regressors=kept)
-        rows.refold(refold, replace(encoding, roles=roles))
+        rows.keep_columns(np.arange(len(encoding.features)), kept)
+        roles = replace(rows.encoding.roles, n_dropped_regressors=n_regressors - len(kept))
+        rows.encoding = replace(rows.encoding, roles=roles)

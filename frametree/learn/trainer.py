@@ -7,24 +7,21 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from frametree.encode.bins import sample_keys
 from frametree.encode.block import Block, join_blocks
-from frametree.encode.encoding import Encoding
+from frametree.encode.tags import Fold
+from frametree.folds.lots import draw_lots, hash_rows, rows_in_share
+from frametree.folds.rows import Rows, RowsWithColumns
 from frametree.model.grown import Grown
-from frametree.options import Options
 from frametree.runtime.workers import A, R
-from frametree.search.units import Refold, find_units
 
 
-class Trainer(Protocol):
+class Trainer(Rows, Protocol):
     """Grows trees on a fit's rows, and measures them."""
-
-    encoding: Encoding
 
     def grow(
         self,
         min_leaf: int,
-        fold: int | None = None,
+        fold: Fold | None = None,
         share: float = 1.0,
         min_error_to_split: float = 0.0,
     ) -> Grown:
@@ -36,7 +33,7 @@ class Trainer(Protocol):
     def total(
         self,
         measure: Callable[[Block], R],
-        fold: int | None = None,
+        fold: Fold | None = None,
         combine: Callable[[Any, Any], Any] = np.add,
     ) -> R:
         """Apply `measure` to each block of all the rows, or of a fold, and combine the results."""
@@ -45,29 +42,18 @@ class Trainer(Protocol):
         """Run tasks that call `grow` and `total`, side by side where that pays."""
 
 
-class RowHolder(Trainer, Protocol):
+class RowHolder(Trainer, RowsWithColumns, Protocol):
     """A trainer that holds the table's own rows, and not a transformation of them."""
-
-    def refold(self, refold: Refold, encoding: Encoding) -> None:
-        """Change the rows' folds and columns in place, so that the old ones are freed."""
-
-
-def make_grouped_folds(rows: RowHolder, options: Options) -> None:
-    """Drop the features that are ids, and make folds that hold out whole groups or periods."""
-    encoding, refold = find_units(
-        rows.encoding, options, lambda measure, combine: rows.total(measure, None, combine)
-    )
-    if refold:
-        rows.refold(refold, encoding)
 
 
 def gather_rows(trainer: Trainer, max_rows: int) -> Block:
-    """Return all the rows as one block, or an even sample of about `max_rows` of them."""
-    sample = functools.partial(_sample_of_block, max_rows / trainer.encoding.rows)
+    """Return all the rows as one block, or a random sample of about `max_rows` of them."""
+    share = max_rows / trainer.encoding.rows
+    if share < 1 and not trainer.encoding.n_folds:
+        draw_lots(trainer, hash_rows(trainer))
+    sample = functools.partial(_sample_of_block, share)
     return join_blocks(trainer.total(sample, None, operator.add))
 
 
 def _sample_of_block(share: float, block: Block) -> list[Block]:
-    if share >= 1:
-        return [block]
-    return [block.take(sample_keys(np.arange(len(block)), round(share * len(block))))]
+    return [block if share >= 1 else rows_in_share(share, block)]

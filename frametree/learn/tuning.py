@@ -6,6 +6,7 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.learn.cross_validation import Choice, CrossValidation
+from frametree.learn.other_rows import all_scores
 from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
@@ -18,10 +19,13 @@ _PESSIMISTIC_CONFIDENCE = 0.25  # C4.5's default
 
 
 def grow_and_prune(
-    trainer: Trainer, options: Options, leaf_sizes: list[int]
+    trainer: Trainer, options: Options, leaf_sizes: list[int], is_branch: bool
 ) -> tuple[Grown, Tuning]:
-    """Return the pruned tree and what was chosen for it. `leaf_sizes` has the largest first."""
-    grown, tuning = _grow_and_validate(trainer, options, leaf_sizes)
+    """Return the pruned tree and what was chosen for it. `leaf_sizes` has the largest first.
+
+    An edit's branch keeps no scores, so it is not tested on other folds.
+    """
+    grown, tuning = _grow_and_validate(trainer, options, leaf_sizes, is_branch)
     if options.first_split is not None and len(grown.nodes) == 1:
         raise FrametreeError(
             f"first_split={options.first_split!r} cannot split the root. The column and the target "
@@ -33,7 +37,7 @@ def grow_and_prune(
 
 
 def _grow_and_validate(
-    trainer: Trainer, options: Options, leaf_sizes: list[int]
+    trainer: Trainer, options: Options, leaf_sizes: list[int], is_branch: bool
 ) -> tuple[Grown, Tuning]:
     smallest = leaf_sizes[-1]
     if not trainer.encoding.n_folds:
@@ -54,7 +58,11 @@ def _grow_and_validate(
     if not options.prunes_on_folds:  # the folds chose only the shrinkage
         return choice.grown, tuning
     pruned = choice.grown.collapse(choice.path.collapsed(choice.step))
-    return pruned, replace(tuning, path=_pruning_table(choice))
+    scores = () if is_branch else all_scores(trainer, options, choice, pruned)
+    n_leaves = int(choice.path.leaves[choice.step])
+    return pruned, replace(
+        tuning, path=_pruning_table(choice), scores=scores, scored_leaves=n_leaves
+    )
 
 
 def _tuning_of(choice: Choice, encoding: Encoding) -> Tuning:
@@ -65,11 +73,15 @@ def _tuning_of(choice: Choice, encoding: Encoding) -> Tuning:
         min_samples_leaf=choice.min_leaf,
         shrinkage=choice.strength,
         folds=choice.n_folds,
-        units=encoding.units,
+        units=_units_of(encoding),
         skill_by_dates=choice.skill_by_dates,
         residuals=choice.residual_quantiles,
         validated=(rows_per_leaf, error_per_row),
     )
+
+
+def _units_of(encoding: Encoding) -> tuple[tuple[str, str], ...]:
+    return tuple((s.kind, s.column) for s in encoding.schemes if s.finds_units)
 
 
 def _pruning_table(choice: Choice) -> pl.DataFrame:
@@ -90,7 +102,7 @@ def _grow_unvalidated(trainer: Trainer, options: Options, min_leaf: int) -> tupl
     if options.prunes_on_folds:
         kept_depth = 0 if options.first_split is None else 1
         grown = grown.collapse(grown.shape.depth >= kept_depth)
-    units = trainer.encoding.units
+    units = _units_of(trainer.encoding)
     return grown, Tuning(min_leaf, options.given_shrinkage, units=units, lacks_events=True)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from frametree.features.feature import KIND_WORDS, Feature, Overrides
 from frametree.features.terms import Indicator
+from frametree.model.validation import Score
 from frametree.options import CRITERIA, Task
 from frametree.sources.source import Omission
 from frametree.targets import Target, target_for
@@ -28,6 +29,9 @@ class Tuning:
     folds: int = 0  # how many cross-validated the tree
     # By fold scheme: the groups that it held out whole, such as "periods", and their column.
     units: tuple[tuple[str, str], ...] = ()
+    # The held-out scores of the tree that the folds chose, which had `scored_leaves` leaves.
+    scores: tuple[Score, ...] = field(default=(), compare=False)
+    scored_leaves: int = field(default=0, compare=False)
     # The skill on random folds and on periods, if dates explained these rows and no others.
     skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
     # The quantiles of the scaled held-out residuals, from which prediction intervals come.
@@ -131,7 +135,9 @@ class Header:
         saved["target"] = _column(saved["target"], levels)
         saved["columns"] = tuple(_column(column, levels) for column in saved["columns"])
         saved["amounts"] = tuple(_column(column, {}) for column in saved["amounts"])
-        saved["tuning"] = Tuning(**_with_tuples(saved["tuning"]), path=path)
+        tuning = _with_tuples(saved["tuning"])
+        tuning["scores"] = tuple(Score(*score) for score in tuning.get("scores", ()))
+        saved["tuning"] = Tuning(**tuning, path=path)
         saved["baselines"] = {
             name: Baseline(*_tuples(baseline))
             for name, baseline in saved.get("baselines", {}).items()

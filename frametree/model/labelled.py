@@ -122,7 +122,7 @@ def labelled_in(
         target[is_known] = target_type.encode(labels.drop_nulls(), strict)
     keys = model.encoder.keys(frame)
     regressors = regressors_of(model, frame, inner)
-    block = Block(keys, target, weight, np.empty(0, np.int32), regressors, recorded)
+    block = Block(keys, target, weight, regressors, recorded)
     return Labelled(
         block if is_known.all() else block.take(np.flatnonzero(is_known)),
         np.ones(is_known.sum()) if exposure is None else exposure[is_known],

@@ -136,7 +136,7 @@ class Options:
     groups: Name | None = _column("a column whose rows share a fold")
     time: Name | None = _option(
         "auto",
-        "a date column, whose periods are the folds",
+        "an ordered column, whose periods are the folds",
         check=checks.check_name_or_none,
         flag=_number_or_word,
         saved=_saved_name,

@@ -64,7 +64,7 @@ class Budget(NamedTuple):
 def budget_for(roles: Roles, limit: int, threads: int) -> Budget:
     columns = len(roles.features) + len(roles.fold_sources)
     value_bytes = 8 * (columns + len(roles.regressors))
-    block_row = value_bytes + 20
+    block_row = value_bytes + 28
     fit_row = block_row + value_bytes + 64
     if roles.regressors:
         fit_row += 64

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.encode.block import MAX_FOLDS, Block
+from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
+from frametree.encode.tags import Fold
 from frametree.model.grown import Grown
 from frametree.runtime.compiled import Array
 from frametree.runtime.progress import Progress
@@ -75,7 +76,7 @@ class Grower:
     def grow(
         self,
         min_leaf: int,
-        fold: int | None = None,
+        fold: Fold | None = None,
         share: float = 1.0,
         min_error_to_split: float = 0.0,
     ) -> Grown:
@@ -147,19 +148,19 @@ class _Columns:
         self._choose_form(job, workers)
         self._shared: SortedBlock | None = self._prepare(job, workers)
 
-    def grow(self, job: Job, fold: int | None, workers: Workers) -> Grown:
+    def grow(self, job: Job, fold: Fold | None, workers: Workers) -> Grown:
         with self._preparing:
             self._choose_form(job, workers)  # a chain can make histograms pay in mid-fit
             columns = self._shared or self._prepare(job, workers)
             # A tree reorders the sort, so it takes a copy if other trees are expected.
-            is_shared = len(stored_block(self.block).fold) > 0
+            is_shared = bool(stored_block(self.block).tags)
             self._shared = columns if is_shared else None
         if fold is None:
             is_kept = None
             self._progress.start("Growing", len(self.block))
         else:
             is_kept = ~self.block.is_in(fold)
-            self._progress.start(f"Fold {fold % MAX_FOLDS + 1}", int(np.count_nonzero(is_kept)))
+            self._progress.start(f"Fold {fold.number + 1}", int(np.count_nonzero(is_kept)))
         sweep = Sweep(columns, job, workers, self._progress, is_kept, is_shared)
         check = functools.partial(check_class_memory, job.layout.node_bytes, job.memory_limit)
         grown = sweep.grow(job.max_leaves, job.depth, check)

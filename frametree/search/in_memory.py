@@ -1,8 +1,8 @@
 """The trainer for rows that fit in memory."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,17 @@ import numpy as np
 from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
 from frametree.encode.encoding import Encoding
+from frametree.encode.tags import Fold
+from frametree.folds.rows import TagsOf
 from frametree.model.grown import Grown
 from frametree.options import Options
+from frametree.runtime.compiled import Array
 from frametree.runtime.progress import Progress
 from frametree.runtime.workers import A, R, Workers
 from frametree.search.criteria import criterion_for
 from frametree.search.grower import Grower, Problem, stored_block
 from frametree.search.layout import layout_of
 from frametree.search.limits import limits_of
-from frametree.search.units import Refold
 
 _LEAF_SIZES = 3  # that the folds usually try
 _CELLS_PER_CHUNK = 500_000
@@ -51,16 +53,24 @@ class InMemory:
             expected_trees(encoding, options),
         )
 
-    def refold(self, refold: Refold, encoding: Encoding) -> None:
+    def keep_columns(self, features: Array, regressors: Array) -> None:
+        block = self._grower.block.with_columns(features, regressors)
+        self._hold(block, self.encoding.only(features, regressors))
+
+    def by_part(self, measure: Callable[[Block], R]) -> list[R]:
         block = self._grower.block
-        if refold.features is None and isinstance(block, CodedBlock):  # the codes can stay
-            fold = self.total(refold.folds, None, lambda *both: np.vstack(both))
-            recorded = refold.recorded(block.slice(0, len(block)))
-            stored = replace(block.stored, fold=fold, recorded=recorded, fold_keys=None)
-            block = replace(block, stored=stored)
+        return [measure(block if isinstance(block, Block) else block.slice(0, len(block)))]
+
+    def tag(self, tags_of: TagsOf, arguments: Iterable[Any] | None = None) -> None:
+        if arguments is None:
+            runs = self.total(lambda block: [tags_of(block)], None, operator.add)
         else:
-            block = refold(block.decoded() if isinstance(block, CodedBlock) else block)
-        self._hold(block, encoding)
+            runs = self.by_part(lambda block: tags_of(block, next(iter(arguments))))
+        changes = dict(runs[0])
+        for tag, first in changes.items():
+            if first is not None and len(runs) > 1:
+                changes[tag] = np.concatenate([np.asarray(run[tag]) for run in runs])
+        stored_block(self._grower.block).retag(changes)
 
     def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._grower.map(task, items)
@@ -68,7 +78,7 @@ class InMemory:
     def grow(
         self,
         min_leaf: int,
-        fold: int | None = None,
+        fold: Fold | None = None,
         share: float = 1.0,
         min_error_to_split: float = 0.0,
     ) -> Grown:
@@ -77,7 +87,7 @@ class InMemory:
     def total(
         self,
         measure: Callable[[Block], R],
-        fold: int | None = None,
+        fold: Fold | None = None,
         combine: Callable[[Any, Any], Any] = np.add,
     ) -> R:
         grower = self._grower
@@ -100,7 +110,7 @@ def expected_trees(encoding: Encoding, options: Options) -> int:
 def measure_in_chunks(
     block: Block | CodedBlock,
     measure: Callable[[Block], R],
-    fold: int | None,
+    fold: Fold | None,
     combine: Callable[[R, R], R],
     workers: Workers,
 ) -> R:

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from frametree.encode.batch import encode_batch
@@ -98,7 +97,7 @@ def _in_memory(
     block, profile = encode_batch(frame, roles, options.task, workers, coder)
     del frame
     encoding = merge_profiles([profile], roles, options)
-    block = recode(block, profile, encoding, np.zeros(max(encoding.n_classes, 1), np.int64))
+    block = recode(block, profile, encoding)
     if coder is None:
         return InMemory(block, encoding, options, workers, progress)
     block = replace(block, keys=block.keys[:0].copy())  # so that the coder can free them

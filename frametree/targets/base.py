@@ -31,6 +31,7 @@ class Target(ABC):
     min_leaf_rows: ClassVar = 1  # in a leaf whose size is automatic
     n_strata: ClassVar[int] = 1
     stratifies_folds: ClassVar = False  # whether random folds are dealt out within `strata`
+    records_groups: ClassVar = False  # whether its recorded rows say which group each is in
     has_intervals: ClassVar = False  # whether it gives prediction intervals
     least_value: ClassVar = -np.inf
     validates_by_criterion: ClassVar = True  # whether the validation loss is the training error
@@ -90,6 +91,10 @@ class Target(ABC):
     def strata(self, target: Array, recorded: Recorded | None) -> Array | None:
         """Number, from 0, the strata that each fold needs enough rows of, apart from classes."""
         return None
+
+    def as_recorded(self, target: Array, weight: Array, recorded: Recorded | None) -> list[Array]:
+        """Return the floats that tell rows of the same features apart, whatever the other rows."""
+        return [target, weight]
 
     def fit_options(self, by_index: bool) -> dict[str, Any]:
         """Return those options of the fit that the header holds in another form.
@@ -157,6 +162,18 @@ class Target(ABC):
     @abstractmethod
     def validation_loss(self, outputs: Array, target: Array) -> Array:
         """Return each row's loss, as cross-validation and pruning measure it."""
+
+    @abstractmethod
+    def skill_loss(self, outputs: Array, place: Array, target: Array) -> Array:
+        """Return each row's squared error, or its deviance if the target counts events.
+
+        Rows may share their outputs, and `place` says which are each one's.
+        """
+
+    @property
+    def is_validated_by_skill(self) -> bool:
+        """Whether the validation loss is the one that skill is a share of."""
+        return bool(self.options["criterion"] != "absolute_error")
 
     @property
     def default_metric(self) -> str:

@@ -122,8 +122,7 @@ class Classes(Target):
         It is the Brier score, or with costs mainly the cost of the predicted class. Both are proper
         scoring rules. A last column is for a class that the tree never saw, whose index is -1.
         """
-        brier = np.empty((len(outputs), len(self.classes) + 1))
-        _brier_scores(np.ascontiguousarray(outputs), brier)
+        brier = _brier_by_class(outputs)
         if self.costs is None:
             return brier
         by_predicted_class = np.pad(self.costs.T, ((0, 0), (0, 1)), constant_values=1)
@@ -131,6 +130,21 @@ class Classes(Target):
 
     def validation_loss(self, outputs: Array, target: Array) -> Array:
         return self.losses_by_class(outputs)[np.arange(len(target)), target.astype(np.intp)]
+
+    def skill_loss(self, outputs: Array, place: Array, target: Array) -> Array:
+        """Return each row's Brier score."""
+        brier = _brier_by_class(outputs)
+        return np.asarray(brier.take(place * brier.shape[1] + target.astype(np.intp)))
+
+    @property
+    def is_validated_by_skill(self) -> bool:
+        return not (self.listed_costs or self.is_validated_by_labels)
+
+
+def _brier_by_class(probabilities: Array) -> Array:
+    scores = np.empty((len(probabilities), probabilities.shape[1] + 1))
+    _brier_scores(np.ascontiguousarray(probabilities), scores)
+    return scores
 
 
 @kernel

@@ -146,10 +146,18 @@ class Effects(TwoColumn):
     def strata(self, target: Array, recorded: Recorded | None) -> Array:
         """Number each pair of an arm and a class."""
         assert isinstance(recorded, Trial)
-        pairs = 2 * recorded.arm + (recorded.outcome if self.outcome_classes else 0)
-        # Numbered as they first appear, so that control= and label= change only the sign.
-        _, first_rows, inverse = np.unique(pairs, return_index=True, return_inverse=True)
-        return np.asarray(first_rows.argsort().argsort()[inverse])
+        arm, outcome, _ = self.as_recorded(target, recorded.weight, recorded)
+        return np.asarray(2 * arm + (outcome if self.outcome_classes else 0), np.int16)
+
+    def as_recorded(self, target: Array, weight: Array, recorded: Recorded | None) -> list[Array]:
+        """Number arms and classes by their names, so that control= and label= change no fold."""
+        assert isinstance(recorded, Trial)
+        arm, outcome = recorded.arm, recorded.outcome
+        if self.arms != sorted(self.arms, key=label_key):
+            arm = 1 - arm
+        if self.outcome_classes != sorted(self.outcome_classes, key=label_key):
+            outcome = 1 - outcome
+        return [arm, outcome, recorded.weight]
 
     def fit_options(self, by_index: bool) -> dict[str, Any]:
         label = self.outcome_classes[1] if self.outcome_classes else None

@@ -37,3 +37,7 @@ class Numbers(Target):
     def validation_loss(self, outputs: Array, target: Array) -> Array:
         loss = CRITERION_LOSSES[self.options["criterion"]]
         return loss(target, outputs[:, 0])
+
+    def skill_loss(self, outputs: Array, place: Array, target: Array) -> Array:
+        criterion = self.options["criterion"] if self.is_validated_by_skill else "squared_error"
+        return CRITERION_LOSSES[criterion](target, outputs[:, 0].take(place))

@@ -1,8 +1,7 @@
 """The records in which a target's rows travel."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-import numpy as np
 import polars as pl
 
 from frametree.runtime.compiled import Array
@@ -43,8 +42,5 @@ def exposure_of(recorded: Recorded | None) -> Array | int:
     return recorded.exposure if isinstance(recorded, Exposures) else 1
 
 
-def with_groups(recorded: Recorded | None, group: Array) -> Recorded | None:
-    """Return the recorded rows with these groups, if they record any. Only effects use them."""
-    if isinstance(recorded, Lifetimes | Trial):
-        return recorded._replace(group=np.asarray(group))
-    return recorded
+def has_groups(recorded: Recorded | None) -> TypeGuard[Lifetimes | Trial]:
+    return isinstance(recorded, Lifetimes | Trial)

@@ -215,6 +215,10 @@ class Survival(TwoColumn):
         """Number the censored rows 0, and those with an event 1."""
         return (target > 0).astype(np.int16)
 
+    def as_recorded(self, target: Array, weight: Array, recorded: Recorded | None) -> list[Array]:
+        assert isinstance(recorded, Lifetimes)
+        return [recorded.time, recorded.event, recorded.entry, recorded.weight]
+
     # Equations
 
     def calibrate(

@@ -26,6 +26,7 @@ class TwoColumn(Numbers):
 
     second_column_option: ClassVar[str]  # the option that names the second column
     stratifies_folds: ClassVar = True
+    records_groups: ClassVar = True
     has_comparable_loss: ClassVar = False
     has_intervals: ClassVar = False
 

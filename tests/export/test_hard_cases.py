@@ -123,8 +123,9 @@ def test_rare_class():
     frame = pl.DataFrame({"x": [0] * 50 + [1] * 50, "y": [1] + [0] * 49 + [1] * 20 + [0] * 30})
     for data in (frame, frame.to_pandas()):
         shares = data.cart.fit(target="y").predict_proba(pl.DataFrame({"x": [0, 1]}))
-        # The least shrinkage, of one row, moves each rate 1/101 of the way to the overall 21%.
-        assert shares["1"].to_list() == pytest.approx([0.02 + 0.19 / 101, 0.40 - 0.19 / 101])
+        # A shrinkage of three rows moves each rate 3/103 of the way to the overall 21%.
+        step = 0.19 * 3 / 103
+        assert shares["1"].to_list() == pytest.approx([0.02 + step, 0.40 - step])
 
 
 @pytest.mark.parametrize("seed", range(5))

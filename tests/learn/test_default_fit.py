@@ -54,8 +54,10 @@ def test_a_lookup_is_learned_if_its_names_are_not_taken_for_ids():
             "y": rng.normal(size=300)[code],
         }
     )
-    assert ft.fit(table, "y").n_leaves == 1
-    assert ft.fit(table, "y", ids=None).score(table) > 0.99
+    assert ft.fit(table, "y").score(table) > 0.99
+    people = table.rename({"name": "customer"})
+    assert ft.fit(people, "y").n_leaves == 1
+    assert ft.fit(people, "y", ids=None).score(people) > 0.99
 
 
 def test_two_coarse_columns_still_give_their_cells():

@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import mean_poisson_deviance
 
 from frametree.encode.roles import assign_roles
+from frametree.encode.tags import RANDOM, Fold
+from frametree.folds.tuned import make_folds
 from frametree.model.leaves import leaves_for
 from frametree.options import Options
 from frametree.runtime.progress import Progress
@@ -50,8 +52,9 @@ def test_sums_equal_those_along_each_rows_path(change, options):
     options = Options("y", weight="w", threads=1, **options)
     source, roles = assign_roles(from_polars(table.with_columns(y=change)), options)
     with open_trainer(source, roles, options, Progress()) as trainer:
-        grown, encoding = trainer.grow(2, 0, 0.8), trainer.encoding
-        held = trainer.total(lambda block: block, 0)
+        make_folds(trainer, options)
+        grown, encoding = trainer.grow(2, Fold(RANDOM, 0), 0.8), trainer.encoding
+        held = trainer.total(lambda block: block, Fold(RANDOM, 0))
     shape, router = grown.shape, grown.router(encoding)
     leaf_type = leaves_for(encoding.task, "constant")
     estimates = leaf_type.estimate(grown, encoding, [0, 3, 100], options)

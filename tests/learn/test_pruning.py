@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeRegressor
 from tables import as_levels, friedman, leaves_of, messy, penguins, splits_of, textbook
 
 import frametree as ft
-from frametree.encode.folds import random_folds
 from frametree.learn import held_out
 from frametree.model.leaves.pessimistic import error_rate_bound
 
@@ -107,15 +106,6 @@ def test_noise_is_pruned_and_a_clean_signal_is_not():
     x = rng.integers(0, 150, 1200)
     clean = pl.DataFrame({"x": x, "y": as_levels(x * 7 % 150)})
     assert ft.fit(clean, "y").score(clean) == 1
-
-
-def test_folds_are_seeded_stratified_and_independent_of_batches():
-    classes = np.random.default_rng(0).choice(3, 1000, p=[0.9, 0.095, 0.005])
-    folds = random_folds(classes, np.zeros(3, int), 5, 0)
-    assert all(np.ptp(np.bincount(folds[classes == k], minlength=5)) <= 1 for k in range(3))
-    later = random_folds(classes[333:], np.bincount(classes[:333], minlength=3), 5, 0)
-    np.testing.assert_array_equal(later, folds[333:])
-    assert 0.7 < np.mean(random_folds(classes, np.zeros(3, int), 5, 1) != folds) < 0.9
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,10 @@ def test_they_cover(target, options):
 
 
 def test_they_are_wider_where_the_leaf_is_noisier():
-    tree, new = ft.fit(rents(3000, 0), "y", features=["area", "town"]), rents(20_000, 1)
+    # A slope that the steps miss would change the shape of the quiet leaves' residuals too.
+    level = pl.col("y") - 8 * pl.col("area")
+    train, new = rents(3000, 0).with_columns(level), rents(20_000, 1).with_columns(level)
+    tree = ft.fit(train, "y", features=["area", "town"])
     by_town = new.hstack(tree.interval(new)).group_by("town")
     covered, width = pl.col("y").is_between("low", "high"), pl.col("high") - pl.col("low")
     (_, rural, narrow), (_, urban, wide) = (

@@ -8,7 +8,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from frametree.encode.bins import sample_keys
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
@@ -21,7 +20,6 @@ _FALSE_REFUSAL_RATE = 0.001  # over all the features, and low because it stops t
 _FEWEST_EXPECTED = 5  # rows of the smaller arm in a bin, for χ² to hold
 _MOST_GROUPED_BINS = 30
 _DECILES = np.arange(1, 10) / 10
-_SAMPLE_ROWS = 5000  # that place the deciles
 
 
 def unbalanced_columns(
@@ -110,8 +108,8 @@ def _bins(keys: Array, feature: Feature) -> Array:
     is_present = keys != MISSING
     if feature.has_levels or not is_present.any():
         return np.where(is_present, keys + 1, 0)
-    sample = sample_keys(keys[is_present], _SAMPLE_ROWS)
-    cuts = np.unique(np.quantile(sample, _DECILES, method="lower"))
+    present = np.sort(keys[is_present])
+    cuts = np.unique(present[((len(present) - 1) * _DECILES).astype(np.intp)])
     decile = np.searchsorted(cuts, keys, "left")
     is_at_cut = decile != np.searchsorted(cuts, keys, "right")
     # A common value at a cut has a bin of its own, since a run of zeros often means "none".

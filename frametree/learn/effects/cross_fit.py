@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from frametree.encode.bins import sample_keys
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
-from frametree.encode.folds import random_folds
+from frametree.encode.tags import RANDOM, Fold
 from frametree.features.keys import MISSING, key_floats
+from frametree.folds.lots import sample_by_lot
 from frametree.model.grown import Grown
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import Workers
@@ -41,14 +41,14 @@ _LEAST_PROBABILITY = 1e-3  # where a log loss is taken
 class CrossFit:
     """Models of any values on one block's features. The rows of a group share a fold."""
 
-    def __init__(self, block: Block, encoding: Encoding, group: Array, workers: Workers) -> None:
-        one_stratum = np.zeros(len(block), np.int16)
-        fold = random_folds(one_stratum, np.zeros(1), _FOLDS, encoding.seed)
-        fold = np.where(np.isnan(group), fold, group % _FOLDS).astype(np.int8)
-        self._block = replace(block, fold=fold[:, None], recorded=None)
+    def __init__(
+        self, block: Block, encoding: Encoding, lots: Array, group: Array, workers: Workers
+    ) -> None:
+        fold = (np.where(np.isnan(group), lots, group) % _FOLDS).astype(np.int8)
+        self._block = replace(block, recorded=None, tags={RANDOM.fold_tag: fold})
         self._encoding = encoding
         self._workers = workers
-        self._design = _design_matrix(block, encoding)
+        self._design = _design_matrix(block, encoding, sample_by_lot(lots, _SAMPLE_ROWS))
         self._fold_rows = [np.flatnonzero(fold == number) for number in range(_FOLDS)]
         self.strongest_column = ""  # that gained most in the first trees that had a split
 
@@ -101,7 +101,7 @@ class CrossFit:
         limits = Limits(min_gain=least_gain / 2)
         grower = Grower(problem, limits, self._workers, n_trees=_FOLDS)
         min_leaf = max(_LEAF_ROWS, len(training) // _MOST_LEAVES)
-        trees = grower.map(lambda fold: grower.grow(min_leaf, fold), range(_FOLDS))
+        trees = grower.map(lambda fold: grower.grow(min_leaf, Fold(RANDOM, fold)), range(_FOLDS))
         predicted = np.empty((len(_DISCOUNTS), len(block)))
         for rows, grown in zip(self._fold_rows, trees, strict=True):
             leaf = grown.router(self._encoding).leaves(block.keys[:, rows])
@@ -152,7 +152,7 @@ def _clipped_log_loss(values: Array, probability: Array) -> Array:
     return np.asarray(-np.log(likelihood.clip(_LEAST_PROBABILITY, 1)))
 
 
-def _design_matrix(block: Block, encoding: Encoding) -> Array:
+def _design_matrix(block: Block, encoding: Encoding, sample: Array) -> Array:
     """Return a constant, each number winsorised and scaled, and indicators for a few levels.
 
     The features that come after `_MOST_SLOPES` columns are left to the trees.
@@ -166,12 +166,14 @@ def _design_matrix(block: Block, encoding: Encoding) -> Array:
             continue
         if feature.has_levels:
             columns += [1.0 * (keys == level) for level in range(1, feature.n_levels)]
-        elif (scaled := _winsorised(keys, encoding.has_float_keys[index])) is not None:
+        elif (
+            scaled := _winsorised(keys, keys[sample], encoding.has_float_keys[index])
+        ) is not None:
             columns.append(scaled)
     return np.column_stack(columns)
 
 
-def _winsorised(keys: Array, is_float: bool) -> Array | None:
+def _winsorised(keys: Array, sample: Array, is_float: bool) -> Array | None:
     """Return a column less its median and over its range, with its tails clipped, if it varies.
 
     A missing value is taken to be the median.
@@ -181,7 +183,7 @@ def _winsorised(keys: Array, is_float: bool) -> Array | None:
         return np.asarray((key_floats(some_keys) if is_float else some_keys.astype(np.float64)) / 2)
 
     is_present = keys != MISSING
-    sample = sample_keys(keys[is_present], _SAMPLE_ROWS)
+    sample = sample if is_present.all() else keys[is_present]
     quantile_keys = np.quantile(sample, [0.002, 0.5, 0.998], method="lower")
     low_key, median_key, high_key = quantile_keys
     low, median, high = halved_values(quantile_keys)

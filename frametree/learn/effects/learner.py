@@ -31,7 +31,7 @@ class EffectLearner(Learner):
                 leaf_sizes = self._leaf_sizes(encoding)
             else:
                 leaf_sizes = _leaf_sizes_for(trainer.trial, encoding)
-            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes)
+            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes, is_branch)
         return Fitted(grown, tuning, encoding, lambda measure, combine=None: measure(block))
 
     def refitter(self, block: Block, encoding: Encoding, tuning: Tuning) -> Refitter:

@@ -6,6 +6,7 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
+from frametree.folds.lots import lots_of
 from frametree.learn.effects.balance import design_effect_of_assignment, unbalanced_columns
 from frametree.learn.effects.cross_fit import CrossFit
 from frametree.runtime.compiled import Array
@@ -41,16 +42,19 @@ def residualise(
     if checks_trial and (unbalanced := unbalanced_columns(block, encoding, trial, covariates)):
         raise _unbalanced_error(unbalanced, treatment)
 
+    lots = lots_of(block, encoding)
     is_covariate = np.array([feature.source in covariates for feature in encoding.features])
     if is_covariate.any():
-        models = CrossFit(*_keep_features(block, encoding, is_covariate), trial.group, workers)
+        models = CrossFit(
+            *_keep_features(block, encoding, is_covariate), lots, trial.group, workers
+        )
         propensity = models.probability(trial.arm, trial.weight, design_effect_of_assignment(trial))
         if checks_trial:
             _check_overlap(trial, propensity, covariates, treatment, models.strongest_column)
         expected_outcome = models.mean(trial.outcome, trial.weight)
         trial = _with_nuisance_models(trial, propensity, expected_outcome, models)
     if not is_covariate.all():  # the search is less noisy with all that the features predict
-        models = CrossFit(block, encoding, trial.group, workers)
+        models = CrossFit(block, encoding, lots, trial.group, workers)
         expected_outcome = models.mean(trial.outcome, trial.weight)
 
     target, precision = pseudo_outcomes(trial, trial.outcome - expected_outcome)

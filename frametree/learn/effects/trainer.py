@@ -4,6 +4,7 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
+from frametree.encode.tags import Fold
 from frametree.learn.path import no_worse_as_leaves
 from frametree.model.grown import Grown
 from frametree.options import Options
@@ -34,7 +35,7 @@ class EffectTrainer(InMemory):
     def grow(
         self,
         min_leaf: int,
-        fold: int | None = None,
+        fold: Fold | None = None,
         share: float = 1.0,
         min_error_to_split: float = 0.0,
     ) -> Grown:

@@ -39,7 +39,7 @@ class ScorecardLearner(Learner):
             block = gather_rows(rows, self._sample_size(rows.encoding))
             trainer = ScorecardTrainer(block, rows.encoding, self.options, workers)
             leaf_sizes = self._leaf_sizes(trainer.encoding)
-            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes)
+            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes, is_branch)
         router = grown.router(rows.encoding)
         grown, encoding = trainer.finished(grown, lambda: router.leaves(block.keys))
         if len(block) < encoding.rows:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from frametree.encode.bins import sample_keys
-from frametree.encode.block import MAX_FOLDS, Block
+from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
+from frametree.encode.tags import Fold
+from frametree.folds.lots import lots_of, sample_by_lot
 from frametree.learn.scorecard.offer import LARGE, Offer
 from frametree.learn.scorecard.selection import Rules, newton, stepwise
 from frametree.runtime.compiled import Array
@@ -43,12 +44,15 @@ class Shared:
         hessian = np.maximum(hessian, _FLATTEST * hessian.mean() or 1.0)
         return -gradient / hessian, self._block.weight * hessian
 
-    def _choose(self, encoding: Encoding, least_gain: float | None) -> dict[int | None, Array]:
+    def _choose(self, encoding: Encoding, least_gain: float | None) -> dict[Fold | None, Array]:
         """The offer's terms that are chosen: for all rows, and for those outside each fold."""
         block, offer, everything = self._block, self.offer, np.arange(len(self._block))
         score, most = self.start, math.ceil(_SHARED * self.most)
         if not self.loss.has_identity_link:  # a first equation says how much each row should count
-            rows, (residual, weight) = sample_keys(everything, LARGE), self.working(score)
+            residual, weight = self.working(score)
+            rows = everything
+            if len(block) > LARGE:
+                rows = sample_by_lot(lots_of(block, encoding), LARGE)
             gram = offer.of_all_terms(offer.gram(rows, weight, residual))
             rules = self._rules_for(gram, len(rows))
             noise = _noise(weight[rows], residual[rows]) / (gram[-1, -1] or 1)
@@ -59,10 +63,7 @@ class Shared:
         residual, weight = self.working(score)
         response = score - self.start + residual
 
-        n_schemes = (len(encoding.units) or 1) if encoding.n_folds else 0
-        folds = [
-            [scheme * MAX_FOLDS + k for k in range(encoding.n_folds)] for scheme in range(n_schemes)
-        ]
+        folds = [[Fold(scheme, k) for k in range(encoding.n_folds)] for scheme in encoding.schemes]
         members = {k: np.flatnonzero(block.is_in(k)) for scheme in folds for k in scheme}
         grams = {k: offer.gram(rows, weight, response) for k, rows in members.items()}
         parts = [grams[k] for k in folds[0]] if folds else []
@@ -90,7 +91,7 @@ class Shared:
         ((spare, _),) = stepwise(gram, rules, noise, [1], self.most + _SPARE)
         lines = np.flatnonzero((offer.side == 0) & ~offer.is_flag)[: self.most]
         changing = np.unique(np.concatenate([terms, spare, lines]))
-        by_fold: dict[int | None, Array] = {k: path[step][0] for k, path in paths.items()}
+        by_fold: dict[Fold | None, Array] = {k: path[step][0] for k, path in paths.items()}
         self.pool = np.unique(np.concatenate([changing, *by_fold.values()]))
         self.may_change = np.isin(self.pool, changing) & (offer.sign[self.pool] == 0)
         self.values = offer.values(self.pool, len(block))
@@ -108,7 +109,7 @@ class Shared:
         """A row for each of these terms of the pool."""
         return np.ascontiguousarray(self.values.take(rows[:, None] * len(self.pool) + places).T)
 
-    def coefficients(self, fold: int | None, rows: Array) -> Array:
+    def coefficients(self, fold: Fold | None, rows: Array) -> Array:
         """The coefficients of all the pool's terms."""
         terms, found = self._by_fold.get(fold, self._by_fold[None]), np.zeros(len(self.pool))
         some = self.response[rows], self._block.weight[rows], self.start[rows]

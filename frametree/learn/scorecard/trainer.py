@@ -9,6 +9,8 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding, Regressors
+from frametree.encode.tags import Fold
+from frametree.folds.rows import OneBlock, TagsOf
 from frametree.learn.scorecard.offer import LARGE
 from frametree.learn.scorecard.selection import WIDEST_SCORE, Rules, forward, newton, over_rows
 from frametree.learn.scorecard.shared import RIDGE, Shared
@@ -95,7 +97,7 @@ class ScorecardTrainer:
         scaled = [curve / curve.std() for curve in curves if curve.std()]
         regressors = np.array(scaled).reshape(-1, len(score)).T.copy()
         weight = weight / self._weight_scale
-        block = Block(self._block.keys, residual, weight, self._block.fold, regressors)
+        block = Block(self._block.keys, residual, weight, regressors, tags=self._block.tags)
         is_weighted = encoding.weighted or not shared.loss.has_identity_link
         return Problem(
             block,
@@ -120,13 +122,19 @@ class ScorecardTrainer:
             problem, limits, self._workers, n_trees=expected_trees(self.encoding, options)
         )
 
+    def by_part(self, measure: Callable[[Block], R]) -> Iterable[R]:
+        return OneBlock(self._block, self.encoding).by_part(measure)
+
+    def tag(self, tags_of: TagsOf, arguments: Iterable[Any] | None = None) -> None:
+        OneBlock(self._block, self.encoding).tag(tags_of, arguments)
+
     def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return self._grower.map(task, items)
 
     def grow(
         self,
         min_leaf: int,
-        fold: int | None = None,
+        fold: Fold | None = None,
         share: float = 1.0,
         min_error_to_split: float = 0.0,
     ) -> Grown:
@@ -137,7 +145,7 @@ class ScorecardTrainer:
     def total(
         self,
         measure: Callable[[Block], R],
-        fold: int | None = None,
+        fold: Fold | None = None,
         combine: Callable[[Any, Any], Any] = np.add,
     ) -> R:
         """Combine a measure over rows. A fold's are to be scored, so they get the terms' values."""
@@ -154,7 +162,7 @@ class ScorecardTrainer:
 
     # Each node's equation
 
-    def with_equations(self, grown: Grown, leaf: Array, fold: int | None = None) -> Grown:
+    def with_equations(self, grown: Grown, leaf: Array, fold: Fold | None = None) -> Grown:
         rows = np.arange(len(leaf)) if fold is None else np.flatnonzero(~self._block.is_in(fold))
         rows = rows[np.argsort(leaf[rows], kind="stable")]
         found, totals = self._down_the_tree(grown.shape, leaf[rows], rows, fold)
@@ -178,7 +186,7 @@ class ScorecardTrainer:
         return replace(grown, nodes=nodes, summary=equations)
 
     def _down_the_tree(
-        self, shape: Shape, leaf: Array, rows: Array, fold: int | None
+        self, shape: Shape, leaf: Array, rows: Array, fold: Fold | None
     ) -> tuple[Array, _NodeTotals]:
         """Return each node's coefficients and totals. An empty node has its parent's."""
         shared, rules = self._shared, self._shared.rules.take(self._shared.pool)

@@ -192,9 +192,15 @@ class Leaves(ABC):
         self.target_type.shown_output(label)  # refuses a label that does not apply
         return []
 
+    def validated_constant_loss(self, table: pl.DataFrame, root: float) -> float:
+        """Return a constant's loss, or 0 if it is not known. `root` is the root's held-out loss."""
+        return root
+
     def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
         """Word the cross-validated score, from the held-out losses of the tree and of its root."""
-        return self.wording.score_text(loss, root, table["weight"][0])
+        if constant_loss := self.validated_constant_loss(table, root):
+            return self.wording.score_text(loss, constant_loss, table["weight"][0])
+        return f"loss {loss / root:.0%} of one equation's,"
 
     @abstractmethod
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:

@@ -381,10 +381,8 @@ class Equations(Leaves):
         """
         return float((table["observed_variance"][0] or 0) * table["weight"][0])
 
-    def validated_text(self, table: pl.DataFrame, loss: float, root: float) -> str:
-        if total := self._error_of_mean(table):
-            return self.wording.score_text(loss, total, table["weight"][0])
-        return f"loss {loss / root:.0%} of one equation's,"
+    def validated_constant_loss(self, table: pl.DataFrame, root: float) -> float:
+        return self._error_of_mean(table)
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         unexplained = self.training_losses(table)[shape.is_leaf].sum()

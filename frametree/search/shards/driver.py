@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frametree.encode.block import Block, concatenate
+from frametree.encode.tags import Fold
 from frametree.model.cuts import cut_keys
 from frametree.model.grown import NODE, Grown, Piece, join, preorder
 from frametree.model.summaries import Summary
@@ -62,7 +63,7 @@ class _Leaf:
 class Driver:
     """The growth of one tree over shards."""
 
-    def __init__(self, shards: Shards, job: Job, fold: int | None, progress: Progress) -> None:
+    def __init__(self, shards: Shards, job: Job, fold: Fold | None, progress: Progress) -> None:
         self._shards = shards
         self._job = job
         self._runner = shards.runner

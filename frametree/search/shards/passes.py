@@ -7,6 +7,7 @@ import numpy as np
 
 from frametree.encode.bins import N_BINS, bin_keys
 from frametree.encode.block import Block
+from frametree.encode.tags import Fold
 from frametree.features.keys import MISSING
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import UNDECIDED, side_by_test
@@ -81,7 +82,7 @@ def binned(block: Block, edges: Array) -> Shard:
     return Shard(block, bins)
 
 
-def place_at_root(shard: Shard, fold: int | None) -> Placed:
+def place_at_root(shard: Shard, fold: Fold | None) -> Placed:
     """Put all the shard's rows in one leaf, except those of the fold."""
     at = np.arange(len(shard.block), dtype=np.uint32)
     at = at if fold is None else at[~shard.block.is_in(fold)]

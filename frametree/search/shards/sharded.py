@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -13,12 +14,13 @@ from frametree.encode import bins
 from frametree.encode.batch import Profile, encode_batch
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
-from frametree.encode.merging import Levels, merge_profiles
-from frametree.encode.recoding import class_rows, recode
+from frametree.encode.merging import ColumnValues, add_values, merge_profiles, values_of
+from frametree.encode.recoding import recode
 from frametree.encode.roles import Roles
-from frametree.encode.target import union
+from frametree.encode.tags import Fold
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
+from frametree.folds.rows import TagsOf
 from frametree.model.grown import Grown
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array
@@ -34,7 +36,6 @@ from frametree.search.limits import job_for, limits_of
 from frametree.search.shards.driver import Driver, Shards
 from frametree.search.shards.passes import Shard, binned
 from frametree.search.shards.runner import Runner
-from frametree.search.units import Refold
 from frametree.sources.source import DeferredFrame
 
 
@@ -64,11 +65,11 @@ class Sharded:
         shared_roles = runner.share(roles)
         encoded = runner.keep(_encode, ((batch, shared_roles, options.task) for batch in batches))
         profiles = list(runner.results(_slim_profile, ([handle] for handle in encoded)))
-        vocabularies: Levels = {}
+        values: list[ColumnValues] = []
         if encoded:
-            add = functools.partial(_add_vocabularies, roles, budget)
-            vocabularies = runner.total(_vocabularies, ([handle] for handle in encoded), add)
-        self.encoding = encoding = merge_profiles(profiles, roles, options, vocabularies)
+            add = functools.partial(_add_values, roles, budget)
+            values = runner.total(_values, ([handle] for handle in encoded), add)
+        self.encoding = encoding = merge_profiles(profiles, roles, options, values)
         _check_levels(encoding, budget)
 
         pa.default_memory_pool().release_unused()  # or what reading freed counts against the limit
@@ -81,9 +82,10 @@ class Sharded:
         sample = np.hstack(list(samples))
         edges = np.array(list(map(_edges, encoding.features, sample)))
         shared = runner.share(encoding), runner.share(edges), runner.is_remote
+        first_rows = np.cumsum([0, *(profile.rows for profile in profiles if profile.rows)])
         calls = (
-            (handle, earlier, *shared)
-            for handle, earlier in zip(encoded, _earlier(profiles, encoding), strict=True)
+            (handle, first_row, *shared)
+            for handle, first_row in zip(encoded, first_rows[:-1].tolist(), strict=True)
         )
         self._shards = Shards(
             runner=runner,
@@ -95,13 +97,22 @@ class Sharded:
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
 
-    def refold(self, refold: Refold, encoding: Encoding) -> None:
-        shared = self._runner.share(refold)
-        edges = self._shards.edges
-        handles = self._runner.keep(_refold, ((handle, shared) for handle in self._shards.handles))
-        edges = edges if refold.features is None else edges[refold.features]
-        self.encoding = encoding
-        self._shards = self._shards._replace(handles=handles, edges=edges)
+    def keep_columns(self, features: Array, regressors: Array) -> None:
+        calls = ((handle, features, regressors) for handle in self._shards.handles)
+        handles = self._runner.keep(_with_columns, calls)
+        self._shards = self._shards._replace(handles=handles, edges=self._shards.edges[features])
+        self.encoding = self.encoding.only(features, regressors)
+
+    def by_part(self, measure: Callable[[Block], R]) -> Iterator[R]:
+        shared = self._runner.share(measure)
+        return self._runner.results(_measure_whole, ((h, shared) for h in self._shards.handles))
+
+    def tag(self, tags_of: TagsOf, arguments: Iterable[Any] | None = None) -> None:
+        shared = self._runner.share(tags_of)
+        further = itertools.repeat(()) if arguments is None else zip(arguments, strict=True)
+        pairs = zip(self._shards.handles, further, strict=False)
+        handles = self._runner.keep(_tagged, ((handle, shared, *more) for handle, more in pairs))
+        self._shards = self._shards._replace(handles=handles)
 
     def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
         return [task(item) for item in items]
@@ -109,7 +120,7 @@ class Sharded:
     def grow(
         self,
         min_leaf: int,
-        fold: int | None = None,
+        fold: Fold | None = None,
         share: float = 1.0,
         min_error_to_split: float = 0.0,
     ) -> Grown:
@@ -125,7 +136,7 @@ class Sharded:
     def total(
         self,
         measure: Callable[[Block], R],
-        fold: int | None = None,
+        fold: Fold | None = None,
         combine: Callable[[Any, Any], Any] = np.add,
     ) -> R:
         shared = self._runner.share(measure)
@@ -147,29 +158,22 @@ def _encode(batch: pl.DataFrame | DeferredFrame, roles: Roles, task: Task | None
 
 
 def _slim_profile(encoded: _Encoded) -> Profile:
-    """Return a batch's profile without its levels, which are merged where the shards lie."""
-    return dataclasses.replace(encoded.profile, vocabularies={}, level_rows={})
+    """Return a batch's profile without its values, which are merged where the shards lie."""
+    return dataclasses.replace(encoded.profile, value_counts=[], vocabularies={}, level_rows={})
 
 
-def _vocabularies(encoded: _Encoded) -> Levels:
-    profile = encoded.profile
-    return {i: (levels, profile.level_rows.get(i)) for i, levels in profile.vocabularies.items()}
+def _values(encoded: _Encoded) -> list[ColumnValues]:
+    return values_of(encoded.profile)
 
 
-def _add_vocabularies(roles: Roles, budget: Budget, first: Levels, second: Levels) -> Levels:
-    """Merge two sets of levels and their counts, and refuse a column that has too many."""
-    merged: Levels = {}
-    for index, (levels, rows) in first.items():
-        more, more_rows = second[index]
-        if rows is None or more_rows is None:
-            merged[index] = union([levels, more]), None
-        else:
-            both = pl.DataFrame(
-                {"level": pl.concat([levels, more]), "rows": np.append(rows, more_rows)}
-            )
-            both = both.group_by("level").sum().sort("level")
-            merged[index] = both["level"].alias(""), both["rows"].to_numpy()
-        _check_level_room(roles.features[index].name, len(merged[index][0]), 1, budget)
+def _add_values(
+    roles: Roles, budget: Budget, first: list[ColumnValues], second: list[ColumnValues]
+) -> list[ColumnValues]:
+    """Merge the features' values in two sets of batches, and refuse too many levels."""
+    merged = list(map(add_values, first, second))
+    for column, values in zip(roles.features, merged, strict=True):
+        if values.levels is not None:
+            _check_level_room(column.name, len(values.levels), 1, budget)
     return merged
 
 
@@ -204,34 +208,35 @@ def _edges(column: Feature, sample: Array) -> Array:
     return bins.quantile_edges(np.sort(sample[is_wanted]))
 
 
-def _earlier(profiles: list[Profile], encoding: Encoding) -> Iterator[Array]:
-    """Yield, for each shard, the rows of each class in the shards before it."""
-    counts = np.zeros(max(encoding.n_classes, 1), np.int64)
-    for profile in profiles:
-        if profile.rows:
-            yield counts
-            counts = counts + class_rows(profile, encoding)
-
-
 def _settle(
-    encoded: _Encoded, earlier: Array, encoding: Encoding, edges: Array, copy: bool
+    encoded: _Encoded, first_row: int, encoding: Encoding, edges: Array, copy: bool
 ) -> Shard:
     """Recode a batch by the agreed encoding and bin it. A task that may be retried must `copy`."""
     block = encoded.block.take(np.arange(len(encoded.block))) if copy else encoded.block
-    block = recode(block, encoded.profile, encoding, earlier)
+    block = recode(block, encoded.profile, encoding, first_row)
     return binned(block, edges)
 
 
-def _refold(shard: Shard, refold: Refold) -> Shard:
-    return Shard(
-        refold(shard.block), shard.bins if refold.features is None else shard.bins[refold.features]
-    )
+def _with_columns(shard: Shard, features: Array, regressors: Array) -> Shard:
+    bins = shard.bins if len(features) == len(shard.bins) else shard.bins[features]
+    return Shard(shard.block.with_columns(features, regressors), bins)
+
+
+def _tagged(shard: Shard, tags_of: TagsOf, *arguments: Any) -> Shard:
+    """Return a shard with new tags. The old one is left as it was, in case the task is retried."""
+    block = shard.block.with_tags(dict(shard.block.tags))
+    block.retag(tags_of(block, *arguments))
+    return Shard(block, shard.bins)
+
+
+def _measure_whole(shard: Shard, measure: Callable[[Block], R]) -> R:
+    return measure(shard.block)
 
 
 def _measure(
     shard: Shard,
     measure: Callable[[Block], Array],
-    fold: int | None,
+    fold: Fold | None,
     combine: Callable[[Array, Array], Array],
 ) -> Array:
     return measure_in_chunks(shard.block, measure, fold, combine, Workers(1))

@@ -43,12 +43,15 @@ class Wording(ABC, Generic[T]):
 
     # Of the whole tree
 
-    def score_text(self, loss: float, constant_loss: float, weight: float) -> str:
+    def score_text(
+        self, loss: float, constant_loss: float, weight: float, error: float = 0.0
+    ) -> str:
         """Word a score, from the total loss of the tree and of one constant over this weight.
 
-        It ends in a comma if its last words are an aside, since the sentence goes on.
+        `error` is the loss's standard error, if it is to be shown. The text ends in a comma if its
+        last words are an aside, since the sentence goes on.
         """
-        return f"loss {loss / constant_loss:.0%} of the root's,"
+        return f"loss {share_text(loss, constant_loss, error)} of the root's,"
 
     def training_text(self, error_share: float, training: str) -> list[str]:
         """Word the fit of constant leaves, from the share of the root's error that they leave."""
@@ -79,3 +82,13 @@ class Wording(ABC, Generic[T]):
 def cell(values: Array, text: Callable[[float], str]) -> Callable[[int], str]:
     """Return a column of a picture's table, which words only the nodes that are drawn."""
     return lambda node: text(values[node])
+
+
+def error_text(error: float, form: str) -> str:
+    """Return a standard error as it follows a figure, or nothing if it would show as 0."""
+    text = format(error, form)
+    return f" ± {text}" if float(text.removesuffix("%")) else ""
+
+
+def share_text(loss: float, constant_loss: float, error: float) -> str:
+    return f"{loss / constant_loss:.0%}{error_text(error / constant_loss, '.0%')}"

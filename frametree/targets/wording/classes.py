@@ -10,7 +10,7 @@ from frametree.targets.classes import Classes
 from frametree.targets.figures import Observed
 from frametree.targets.figures.classes import ClassFigures
 from frametree.targets.labels import yes_class
-from frametree.targets.wording.base import Cells, Wording, cell
+from frametree.targets.wording.base import Cells, Wording, cell, error_text
 
 _LISTED_CLASSES = 20
 _LONGEST_HEADING = 16
@@ -57,13 +57,16 @@ class ClassWording(Wording[Classes]):
             cells["share"] = cell(training.share, percent_text)
         return cells
 
-    def score_text(self, loss: float, constant_loss: float, weight: float) -> str:
+    def score_text(
+        self, loss: float, constant_loss: float, weight: float, error: float = 0.0
+    ) -> str:
         if self.target_type.listed_costs or self.target_type.is_validated_by_labels:
-            return super().score_text(loss, constant_loss, weight)
+            return super().score_text(loss, constant_loss, weight, error)
         if len(self.target_type.classes) == 2:  # as the metric is halved
             weight *= 2
         name = " ".join([*self.adjustments(), "Brier score"])
-        return f"{name} {loss / weight:.3g}, from {constant_loss / weight:.3g},"
+        score = f"{loss / weight:.3g}{error_text(error / weight, '.2g')}"
+        return f"{name} {score}, from {constant_loss / weight:.3g},"
 
     def description(self, table: pl.DataFrame) -> list[str]:
         classes = self.target_type.classes

@@ -48,10 +48,15 @@ class EffectWording(Wording[Effects]):
             cells["held out"] = cell(held_out.mean, self._effect_text)
         return cells
 
-    def score_text(self, loss: float, constant_loss: float, weight: float) -> str:
+    def score_text(
+        self, loss: float, constant_loss: float, weight: float, error: float = 0.0
+    ) -> str:
         """Word the fall in the pseudo-outcomes' loss, which estimates the effects' variance."""
         deviation = math.sqrt(max(constant_loss - loss, 0) / weight)
         spread = self.value_text(deviation, 3).removeprefix("+")
+        if error and deviation:
+            most = math.sqrt((constant_loss - loss + error) / weight)
+            spread += f" ± {self.value_text(most - deviation, 2).removeprefix('+')}"
         return f"spread of the effect between segments {spread},"
 
     def training_text(self, error_share: float, training: str) -> list[str]:

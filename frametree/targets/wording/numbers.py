@@ -7,7 +7,7 @@ import numpy as np
 from frametree.runtime.wording import amount_text
 from frametree.targets.figures import Observed
 from frametree.targets.numbers import Numbers
-from frametree.targets.wording.base import Cells, Wording, cell
+from frametree.targets.wording.base import Cells, Wording, cell, error_text
 
 
 class NumberWording(Wording[Numbers]):
@@ -25,10 +25,12 @@ class NumberWording(Wording[Numbers]):
             "held out": cell(held_out.mean, amount_text),
         }
 
-    def score_text(self, loss: float, constant_loss: float, weight: float) -> str:
+    def score_text(
+        self, loss: float, constant_loss: float, weight: float, error: float = 0.0
+    ) -> str:
         if self._is_least_squares:
-            return f"R² {1 - loss / constant_loss:.3f}"
-        return super().score_text(loss, constant_loss, weight)
+            return f"R² {1 - loss / constant_loss:.3f}{error_text(error / constant_loss, '.3f')}"
+        return super().score_text(loss, constant_loss, weight, error)
 
     def training_text(self, error_share: float, training: str) -> list[str]:
         if self._is_least_squares:

@@ -9,7 +9,7 @@ from frametree.runtime.wording import amount_text, number_text, percent_text
 from frametree.targets.figures import Observed
 from frametree.targets.figures.survival import curves_in_column
 from frametree.targets.survival import Survival
-from frametree.targets.wording.base import Cells, Wording, cell
+from frametree.targets.wording.base import Cells, Wording, cell, share_text
 
 
 class SurvivalWording(Wording[Survival]):
@@ -41,8 +41,10 @@ class SurvivalWording(Wording[Survival]):
         cells["events"] = cell(training.extra["events"].to_numpy(), amount_text)
         return cells
 
-    def score_text(self, loss: float, constant_loss: float, weight: float) -> str:
-        return f"deviance {loss / constant_loss:.0%} of one hazard's,"
+    def score_text(
+        self, loss: float, constant_loss: float, weight: float, error: float = 0.0
+    ) -> str:
+        return f"deviance {share_text(loss, constant_loss, error)} of one hazard's,"
 
     def description(self, table: pl.DataFrame) -> list[str]:
         survival = self.target_type

@@ -2,12 +2,12 @@
 
 import datetime
 
+import folding
 import numpy as np
 import polars as pl
 import pytest
 
 import frametree as ft
-from frametree.search import units
 
 
 def patients(groups=60, each=8, seed=0):
@@ -20,17 +20,8 @@ def patients(groups=60, each=8, seed=0):
     return pl.DataFrame({"patient": patient, "mark": mark, "dose": dose, "y": y})
 
 
-@pytest.fixture
-def folds_of(monkeypatch):
-    """Each row's fold, as the search is given it."""
-    seen, call = [], units.Refold.__call__
-    monkeypatch.setattr(units.Refold, "__call__", lambda *a: seen.append(call(*a)) or seen[-1])
-
-    def folds(frame, **options):
-        ft.fit(frame, "y", groups="patient", max_depth=1, **options)
-        return seen[-1].fold[:, 0]
-
-    return folds
+def folds_of(frame, **options):
+    return folding.folds_of(frame, groups="patient", **options)
 
 
 def test_a_lookup_of_the_group_is_not_rewarded():
@@ -60,27 +51,27 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_group_never_spans_folds(kind, folds_of):
+def test_a_group_never_spans_folds(kind):
     frame = patients().with_columns(KINDS[kind])
     frame = frame.with_columns(fold=folds_of(frame))
     assert frame.select("patient", "fold").n_unique() == 60
     assert frame["fold"].value_counts()["count"].to_list() == [96] * 5
 
 
-def test_classes_and_very_many_groups(folds_of):
+def test_classes_and_very_many_groups():
     frame = patients(11_000, 2).with_columns(pl.col("y") > 2)
     frame = frame.with_columns(fold=folds_of(frame))
     assert frame.select("patient", "fold").n_unique() == 11_000
     np.testing.assert_allclose(np.bincount(frame["fold"]), 4400, rtol=0.1)
 
 
-def test_the_seed_deals_the_groups_and_their_order_does_not(folds_of):
+def test_the_seed_deals_the_groups_and_their_order_does_not():
     frame = patients()
     assert (folds_of(frame) != folds_of(frame, seed=1)).any()
     assert (folds_of(frame) == folds_of(frame.reverse())[::-1]).all()
 
 
-def test_rows_without_a_group_are_kept_and_spread(folds_of):
+def test_rows_without_a_group_are_kept_and_spread():
     frame = patients().with_columns(pl.when(PATIENT >= 20).then(PATIENT))
     assert set(folds_of(frame)[frame["patient"].is_null().to_numpy()]) == set(range(5))
     assert ft.fit(frame, "y", groups="patient").nodes["rows"][0] == frame.height
@@ -90,7 +81,9 @@ def test_rows_without_a_group_are_kept_and_spread(folds_of):
 def test_fewer_groups_than_folds_are_each_a_fold(count):
     frame = patients().with_columns(PATIENT % count)
     tree, by_column = ft.fit(frame, "y", groups="patient"), ft.fit(frame, "y", folds="patient")
-    np.testing.assert_allclose(tree.pruning_path, by_column.pruning_path)
+    np.testing.assert_allclose(
+        tree.pruning_path.drop("cv_se"), by_column.pruning_path.drop("cv_se")
+    )
     assert tree.predict(frame).equals(by_column.predict(frame))
 
 
@@ -106,7 +99,7 @@ def test_the_column_is_no_feature():
 
 
 @pytest.mark.parametrize("kind", ["integer", "categorical", "date", "datetime", "duration"])
-def test_pandas_gives_the_same_folds(kind, folds_of):
+def test_pandas_gives_the_same_folds(kind):
     frame = patients().with_columns(KINDS[kind])
     table = frame.to_pandas()
     if frame["patient"].dtype.is_temporal():

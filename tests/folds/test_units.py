@@ -109,7 +109,7 @@ def test_an_id_is_never_split_on_or_saved(name, options):
 def test_what_is_no_id():
     rng = np.random.default_rng(1)
     table = steps(rng, 3000).with_columns(
-        paid=rng.permutation(3000),
+        paid=7 * rng.permutation(3000),
         store_id=rng.integers(40, size=3000),
         town=as_levels(rng.integers(90, size=3000)),
     )
@@ -154,9 +154,7 @@ def test_the_date_that_matters_most_gives_the_periods():
     assert "periods of sold" in str(ft.fit(table, "y"))
     named = ft.fit(table, "y", time="born", exclude="born")
     assert ("periods of born" in str(named), named.features) == (True, ["sold", "x"])
-    assert "periods" not in str(ft.fit(table, "y", groups="born"))
-    with pytest.raises(ft.FrametreeError, match="time='x' is Float64, not dates"):
-        ft.fit(table, "y", time="x")
+    assert "on folds by born;" in str(ft.fit(table, "y", groups="born"))
     with pytest.raises(ft.FrametreeError, match="two dates or more"):
         ft.fit(table.with_columns(born=datetime.date(2024, 1, 1)), "y", time="born")
 

@@ -1,0 +1,72 @@
+"""Folds that hold out whole values of a column."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from frametree.encode.block import Block
+from frametree.encode.encoding import Encoding
+from frametree.encode.tags import Scheme
+from frametree.features.keys import MISSING, key_floats, value_hashes
+from frametree.folds.hashing import shuffled
+from frametree.folds.rows import NO_FOLD, Column, Division, Keys, places_among
+from frametree.folds.value_sums import MOST_LISTED, ValueSums
+from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
+
+
+def group_division(scheme: Scheme, column: Column, sums: ValueSums, encoding: Encoding) -> Division:
+    """Return folds of whole values. A few values are dealt out in turn, in a random order."""
+    if sums.n_values > MOST_LISTED or sums.share < 1:
+        hashes = group_hashes(column, encoding)
+        place = functools.partial(_place_by_hash, hashes, encoding.n_folds, encoding.seed)
+        return Division(scheme, place)
+    if len(sums.keys) < 2:
+        raise FrametreeError(f"{scheme.column!r} needs two groups or more to make folds of.")
+    ranks = shuffled(_Hasher(column, encoding).of(sums.keys), encoding.seed).argsort().argsort()
+    return Division(
+        scheme, functools.partial(_place_by_rank, column.keys, sums.keys, ranks, encoding.n_folds)
+    )
+
+
+def group_hashes(column: Column, encoding: Encoding) -> Keys:
+    """Return the hashes of a column's values, which are the same whether it was found or named."""
+    return _Hasher(column, encoding)
+
+
+class _Hasher:
+    def __init__(self, column: Column, encoding: Encoding) -> None:
+        self._column = column
+        position = column.position
+        self._levels = None if position is None else encoding.vocabularies.get(position)
+        self._is_float = position is not None and encoding.has_float_keys[position]
+
+    def __call__(self, block: Block) -> Array:
+        place, keys = pd.factorize(self._column.keys(block))
+        hashes = np.full(len(keys), MISSING)
+        hashes[keys != MISSING] = self.of(keys[keys != MISSING])
+        return np.asarray(hashes[place])
+
+    def of(self, keys: Array) -> Array:
+        """Return the hashes of the values that have these keys."""
+        if self._column.position is None:  # whose keys are hashes already
+            return keys
+        if self._levels is not None:
+            return value_hashes(self._column.feature, self._levels.gather(keys))
+        values = pl.Series(key_floats(keys) if self._is_float else keys)
+        return value_hashes(self._column.feature, values)
+
+
+def _place_by_hash(hashes_of: Keys, n_folds: int, seed: int, block: Block) -> tuple[Array, Array]:
+    hashes = hashes_of(block)
+    lots = (shuffled(hashes, seed) >> np.uint64(1)).astype(np.int64)
+    return np.where(hashes == MISSING, NO_FOLD, lots % n_folds), lots
+
+
+def _place_by_rank(
+    keys_of: Keys, listed: Array, ranks: Array, n_folds: int, block: Block
+) -> tuple[Array, Array]:
+    place = places_among(listed, keys_of(block))
+    return np.where(place < 0, NO_FOLD, ranks[place] % n_folds), ranks[place]

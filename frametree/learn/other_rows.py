@@ -1,0 +1,56 @@
+"""Score the chosen settings on rows that the tree was not tuned for."""
+
+from collections.abc import Iterable
+
+from frametree.encode.encoding import Encoding
+from frametree.folds import doubts
+from frametree.folds.rows import Division, divide
+from frametree.learn.census import take_census
+from frametree.learn.cross_validation import Choice
+from frametree.learn.held_out import FoldScheme
+from frametree.learn.trainer import Trainer
+from frametree.model.grown import Grown
+from frametree.model.validation import NOTABLY_LOWER, Score, lower_scores
+from frametree.options import Options
+
+
+def all_scores(
+    trainer: Trainer, options: Options, choice: Choice, pruned: Grown
+) -> tuple[Score, ...]:
+    """Return the scores of the folds that chose the tree, and of any others that are called for."""
+    scores = choice.scores
+    inputs = _gains_by_input(pruned, trainer.encoding)
+    if not (scores and inputs) or options.fold_column:
+        return scores
+    divisions = doubts.by_columns(trainer, inputs, options)
+    scores += _score_each(trainer, options, choice, divisions)
+    # A named column says more than the rows' order would.
+    if not lower_scores(scores):
+        tested = [score.column for score in scores]
+        divisions = doubts.by_order(trainer, tested, options)
+        scores += _score_each(trainer, options, choice, divisions)
+    return scores
+
+
+def _score_each(
+    trainer: Trainer, options: Options, choice: Choice, divisions: Iterable[Division]
+) -> tuple[Score, ...]:
+    good_enough = min(score.skill for score in choice.scores) - NOTABLY_LOWER
+    scores = []
+    for division in divisions:
+        divide(trainer, [division])
+        census = take_census(trainer, division.scheme)
+        scheme = FoldScheme(trainer, options, census, [choice.strength])
+        if census.usable_folds and not scheme.lacks_events:
+            scores.append(scheme.new_score(choice.settings, good_enough))
+    return tuple(filter(None, scores))
+
+
+def _gains_by_input(grown: Grown, encoding: Encoding) -> dict[str, float]:
+    """Return for each column that a tree uses its splits' gain, as a share of the root's error."""
+    gains = grown.gain_by_feature(len(encoding.features)) / (grown.nodes["error"][0] or 1)
+    by_input = dict.fromkeys((column.source for column in encoding.roles.regressors), 0.0)
+    for index in sorted(grown.used_features):
+        source = encoding.features[index].source
+        by_input[source] = by_input.get(source, 0.0) + float(gains[index])
+    return by_input
