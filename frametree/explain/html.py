@@ -14,7 +14,9 @@ from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
-_LEAST_SCALE, _NARROW_PAGE = 0.8, 600
+_LEAST_SCALE = 0.8  # to which a picture shrinks to fit the page
+_NARROW_PAGE = 600  # pixels. A picture that fits in fewer needs no indented layout
+_LONGEST_TIP = 400  # characters
 
 
 class Html(str):
@@ -25,32 +27,41 @@ class Html(str):
 
 
 def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int) -> str:
+    """Return the picture, between its title and summary and its notes and findings."""
     drawing = draw(model, max_leaves, data, label, node)
     picture = _picture(drawing, printable(headline(model)))
-    notes = ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
-    opening = ["to_html(node=) opens a branch marked +."] * bool(drawing.notes)
-    notes = drawing.notes + opening + prediction_note(model) + notes
     rule = f"<div><b>{escape(drawing.rule)}</b></div>" if drawing.rule else ""
-    messages = (escape(printable(finding.message)) for finding in of_the_fit(model))
     left_out = "".join(
         f"<div>{escape(printable(text))}</div>" for text in left_out_text(model.header)
     )
+    messages = (escape(printable(finding.message)) for finding in of_the_fit(model))
     checks = "".join(f"<div><b>Check:</b> {message}</div>" for message in messages)
-    if model.n_leaves > 1:
-        has_surrogates = model.header.options["missing"] == "surrogate"
-        by = "surrogate splits" if has_surrogates else "the heavier branch"
-        notes.append(f"Unless marked, missing values follow {by}.")
+    notes = _notes(model, drawing)
     return Html(
         f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
         f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}'
-        f"{_shared(model)}{_legend(model)}{picture}"
+        f"{_shared_equation(model)}{_legend(model)}{picture}"
         f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{left_out}{checks}</div>'
     )
 
 
-def _shared(model: Model) -> str:
+def _notes(model: Model, drawing: Drawing) -> list[str]:
+    """Return the small print under the picture."""
+    notes = list(drawing.notes)
+    if drawing.notes:  # which say that some branches are folded
+        notes.append("to_html(node=) opens a branch marked +.")
+    notes += prediction_note(model)
+    notes += ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
+    if model.n_leaves > 1:
+        has_surrogates = model.header.options["missing"] == "surrogate"
+        followed = "surrogate splits" if has_surrogates else "the heavier branch"
+        notes.append(f"Unless marked, missing values follow {followed}.")
+    return notes
+
+
+def _shared_equation(model: Model) -> str:
     text = "\n".join(escape(printable(line)) for line in model.leaves.shared_lines(0))
     return f'<div style="white-space:pre-wrap;margin:6px 0">{text}</div>' if text else ""
 
@@ -65,11 +76,13 @@ def _legend(model: Model) -> str:
 
 
 def _picture(drawing: Drawing, description: str) -> str:
-    """It shrinks a little to fit the page, and past that gives way to the indented one."""
-    layouts, least = _layout(drawing), round(_LEAST_SCALE * drawing.width)
-    if drawing.indented and least > _NARROW_PAGE:
+    """Return a picture that shrinks to fit the page, and then gives way to the indented one."""
+    layouts = _layout(drawing)
+    least_width = round(_LEAST_SCALE * drawing.width)
+    if drawing.indented and least_width > _NARROW_PAGE:
         # A style attribute can hold no query, but a height below zero counts as none.
-        wide, narrow = f"100cqw - {least}px", f"{least + 0.01}px - 100cqw"
+        wide = f"100cqw - {least_width}px"
+        narrow = f"{least_width + 0.01}px - 100cqw"
         layouts = (
             f'<div style="overflow:hidden;max-height:calc(({wide})*1e7)">{layouts}</div>'
             f'<div style="overflow:hidden;max-height:0;max-height:calc(({narrow})*1e7)">'
@@ -82,7 +95,7 @@ def _picture(drawing: Drawing, description: str) -> str:
 
 
 def _layout(drawing: Drawing) -> str:
-    """If it is still too wide, the branches scroll and the table stays."""
+    """Put the branches beside the table. On too narrow a page they scroll, and it stays."""
     edge = drawing.table_x
     branches, table = _svg(drawing, 0, edge), _svg(drawing, edge, drawing.width)
     return (
@@ -93,6 +106,7 @@ def _layout(drawing: Drawing) -> str:
 
 
 def _svg(drawing: Drawing, left: float, right: float) -> str:
+    """Return the part of a drawing between two x positions."""
     shapes = [_ribbon(ribbon) for ribbon in drawing.ribbons if left <= ribbon.x < right]
     shapes += [_label(label) for label in drawing.labels if left <= label.x < right]
     width, height = right - left, round(drawing.height)
@@ -107,7 +121,9 @@ def _svg(drawing: Drawing, left: float, right: float) -> str:
 
 def _ribbon(ribbon: Ribbon) -> str:
     x, y, bend, end, end_y, thickness = (round(float(value), 1) for value in ribbon[:6])
-    middle, low, end_low = (x + bend) / 2, y + thickness, end_y + thickness
+    middle = (x + bend) / 2
+    low = y + thickness
+    end_low = end_y + thickness
     outline = (
         f"M{x:g} {y:g}C{middle:g} {y:g} {middle:g} {end_y:g} {bend:g} {end_y:g}H{end:g}V{end_low:g}"
         f"H{bend:g}C{middle:g} {end_low:g} {middle:g} {low:g} {x:g} {low:g}Z"
@@ -122,5 +138,5 @@ def _ribbon(ribbon: Ribbon) -> str:
 def _label(label: Label) -> str:
     style = ' font-weight="600"' * label.bold + ' opacity=".72"' * label.muted
     style += ' text-anchor="end"' * label.ends_at_x
-    tip = f"<title>{escape(label.tip[:400])}</title>" if label.tip else ""
+    tip = f"<title>{escape(label.tip[:_LONGEST_TIP])}</title>" if label.tip else ""
     return f'<text x="{label.x:.0f}" y="{label.y:.0f}"{style}>{escape(label.text)}{tip}</text>'

@@ -19,6 +19,14 @@ from frametree.sources.inputs import Data
 
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
 _MOST_BARS = 20
+_MOST_ERROR_BARS = 60
+# A tree's picture is measured in pixels.
+_PIXELS_PER_INCH = 96
+_LEAST_WIDTH = 640
+_MARGIN = 10
+_LINE_HEIGHT = 16
+_LEGEND_HEIGHT = 26
+_LETTER_WIDTH = 0.55 * FONT
 
 
 def matplotlib(module: str) -> Any:
@@ -26,7 +34,7 @@ def matplotlib(module: str) -> Any:
 
 
 def plain_text() -> dict[str, Any]:
-    """For text from the data: no TeX, and a font with Chinese and Japanese if one is installed."""
+    """Return the style of text from the data: no TeX, and any font with Chinese and Japanese."""
     installed = {font.name for font in matplotlib("font_manager").fontManager.ttflist}
     usual = require("matplotlib", "plot").rcParams["font.family"]
     family = [*usual, *(name for name in _CJK_FONTS if name in installed)]
@@ -38,20 +46,25 @@ def listed_names(names: Name | Sequence[Name]) -> list[str]:
 
 
 def axes(ax: Any, size: tuple[float, float] = (6.4, 4)) -> Any:
+    """Return the axes that were given, or those of a new figure of this size in inches."""
     if ax is None:
         ax = matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def show_dates(side: Any) -> None:
+def show_dates(axis: Any) -> None:
     dates = matplotlib("dates")
-    side.set_major_locator(locator := dates.AutoDateLocator())
-    side.set_major_formatter(dates.ConciseDateFormatter(locator))
+    locator = dates.AutoDateLocator()
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def text_legend(on: Any, handles: list[Any], labels: list[str], **placement: Any) -> None:
-    """matplotlib would drop a label that starts with an underscore, and read one with $ as TeX."""
+    """Add a legend whose labels show as typed.
+
+    matplotlib would drop one that starts with an underscore, and read one with $ as TeX.
+    """
     drawn = on.legend(handles, ["-"] * len(handles), **placement)
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set(text=label, **plain_text())
@@ -69,26 +82,30 @@ def class_legend(model: Model, ax: Any, **placement: Any) -> None:
 
 
 def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: int, ax: Any) -> Any:
-    drawing, plain = draw(model, max_leaves, data, label, node), plain_text()
-    width = max(drawing.width, 640)
+    """Draw the picture that `to_html` gives, with its notes above and its findings below."""
+    drawing = draw(model, max_leaves, data, label, node)
+    plain = plain_text()
+    width = max(drawing.width, _LEAST_WIDTH)
+    full_width = width + 2 * _MARGIN
 
     def wrapped(texts: list[str]) -> list[str]:
-        return [line for text in texts for line in textwrap.wrap(text, int(width / (0.55 * FONT)))]
+        return [line for text in texts for line in textwrap.wrap(text, int(width / _LETTER_WIDTH))]
 
     notes = wrapped([summary(model), *prediction_note(model), *drawing.notes, drawing.rule])
     notes += wrapped([*map(printable, model.leaves.shared_lines(0))])
     findings = [f"Check: {finding.message}" for finding in of_the_fit(model)]
     checks = wrapped([*map(printable, left_out_text(model.header) + findings)])
-    bottom = drawing.height + 16 * len(checks) + 26 * bool(legend(model))
-    top = -36 - 16 * len(notes)
+    bottom = drawing.height + _LINE_HEIGHT * len(checks) + _LEGEND_HEIGHT * bool(legend(model))
+    top = -36 - _LINE_HEIGHT * len(notes)
     if ax is None:
-        figure = matplotlib("pyplot").figure(figsize=((width + 20) / 96, (bottom - top) / 96))
+        inches = full_width / _PIXELS_PER_INCH, (bottom - top) / _PIXELS_PER_INCH
+        figure = matplotlib("pyplot").figure(figsize=inches)
         ax = figure.add_axes((0, 0, 1, 1))
-    ax.set(xlim=(-10, width + 10), ylim=(bottom, top), aspect="equal")
+    ax.set(xlim=(-_MARGIN, width + _MARGIN), ylim=(bottom, top), aspect="equal")
     ax.set_axis_off()
     ax.apply_aspect()
     # Points for each unit of the drawing, and a little less for matplotlib's wide default font.
-    size = 0.92 * FONT * 72 * ax.get_position().width * ax.figure.get_figwidth() / (width + 20)
+    size = 0.92 * FONT * 72 * ax.get_position().width * ax.figure.get_figwidth() / full_width
     for ribbon in drawing.ribbons:
         ax.add_patch(_patch(ribbon))
     for label in drawing.labels:
@@ -97,9 +114,9 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
     heading = f"{title(model)} for {shorten(model.header.target.name, 30)}"
     ax.text(0, top + 22, heading, size=1.3 * size, **plain)
     for index, line in enumerate(notes):
-        ax.text(0, top + 40 + 16 * index, line, size=size, alpha=0.7, **plain)
+        ax.text(0, top + 40 + _LINE_HEIGHT * index, line, size=size, alpha=0.7, **plain)
     for index, line in enumerate(checks):
-        ax.text(0, drawing.height + 12 + 16 * index, line, size=size, **plain)
+        ax.text(0, drawing.height + 12 + _LINE_HEIGHT * index, line, size=size, **plain)
     class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
     return ax
 
@@ -116,10 +133,12 @@ def _patch(ribbon: Ribbon) -> Any:
 
 
 def plot_pruning(model: Model, frame: pl.DataFrame, ax: Any) -> Any:
-    ax, path = axes(ax), {column.name: column.to_numpy() for column in frame}
+    """Draw the loss of each subtree on the pruning path, against its leaves."""
+    ax = axes(ax)
+    path = {column.name: column.to_numpy() for column in frame}
     leaves = path["leaves"]
     if "cv_error" in path:
-        every = max(len(leaves) // 60, 1)
+        every = max(len(leaves) // _MOST_ERROR_BARS, 1)
         bars = {"yerr": path["cv_se"], "errorevery": every, "elinewidth": 0.6}
         name = "cross-validated, ± 1 s.e."
         ax.errorbar(leaves, path["cv_error"], **bars, color=PALETTE[0], label=name)

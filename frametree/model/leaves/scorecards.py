@@ -149,10 +149,8 @@ class Scorecards(Equations):
         for position in self.regressors_at(np.array([0])):
             name = self.regressors[position].source
             share = self.coefficients.fill[position]
-            swing = (
-                self.coefficients.slopes[0, position]
-                * (self.coefficients.high - self.coefficients.low)[0, position]
-            )
+            span = (self.coefficients.high - self.coefficients.low)[0, position]
+            swing = self.coefficients.slopes[0, position] * span
             before = spreads.get(name, 0.0)
             # A hinge is taken to be uniform over its range, and a column's hinges move together.
             if self.indicators[position] is None:
@@ -184,7 +182,7 @@ class Scorecards(Equations):
         return self._shown_terms(self.coefficients.intercept[node], self.coefficients.slopes[node])
 
     def _shown_terms(self, intercept: float, slopes: Array) -> list[ShownTerm]:
-        """Return the baseline, and then each column's shown, from the widest curve down.
+        """Return the baseline, and then each column's terms, from the widest curve down.
 
         A curve starts at 0, so the baseline takes in what each hinge adds at its low end.
         """
@@ -192,10 +190,10 @@ class Scorecards(Equations):
         curves = self._curves(slopes)
         ranges = {column: np.ptp(added) for column, (_, added) in curves.items()}
         for column in sorted(curves, key=lambda column: -ranges[column]):
-            shown += self._column_shown_terms(slopes, column)
+            shown += self._terms_of_column(slopes, column)
         return shown
 
-    def _column_shown_terms(self, slopes: Array, column: Feature) -> list[ShownTerm]:
+    def _terms_of_column(self, slopes: Array, column: Feature) -> list[ShownTerm]:
         """Return a column's slope between each two knots, and then what each indicator adds."""
         terms = [j for j in self._terms_of(column) if slopes[j]]
         hinges = [j for j in terms if self.indicators[j] is None]
@@ -301,8 +299,8 @@ class Scorecards(Equations):
         start = f"Shared equation: {predicted} = {self._baseline_text(baseline.coefficient)}"
         lines = [f"{start}, plus" if shown else start]
         by_column = itertools.groupby(shown, lambda term: term.column and term.column.name)
-        for name, column_pieces in by_column:
-            phrases = (_phrase(term, with_name=False) for term in column_pieces)
+        for name, column_terms in by_column:
+            phrases = (_phrase(term, with_name=False) for term in column_terms)
             lines.append(f"  {name}: {', '.join(phrases)}")
         return lines
 
