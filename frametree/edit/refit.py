@@ -36,9 +36,8 @@ def refitted(skeleton: Model, sample: Sample) -> Model:
     def by_leaves(measure: Callable[[Array, Block], Any], combine: object = None) -> Any:
         return measure(leaf, block)
 
-    tuning = replace(
-        sample.model.header.tuning, path=None, scores=()
-    )  # which was that of other splits
+    # The path and the scores were those of other splits.
+    tuning = replace(sample.model.header.tuning, path=None, scores=())
     columns = estimated_columns(grown, encoding, tuning.shrinkage, refitter.options, by_leaves)
     columns |= skeleton.table.select(*SPLIT_COLUMNS).to_dict()
     columns["missing_rows"] = null_where(grown.shape.is_leaf, missing_rows(grown, leaf, block))

@@ -32,7 +32,7 @@ _CODE_BITS = 16
 _LAST_CODE = 2**_CODE_BITS - 1
 _FEWEST_BIN_BITS = 8
 _MOST_BIN_BITS = 12
-_HASH_MULTIPLIER = 0x1E3779B97F4A7C15
+HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 _ROWS_AT_ONCE = 256
 _THREADED_CELLS = 1_000_000
 
@@ -276,7 +276,7 @@ def _number_keys(keys: Array, codes: Array, first_rows: Array, held: Array, numb
     last_slot = len(held) - 1
     for row in range(len(keys)):
         key = keys[row]
-        slot = unsigned(((key ^ key >> 32) * _HASH_MULTIPLIER) >> 44 & last_slot)
+        slot = unsigned(((key ^ key >> 32) * HASH_MULTIPLIER) >> 44 & last_slot)
         while numbers[slot] and held[slot] != key:
             slot = unsigned(signed(slot) + 1 & last_slot)
         if not numbers[slot]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.bins import sample_keys
+from frametree.encode.codes import HASH_MULTIPLIER
 from frametree.features.keys import MISSING, float_keys, key_floats
 from frametree.runtime.compiled import Array, kernel, signed, unsigned
 
@@ -16,7 +17,6 @@ _MOST_VALUES = 4096  # that are counted one by one
 _MOST_BINS = 512
 _SLOTS = 4 * _MOST_VALUES  # of the hash table
 _HASHED_FROM = 5000  # rows. Fewer are sorted, which needs no compiled code
-_HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 _LAST_EDGE = 0x7F << 56  # a multiple of every bin's width, so that rounding up cannot overflow
 
 
@@ -140,7 +140,7 @@ def _count_by_hashing(keys: Array, shift: int, held: Array, rows: Array) -> bool
             continue
         if shift:
             key = -(-min(key, _LAST_EDGE) >> shift << shift)
-        slot = unsigned(((key ^ key >> 32) * _HASH_MULTIPLIER) >> 44 & _SLOTS - 1)
+        slot = unsigned(((key ^ key >> 32) * HASH_MULTIPLIER) >> 44 & _SLOTS - 1)
         while rows[slot] and held[slot] != key:
             slot = unsigned(signed(slot) + 1 & _SLOTS - 1)
         if not rows[slot]:

@@ -16,11 +16,11 @@ from frametree.folds import headers
 from frametree.folds.headers import Header
 from frametree.folds.rows import Column, Keys, columns_of
 from frametree.runtime.compiled import Array
+from frametree.text.spelling import MONTHS
 
 NOT_A_DATE = -(2**62)  # the time of a number that suggests that its column is something else
 _YEARS = 1800, 2100
-_MONTH_NAMES = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
-_MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES, start=1)}
+_MONTH_NUMBERS = {name: number for number, name in enumerate(MONTHS, start=1)}
 _PART_BASE = 100  # more than any part's greatest value
 PARTS_JOINED_BY = " + "
 
@@ -222,8 +222,10 @@ def _part_numbers(column: Column, greatest: int, encoding: Encoding) -> Keys | N
     digits = [name.lstrip("qw") for name in names]
     if all(name.isdecimal() and int(name) <= greatest for name in digits):
         return functools.partial(_by_level, column, np.array(list(map(int, digits))))
-    if greatest == len(_MONTHS) and all(name[:3] in _MONTHS for name in names):
-        return functools.partial(_by_level, column, np.array([_MONTHS[name[:3]] for name in names]))
+    if greatest == len(_MONTH_NUMBERS) and all(name[:3] in _MONTH_NUMBERS for name in names):
+        return functools.partial(
+            _by_level, column, np.array([_MONTH_NUMBERS[name[:3]] for name in names])
+        )
     return None
 
 

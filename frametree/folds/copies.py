@@ -7,12 +7,13 @@ import numpy as np
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.encode.tags import Scheme
-from frametree.folds.hashing import feature_scales, is_in_share, shuffled, with_values
+from frametree.folds.groups import place_hashes
+from frametree.folds.hashing import feature_scales, is_in_share, with_values
 from frametree.folds.ids import is_unnamed_counter
 from frametree.folds.lots import feature_hashes, hash_rows
 from frametree.folds.periods import OUTSIZED
 from frametree.folds.repeats import Repeats, indices_of
-from frametree.folds.rows import NO_FOLD, Division, Rows, columns_of
+from frametree.folds.rows import Division, Rows, columns_of
 from frametree.runtime.compiled import Array
 
 _SAMPLE_ROWS = 20_000
@@ -24,8 +25,9 @@ _OVERSAMPLED = 5  # times as many copies of a row in one class as in another
 
 
 def find_copies(rows: Rows, repeats: Repeats, ids: list[str]) -> Division | None:
-    """Rows that are alike by chance differ in their targets. Those that a join copied never do.
+    """Return folds that keep identical rows together, if those are copies.
 
+    Rows that are alike by chance differ in their targets, and those that a join copied never do.
     `repeats` is what `hash_rows` gave without the `ids`.
     """
     encoding = rows.encoding
@@ -86,5 +88,4 @@ def _has_a_fine_column(encoding: Encoding, features: list[int], distinct_rows: i
 
 def _place(segments: Array, n_folds: int, seed: int, block: Block) -> tuple[Array, Array]:
     hashes = feature_hashes(block)
-    lots = (shuffled(hashes, seed) >> np.uint64(1)).astype(np.int64)
-    return np.where(indices_of(segments, hashes) >= 0, NO_FOLD, lots % n_folds), lots
+    return place_hashes(hashes, indices_of(segments, hashes) >= 0, n_folds, seed)

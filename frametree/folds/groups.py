@@ -20,23 +20,20 @@ from frametree.runtime.errors import FrametreeError
 def group_division(scheme: Scheme, column: Column, sums: ValueSums, encoding: Encoding) -> Division:
     """Return folds of whole values. A few values are dealt out in turn, in a random order."""
     if sums.n_values > MOST_LISTED or sums.share < 1:
-        hashes = group_hashes(column, encoding)
+        hashes = GroupHashes(column, encoding)
         place = functools.partial(_place_by_hash, hashes, encoding.n_folds, encoding.seed)
         return Division(scheme, place)
     if len(sums.keys) < 2:
         raise FrametreeError(f"{scheme.column!r} needs two groups or more to make folds of.")
-    ranks = shuffled(_Hasher(column, encoding).of(sums.keys), encoding.seed).argsort().argsort()
+    ranks = shuffled(GroupHashes(column, encoding).of(sums.keys), encoding.seed).argsort().argsort()
     return Division(
         scheme, functools.partial(_place_by_rank, column.keys, sums.keys, ranks, encoding.n_folds)
     )
 
 
-def group_hashes(column: Column, encoding: Encoding) -> Keys:
-    """Return the hashes of a column's values, which are the same whether it was found or named."""
-    return _Hasher(column, encoding)
+class GroupHashes:
+    """Gives the hashes of a column's values, which are the same whether it was found or named."""
 
-
-class _Hasher:
     def __init__(self, column: Column, encoding: Encoding) -> None:
         self._column = column
         position = column.position
@@ -61,8 +58,13 @@ class _Hasher:
 
 def _place_by_hash(hashes_of: Keys, n_folds: int, seed: int, block: Block) -> tuple[Array, Array]:
     hashes = hashes_of(block)
+    return place_hashes(hashes, hashes == MISSING, n_folds, seed)
+
+
+def place_hashes(hashes: Array, is_loose: Array, n_folds: int, seed: int) -> tuple[Array, Array]:
+    """Give the rows of each hash one random fold and unit. A loose row gets `NO_FOLD`."""
     lots = (shuffled(hashes, seed) >> np.uint64(1)).astype(np.int64)
-    return np.where(hashes == MISSING, NO_FOLD, lots % n_folds), lots
+    return np.where(is_loose, NO_FOLD, lots % n_folds), lots
 
 
 def _place_by_rank(

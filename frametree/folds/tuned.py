@@ -9,7 +9,7 @@ from frametree.encode.block import Block
 from frametree.encode.tags import RANDOM, Scheme, Tag, source_tag
 from frametree.features.keys import as_group_ids
 from frametree.folds.copies import find_copies
-from frametree.folds.groups import group_division, group_hashes
+from frametree.folds.groups import GroupHashes, group_division
 from frametree.folds.ids import find_ids, recurs
 from frametree.folds.lots import FEATURE_HASH, draw_lots, hash_rows, random_division
 from frametree.folds.periods import automatic_periods, named_periods
@@ -49,7 +49,7 @@ def _tag_folds(rows: Rows, ids: list[Column], options: Options) -> tuple[Scheme,
 
     divisions = _group_divisions(rows, ids)
     if divisions:
-        _record_groups(rows, group_hashes(columns[divisions[0].scheme.column], encoding))
+        _record_groups(rows, GroupHashes(columns[divisions[0].scheme.column], encoding))
     if options.time_column is not None:
         divisions.append(named_periods(rows, options.time_column))
     elif options.time == "auto" and not roles.groups:

@@ -83,7 +83,7 @@ class FoldScheme:
             latest = self._folds[::-1]
             n_folds = max(len(self._enough_of(latest, ENOUGH_HELD_OUT)), _FEWEST_FOLDS)
             self._folds = self._folds[-n_folds:]
-        elif self.scheme.kind != "given":  # of which none can stand for the rest
+        elif self.scheme.kind != "given":  # the user's folds may differ, so all are run
             self._folds = self._enough_of(self._folds, ENOUGH_HELD_OUT)
         self.first_folds = self.largest_folds() if self._is_large else self._folds
 
