@@ -37,9 +37,11 @@ def folder(tmp_path, monkeypatch):
 def stored(kind):
     """A file, and the other names that it goes by."""
     getattr(ROWS, f"write_{kind}")(name := f"data/in[1].{kind}")
-    os.symlink(name, f"soft.{kind}")
-    os.link(name, f"hard.{kind}")
-    return name, f"soft.{kind}", f"hard.{kind}"
+    # Whole paths, since a failed sink may open its file after the test has left this folder.
+    soft, hard = os.path.abspath(f"soft.{kind}"), os.path.abspath(f"hard.{kind}")
+    os.symlink(name, soft)
+    os.link(name, hard)
+    return name, soft, hard
 
 
 @pytest.mark.parametrize("kind", FORMATS)
