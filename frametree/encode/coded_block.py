@@ -1,14 +1,25 @@
 """A block that is held as codes, and gives plain blocks of its rows."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from frametree.encode.block import Block
-from frametree.encode.codes import Codes, decode, of_features
+from frametree.encode.codes import Codes, Ranked, decode, of_features
 from frametree.encode.tags import Fold
 from frametree.runtime.compiled import Array
+
+
+@dataclass(frozen=True)
+class RankedBlock(Block):
+    """A plain block, with the ranks that its profiles found, in case the search wants codes."""
+
+    ranked: Ranked = field(kw_only=True)
+
+    def with_columns(self, features: Array, regressors: Array) -> "RankedBlock":
+        block = super().with_columns(features, regressors)
+        return RankedBlock(**vars(block), ranked=self.ranked.of_features(features))
 
 
 @dataclass(frozen=True)

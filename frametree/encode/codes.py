@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.bins import N_BINS, SAMPLE_ROWS, bin_keys, quantile_edges, sample_keys
+from frametree.encode.distinct import find_distinct
 from frametree.features.keys import MISSING, Distinct, KeyStore
 from frametree.runtime.compiled import (
     Array,
@@ -27,12 +28,10 @@ from frametree.runtime.workers import Workers
 NO_KEYS = -1
 MOST_VALUES = 4096  # a column with more is searched faster in wider bins
 _ROWS_PER_VALUE = 8  # the fewest, on average, for a long column to have a bin for each value
-_GUESSED_FROM = 500  # the keys that `has_few_values` looks at
 _CODE_BITS = 16
 _LAST_CODE = 2**_CODE_BITS - 1
 _FEWEST_BIN_BITS = 8
 _MOST_BIN_BITS = 12
-HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 _ROWS_AT_ONCE = 256
 _THREADED_CELLS = 1_000_000
 
@@ -134,60 +133,89 @@ def of_features(keys: Array, codes: Codes, features: Array) -> tuple[Array, Code
     )
 
 
-class Coder(KeyStore):
-    """A store that codes each feature as it comes.
+class Ranked(NamedTuple):
+    """The codes of those columns of a block that have few values, which are their ranks."""
+
+    by_feature: Array  # as in `Codes`, but not yet written for the other columns
+    columns: list[_Column | None]
+
+    def of_features(self, features: Array) -> "Ranked":
+        return Ranked(self.by_feature[features], [self.columns[index] for index in features])
+
+
+class Ranker(KeyStore):
+    """A store that ranks each feature's keys as they come, for its profile and for its codes."""
+
+    def start(self, features: int, rows: int) -> None:
+        super().start(features, rows)
+        self.ranked = Ranked(np.empty((features, rows), np.uint16), [None] * features)
+
+    def keep(self, feature: int, levels: int | None) -> Distinct | None:
+        by_feature, columns = self.ranked
+        columns[feature], distinct = _rank(self._keys_of(feature), levels, by_feature[feature])
+        return distinct
+
+    def _keys_of(self, feature: int) -> Array:
+        return np.asarray(self.keys[feature])
+
+
+class Coder(Ranker):
+    """A store that codes every feature as it comes.
 
     A feature that no longer needs its keys gives their room to the next.
     """
 
     def start(self, features: int, rows: int) -> None:
         super().start(features, rows)
-        self._by_feature = np.empty((features, rows), np.uint16)
-        self._columns: dict[int, _Column] = {}
         self._key_rows = np.full(features, NO_KEYS)
         self._free = deque(range(features))
 
     def room_for(self, feature: int) -> Array:
         self._key_rows[feature] = self._free.popleft()
-        return np.asarray(self.keys[self._key_rows[feature]])
+        return self._keys_of(feature)
 
     def keep(self, feature: int, levels: int | None) -> Distinct | None:
-        key_row = self._key_rows[feature]
-        column, example_rows = _code(self.keys[key_row], levels, self._by_feature[feature])
-        self._columns[feature] = column
-        if column.shift:
-            return None
-        self._key_rows[feature] = NO_KEYS
-        self._free.appendleft(key_row)
-        rows = np.zeros(len(column.values), np.int64)
-        _count_codes(self._by_feature[feature], rows)
-        return Distinct(column.values[:-1], rows[:-1], example_rows)
+        distinct = super().keep(feature, levels)
+        by_feature, columns = self.ranked
+        if columns[feature] is None:
+            columns[feature] = _code_by_quantiles(self._keys_of(feature), by_feature[feature])
+        else:
+            self._free.appendleft(self._key_rows[feature])
+            self._key_rows[feature] = NO_KEYS
+        return distinct
+
+    def _keys_of(self, feature: int) -> Array:
+        return np.asarray(self.keys[self._key_rows[feature]])
 
     def finish(self, workers: Workers) -> tuple[Array, Codes]:
         """Return the keys that were kept, and the codes. The coder then holds neither."""
-        columns = [self._columns[feature] for feature in range(len(self._columns))]
         keys = self.keys
-        by_feature = self._by_feature
-        del self.keys, self._by_feature
+        by_feature, columns = self.ranked
+        del self.keys, self.ranked
         if (self._key_rows == NO_KEYS).all():
             keys = np.empty_like(keys)  # which takes no memory, since it is never written
-        return keys, _joined(columns, by_feature, self._key_rows, workers)
+        return keys, _joined(list(filter(None, columns)), by_feature, self._key_rows, workers)
 
 
-def has_few_values(keys: Array) -> bool:
-    """Guess whether a column has few values, from how many of its first keys repeat."""
-    first = np.sort(keys[:_GUESSED_FROM])
-    return bool(np.count_nonzero(first[1:] == first[:-1]) > len(first) // 8)
-
-
-def codes_of(keys: Array, levels: Sequence[int | None], workers: Workers) -> Codes:
-    """Return the codes of keys that are at hand already. `levels` counts each category's."""
+def rank_columns(keys: Array, levels: Sequence[int | None], workers: Workers) -> Ranked:
+    """Rank keys that are at hand already. `levels` counts each category's."""
     by_feature = np.empty(keys.shape, np.uint16)
     pool = workers if keys.size > _THREADED_CELLS else workers.alone()
     features = zip(keys, levels, by_feature, strict=True)
-    columns = pool.map(lambda feature: _code(*feature)[0], features)
+    return Ranked(by_feature, pool.map(lambda feature: _rank(*feature)[0], features))
+
+
+def codes_of(keys: Array, ranked: Ranked, workers: Workers) -> Codes:
+    """Code the columns that have too many values to be ranked, and return all the codes."""
+
+    def coded(feature: int) -> _Column:
+        column = ranked.columns[feature]
+        return column or _code_by_quantiles(keys[feature], ranked.by_feature[feature])
+
+    pool = workers if keys.size > _THREADED_CELLS else workers.alone()
+    columns = pool.map(coded, range(len(keys)))
     key_rows = [row if column.shift else NO_KEYS for row, column in enumerate(columns)]
-    return _joined(columns, by_feature, np.array(key_rows), workers)
+    return _joined(columns, ranked.by_feature, np.array(key_rows), workers)
 
 
 def _joined(columns: list[_Column], by_feature: Array, key_rows: Array, workers: Workers) -> Codes:
@@ -212,23 +240,17 @@ def _joined(columns: list[_Column], by_feature: Array, key_rows: Array, workers:
     )
 
 
-def _code(keys: Array, levels: int | None, codes: Array) -> tuple[_Column, Array | None]:
-    """Fill `codes`. Return the column's bins, and a row for each distinct key if known."""
+def _rank(keys: Array, levels: int | None, codes: Array) -> tuple[_Column | None, Distinct | None]:
+    """Fill `codes` and return the bins, if each value can have one. Return its values if known."""
     if levels is not None and levels <= _LAST_CODE:
-        np.minimum(keys, levels, out=codes, casting="unsafe")
-        return _bin_for_each(np.arange(levels)), None
-    first_rows = np.empty(min(MOST_VALUES, max(len(keys) // _ROWS_PER_VALUE, 256)), np.int64)
-    slots = 4 << len(first_rows).bit_length()
-    count = _number_keys(keys, codes, first_rows, np.empty(slots, np.int64), np.zeros(slots, "u2"))
-    if count > len(first_rows):
-        return _code_by_quantiles(keys, codes), None
-    distinct = keys[first_rows[:count]]
-    order = distinct.argsort()
-    ranks = np.empty(count, np.uint16)
-    ranks[order] = np.arange(count)
-    _renumber(codes, ranks)
-    distinct = distinct[order]
-    return _bin_for_each(distinct[distinct != MISSING]), first_rows[:count]
+        rows = np.zeros(levels + 1, np.int64)
+        _code_levels(keys, codes, rows)
+        return _bin_for_each(np.arange(levels)), Distinct(np.arange(levels), rows[:-1], None)
+    distinct = find_distinct(keys, ranks=codes)
+    most_values = min(MOST_VALUES, max(len(keys) // _ROWS_PER_VALUE, 256))
+    if distinct is None or len(distinct.keys) > most_values:
+        return None, distinct
+    return _bin_for_each(distinct.keys), distinct
 
 
 def _bin_for_each(observed: Array) -> _Column:
@@ -267,39 +289,12 @@ def _bin_bits(rows: int) -> int:
 
 
 @kernel
-def _number_keys(keys: Array, codes: Array, first_rows: Array, held: Array, numbers: Array) -> int:
-    """Number the keys as they first appear, by a hash table, and return how many are distinct.
-
-    It stops at one more than `first_rows` has room for.
-    """
-    count = 0
-    last_slot = len(held) - 1
+def _code_levels(keys: Array, codes: Array, rows: Array) -> None:
+    """Give each level its key as a code, and a missing value the next. Count the rows of each."""
     for row in range(len(keys)):
-        key = keys[row]
-        slot = unsigned(((key ^ key >> 32) * HASH_MULTIPLIER) >> 44 & last_slot)
-        while numbers[slot] and held[slot] != key:
-            slot = unsigned(signed(slot) + 1 & last_slot)
-        if not numbers[slot]:
-            if count == len(first_rows):
-                return count + 1
-            first_rows[count] = row
-            count += 1
-            held[slot] = key
-            numbers[slot] = count
-        codes[row] = numbers[slot] - 1
-    return count
-
-
-@kernel
-def _renumber(codes: Array, ranks: Array) -> None:
-    for row in range(len(codes)):
-        codes[row] = ranks[codes[row]]
-
-
-@kernel
-def _count_codes(codes: Array, rows: Array) -> None:
-    for row in range(len(codes)):
-        rows[codes[row]] += 1
+        code = unsigned(min(keys[row], len(rows) - 1))
+        codes[row] = code
+        rows[code] += 1
 
 
 @kernel

@@ -9,15 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from frametree.encode.bins import sample_keys
-from frametree.encode.codes import HASH_MULTIPLIER
+from frametree.encode.distinct import LAST_EDGE, MOST_DISTINCT, find_distinct
 from frametree.features.keys import MISSING, float_keys, key_floats
-from frametree.runtime.compiled import Array, kernel, signed, unsigned
+from frametree.runtime.compiled import Array
 
-_MOST_VALUES = 4096  # that are counted one by one
 _MOST_BINS = 512
-_SLOTS = 4 * _MOST_VALUES  # of the hash table
 _HASHED_FROM = 5000  # rows. Fewer are sorted, which needs no compiled code
-_LAST_EDGE = 0x7F << 56  # a multiple of every bin's width, so that rounding up cannot overflow
 
 
 class ValueCounts(NamedTuple):
@@ -51,7 +48,7 @@ def count_numbers(keys: Array, is_float: bool, counts: Array | None = None) -> V
     if is_float:
         return count_keys(keys, counts)
     distinct = _count_bins(keys, counts, shift=0)
-    if distinct is not None and len(distinct.keys) <= _MOST_VALUES:
+    if distinct is not None and len(distinct.keys) <= MOST_DISTINCT:
         as_floats = float_keys(distinct.keys)
         if (as_floats[1:] > as_floats[:-1]).all():
             return ValueCounts(as_floats, distinct.rows)
@@ -64,7 +61,7 @@ def count_keys(keys: Array, counts: Array | None = None) -> ValueCounts:
     profile = _count_bins(keys, counts, shift=0)
     if profile is None:
         # A sample fills no more bins than the whole, so its bins are never too wide.
-        sample = np.sort(sample_keys(keys, _MOST_VALUES // 2))
+        sample = np.sort(sample_keys(keys, MOST_DISTINCT // 2))
         shift = _least_shift(sample[sample != MISSING], 0)
         while (profile := _count_bins(keys, counts, shift)) is None:
             shift += 1
@@ -80,7 +77,7 @@ def add_counts(first: ValueCounts, second: ValueCounts) -> ValueCounts:
 
 def _within_limits(profile: ValueCounts) -> ValueCounts:
     """Widen the bins, if there are too many."""
-    if len(profile.keys) <= (_MOST_VALUES if profile.is_exact else _MOST_BINS):
+    if len(profile.keys) <= (MOST_DISTINCT if profile.is_exact else _MOST_BINS):
         return profile
     shift = _least_shift(profile.keys, profile.shift)
     return _summed(_rounded_up(profile.keys, shift), profile.rows, shift)
@@ -91,13 +88,13 @@ def _least_shift(keys: Array, at_least: int) -> int:
     if len(keys) <= _MOST_BINS:
         return at_least + 1
     # Two neighbours share a bin once the shift passes the highest bit in which they differ.
-    below = (np.minimum(keys, _LAST_EDGE) - 1).view(np.uint64)
+    below = (np.minimum(keys, LAST_EDGE) - 1).view(np.uint64)
     differences = np.partition(below[1:] ^ below[:-1], -_MOST_BINS)
     return max(int(differences[-_MOST_BINS]).bit_length(), at_least + 1)
 
 
 def _rounded_up(keys: Array, shift: int) -> Array:
-    return np.asarray(-(-np.minimum(keys, _LAST_EDGE) >> shift << shift)) if shift else keys
+    return np.asarray(-(-np.minimum(keys, LAST_EDGE) >> shift << shift)) if shift else keys
 
 
 def _summed(keys: Array, rows: Array, shift: int) -> ValueCounts:
@@ -113,12 +110,8 @@ def _count_bins(keys: Array, counts: Array | None, shift: int) -> ValueCounts | 
         return _summed(_rounded_up(keys[is_present], shift), counts[is_present], shift)
     if len(keys) < _HASHED_FROM:
         return _count_by_sorting(keys, shift)
-    held, rows = np.zeros((2, _SLOTS), np.int64)
-    if not _count_by_hashing(keys, shift, held, rows):
-        return None
-    slots = np.flatnonzero(rows)
-    slots = slots[held[slots].argsort()]
-    return ValueCounts(held[slots], rows[slots].astype(np.float64), shift)
+    distinct = find_distinct(keys, shift)
+    return distinct and ValueCounts(distinct.keys, distinct.rows.astype(np.float64), shift)
 
 
 def _count_by_sorting(keys: Array, shift: int) -> ValueCounts:
@@ -128,25 +121,3 @@ def _count_by_sorting(keys: Array, shift: int) -> ValueCounts:
     np.not_equal(keys[1:], keys[:-1], out=is_bound[1:-1])
     (bounds,) = is_bound.nonzero()
     return ValueCounts(keys[bounds[:-1]], (bounds[1:] - bounds[:-1]).astype(np.float64), shift)
-
-
-@kernel
-def _count_by_hashing(keys: Array, shift: int, held: Array, rows: Array) -> bool:
-    """Count the keys of each bin in a hash table, and tell whether the table had room."""
-    n_bins = 0
-    for row in range(len(keys)):
-        key = keys[row]
-        if key == MISSING:
-            continue
-        if shift:
-            key = -(-min(key, _LAST_EDGE) >> shift << shift)
-        slot = unsigned(((key ^ key >> 32) * HASH_MULTIPLIER) >> 44 & _SLOTS - 1)
-        while rows[slot] and held[slot] != key:
-            slot = unsigned(signed(slot) + 1 & _SLOTS - 1)
-        if not rows[slot]:
-            n_bins += 1
-            if n_bins > _MOST_VALUES:
-                return False
-            held[slot] = key
-        rows[slot] += 1
-    return True

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 
 from frametree.encode.block import Block
-from frametree.encode.coded_block import CodedBlock
-from frametree.encode.codes import coarsened, codes_of, has_few_values
+from frametree.encode.coded_block import CodedBlock, RankedBlock
+from frametree.encode.codes import Coder, Ranked, Ranker, coarsened, codes_of, rank_columns
 from frametree.runtime.workers import Workers
 from frametree.search.criteria.base import Criterion
 from frametree.search.criteria.sums import SumCriterion
@@ -21,7 +21,6 @@ ALWAYS_CODED_FROM = 250_000
 # The heaviest row over the lightest. Past this, rounding in the bounds and in inherited quanta can
 # decide a split, and the tree would depend on the threads.
 WIDEST_WEIGHT_RATIO = 1e7
-_COLUMNS_TRIED = 24  # at most, to guess how many have many values
 _FEW_WIDE_COLUMNS = 4  # these cost little to code, and may grow a chain, which sorting is slow for
 # To search a column by its histogram takes as long as to scan so many rows, and some for each item.
 _HISTOGRAM_ROWS = 300
@@ -60,23 +59,28 @@ def in_fastest_form(
     if isinstance(block, CodedBlock):
         is_suited = _histograms_pay(block, layout) and _has_like_weights(block.stored, layout)
         return block if is_suited or FORCED else block.decoded()
-    if not (FORCED or _is_worth_coding(block, layout)):
+    if not (FORCED or (len(block) >= _CODED_FROM and _has_like_weights(block, layout))):
         return block
-    features = zip(layout.n_levels.tolist(), layout.is_category, strict=True)
-    levels = [n_levels if is_category else None for n_levels, is_category in features]
-    coded = CodedBlock(block, codes_of(block.keys, levels, workers))
+    ranked = block.ranked if isinstance(block, RankedBlock) else _ranked(block, layout, workers)
+    n_wide = ranked.columns.count(None)
+    is_mostly_wide = n_wide > max(layout.n_features / 2, _FEW_WIDE_COLUMNS)
+    if is_mostly_wide and len(block) < ALWAYS_CODED_FROM and not FORCED:
+        return block
+    coded = CodedBlock(block.with_tags(block.tags), codes_of(block.keys, ranked, workers))
     return coded if FORCED or _histograms_pay(coded, layout) else block
 
 
-def _is_worth_coding(block: Block, layout: Layout) -> bool:
-    """Guess, before coding any column, whether histograms would pay."""
-    if len(block) < _CODED_FROM or not _has_like_weights(block, layout):
-        return False
-    if len(block) >= ALWAYS_CODED_FROM:
-        return True
-    tried = block.keys[:: math.ceil(len(block.keys) / _COLUMNS_TRIED)]
-    wide = len(tried) - sum(map(has_few_values, tried))
-    return wide <= max(len(tried) / 2, _FEW_WIDE_COLUMNS)
+def store_for(rows: int) -> Ranker | None:
+    """Return the store that does as much of a table's coding as is sure to be of use."""
+    if rows >= ALWAYS_CODED_FROM:  # so that its keys are never all in memory
+        return Coder()
+    return Ranker() if rows >= _CODED_FROM else None
+
+
+def _ranked(block: Block, layout: Layout, workers: Workers) -> Ranked:
+    features = zip(layout.n_levels.tolist(), layout.is_category, strict=True)
+    levels = [n_levels if is_category else None for n_levels, is_category in features]
+    return rank_columns(block.keys, levels, workers)
 
 
 def min_histogram_rows(block: CodedBlock, layout: Layout) -> int:

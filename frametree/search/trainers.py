@@ -10,7 +10,7 @@ from dataclasses import replace
 import polars as pl
 
 from frametree.encode.batch import encode_batch
-from frametree.encode.coded_block import CodedBlock
+from frametree.encode.coded_block import CodedBlock, RankedBlock
 from frametree.encode.codes import Coder
 from frametree.encode.merging import merge_profiles
 from frametree.encode.recoding import recode
@@ -88,20 +88,19 @@ def _in_memory(
     rows = sum(frame.height for frame in frames)
     surrogates = options.missing == "surrogate"
     criterion = criterion_for(options.criterion or "squared_error", options.has_regressors)
-    # Coded as they are read, a large table's keys are never all in memory.
-    is_large = rows >= strategy.ALWAYS_CODED_FROM
     may_code = strategy.can_use_histograms(criterion, surrogates, bool(options.monotone))
-    coder = Coder() if is_large and may_code else None
+    store = strategy.store_for(rows) if may_code else None
     frame = pl.concat(_drain(frames))
     roles = replace(roles, target_type=roles.target_type.settle(frame))
-    block, profile = encode_batch(frame, roles, options.task, workers, coder)
+    block, profile = encode_batch(frame, roles, options.task, workers, store)
     del frame
     encoding = merge_profiles([profile], roles, options)
     block = recode(block, profile, encoding)
-    if coder is None:
-        return InMemory(block, encoding, options, workers, progress)
+    if not isinstance(store, Coder):
+        ranked = block if store is None else RankedBlock(**vars(block), ranked=store.ranked)
+        return InMemory(ranked, encoding, options, workers, progress)
     block = replace(block, keys=block.keys[:0].copy())  # so that the coder can free them
-    keys, codes = coder.finish(workers)
+    keys, codes = store.finish(workers)
     coded = CodedBlock(replace(block, keys=keys), codes)
     return InMemory(coded, encoding, options, workers, progress)
 

@@ -140,6 +140,11 @@ def test_a_chain_uses_histograms_unasked():
     assert tree.depth > 200
 
 
+def codes_of_column(keys):
+    ranked = codes.rank_columns(keys[None], [None], Workers(1))
+    return codes.codes_of(keys[None], ranked, Workers(1))
+
+
 @given(
     values=st.lists(st.floats(), min_size=1, max_size=600),
     most_values=st.sampled_from([1, 4096]),
@@ -149,7 +154,7 @@ def test_codes_keep_the_order_and_decode_to_the_keys(values, most_values, as_bit
     keys = np.array(values).view(np.int64).clip(-MISSING) if as_bits else float_keys(values)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(codes, "MOST_VALUES", most_values)
-        coded = codes.codes_of(keys[None], [None], Workers(1))
+        coded = codes_of_column(keys)
     decoded = np.empty_like(keys[None])
     codes.decode(coded, keys[None], 0, np.arange(len(keys)), decoded)
     assert decoded[0].tolist() == keys.tolist()
@@ -231,5 +236,5 @@ def test_weights_far_apart(criterion, target, light, coded_from, monkeypatch):
 @pytest.mark.parametrize(("rows", "cycle"), [(20_000, 2), (20_000, 4), (8191 * 24 + 1, 24)])
 def test_rows_that_come_in_a_cycle_are_spread_over_the_bins(rows, cycle):
     keys = float_keys(np.arange(rows) % cycle + np.random.default_rng(0).random(rows))
-    coded = codes.codes_of(keys[None], [None], Workers(1))
+    coded = codes_of_column(keys)
     assert np.bincount(coded.by_row[:, 0] >> 8).max() < rows / 50
