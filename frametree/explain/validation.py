@@ -7,8 +7,8 @@ import polars as pl
 from frametree.explain.description import folds_text, new_rows_text
 from frametree.model.model import Model
 from frametree.model.validation import KIND_OF_SCHEME, Score, lower_scores, tuned_score
+from frametree.targets.figures.intervals import Z_95
 
-_Z = 1.96
 _SCHEMA = {
     "kind": pl.String,
     "column": pl.String,
@@ -45,7 +45,7 @@ def validated_text(model: Model) -> str | None:
         return f"cross-validated {text} on {folds_text(model)}"
     if model.target_type.is_validated_by_skill:
         root_loss = loss / (1 - tuned.skill) if loss and tuned.skill < 1 else root_loss
-        error = 0.0 if tuned.low is None else root_loss * (tuned.skill - tuned.low) / _Z
+        error = 0.0 if tuned.low is None else root_loss * (tuned.skill - tuned.low) / Z_95
     text = model.wording.score_text(loss, root_loss, model.table["weight"][0], error)
     if tuned.auc is not None:
         text += f" and AUC {tuned.auc:.3f}"

@@ -6,12 +6,12 @@ import numpy as np
 
 from frametree.runtime.compiled import Array
 
-_Z = 1.959963984540054
+Z_95 = 1.959963984540054
 
 
 def for_proportion(proportion: Array, rows: Array) -> tuple[Array, Array]:
     """Return the score interval (Wilson, 1927)."""
-    prior_weight = _Z**2 / rows
+    prior_weight = Z_95**2 / rows
     middle = proportion + prior_weight / 2
     half_width = np.sqrt(prior_weight * proportion * (1 - proportion) + prior_weight**2 / 4)
     low = (middle - half_width) / (1 + prior_weight)
@@ -21,7 +21,7 @@ def for_proportion(proportion: Array, rows: Array) -> tuple[Array, Array]:
 
 def for_rate(rate: Array, exposure: Array) -> tuple[Array, Array]:
     """Return the score interval for a Poisson rate, which is the analogue of Wilson's."""
-    prior_weight = _Z**2 / exposure
+    prior_weight = Z_95**2 / exposure
     middle = rate + prior_weight / 2
     half_width = np.sqrt(prior_weight * np.maximum(rate, 0) + prior_weight**2 / 4)
     return np.maximum(middle - half_width, 0), middle + half_width
@@ -44,7 +44,7 @@ def _log_t_quantiles() -> tuple[Array, Array]:
     inverse_freedoms = np.linspace(0, 1, 201)
     angles = np.linspace(0, np.pi / 2, 4001)
     midpoints = angles[1:] / 2 + angles[:-1] / 2
-    quantiles = [_Z]
+    quantiles = [Z_95]
     for freedom in 1 / inverse_freedoms[1:]:
         density = np.cos(midpoints) ** (freedom - 1)
         area = np.append(0, density.cumsum())
