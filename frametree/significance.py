@@ -22,7 +22,7 @@ BEST_TERM_GAIN = 4.0
 
 # What must be gained by a model or a change for which no held-out rows vouch.
 NUISANCE_GAIN = 8.0  # by an effect tree's nuisance model, over a constant
-SCORECARD_CHANGE_GAIN = 6.0  # by a change to one term, at a scorecard's node
+SCORECARD_CHANGE_GAIN = 4.0  # by a change to one term, at a scorecard's node
 SCORECARD_SPLIT_GAIN = 25.0  # by a scorecard's split, which frees several slopes
 
 

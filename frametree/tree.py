@@ -1580,7 +1580,9 @@ class Tree:
         data = located(data, storage_options)
         return Tree(growing.grow(self._model, data, node, changes | fixed_options))
 
-    def refit(self, data: Data, *, storage_options: StorageOptions = None) -> "Tree":
+    def refit(
+        self, data: Data, *, keep: bool = False, storage_options: StorageOptions = None
+    ) -> "Tree":
         """Keep the splits, and take every count and estimate from new rows.
 
         See docs/editing.md#refitting.
@@ -1589,6 +1591,9 @@ class Tree:
         ----------
         data : DataFrame, LazyFrame, Arrow data or path
             The whole table, with the target and every feature. See docs/editing.md#the-data.
+        keep : bool, default False
+            For a scorecard: keep its terms too, with their knots and groups, and estimate only
+            their sizes. Otherwise they are chosen afresh. Other trees have none to choose.
         storage_options : dict, optional
             Credentials and settings for a URL, as in `fit`.
 
@@ -1608,7 +1613,7 @@ class Tree:
         [550.0, 550.0, 950.0, 950.0]
         """
         data = located(data, storage_options)
-        return Tree(editing.refit(self._model, data))
+        return Tree(editing.refit(self._model, data, keep))
 
     # Monitor
 

@@ -33,8 +33,10 @@ class _Competitor(NamedTuple):
 _COMPETITORS = {"feature": pl.String, "split": pl.String, "gain": pl.Float64, "rows_left": pl.Int64}
 
 
-def refit(model: Model, data: Data) -> Model:
-    return rescaled(refitted(model, read_sample(model, data)), model)
+def refit(model: Model, data: Data, keep: bool) -> Model:
+    if not isinstance(keep, bool):
+        raise FrametreeError(f"keep must be True or False, not {keep!r}.")
+    return rescaled(refitted(model, read_sample(model, data), keep), model)
 
 
 def competitors(

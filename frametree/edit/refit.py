@@ -14,11 +14,13 @@ from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
 from frametree.learn.build import build_model, estimated_columns
 from frametree.learn.inputs import summarise_inputs
+from frametree.learn.scorecard.kept_terms import with_kept_terms
 from frametree.model.arrow_columns import flattened, null_where, rows_as_lists
 from frametree.model.grown import Grown
 from frametree.model.header import Header
+from frametree.model.leaves.scorecards import Scorecards
 from frametree.model.model import Model
-from frametree.model.predict import leaf_ids
+from frametree.model.predict import leaf_ids, regressors_of
 from frametree.model.summaries import NoSummary
 from frametree.model.table import SPLIT_COLUMNS, missing_rows
 from frametree.model.walk import TEST
@@ -26,12 +28,23 @@ from frametree.runtime.compiled import Array
 from frametree.search.given_splits import nodes_with_ranges
 
 
-def refitted(skeleton: Model, sample: Sample) -> Model:
-    """Return a model with the skeleton's splits, and everything else from the sample's rows."""
+def refitted(skeleton: Model, sample: Sample, keeps_terms: bool = False) -> Model:
+    """Return a model with the skeleton's splits, and everything else from the sample's rows.
+
+    With `keeps_terms`, a scorecard has the skeleton's terms too.
+    """
     refitter = sample.refitter(needs_calendar=splits_on_calendar(skeleton))
     block = refitter.block
     leaf = leaf_ids(skeleton, sample.frame)
-    grown, encoding = refitter.estimate(_unestimated(skeleton, refitter.encoding, leaf), leaf)
+    grown = _unestimated(skeleton, refitter.encoding, leaf)
+    if keeps_terms and isinstance(card := skeleton.leaves, Scorecards):
+        values = regressors_of(skeleton, sample.frame, inner=True)
+        shrinkage = refitter.options.given_shrinkage
+        grown, encoding = with_kept_terms(
+            grown, leaf, card, values, block, refitter.encoding, shrinkage
+        )
+    else:
+        grown, encoding = refitter.estimate(grown, leaf)
 
     def by_leaves(measure: Callable[[Array, Block], Any], combine: object = None) -> Any:
         return measure(leaf, block)

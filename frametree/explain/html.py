@@ -8,7 +8,8 @@ from html import escape
 from frametree.explain.drawing import FONT, Drawing, Label, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
 from frametree.explain.left_out import left_out_text
-from frametree.explain.outline import headline, prediction_note, summary, title
+from frametree.explain.outline import has_tree_to_show, headline, prediction_note, summary, title
+from frametree.explain.validation import cost_of_fewer_leaves
 from frametree.model.model import Model
 from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
@@ -29,7 +30,9 @@ class Html(str):
 def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int) -> str:
     """Return the picture, between its title and summary and its notes and findings."""
     drawing = draw(model, max_leaves, data, label, node)
-    picture = _picture(drawing, printable(headline(model)))
+    picture = ""
+    if has_tree_to_show(model):
+        picture = _legend(model) + _picture(drawing, printable(headline(model)))
     rule = f"<div><b>{escape(drawing.rule)}</b></div>" if drawing.rule else ""
     left_out = "".join(
         f"<div>{escape(printable(text))}</div>" for text in left_out_text(model.header)
@@ -42,7 +45,7 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
         f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}'
-        f"{_shared_equation(model)}{_legend(model)}{picture}"
+        f"{_shared_equation(model)}{picture}"
         f'<div style="opacity:.65;font-size:11px">{" ".join(notes)}</div>{left_out}{checks}</div>'
     )
 
@@ -52,8 +55,9 @@ def _notes(model: Model, drawing: Drawing) -> list[str]:
     notes = list(drawing.notes)
     if drawing.notes:  # which say that some branches are folded
         notes.append("to_html(node=) opens a branch marked +.")
-    notes += prediction_note(model)
-    notes += ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
+    notes += cost_of_fewer_leaves(model) + prediction_note(model)
+    if has_tree_to_show(model):
+        notes += ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
     if model.n_leaves > 1:
         has_surrogates = model.header.options["missing"] == "surrogate"
         followed = "surrogate splits" if has_surrogates else "the heavier branch"

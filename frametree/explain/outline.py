@@ -10,7 +10,7 @@ from frametree.explain.findings import of_the_fit
 from frametree.explain.left_out import left_out_text
 from frametree.explain.observing import in_training
 from frametree.explain.plain import branch_text, plain_rules
-from frametree.explain.validation import validated_text
+from frametree.explain.validation import cost_of_fewer_leaves, validated_text
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.runtime.wording import count_text, for_stdout, name_text, percent_text, printable
@@ -35,9 +35,10 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
     model.check_node(root)
     is_open = shown_splits(model, root, max_leaves)
     lines = [headline(model), *model.leaves.shared_lines(root)]
-    lines += _node_lines(model, root, is_open, label)
+    if has_tree_to_show(model):
+        lines += _node_lines(model, root, is_open, label)
     scores = [f"{text[0].upper()}{text[1:]}." for text in _score_text(model)]
-    if remarks := scores + prediction_note(model):
+    if remarks := scores + cost_of_fewer_leaves(model) + prediction_note(model):
         lines.append(" ".join(remarks))
     if note := top_note(model, root, is_open):
         worth, how_to_prune = note
@@ -45,6 +46,10 @@ def outline(model: Model, max_leaves: int | None, label: object = None, root: in
     lines += left_out_text(model.header)
     lines += check_lines(model)
     return _joined(lines)
+
+
+def has_tree_to_show(model: Model) -> bool:
+    return model.n_leaves > 1 or not model.leaves.has_shared_equation
 
 
 def _joined(lines: list[str]) -> str:

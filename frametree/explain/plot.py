@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from frametree.explain.drawing import FONT, OTHER, PALETTE, Ribbon, draw, legend
+from frametree.explain.drawing import FONT, OTHER, PALETTE, Drawing, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
 from frametree.explain.left_out import left_out_text
-from frametree.explain.outline import prediction_note, summary, title
+from frametree.explain.outline import has_tree_to_show, prediction_note, summary, title
 from frametree.explain.plain import plain_rules
 from frametree.model.model import Model
 from frametree.options import Name
@@ -84,6 +84,10 @@ def class_legend(model: Model, ax: Any, **placement: Any) -> None:
 def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: int, ax: Any) -> Any:
     """Draw the picture that `to_html` gives, with its notes above and its findings below."""
     drawing = draw(model, max_leaves, data, label, node)
+    has_tree = has_tree_to_show(model)
+    if not has_tree:
+        drawing = Drawing(drawing.width)
+    has_legend = has_tree and bool(legend(model))
     plain = plain_text()
     width = max(drawing.width, _LEAST_WIDTH)
     full_width = width + 2 * _MARGIN
@@ -95,7 +99,7 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
     notes += wrapped([*map(printable, model.leaves.shared_lines(0))])
     findings = [f"Check: {finding.message}" for finding in of_the_fit(model)]
     checks = wrapped([*map(printable, left_out_text(model.header) + findings)])
-    bottom = drawing.height + _LINE_HEIGHT * len(checks) + _LEGEND_HEIGHT * bool(legend(model))
+    bottom = drawing.height + _LINE_HEIGHT * len(checks) + _LEGEND_HEIGHT * has_legend
     top = -36 - _LINE_HEIGHT * len(notes)
     if ax is None:
         inches = full_width / _PIXELS_PER_INCH, (bottom - top) / _PIXELS_PER_INCH
@@ -117,7 +121,8 @@ def plot_tree(model: Model, max_leaves: int, data: Data, label: object, node: in
         ax.text(0, top + 40 + _LINE_HEIGHT * index, line, size=size, alpha=0.7, **plain)
     for index, line in enumerate(checks):
         ax.text(0, drawing.height + 12 + _LINE_HEIGHT * index, line, size=size, **plain)
-    class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
+    if has_legend:
+        class_legend(model, ax, loc="lower left", ncols=9, frameon=False, fontsize=size)
     return ax
 
 

@@ -26,7 +26,13 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, unknown
 from frametree.runtime.wording import shorten
 
-_TERMS = {"node": pl.Int64, "column": pl.String, "term": pl.String, "coefficient": pl.Float64}
+_TERMS = {
+    "node": pl.Int64,
+    "column": pl.String,
+    "term": pl.String,
+    "coefficient": pl.Float64,
+    "fill": pl.Float64,
+}
 _OWN_COLUMNS = ("baseline", "clamp")
 _MOST_PANELS = 12
 _CELLS = 50_000  # at once, which stay in the cache
@@ -38,11 +44,13 @@ def terms(model: Model, node: int | None) -> pl.DataFrame:
     if node is not None:
         model.check_node(node)
     nodes = np.flatnonzero(model.shape.is_leaf).tolist() if node is None else [int(node)]
+    fills = equations.fills()
     rows = []
     for listed_node in nodes:
-        for column, term, coefficient, span in equations.shown_terms(listed_node):
+        for column, term, coefficient, span, *_ in equations.shown_terms(listed_node):
             per = f"per {unit_text(column)} " if column and span else ""
-            rows.append((listed_node, column and column.name, per + term, float(coefficient)))
+            name = column and column.name
+            rows.append((listed_node, name, per + term, float(coefficient), fills.get(name or "")))
     return pl.DataFrame(rows, _TERMS, orient="row")
 
 

@@ -9,6 +9,7 @@ from frametree.model.model import Model
 from frametree.model.validation import KIND_OF_SCHEME, Score, lower_scores, tuned_score
 from frametree.targets.figures.intervals import Z_95
 
+_LEAVES_ON_A_PAGE = 10
 _SCHEMA = {
     "kind": pl.String,
     "column": pl.String,
@@ -43,8 +44,8 @@ def validated_text(model: Model) -> str | None:
     if tuned is None:
         text = model.leaves.validated_text(model.table, loss, root_loss)
         return f"cross-validated {text} on {folds_text(model)}"
+    root_loss = _constant_loss(model, losses)
     if model.target_type.is_validated_by_skill:
-        root_loss = loss / (1 - tuned.skill) if loss and tuned.skill < 1 else root_loss
         error = 0.0 if tuned.low is None else root_loss * (tuned.skill - tuned.low) / Z_95
     text = model.wording.score_text(loss, root_loss, model.table["weight"][0], error)
     if tuned.auc is not None:
@@ -54,6 +55,29 @@ def validated_text(model: Model) -> str | None:
         falls = ", and ".join(f"to {s.skill:.2f} on {new_rows_text(s)}" for s in lower)
         text += f"; the skill falls from {tuned.skill:.2f} {falls}"
     return text
+
+
+def cost_of_fewer_leaves(model: Model) -> list[str]:
+    """Say what a large scorecard would score if it had to fit on a page."""
+    losses = _losses_on_path(model)
+    path = model.header.tuning.path
+    is_large = model.leaves.has_shared_equation and model.n_leaves > _LEAVES_ON_A_PAGE
+    if not is_large or losses is None or path is None:
+        return []
+    loss = path.filter(pl.col("leaves") <= _LEAVES_ON_A_PAGE)["cv_error"].to_numpy().min()
+    root_loss = _constant_loss(model, losses)
+    text = model.wording.score_text(loss, root_loss, model.table["weight"][0]).removesuffix(",")
+    return [f"max_leaf_nodes={_LEAVES_ON_A_PAGE} would give about {text}."]
+
+
+def _constant_loss(model: Model, losses: _PathLosses) -> float:
+    """Return the held-out loss that the tree's is compared with."""
+    tuned = tuned_score(_measured_scores(model))
+    if tuned is None:
+        return model.leaves.validated_constant_loss(model.table, losses.root_loss)
+    if model.target_type.is_validated_by_skill and losses.loss and tuned.skill < 1:
+        return losses.loss / (1 - tuned.skill)
+    return losses.root_loss
 
 
 def _measured_scores(model: Model) -> tuple[Score, ...]:

@@ -97,6 +97,8 @@ class Printer:
                 return 1 / (1 + (-self.print(number)).exp())
             case form.Exceeds(number, cut):
                 return self.print(number) > cut
+            case form.EqualsAny(number, numbers):
+                return self.print(number).is_in(numbers).fill_null(False)
             case form.Choice(condition, then, otherwise):
                 return (
                     pl.when(self.print(condition))

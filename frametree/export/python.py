@@ -204,6 +204,8 @@ class _Printer:
                 return f"1 / (1 + math.exp(-{text(number)}))"
             case form.Exceeds(number, cut):
                 return f"{text(number)} > {cut!r}"
+            case form.EqualsAny(number, numbers):
+                return f"{text(number)} in {numbers!r}"
             case form.Choice(condition, then, otherwise):
                 return f"({text(then)} if {text(condition)} else {text(otherwise)})"
 

@@ -135,6 +135,8 @@ class _Writer:
                 return f"(1 / (1 + EXP(-{text(number)})))"
             case form.Exceeds(number, cut):
                 return f"{text(number)} > {dialect.double(cut)}"
+            case form.EqualsAny(number, numbers):
+                return f"{text(number)} IN ({', '.join(map(dialect.double, numbers))})"
             case form.Choice(condition, then, otherwise):
                 return f"CASE WHEN {text(condition)} THEN {text(then)} ELSE {text(otherwise)} END"
 

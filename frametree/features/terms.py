@@ -13,8 +13,8 @@ from frametree.features.wording import calendar_text, time_text
 from frametree.runtime.compiled import Array
 from frametree.runtime.wording import either
 
-# The levels for which an indicator is 1. The indicator of a missing value has (), and a term that
-# is a number has None.
+# The levels for which an indicator is 1, or a number's special code. The indicator of a missing
+# value has (), and a term that is a number has None.
 Indicator = tuple[str, ...] | None
 
 
@@ -28,12 +28,24 @@ class Term(NamedTuple):
     indicator: Indicator = None
 
 
-def term_values(column: Feature, indicators: Sequence[Indicator], values: pl.Series) -> list[Array]:
-    """Return the values of several terms of one column. Numbers are not yet filled or clipped."""
+def term_values(
+    column: Feature, indicators: Sequence[Indicator], codes: Sequence[float], values: pl.Series
+) -> list[Array]:
+    """Return the values of several terms of one column. Numbers are not yet filled or clipped.
+
+    A number that is one of the column's special `codes` is missing, for all but its indicator.
+    """
     converted = read(column, values)
     if not column.has_levels:
         numbers = as_regressor(column, converted).to_numpy()
-        return [numbers if levels is None else np.isnan(numbers) for levels in indicators]
+        amounts = np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+        def values_of(indicator: Indicator) -> Array:
+            if indicator is None:
+                return amounts
+            return np.asarray(numbers == float(indicator[0]) if indicator else np.isnan(numbers))
+
+        return [values_of(indicator) for indicator in indicators]
     keys_by_term = [column.matching(levels or ()) for levels in indicators]
     known = list(dict.fromkeys(key for keys in keys_by_term for key in keys))
     indices = level_keys(converted, pl.Enum(known))
@@ -49,7 +61,10 @@ def indicator_text(column: Feature, levels: tuple[str, ...]) -> str:
         return "missing"
     if column.part:
         return calendar_text(column, levels)
-    return f"{levels[0]} or higher" if len(levels) > 2 else either(levels)
+    if column.kind != "ordered" or len(levels) <= 2:
+        return either(levels)
+    is_top = levels[-1:] == column.levels[-1:]
+    return f"{levels[0]} or higher" if is_top else f"{levels[0]} to {levels[-1]}"
 
 
 def knot_text(column: Feature, value: float) -> str:
@@ -65,3 +80,13 @@ def unit_text(column: Feature) -> str:
     if not column.is_temporal:
         return "unit"
     return "day" if column.unit == "day" else "second"
+
+
+def code_text(code: float) -> str:
+    """Return a special code, which is a whole number, as its indicator lists it."""
+    return f"{code:.0f}"
+
+
+def is_of_number(indicator: Indicator) -> bool:
+    """Tell whether a number may have this term: a hinge, or an indicator of a gap or of a code."""
+    return not indicator or (len(indicator) == 1 and indicator[0].removeprefix("-").isdecimal())

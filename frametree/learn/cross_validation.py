@@ -24,7 +24,7 @@ from frametree.learn.path import Path
 from frametree.learn.trainer import Trainer
 from frametree.learn.validation import HeldOut
 from frametree.model.grown import Grown
-from frametree.model.leaves import leaves_for
+from frametree.model.leaves.estimates import Estimates
 from frametree.model.validation import Score
 from frametree.options import Options
 from frametree.runtime.compiled import Array
@@ -34,12 +34,14 @@ from frametree.search.budget import TooManyNodesError
 # tree explains over `_GOOD_SKILL` in other periods anyway.
 _NOTABLE_SKILL = 0.05
 _GOOD_SKILL = 0.5
+_MOST_EXCESS = 1.05  # of a tree's loss on rows that it has seen, over their held-out loss
 
 
 @dataclass(frozen=True)
 class Choice:
     """What cross-validation chose."""
 
+    leaf_type: type[Estimates]
     grown: Grown  # on all the rows, and not yet pruned
     min_leaf: int
     strength: float  # of shrinkage
@@ -62,11 +64,11 @@ class _Trial(NamedTuple):
 
 
 class CrossValidation:
-    def __init__(self, trainer: Trainer, options: Options) -> None:
+    def __init__(self, trainer: Trainer, options: Options, leaf_type: type[Estimates]) -> None:
         self._trainer = trainer
         self._options = options
         encoding = trainer.encoding
-        self._leaf_type = leaves_for(encoding.task, options.leaf)
+        self._leaf_type = leaf_type
         censuses = [take_census(trainer, scheme) for scheme in encoding.schemes]
         censuses = [census for census in censuses if census.usable_folds]
         self.strengths = [options.given_shrinkage]
@@ -75,7 +77,7 @@ class CrossValidation:
             row_weight = weight / encoding.counted_rows
             self.strengths = [float(rows * row_weight) for rows in self._leaf_type.strengths]
         self._schemes = [
-            FoldScheme(trainer, options, census, self.strengths) for census in censuses
+            FoldScheme(trainer, options, leaf_type, census, self.strengths) for census in censuses
         ]
 
     @property
@@ -150,9 +152,19 @@ class CrossValidation:
             one_error = self._one_standard_error(cv_se[best_step], gain_se[best_step])
             slack = max(slack, one_error * error_factor(best_step))
         step = int(np.flatnonzero(cv_error[: last_step + 1] <= cv_error[best_step] + slack)[-1])
+        if self._leaf_type.has_useful_root and last_step:
+            is_chance = cv_error[-1] - cv_error[best_step] <= gain_se[best_step] * error_factor(
+                best_step
+            )
+            step = last_step if is_chance and path.leaves[-1] == 1 else step
+        # A tree that began with another split than the folds' may need more leaves to match them.
+        if self._leaf_type.has_unsteady_splits and 0 < step < last_step:
+            excess = scheme.training_excess(grown, curves[worst], alphas[: step + 1])
+            step = int(np.flatnonzero(excess <= max(excess.min(), _MOST_EXCESS))[-1])
         scored = range(len(self._schemes) if self._options.prunes_on_folds else 0)
         scores = [held_out(index, step).score(is_tuned=True) for index in scored]
         return Choice(
+            leaf_type=self._leaf_type,
             grown=grown,
             min_leaf=min_leaf,
             strength=shrinkage,
@@ -227,7 +239,7 @@ class CrossValidation:
         ):
             return None
         census = take_census(self._trainer, RANDOM)
-        scheme = FoldScheme(self._trainer, self._options, census, self.strengths)
+        scheme = FoldScheme(self._trainer, self._options, self._leaf_type, census, self.strengths)
         curves = scheme.curves(min_leaf, scheme.largest_folds())
         losses = scheme.held_out_losses(curves, np.append(candidate_alphas(curves), np.inf))
         skill_at_random = float(1 - losses.min() / (constant_loss or losses[0, -1] or np.inf))

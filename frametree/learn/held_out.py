@@ -25,7 +25,7 @@ from frametree.learn.trainer import Trainer
 from frametree.learn.validation import FoldModel, FoldSums, HeldOut, add_sums, sum_fold
 from frametree.model.grown import Grown
 from frametree.model.intervals import mean_errors
-from frametree.model.leaves import leaves_for
+from frametree.model.leaves.estimates import Estimates
 from frametree.model.validation import Score
 from frametree.options import Options
 from frametree.runtime.compiled import Array, kernel
@@ -67,14 +67,19 @@ class FoldScheme:
     """
 
     def __init__(
-        self, trainer: Trainer, options: Options, census: Census, strengths: list[float]
+        self,
+        trainer: Trainer,
+        options: Options,
+        leaf_type: type[Estimates],
+        census: Census,
+        strengths: list[float],
     ) -> None:
         self._trainer = trainer
         self._options = options
         self._census = census
         self._strengths = strengths
         encoding = trainer.encoding
-        self._leaf_type = leaves_for(encoding.task, options.leaf)
+        self._leaf_type = leaf_type
         self._is_large = encoding.rows >= _LARGE_TABLE
         self.scheme = census.scheme
         self._are_rows_independent = self.scheme.kind == "random"
@@ -190,8 +195,22 @@ class FoldScheme:
 
     def curve(self, min_leaf: int, fold: int, min_error_to_split: float = 0.0) -> LossCurve:
         """Grow a tree without this fold, and measure each of its subtrees on the fold."""
+        return self._curve_of(*self._grow_without(fold, min_leaf, min_error_to_split), fold)
+
+    def training_excess(self, grown: Grown, curves: list[LossCurve], alpha: Array) -> Array:
+        """Return by alpha the loss of the tree on all the rows, over that of the folds' own trees.
+
+        Both are of the first folds' rows, which that tree has seen.
+        """
+        curves = curves[: len(self.first_folds)]
+        seen = self._trainer.map(lambda curve: self._curve_of(grown, 1.0, curve.fold), curves)
+        held_out = self.held_out_losses(curves, alpha)[0]
+        return np.asarray(
+            self.held_out_losses(seen, alpha)[0] / np.where(held_out, held_out, np.inf)
+        )
+
+    def _curve_of(self, grown: Grown, share: float, fold: int) -> LossCurve:
         encoding = self._trainer.encoding
-        grown, share = self._grow_without(fold, min_leaf, min_error_to_split)
         shape = grown.shape
         scale = float(grown.nodes["error"][0] / grown.nodes["weight"][0]) or 1.0
         estimates = self._leaf_type.estimate(grown, encoding, self._strengths, self._options)

@@ -13,6 +13,7 @@ from frametree.learn.tuning import grow_and_prune
 from frametree.model.figures import Total
 from frametree.model.grown import Grown
 from frametree.model.header import Tuning
+from frametree.model.leaves import leaves_for
 from frametree.options import Options
 from frametree.runtime import records
 from frametree.runtime.compiled import Array
@@ -81,7 +82,8 @@ class Learner:
 
     def _fit(self, rows: RowHolder, is_branch: bool) -> Fitted:
         leaf_sizes = self._leaf_sizes(rows.encoding)
-        grown, tuning = grow_and_prune(rows, self.options, leaf_sizes, is_branch)
+        leaf_type = leaves_for(rows.encoding.task, self.options.leaf)
+        grown, tuning = grow_and_prune(rows, self.options, leaf_sizes, is_branch, leaf_type)
         return Fitted(grown, tuning, rows.encoding, rows.total)
 
     def _leaf_sizes(self, encoding: Encoding) -> list[int]:

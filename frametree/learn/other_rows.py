@@ -40,7 +40,7 @@ def _score_each(
     for division in divisions:
         divide(trainer, [division])
         census = take_census(trainer, division.scheme)
-        scheme = FoldScheme(trainer, options, census, [choice.strength])
+        scheme = FoldScheme(trainer, options, choice.leaf_type, census, [choice.strength])
         if census.usable_folds and not scheme.lacks_events:
             scores.append(scheme.new_score(choice.settings, good_enough))
     return tuple(filter(None, scores))

@@ -1,7 +1,6 @@
 """What cross-validation needs from whatever holds a fit's rows, in memory or in shards."""
 
 import functools
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -51,9 +50,9 @@ def gather_rows(trainer: Trainer, max_rows: int) -> Block:
     share = max_rows / trainer.encoding.rows
     if share < 1 and not trainer.encoding.n_folds:
         draw_lots(trainer, hash_rows(trainer))
-    sample = functools.partial(_sample_of_block, share)
-    return join_blocks(trainer.total(sample, None, operator.add))
+    parts = list(trainer.by_part(functools.partial(_sample_of_block, share)))
+    return join_blocks(parts) if len(parts) > 1 else parts[0].with_tags(dict(parts[0].tags))
 
 
-def _sample_of_block(share: float, block: Block) -> list[Block]:
-    return [block if share >= 1 else rows_in_share(share, block)]
+def _sample_of_block(share: float, block: Block) -> Block:
+    return block if share >= 1 else rows_in_share(share, block)

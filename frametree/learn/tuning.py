@@ -11,7 +11,7 @@ from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
 from frametree.model.header import Tuning
-from frametree.model.leaves import leaves_for
+from frametree.model.leaves.estimates import Estimates
 from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
 
@@ -19,30 +19,40 @@ _PESSIMISTIC_CONFIDENCE = 0.25  # C4.5's default
 
 
 def grow_and_prune(
-    trainer: Trainer, options: Options, leaf_sizes: list[int], is_branch: bool
+    trainer: Trainer,
+    options: Options,
+    leaf_sizes: list[int],
+    is_branch: bool,
+    leaf_type: type[Estimates],
 ) -> tuple[Grown, Tuning]:
     """Return the pruned tree and what was chosen for it. `leaf_sizes` has the largest first.
 
     An edit's branch keeps no scores, so it is not tested on other folds.
     """
-    grown, tuning = _grow_and_validate(trainer, options, leaf_sizes, is_branch)
+    grown, tuning = _grow_and_validate(trainer, options, leaf_sizes, is_branch, leaf_type)
     if options.first_split is not None and len(grown.nodes) == 1:
         raise FrametreeError(
             f"first_split={options.first_split!r} cannot split the root. The column and the target "
             "must both vary, and the size limits and constraints must allow a cut."
         )
     if options.prune == "pessimistic":
-        grown = _prune_pessimistically(grown, trainer.encoding, tuning.shrinkage, options)
+        grown = _prune_pessimistically(
+            grown, trainer.encoding, tuning.shrinkage, options, leaf_type
+        )
     return grown, tuning
 
 
 def _grow_and_validate(
-    trainer: Trainer, options: Options, leaf_sizes: list[int], is_branch: bool
+    trainer: Trainer,
+    options: Options,
+    leaf_sizes: list[int],
+    is_branch: bool,
+    leaf_type: type[Estimates],
 ) -> tuple[Grown, Tuning]:
     smallest = leaf_sizes[-1]
     if not trainer.encoding.n_folds:
         return trainer.grow(smallest), Tuning(smallest, options.given_shrinkage)
-    validation = CrossValidation(trainer, options)
+    validation = CrossValidation(trainer, options, leaf_type)
     if not validation.has_folds:  # the table has one row, or all its rows fell in one fold
         return trainer.grow(smallest), Tuning(smallest, validation.strengths[0])
     if validation.lacks_events:
@@ -107,10 +117,9 @@ def _grow_unvalidated(trainer: Trainer, options: Options, min_leaf: int) -> tupl
 
 
 def _prune_pessimistically(
-    grown: Grown, encoding: Encoding, shrinkage: float, options: Options
+    grown: Grown, encoding: Encoding, shrinkage: float, options: Options, leaf_type: type[Estimates]
 ) -> Grown:
     """Prune by an upper confidence bound on each node's training loss, as C4.5 does."""
-    leaf_type = leaves_for(encoding.task, options.leaf)
     (leaves,) = leaf_type.estimate(grown, encoding, [shrinkage], options)
     error = grown.nodes["error"]
     bound = leaves.loss_bound(grown.shape, grown.node_rows, error, _PESSIMISTIC_CONFIDENCE)

@@ -12,7 +12,7 @@ import numpy as np
 from frametree.encode.block import Block
 from frametree.encode.tags import N_UNITS, Scheme
 from frametree.model.intervals import count_residuals, quantiles_of
-from frametree.model.leaves import Leaves
+from frametree.model.leaves.estimates import Estimates
 from frametree.model.validation import KIND_OF_SCHEME, Score
 from frametree.model.walk import Router
 from frametree.runtime.compiled import Array, kernel
@@ -38,7 +38,7 @@ class FoldSums(NamedTuple):
 class FoldModel(NamedTuple):
     """A fold's tree, pruned and shrunk as the chosen tree is."""
 
-    leaves: Leaves
+    leaves: Estimates
     router: Router
     constant: Array  # the outputs that the mean of its training rows gives
     scale: float  # that each loss is divided by, so that its square stays in range

@@ -99,6 +99,13 @@ class Exceeds(NamedTuple):
     cut: float
 
 
+class EqualsAny(NamedTuple):
+    """Whether the value is one of these numbers. It is not, if it is missing."""
+
+    value: "Formula"
+    numbers: tuple[float, ...]
+
+
 class Choice(NamedTuple):
     condition: "Formula"
     then: "Formula"
@@ -107,7 +114,7 @@ class Choice(NamedTuple):
 
 Formula = (
     Constant | ByLeaf | Number | Compare | MemberOf | IfPresent | Coalesce | IfFinite | Clamp
-    | WeightedSum | Negative | Exp | Logistic | Exceeds | Choice
+    | WeightedSum | Negative | Exp | Logistic | Exceeds | EqualsAny | Choice
 )  # fmt: skip
 
 

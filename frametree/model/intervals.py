@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from frametree.encode.block import Block
-from frametree.model.leaves import Leaves
+from frametree.model.leaves.estimates import Estimates
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids, predictions
 from frametree.model.shape import Shape
@@ -44,7 +44,7 @@ def mean_errors(shape: Shape, rows: Array, weight: Array, error: Array) -> Array
     return np.asarray(means)
 
 
-def count_residuals(leaves: Leaves, errors: Array, leaf: Array, block: Block) -> Array:
+def count_residuals(leaves: Estimates, errors: Array, leaf: Array, block: Block) -> Array:
     """Return a histogram of a block's scaled residuals, which adds up over blocks."""
     predicted = leaves.predict(leaf, block.regressors, np.arange(len(leaf)))
     noise = leaves.target_type.residual_scale(errors[leaf], predicted, exposure_of(block.recorded))

@@ -28,6 +28,16 @@ class Moments(NamedTuple):
     weight: Array
 
 
+class NodeCurves(NamedTuple):
+    """A scorecard's equation at each node, while it is being fitted."""
+
+    coefficients: Array  # by node and term
+    curves: Array  # the same, by node and slot
+    output_low: Array  # the range that the equation's value is held within
+    output_high: Array
+    constant_loss: Array  # the validation loss of the mean, which is known only at the root
+
+
 class NodeEquations(NamedTuple):
     """A scorecard's equation at each node, on the scale of its link."""
 
@@ -39,4 +49,4 @@ class NodeEquations(NamedTuple):
     constant_loss: Array  # and that of the node's mean, with them
 
 
-Summary = NoSummary | ClassTotals | Moments | NodeEquations
+Summary = NoSummary | ClassTotals | Moments | NodeCurves | NodeEquations

@@ -69,7 +69,7 @@ def best_subset(
     floor = least_gain(goal.floor / worth + discount, goal.forced, limits, node)
     best = -math.inf
     if is_sure or count > EXHAUSTIVE_LEVELS:
-        _sort_groups(groups.order, groups.scores, count)
+        sort_groups(groups.order, groups.scores, count)
         best, unlimited = _try_subsets(
             criterion, node, groups, count, rows, limits, goal, floor, False
         )
@@ -129,7 +129,7 @@ def _try_subsets(
 
 
 @helper
-def _sort_groups(order: Array, scores: Array, count: int) -> None:
+def sort_groups(order: Array, scores: Array, count: int) -> None:
     """Fill `order` by a Shell sort of the scores, since numba's sort takes seconds to compile."""
     for group in range(count):
         order[group] = group

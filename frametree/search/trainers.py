@@ -89,7 +89,7 @@ def _in_memory(
     surrogates = options.missing == "surrogate"
     criterion = criterion_for(options.criterion or "squared_error", options.has_regressors)
     may_code = strategy.can_use_histograms(criterion, surrogates, bool(options.monotone))
-    store = strategy.store_for(rows) if may_code else None
+    store = strategy.store_for(rows) if may_code and options.has_constant_leaves else None
     frame = pl.concat(_drain(frames))
     roles = replace(roles, target_type=roles.target_type.settle(frame))
     block, profile = encode_batch(frame, roles, options.task, workers, store)

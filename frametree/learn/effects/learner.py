@@ -10,6 +10,7 @@ from frametree.learn.learner import Fitted, Learner, Refitter
 from frametree.learn.trainer import RowHolder, gather_rows
 from frametree.learn.tuning import grow_and_prune
 from frametree.model.header import Tuning
+from frametree.model.leaves.constants import Constants
 from frametree.runtime.workers import Workers
 from frametree.targets.trial import Trial
 
@@ -31,7 +32,7 @@ class EffectLearner(Learner):
                 leaf_sizes = self._leaf_sizes(encoding)
             else:
                 leaf_sizes = _leaf_sizes_for(trainer.trial, encoding)
-            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes, is_branch)
+            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes, is_branch, Constants)
         return Fitted(grown, tuning, encoding, lambda measure, combine=None: measure(block))
 
     def refitter(self, block: Block, encoding: Encoding, tuning: Tuning) -> Refitter:

@@ -8,9 +8,13 @@ import polars as pl
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
+from frametree.encode.tags import Fold
+from frametree.learn.census import take_census
+from frametree.learn.held_out import FoldScheme
 from frametree.learn.learner import Fitted, Learner, Refitter
-from frametree.learn.linear import MOST_EQUATIONS
-from frametree.learn.scorecard.trainer import ScorecardTrainer
+from frametree.learn.scorecard.curve_estimates import CurveEstimates
+from frametree.learn.scorecard.refitter import ScorecardRefitter
+from frametree.learn.scorecard.trainer import MOST_LEAVES, ScorecardTrainer
 from frametree.learn.trainer import RowHolder, gather_rows
 from frametree.learn.tuning import grow_and_prune
 from frametree.model.figures import ByLeaves, routed
@@ -18,59 +22,60 @@ from frametree.model.grown import Grown
 from frametree.model.header import Tuning
 from frametree.model.summaries import NodeEquations
 from frametree.model.table import missing_rows
+from frametree.options import Options
 from frametree.runtime.compiled import Array
+from frametree.runtime.memory import default_limit
 from frametree.runtime.workers import Workers
-from frametree.search.grower import Problem
 from frametree.targets import Target
 
-# A larger table is fitted on a sample, which a memory limit may make smaller still.
-_MOST_ROWS = 300_000
-_FEWEST_SAMPLED_ROWS = 10_000
-_BYTES_PER_ROW = 3000
-_BYTES_PER_CELL = 40
 _LEAF_ROWS = 30
+# Rows that are not in memory already are sampled, to as many as the memory limit allows.
+_FEWEST_SAMPLED_ROWS = 10_000
+_BYTES_PER_ROW = 200
+_BYTES_PER_CELL = 24
 
 
 class ScorecardLearner(Learner):
-    """Fits one shared equation, and a small tree whose nodes each change a few of its terms."""
+    """Fits one shared equation, and a tree whose nodes each change a few of its terms."""
 
     def _fit(self, rows: RowHolder, is_branch: bool) -> Fitted:
-        with Workers(self.options.threads) as workers:
+        options = self.options
+        with Workers(options.threads) as workers:
             block = gather_rows(rows, self._sample_size(rows.encoding))
-            trainer = ScorecardTrainer(block, rows.encoding, self.options, workers)
+            trainer = ScorecardTrainer(block, rows.encoding, options, workers)
             leaf_sizes = self._leaf_sizes(trainer.encoding)
-            grown, tuning = grow_and_prune(trainer, self.options, leaf_sizes, is_branch)
+            if options.prunes_on_folds and (folds := _first_folds(trainer, options)):
+                trainer.find_size(leaf_sizes[0], folds)
+            grown, tuning = grow_and_prune(trainer, options, leaf_sizes, is_branch, CurveEstimates)
         router = grown.router(rows.encoding)
-        grown, encoding = trainer.finished(grown, lambda: router.leaves(block.keys))
+        grown, encoding = trainer.finished(grown)
         if len(block) < encoding.rows:
             grown, tuning = _over_all_rows(grown, tuning, encoding, routed(rows.total, router))
         return Fitted(grown, replace(tuning, least_gain=trainer.least_gain), encoding, rows.total)
 
     def refitter(self, block: Block, encoding: Encoding, tuning: Tuning) -> Refitter:
-        return _ScorecardRefitter(block, encoding, self.options, tuning)
+        return ScorecardRefitter(block, encoding, self.options, tuning)
 
     def _automatic_leaf_sizes(self, encoding: Encoding) -> list[int]:
-        return [max(_LEAF_ROWS, min(encoding.rows, _MOST_ROWS) // MOST_EQUATIONS)]
+        return [max(_LEAF_ROWS, min(encoding.rows, self._sample_size(encoding)) // MOST_LEAVES)]
 
     def _sample_size(self, encoding: Encoding) -> int:
-        if not self.options.memory_bytes:
-            return _MOST_ROWS
+        if not (self.options.memory_bytes or self.options.client):
+            return encoding.rows
         row_bytes = _BYTES_PER_CELL * len(encoding.features) + _BYTES_PER_ROW
-        return min(max(self.options.memory_bytes // row_bytes, _FEWEST_SAMPLED_ROWS), _MOST_ROWS)
+        limit = self.options.memory_bytes or default_limit()
+        return max(limit // row_bytes, _FEWEST_SAMPLED_ROWS)
 
 
-class _ScorecardRefitter(Refitter):
-    @functools.cached_property
-    def _trainer(self) -> ScorecardTrainer:
-        least_gain = self.tuning.least_gain
-        return ScorecardTrainer(self.block, self.encoding, self.options, Workers(1), least_gain)
-
-    @functools.cached_property
-    def problem(self) -> Problem:
-        return self._trainer.problem
-
-    def estimate(self, grown: Grown, leaf: Array) -> tuple[Grown, Encoding]:
-        return self._trainer.finished(self._trainer.with_equations(grown, leaf), lambda: leaf)
+def _first_folds(trainer: ScorecardTrainer, options: Options) -> list[Fold]:
+    """Return the folds that cross-validation will run first."""
+    censuses = [take_census(trainer, scheme) for scheme in trainer.encoding.schemes]
+    return [
+        Fold(census.scheme, number)
+        for census in censuses
+        if census.usable_folds
+        for number in FoldScheme(trainer, options, CurveEstimates, census, [0]).first_folds
+    ]
 
 
 def _over_all_rows(

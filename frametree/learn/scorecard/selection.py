@@ -1,138 +1,168 @@
-"""Choose an equation's terms from their weighted products, and fit it by Newton's method."""
+"""A ridge regression that terms can join and leave, and that knows what each other would gain.
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+The shared equation and each node's changes are both chosen with it (Efroymson, 1960).
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from frametree.runtime.compiled import Array
-from frametree.targets.losses import Loss
+from frametree.learn.scorecard.term_table import TermTable, sum_with
+from frametree.runtime.compiled import Array, helper, inline, passed_whole, unsigned
 
-_BEND = 1.5  # a further term in one line must gain this many times as much, or lines would zigzag
-_FEW_TERMS = 10
-_TIE = 1e-7
-_NOISE_FLOOR = 1e-12  # of the response's squares, which is all that a perfect fit leaves
-_MOST_STEPS, _MOST_HALVINGS = 25, 12
-_CONVERGED = 1e-5  # of the deviance
-WIDEST_SCORE = 30.0  # on either side of the average, for a link that is not the identity
+TIE = 1e-7  # gains within this share of each other go to the first term
 
 
-class Rules(NamedTuple):
-    """By term. Term 0 is the constant, which is always kept."""
+@passed_whole
+class Selection(NamedTuple):
+    """The chosen terms, in the order that they joined. They are the first `size[0]`."""
 
-    ridge: Array
-    line: Array  # the same for all terms of one broken line
-    side: Array  # a line with terms from one end only has no more ranges than terms
-    sign: Array  # that its coefficient must have, or 0
-
-    def take(self, terms: Array) -> "Rules":
-        return Rules(*(part[terms] for part in self))
-
-    def clashing(self, chosen: Sequence[int] | Array) -> Array:
-        sides = np.bincount(self.line[chosen], self.side[chosen], self.line.max() + 1)
-        return np.asarray(sides[self.line] * self.side < 0)
-
-
-def stepwise(
-    gram: Array, rules: Rules, noise: float, least_gains: Sequence[float], most: int
-) -> Iterator[tuple[Array, Array]]:
-    """The terms and their coefficients at each least gain, which is in units of the noise.
-
-    The response is last in `gram`. The noise is `noise` times the error that is left.
-    """
-    products, sums, squares = gram[:-1, :-1], gram[-1, :-1], gram[-1, -1]
-    own_squares, chosen = products.diagonal() + rules.ridge, [0]
-    is_open, gains = np.ones(len(sums), bool), np.empty(0)
-    is_open[0] = False
-    for least in least_gains:
-        while True:
-            if not len(gains):
-                at = np.array(chosen)
-                across = products[at]
-                inverse = np.linalg.inv(across[:, at] + np.diag(rules.ridge[at]))
-                found = inverse @ sums[at]
-                unit = noise * max(squares - found @ sums[at], _NOISE_FLOOR * squares) or np.inf
-                in_line = np.bincount(rules.line[at], minlength=rules.line.max() + 1)[rules.line]
-                losses = np.square(found) / inverse.diagonal() / unit
-                losses[in_line[at] > 1] /= _BEND
-                losses[found * rules.sign[at] < 0] = -1
-                losses[0] = np.inf
-                descent = sums - found @ across
-                room = own_squares - np.einsum("ij,ij->j", inverse @ across, across)
-                gains = np.square(descent) / np.maximum(room, rules.ridge / 2) / unit
-                gains[in_line > 0] /= _BEND
-                gains *= is_open & (descent * rules.sign >= 0) & ~rules.clashing(at)
-            worst = int(np.argmax(losses <= losses.min() + _TIE * abs(losses.min())))
-            if losses[worst] < least * (1 - _TIE) or len(chosen) > most + 1:
-                is_full = len(chosen) > most + 1
-                if is_full and worst == len(chosen) - 1:  # no exchange helps
-                    is_open[:] = False
-                chosen.pop(worst)  # and it stays closed, so that the search ends
-            elif gains.max() > least:
-                chosen.append(best := int(np.argmax(gains >= gains.max() * (1 - _TIE))))
-                is_open[best] = False
-            else:
-                break
-            gains = np.empty(0)
-        yield at, found
+    table: TermTable
+    size: Array
+    chosen: Array
+    coefficients: Array
+    inverse: Array  # of their Gram matrix, with its ridge
+    products: Array  # of each with every term
+    # By term, once the chosen ones have explained what they can:
+    descent: Array  # its product with the residuals, which is the negative gradient
+    variation: Array  # its sum of squares that is left, with its ridge
+    is_open: Array  # whether it may join
+    # Scratch space:
+    on_chosen: Array
+    remainder: Array
 
 
-def forward(gram: Array, descent: Array, rules: Rules, least: float, most: int) -> list[int]:
-    """Select a node's few changes forward, where `stepwise` would take most of the fit's time.
-
-    `descent` is the negative gradient of each term.
-    """
-    chosen, is_open = [0], np.arange(len(descent)) > 0
-    while len(chosen) <= most:
-        gains = np.square(descent) / np.where(is_open, gram.diagonal(), np.inf)
-        if gains[best := int(np.argmax(gains >= gains.max() * (1 - _TIE)))] <= least:
-            break
-        chosen.append(best)
-        is_open &= (rules.line != rules.line[best]) | (rules.side * rules.side[best] >= 0)
-        is_open[best], along = False, gram[best] / gram[best, best]
-        gram, descent = gram - along[:, None] * gram[best], descent - along * descent[best]
-    return chosen
-
-
-def over_rows(first: Array, second: Array) -> Any:
-    """`first @ second.T`. For a few terms BLAS's threads save nothing, and then go on spinning."""
-    if first.ndim == 2 and len(first) > _FEW_TERMS:
-        return first @ second.T
-    return np.einsum("ir,jr->ij" if second.ndim == 2 else "...r,r", first, second)
+def empty_selection(table: TermTable, most: int) -> Selection:
+    n_terms = len(table.terms)
+    return Selection(
+        table=table,
+        size=np.zeros(1, np.int64),
+        chosen=np.zeros(most, np.int64),
+        coefficients=np.zeros(most),
+        inverse=np.zeros((most, most)),
+        products=np.empty((most, n_terms)),
+        descent=np.empty(n_terms),
+        variation=np.empty(n_terms),
+        is_open=np.ones(n_terms, bool),
+        on_chosen=np.empty(most),
+        remainder=np.empty(n_terms),
+    )
 
 
-def newton(
-    loss: Loss, terms: Array, response: Array, weight: Array, offset: Array, ridge: Array
-) -> Array:
-    """Return the coefficients of least penalised deviance, by Newton's method.
+@helper
+def sum_of_squares(values: Array, squares: Array, with_next: Array) -> float:
+    """Return the weighted squares of one column's curve, from its slots' products."""
+    total = 0.0
+    for slot in range(len(values)):
+        total += values[slot] * values[slot] * squares[slot]
+    for slot in range(len(values) - 1):
+        total += 2 * values[slot] * values[slot + 1] * with_next[slot]
+    return total
 
-    A step is halved until it helps, since for a rare class a whole one overshoots.
-    """
-    coefficients = np.zeros(len(terms))
-    raw_prediction = offset
-    is_quadratic = loss.has_identity_link
-    objective = np.inf if is_quadratic else over_rows(weight, loss.deviance(response, offset))
-    for _ in range(_MOST_STEPS):
-        row_gradient, row_hessian = loss.gradient_hessian(response, raw_prediction)
-        gradient = over_rows(terms, weight * row_gradient) + ridge * coefficients
-        hessian = over_rows(terms * (weight * row_hessian), terms) + np.diag(ridge)
-        step = np.linalg.solve(hessian, -gradient)
-        if is_quadratic:
-            return np.asarray(coefficients + step)
-        if -step @ gradient <= _CONVERGED * objective:
-            return np.asarray(coefficients + step) if np.abs(step).max() < 1 else coefficients
-        change = np.einsum("i,ir", step, terms)
-        for _ in range(_MOST_HALVINGS):
-            with np.errstate(all="ignore"):
-                deviance = over_rows(weight, loss.deviance(response, raw_prediction + change))
-            new_objective = deviance + ridge @ np.square(coefficients + step)
-            if new_objective < objective:
-                break
-            step = step / 2
-            change = change / 2
-        else:
-            break
-        coefficients = coefficients + step
-        raw_prediction = raw_prediction + change
-        objective = new_objective
-    return coefficients
+
+@helper
+def restart(selection: Selection, descent: Array, squares: Array, with_next: Array) -> None:
+    """Choose no terms, given by slot the descent, and the products with itself and the next."""
+    table = selection.table
+    selection.size[0] = 0
+    for index in range(len(table.terms)):
+        term = table.terms[index]
+        values = table.values[term["start"] : term["start"] + term["n_slots"]]
+        first = term["first_slot"]
+        own_squares = sum_of_squares(values, squares[first:], with_next[first:])
+        selection.variation[index] = own_squares + term["ridge"]
+        selection.descent[index] = sum_with(table, index, descent)
+
+
+@inline
+def _variation_of(selection: Selection, index: int) -> float:
+    """Return a term's variation, which rounding must not take far below its ridge."""
+    return max(selection.variation[index], selection.table.terms[index]["ridge"] / 2)  # type: ignore[no-any-return]
+
+
+@inline
+def gain_of(selection: Selection, index: int) -> float:
+    """Return how much the error would fall if this term joined."""
+    descent = selection.descent[index]
+    return descent * (descent / _variation_of(selection, index))  # type: ignore[no-any-return]
+
+
+@inline
+def loss_without(selection: Selection, place: int) -> float:
+    """Return how much the error would rise if the term at this place of the chosen ones left."""
+    coefficient = selection.coefficients[place]
+    return coefficient * (coefficient / selection.inverse[place, place])  # type: ignore[no-any-return]
+
+
+@helper
+def join(selection: Selection, index: int, products_by_slot: Array) -> None:
+    """Add a term to the chosen ones, given its product with each slot."""
+    count = selection.size[0]
+    inverse = selection.inverse
+    on_chosen = selection.on_chosen  # the coefficients of its regression on the chosen terms
+    products = selection.products[count]
+    for other in range(len(products)):
+        products[other] = sum_with(selection.table, other, products_by_slot)
+        selection.remainder[other] = products[other]
+    for place in range(count):
+        on_chosen[place] = 0
+        for other in range(count):
+            on_chosen[place] += inverse[place, other] * selection.products[other, index]
+        _add_multiple(selection.remainder, -on_chosen[place], selection.products[place])
+
+    variation = _variation_of(selection, index)
+    coefficient = selection.descent[index] / variation
+    _account_for(selection, -coefficient, -1 / variation)
+    on_chosen[count] = -1
+    selection.coefficients[count] = 0
+    for place in range(count + 1):
+        inverse[place, count] = inverse[count, place] = 0
+    for place in range(count + 1):
+        selection.coefficients[place] -= coefficient * on_chosen[place]
+        _add_multiple(inverse[place, : count + 1], on_chosen[place] / variation, on_chosen)
+    selection.chosen[count] = index
+    selection.is_open[index] = False  # and it stays so if it leaves, so that a search ends
+    selection.size[0] += 1
+
+
+@helper
+def leave(selection: Selection, leaving: int) -> None:
+    """Remove the term at this place of the chosen ones."""
+    count = selection.size[0]
+    inverse = selection.inverse
+    pivots = selection.on_chosen
+    for other in range(len(selection.remainder)):
+        selection.remainder[other] = 0
+    for place in range(count):
+        pivots[place] = inverse[leaving, place]
+        _add_multiple(selection.remainder, pivots[place], selection.products[place])
+    step = selection.coefficients[leaving] / pivots[leaving]
+    _account_for(selection, step, 1 / pivots[leaving])
+    for place in range(count):
+        selection.coefficients[place] -= step * pivots[place]
+        _add_multiple(inverse[place, :count], -pivots[place] / pivots[leaving], pivots)
+
+    for place in range(count - 1):
+        source = place + (place >= leaving)
+        selection.chosen[place] = selection.chosen[source]
+        selection.coefficients[place] = selection.coefficients[source]
+        for other in range(count - 1):
+            inverse[place, other] = inverse[source, other + (other >= leaving)]
+        for other in range(len(selection.remainder)):
+            selection.products[place, other] = selection.products[source, other]
+    selection.size[0] -= 1
+
+
+@helper
+def _account_for(selection: Selection, on_descent: float, on_variation: float) -> None:
+    """Update every term by its product with the direction that has joined or left."""
+    for index in range(len(selection.remainder)):
+        product = selection.remainder[index]
+        selection.descent[index] += on_descent * product
+        selection.variation[index] += on_variation * product * product
+
+
+@helper
+def _add_multiple(result: Array, factor: float, values: Array) -> None:
+    for index in range(unsigned(len(result))):
+        result[index] += factor * values[index]

@@ -1,46 +1,35 @@
 """The interface of a leaf type: all that the rest of the package may ask of one."""
 
-import functools
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
-from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import Feature
-from frametree.model.figures import ByLeaves, Total
+from frametree.model.figures import ByLeaves
 from frametree.model.formula import Formula
 from frametree.model.grown import Grown
 from frametree.model.header import Header
-from frametree.model.leaves.losses import sums_along_paths
+from frametree.model.leaves.estimates import Estimates
 from frametree.model.shape import Shape
-from frametree.model.walk import Router
-from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.targets import Target
 from frametree.targets.figures import Figures, figures_for
 from frametree.targets.wording import Wording, wording_for
 
 
-class Leaves(ABC):
-    """Every node's prediction. Arrays are by node, and a class is its index among the classes.
-
-    Methods that take `nodes`, `regressors` and `rows` work on pairs: row `rows[i]` of the
-    regressors, at node `nodes[i]`.
-    """
+class Leaves(Estimates):
+    """Every node's prediction, with all that a model saves, prints and exports of it."""
 
     title: ClassVar = "tree"
+    has_shared_equation: ClassVar = False  # which says all that a tree of one leaf would
     table_columns: ClassVar[dict[str, pl.DataType]] = {}  # beyond `value`
-    strengths: ClassVar[tuple[float, ...]] = (0, 1, 3, 10, 30, 100, 300)  # of shrinkage, in rows
 
     figure_columns: ClassVar[dict[str, pl.DataType]] = {}  # that only its node tables have
-    least_slack: ClassVar = 0.0  # the share of the held-out loss that a smaller tree may always add
-
-    target_type: Target
 
     @cached_property
     def target_figures(self) -> Figures[Any, Any]:
@@ -52,18 +41,6 @@ class Leaves(ABC):
 
     # Fitting
 
-    @classmethod
-    @abstractmethod
-    def estimate(
-        cls, grown: Grown, encoding: Encoding, strengths: Sequence[float], options: Options
-    ) -> list[Self]:
-        """Return a grown tree's predictions at each strength of shrinkage."""
-
-    @classmethod
-    def constant_loss(cls, grown: Grown) -> float | None:
-        """Return the validation loss of the mean, or None if that is what the root predicts."""
-        return None
-
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         """Return these leaves with whatever needs a last pass over the rows."""
         return self
@@ -71,25 +48,6 @@ class Leaves(ABC):
     @abstractmethod
     def figures(self, grown: Grown, by_leaves: ByLeaves) -> dict[str, Array]:
         """Return those columns of `FIGURES` and `figure_columns` that these leaves can give."""
-
-    def loss(self, nodes: Array, block: Block, rows: Array) -> Array:
-        """Return the validation loss of each of these rows at the matching node."""
-        return self.target_type.validation_loss(
-            self.outputs(nodes, block.regressors, rows), block.target[rows]
-        )
-
-    @classmethod
-    def loss_sums(
-        cls, estimates: Sequence[Self], shape: Shape, router: Router, scale: float, total: Total
-    ) -> Iterator[Array]:
-        """Return for each estimate the sums that `losses.py` defines, over the rows of `total`."""
-        losses = [leaves.loss for leaves in estimates]
-        sums: Array = total(functools.partial(sums_along_paths, shape, router, losses, scale))
-        return iter(sums)
-
-    @abstractmethod
-    def loss_bound(self, shape: Shape, rows: Array, error: Array, confidence: float) -> Array:
-        """Return an upper bound on each node's loss, from its training rows alone."""
 
     # The node table
 
@@ -102,7 +60,7 @@ class Leaves(ABC):
     def from_table(cls, table: pl.DataFrame, header: Header, target_type: Target) -> Self:
         """Read what `to_columns` wrote. Raise ValueError unless the columns are complete."""
 
-    def check(self, table: pl.DataFrame, shape: Shape) -> None:  # noqa: B027
+    def check(self, table: pl.DataFrame, shape: Shape) -> None:
         """Raise ValueError unless the columns agree with each other."""
 
     @abstractmethod
@@ -118,18 +76,6 @@ class Leaves(ABC):
     def regressor_values(self, frame: pl.DataFrame, positions: Sequence[int]) -> Array:
         """Return a column for every regressor, reading only those at these positions."""
         return np.empty((frame.height, 0))
-
-    @abstractmethod
-    def averages(self) -> Array:
-        """Return each node's outputs, were they the same for all its rows."""
-
-    def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        """Return for each row its number, or its probability of each class."""
-        return np.asarray(self.averages()[nodes])
-
-    def predict(self, nodes: Array, regressors: Array, rows: Array) -> Array:
-        """Return for each row the number or the class that its outputs decide."""
-        return self.target_type.decide(self.outputs(nodes, regressors, rows))
 
     @abstractmethod
     def formula(self, shape: Shape) -> Formula:

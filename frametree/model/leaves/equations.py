@@ -75,6 +75,9 @@ class ShownTerm(NamedTuple):
     term: str
     coefficient: float
     span: float = 0.0  # for a scorecard's slope: the least spacing of its column's knots
+    # For an indicator of a gap or a code: the part of the coefficient that the median would add.
+    at_median: float = 0.0
+    position: int = -1  # of an indicator, among the regressors
 
 
 @dataclass(frozen=True)
@@ -273,10 +276,13 @@ class Equations(Leaves):
         """Return the formula of one column of `held`."""
         coefficients = self.coefficients
         number = form.Number(self.regressors[position])
-        filled = form.Coalesce((number, form.Constant(float(coefficients.fill[position]))))
         low, high = coefficients.low[:, position], coefficients.high[:, position]
-        held = form.Clamp(filled, _by_leaf(low), _by_leaf(high))
+        held = form.Clamp(self._filled(position), _by_leaf(low), _by_leaf(high))
         return form.IfFinite(number, held) if coefficients.extrapolate else held
+
+    def _filled(self, position: int) -> form.Formula:
+        fill = form.Constant(float(self.coefficients.fill[position]))
+        return form.Coalesce((form.Number(self.regressors[position]), fill))
 
     def formula(self, shape: Shape) -> form.Formula:
         coefficients = self.coefficients
@@ -302,6 +308,11 @@ class Equations(Leaves):
             for j, column in used.items()
         ]
         return [ShownTerm(None, "baseline", self.coefficients.intercept[node]), *terms]
+
+    def fills(self) -> dict[str, float]:
+        """Return by column the number that a missing value counts as."""
+        fills = zip(self.regressors, self.coefficients.fill.tolist(), strict=True)
+        return {column.name: fill for column, fill in fills}
 
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
         """Return for each column its knots or its levels, and what it adds at each."""

@@ -6,8 +6,10 @@ Their ends are its knots.
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -15,7 +17,15 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.features.feature import NANOSECONDS, Feature
-from frametree.features.terms import Indicator, indicator_text, knot_text, term_values, unit_text
+from frametree.features.terms import (
+    Indicator,
+    code_text,
+    indicator_text,
+    is_of_number,
+    knot_text,
+    term_values,
+    unit_text,
+)
 from frametree.model import formula as form
 from frametree.model.arrow_columns import require
 from frametree.model.figures import ByLeaves
@@ -31,13 +41,14 @@ from frametree.model.summaries import NodeEquations
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.tolerances import RESULT_TIE, SUM_TIE
-from frametree.runtime.wording import lost_digits, number_text, shorten
+from frametree.runtime.wording import either, lost_digits, number_text, shorten
 from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.numbers import Numbers
 
 _SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _MOST_PICTURED_CHANGES = 3
+_MOST_NAMED_LEVELS = 3  # of an indicator. More are a group, which is listed once
 
 
 @dataclass(frozen=True)
@@ -49,8 +60,7 @@ class Scorecards(Equations):
     """
 
     title: ClassVar = "scorecard"
-    strengths: ClassVar = (0,)  # each change is shrunk by its own evidence
-    least_slack: ClassVar = 0.002
+    has_shared_equation: ClassVar = True
     table_columns: ClassVar = Equations.table_columns | Shares.table_columns
     figure_columns: ClassVar = {"mean_error": pl.Float64()}  # the loss of the node's mean alone
 
@@ -88,10 +98,6 @@ class Scorecards(Equations):
         """Return the leaves that predict only each node's mean."""
         return Constants(cast(Numbers, target_type), nodes["value"].copy())
 
-    @classmethod
-    def constant_loss(cls, grown: Grown) -> float | None:
-        return float(_equations_of(grown).constant_loss[0])
-
     def completed(self, grown: Grown, by_leaves: ByLeaves) -> Self:
         return self
 
@@ -113,7 +119,7 @@ class Scorecards(Equations):
         super().check(table, shape)
         self.means.check(table, shape)
         for column, indicator in zip(self.regressors, self.indicators, strict=True):
-            is_valid = indicator == () or column.has_levels == (indicator is not None)
+            is_valid = indicator is not None if column.has_levels else is_of_number(indicator)
             require(is_valid, "coefficients", f"has a term that does not suit {column.name!r}")
 
     def regressor_values(self, frame: pl.DataFrame, positions: Sequence[int]) -> Array:
@@ -121,7 +127,9 @@ class Scorecards(Equations):
         for column in dict.fromkeys(self.regressors[position] for position in positions):
             terms = [j for j in positions if self.regressors[j].name == column.name]
             indicators = [self.indicators[j] for j in terms]
-            matrix[terms] = term_values(column, indicators, frame[column.source])
+            matrix[terms] = term_values(
+                column, indicators, self._codes_of(column), frame[column.source]
+            )
         return matrix.T.copy()
 
     def outputs(self, nodes: Array, regressors: Array, rows: Array) -> Array:
@@ -132,12 +140,28 @@ class Scorecards(Equations):
         indicator = self.indicators[position]
         if indicator is None:
             return super()._input(position)
-        if indicator:
+        is_set: form.Formula
+        if indicator and not column.has_levels:
+            is_set = form.EqualsAny(form.Number(column), (float(indicator[0]),))
+        elif indicator:
             test = Test(column, math.nan, None, levels=indicator, match_left=True, agreement=1.0)
             is_set = form.Coalesce((form.MemberOf(test, among=True), form.Constant(False)))
         else:  # the indicator of a missing value
             is_set = form.Coalesce((form.IfPresent(column, outcome=False), form.Constant(True)))
         return form.Choice(is_set, form.Constant(1.0), form.Constant(0.0))
+
+    def _filled(self, position: int) -> form.Formula:
+        column = self.regressors[position]
+        filled = super()._filled(position)
+        if not (codes := self._codes_of(column)):
+            return filled
+        fill = form.Constant(float(self.coefficients.fill[position]))
+        return form.Choice(form.EqualsAny(form.Number(column), codes), fill, filled)
+
+    def _codes_of(self, column: Feature) -> tuple[float, ...]:
+        """Return the special codes of a number, which its hinges take for missing values."""
+        indicators = (self.indicators[j] for j in self._terms_of(column) if not column.has_levels)
+        return tuple(float(indicator[0]) for indicator in indicators if indicator)
 
     def formula(self, shape: Shape) -> form.Formula:
         score = super().formula(shape)
@@ -210,17 +234,22 @@ class Scorecards(Equations):
                 ends = f"from {knot_text(column, start)} to {knot_text(column, stop)}"
                 shown.append(ShownTerm(column, ends, slope, np.diff(knots).min()))
         at_median = self._added_at_median(slopes, hinges)
-        for j in terms:
+        for j in self._terms_of(column):
             indicator = self.indicators[j]
-            if indicator is not None:
+            is_code = bool(indicator and hinges)  # which is off the line, even if it adds nothing
+            if indicator is not None and (slopes[j] or is_code):
                 term = f"is {indicator_text(column, indicator)}"
-                shown.append(ShownTerm(column, term, slopes[j] + at_median))
+                shown.append(ShownTerm(column, term, slopes[j] + at_median, 0, at_median, j))
         return shown
 
     def _added_at_median(self, slopes: Array, hinges: list[int]) -> float:
         """Return what a column's hinges add for a missing value, which they take as the median."""
         low, high = self.coefficients.low[0, hinges], self.coefficients.high[0, hinges]
         return float(slopes[hinges] @ (self.coefficients.fill[hinges].clip(low, high) - low))
+
+    def fills(self) -> dict[str, float]:
+        terms = zip(self.regressors, self.indicators, self.coefficients.fill.tolist(), strict=True)
+        return {column.name: fill for column, indicator, fill in terms if indicator is None}
 
     def curves(self, node: int) -> dict[Feature, tuple[Array, Array]]:
         return self._curves(self.coefficients.slopes[node])
@@ -241,7 +270,7 @@ class Scorecards(Equations):
         low, high = self.coefficients.low[0, hinges], self.coefficients.high[0, hinges]
         knots = np.unique([low, high])
         added = (knots[:, None].clip(low, high) - low) @ slopes[hinges]
-        missing_indicators = [j for j in terms if j not in hinges]
+        missing_indicators = [j for j in terms if self.indicators[j] == ()]
         if not missing_indicators:
             return knots, added
         if_missing = slopes[missing_indicators].sum() + self._added_at_median(slopes, hinges)
@@ -258,6 +287,27 @@ class Scorecards(Equations):
         is_set = np.array([[level in indicator for indicator in indicators] for level in levels])
         return np.array(levels), is_set @ slopes[terms]
 
+    def _phrases(self, shown: list[ShownTerm], with_names: bool) -> list[str]:
+        """Word terms. A group of levels goes by its number, and an idle code is left out."""
+        phrases = []
+        for term in shown:
+            if term.position in self._group_numbers:
+                term = term._replace(term=f"is in group {self._group_numbers[term.position]}")
+            if term.position < 0 or term.coefficient != term.at_median:
+                phrases.append(_phrase(term, with_names))
+        return phrases
+
+    @cached_property
+    def _group_numbers(self) -> dict[int, int]:
+        """By regressor, the number within its column of each group that is too long to repeat."""
+        numbers = {}
+        counts: Counter[str] = Counter()
+        for j, column in self.regressors_at(np.arange(len(self.coefficients.slopes))).items():
+            if column.kind == "category" and len(self.indicators[j] or ()) > _MOST_NAMED_LEVELS:
+                counts[column.name] += 1
+                numbers[j] = counts[column.name]
+        return numbers
+
     def _changes(self, node: int, since: int = 0) -> list[str]:
         """Word how a node's equation differs from an ancestor's: the offset, then each term."""
         intercept = self.coefficients.intercept
@@ -267,14 +317,16 @@ class Scorecards(Equations):
         )
         if not shown and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
             return ["no change"]
-        return [_rounded(offset.coefficient), *(_phrase(term, with_name=True) for term in shown)]
+        return [_rounded(offset.coefficient), *self._phrases(shown, with_names=True)]
 
     def step_text(self, node: int, parent: int) -> str:
         return "; ".join(self._changes(node, parent))
 
     def text(self, node: int, digits: int = 6) -> str:
         baseline, *shown = self.shown_terms(node)
-        phrases = (_phrase(term, with_name=True) for term in shown)
+        phrases = (
+            _phrase(term, with_name=True) for term in shown if term.coefficient != term.at_median
+        )
         return "; ".join([self._baseline_text(baseline.coefficient), *phrases])
 
     def _baseline_text(self, baseline: float) -> str:
@@ -300,9 +352,25 @@ class Scorecards(Equations):
         lines = [f"{start}, plus" if shown else start]
         by_column = itertools.groupby(shown, lambda term: term.column and term.column.name)
         for name, column_terms in by_column:
-            phrases = (_phrase(term, with_name=False) for term in column_terms)
-            lines.append(f"  {name}: {', '.join(phrases)}")
-        return lines
+            lines.append(f"  {name}: {', '.join(self._phrases([*column_terms], with_names=False))}")
+        return lines + self._group_lines() + self._median_lines()
+
+    def _group_lines(self) -> list[str]:
+        return [
+            f"Group {number} of {self.regressors[j].name}: {', '.join(self.indicators[j] or ())}"
+            for j, number in self._group_numbers.items()
+        ]
+
+    def _median_lines(self) -> list[str]:
+        """Say what each line takes a missing number for, and its special codes too."""
+        used = self.regressors_at(np.arange(len(self.coefficients.slopes)))
+        phrases = {}
+        for j, column in used.items():
+            if self.indicators[j] is None:
+                phrase = f"{column.name} {knot_text(column, self.coefficients.fill[j])}"
+                codes = [code_text(code) for code in self._codes_of(column)]
+                phrases[column.name] = f"{phrase} (as does {either(codes)})" if codes else phrase
+        return [f"A missing number counts as: {'; '.join(phrases.values())}"] if phrases else []
 
     def held_text(self, node: int) -> str:
         return ""
@@ -318,8 +386,16 @@ class Scorecards(Equations):
         return [f"{training} {score.removesuffix(',')}"] if root else []
 
     def notes(self, is_shrunk: bool) -> list[str]:
-        how = "A row's changes add to the shared equation. Lines are level beyond their ends."
-        return [how, *self.means.notes(is_shrunk=False)]
+        coefficients = self.coefficients
+        notes = ["Lines start at 0, and are level beyond their ends."]
+        if len(coefficients.intercept) > 1:
+            notes.insert(0, "A row's changes add to the shared equation.")
+        if self.target_type.loss.has_identity_link:
+            ends = coefficients.output_low[0], coefficients.output_high[0]
+            digits = 6 + lost_digits(abs(ends[1]), ends[1] - ends[0])
+            low, high = (number_text(end, digits) for end in ends)
+            notes.append(f"The sum is held within {low} to {high}.")
+        return notes + self.means.notes(is_shrunk=False)
 
 
 @dataclass(frozen=True)
@@ -383,7 +459,7 @@ def _phrase(term: ShownTerm, with_name: bool) -> str:
     name = f"{term.column.name} " if with_name else ""
     if not term.span:
         condition = name + term.term if with_name else term.term.removeprefix("is ")
-        return f"{_rounded(term.coefficient)} if {condition}"
+        return f"{_rounded(term.coefficient - term.at_median)} if {condition}"
     unit, unit_size = _unit_for(term.column, term.span)
     # A slope is given for a power of ten that fits at least twice between any two knots.
     step = 10.0 ** math.floor(math.log10(term.span / unit_size / 2))

@@ -1,0 +1,176 @@
+"""One scorecard's tree, as it grows from its shared equation, and the `Grown` that it becomes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from frametree.encode.encoding import Encoding
+from frametree.features.keys import MISSING
+from frametree.learn.scorecard import steps
+from frametree.learn.scorecard.bins import LevelBins
+from frametree.learn.scorecard.changes import MOST_CHANGES, changes_for
+from frametree.learn.scorecard.columns import Columns
+from frametree.learn.scorecard.links import WIDEST_SCORE
+from frametree.learn.scorecard.node_fit import newton_for
+from frametree.learn.scorecard.rows import CardRows
+from frametree.learn.scorecard.shared import Equation
+from frametree.learn.scorecard.splits import splitter_for
+from frametree.learn.scorecard.term_table import TermTable
+from frametree.learn.scorecard.tree_state import CARD_NODE, Nodes, tree_rows
+from frametree.learn.scorecard.working import RIDGE
+from frametree.model.grown import NODE, Grown, preorder
+from frametree.model.summaries import NodeCurves
+from frametree.model.walk import ORDERED, TEST
+from frametree.runtime.compiled import Array
+from frametree.search.limits import Job
+
+_FIGURES = ("weight", "value", "error")
+
+
+class NodeFitter:
+    """Fits the nodes' equations to some rows, below a shared equation."""
+
+    def __init__(
+        self,
+        rows: CardRows,
+        encoding: Encoding,
+        equation: Equation,
+        max_terms: int,
+        shrinkage: float,
+    ) -> None:
+        self._rows = rows
+        self._encoding = encoding
+        self.equation = equation
+        terms = equation.table.terms.copy()
+        terms["ridge"] *= max(shrinkage / RIDGE, 1)
+        table = TermTable(terms, equation.table.values)
+        self._changes = changes_for(table, equation.may_change, max_terms, rows.first_slot)
+
+    def on_rows(self, order: Array, most_changes: int = MOST_CHANGES) -> steps.Fitter:
+        is_counted = self._encoding.roles.max_count > 1
+        tree = tree_rows(self._rows, order.astype(np.uint32), self.equation.noise, is_counted)
+        columns = np.unique(self.equation.table.terms["column"])
+        return steps.Fitter(tree, self._changes, newton_for(1 + most_changes), columns)
+
+    def root(self, n_rows: int, n_bins: int = 0) -> Nodes:
+        records = np.zeros(1, CARD_NODE)
+        records["stop"] = n_rows
+        coefficients = self.equation.coefficients
+        curve = self.equation.table.curve(coefficients, self._rows.n_slots)
+        return Nodes(records, coefficients[None].copy(), curve[None], np.zeros((1, n_bins), bool))
+
+    def fit_given(self, grown: Grown, leaf: Array, changes: Array | None = None) -> Grown:
+        """Fit the equations of a tree whose rows' leaves are known.
+
+        `changes` says by node and term which are to change, where those are not to be chosen.
+        """
+        n_terms = len(self.equation.coefficients)
+        nodes = self.root(len(leaf)).with_room_for(len(grown.nodes))
+        nodes.records["start"] = grown.nodes["start"]
+        nodes.records["stop"] = grown.nodes["stop"]
+        nodes.records["parent"] = grown.shape.parent
+        fitter = self.on_rows(np.argsort(leaf, stable=True), max(n_terms, MOST_CHANGES))
+        given = np.zeros((0, n_terms), bool) if changes is None else changes
+        steps.fit_nodes(fitter, nodes, given, np.zeros(n_terms + 1, np.int64))
+        fitted = grown.nodes.copy()
+        for name in _FIGURES:
+            fitted[name] = nodes.records[name]
+        return replace(grown, nodes=fitted, summary=self.summary(nodes, np.arange(len(fitted))))
+
+    def summary(self, nodes: Nodes, order: Array) -> NodeCurves:
+        rows = self._rows
+        loss = self._encoding.target_type.loss
+        if loss.has_identity_link:
+            low, high = rows.response.min(), rows.response.max()
+        else:
+            low, high = loss.link(rows.mean) + np.array([-WIDEST_SCORE, WIDEST_SCORE])
+        return NodeCurves(
+            coefficients=nodes.coefficients[order],
+            curves=nodes.curves[order],
+            output_low=np.full(len(order), low),
+            output_high=np.full(len(order), high),
+            constant_loss=np.zeros(len(order)),
+        )
+
+
+class CardTree:
+    """A tree that can be grown a few leaves at a time, and scored on other rows in between."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        node_fitter: NodeFitter,
+        training: Array,
+        job: Job,
+        least_gain: float,
+    ) -> None:
+        self._bins = columns.bins
+        self._node_fitter = node_fitter
+        self._least_gain = least_gain
+        self._fitter = node_fitter.on_rows(training)
+        equation = node_fitter.equation
+        terms = equation.table.terms
+        is_line = terms["is_hinge"] & (terms["side"] == 0) & equation.may_change
+        lines = equation.table.curve(is_line.astype(np.float64), columns.rows.n_slots)
+        self._splitter = splitter_for(columns, job, lines)
+        most_levels = max((b.size for b in columns.bins if isinstance(b, LevelBins)), default=1)
+        self._nodes = node_fitter.root(len(training), most_levels)
+        self._n_nodes = 0
+
+    @property
+    def n_leaves(self) -> int:
+        return (self._n_nodes + 1) // 2
+
+    def grow_to(self, n_leaves: int) -> None:
+        """Split until the tree has so many leaves, or no split gains enough."""
+        self._nodes = self._nodes.with_room_for(2 * n_leaves - 1)
+        spare_rows = np.empty(len(self._fitter.tree.order) + 1, np.uint32)
+        self._n_nodes = steps.grow_to(
+            self._fitter, self._splitter, self._nodes, self._n_nodes, self._least_gain, spare_rows
+        )
+
+    def deviance_on(self, rows: Array) -> float:
+        return steps.deviance_on(self._fitter, self._splitter, self._nodes, rows)
+
+    def grown(self) -> Grown:
+        records = self._nodes.records[: self._n_nodes]
+        inner = np.flatnonzero(records["left"])
+        nodes = np.zeros(len(records), NODE)
+        for name in ("start", "stop", "depth", *_FIGURES):
+            nodes[name] = records[name]
+        for name in ("gain", "missing_rows", "missing_left"):
+            nodes[name][inner] = records[name][inner]
+        nodes["n_tests"][inner] = 1
+        nodes["first_test"][inner] = np.arange(len(inner))
+        order, shape = preorder(nodes)
+        summary = self._node_fitter.summary(self._nodes, order)
+        return Grown(shape, nodes[order], *self._tests_of(inner), summary)
+
+    def _tests_of(self, inner: Array) -> tuple[Array, Array]:
+        """Return the tests of these nodes on keys, and the levels that they list."""
+        records = self._nodes.records[inner]
+        tests = np.zeros(len(inner), TEST)
+        tests["column"] = records["feature"]
+        tests["agreement"] = 1
+        tests["n_levels"] = ORDERED
+        tests["passes_left"] = True
+        listed = [np.empty(0, np.int64)]
+        n_listed = 0
+        for feature in np.unique(records["feature"]).tolist():
+            at = np.flatnonzero(records["feature"] == feature)
+            bins = self._bins[feature]
+            if not isinstance(bins, LevelBins):
+                first_right = records["first_right"][at]
+                tests["cut"][at] = bins.greatest[records["last_left"][at]]
+                tests["above"][at] = np.where(first_right, bins.least[first_right], MISSING)
+                continue
+            others_left = records["others_left"][at]
+            goes_left = self._nodes.goes_left[inner[at]][:, bins.bin_of_level[:-1]]
+            is_listed = goes_left != others_left[:, None]
+            counts = np.count_nonzero(is_listed, axis=1)
+            tests["passes_left"][at] = ~others_left
+            tests["n_levels"][at] = counts
+            tests["first_level"][at] = n_listed + counts.cumsum() - counts
+            listed.append(np.nonzero(is_listed)[1])
+            n_listed += counts.sum()
+        return tests, np.concatenate(listed)

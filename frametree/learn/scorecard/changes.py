@@ -1,0 +1,168 @@
+"""Choose a node's few changes to its parent's equation, from histograms of its residuals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frametree.learn.scorecard.rows import EVERY_ROW, share_out
+from frametree.learn.scorecard.selection import (
+    TIE,
+    Selection,
+    empty_selection,
+    gain_of,
+    join,
+    restart,
+)
+from frametree.learn.scorecard.term_table import CONSTANT, TermTable, interpolated
+from frametree.learn.scorecard.tree_state import (
+    CLEAR_GAIN,
+    TreeRows,
+    draw_sample,
+    first_share,
+    larger_share,
+)
+from frametree.runtime.compiled import Array, helper, passed_whole, signed, unsigned
+from frametree.significance import SCORECARD_CHANGE_GAIN
+
+MOST_CHANGES = 5  # at one node
+
+
+@passed_whole
+class SlotSums(NamedTuple):
+    """Sums over a node's rows, by slot."""
+
+    descent: Array
+    weight: Array  # the Hessian
+    squares: Array  # the Hessian, by the slot's products with itself and with the next
+    with_next: Array
+
+
+@passed_whole
+class Changes(NamedTuple):
+    """What choosing them needs. The choice is left in `selection`."""
+
+    selection: Selection
+    may_change: Array  # by term
+    columns: Array  # of those terms, and the constant's
+    max_terms: int
+    sums: SlotSums
+    by_slot: Array  # scratch space
+    sides: Array  # by column: the sum of the sides of the hinges in use
+
+
+def changes_for(table: TermTable, may_change: Array, max_terms: int, first_slot: Array) -> Changes:
+    sums = np.zeros((5, first_slot[-1] + 1))
+    return Changes(
+        selection=empty_selection(table, MOST_CHANGES + 1),
+        may_change=may_change,
+        columns=np.union1d(CONSTANT, table.terms["column"][may_change]),
+        max_terms=max_terms,
+        sums=SlotSums(*sums[:4]),
+        by_slot=sums[4],
+        sides=np.zeros(len(first_slot), np.int64),
+    )
+
+
+@helper
+def sum_slots(tree: TreeRows, changes: Changes, size: int) -> None:
+    """Fill the sums by slot from the sample."""
+    descent, weight, squares, with_next = (
+        changes.sums.descent,
+        changes.sums.weight,
+        changes.sums.squares,
+        changes.sums.with_next,
+    )
+    for slot in range(len(descent)):
+        descent[slot] = weight[slot] = squares[slot] = with_next[slot] = 0
+    for i in range(size):
+        places = tree.rows.places[tree.sample.rows[i]]
+        row_descent = tree.sample.descent[i]
+        hessian = tree.sample.hessian[i]
+        for index in range(len(changes.columns)):
+            column = unsigned(changes.columns[index])
+            whole = np.int32(places[column])
+            share = np.float64(places[column]) - np.float64(whole)
+            at = unsigned(tree.rows.first_slot[column] + whole)
+            descent[at] += row_descent - share * row_descent
+            descent[at + unsigned(1)] += share * row_descent
+            weight[at] += hessian - share * hessian
+            weight[at + unsigned(1)] += share * hessian
+            with_next[at] += (hessian - share * hessian) * share
+    for slot in range(len(descent)):  # since the two hats of a row add up to 1
+        squares[slot] = weight[slot] - with_next[slot] - (with_next[slot - 1] if slot else 0.0)
+
+
+@helper
+def choose_changes(tree: TreeRows, changes: Changes, start: int, stop: int, parent: Array) -> None:
+    """Select the constant, and then forward each term that would gain more than chance."""
+    selection = changes.selection
+    share = first_share(stop - start)
+    while True:
+        size, noise = draw_sample(tree, start, stop, share)
+        sum_slots(tree, changes, size)
+        restart(selection, changes.sums.descent, changes.sums.squares, changes.sums.with_next)
+        room = _open_terms(changes, parent)
+        join(selection, signed(CONSTANT), changes.sums.weight)
+        best, gain = _best_change(changes, parent, room, noise)
+        if gain > CLEAR_GAIN or share == EVERY_ROW:
+            break
+        share = larger_share(share)
+    while gain > SCORECARD_CHANGE_GAIN:
+        if selection.size[0] == MOST_CHANGES:  # the last needs no products with the others
+            selection.chosen[MOST_CHANGES] = best
+            selection.size[0] += 1
+            return
+        _multiply_by_slot(tree, changes, size, best)
+        join(selection, best, changes.by_slot)
+        term = selection.table.terms[best]
+        changes.sides[term["column"]] += term["side"]
+        room -= not parent[best]
+        best, gain = _best_change(changes, parent, room, noise)
+
+
+@helper
+def _open_terms(changes: Changes, parent: Array) -> int:
+    """Open the terms that may change, and return how many more the equation has room for."""
+    for column in range(len(changes.sides)):
+        changes.sides[column] = 0
+    room = changes.max_terms
+    for index in range(1, len(parent)):
+        changes.selection.is_open[index] = changes.may_change[index]
+        if parent[index]:
+            term = changes.selection.table.terms[index]
+            changes.sides[term["column"]] += term["side"]
+            room -= 1
+    return room
+
+
+@helper
+def _best_change(changes: Changes, parent: Array, room: int, noise: float) -> tuple[int, float]:
+    selection = changes.selection
+    best = -1
+    most = 0.0
+    for index in range(1, len(parent)):
+        term = selection.table.terms[index]
+        is_clashing = changes.sides[term["column"]] * term["side"] < 0
+        if is_clashing or not selection.is_open[index] or (room <= 0 and not parent[index]):
+            continue
+        gain = gain_of(selection, index) / noise
+        if gain > max(most * (1 + TIE), term["hurdle"]):
+            best = index
+            most = gain
+    return best, most
+
+
+@helper
+def _multiply_by_slot(tree: TreeRows, changes: Changes, size: int, index: int) -> None:
+    """Fill `by_slot` with one term's product with each slot, over the sample."""
+    table = changes.selection.table
+    term = table.terms[index]
+    for slot in range(len(changes.by_slot)):
+        changes.by_slot[slot] = 0
+    for i in range(size):
+        row = tree.sample.rows[i]
+        value = interpolated(table.values, term["start"], tree.rows.places[row, term["column"]])
+        if value:
+            share_out(
+                tree.rows, changes.columns, row, value * tree.sample.hessian[i], changes.by_slot
+            )
