@@ -152,11 +152,6 @@ class CrossValidation:
             one_error = self._one_standard_error(cv_se[best_step], gain_se[best_step])
             slack = max(slack, one_error * error_factor(best_step))
         step = int(np.flatnonzero(cv_error[: last_step + 1] <= cv_error[best_step] + slack)[-1])
-        if self._leaf_type.has_useful_root and last_step:
-            is_chance = cv_error[-1] - cv_error[best_step] <= gain_se[best_step] * error_factor(
-                best_step
-            )
-            step = last_step if is_chance and path.leaves[-1] == 1 else step
         # A tree that began with another split than the folds' may need more leaves to match them.
         if self._leaf_type.has_unsteady_splits and 0 < step < last_step:
             excess = scheme.training_excess(grown, curves[worst], alphas[: step + 1])

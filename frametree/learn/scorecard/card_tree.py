@@ -24,6 +24,8 @@ from frametree.model.walk import ORDERED, TEST
 from frametree.runtime.compiled import Array
 from frametree.search.limits import Job
 
+_AMPLE_ROWS = 15_000  # a sample of the table that shows each gain worth a split
+_EXPLAINED = 5  # times what the shared equation explains, since splits may add to that
 _FIGURES = ("weight", "value", "error")
 
 
@@ -48,7 +50,10 @@ class NodeFitter:
 
     def on_rows(self, order: Array, most_changes: int = MOST_CHANGES) -> steps.Fitter:
         is_counted = self._encoding.roles.max_count > 1
-        tree = tree_rows(self._rows, order.astype(np.uint32), self.equation.noise, is_counted)
+        noise = self.equation.noise
+        # Pruning gives up a share of the error, or of what is explained if that is less.
+        slight_noise = min(noise * len(order), _EXPLAINED * self.equation.explained) / _AMPLE_ROWS
+        tree = tree_rows(self._rows, order.astype(np.uint32), noise, slight_noise, is_counted)
         columns = np.unique(self.equation.table.terms["column"])
         return steps.Fitter(tree, self._changes, newton_for(1 + most_changes), columns)
 
@@ -120,6 +125,16 @@ class CardTree:
     @property
     def n_leaves(self) -> int:
         return (self._n_nodes + 1) // 2
+
+    @property
+    def error(self) -> float:
+        """The deviance of its training rows."""
+        records = self._nodes.records[: self._n_nodes]
+        return float(records["error"][records["left"] == 0].sum())
+
+    @property
+    def noise(self) -> float:
+        return self._node_fitter.equation.noise
 
     def grow_to(self, n_leaves: int) -> None:
         """Split until the tree has so many leaves, or no split gains enough."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.learn.scorecard.rows import EVERY_ROW, share_out
+from frametree.learn.scorecard.rows import share_out
 from frametree.learn.scorecard.selection import (
     TIE,
     Selection,
@@ -15,10 +15,10 @@ from frametree.learn.scorecard.selection import (
 )
 from frametree.learn.scorecard.term_table import CONSTANT, TermTable, interpolated
 from frametree.learn.scorecard.tree_state import (
-    CLEAR_GAIN,
     TreeRows,
     draw_sample,
     first_share,
+    is_enough,
     larger_share,
 )
 from frametree.runtime.compiled import Array, helper, passed_whole, signed, unsigned
@@ -104,7 +104,7 @@ def choose_changes(tree: TreeRows, changes: Changes, start: int, stop: int, pare
         room = _open_terms(changes, parent)
         join(selection, signed(CONSTANT), changes.sums.weight)
         best, gain = _best_change(changes, parent, room, noise)
-        if gain > CLEAR_GAIN or share == EVERY_ROW:
+        if is_enough(tree, share, noise, gain * noise):
             break
         share = larger_share(share)
     while gain > SCORECARD_CHANGE_GAIN:

@@ -11,13 +11,16 @@ from frametree.learn.scorecard.links import IDENTITY, deviance_at, mean_at, vari
 from frametree.learn.scorecard.rows import score_of
 from frametree.learn.scorecard.term_table import TermTable, add_term, interpolated
 from frametree.learn.scorecard.tree_state import Nodes, TreeRows, node_noise
-from frametree.runtime.compiled import Array, helper, passed_whole, unsigned
+from frametree.runtime.compiled import Array, boolean, helper, passed_whole, unsigned
+from frametree.runtime.compiled.vectors import LANES, add_multiples
 
 _CHANCE = 2.0  # what a change that was chosen among many gains, if it is not real
 _OFFSET_CHANCE = 1.0
 _MOST_SHRINKAGE = 20.0  # times a change's own sum of squares
 _MOST_STEPS = 40  # with those that are halved
 _CONVERGED = 0.5  # what a step would gain, in units of the noise
+_NEARLY_ALL = 0.01  # or as a share of what the first step should gain
+_FAR = 0.25  # the mean square of a step in the scores, past which the Hessian is taken again
 
 
 @passed_whole
@@ -36,8 +39,8 @@ class Newton(NamedTuple):
 
 
 def newton_for(most_terms: int) -> Newton:
-    values, descent, ridge, centres, total, best, step = np.zeros((7, most_terms))
-    hessian, inverse = np.zeros((2, most_terms, most_terms))
+    values, descent, ridge, centres, total, best, step = np.zeros((7, most_terms + LANES))
+    hessian, inverse = np.zeros((2, most_terms, most_terms + LANES))
     return Newton(values, descent, hessian, inverse, ridge, centres, total, best, step)
 
 
@@ -82,11 +85,13 @@ def fit_changes(
     record = nodes.records[node]
     count = len(chosen)
     noise = objective = np.inf
+    least_gain = 0.0
+    is_far = boolean(True)  # from where the Hessian was last taken
     for place in range(count):
         newton.total[place] = newton.best[place] = newton.step[place] = 0
     for number in range(_MOST_STEPS):
         is_solved = number > 0 and tree.rows.link == IDENTITY
-        own_noise = _take_step(tree, record, table, chosen, newton, not is_solved)
+        own_noise = _take_step(tree, record, table, chosen, newton, not is_solved, is_far)
         if is_solved:
             break
         if not number:
@@ -101,8 +106,10 @@ def fit_changes(
         for place in range(count):
             newton.best[place] = newton.total[place]
         gain = _solve(newton, count)
-        if number and gain <= _CONVERGED * noise:
+        if number and gain <= least_gain:
             break
+        least_gain = least_gain or max(_CONVERGED * noise, _NEARLY_ALL * gain)
+        is_far = gain > _FAR * newton.hessian[0, 0]
     for place in range(count):
         nodes.coefficients[node, chosen[place]] += newton.total[place]
         add_term(table, chosen[place], newton.total[place], nodes.curves[node])
@@ -115,19 +122,17 @@ def _take_step(
     table: TermTable,
     chosen: Array,
     newton: Newton,
-    with_sums: bool,
+    with_descent: bool,
+    with_hessian: bool,
 ) -> float:
-    """Add the step to a node's scores, measure the node, and return its noise.
-
-    `with_sums` asks for the descent and the Hessian too.
-    """
+    """Add the step to a node's scores, measure the node, and return its noise."""
     rows = tree.rows
     count = len(chosen)
     values = newton.values
     for place in range(count):
         newton.total[place] += newton.step[place]
         newton.descent[place] = 0
-        for other in range(count):
+        for other in range(count if with_descent and with_hessian else 0):
             newton.hessian[place, other] = 0
     values[0] = 1
     weight = response = error = squares = 0.0
@@ -147,15 +152,17 @@ def _take_step(
         weight += row_weight
         response += row_weight * rows.response[row]
         error += row_weight * deviance_at(rows.link, rows.response[row], score, mean)
-        if with_sums:
+        if with_descent:
             descent = row_weight * (rows.response[row] - mean)
-            hessian = row_weight * variance_at(rows.link, mean)
             squares += descent * descent
             for place in range(count):
                 newton.descent[place] += descent * values[place]
-                weighted = hessian * values[place]
-                for other in range(place + 1):
-                    newton.hessian[place, other] += weighted * values[other]
+        if with_descent and with_hessian:
+            hessian = row_weight * variance_at(rows.link, mean)
+            for place in range(count):
+                for start in range(0, place + 1, LANES):
+                    products = newton.hessian[place]
+                    add_multiples(products, products, start, (hessian * values[place],), (values,))
     record["weight"] = weight
     record["value"] = response / weight
     record["error"] = max(error, 0.0)

@@ -17,7 +17,7 @@ from frametree.learn.scorecard.links import link_of
 from frametree.learn.scorecard.term_table import interpolated
 from frametree.runtime.compiled import Array, inline, kernel_taking, passed_whole, unsigned
 
-FIRST_SAMPLE = 2000  # rows. No fewer are ever drawn
+FIRST_SAMPLE = 700  # rows. No fewer are ever drawn
 EVERY_ROW = 2.0  # the share at which every chance is 1
 
 

@@ -39,6 +39,7 @@ class Equation(NamedTuple):
     coefficients: Array
     may_change: Array  # by term
     noise: float  # what a term gains by chance
+    explained: float = 0.0  # of the error of the least squares
 
 
 class _Path(NamedTuple):
@@ -95,9 +96,12 @@ class SharedEquations:
         pool = np.flatnonzero(may_change | (start != 0) | self._is_always_kept(path.table))
         table = path.table.take(pool)
         noise = path.noises[step] / self._working.inflation
+        explained = gram[RESPONSE, RESPONSE] - squared_error(
+            gram, path.table.curve(start, self._rows.n_slots)
+        )
         weighted = Weighted(self._rows, training, self._rows.weight)
         coefficients = self._fitted(weighted, table, start[pool], gram, noise)
-        return Equation(table, coefficients, may_change[pool], noise)
+        return Equation(table, coefficients, may_change[pool], noise, explained)
 
     # The least squares
 

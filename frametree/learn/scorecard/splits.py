@@ -195,6 +195,8 @@ def _search(
             else:
                 _search_cuts(splitter, features[index], ridge, unsplit, record)
         best = record["feature"]
+        if record["gain"] <= CLEAR_GAIN * noise:
+            return
         if (
             record["gain"] == gain_before
             or record["last_left"] == _LAST_BIN

@@ -11,12 +11,12 @@ from frametree.learn.scorecard.rows import EVERY_ROW, score_of
 from frametree.learn.scorecard.selection import TIE
 from frametree.learn.scorecard.splits import Splitter, find_split
 from frametree.learn.scorecard.tree_state import (
-    CLEAR_GAIN,
     NO_SPLIT,
     Nodes,
     TreeRows,
     draw_sample,
     first_share,
+    is_enough,
     larger_share,
 )
 from frametree.runtime.compiled import (
@@ -166,7 +166,7 @@ def _search(
         find_split(
             tree, fitter.changes, splitter, nodes, node, size, noise if noise < np.inf else 0.0
         )
-        if record["gain"] > CLEAR_GAIN * noise or share == EVERY_ROW:
+        if is_enough(tree, share, noise, record["gain"]):
             break
         share = larger_share(share)
     record["priority"] = np.inf if is_forced else record["gain"] - least_gain * noise

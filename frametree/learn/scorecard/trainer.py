@@ -31,6 +31,10 @@ from frametree.significance import BEST_CUT_GAIN, SCORECARD_SPLIT_GAIN
 MOST_LEAVES = 1000  # unless `max_leaf_nodes` allows more
 _FIRST_SIZE = 3  # leaves, which are then doubled
 _FEWEST_TRIED = 6
+_LEAST_AT_ROOT = 1.1  # times the held-out loss, so that some slack is always allowed
+_PLAIN_GAIN = 50  # times the noise, for each leaf
+_PLAIN_SHARE = 0.03  # of the training error
+_MARGIN = 1.3  # times the last size that helped, to which later folds are grown
 # With no folds to choose the size: so many leaves, and in a large table one for so many rows.
 _UNTESTED_LEAVES = 10
 _UNTESTED_ROWS_PER_LEAF = 400
@@ -69,16 +73,23 @@ class ScorecardTrainer(OneBlock):
 
             return sum(self.map(grow_and_score, range(len(trees))))
 
-        size = 1
+        useful = size = 1
         least = at_root = deviance_at(size)
         while size < self._max_leaves and any(tree.n_leaves == size for tree in trees):
             size = min(max(2 * size, _FIRST_SIZE), self._max_leaves)
+            error_before = trees[0].error
             deviance = deviance_at(size)
-            is_falling = deviance < least - allowed_slack(deviance, max(at_root, 1.1 * deviance))
-            if size >= _FEWEST_TRIED and not is_falling:
+            slack = allowed_slack(deviance, max(at_root, _LEAST_AT_ROOT * deviance)) / (
+                deviance or 1
+            )
+            # A few wild rows can hide from the folds a gain that is plainly more than chance.
+            least_fall = max(_PLAIN_GAIN * size * trees[0].noise, _PLAIN_SHARE * error_before)
+            if deviance < (1 - slack) * least or error_before - trees[0].error > least_fall:
+                useful = size
+            elif size >= _FEWEST_TRIED:
                 break
             least = min(least, deviance)
-        self._max_leaves = size
+        self._max_leaves = min(size, max(round(_MARGIN * useful), _FIRST_SIZE))
         self._ready = {
             fold: self._grown(tree) for fold, tree in zip([None, *folds], trees, strict=True)
         }
@@ -138,10 +149,11 @@ class ScorecardTrainer(OneBlock):
         equation = self._shared.without(fold, training)
         if fold is None:
             self._table = equation.table
+        # A split that gains so much less than alpha is as sure to be pruned as such a node.
         job = job_for(
             layout_of(self.encoding),
             criterion_for("squared_error", has_regressors=True),
-            limits_of(options),
+            replace(limits_of(options), min_gain=max(options.min_gain, min_error_to_split / 2)),
             self.encoding.directions == 0,  # since equations on two sides of a cut could cross
             min_leaf,
             block.weight[training].sum() / self.encoding.weight,

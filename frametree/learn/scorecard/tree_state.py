@@ -9,9 +9,8 @@ from frametree.learn.scorecard.rows import EVERY_ROW, FIRST_SAMPLE, CardRows
 from frametree.runtime.compiled import Array, helper, inline, passed_whole, unsigned
 
 NO_SPLIT = -1
-# A sample is enough once its best choice gains so many times the noise. Else a larger is drawn.
-CLEAR_GAIN = 60.0
-_SAMPLE_GROWTH = 4
+CLEAR_GAIN = 50.0  # times the noise, at which a choice is unlikely to be one of chance
+_SAMPLE_GROWTH = 3
 _PRIOR_ROWS = 20  # that the overall noise counts for in a node's own
 
 CARD_NODE = np.dtype(
@@ -73,14 +72,19 @@ class TreeRows(NamedTuple):
     score: Array  # by row, under the equation of the deepest node that holds it
     sample: Sample
     noise: float  # what a term gains by chance
+    slight_noise: float  # of a sample that hides only gains too small to keep a split for
     has_local_noise: bool  # whether a node's own residuals say what its noise is
 
 
-def tree_rows(rows: CardRows, order: Array, noise: float, is_counted: bool) -> TreeRows:
+def tree_rows(
+    rows: CardRows, order: Array, noise: float, slight_noise: float, is_counted: bool
+) -> TreeRows:
     n_rows = len(order)  # of which most are never written, and take no memory
     sample = Sample(np.empty(n_rows, order.dtype), *(np.empty(n_rows) for _ in range(3)))
     has_local_noise = rows.link == IDENTITY and not is_counted
-    return TreeRows(rows, order, np.empty(len(rows.weight)), sample, noise, has_local_noise)
+    return TreeRows(
+        rows, order, np.empty(len(rows.weight)), sample, noise, slight_noise, has_local_noise
+    )
 
 
 @inline
@@ -90,7 +94,13 @@ def first_share(n_rows: int) -> float:
 
 @inline
 def larger_share(share: float) -> float:
-    return _SAMPLE_GROWTH * share if _SAMPLE_GROWTH * share < 0.7 else EVERY_ROW
+    return _SAMPLE_GROWTH * share if _SAMPLE_GROWTH * share < 0.6 else EVERY_ROW
+
+
+@inline
+def is_enough(tree: TreeRows, share: float, noise: float, gain: float) -> bool:
+    """Tell whether a sample will do: its best gain is clear, or it hides none that would matter."""
+    return share == EVERY_ROW or gain > CLEAR_GAIN * noise or noise <= tree.slight_noise
 
 
 @helper
