@@ -4,6 +4,7 @@ Bin 0 is for missing values. A category's bins are numbered as its slots are.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,10 @@ class CutBins:
 
     size = N_BINS
 
+    @cached_property
+    def last_filled(self) -> int:
+        return int(np.flatnonzero(self.least <= self.greatest).max(initial=0))
+
     def fill(self, keys: Array, bins: Array) -> None:
         quantiles = np.empty(len(keys), np.uint8)
         bin_keys(keys, self.edges, quantiles)
@@ -35,9 +40,13 @@ class CutBins:
 class LevelBins:
     bin_of_level: Array  # and last that of a missing value
 
-    @property
+    @cached_property
     def size(self) -> int:
         return max(int(self.bin_of_level.max()) + 1, FIRST_LEVEL)
+
+    @cached_property
+    def last_filled(self) -> int:
+        return self.size - 1
 
     def fill(self, keys: Array, bins: Array) -> None:
         bins[:] = self.bin_of_level.take(keys, mode="clip")

@@ -10,22 +10,24 @@ from frametree.learn.scorecard import steps
 from frametree.learn.scorecard.bins import LevelBins
 from frametree.learn.scorecard.changes import MOST_CHANGES, changes_for
 from frametree.learn.scorecard.columns import Columns
-from frametree.learn.scorecard.links import WIDEST_SCORE
+from frametree.learn.scorecard.links import IDENTITY, WIDEST_SCORE
 from frametree.learn.scorecard.node_fit import newton_for
 from frametree.learn.scorecard.rows import CardRows
 from frametree.learn.scorecard.shared import Equation
 from frametree.learn.scorecard.splits import splitter_for
 from frametree.learn.scorecard.term_table import TermTable
-from frametree.learn.scorecard.tree_state import CARD_NODE, Nodes, tree_rows
+from frametree.learn.scorecard.tree_state import CARD_NODE, Nodes, TreeRows, empty_sample
 from frametree.learn.scorecard.working import RIDGE
 from frametree.model.grown import NODE, Grown, preorder
 from frametree.model.summaries import NodeCurves
 from frametree.model.walk import ORDERED, TEST
 from frametree.runtime.compiled import Array
+from frametree.runtime.workers import Workers
 from frametree.search.limits import Job
 
 _AMPLE_ROWS = 15_000  # a sample of the table that shows each gain worth a split
 _EXPLAINED = 5  # times what the shared equation explains, since splits may add to that
+_THREADED_ROWS = 30_000
 _FIGURES = ("weight", "value", "error")
 
 
@@ -45,17 +47,32 @@ class NodeFitter:
         self.equation = equation
         terms = equation.table.terms.copy()
         terms["ridge"] *= max(shrinkage / RIDGE, 1)
-        table = TermTable(terms, equation.table.values)
-        self._changes = changes_for(table, equation.may_change, max_terms, rows.first_slot)
+        self._table = TermTable(terms, equation.table.values)
+        self._max_terms = max_terms
 
-    def on_rows(self, order: Array, most_changes: int = MOST_CHANGES) -> steps.Fitter:
-        is_counted = self._encoding.roles.max_count > 1
+    def tree_rows(self, order: Array) -> TreeRows:
         noise = self.equation.noise
         # Pruning gives up a share of the error, or of what is explained if that is less.
-        slight_noise = min(noise * len(order), _EXPLAINED * self.equation.explained) / _AMPLE_ROWS
-        tree = tree_rows(self._rows, order.astype(np.uint32), noise, slight_noise, is_counted)
-        columns = np.unique(self.equation.table.terms["column"])
-        return steps.Fitter(tree, self._changes, newton_for(1 + most_changes), columns)
+        at_stake = min(noise * len(order), _EXPLAINED * self.equation.explained)
+        return TreeRows(
+            rows=self._rows,
+            order=order.astype(np.uint32),
+            score=np.empty(len(self._rows.weight)),
+            sample=empty_sample(0),
+            noise=noise,
+            slight_noise=at_stake / _AMPLE_ROWS,
+            has_local_noise=self._rows.link == IDENTITY and self._encoding.roles.max_count == 1,
+        )
+
+    def for_a_thread(self, tree: TreeRows, most_changes: int = MOST_CHANGES) -> steps.Fitter:
+        """Return a fitter with scratch space of its own."""
+        may_change = self.equation.may_change
+        return steps.Fitter(
+            tree=tree._replace(sample=empty_sample(len(tree.order))),
+            changes=changes_for(self._table, may_change, self._max_terms, self._rows.first_slot),
+            newton=newton_for(1 + most_changes),
+            columns=np.unique(self._table.terms["column"]),
+        )
 
     def root(self, n_rows: int, n_bins: int = 0) -> Nodes:
         records = np.zeros(1, CARD_NODE)
@@ -74,7 +91,9 @@ class NodeFitter:
         nodes.records["start"] = grown.nodes["start"]
         nodes.records["stop"] = grown.nodes["stop"]
         nodes.records["parent"] = grown.shape.parent
-        fitter = self.on_rows(np.argsort(leaf, stable=True), max(n_terms, MOST_CHANGES))
+        fitter = self.for_a_thread(
+            self.tree_rows(np.argsort(leaf, stable=True)), max(n_terms, MOST_CHANGES)
+        )
         given = np.zeros((0, n_terms), bool) if changes is None else changes
         steps.fit_nodes(fitter, nodes, given, np.zeros(n_terms + 1, np.int64))
         fitted = grown.nodes.copy()
@@ -108,16 +127,20 @@ class CardTree:
         training: Array,
         job: Job,
         least_gain: float,
+        workers: Workers,
     ) -> None:
         self._bins = columns.bins
         self._node_fitter = node_fitter
-        self._least_gain = least_gain
-        self._fitter = node_fitter.on_rows(training)
+        self._workers = workers if len(training) >= _THREADED_ROWS else workers.alone()
         equation = node_fitter.equation
         terms = equation.table.terms
         is_line = terms["is_hinge"] & (terms["side"] == 0) & equation.may_change
         lines = equation.table.curve(is_line.astype(np.float64), columns.rows.n_slots)
-        self._splitter = splitter_for(columns, job, lines)
+        tree = node_fitter.tree_rows(training)
+        self._scratch = [
+            (node_fitter.for_a_thread(tree), splitter_for(columns, job, least_gain, lines))
+            for _ in range(self._workers.threads)
+        ]
         most_levels = max((b.size for b in columns.bins if isinstance(b, LevelBins)), default=1)
         self._nodes = node_fitter.root(len(training), most_levels)
         self._n_nodes = 0
@@ -139,13 +162,32 @@ class CardTree:
     def grow_to(self, n_leaves: int) -> None:
         """Split until the tree has so many leaves, or no split gains enough."""
         self._nodes = self._nodes.with_room_for(2 * n_leaves - 1)
-        spare_rows = np.empty(len(self._fitter.tree.order) + 1, np.uint32)
-        self._n_nodes = steps.grow_to(
-            self._fitter, self._splitter, self._nodes, self._n_nodes, self._least_gain, spare_rows
-        )
+        first = self._n_nodes
+        stop = steps.split_best_leaves(self._nodes, first) if first else 1
+        if len(self._scratch) == 1:
+            stop = steps.grow_nodes(*self._scratch[0], self._nodes, first, stop, True)
+        else:
+            while first < stop:
+                self._share_out(first, stop)
+                first = stop
+                stop = steps.split_best_leaves(self._nodes, first)
+        self._n_nodes = stop
+
+    def _share_out(self, first: int, stop: int) -> None:
+        """Grow a round's new nodes in runs of about as many rows, one for each thread."""
+        records = self._nodes.records[first:stop]
+        rows = records["stop"] - records["start"]
+        threads = (rows.cumsum() - rows / 2) * len(self._scratch) // rows.sum()
+        bounds = (first + np.searchsorted(threads, range(len(self._scratch) + 1))).tolist()
+
+        def grow_run(thread: int) -> None:
+            run = bounds[thread : thread + 2]
+            steps.grow_nodes(*self._scratch[thread], self._nodes, run[0], run[1], False)
+
+        self._workers.map(grow_run, np.unique(threads).astype(int).tolist())
 
     def deviance_on(self, rows: Array) -> float:
-        return steps.deviance_on(self._fitter, self._splitter, self._nodes, rows)
+        return steps.deviance_on(*self._scratch[0], self._nodes, rows)
 
     def grown(self) -> Grown:
         records = self._nodes.records[: self._n_nodes]

@@ -22,9 +22,12 @@ from frametree.learn.scorecard.tree_state import (
     larger_share,
 )
 from frametree.runtime.compiled import Array, helper, passed_whole, signed, unsigned
+from frametree.runtime.compiled.vectors import LANES, add_multiples, aligned_empty
 from frametree.significance import SCORECARD_CHANGE_GAIN
 
 MOST_CHANGES = 5  # at one node
+# The sums over the rows between a slot and the next, and the part of each that is the next's.
+_DESCENT, _WEIGHT, _DESCENT_ABOVE, _WEIGHT_ABOVE = range(4)
 
 
 @passed_whole
@@ -46,7 +49,10 @@ class Changes(NamedTuple):
     columns: Array  # of those terms, and the constant's
     max_terms: int
     sums: SlotSums
-    by_slot: Array  # scratch space
+    # Scratch space:
+    by_slot: Array
+    segments: Array
+    of_row: Array
     sides: Array  # by column: the sum of the sides of the hinges in use
 
 
@@ -59,6 +65,8 @@ def changes_for(table: TermTable, may_change: Array, max_terms: int, first_slot:
         max_terms=max_terms,
         sums=SlotSums(*sums[:4]),
         by_slot=sums[4],
+        segments=aligned_empty(first_slot[-1] + 1, LANES).view(np.float64),
+        of_row=np.zeros((2, LANES)),
         sides=np.zeros(len(first_slot), np.int64),
     )
 
@@ -66,30 +74,36 @@ def changes_for(table: TermTable, may_change: Array, max_terms: int, first_slot:
 @helper
 def sum_slots(tree: TreeRows, changes: Changes, size: int) -> None:
     """Fill the sums by slot from the sample."""
-    descent, weight, squares, with_next = (
-        changes.sums.descent,
-        changes.sums.weight,
-        changes.sums.squares,
-        changes.sums.with_next,
-    )
-    for slot in range(len(descent)):
-        descent[slot] = weight[slot] = squares[slot] = with_next[slot] = 0
+    sums = changes.sums
+    segments = changes.segments
+    at_knot = changes.of_row[0]
+    per_share = changes.of_row[1]
+    for slot in range(len(segments)):
+        sums.with_next[slot] = 0
+        for lane in range(LANES):
+            segments[slot, lane] = 0
     for i in range(size):
         places = tree.rows.places[tree.sample.rows[i]]
-        row_descent = tree.sample.descent[i]
         hessian = tree.sample.hessian[i]
+        at_knot[_DESCENT] = per_share[_DESCENT_ABOVE] = tree.sample.descent[i]
+        at_knot[_WEIGHT] = per_share[_WEIGHT_ABOVE] = hessian
         for index in range(len(changes.columns)):
             column = unsigned(changes.columns[index])
             whole = np.int32(places[column])
             share = np.float64(places[column]) - np.float64(whole)
             at = unsigned(tree.rows.first_slot[column] + whole)
-            descent[at] += row_descent - share * row_descent
-            descent[at + unsigned(1)] += share * row_descent
-            weight[at] += hessian - share * hessian
-            weight[at + unsigned(1)] += share * hessian
-            with_next[at] += (hessian - share * hessian) * share
-    for slot in range(len(descent)):  # since the two hats of a row add up to 1
-        squares[slot] = weight[slot] - with_next[slot] - (with_next[slot - 1] if slot else 0.0)
+            add_multiples(segments[at], segments[at], 0, (1.0, share), (at_knot, per_share))
+            sums.with_next[at] += (hessian - share * hessian) * share
+    descent = weight = with_last = 0.0  # which the segment below hands up
+    for slot in range(len(segments)):
+        segment = segments[slot]
+        sums.descent[slot] = descent + segment[_DESCENT] - segment[_DESCENT_ABOVE]
+        sums.weight[slot] = weight + segment[_WEIGHT] - segment[_WEIGHT_ABOVE]
+        # The two hats of a row add up to 1.
+        sums.squares[slot] = sums.weight[slot] - sums.with_next[slot] - with_last
+        descent = segment[_DESCENT_ABOVE]
+        weight = segment[_WEIGHT_ABOVE]
+        with_last = sums.with_next[slot]
 
 
 @helper

@@ -40,9 +40,9 @@ class ScorecardLearner(Learner):
 
     def _fit(self, rows: RowHolder, is_branch: bool) -> Fitted:
         options = self.options
-        with Workers(options.threads) as workers:
+        with Workers(options.threads) as workers, Workers(options.threads) as node_workers:
             block = gather_rows(rows, self._sample_size(rows.encoding))
-            trainer = ScorecardTrainer(block, rows.encoding, options, workers)
+            trainer = ScorecardTrainer(block, rows.encoding, options, workers, node_workers)
             leaf_sizes = self._leaf_sizes(trainer.encoding)
             if options.prunes_on_folds and (folds := _first_folds(trainer, options)):
                 trainer.find_size(leaf_sizes[0], folds)

@@ -34,7 +34,8 @@ from frametree.learn.scorecard.term_table import CONSTANT
 from frametree.learn.scorecard.tree_state import CLEAR_GAIN, NO_SPLIT, Nodes, TreeRows
 from frametree.learn.scorecard.working import RIDGE
 from frametree.model.walk import is_heavier
-from frametree.runtime.compiled import Array, helper, passed_whole, signed, unsigned
+from frametree.runtime.compiled import Array, helper, passed_whole, signed
+from frametree.runtime.compiled.vectors import aligned_empty, aligned_zeros
 from frametree.search.limits import Job
 from frametree.search.state import NodeLimits
 from frametree.search.subsets import sort_groups
@@ -52,10 +53,12 @@ class Splitter(NamedTuple):
     histograms: Histograms
     regressors: Regressors
     limits: NodeLimits
+    least_gain: float  # in units of a node's noise
     allowed: Array  # the features that may be split
     feature_of_column: Array
-    is_category: Array  # by feature, as is the next
-    highest: Array  # the greatest bin in the sample
+    is_category: Array  # by feature, as are the next two
+    last_bin: Array
+    highest: Array  # the last bin that the node may hold
     tried: Array  # a few features
     total: Array  # the moments of the sample
     left: Array
@@ -65,7 +68,7 @@ class Splitter(NamedTuple):
     scores: Array
 
 
-def splitter_for(columns: Columns, job: Job, lines: Array) -> Splitter:
+def splitter_for(columns: Columns, job: Job, least_gain: float, lines: Array) -> Splitter:
     """`lines` has by slot the whole line of each column of numbers."""
     is_category = job.layout.is_category
     n_bins = [bins.size for bins in columns.bins]
@@ -75,8 +78,8 @@ def splitter_for(columns: Columns, job: Job, lines: Array) -> Splitter:
         first_cell=np.append(0, n_cells.cumsum()),
         lowest=np.ones(len(n_cells), np.int64),
         shifts=np.zeros(len(n_cells), np.int64),
-        moments=np.empty((n_cells.sum(), N_MOMENTS)),
-        of_row=np.zeros(N_MOMENTS),
+        moments=aligned_empty(n_cells.sum(), N_MOMENTS).view(np.float64),
+        of_row=aligned_zeros(N_MOMENTS).view(np.float64),
         variables=np.empty(N_VARIABLES),
     )
     regressors = Regressors(
@@ -90,9 +93,11 @@ def splitter_for(columns: Columns, job: Job, lines: Array) -> Splitter:
         histograms=histograms,
         regressors=regressors,
         limits=job.limits,
+        least_gain=least_gain,
         allowed=allowed,
         feature_of_column=columns.features,
         is_category=is_category,
+        last_bin=np.array([bins.last_filled for bins in columns.bins]),
         highest=np.empty(len(n_cells), np.int64),
         tried=np.empty(N_REGRESSORS, np.int64),
         total=np.empty(N_MOMENTS),
@@ -119,7 +124,7 @@ def find_split(
     record["feature"] = NO_SPLIT
     record["gain"] = -np.inf
     choose_regressors(tree.rows.first_slot, changes, nodes.curves[node], splitter.regressors)
-    _span_the_sample(tree, splitter, size)
+    _span_the_node(splitter, nodes, node)
     features = splitter.allowed
     is_forced = node == 0 and splitter.limits.first_column >= 0
     if is_forced:
@@ -210,19 +215,21 @@ def _search(
 
 
 @helper
-def _span_the_sample(tree: TreeRows, splitter: Splitter, size: int) -> None:
-    """Lay each column's cells over the bins that the sample fills."""
+def _span_the_node(splitter: Splitter, nodes: Nodes, node: int) -> None:
+    """Lay each column's cells over the bins that the cuts above a node have left it."""
     lowest = splitter.histograms.lowest
     highest = splitter.highest
     for feature in range(len(lowest)):
-        lowest[feature] = _LAST_BIN
-        highest[feature] = 1
-    for i in range(size):
-        bins = splitter.histograms.binned[tree.sample.rows[i]]
-        for feature in range(unsigned(len(lowest))):
-            number = signed(bins[feature])
-            lowest[feature] = min(lowest[feature], number if number else _LAST_BIN)
-            highest[feature] = max(highest[feature], number)
+        lowest[feature] = 1
+        highest[feature] = splitter.last_bin[feature]
+    while node:
+        above = nodes.records[nodes.records[node]["parent"]]
+        feature = above["feature"]
+        if node == above["left"]:
+            highest[feature] = min(highest[feature], above["last_left"])
+        else:
+            lowest[feature] = max(lowest[feature], above["first_right"])
+        node = nodes.records[node]["parent"]
     for feature in range(len(lowest)):
         shift = 0
         if splitter.is_category[feature]:

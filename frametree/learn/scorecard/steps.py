@@ -1,4 +1,8 @@
-"""The kernels that grow a scorecard, best split first, and that fit one whose splits are given."""
+"""The kernels that grow a scorecard, and that fit one whose splits are given.
+
+A tree grows in rounds, each of which splits the best of its leaves. Their children have no rows in
+common, so threads can share them out.
+"""
 
 from typing import NamedTuple
 
@@ -31,6 +35,7 @@ from frametree.runtime.compiled import (
 
 _STEPS_PER_CELL = 100  # of plain Python, for each row and column at each depth
 _COMPILE_SECONDS = 4.0
+_SPLIT_EACH_ROUND = 0.2  # of the leaves, and one more
 
 
 @passed_whole
@@ -48,49 +53,49 @@ def _steps(fitter: Fitter, *_: object) -> float:
 
 
 @kernel_taking(_steps, _COMPILE_SECONDS)
-def grow_to(
-    fitter: Fitter,
-    splitter: Splitter,
-    nodes: Nodes,
-    n_nodes: int,
-    least_gain: float,
-    spare_rows: Array,
+def grow_nodes(
+    fitter: Fitter, splitter: Splitter, nodes: Nodes, first: int, stop: int, goes_on: bool
 ) -> int:
-    """Split the best leaf until the arrays are full or none gains enough. Return the nodes' number.
+    """Fit the new nodes from `first` to `stop`, and find their splits. Return the next new node.
 
-    `least_gain` is in units of a node's noise.
+    With `goes_on`, more rounds follow, until the arrays are full or no split gains enough.
     """
-    tree = fitter.tree
-    if not n_nodes:
-        measure_root(tree, nodes, fitter.columns)
-        _search(fitter, splitter, nodes, signed(0), least_gain, first_share(len(tree.order)))
-        n_nodes = 1
-    while n_nodes + 2 <= len(nodes.records):
+    while first < stop:
+        for node in range(first, stop):
+            if node:
+                _fit_node(fitter, nodes, node)
+            else:
+                measure_root(fitter.tree, nodes, fitter.columns)
+            _search(fitter, splitter, nodes, node)
+        first = stop
+        if goes_on:
+            stop = _split_best_leaves(nodes, stop)
+    return stop
+
+
+@kernel_taking(lambda nodes, n_nodes: n_nodes * n_nodes)
+def split_best_leaves(nodes: Nodes, n_nodes: int) -> int:
+    """Begin a round, and return the number of nodes with its new ones."""
+    return _split_best_leaves(nodes, n_nodes)
+
+
+@helper
+def _split_best_leaves(nodes: Nodes, n_nodes: int) -> int:
+    n_splits = min(1 + int(_SPLIT_EACH_ROUND * n_nodes / 2), (len(nodes.records) - n_nodes) // 2)
+    new = n_nodes
+    for _ in range(n_splits):
         node = _best_leaf(nodes, n_nodes)
         if node < 0:
             break
         record = nodes.records[node]
-        middle = _partition(tree, splitter, nodes, node, spare_rows)
-        if middle < 0:  # the sample misjudged the sides' sizes
-            _search(fitter, splitter, nodes, node, least_gain, EVERY_ROW)
-            if (
-                record["feature"] != NO_SPLIT
-                and _partition(tree, splitter, nodes, node, spare_rows) < 0
-            ):
-                record["feature"] = NO_SPLIT
-            continue
-        record["left"] = n_nodes
-        for child in range(n_nodes, n_nodes + 2):
-            start = record["start"] if child == n_nodes else middle
-            stop = middle if child == n_nodes else record["stop"]
-            nodes.records[child]["start"] = start
-            nodes.records[child]["stop"] = stop
+        record["left"] = new
+        for child in range(new, new + 2):
+            nodes.records[child]["start"] = record["start"] if child == new else record["middle"]
+            nodes.records[child]["stop"] = record["middle"] if child == new else record["stop"]
             nodes.records[child]["depth"] = record["depth"] + 1
             nodes.records[child]["parent"] = node
-            _fit_node(fitter, nodes, child)
-            _search(fitter, splitter, nodes, child, least_gain, first_share(stop - start))
-        n_nodes += 2
-    return n_nodes
+        new += 2
+    return new
 
 
 @kernel_taking(_steps, _COMPILE_SECONDS / 2)
@@ -145,33 +150,37 @@ def _fit_node(fitter: Fitter, nodes: Nodes, node: int) -> None:
 
 
 @helper
-def _search(
-    fitter: Fitter, splitter: Splitter, nodes: Nodes, node: int, least_gain: float, share: float
-) -> None:
-    """Find a node's split, on larger and larger samples until one is clear."""
+def _search(fitter: Fitter, splitter: Splitter, nodes: Nodes, node: int) -> None:
+    """Find a node's split, on larger and larger samples until one is enough, and part its rows."""
     tree = fitter.tree
     limits = splitter.limits
     record = nodes.records[node]
     record["feature"] = NO_SPLIT
     is_forced = node == 0 and limits.first_column >= 0
-    is_small = record["stop"] - record["start"] < limits.min_split
+    n_rows = record["stop"] - record["start"]
     is_settled = record["error"] <= limits.min_error_to_split and not is_forced
-    if is_small or is_settled or record["depth"] >= limits.max_depth:
+    if n_rows < limits.min_split or is_settled or record["depth"] >= limits.max_depth:
         return
-    has_sums = node > 0 and share == first_share(record["stop"] - record["start"])
+    share = first_share(n_rows)
     while True:
         size, noise = draw_sample(tree, record["start"], record["stop"], share)
-        if not has_sums:  # which a new node has from choosing its changes
+        if not node:  # the others have their sums from choosing their changes
             sum_slots(tree, fitter.changes, size)
         find_split(
             tree, fitter.changes, splitter, nodes, node, size, noise if noise < np.inf else 0.0
         )
-        if is_enough(tree, share, noise, record["gain"]):
-            break
-        share = larger_share(share)
-    record["priority"] = np.inf if is_forced else record["gain"] - least_gain * noise
-    if not (is_forced or (record["priority"] > 0 and record["gain"] >= limits.min_gain)):
-        record["feature"] = NO_SPLIT
+        gain = record["gain"]
+        if not is_enough(tree, share, noise, gain):
+            share = larger_share(share)
+            continue
+        record["priority"] = np.inf if is_forced else gain - splitter.least_gain * noise
+        is_wanted = is_forced or (record["priority"] > 0 and gain >= limits.min_gain)
+        if is_wanted and record["feature"] != NO_SPLIT and _partition(tree, splitter, nodes, node):
+            return
+        if share == EVERY_ROW or not is_wanted:
+            record["feature"] = NO_SPLIT
+            return
+        share = EVERY_ROW  # since the sample misjudged the sizes of the sides
 
 
 @helper
@@ -196,13 +205,14 @@ def _goes_left(splitter: Splitter, nodes: Nodes, node: int, number: int) -> bool
 
 
 @helper
-def _partition(tree: TreeRows, splitter: Splitter, nodes: Nodes, node: int, spare: Array) -> int:
-    """Put a node's left rows first, and return where the rest start, or -1 past the limits.
+def _partition(tree: TreeRows, splitter: Splitter, nodes: Nodes, node: int) -> bool:
+    """Put a node's left rows first, and tell whether the sides are within the limits.
 
     Its record gets the bins that the rows fill on either side of a cut.
     """
     record = nodes.records[node]
     feature = unsigned(record["feature"])
+    spare = tree.sample.rows
     middle = record["start"]
     n_right = n_missing = last_left = 0
     first_right = signed(1 << 16)
@@ -221,9 +231,10 @@ def _partition(tree: TreeRows, splitter: Splitter, nodes: Nodes, node: int, spar
             left_weight += is_left * tree.rows.weight[row]
     for i in range(n_right):
         tree.order[middle + i] = spare[i]
+    record["middle"] = middle
     record["missing_rows"] = n_missing
     record["last_left"] = last_left
     record["first_right"] = first_right if first_right < 1 << 16 else 0
     is_small = min(middle - record["start"], n_right) < splitter.limits.min_leaf
     is_light = min(left_weight, record["weight"] - left_weight) < splitter.limits.min_weight
-    return -1 if is_small or is_light else middle
+    return not (is_small or is_light)

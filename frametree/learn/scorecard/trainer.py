@@ -47,10 +47,16 @@ class ScorecardTrainer(OneBlock):
     """A trainer for rows in memory. A fold's terms, equations and splits are found without it."""
 
     def __init__(
-        self, block: Block, encoding: Encoding, options: Options, workers: Workers
+        self,
+        block: Block,
+        encoding: Encoding,
+        options: Options,
+        workers: Workers,
+        node_workers: Workers,
     ) -> None:
         super().__init__(block, encoding)
         self._options = options
+        self._node_workers = node_workers  # a tree on one pool cannot wait for the same pool
         self._workers = workers if block.keys.size >= _THREADED_CELLS else workers.alone()
         self._columns = read_columns(block, encoding, workers)
         self._shared = SharedEquations(
@@ -167,7 +173,7 @@ class ScorecardTrainer(OneBlock):
             options.given_shrinkage,
         )
         least_gain = BEST_CUT_GAIN if options.prunes_on_folds else SCORECARD_SPLIT_GAIN
-        return CardTree(self._columns, fitter, training, job, least_gain)
+        return CardTree(self._columns, fitter, training, job, least_gain, self._node_workers)
 
     def _grown(self, tree: CardTree) -> Grown:
         grown = tree.grown()

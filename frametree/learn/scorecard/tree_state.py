@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frametree.learn.scorecard.links import IDENTITY, mean_at, variance_at
+from frametree.learn.scorecard.links import mean_at, variance_at
 from frametree.learn.scorecard.rows import EVERY_ROW, FIRST_SAMPLE, CardRows
 from frametree.runtime.compiled import Array, helper, inline, passed_whole, unsigned
 
@@ -25,6 +25,7 @@ CARD_NODE = np.dtype(
         ("error", "f8"),
         # Its best split, whether or not that has been made:
         ("feature", "i8"),
+        ("middle", "i8"),  # the first of the rows that go right
         ("gain", "f8"),
         ("priority", "f8"),  # its gain beyond chance
         ("last_left", "i8"),  # for a cut, the bins on either side of it
@@ -76,15 +77,9 @@ class TreeRows(NamedTuple):
     has_local_noise: bool  # whether a node's own residuals say what its noise is
 
 
-def tree_rows(
-    rows: CardRows, order: Array, noise: float, slight_noise: float, is_counted: bool
-) -> TreeRows:
-    n_rows = len(order)  # of which most are never written, and take no memory
-    sample = Sample(np.empty(n_rows, order.dtype), *(np.empty(n_rows) for _ in range(3)))
-    has_local_noise = rows.link == IDENTITY and not is_counted
-    return TreeRows(
-        rows, order, np.empty(len(rows.weight)), sample, noise, slight_noise, has_local_noise
-    )
+def empty_sample(n_rows: int) -> Sample:
+    """Return room for so many rows, of which those that are never written take no memory."""
+    return Sample(np.empty(n_rows, np.uint32), np.empty(n_rows), np.empty(n_rows), np.empty(n_rows))
 
 
 @inline
