@@ -14,7 +14,7 @@ from frametree.runtime.compiled import Array, kernel_taking
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 20
-_CONVERGED = 0.1  # what a step would gain, in units of the noise
+_CONVERGED = 0.5  # what a step would gain, in units of the noise
 
 
 class Weighted(NamedTuple):

@@ -120,7 +120,7 @@ class SharedEquations:
         table = table.take(chosen)
         start = np.where(chosen == CONSTANT, self._start, 0)
         products = term_gram(gram, table)
-        fitted = minimise(working.weighted_sample(), table, start, products, 10 * search.noise)
+        fitted = minimise(working.weighted_sample(), table, start, products, 2 * search.noise)
         return table.curve(fitted, rows.n_slots)
 
     def _gram_of(self, fold: Fold) -> Array:
