@@ -23,6 +23,8 @@ from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
+_MOST_REPEATS = 10  # a larger whole weight is likelier to be a survey's
+
 
 class _CART(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier share: reading `X`, fitting and pickling."""
@@ -143,7 +145,17 @@ class _CART(BaseEstimator):  # type: ignore[misc]
         else:
             columns = pd.DataFrame(added).astype(dict.fromkeys(categorical, "category"))
             frame = pd.concat([frame.reset_index(drop=True), columns], axis=1).set_axis(frame.index)
-        self.tree_ = fit(frame, target, weight=weight, **self.get_params() | options)
+        options["count" if self._takes_as_counts(weights) else "weight"] = weight
+        self.tree_ = fit(frame, target, **self.get_params() | options)
+
+    def _takes_as_counts(self, weights: Array | None) -> bool:
+        """Tell whether the weights mean repeated rows, as those of bagging do.
+
+        A scorecard's terms depend on how many rows there are. Folds would part a row's copies.
+        """
+        if weights is None or self.leaf != "scorecard" or self.prune is not None:
+            return False
+        return bool(np.isin(weights, range(_MOST_REPEATS + 1)).all())
 
     def _unused_name(self, wanted: object) -> str:
         """Return the wanted name, with underscores added until no feature has it."""
@@ -461,10 +473,20 @@ class CARTClassifier(ClassifierMixin, _CART):  # type: ignore[misc]
         weights = _weights(sample_weight, len(labels))
         check_consistent_length(labels, weights)
         present = np.unique(labels if weights is None else labels[weights > 0]).tolist()
+        if self.leaf == "scorecard" and len(present) > 2:
+            raise FrametreeError(
+                'Only binary classification is supported. leaf="scorecard" takes two classes, '
+                f"and the target has {len(present)}."
+            )
         self._grow(
             frame, y, labels, weights, task="classification", **self._options_for(labels, present)
         )
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.leaf != "scorecard"
+        return tags
 
     def _options_for(self, labels: Array, present: list[Any]) -> dict[str, Any]:
         """Return the options that name classes, less the classes that are not `present`.

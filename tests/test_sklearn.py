@@ -81,3 +81,8 @@ def test_a_pickle_that_lacks_a_newer_option_takes_its_default():
     restored = CARTRegressor.__new__(CARTRegressor)
     restored.__setstate__(state)
     assert restored.get_params() == CARTRegressor(max_depth=2).get_params()
+
+
+@pytest.mark.parametrize("kind", [CARTRegressor, CARTClassifier])
+def test_check_estimator_with_a_scorecard(kind):
+    assert failed_checks(kind(leaf="scorecard", prune=None)) == {}

@@ -95,6 +95,7 @@ def _refitted_header(built: Header, skeleton: Model, sample: Sample, encoding: E
         baselines=built.baselines,
         settled=built.settled,
         flags=built.flags,
+        bounds=built.bounds,
         fill=built.fill,
         class_weights=built.class_weights,
         tuning=built.tuning,

@@ -56,6 +56,7 @@ class Encoding:
     task: Task
     criterion: str
     target_centre: float  # the middle of its range, from which sums lose no digits to an offset
+    target_range: tuple[float, float]
     classes: ClassWeights | None
     regressors: Regressors
     directions: Array  # by feature: 1 or -1 where it is monotone, else 0

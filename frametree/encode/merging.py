@@ -105,6 +105,7 @@ def merge_profiles(
         task=task,
         criterion=options.criterion_for(task),
         target_centre=low / 2 + high / 2,
+        target_range=(low, high),
         classes=classes,
         regressors=_merge_regressors([profile.regressors for profile in profiles]),
         directions=_monotone_directions(roles, options, classes),

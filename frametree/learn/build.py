@@ -15,6 +15,7 @@ from frametree.learn.inputs import Inputs
 from frametree.model.figures import ByLeaves, effective_rows
 from frametree.model.grown import Grown
 from frametree.model.header import Header, Tuning, to_plain
+from frametree.model.intervals import bounds_of
 from frametree.model.leaves import leaves_for
 from frametree.model.model import Model
 from frametree.model.table import structure_columns, table_schema
@@ -131,6 +132,7 @@ def _header(
         omissions=roles.omissions,
         amounts=roles.amounts,
         flags=encoding.indicators,
+        bounds=bounds_of(encoding.target_type, *encoding.target_range),
         baselines=inputs.baselines,
         settled=dict(roles.target_type.settled),
         automatic=tuple(option for option, is_so in was_automatic.items() if is_so),

@@ -87,6 +87,8 @@ class Header:
     # In a model from format 1 or 2: the class that shap and monotone mean, in place of the focus.
     implied_class: int | None = field(compare=False, default=None)
     flags: tuple[Indicator, ...] = ()  # by regressor of a scorecard: its indicator, if it is one
+    # The least and greatest values that an interval may reach, where the target has such bounds.
+    bounds: tuple[float | None, float | None] = field(compare=False, default=(None, None))
     # What the target type learned in the fit, under names that it chooses.
     settled: dict[str, Any] = field(compare=False, default_factory=dict)
     # By input: its distribution in training.

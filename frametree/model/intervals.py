@@ -3,6 +3,7 @@
 A residual is divided by the noise of its leaf, so one set of quantiles serves every leaf.
 """
 
+import math
 from dataclasses import replace
 from numbers import Real
 from statistics import NormalDist
@@ -17,6 +18,7 @@ from frametree.model.predict import leaf_ids, predictions
 from frametree.model.shape import Shape
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
+from frametree.targets import Target
 from frametree.targets.amounts import read_weights
 from frametree.targets.rows import exposure_of
 
@@ -32,6 +34,8 @@ _PARENT_ROWS = 20  # that a parent's noise counts for in its child's
 _MOST_GROWTH = 1.5
 _AMPLE_LEAF_ROWS = 100
 _SPARE_LEAVES = 2
+_WHOLES = (1.0, 100.0)
+_NEAR_WHOLE = 0.98  # a target that comes so near to a whole, and never passes it, is a share
 _SAME_ERROR = 1.1  # a training error within this factor of the fit's widens no interval
 
 
@@ -66,6 +70,16 @@ def quantiles_of(counts: Array) -> tuple[float, ...]:
     return tuple(np.sinh(bins / _BINS_PER_UNIT - _WIDEST).round(4).tolist())
 
 
+def bounds_of(target: Target, least: float, greatest: float) -> tuple[float | None, float | None]:
+    """Return the bounds that a target of this range seems to have: 0, and the whole of a share."""
+    if not target.has_intervals or least < 0 < greatest:
+        return None, None
+    if least < 0:
+        return None, 0.0
+    wholes = () if target.companion_columns else _WHOLES  # a rate is no share
+    return 0.0, next((whole for whole in wholes if _NEAR_WHOLE * whole <= greatest <= whole), None)
+
+
 def check_level(model: Model, level: float) -> None:
     """Refuse a level that is out of range, or a tree whose intervals would not hold."""
     if isinstance(level, bool) or not isinstance(level, Real) or not 0 < level <= 0.999:
@@ -80,6 +94,15 @@ def check_level(model: Model, level: float) -> None:
             'interval needs held-out residuals, and this tree has none. Fit again with prune="cv".'
         )
     validated_leaf_rows, _ = model.header.tuning.validated
+    validated_leaves = model.header.tuning.scored_leaves
+    # Each end needs a held-out row at it or beyond.
+    n_rows = round(validated_leaf_rows * validated_leaves) or model.table["rows"][0]
+    fewest_rows = math.ceil(round(2 / (1 - level), 6)) - 1
+    if n_rows < fewest_rows:
+        raise FrametreeError(
+            f"An interval of level {level:g} needs {fewest_rows:,} rows, and this tree was fitted "
+            f"on {n_rows:,}. Ask for a lower level, or fit on more rows."
+        )
     least_leaf_rows = min(validated_leaf_rows / _MOST_GROWTH, _AMPLE_LEAF_ROWS)
     if model.table["rows"][0] < least_leaf_rows * (model.n_leaves - _SPARE_LEAVES):
         raise FrametreeError(
@@ -101,8 +124,10 @@ def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
     noise = target_type.residual_scale(
         errors[leaf_ids(model, frame)], predicted, np.where(exposure, exposure, 1)
     )
+    least, greatest = model.header.bounds
     low, high = (
-        np.maximum(predicted + end * noise, target_type.least_value) * exposure
+        np.maximum(predicted + end * noise, target_type.least_value).clip(least, greatest)
+        * exposure
         for end in _scaled_ends(model, level, has_exposure=bool(exposure_name))
     )
     return pl.DataFrame({"low": low, "high": high})

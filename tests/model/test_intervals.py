@@ -106,3 +106,40 @@ def test_a_refit_on_another_scale_keeps_the_skew():
     tree = ft.fit(table := rents(3000, 0), "y", features=["area", "town"])
     doubled = tree.refit(table.with_columns(pl.col("y") * 2))
     assert doubled.interval(table).to_numpy() == pytest.approx(2 * tree.interval(table).to_numpy())
+
+
+@pytest.mark.parametrize(("rows", "level"), [(15, 0.9), (60, 0.99), (198, 0.99)])
+def test_a_level_that_the_rows_cannot_support_is_refused(rows, level):
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(rows, 2)), ["x", "y"])
+    tree = ft.fit(table, "y")
+    with pytest.raises(ft.FrametreeError, match=f"this tree was fitted on {rows}"):
+        tree.interval(table, level=level)
+    assert tree.interval(table, level=1 - 2 / (rows + 1)).height == rows
+
+
+@pytest.mark.parametrize("leaf", ["constant", "linear", "scorecard"])
+@pytest.mark.parametrize(("low", "high"), [(0, None), (None, 0), (0, 1), (0, 100)])
+def test_an_interval_stays_within_the_bounds_of_its_target(leaf, low, high):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = ((high or 1) * (0.5 + 0.3 * x + rng.normal(0, 0.4, 2000))).clip(low, high)
+    table = pl.DataFrame({"x": x, "y": y})
+    ends = ft.Tree.from_arrow(ft.fit(table, "y", leaf=leaf).to_arrow()).interval(table, level=0.99)
+    assert low is None or ends["low"].min() == low
+    assert high is None or ends["high"].max() == high
+    assert table["y"].is_between(ends["low"], ends["high"]).mean() > 0.98
+
+
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_the_interval_of_a_cost_allows_for_its_dispersion(unit):
+    covered = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        years = rng.uniform(0.2, 1, 2000)
+        cost = rng.gamma(2 * rng.poisson(0.2 * years), 1000) / unit
+        book = pl.DataFrame({"x": 0.0, "years": years, "cost": cost})
+        tree = ft.fit(book, "cost", exposure="years", prune=None)
+        ((low, high),) = tree.segments().select("low", "high").rows()
+        covered += low < 400 / unit < high
+        assert 60 < (high - low) * unit < 200
+    assert covered >= 89

@@ -56,12 +56,19 @@ def _shrunk_effects(descent: Array, weight: Array, noise: float, damping: float)
     by_chance = (weight / damped).sum()
     trust = np.maximum(1 - critical_gain(len(gains)) / np.maximum(gains, 1e-300), 0)
     effects = trust * descent / damped
-    freedom = len(gains) - 1
-    if chi_squared_z_score(gains.sum() * len(gains) / by_chance, freedom) > _LEAST_Z_SCORE:
+    if _are_spread(gains[trust == 0], (weight / damped)[trust == 0]) and gains.sum() > by_chance:
         ridge = (weight * (weight / damped)).sum() / (gains.sum() - by_chance)
         pooled = descent / (weight + ridge)
         effects = np.where(np.abs(pooled) > np.abs(effects), pooled, effects)
     return np.asarray(effects)
+
+
+def _are_spread(gains: Array, by_chance: Array) -> bool:
+    """Tell whether levels differ by more than chance, even without the few that stand out."""
+    if len(gains) < 2:
+        return True
+    statistic = gains.sum() * len(gains) / by_chance.sum()
+    return chi_squared_z_score(statistic, len(gains) - 1) > _LEAST_Z_SCORE
 
 
 def _starts_of_groups(effects: Array, weight: Array, noise: float) -> Array:

@@ -19,7 +19,7 @@ from frametree.search.criteria import criterion_for
 from frametree.search.grower import Problem
 from frametree.search.layout import layout_of
 
-_CURVES = 6  # that a split may rescale on their own
+_REGRESSORS = 6
 
 
 class ScorecardRefitter(Refitter):
@@ -43,7 +43,7 @@ class ScorecardRefitter(Refitter):
 
     @functools.cached_property
     def problem(self) -> Problem:
-        """An exact search, for a regression of the shared equation's residuals on its curves."""
+        """An exact search, which regresses the shared equation's residuals on its main columns."""
         rows = self._columns.rows
         table, coefficients, may_change, *_ = self._equation
         every_row = np.arange(len(self.block))
@@ -53,10 +53,18 @@ class ScorecardRefitter(Refitter):
             return rows.scores(table.curve(coefficients * is_wanted, rows.n_slots), every_row)
 
         score = scores_of(True)
-        columns = np.unique(table.terms["column"][may_change & (coefficients != 0)])
-        curves = [scores_of(table.terms["column"] == column) for column in columns]
-        curves.sort(key=lambda curve: -curve.std())
-        curves = curves[:_CURVES] + [score] * (len(curves) > _CURVES)
+
+        def regressor_of(column: int) -> Array:
+            """Return a number's whole line, and else the column's curve."""
+            terms = table.terms
+            is_line = (terms["column"] == column) & terms["is_hinge"] & (terms["side"] == 0)
+            if not is_line.any():
+                return scores_of(terms["column"] == column)
+            return rows.scores(table.curve(is_line * 1.0, rows.n_slots), every_row)
+
+        columns = np.unique(table.terms["column"][may_change]).tolist()
+        columns.sort(key=lambda column: -scores_of(table.terms["column"] == column).std())
+        curves = [regressor_of(column) for column in columns[:_REGRESSORS]]
         scaled = [(curve - curve.mean()) / curve.std() for curve in curves if curve.std()]
         regressors = np.array(scaled).reshape(-1, len(score)).T.copy()
         residual, hessian = working_residuals(loss, rows.response, score)

@@ -71,6 +71,9 @@ class Constants(Leaves):
         figures = {"observed": mean.copy(), "fitted_error": error + weight * excess}
         if self._criterion != "poisson":
             figures["observed_variance"] = error / weight
+        elif not self.target_figures.needs_recorded_rows:  # a deviance does not give the variance
+            squares = grown.shape.sum_up(by_leaves(functools.partial(_squares_by_leaf, len(mean))))
+            figures["observed_variance"] = np.maximum(squares / weight - np.square(mean), 0)
         return figures
 
     def _residual_sums(self, shape: Shape, nodes: Array, block: Block) -> Array:
@@ -140,3 +143,7 @@ class Constants(Leaves):
             return []
         fitted = table["fitted_error"].fill_null(table["error"]).filter(shape.is_leaf).sum()
         return self.wording.training_text(fitted / error[0], training)
+
+
+def _squares_by_leaf(n_nodes: int, leaf: Array, block: Block) -> Array:
+    return np.bincount(leaf, block.weight * np.square(block.target), n_nodes)

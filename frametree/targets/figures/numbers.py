@@ -13,6 +13,9 @@ from frametree.targets.numbers import Numbers
 from frametree.targets.ratio import ratio
 from frametree.targets.rows import Outcomes
 
+_PRIOR_EVENTS = 5  # that the usual dispersion counts for in a node's own
+_LEAST_OF_COUNTS = 0.5  # a target of lower dispersion is an amount in large units
+
 
 class NumberFigures(Figures[Numbers, Sums]):
     """Each node's mean and variance."""
@@ -62,13 +65,32 @@ class CountFigures(NumberFigures):
         return observed._replace(effective_rows=observed.weight)
 
     def confidence_interval(self, observed: Observed) -> tuple[Array, Array]:
-        return intervals.for_rate(observed.mean, observed.effective_rows)
+        return intervals.for_rate(observed.mean, observed.effective_rows / _dispersion(observed))
 
     def segment_columns(
         self, observed: Observed, leaves: Array, label: object, at: Any
     ) -> dict[str, Array]:
         columns = super().segment_columns(observed, leaves, label, at)
         return columns | {"events": observed.events[leaves], "exposure": observed.weight[leaves]}
+
+
+def _dispersion(observed: Observed) -> Array:
+    """Return by node how many times a Poisson count's variance its rows have (Wedderburn, 1974).
+
+    Pearson's estimate is drawn toward that of the usual node, where there are few rows or events.
+    Amounts of money have any dispersion, by their unit. Counts are not taken to have under 1.
+    """
+    freedom = np.maximum(observed.rows - 1, 0)
+    pearson = ratio(observed.variance * observed.effective_rows, observed.mean * freedom)
+    is_known = np.isfinite(pearson) & (pearson > 0)
+    if not is_known.any():
+        return np.ones(len(pearson))
+    usual = np.median(pearson[is_known])
+    events = observed.mean * observed.effective_rows / usual
+    evidence = np.where(is_known, np.minimum(freedom, events), 0)
+    trust = evidence / (evidence + _PRIOR_EVENTS)
+    dispersion = usual + trust * np.where(is_known, pearson - usual, 0)
+    return np.asarray(np.maximum(dispersion, 1) if usual >= _LEAST_OF_COUNTS else dispersion)
 
 
 def means_in_table(table: pl.DataFrame) -> Observed:
