@@ -555,6 +555,7 @@ class Tree:
             Rows with the columns in `inputs`.
         level : float, default 0.9
             The share of new rows that should fall inside. It is above 0 and at most 0.999.
+            A level of 0.9 needs a fit on 19 rows, and one of 0.99 on 199.
         storage_options : dict, optional
             Credentials and settings for a URL, as in `fit`.
 
@@ -973,8 +974,10 @@ class Tree:
         Returns
         -------
         polars.DataFrame
-            A row for each leaf and term: `node`, `column`, `term` and `coefficient`. A broken line
-            is its slopes over ranges. The `baseline` row has no column.
+            A row for each leaf and term: `node`, `column`, `term`, `coefficient` and `fill`. A
+            broken line is its slopes over ranges. The `baseline` row has no column. A missing
+            number counts as `fill`. But where a scorecard lists "is missing", or a code, such a row
+            gets that coefficient in place of the column's line.
 
         Examples
         --------

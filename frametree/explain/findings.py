@@ -57,12 +57,14 @@ def _leak_in_tree(model: Model) -> Leak | None:
     shape = model.shape
     squares = model.figures.total_squares(model.table)
     root_feature = model.table["feature"][0]
-    if not squares[0]:
+    if not squares[0] or model.header.tuning.lacks_events:
         return None
     if model.regressors():
         column, importance = by_gain(model).row(0)
         unexplained = model.leaves.training_losses(model.table)[shape.is_leaf].sum()
-        share = importance * (1 - unexplained / squares[0])
+        is_deviance = model.header.criterion == "poisson"
+        total = model.leaves.root_loss(model.table) if is_deviance else squares[0]
+        share = importance * (1 - unexplained / total)
     elif root_feature is None:
         return None
     else:

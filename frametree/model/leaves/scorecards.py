@@ -280,7 +280,8 @@ class Scorecards(Equations):
         self, slopes: Array, column: Feature, terms: list[int]
     ) -> tuple[Array, Array]:
         """Return the curve of a column whose terms are all indicators."""
-        indicators = [self.indicators[j] or ("missing",) for j in terms]
+        groups = {j: (f"group {number}",) for j, number in self._group_numbers.items()}
+        indicators = [groups.get(j) or self.indicators[j] or ("missing",) for j in terms]
         named = [level for indicator in indicators for level in indicator]
         unnamed = column.levels if column.kind == "ordered" else ["others"]
         levels = list(dict.fromkeys([*unnamed, *named]))

@@ -14,6 +14,8 @@ from frametree.targets.ratio import ratio
 from frametree.targets.rows import Outcomes
 
 _PRIOR_EVENTS = 5  # that the usual dispersion counts for in a node's own
+_OVERDISPERSED = 2.5  # standard errors above 1, each about the root of 3 over the events
+_MOST_OF_COUNTS = 1.5  # for the usual node of Poisson counts, which mixes several rates
 _LEAST_OF_COUNTS = 0.5  # a target of lower dispersion is an amount in large units
 
 
@@ -78,7 +80,7 @@ def _dispersion(observed: Observed) -> Array:
     """Return by node how many times a Poisson count's variance its rows have (Wedderburn, 1974).
 
     Pearson's estimate is drawn toward that of the usual node, where there are few rows or events.
-    Amounts of money have any dispersion, by their unit. Counts are not taken to have under 1.
+    Amounts of money have any dispersion, by their unit. Counts have 1, unless they show more.
     """
     freedom = np.maximum(observed.rows - 1, 0)
     pearson = ratio(observed.variance * observed.effective_rows, observed.mean * freedom)
@@ -90,7 +92,11 @@ def _dispersion(observed: Observed) -> Array:
     evidence = np.where(is_known, np.minimum(freedom, events), 0)
     trust = evidence / (evidence + _PRIOR_EVENTS)
     dispersion = usual + trust * np.where(is_known, pearson - usual, 0)
-    return np.asarray(np.maximum(dispersion, 1) if usual >= _LEAST_OF_COUNTS else dispersion)
+    if usual < _LEAST_OF_COUNTS:
+        return np.asarray(dispersion)
+    by_chance = _OVERDISPERSED * np.sqrt(3 / (evidence + _PRIOR_EVENTS))
+    is_poisson = (dispersion < 1 + by_chance) & (usual < _MOST_OF_COUNTS)
+    return np.where(is_poisson, 1, np.maximum(dispersion, 1))
 
 
 def means_in_table(table: pl.DataFrame) -> Observed:
