@@ -1,17 +1,18 @@
 """Scorecards beside boosting, linear models and our other leaves, on five outer folds.
 
-python benchmarks/scorecards.py [accuracy] [ebm] [large] [speed] [intervals]
+python benchmarks/scorecards.py [accuracy] [nonlinear] [ebm] [large] [speed] [memory] [intervals]
 """
 
 import functools
 import sys
+import time
 import warnings
 
 import lightgbm
 import numpy as np
 import tables
 from accuracy import MEASURES, codes, cubist, frametree, has_classes, one_hot, outer_folds, splitter
-from common import race, show
+from common import friedman, in_new_process, race, show, watch_memory
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import train_test_split
@@ -39,14 +40,19 @@ def booster(train, **options):
 
 
 def boosting(train, test):
-    """The rounds are chosen on a fifth of the rows, and then it is fitted on them all."""
+    """Choose the rounds and leaves on a fifth of the rows, and then fit on them all."""
     x, held, y, held_y = train_test_split(plain(train), codes(train), test_size=0.2, random_state=0)
     options = {"learning_rate": 0.05, "min_child_samples": min(20, len(train) // 20)}
-    stop = lightgbm.early_stopping(50, verbose=False)
-    trial = booster(train, n_estimators=1000, **options)
-    rounds = trial.fit(x, y, eval_set=[(held, held_y)], callbacks=[stop]).best_iteration_
-    model = booster(train, n_estimators=rounds, **options).fit(plain(train), codes(train))
-    return predicted(model, train, plain(test)), 31 * rounds
+    trials = []
+    for leaves in (8, 63):
+        trial = booster(train, n_estimators=3000, num_leaves=leaves, **options)
+        stop = lightgbm.early_stopping(50, verbose=False)
+        trial.fit(x, y, eval_set=[(held, held_y)], callbacks=[stop])
+        (loss,) = trial.best_score_["valid_0"].values()
+        trials.append((loss, leaves, trial.best_iteration_))
+    _, leaves, rounds = min(trials)
+    model = booster(train, n_estimators=rounds, num_leaves=leaves, **options)
+    return predicted(model.fit(plain(train), codes(train)), train, plain(test)), leaves * rounds
 
 
 def linear_model(train, test):
@@ -99,6 +105,12 @@ def accuracy():
     compare("Regression", [name for name in tables.REGRESSION if name not in LARGE], "R²", peers)
 
 
+def nonlinear():
+    peers = {"default": frametree, "LightGBM": boosting, "linear model": linear_model}
+    compare("Nonlinear, two classes", tables.NONLINEAR_CLASSES, "AUC", peers)
+    compare("Nonlinear, regression", tables.NONLINEAR_NUMBERS, "R²", peers)
+
+
 def ebm():
     """One outer fold of each table of up to 5,000 rows and 40 columns, since the peer is slow."""
     for measure, names in (("AUC", tables.TWO_CLASSES), ("R²", tables.REGRESSION)):
@@ -109,9 +121,18 @@ def ebm():
             train, test = (
                 table.iloc[part] for part in next(splitter(table).split(table, table["y"]))
             )
-            found = {"scorecard": scorecard([], train, test), "EBM": explainable(train, test)}
-            scores = {peer: MEASURES[measure](codes(test), own[0]) for peer, own in found.items()}
-            rows.append({"table": name} | {peer: f"{score:.3f}" for peer, score in scores.items()})
+            row = {"table": name}
+            scorecard([], train, test)  # which compiles whatever it needs
+            for peer, run in {
+                "scorecard": functools.partial(scorecard, []),
+                "EBM": explainable,
+            }.items():
+                start = time.perf_counter()
+                predictions, _ = run(train, test)
+                seconds = time.perf_counter() - start
+                row[peer] = f"{MEASURES[measure](codes(test), predictions):.3f}"
+                row[f"{peer}, seconds"] = f"{seconds:.2f}"
+            rows.append(row)
         show(f"Beside the Explainable Boosting Machine: {measure}", rows)
 
 
@@ -131,28 +152,42 @@ def large():
 
 
 def speed():
+    names = "concrete", "ames", "wa_churn", "lending_club", "deliveries", "hotel_rates", *LARGE
+    timed = {name: tables.load(name) for name in names}
+    made_up = friedman(1_000_000, 10).to_pandas()
+    is_high = (made_up["y"] > 14).astype(str).astype("category")
+    timed["made up, two classes"] = made_up.assign(y=is_high)[:100_000]
+    timed["made up"] = made_up
     rows = []
-    for name in ("concrete", "ames", "wa_churn", "lending_club", "deliveries", *LARGE):
-        table = tables.load(name)
+    for name, table in timed.items():
         x, y = plain(table), codes(table)
-        seconds, _ = race(
-            {
-                "ours": functools.partial(ft.fit, table, "y", leaf="scorecard"),
-                "peer": functools.partial(booster(table).fit, x, y),
-            },
-            3,
-        )
-        times = f"{seconds['ours'] / seconds['peer']:.1f}"
-        size = f"{len(x):,} x {x.shape[1]}"
+        ours = functools.partial(ft.fit, table, "y", leaf="scorecard")
+        seconds, _ = race({"ours": ours, "peer": functools.partial(booster(table).fit, x, y)}, 5)
         rows.append(
             {
                 "table": name,
-                "size": size,
+                "size": f"{len(x):,} x {x.shape[1]}",
                 "seconds": f"{seconds['ours']:.2f}",
-                "times as long": times,
+                "our speed": f"{seconds['peer'] / seconds['ours']:.1f}x",
             }
         )
     show("A scorecard's fit, beside LightGBM's default 100 rounds", rows)
+
+
+def extra_memory(columns):
+    table = friedman(1_000_000, columns)
+    ft.fit(table[:50_000], "y", leaf="scorecard")  # which loads the compiled code
+    with watch_memory() as found:
+        ft.fit(table, "y", leaf="scorecard")
+    return (found["peak"] - found["start"]) / table.estimated_size()
+
+
+def memory():
+    rows = [
+        {"columns": columns, "times the table": f"{in_new_process(extra_memory, columns):.1f}"}
+        for columns in (10, 25)
+    ]
+    show("Extra memory at a million rows", rows)
 
 
 def intervals():
@@ -171,6 +206,6 @@ def intervals():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for section in (accuracy, ebm, large, speed, intervals):
+    for section in (accuracy, nonlinear, ebm, large, speed, memory, intervals):
         if section.__name__ in sys.argv or not sys.argv[1:]:
             section()

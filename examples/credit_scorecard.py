@@ -1,4 +1,4 @@
-"""From a raw table of loans to SQL and reason codes.  Usage: credit_scorecard.py [picture.png]"""
+"""From raw loans to points, reason codes and SQL.  Usage: credit_scorecard.py [picture.png]"""
 
 import sys
 
@@ -30,6 +30,17 @@ card = ft.fit(past, "defaulted", leaf="scorecard", monotone={"income": -1})
 print(card)
 print(f"\nAUC on new applicants: {card.score(applicants, 'auc'):.3f}")
 card.plot("terms").figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "credit_scorecard.png")
+
+# Points are the log-odds on another scale: here 600 at odds of 10 to 1, and 20 more as they double.
+per_log_odds = -20 / np.log(2)
+at_even_odds = 600 + per_log_odds * np.log(10)
+log_odds = card.contributions(applicants).sum_horizontal()
+points = (at_even_odds + per_log_odds * log_odds).round()
+print(f"Points run from {points.min():.0f} to {points.max():.0f}. The shared equation, in points:")
+for _, column, term, coefficient, _ in card.terms(0).rows():
+    term = term.replace("is missing", "is missing, in place of its line")
+    start = at_even_odds if column is None else 0
+    print(f"  {start + per_log_odds * coefficient:+10.4g}  {f'{column} ' if column else ''}{term}")
 
 # The reasons for a refusal are the columns that raise the risk most above a typical applicant's.
 refused = applicants.filter(card.expr("proba", label="yes") > 0.5).head(3)
