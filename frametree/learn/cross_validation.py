@@ -34,6 +34,7 @@ from frametree.search.budget import TooManyNodesError
 # tree explains over `_GOOD_SKILL` in other periods anyway.
 _NOTABLE_SKILL = 0.05
 _GOOD_SKILL = 0.5
+_SLIGHT_GAIN = 0.02  # of the loss. Splits that gain less must also gain a standard error
 _MOST_EXCESS = 1.05  # of a tree's loss on rows that it has seen, over their held-out loss
 
 
@@ -152,6 +153,9 @@ class CrossValidation:
             one_error = self._one_standard_error(cv_se[best_step], gain_se[best_step])
             slack = max(slack, one_error * error_factor(best_step))
         step = int(np.flatnonzero(cv_error[: last_step + 1] <= cv_error[best_step] + slack)[-1])
+        if self._leaf_type.has_useful_root and last_step and path.leaves[-1] == 1:
+            doubt = min(gain_se[best_step], _SLIGHT_GAIN * cv_error[best_step])
+            step = last_step if cv_error[-1] <= cv_error[best_step] + doubt else step
         # A tree that began with another split than the folds' may need more leaves to match them.
         if self._leaf_type.has_unsteady_splits and 0 < step < last_step:
             excess = scheme.training_excess(grown, curves[worst], alphas[: step + 1])

@@ -119,11 +119,26 @@ class FoldScheme:
         """Return the folds to run after the first, whose curves show how precise the skill is."""
         others = [fold for fold in self._folds if fold not in self.first_folds]
         rows = self._census.rows
-        if not self._are_rows_independent or rows[self._folds].sum() <= _FEWEST_HELD_OUT:
+        has_useful_root = self._leaf_type.has_useful_root
+        fewest = _HELD_OUT_FOR_LEAF_SIZE if has_useful_root else _FEWEST_HELD_OUT
+        if not self._are_rows_independent or rows[self._folds].sum() <= fewest or not others:
             return others
-        shortfall = (relative_error_of_skill(first_curves) / _SKILL_PRECISION) ** 2
-        needed_rows = max(rows[self.first_folds].sum() * shortfall, _FEWEST_HELD_OUT)
+        if has_useful_root:
+            relative_error = self._relative_error_over_constant(first_curves)
+        else:
+            relative_error = relative_error_of_skill(first_curves)
+        shortfall = (relative_error / _SKILL_PRECISION) ** 2
+        needed_rows = max(rows[self.first_folds].sum() * shortfall, fewest)
         return self._enough_of(self.first_folds + others, needed_rows)[len(self.first_folds) :]
+
+    def _relative_error_over_constant(self, curves: list[LossCurve]) -> float:
+        """Return the least loss's standard error, as a share of its gain over a constant."""
+        alpha = candidate_alphas(curves)
+        losses = self.held_out_losses(curves, alpha)[0]
+        errors, _ = self.standard_errors(curves, alpha, strength=0)
+        tree = curves[0].tree
+        gain = ((tree and self._leaf_type.constant_loss(tree.grown)) or 0) - losses.min()
+        return float(errors[losses.argmin()] / gain) if gain > 0 else np.inf
 
     # The leaf size
 

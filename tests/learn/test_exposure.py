@@ -192,7 +192,7 @@ def test_events_that_one_fold_holds_give_one_leaf_and_no_score(role, events, lea
 def test_a_column_that_gives_the_count_away_is_a_leak(leaf):
     rng = np.random.default_rng(0)
     x = rng.normal(size=3000)
-    claims = rng.poisson(np.exp(x).clip(0, 0.5)).clip(0, 2)
+    claims = 1 + rng.poisson(np.exp(x).clip(0, 0.5)).clip(0, 2)
     table = pl.DataFrame({"x": x, "paid": 500.0 * claims, "claims": claims})
     options = {"task": "regression", "criterion": "poisson", "leaf": leaf}
     assert ft.fit(table, "claims", **options).check()["column"].to_list() == ["paid"]

@@ -25,6 +25,7 @@ class CurveEstimates(Estimates):
 
     strengths: ClassVar = (0,)  # each change is shrunk by its own evidence
     least_slack: ClassVar = 0.002
+    has_useful_root: ClassVar = True
     has_unsteady_splits: ClassVar = True
 
     target_type: Target

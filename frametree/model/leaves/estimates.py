@@ -28,6 +28,8 @@ class Estimates(ABC):
 
     strengths: ClassVar[tuple[float, ...]] = (0, 1, 3, 10, 30, 100, 300)  # of shrinkage, in rows
     least_slack: ClassVar = 0.0  # the share of the held-out loss that a smaller tree may always add
+    # Whether the root is a model in itself, which explains most of what the tree does.
+    has_useful_root: ClassVar = False
     # Whether one split does the work of many, so that the folds' trees may not stand for the whole.
     has_unsteady_splits: ClassVar = False
 
