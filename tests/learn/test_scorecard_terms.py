@@ -50,6 +50,18 @@ def test_one_level_of_many_stands_out():
     assert terms["coefficient"][0] == pytest.approx(3, abs=0.6)
 
 
+def test_a_real_cluster_of_levels_is_hardly_shrunk():
+    rng = np.random.default_rng(0)
+    town = rng.integers(0, 40, 4000)
+    table = pl.DataFrame(
+        {"town": [f"t{n}" for n in town], "y": rng.random(4000) < 0.4 + 0.25 * (town < 10)}
+    )
+    cluster = table.filter(town < 10)
+    assert card(table).predict_proba(cluster)["True"].mean() == pytest.approx(
+        cluster["y"].mean(), abs=0.025
+    )
+
+
 RISK_OF_CODE = {-9: 0.05, -8: 0.6, -7: 0.3, 9999: 0.1}
 
 
@@ -102,12 +114,32 @@ def test_codes_have_one_answer(route):
         [0, 1, 2, 3, 5, 8, 13, 21, 34],
         np.arange(-2, 9) / 2,
         range(-10, 60, 5),
+        [12, 24, 36, 48, 60, 120, 180, 240, 360],  # the months of loans
+        range(60, 100),
     ],
 )
 def test_an_ordinary_scale_has_no_codes(values):
     x = np.tile(np.array(values, float), 100)
     tree = card(pl.DataFrame({"x": x, "y": x}), max_depth=0, prune=None)
     assert not tree.terms()["term"].str.starts_with("is ").any()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "code"), [(300, 850, 999), (18, 90, 99), (-500, 500, -9999), (0, 400, -1)]
+)
+def test_a_code_is_known_by_its_digits_or_its_sign(low, high, code):
+    rng = np.random.default_rng(0)
+    x, is_coded = rng.integers(low, high, 3000), rng.random(3000) < 0.08
+    y = np.where(is_coded, 0.5, (x - low) / (high - low)) + rng.normal(0, 0.1, 3000)
+    tree = card(pl.DataFrame({"x": np.where(is_coded, code, x), "y": y}))
+    assert f"(as does {code})" in str(tree)
+    assert tree.predict({"x": code}) == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_few_events_get_no_terms(seed):
+    table = pl.DataFrame(np.random.default_rng(seed).normal(size=(2500, 6)))
+    assert not card(table.with_columns(y=np.arange(2500) < 3)).inputs
 
 
 def test_a_random_date_gives_no_terms():
@@ -255,6 +287,9 @@ def test_kept_terms_on_the_same_rows_are_the_same_card(is_class):
     assert kept.n_leaves == tree.n_leaves > 3
     before, after = (t.contributions(table).sum_horizontal() for t in (tree, kept))
     assert np.abs(before - after).mean() < 0.02
+    if is_class:
+        with pytest.raises(ft.FrametreeError, match="needs rows of both classes"):
+            tree.refit(table.filter("y"), keep=True)
     few = tree.refit(table.filter(pl.first() < 0.3), keep=True)
     assert ft.Tree.from_arrow(few.to_arrow()).predict(table).null_count() == 0
 

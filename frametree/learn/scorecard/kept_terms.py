@@ -18,6 +18,7 @@ from frametree.learn.scorecard.working import Working
 from frametree.model.grown import Grown
 from frametree.model.leaves.scorecards import Scorecards
 from frametree.runtime.compiled import Array
+from frametree.runtime.errors import FrametreeError
 
 
 def with_kept_terms(
@@ -34,6 +35,8 @@ def with_kept_terms(
     `values` are the rows' regressors, as the card reads them. Each term is made a column of its
     own, with two slots.
     """
+    if encoding.classes and not np.ptp(block.target):
+        raise FrametreeError("keep=True needs rows of both classes, and these have only one.")
     terms = _terms_of(card, encoding)
     rows = _with_a_column_for_each(card_rows(block, encoding), terms, values)
     table = _table_of(terms, encoding)

@@ -1,6 +1,7 @@
 """Where a number's curve may bend, and which of its values are codes and not amounts."""
 
 import math
+import re
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from frametree.runtime.compiled import Array
 
 LARGE = 20_000  # rows, past which a table can afford more knots, terms and leaves
 _WIDEST = 1e100  # a column that spans more, or less than the inverse, would overflow
-_MOST_CODES = 5  # at either end
+_MOST_CODES = 9  # at either end
+_SENTINEL = re.compile(r"9+[5-9]|7{2,}|8{2,}")  # the digits that people choose for a code
 _FEWEST_ORDINARY = 5  # distinct values. A column of fewer has a knot at each anyway
 _NEAR_GAPS = 5  # between the last ordinary values, which a code's gap must be far wider than
-_FAR_WIDER = 3
+_FAR_WIDER = 2
 
 
 def special_codes(values: Array, rows: Array, fewest_rows: float) -> Array:
@@ -27,21 +29,20 @@ def special_codes(values: Array, rows: Array, fewest_rows: float) -> Array:
     values = values[~is_code]
     rows = rows[: len(values)]
     n_below = _n_far_above(-values[::-1], rows[::-1], fewest_rows)
-    is_code[: n_below or _n_negative_codes(values, rows, fewest_rows)] = True
+    is_code[: max(n_below, _n_negative_codes(values, rows, fewest_rows))] = True
     return is_code
 
 
 def _n_far_above(values: Array, rows: Array, fewest_rows: float) -> int:
-    """Count the last values, if they lie above the others by over half the others' range."""
-    for count in range(min(_MOST_CODES, len(values) - _FEWEST_ORDINARY), 0, -1):
-        if rows[-count:].max() < fewest_rows or (values[-count:] % 1).any():
-            continue
-        halves = values[:-count] / 2  # so that no difference overflows
-        gap = values[-count] / 2 - halves[-1]
-        near_gap = np.diff(halves[-_NEAR_GAPS - 1 :]).max()
-        if gap > (halves[-1] - halves[0]) / 2 and gap / _FAR_WIDER > near_gap:
-            return count
-    return 0
+    """Count the last values, if they have a code's digits and lie beyond a wide gap."""
+    n_codes = 0
+    for count in range(1, min(_MOST_CODES, len(values) - _FEWEST_ORDINARY) + 1):
+        if not _SENTINEL.fullmatch(f"{values[-count]:.16g}"):
+            break
+        *near_gaps, gap = np.diff(values[-count - _NEAR_GAPS - 1 : len(values) - count + 1])
+        if gap > _FAR_WIDER * max(near_gaps) and rows[-count:].max() >= fewest_rows:
+            n_codes = count
+    return n_codes
 
 
 def _n_negative_codes(values: Array, rows: Array, fewest_rows: float) -> int:

@@ -28,7 +28,7 @@ from frametree.runtime.memory import default_limit
 from frametree.runtime.workers import Workers
 from frametree.targets import Target
 
-_LEAF_ROWS = 30
+_LEAF_ROWS = 10
 # Rows that are not in memory already are sampled, to as many as the memory limit allows.
 _FEWEST_SAMPLED_ROWS = 10_000
 _BYTES_PER_ROW = 200

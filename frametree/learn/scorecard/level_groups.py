@@ -5,6 +5,7 @@ from the moments (DerSimonian and Laird, 1986). So levels of few rows fall into 
 """
 
 import itertools
+from statistics import NormalDist
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from frametree.runtime.compiled import Array
 from frametree.significance import BEST_TERM_GAIN, chi_squared_z_score, critical_gain
 
 _MOST_GROUPS = 10
+_MOST_SHRINKAGE = 20  # times a group's own weight
 _LEAST_Z_SCORE = 2.5  # of the levels' spread, for them to differ at all
 _LEAST_SHARE = 0.005  # of the effects' variance, that parting a group must explain
 
@@ -43,10 +45,23 @@ def group_levels(descent: Array, weight: Array, noise: float, damping: float) ->
     values[np.searchsorted(starts, np.arange(len(order)), "right") - 1, slots[order]] = 1
     is_kept = np.arange(len(starts)) != np.abs(shrunk / group_weight).argmin()
     table = indicators(values[is_kept])
-    # A group was chosen for its residuals, so its ridge shrinks it as much as its levels were.
-    excess = np.divide(unshrunk, shrunk, out=np.ones(len(starts)), where=shrunk != 0) - 1
-    table.terms["ridge"] = (group_weight * np.maximum(excess, 0))[is_kept]
+    # A group was chosen for its residuals, so its ridge takes off the share that chance explains.
+    gains = unshrunk * (unshrunk / group_weight) / noise
+    by_chance = _gains_by_chance(starts, len(order))
+    # Where levels still scatter within their groups, that much noise did not go into choosing them.
+    scatter = (descent * (descent / weight)).sum() / noise - gains.sum()
+    by_chance *= np.clip((len(order) - scatter) / (by_chance.sum() or 1), 0, 1)
+    excess = by_chance / np.maximum(gains - by_chance, by_chance / _MOST_SHRINKAGE + 1e-300)
+    table.terms["ridge"] = (group_weight * excess)[is_kept]
     return table
+
+
+def _gains_by_chance(starts: Array, n_levels: int) -> Array:
+    """Return what each run of sorted levels would gain, if their effects were only normal noise."""
+    normal = NormalDist()
+    densities = [normal.pdf(normal.inv_cdf(start / n_levels)) for start in starts[1:].tolist()]
+    sums = n_levels * np.diff([0, *densities, 0])
+    return np.asarray(np.square(sums) / np.diff(starts, append=n_levels))
 
 
 def _shrunk_effects(descent: Array, weight: Array, noise: float, damping: float) -> Array:

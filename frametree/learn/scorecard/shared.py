@@ -14,6 +14,7 @@ from frametree.learn.scorecard.gram import RESPONSE, squared_error, term_gram
 from frametree.learn.scorecard.knots import LARGE
 from frametree.learn.scorecard.level_groups import group_levels
 from frametree.learn.scorecard.newton import Weighted, minimise
+from frametree.learn.scorecard.rows import CardRows
 from frametree.learn.scorecard.slots import NumberSlots
 from frametree.learn.scorecard.stepwise import Stepwise
 from frametree.learn.scorecard.term_table import CONSTANT, TermTable, joined, placed
@@ -28,6 +29,7 @@ _PLAIN_GAIN = 12  # of the terms in a first equation, which only says how much e
 _SPARE_GAIN = 1
 _SHARED = 0.8  # the share of a leaf's terms
 _SPARE = 8  # terms, beyond those that a leaf may have, that it may choose among
+_EVENTS_PER_TERM = 4  # with fewer, a term can fit one event
 _FIRST_ROWS = 5000
 GRAM_ROWS = 50_000
 
@@ -70,8 +72,7 @@ class SharedEquations:
         self._block = block
         self._encoding = encoding
         self._start = encoding.target_type.loss.link(self._rows.mean)
-        growth = math.sqrt(len(block) / LARGE)
-        self.max_terms = max_terms or (24 if growth <= 1 else min(round(40 * growth), 100))
+        self.max_terms = max_terms or _default_terms(self._rows, encoding)
         self._most = math.ceil(_SHARED * self.max_terms)
         self._working = Working.near(self._first_curve(), GRAM_ROWS, self._rows, block, encoding)
 
@@ -217,6 +218,20 @@ class SharedEquations:
         gram = self._grams[fold]
         curves = [path.table.curve(step, self._rows.n_slots) for step in path.steps]
         return np.array([gram[RESPONSE, RESPONSE], *(squared_error(gram, c) for c in curves)])
+
+
+def _default_terms(rows: CardRows, encoding: Encoding) -> int:
+    """Return the most terms in a leaf: more for a large table, and fewer where events are few."""
+    growth = math.sqrt(len(rows.response) / LARGE)
+    by_rows = 24 if growth <= 1 else min(round(40 * growth), 100)
+    if encoding.target_type.loss.has_identity_link or encoding.roles.max_count > 1:
+        return by_rows
+    n_events = float(np.count_nonzero(rows.response))
+    if encoding.classes:
+        n_events = min(n_events, len(rows.response) - n_events)
+    elif not encoding.target_type.options["event"]:  # a row may hold many
+        n_events = max(n_events, float(rows.response @ rows.weight))
+    return int(min(by_rows, n_events // _EVENTS_PER_TERM))
 
 
 def fit_terms(
