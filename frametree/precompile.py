@@ -15,6 +15,7 @@ from frametree.search.strategy import ALWAYS_CODED_FROM
 
 VARIANTS = (*CRITERIA["regression"], *CRITERIA["classification"], "linear")
 _ROWS = 1200
+_THREADED_CARD_ROWS = 30_000
 _STREAMING_BYTES = 30_000  # too few for the table, so that a fit goes by shards
 
 
@@ -42,7 +43,8 @@ def _run_kernels(variant: str, rows: pl.DataFrame, surrogates: bool) -> None:
     tree.prune(validation=rows)
     fit(rows, "y", prune="pessimistic", **options)
     if variant == "linear":
-        fit(rows, "y", leaf="scorecard", first_split="x")
+        fit(rows, "y", leaf="scorecard", first_split="x").refit(rows)
+        fit(rows[np.arange(_THREADED_CARD_ROWS) % _ROWS], "y", leaf="scorecard", prune=None)
     else:
         tree.shap(rows.head())
         number = np.arange(ALWAYS_CODED_FROM)

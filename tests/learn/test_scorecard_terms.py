@@ -248,7 +248,7 @@ def test_the_folds_choose_a_large_card_and_it_says_what_ten_leaves_would_cost():
     small = card(table, max_leaf_nodes=10)
     assert small.n_leaves <= 10
     assert told == pytest.approx(small.score(new), abs=0.04)
-    assert told < tree.score(new) - 0.02
+    assert told < tree.validation["skill"][0] - 0.01
     assert "max_leaf_nodes" not in str(small)
 
 

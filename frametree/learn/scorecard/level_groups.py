@@ -50,7 +50,9 @@ def group_levels(descent: Array, weight: Array, noise: float, damping: float) ->
     by_chance = _gains_by_chance(starts, len(order))
     # Where levels still scatter within their groups, that much noise did not go into choosing them.
     scatter = (descent * (descent / weight)).sum() / noise - gains.sum()
-    by_chance *= np.clip((len(order) - scatter) / (by_chance.sum() or 1), 0, 1)
+    by_chance *= np.clip(
+        (len(order) - np.sqrt(2 * len(order)) - scatter) / (by_chance.sum() or 1), 0, 1
+    )
     excess = by_chance / np.maximum(gains - by_chance, by_chance / _MOST_SHRINKAGE + 1e-300)
     table.terms["ridge"] = (group_weight * excess)[is_kept]
     return table

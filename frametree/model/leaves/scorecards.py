@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from frametree.encode.encoding import Encoding
-from frametree.features.feature import NANOSECONDS, Feature
+from frametree.features.feature import Feature
 from frametree.features.terms import (
     Indicator,
     code_text,
@@ -24,7 +24,6 @@ from frametree.features.terms import (
     is_of_number,
     knot_text,
     term_values,
-    unit_text,
 )
 from frametree.model import formula as form
 from frametree.model.arrow_columns import require
@@ -34,6 +33,7 @@ from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.equations import LINE_EMS, Coefficients, Equations, ShownTerm
+from frametree.model.leaves.phrases import amount_text, term_phrase
 from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
 from frametree.model.split import Test
@@ -46,7 +46,6 @@ from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.numbers import Numbers
 
-_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _MOST_PICTURED_CHANGES = 3
 _MOST_NAMED_LEVELS = 3  # of an indicator. More are a group, which is listed once
 
@@ -295,7 +294,7 @@ class Scorecards(Equations):
             if term.position in self._group_numbers:
                 term = term._replace(term=f"is in group {self._group_numbers[term.position]}")
             if term.position < 0 or term.coefficient != term.at_median:
-                phrases.append(_phrase(term, with_names))
+                phrases.append(term_phrase(term, with_names))
         return phrases
 
     @cached_property
@@ -318,7 +317,7 @@ class Scorecards(Equations):
         )
         if not shown and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
             return ["no change"]
-        return [_rounded(offset.coefficient), *self._phrases(shown, with_names=True)]
+        return [amount_text(offset.coefficient), *self._phrases(shown, with_names=True)]
 
     def step_text(self, node: int, parent: int) -> str:
         return "; ".join(self._changes(node, parent))
@@ -326,7 +325,9 @@ class Scorecards(Equations):
     def text(self, node: int, digits: int = 6) -> str:
         baseline, *shown = self.shown_terms(node)
         phrases = (
-            _phrase(term, with_name=True) for term in shown if term.coefficient != term.at_median
+            term_phrase(term, with_name=True)
+            for term in shown
+            if term.coefficient != term.at_median
         )
         return "; ".join([self._baseline_text(baseline.coefficient), *phrases])
 
@@ -334,7 +335,7 @@ class Scorecards(Equations):
         """Word the baseline, with more digits where the target varies little beside its size."""
         span = self.coefficients.output_high[0] - self.coefficients.output_low[0]
         lost = lost_digits(abs(baseline), span / 10)
-        return number_text(baseline, 3 + lost) if lost else _rounded(baseline, signed=False)
+        return number_text(baseline, 3 + lost) if lost else amount_text(baseline, signed=False)
 
     def outline_text(self, node: int, label: object) -> str:
         return "; ".join(self._changes(node))
@@ -445,42 +446,3 @@ class ClassScorecards(Scorecards):
 def _equations_of(grown: Grown) -> NodeEquations:
     assert isinstance(grown.summary, NodeEquations)
     return grown.summary
-
-
-def _rounded(amount: float, signed: bool = True) -> str:
-    """Word an amount to three significant digits."""
-    rounded = float(f"{amount:.2e}")
-    text = f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e15 else number_text(rounded, 3)
-    return f"+{text}" if signed and rounded >= 0 else text
-
-
-def _phrase(term: ShownTerm, with_name: bool) -> str:
-    """Word a term, as in "+2 if plan is monthly" or "age +0.5 per 10 from 20 to 60"."""
-    assert term.column is not None
-    name = f"{term.column.name} " if with_name else ""
-    if not term.span:
-        condition = name + term.term if with_name else term.term.removeprefix("is ")
-        return f"{_rounded(term.coefficient - term.at_median)} if {condition}"
-    unit, unit_size = _unit_for(term.column, term.span)
-    # A slope is given for a power of ten that fits at least twice between any two knots.
-    step = 10.0 ** math.floor(math.log10(term.span / unit_size / 2))
-    if term.column.whole_span or term.column.is_temporal:
-        step = max(step, 1)
-    if step == 1:
-        per = unit
-    elif unit == "unit":
-        per = f"{step:,.12g}"
-    else:
-        per = f"{step:,.12g} {unit}s"
-    return f"{name}{_rounded(term.coefficient * step * unit_size)} per {per} {term.term}"
-
-
-def _unit_for(column: Feature, span: float) -> tuple[str, float]:
-    """Return the name and size of a slope's unit: for a time, the largest that fits in the span."""
-    if not column.is_temporal:
-        return unit_text(column), 1.0
-    second = NANOSECONDS["s"] / NANOSECONDS[column.unit]
-    for unit, seconds in _SECONDS.items():
-        if seconds * second <= span:
-            return unit, seconds * second
-    return "second", second
