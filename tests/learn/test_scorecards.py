@@ -367,3 +367,18 @@ def test_the_estimators_take_scorecards(table):
     found = CARTClassifier(leaf="scorecard", max_terms=5).fit(x, table["bad"]).predict_proba(x)
     tree = ft.fit(table, "bad", features=FEATURES, leaf="scorecard", max_terms=5)
     np.testing.assert_allclose(found, tree.predict_proba(table))
+
+
+@pytest.mark.parametrize("is_class", [False, True])
+def test_a_gap_follows_a_surrogate(is_class):
+    rng = np.random.default_rng(0)
+    x, z, blur, noise = rng.normal(size=(4, 4000))
+    y = np.sign(x) * z + z / 3 + noise / 3
+    gappy = np.where(rng.random(4000) < 0.2, np.nan, x)
+    table = pl.DataFrame({"x": gappy, "near": x + blur / 2, "z": z, "y": y > 0 if is_class else y})
+    tree = ft.fit(table, "y", leaf="scorecard", missing="surrogate", first_split="x", max_depth=1)
+    assert tree.nodes["surrogates"][0][0]["feature"] == "near"
+    gaps = pl.DataFrame({"x": None, "near": [-2.0, 2.0], "z": 0.0})
+    assert tree.apply(gaps).to_list() == [1, 2]
+    assert tree.segments()["rows"].equals(tree.segments(table)["rows"])
+    assert tree.validation["skill"][0] > 0.5

@@ -81,19 +81,22 @@ class NodeFitter:
         curve = self.equation.table.curve(coefficients, self._rows.n_slots)
         return Nodes(records, coefficients[None].copy(), curve[None], np.zeros((1, n_bins), bool))
 
-    def fit_given(self, grown: Grown, leaf: Array, changes: Array | None = None) -> Grown:
+    def fit_given(
+        self, grown: Grown, leaf: Array, changes: Array | None = None, training: Array | None = None
+    ) -> Grown:
         """Fit the equations of a tree whose rows' leaves are known.
 
         `changes` says by node and term which are to change, where those are not to be chosen.
+        `leaf` is by row of `training`, which by default has all the rows.
         """
         n_terms = len(self.equation.coefficients)
         nodes = self.root(len(leaf)).with_room_for(len(grown.nodes))
         nodes.records["start"] = grown.nodes["start"]
         nodes.records["stop"] = grown.nodes["stop"]
         nodes.records["parent"] = grown.shape.parent
-        fitter = self.for_a_thread(
-            self.tree_rows(np.argsort(leaf, stable=True)), max(n_terms, MOST_CHANGES)
-        )
+        order = np.argsort(leaf, stable=True)
+        order = order if training is None else training[order]
+        fitter = self.for_a_thread(self.tree_rows(order), max(n_terms, MOST_CHANGES))
         given = np.zeros((0, n_terms), bool) if changes is None else changes
         steps.fit_nodes(fitter, nodes, given, np.zeros(n_terms + 1, np.int64))
         fitted = grown.nodes.copy()

@@ -14,7 +14,7 @@ from frametree.learn.held_out import FoldScheme
 from frametree.learn.learner import Fitted, Learner, Refitter
 from frametree.learn.scorecard.curve_estimates import CurveEstimates
 from frametree.learn.scorecard.refitter import ScorecardRefitter
-from frametree.learn.scorecard.trainer import MOST_LEAVES, ScorecardTrainer
+from frametree.learn.scorecard.trainer import MOST_LEAVES, ScorecardTrainer, folds_find_the_size
 from frametree.learn.trainer import RowHolder, gather_rows
 from frametree.learn.tuning import grow_and_prune
 from frametree.model.figures import ByLeaves, routed
@@ -44,7 +44,7 @@ class ScorecardLearner(Learner):
             block = gather_rows(rows, self._sample_size(rows.encoding))
             trainer = ScorecardTrainer(block, rows.encoding, options, workers, node_workers)
             leaf_sizes = self._leaf_sizes(trainer.encoding)
-            if options.prunes_on_folds and (folds := _first_folds(trainer, options)):
+            if folds_find_the_size(options) and (folds := _first_folds(trainer, options)):
                 trainer.find_size(leaf_sizes[0], folds)
             grown, tuning = grow_and_prune(trainer, options, leaf_sizes, is_branch, CurveEstimates)
         router = grown.router(rows.encoding)

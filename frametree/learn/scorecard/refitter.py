@@ -4,22 +4,17 @@ import functools
 
 import numpy as np
 
-from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.learn.learner import Refitter
 from frametree.learn.scorecard.card_tree import NodeFitter
 from frametree.learn.scorecard.columns import Columns, read_columns
+from frametree.learn.scorecard.exact_search import residual_problem
 from frametree.learn.scorecard.finishing import finished
 from frametree.learn.scorecard.shared import Equation, SharedEquations
-from frametree.learn.scorecard.working import working_residuals
 from frametree.model.grown import Grown
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import Workers
-from frametree.search.criteria import criterion_for
 from frametree.search.grower import Problem
-from frametree.search.layout import layout_of
-
-_REGRESSORS = 6
 
 
 class ScorecardRefitter(Refitter):
@@ -43,40 +38,7 @@ class ScorecardRefitter(Refitter):
 
     @functools.cached_property
     def problem(self) -> Problem:
-        """An exact search, which regresses the shared equation's residuals on its main columns."""
-        rows = self._columns.rows
-        table, coefficients, may_change, *_ = self._equation
-        every_row = np.arange(len(self.block))
-        loss = self.encoding.target_type.loss
-
-        def scores_of(is_wanted: Array | bool) -> Array:
-            return rows.scores(table.curve(coefficients * is_wanted, rows.n_slots), every_row)
-
-        score = scores_of(True)
-
-        def regressor_of(column: int) -> Array:
-            """Return a number's whole line, and else the column's curve."""
-            terms = table.terms
-            is_line = (terms["column"] == column) & terms["is_hinge"] & (terms["side"] == 0)
-            if not is_line.any():
-                return scores_of(terms["column"] == column)
-            return rows.scores(table.curve(is_line * 1.0, rows.n_slots), every_row)
-
-        columns = np.unique(table.terms["column"][may_change]).tolist()
-        columns.sort(key=lambda column: -scores_of(table.terms["column"] == column).std())
-        curves = [regressor_of(column) for column in columns[:_REGRESSORS]]
-        scaled = [(curve - curve.mean()) / curve.std() for curve in curves if curve.std()]
-        regressors = np.array(scaled).reshape(-1, len(score)).T.copy()
-        residual, hessian = working_residuals(loss, rows.response, score)
-        weight = rows.weight * hessian / np.average(hessian, weights=rows.weight)
-        block = Block(self.block.keys, residual, weight, regressors, tags=self.block.tags)
-        is_weighted = self.encoding.weighted or not loss.has_identity_link
-        return Problem(
-            block,
-            layout_of(self.encoding).for_regression_on(block, is_weighted),
-            criterion_for("squared_error", has_regressors=True),
-            is_allowed=self.encoding.directions == 0,
-        )
+        return residual_problem(self._columns.rows, self._equation, self.block, self.encoding)
 
     def estimate(self, grown: Grown, leaf: Array) -> tuple[Grown, Encoding]:
         rows = self._columns.rows

@@ -15,6 +15,7 @@ from frametree.learn.curves import allowed_slack
 from frametree.learn.scorecard.card_tree import CardTree, NodeFitter
 from frametree.learn.scorecard.columns import read_columns
 from frametree.learn.scorecard.curve_estimates import as_regressors, curves_of
+from frametree.learn.scorecard.exact_search import residual_problem
 from frametree.learn.scorecard.finishing import finished
 from frametree.learn.scorecard.knots import LARGE
 from frametree.learn.scorecard.shared import SharedEquations
@@ -24,6 +25,7 @@ from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import A, R, Workers
 from frametree.search.criteria import criterion_for
+from frametree.search.grower import Grower
 from frametree.search.layout import layout_of
 from frametree.search.limits import job_for, limits_of
 from frametree.significance import BEST_CUT_GAIN, SCORECARD_SPLIT_GAIN
@@ -97,7 +99,8 @@ class ScorecardTrainer(OneBlock):
             least = min(least, deviance)
         self._max_leaves = min(size, max(round(_MARGIN * useful), _FIRST_SIZE))
         self._ready = {
-            fold: self._grown(tree) for fold, tree in zip([None, *folds], trees, strict=True)
+            fold: self._with_constant_loss(tree.grown())
+            for fold, tree in zip([None, *folds], trees, strict=True)
         }
 
     def map(self, task: Callable[[A], R], items: Iterable[A]) -> list[R]:
@@ -112,6 +115,8 @@ class ScorecardTrainer(OneBlock):
     ) -> Grown:
         if fold in self._ready:
             return self._ready[fold]
+        if self._options.missing == "surrogate":
+            return self._grow_with_surrogates(min_leaf, fold, share)
         tree = self._new_tree(min_leaf, fold, min_error_to_split)
         size = 1
         tree.grow_to(size)
@@ -119,7 +124,7 @@ class ScorecardTrainer(OneBlock):
             self._workers.check()
             size = min(4 * size, self._max_leaves)
             tree.grow_to(size)
-        return self._grown(tree)
+        return self._with_constant_loss(tree.grown())
 
     def total(
         self,
@@ -148,13 +153,33 @@ class ScorecardTrainer(OneBlock):
             grown, leaf, self._table, terms, self._columns.rows, self.block, self.encoding
         )
 
-    def _new_tree(self, min_leaf: int, fold: Fold | None, min_error_to_split: float) -> CardTree:
+    def _node_fitter(self, fold: Fold | None) -> tuple[NodeFitter, Array]:
+        """Find the shared equation of the rows outside a fold. Return their fitter, and them."""
         block = self.block
-        options = self._options
         training = np.arange(len(block)) if fold is None else np.flatnonzero(~block.is_in(fold))
         equation = self._shared.without(fold, training)
         if fold is None:
             self._table = equation.table
+        max_terms = self._shared.max_terms
+        shrinkage = self._options.given_shrinkage
+        return NodeFitter(
+            self._columns.rows, self.encoding, equation, max_terms, shrinkage
+        ), training
+
+    def _grow_with_surrogates(self, min_leaf: int, fold: Fold | None, share: float) -> Grown:
+        """Split the shared equation's residuals by the exact grower, which alone has surrogates."""
+        fitter, training = self._node_fitter(fold)
+        problem = residual_problem(self._columns.rows, fitter.equation, self.block, self.encoding)
+        least_gain = max(self._options.min_gain, SCORECARD_SPLIT_GAIN * fitter.equation.noise)
+        limits = replace(limits_of(self._options), max_leaves=self._max_leaves, min_gain=least_gain)
+        grown = Grower(problem, limits, self._workers.alone()).grow(min_leaf, fold, share)
+        leaf = grown.router(self.encoding).leaves(self.block.keys)[training]
+        return self._with_constant_loss(fitter.fit_given(grown, leaf, training=training))
+
+    def _new_tree(self, min_leaf: int, fold: Fold | None, min_error_to_split: float) -> CardTree:
+        block = self.block
+        options = self._options
+        fitter, training = self._node_fitter(fold)
         # A split that gains so much less than alpha is as sure to be pruned as such a node.
         job = job_for(
             layout_of(self.encoding),
@@ -165,18 +190,10 @@ class ScorecardTrainer(OneBlock):
             block.weight[training].sum() / self.encoding.weight,
             min_error_to_split,
         )
-        fitter = NodeFitter(
-            self._columns.rows,
-            self.encoding,
-            equation,
-            self._shared.max_terms,
-            options.given_shrinkage,
-        )
         least_gain = BEST_CUT_GAIN if options.prunes_on_folds else SCORECARD_SPLIT_GAIN
         return CardTree(self._columns, fitter, training, job, least_gain, self._node_workers)
 
-    def _grown(self, tree: CardTree) -> Grown:
-        grown = tree.grown()
+    def _with_constant_loss(self, grown: Grown) -> Grown:
         curves_of(grown).constant_loss[0] = self._constant_loss
         return grown
 
@@ -189,8 +206,12 @@ class ScorecardTrainer(OneBlock):
         return float(np.einsum("i,i", self.block.weight, loss))
 
 
+def folds_find_the_size(options: Options) -> bool:
+    return options.prunes_on_folds and options.missing != "surrogate"
+
+
 def _default_leaves(n_rows: int, options: Options) -> int:
-    if options.prunes_on_folds:
+    if folds_find_the_size(options):
         return MOST_LEAVES
     if n_rows <= LARGE:
         return _UNTESTED_LEAVES
