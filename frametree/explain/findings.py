@@ -62,9 +62,7 @@ def _leak_in_tree(model: Model) -> Leak | None:
     if model.regressors():
         column, importance = by_gain(model).row(0)
         unexplained = model.leaves.training_losses(model.table)[shape.is_leaf].sum()
-        is_deviance = model.header.criterion == "poisson"
-        total = model.leaves.root_loss(model.table) if is_deviance else squares[0]
-        share = importance * (1 - unexplained / total)
+        share = importance * (1 - unexplained / model.leaves.loss_of_the_mean(model.table))
     elif root_feature is None:
         return None
     else:

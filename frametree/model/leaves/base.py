@@ -95,6 +95,10 @@ class Leaves(Estimates):
         """Return by node the total validation loss of its training rows, without class weights."""
         return table["fitted_error"].to_numpy()
 
+    def loss_of_the_mean(self, table: pl.DataFrame) -> float:
+        """Return what `training_losses` would total, were every row given the overall mean."""
+        return float(self.training_losses(table)[0])
+
     def root_loss(self, table: pl.DataFrame) -> float:
         """Return the root's training loss, with rows weighted as cross-validation weights them."""
         return float(table["error"][0])

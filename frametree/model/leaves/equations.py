@@ -385,7 +385,7 @@ class Equations(Leaves):
         held = total.clip(coefficients.output_low[nodes], coefficients.output_high[nodes])
         return np.asarray(is_outside.any(axis=1) | ~np.isclose(total, held, CONSISTENT, 0))
 
-    def _error_of_mean(self, table: pl.DataFrame) -> float:
+    def loss_of_the_mean(self, table: pl.DataFrame) -> float:
         """Return the squared error about the overall mean, or 0 for a model of format 1.
 
         The root's `error` will not do, since it is that of the root's equation.
@@ -393,11 +393,11 @@ class Equations(Leaves):
         return float((table["observed_variance"][0] or 0) * table["weight"][0])
 
     def validated_constant_loss(self, table: pl.DataFrame, root: float) -> float:
-        return self._error_of_mean(table)
+        return self.loss_of_the_mean(table)
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         unexplained = self.training_losses(table)[shape.is_leaf].sum()
-        total = self._error_of_mean(table)
+        total = self.loss_of_the_mean(table)
         return [f"{training} R² {1 - unexplained / total:.3f}"] if total else []
 
     def notes(self, is_shrunk: bool) -> list[str]:

@@ -182,14 +182,14 @@ class Scorecards(Equations):
                 spreads[name] = math.hypot(before, swing * (share * (1 - share)) ** 0.5)
         fitted = self.training_losses(table)
         total = sum(s * s for s in spreads.values())
-        gain = max(self._constant_loss(table) - fitted[0], 0) / (total or 1)
+        gain = max(self.loss_of_the_mean(table) - fitted[0], 0) / (total or 1)
         by_column = {name: gain * spread * spread for name, spread in spreads.items()}
         return np.maximum(shape.step_gains(fitted), 0), by_column
 
     def root_loss(self, table: pl.DataFrame) -> float:
         return float(table["mean_error"][0])
 
-    def _constant_loss(self, table: pl.DataFrame) -> float:
+    def loss_of_the_mean(self, table: pl.DataFrame) -> float:
         """Return the loss of the overall mean, as `root_loss` does, but without class weights."""
         return self.root_loss(table)
 
@@ -382,7 +382,7 @@ class Scorecards(Equations):
 
     def training_text(self, table: pl.DataFrame, shape: Shape, training: str) -> list[str]:
         loss = self.training_losses(table)[shape.is_leaf].sum()
-        root = self._constant_loss(table)
+        root = self.loss_of_the_mean(table)
         weight = self.target_figures.sample_weights(table)[0]
         score = self.wording.score_text(loss, root or 1, weight)
         return [f"{training} {score.removesuffix(',')}"] if root else []
@@ -436,7 +436,7 @@ class ClassScorecards(Scorecards):
     def output_formulas(self, shape: Shape) -> list[form.Formula]:
         return [form.Logistic(log_odds) for log_odds in self._log_odds(shape)]
 
-    def _constant_loss(self, table: pl.DataFrame) -> float:
+    def loss_of_the_mean(self, table: pl.DataFrame) -> float:
         return float(self.means.training_losses(table)[0])
 
     def gauge_title(self) -> str:
