@@ -87,12 +87,12 @@ class ScorecardTrainer(OneBlock):
             size = min(max(2 * size, _FIRST_SIZE), self._max_leaves)
             error_before = trees[0].error
             deviance = deviance_at(size)
-            slack = allowed_slack(deviance, max(at_root, _LEAST_AT_ROOT * deviance)) / (
-                deviance or 1
-            )
+            root_deviance = max(at_root, _LEAST_AT_ROOT * deviance)
+            slack = allowed_slack(deviance, root_deviance) / (deviance or 1)
             # A few wild rows can hide from the folds a gain that is plainly more than chance.
             least_fall = max(_PLAIN_GAIN * size * trees[0].noise, _PLAIN_SHARE * error_before)
-            if deviance < (1 - slack) * least or error_before - trees[0].error > least_fall:
+            gains_plainly = error_before - trees[0].error > least_fall
+            if deviance < (1 - slack) * least or gains_plainly:
                 useful = size
             elif size >= _FEWEST_TRIED:
                 break
@@ -162,9 +162,8 @@ class ScorecardTrainer(OneBlock):
             self._table = equation.table
         max_terms = self._shared.max_terms
         shrinkage = self._options.given_shrinkage
-        return NodeFitter(
-            self._columns.rows, self.encoding, equation, max_terms, shrinkage
-        ), training
+        fitter = NodeFitter(self._columns.rows, self.encoding, equation, max_terms, shrinkage)
+        return fitter, training
 
     def _grow_with_surrogates(self, min_leaf: int, fold: Fold | None, share: float) -> Grown:
         """Split the shared equation's residuals by the exact grower, which alone has surrogates."""
