@@ -86,9 +86,9 @@ def fit(
     Parameters
     ----------
     data : DataFrame, LazyFrame, Arrow data or path
-        A pandas or polars frame; an Arrow table, stream or dataset; a DuckDB relation; a dict of
-        lists or a list of dicts; or a path, glob, folder or URL, or a list of them. See
-        docs/data.md#sources.
+        A pandas or polars frame; an Arrow table, stream or dataset; a DuckDB relation; an iterable
+        of frames or Arrow batches; a dict of lists or a list of dicts; or a path, glob, folder or
+        URL, or a list of them. See docs/data.md#sources.
     target : str or int
         The column to predict. Rows with a missing target are dropped.
 

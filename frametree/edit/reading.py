@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from frametree.edit.fit_options import date_index_of, options_of
 from frametree.edit.retyping import as_trained_levels, in_trained_kind
@@ -16,7 +15,7 @@ from frametree.model.labelled import amount_columns, labelled_in
 from frametree.model.model import Model
 from frametree.options import options_from
 from frametree.runtime.errors import FrametreeError
-from frametree.sources.inputs import Data, open_source
+from frametree.sources.inputs import Data, open_source, repeatable
 from frametree.sources.source import Source
 
 _LABEL_DTYPES = {"text": pl.String(), "number": pl.Float64(), "boolean": pl.Boolean()}
@@ -26,7 +25,7 @@ class CachedData:
     """Data for a run of edits to one tree, which is read and encoded only once."""
 
     def __init__(self, data: Data) -> None:
-        self.data = data.read_all() if isinstance(data, pa.RecordBatchReader) else data
+        self.data = repeatable(data)
         self.samples: dict[object, Sample] = {}
 
 

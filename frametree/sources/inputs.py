@@ -1,8 +1,10 @@
 """Recognise what the user passed as data."""
 
 import contextlib
+import functools
+import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +19,7 @@ from frametree.features.reading import check_label_type
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.forks import refuse_if_forked
 from frametree.sources.fitted_columns import for_a_tree
+from frametree.sources.frame_sequence import from_frames
 from frametree.sources.in_memory import from_arrow, from_pandas, from_polars, from_stream
 from frametree.sources.lazy_input import from_lazy
 from frametree.sources.locations import StorageOptions
@@ -25,7 +28,8 @@ from frametree.sources.source import Source, reading
 from frametree.text.one_value import name_key
 
 Data = Any
-"""A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, or paths."""
+"""A frame, an Arrow table, stream or dataset, a Delta table, columns or rows, paths, or an
+iterable of frames."""
 
 _READ_DIRECTLY = (
     pl.DataFrame,
@@ -45,6 +49,13 @@ def located(data: Data, storage_options: StorageOptions) -> Data:
     paths = data if isinstance(data, list | tuple) else [data]
     are_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
     return Paths(paths, storage_options) if are_paths else data
+
+
+def repeatable(data: Data) -> Data:
+    """Return data that can be read again, by holding the rows of a stream or an iterator."""
+    if isinstance(data, pa.RecordBatchReader):
+        return data.read_all()
+    return list(data) if isinstance(data, Iterator) and _may_hold_frames(data) else data
 
 
 @contextlib.contextmanager
@@ -109,9 +120,27 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
             f"Cannot read a {type(data).__module__.partition('.')[0]} {type(data).__name__} as a "
             f"table. {advice}, or write it to Parquet and pass the path."
         )
-    raise FrametreeError(
-        f"Cannot read a {type(data).__name__} as a table. Pass a pandas or polars frame, an Arrow "
-        "table, stream or dataset, a dict of lists, a list of dicts, or paths."
+    if _may_hold_frames(data):
+        return from_frames(data, functools.partial(_open_frame, data, wanted))
+    raise _not_a_table(type(data).__name__)
+
+
+def _may_hold_frames(data: Data) -> bool:
+    """Tell an iterable of frames from a column, an array, text or an open file."""
+    is_other = isinstance(data, str | bytes | io.IOBase) or hasattr(data, "shape")
+    return isinstance(data, Iterable) and not is_other
+
+
+def _open_frame(data: Data, wanted: Sequence[Feature] | None, frame: object) -> Source:
+    if not isinstance(frame, pl.DataFrame | pd.DataFrame | pa.Table | pa.RecordBatch):
+        raise _not_a_table(f"{type(data).__name__} that holds a {type(frame).__name__}")
+    return _open(frame, wanted)
+
+
+def _not_a_table(what: str) -> FrametreeError:
+    return FrametreeError(
+        f"Cannot read a {what} as a table. Pass a pandas or polars frame, an Arrow table, stream "
+        "or dataset, an iterable of frames, a dict of lists, a list of dicts, or paths."
     )
 
 

@@ -7,6 +7,7 @@ import math
 import pickle
 import re
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
@@ -22,7 +23,7 @@ from frametree.text.survey import Survey
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 DeferredFrame = Callable[[], pl.DataFrame]
 _COLUMN_GROUPS = 6  # a slice of a scan is read in this many steps, to bound its memory
-_SPOOL_BYTES = 32 * 10**6  # of previewed rows stay in memory, and more go to disk
+_SPOOL_BYTES = 32 * 10**6  # of spooled rows stay in memory, and more go to disk
 ROWS_AT_ONCE = 250_000
 UNNAMED_INDEX = r"__index_level_\d+__"
 ROW_LABELS = "row labels"  # why an index is not a feature
@@ -189,13 +190,13 @@ class Source:
             return self
         raw = replace(self, parsers={}, aliases={})
         frames = raw.batches(self.stored_names(needed), ROWS_AT_ONCE // 10)
-        spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+        spool = Spool()
         for frame in frames:
-            pickle.dump(frame, spool)
+            spool.add(frame)
             if not look(self.prepared(frame, names)):
                 break
         empty = pl.DataFrame(schema=self.stored_schema)
-        return replace(self, frame=empty, stream=itertools.chain(_replayed(spool), frames))
+        return replace(self, frame=empty, stream=itertools.chain(spool.replay(), frames))
 
     def known_rows(self) -> int | None:
         """Return the row count, if that needs no pass over the data."""
@@ -264,13 +265,22 @@ def _prepared(
     return repeat(frame) if repeat else frame
 
 
-def _replayed(spool: "tempfile.SpooledTemporaryFile[bytes]") -> Iterator[pl.DataFrame]:
-    """Yield the frames that were pickled to a spool, and then close it."""
-    with spool:
-        end = spool.tell()
-        spool.seek(0)
-        while spool.tell() < end:
-            yield pickle.load(spool)
+class Spool:
+    """Frames that are kept to be read once more. It is closed then, or when it is dropped."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+        self._close = weakref.finalize(self, self._file.close)
+
+    def add(self, frame: pl.DataFrame) -> None:
+        pickle.dump(frame, self._file)
+
+    def replay(self) -> Iterator[pl.DataFrame]:
+        end = self._file.tell()
+        self._file.seek(0)
+        while self._file.tell() < end:
+            yield pickle.load(self._file)
+        self._close()
 
 
 def _read_and_prepare(
