@@ -1,20 +1,17 @@
 """Gather what rows show at each node: the training rows, or new ones in a single pass."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from frametree.features.keys import MISSING
 from frametree.features.reading import as_regressor, read
-from frametree.model.labelled import Labelled, labelled_in, no_labelled_rows, open_labelled
+from frametree.model.labelled import Batch, for_each_batch
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.sources.inputs import Data
 from frametree.targets.figures import Observed
 from frametree.targets.wording.base import Cells, cell
-
-_BATCH_ROWS = 250_000
 
 
 class NovelValues(NamedTuple):
@@ -40,17 +37,20 @@ class Novelty:
             for column in model.encoder.columns
         }
 
-    def add(self, frame: pl.DataFrame, batch: Labelled) -> None:
+    def add(self, batch: Batch, leaf: Array) -> None:
         """Mark the leaves that the novel values in a batch of rows reach."""
-        leaf = self._encoder.router.leaves(batch.block.keys)
-        for column, keys in zip(self._encoder.columns, batch.block.keys, strict=True):
-            values = read(column, frame.get_column(column.source)).filter(batch.is_known)
+        for column, keys in zip(self._encoder.columns, batch.labelled.block.keys, strict=True):
             novel = self.by_feature[column.name]
             novel.has_missing[leaf[keys == MISSING]] = True
             if column.has_levels and not column.part:
-                is_seen = values.is_in(column.matching(column.levels)).fill_null(True)
-                novel.has_unseen[leaf[~is_seen.to_numpy()]] = True
+                raw = batch.column(column.source)
+                distinct = raw.unique()
+                is_seen = read(column, distinct).is_in(column.matching(column.levels))
+                if len(unseen := distinct.filter(~is_seen.fill_null(True))):
+                    is_unseen = raw.is_in(unseen.implode(), nulls_equal=True)
+                    novel.has_unseen[leaf[is_unseen.to_numpy()]] = True
             elif column.kind == "number" and column.whole_span:
+                values = read(column, batch.column(column.source))
                 low, high = column.whole_span
                 numbers = as_regressor(column, values).to_numpy()
                 novel.has_unseen[leaf[(numbers < low) | (numbers > high)]] = True
@@ -73,22 +73,27 @@ def observed_in(
         return in_training(data, label)
     figures = model.figures
     shown = model.shown(label)
-    statistics = None
-    has_rows = False
-    # Sums about the root's value keep their digits when the target is far from zero.
-    centre = model.leaves.averages()[0, 0]
-    with open_labelled(model, data, model.inputs()) as (source, names):
-        for frame in source.batches(names, _BATCH_ROWS):
-            batch = labelled_in(model, frame, names)
-            leaf = model.encoder.router.leaves(batch.block.keys)
-            collected = figures.collect(leaf, model.table.height, batch.outcomes, centre)
-            statistics = collected if statistics is None else figures.merge(statistics, collected)
-            has_rows |= bool(batch.weight.any())
-            if novelty:
-                novelty.add(frame, batch)
-    if not has_rows:
-        raise no_labelled_rows(model)
+    centre = centre_of(model)
+
+    def collect(batch: Batch) -> Any:
+        leaf = model.encoder.router.leaves(batch.labelled.block.keys)
+        if novelty:
+            novelty.add(batch, leaf)
+        return figures.collect(leaf, model.table.height, batch.labelled.outcomes, centre)
+
+    statistics = figures.merge(for_each_batch(model, data, collect))
     return figures.observe(model.shape, statistics, shown, centre)
+
+
+def centre_of(model: Model) -> float:
+    """Return the root's value. Sums about it keep their digits when the target is far from zero."""
+    return float(model.leaves.averages()[0, 0])
+
+
+def confidence_interval(model: Model, observed: Observed) -> tuple[Array, Array]:
+    """Return the 95% interval of each node's figure. A node that no row reaches has none."""
+    effective_rows = np.where(observed.effective_rows > 0, observed.effective_rows, np.nan)
+    return model.figures.confidence_interval(observed._replace(effective_rows=effective_rows))
 
 
 def leaf_columns(model: Model, training: Observed, data: Data, label: object) -> Cells:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.explain.observing import Novelty, in_training, observed_in
+from frametree.explain.observing import Novelty, confidence_interval, in_training, observed_in
 from frametree.explain.plain import plain_rules
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
@@ -41,9 +41,7 @@ def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
         observed = observed_in(model, data, label, novelty)
     leaves = ranked_leaves(model, label)
 
-    # A leaf that no row reaches has no interval.
-    effective_rows = np.where(observed.effective_rows > 0, observed.effective_rows, np.nan)
-    low, high = model.figures.confidence_interval(observed._replace(effective_rows=effective_rows))
+    low, high = confidence_interval(model, observed)
     by_node = {
         "share": observed.share,
         "prediction": _shown_predictions(model, label),

@@ -1,7 +1,7 @@
 """Rows with a known target: reading them for a fitted tree, and scoring it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from frametree.model.predict import regressors_of
 from frametree.options.checks import check_choice
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.workers import R, Workers
 from frametree.sources.inputs import Data, open_source
 from frametree.sources.source import Source
 from frametree.targets.amounts import read_weights
@@ -23,6 +24,7 @@ from frametree.targets.metrics import Metric
 from frametree.targets.rows import Outcomes
 from frametree.text.parsing import present_values
 
+_BATCH_ROWS = 65_536  # which stay in the cache
 _MOST_COPIES = 200_000  # of counted rows; past about so many, each copy stands for several
 
 
@@ -142,6 +144,46 @@ def read_labelled(model: Model, data: Data, inner: bool = True, weighted: bool =
     if not len(rows.block):
         raise no_labelled_rows(model)
     return rows
+
+
+class Batch(NamedTuple):
+    """Some rows as they were given, and those of them that have a target."""
+
+    frame: pl.DataFrame
+    labelled: Labelled
+
+    def column(self, name: str) -> pl.Series:
+        """Return a column's values in the rows that have a target."""
+        values = self.frame.get_column(name).alias("")
+        is_known = self.labelled.is_known
+        return values if is_known.all() else values.filter(is_known)
+
+
+def for_each_batch(
+    model: Model, data: Data, job: Callable[[Batch], R], others: Sequence[Feature] = ()
+) -> Iterator[R]:
+    """Run a job on each batch in turn, on several threads, and refuse data with no labelled rows.
+
+    The batches have the `others` columns too. A `Batch` may be given as the data.
+    """
+    if isinstance(data, Batch):
+        yield job(data)
+        return
+    inputs = model.inputs()
+    sources = {column.source for column in inputs}
+    others = [column for column in others if column.source not in sources]
+    has_rows = False
+    with open_labelled(model, data, [*others, *inputs]) as (source, names), Workers() as workers:
+
+        def run(frame: pl.DataFrame) -> list[R]:
+            batch = Batch(frame, labelled_in(model, frame, names))
+            return [job(batch)] if batch.labelled.block.weight.any() else []
+
+        for results in workers.stream(run, source.batches(names, _BATCH_ROWS)):
+            has_rows |= bool(results)
+            yield from results
+    if not has_rows:
+        raise no_labelled_rows(model)
 
 
 def no_labelled_rows(model: Model) -> FrametreeError:

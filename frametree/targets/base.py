@@ -14,7 +14,7 @@ from frametree.runtime.errors import FrametreeError
 from frametree.targets.amounts import known_labels
 from frametree.targets.leaks import Leak
 from frametree.targets.losses import Loss, SquaredError
-from frametree.targets.metrics import Metric
+from frametree.targets.metrics import Linearised, Metric
 from frametree.targets.rows import Outcomes, Recoded, Recorded
 
 
@@ -36,6 +36,7 @@ class Target(ABC):
     least_value: ClassVar = -np.inf
     validates_by_criterion: ClassVar = True  # whether the validation loss is the training error
     has_comparable_loss: ClassVar = True  # whether the loss on new rows is on training's scale
+    has_summed_metrics: ClassVar = False  # whether all its metrics follow from a few sums
     # The share of the variance that one column may explain before it is reported as a leak.
     # It is high because a number often has a close and honest relative.
     leak_share: ClassVar = 0.98
@@ -183,6 +184,13 @@ class Target(ABC):
         """Return a metric of the outputs for these rows."""
         predicted = outputs if metric.takes_probabilities else self.decide(outputs)
         return metric.measure(rows.target, predicted, rows.weight)
+
+    def linearised(self, outputs: Array, decided: Array, rows: Outcomes) -> dict[str, Linearised]:
+        """Return each metric that these rows allow. `decided` are the outputs' predictions.
+
+        Numbers and counts need none of this, since their metrics follow from sums.
+        """
+        return {}
 
     def residual_scale(self, mean_error: Array, predicted: Array, exposure: Array | int) -> Array:
         """Return the usual size of a row's residual, given its leaf's mean training error."""

@@ -11,9 +11,17 @@ from frametree.runtime.compiled import Array, kernel
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.runtime.tolerances import SUM_TIE
 from frametree.targets.base import Target
-from frametree.targets.labels import class_codes, class_index, cost_matrix, needs_label, yes_class
+from frametree.targets.labels import (
+    class_codes,
+    class_index,
+    cost_matrix,
+    exact_codes,
+    needs_label,
+    yes_class,
+)
 from frametree.targets.losses import BinomialLoss
-from frametree.targets.metrics import CLASSIFICATION_METRICS
+from frametree.targets.metrics import CLASSIFICATION_METRICS, Linearised, Metric, rankings_of
+from frametree.targets.rows import Outcomes
 
 # The Brier score's weight beside costs, so that a split which changes only probabilities counts.
 _BRIER_WEIGHT = 0.1
@@ -46,6 +54,11 @@ class Classes(Target):
     def costs(self) -> Array | None:
         """The cost matrix, by true and then predicted class. None if every error costs 1."""
         return cost_matrix(self.listed_costs, len(self.classes))
+
+    def read(self, frame: pl.DataFrame) -> pl.Series:
+        labels = frame.get_column(self.column.name).alias("")
+        has_only_classes = exact_codes(labels.drop_nulls(), self.classes) is not None
+        return labels if has_only_classes else super().read(frame)
 
     def encode(self, values: pl.Series, strict: bool) -> Array:
         indices = class_codes(self.column, values, self.classes)
@@ -135,6 +148,40 @@ class Classes(Target):
         """Return each row's Brier score."""
         brier = _brier_by_class(outputs)
         return np.asarray(brier.take(place * brier.shape[1] + target.astype(np.intp)))
+
+    def evaluate(self, metric: Metric, outputs: Array, rows: Outcomes) -> float:
+        if metric.of_ranking:
+            return metric.measure(*self._with_focus_last(rows.target, outputs), rows.weight)
+        return super().evaluate(metric, outputs, rows)
+
+    def linearised(self, outputs: Array, decided: Array, rows: Outcomes) -> dict[str, Linearised]:
+        total_weight = rows.weight.sum()
+        target, probabilities = self._with_focus_last(rows.target, outputs)
+        has_two_classes = np.ptp(target[rows.weight > 0]) > 0
+        rankings = list(rankings_of(target, probabilities, rows.weight)) if has_two_classes else []
+        by_name = {}
+        for name, metric in self.metrics.items():
+            if metric.of_rows:
+                values = metric.of_rows(
+                    rows.target, outputs if metric.takes_probabilities else decided
+                )
+                mean = float(rows.weight @ values / total_weight)
+                by_name[name] = Linearised(mean, (values - mean) / total_weight)
+            elif metric.of_ranking and rankings:
+                value = 0.0
+                influence = np.zeros(len(target))
+                for k, ranking in rankings:
+                    ranked = metric.of_ranking(ranking)
+                    value += ranked.value
+                    by_class = ranked.by_positive[ranking.rank], ranked.by_negative[ranking.rank]
+                    influence += np.where(target == k, *by_class)
+                by_name[name] = Linearised(value / len(rankings), influence / len(rankings))
+        return by_name
+
+    def _with_focus_last(self, target: Array, outputs: Array) -> tuple[Array, Array]:
+        """Of two classes, make the focus the last, which a ranking takes for the positive one."""
+        is_first_of_two = len(self.classes) == 2 and self.focus == 0
+        return (1 - target, outputs[:, ::-1]) if is_first_of_two else (target, outputs)
 
     @property
     def is_validated_by_skill(self) -> bool:

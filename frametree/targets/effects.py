@@ -24,8 +24,8 @@ from frametree.targets.binary_columns import (
 from frametree.targets.classes import Classes
 from frametree.targets.labels import NO, class_index, label_key, rarer_class, yes_class
 from frametree.targets.leaks import find_leak
-from frametree.targets.metrics import Metric
-from frametree.targets.qini import qini_score
+from frametree.targets.metrics import Linearised, Metric
+from frametree.targets.qini import linearised_qini, qini_score
 from frametree.targets.rows import Outcomes, Recoded, Recorded
 from frametree.targets.trial import Trial
 from frametree.targets.two_column import TwoColumn
@@ -138,6 +138,10 @@ class Effects(TwoColumn):
         )
         pseudo_outcome, precision = pseudo_outcomes(trial, outcome - mean_outcome)
         return Recoded(pl.Series(pseudo_outcome).set(values.is_null(), None), precision, trial)
+
+    def linearised(self, outputs: Array, decided: Array, rows: Outcomes) -> dict[str, Linearised]:
+        assert isinstance(rows.recorded, Trial)
+        return {"qini": linearised_qini(rows.recorded, decided, rows.weight)}
 
     def original_values(self, rows: Outcomes) -> Array:
         assert isinstance(rows.recorded, Trial)

@@ -23,6 +23,8 @@ _MANY_BLANKS = 10
 
 def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array:
     """Return each label's index among the classes, or -1 for a class that the tree never saw."""
+    if (codes := exact_codes(labels, classes)) is not None:
+        return codes
     if labels.dtype.is_temporal() or classes.dtype.is_temporal():
         if kind_of(labels.dtype) != kind_of(classes.dtype):
             raise _mismatched_types(target.name, labels, classes)
@@ -38,6 +40,19 @@ def class_codes(target: Feature, labels: pl.Series, classes: pl.Series) -> Array
     if not (_is_text(labels) or is_yes_or_no):
         raise _mismatched_types(target.name, labels, classes)
     return _match_as_text(target, labels, classes)
+
+
+def exact_codes(labels: pl.Series, classes: pl.Series) -> Array | None:
+    """Return each label's index if every one is a class as it stands, which is quick to see."""
+    if labels.dtype != classes.dtype or labels.has_nulls():
+        return None
+    if labels.dtype == pl.String:
+        codes = labels.cast(pl.Enum(classes), strict=False).to_physical()
+        return None if codes.has_nulls() else codes.to_numpy().astype(np.float64)
+    if len(classes) == 2 and (labels.dtype == pl.Boolean or labels.dtype.is_integer()):
+        is_first, is_second = (labels == label for label in classes)
+        return is_second.cast(pl.Float64).to_numpy() if (is_first | is_second).all() else None
+    return None
 
 
 def _is_text(values: pl.Series) -> bool:

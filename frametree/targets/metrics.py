@@ -1,7 +1,8 @@
 """The metrics that `score` takes, for numbers and for classes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.tolerances import EPSILON
 from frametree.targets.losses import absolute_error, poisson_deviance
+from frametree.targets.ranking import Ranked, Ranking
 
 
 class Metric(NamedTuple):
@@ -22,6 +24,16 @@ class Metric(NamedTuple):
     is_loss: bool
     takes_probabilities: bool = False  # in place of the predicted classes
     takes_rates: bool = False  # weighted by their exposures, in place of the counts
+    # A metric of classes is the mean of one of these.
+    of_rows: Callable[[Array, Array], Array] | None = None
+    of_ranking: Callable[[Ranking], Ranked] | None = None
+
+
+class Linearised(NamedTuple):
+    """A metric's value, with its derivative by each row's weight: the influence function."""
+
+    value: float
+    influence: Array
 
 
 def _mean(values: Array, weight: Array) -> float:
@@ -75,45 +87,58 @@ def _deviance_explained(target: Array, predicted: Array, weight: Array) -> float
     return 1 - deviance / _mean_deviance(target, overall_rate, weight)
 
 
-def _accuracy(target: Array, predicted: Array, weight: Array) -> float:
-    return _mean(target == predicted, weight)
+def _is_right(target: Array, predicted: Array) -> Array:
+    return np.asarray(target == predicted, np.float64)
 
 
 def _true_class_probability(target: Array, probabilities: Array) -> Array:
     return np.asarray(probabilities[np.arange(len(target)), target.astype(np.intp)])
 
 
-def _log_loss(target: Array, probabilities: Array, weight: Array) -> float:
-    likelihood = np.maximum(_true_class_probability(target, probabilities), EPSILON)
-    return _mean(-np.log(likelihood), weight)
+def _log_losses(target: Array, probabilities: Array) -> Array:
+    return np.asarray(-np.log(np.maximum(_true_class_probability(target, probabilities), EPSILON)))
 
 
-def _brier(target: Array, probabilities: Array, weight: Array) -> float:
-    """Return the Brier score. For two classes it is halved, to one probability's squared error."""
-    squares = np.square(probabilities).sum(axis=1)
-    score = _mean(1 - 2 * _true_class_probability(target, probabilities) + squares, weight)
-    return score / 2 if probabilities.shape[1] == 2 else score
+def _brier_scores(target: Array, probabilities: Array) -> Array:
+    """Return each row's Brier score. For two classes it is halved, to one probability's error."""
+    squares = np.einsum("ij,ij->i", probabilities, probabilities)
+    scores = 1 - 2 * _true_class_probability(target, probabilities) + squares
+    return np.asarray(scores / 2 if probabilities.shape[1] == 2 else scores)
 
 
-def area_under_curve(score: Array, positive_weight: Array, negative_weight: Array) -> float:
-    """Return the ROC AUC: how often a positive outranks a negative, with ties counting half."""
-    _, rank = np.unique(score, return_inverse=True)
-    positives = np.bincount(rank, positive_weight)
-    negatives = np.bincount(rank, negative_weight)
-    outranked = negatives.cumsum() - negatives / 2
-    return float(positives @ outranked / positives.sum() / negatives.sum())
+def _mean_over_rows(
+    of_rows: Callable[[Array, Array], Array], target: Array, predicted: Array, weight: Array
+) -> float:
+    return _mean(of_rows(target, predicted), weight)
 
 
-def _auc(target: Array, probabilities: Array, weight: Array) -> float:
-    """Return the AUC. For more than two classes it is the macro average of one against the rest."""
-    present = np.unique(target[weight > 0]).astype(int)
+def rankings_of(
+    target: Array, probabilities: Array, weight: Array
+) -> Iterator[tuple[int, Ranking]]:
+    """Rank the last of two classes against the first, or each of more against the rest."""
+    present = np.flatnonzero(np.bincount(target.astype(np.intp), weight)).tolist()
     if len(present) < 2:
-        raise FrametreeError("auc needs rows of two classes or more.")
-    areas = [
-        area_under_curve(probabilities[:, k], weight * (target == k), weight * (target != k))
-        for k in present
-    ]
-    return areas[-1] if probabilities.shape[1] == 2 else float(np.mean(areas))
+        raise FrametreeError("auc, ks and average_precision need rows of two classes or more.")
+    for k in present[-1:] if probabilities.shape[1] == 2 else present:
+        yield k, Ranking(probabilities[:, k], weight * (target == k), weight * (target != k))
+
+
+def _mean_over_rankings(
+    of_ranking: Callable[[Ranking], Ranked], target: Array, probabilities: Array, weight: Array
+) -> float:
+    rankings = rankings_of(target, probabilities, weight)
+    return float(np.mean([of_ranking(ranking).value for _, ranking in rankings]))
+
+
+def _of_rows(
+    of_rows: Callable[[Array, Array], Array], is_loss: bool, takes_probabilities: bool
+) -> Metric:
+    return Metric(partial(_mean_over_rows, of_rows), is_loss, takes_probabilities, of_rows=of_rows)
+
+
+def _of_ranking(of_ranking: Callable[[Ranking], Ranked]) -> Metric:
+    measure = partial(_mean_over_rankings, of_ranking)
+    return Metric(measure, is_loss=False, takes_probabilities=True, of_ranking=of_ranking)
 
 
 # The first of each is what `score` gives by default, but for a tree with an exposure.
@@ -125,8 +150,10 @@ REGRESSION_METRICS = {
     "d2": Metric(_deviance_explained, is_loss=False, takes_rates=True),
 }
 CLASSIFICATION_METRICS = {
-    "accuracy": Metric(_accuracy, is_loss=False),
-    "auc": Metric(_auc, is_loss=False, takes_probabilities=True),
-    "log_loss": Metric(_log_loss, is_loss=True, takes_probabilities=True),
-    "brier": Metric(_brier, is_loss=True, takes_probabilities=True),
+    "accuracy": _of_rows(_is_right, is_loss=False, takes_probabilities=False),
+    "auc": _of_ranking(Ranking.area_under_curve),
+    "ks": _of_ranking(Ranking.kolmogorov_smirnov),
+    "average_precision": _of_ranking(Ranking.average_precision),
+    "log_loss": _of_rows(_log_losses, is_loss=True, takes_probabilities=True),
+    "brier": _of_rows(_brier_scores, is_loss=True, takes_probabilities=True),
 }

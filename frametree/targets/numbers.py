@@ -19,6 +19,7 @@ class Numbers(Target):
 
     metrics: ClassVar = REGRESSION_METRICS
     has_intervals: ClassVar[bool] = True
+    has_summed_metrics: ClassVar[bool] = True
 
     def parse_text(self, text: pl.Series) -> pl.Series:
         values = read(self.column, text)

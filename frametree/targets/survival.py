@@ -23,12 +23,12 @@ from frametree.targets.binary_columns import (
     read_spellings,
     without_missing_words,
 )
-from frametree.targets.concordance import concordance
+from frametree.targets.concordance import concordance, linearised_concordance
 from frametree.targets.labels import NO, YES, class_index, label_key
 from frametree.targets.leaks import Leak, find_leak
 from frametree.targets.lifetimes import FROM_THE_START, Lifetimes, RiskSets
 from frametree.targets.losses import PoissonLoss
-from frametree.targets.metrics import Metric
+from frametree.targets.metrics import Linearised, Metric
 from frametree.targets.rows import Outcomes, Recoded, Recorded
 from frametree.targets.two_column import TwoColumn
 
@@ -206,6 +206,10 @@ class Survival(TwoColumn):
         exposure = RiskSets(lifetimes).cumulative_hazards()
         rates = pl.Series(lifetimes.event / exposure).set(values.is_null(), None)
         return Recoded(rates, exposure, lifetimes)
+
+    def linearised(self, outputs: Array, decided: Array, rows: Outcomes) -> dict[str, Linearised]:
+        assert isinstance(rows.recorded, Lifetimes)
+        return {"concordance": linearised_concordance(rows.recorded, decided, rows.weight)}
 
     def original_values(self, rows: Outcomes) -> Array:
         assert isinstance(rows.recorded, Lifetimes)

@@ -5,6 +5,7 @@ propensity weights scaled to sum to 1. Given a constant propensity and no outcom
 plain difference between the arms' means.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,16 +59,18 @@ class Effect(NamedTuple):
     effective_groups: float  # the independent rows or groups of the arm that has fewer
 
 
-def effects_by_segment(trial: Trial, segment: Array) -> Array:
-    """Estimate the mean effect in each numbered segment. It is NaN where an arm is absent."""
-
-    def mean(values: Array, weight: Array) -> Array:
-        return ratio(np.bincount(segment, weight * values), np.bincount(segment, weight))
-
+def effect_terms(trial: Trial) -> list[Array]:
+    """Return each row's part of the six sums from which `effects_from` estimates an effect."""
     treated, control = trial.inverse_propensity_weights
+    modelled = trial.weight * trial.modelled_effect
     residual = trial.residual
-    modelled = mean(trial.modelled_effect, trial.weight)
-    return np.asarray(modelled + mean(residual, treated) - mean(residual, control))
+    return [modelled, trial.weight, treated * residual, treated, control * residual, control]
+
+
+def effects_from(sums: Sequence[Array]) -> Array:
+    """Estimate the mean effect in each segment. It is NaN where an arm is absent."""
+    modelled, treated, control = map(ratio, sums[::2], sums[1::2])
+    return np.asarray(modelled + treated - control)
 
 
 def mean_effect(trial: Trial, counts: Array) -> Effect:
@@ -75,7 +78,7 @@ def mean_effect(trial: Trial, counts: Array) -> Effect:
 
     Its variance is the cluster-robust sandwich estimate, in which a group's rows may err together.
     """
-    estimate = effects_by_segment(trial, np.zeros(len(counts), np.intp))[0]
+    estimate = float(effects_from([term.sum() for term in effect_terms(trial)]))
     treated, control = trial.inverse_propensity_weights
     residual = trial.residual
     influence = _influence_on_mean(trial.modelled_effect, trial.weight)

@@ -29,6 +29,7 @@ class TwoColumn(Numbers):
     records_groups: ClassVar = True
     has_comparable_loss: ClassVar = False
     has_intervals: ClassVar = False
+    has_summed_metrics: ClassVar = False
 
     @property
     def companion_columns(self) -> list[Feature]:

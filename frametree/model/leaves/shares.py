@@ -29,7 +29,7 @@ from frametree.runtime.tolerances import CONSISTENT, SUM_TIE
 from frametree.runtime.wording import percent_text, shorten
 from frametree.targets import Target
 from frametree.targets.classes import Classes
-from frametree.targets.metrics import area_under_curve
+from frametree.targets.ranking import Ranking
 
 # The widths of a node's lines in a picture.
 _LABEL_EMS = 14
@@ -194,7 +194,8 @@ class Shares(Leaves):
         totals = self.observed[shape.is_leaf]
         if totals.shape[1] == 2 and totals.any(axis=0).all():
             negatives, positives = totals.T
-            area = area_under_curve(self.probabilities[shape.is_leaf, 1], positives, negatives)
+            ranking = Ranking(self.probabilities[shape.is_leaf, 1], positives, negatives)
+            area = ranking.area_under_curve().value
             return [f"{training} AUC {area:.3f}"]
         right = totals[np.arange(len(totals)), self.label[shape.is_leaf]].sum()
         return [f"{training} accuracy {right / self.observed[0].sum():.1%}"]

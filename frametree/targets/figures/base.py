@@ -1,7 +1,7 @@
 """What reports need to know of the rows at each node, whatever the type of target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -64,6 +64,8 @@ class Figures(ABC, Generic[T, Statistics]):
     statistics by leaf, those are merged, and `observe` sums them up the tree.
     """
 
+    # Whether the rows' figure is the weighted mean of their parts' figures.
+    is_a_mean: ClassVar = True
     # Whether training's figures need the rows as recorded, since the search saw them recoded. Only
     # then does a fit call `to_columns` and `node_values`.
     needs_recorded_rows: ClassVar = False
@@ -81,8 +83,16 @@ class Figures(ABC, Generic[T, Statistics]):
         """
 
     @abstractmethod
-    def merge(self, first: Statistics, second: Statistics) -> Statistics:
-        """Return the statistics of two batches together."""
+    def merge(self, batches: Iterable[Statistics]) -> Statistics:
+        """Return the statistics of several batches together."""
+
+    @abstractmethod
+    def regroup(self, statistics: Statistics, new_node: Array, n_nodes: int) -> Statistics:
+        """Return the statistics, had each node's rows reached `new_node`. -1 drops them."""
+
+    def row_weights(self, rows: Outcomes) -> Array:
+        """Return what each row adds to the `weight` of `Observed`."""
+        return np.asarray(rows.weight * rows.exposure)
 
     @abstractmethod
     def observe(
@@ -141,9 +151,13 @@ class Figures(ABC, Generic[T, Statistics]):
         """Return the column that says which class each figure is of, if there are classes."""
         return []
 
+    def totals(self, observed: Observed) -> Array:
+        """Return each node's events, or its total of the target or of the effect."""
+        return observed.events
+
     def gains_curve(self, observed: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
         """Return the cumulative shares of the rows and of the target, over leaves in this order."""
-        events = observed.events
+        events = self.totals(observed)
         if events[leaves].min() < 0 or not events[0] > 0:
             raise FrametreeError(
                 'plot("gains") needs some events, or a target that is not negative.'

@@ -9,13 +9,13 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.targets.classes import Classes
 from frametree.targets.figures import intervals
-from frametree.targets.figures.base import Figures, Observed, TreeShape
-from frametree.targets.figures.sums import Sums, sums_by_leaf
+from frametree.targets.figures.base import Observed, TreeShape
+from frametree.targets.figures.sums import SummedFigures, Sums, sums_by_leaf
 from frametree.targets.ratio import ratio
 from frametree.targets.rows import Outcomes
 
 
-class ClassFigures(Figures[Classes, Sums]):
+class ClassFigures(SummedFigures[Classes]):
     """The rate of the class that each node shows."""
 
     def collect(self, leaf: Array, n_nodes: int, rows: Outcomes, centre: float) -> Sums:
@@ -23,9 +23,6 @@ class ClassFigures(Figures[Classes, Sums]):
         cells = leaf.astype(np.int64) * n_classes + rows.target.astype(np.int64)
         by_class = np.bincount(cells, rows.weight, n_nodes * n_classes)
         return sums_by_leaf(leaf, rows, by_class.reshape(n_nodes, n_classes))
-
-    def merge(self, first: Sums, second: Sums) -> Sums:
-        return first.plus(second)
 
     def observe(self, shape: TreeShape, statistics: Sums, shown: Array, centre: float) -> Observed:
         sums = statistics.over_subtrees(shape)

@@ -7,8 +7,8 @@ import polars as pl
 
 from frametree.runtime.compiled import Array
 from frametree.targets.figures import intervals
-from frametree.targets.figures.base import Figures, Observed, TreeShape
-from frametree.targets.figures.sums import Sums, sums_by_leaf
+from frametree.targets.figures.base import Observed, TreeShape
+from frametree.targets.figures.sums import SummedFigures, Sums, sums_by_leaf
 from frametree.targets.numbers import Numbers
 from frametree.targets.ratio import ratio
 from frametree.targets.rows import Outcomes
@@ -19,7 +19,7 @@ _MOST_OF_COUNTS = 1.5  # for the usual node of Poisson counts, which mixes sever
 _LEAST_OF_COUNTS = 0.5  # a target of lower dispersion is an amount in large units
 
 
-class NumberFigures(Figures[Numbers, Sums]):
+class NumberFigures(SummedFigures[Numbers]):
     """Each node's mean and variance."""
 
     def collect(self, leaf: Array, n_nodes: int, rows: Outcomes, centre: float) -> Sums:
@@ -27,9 +27,6 @@ class NumberFigures(Figures[Numbers, Sums]):
         deviation = (rows.target - centre) * (weight > 0)
         moments = [np.bincount(leaf, weight * deviation**power, n_nodes) for power in (1, 2)]
         return sums_by_leaf(leaf, rows, np.column_stack(moments))
-
-    def merge(self, first: Sums, second: Sums) -> Sums:
-        return first.plus(second)
 
     def observe(self, shape: TreeShape, statistics: Sums, shown: Array, centre: float) -> Observed:
         sums = statistics.over_subtrees(shape)

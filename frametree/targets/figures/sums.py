@@ -1,11 +1,13 @@
 """The sufficient statistics of numbers and classes, which add up over batches and nodes."""
 
+import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from frametree.runtime.compiled import Array
-from frametree.targets.figures.base import TreeShape
+from frametree.targets.figures.base import Figures, T, TreeShape
 from frametree.targets.ratio import ratio
 from frametree.targets.rows import Outcomes
 
@@ -28,6 +30,21 @@ class Sums(NamedTuple):
 
     def over_subtrees(self, shape: TreeShape) -> "Sums":
         return Sums(*map(shape.sum_up, self))
+
+
+class SummedFigures(Figures[T, Sums]):
+    """Figures whose statistics are `Sums`."""
+
+    def merge(self, batches: Iterable[Sums]) -> Sums:
+        return functools.reduce(Sums.plus, batches)
+
+    def regroup(self, statistics: Sums, new_node: Array, n_nodes: int) -> Sums:
+        def summed(values: Array) -> Array:
+            if values.ndim > 1:
+                return np.column_stack([summed(column) for column in values.T])
+            return np.bincount(new_node + 1, values, n_nodes + 1)[1:]
+
+        return Sums(*map(summed, statistics))
 
 
 def sums_by_leaf(leaf: Array, rows: Outcomes, amounts: Array) -> Sums:

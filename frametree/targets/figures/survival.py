@@ -68,13 +68,12 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
         curves = observed.extra["curve"][leaves]
         if at is None:
             return columns | self.surviving(curves, self.target_type.reference_time)
-        times = list(self._named_times(at).values())  # since `at` may be an iterator
+        times = list(self.named_times(at).values())  # since `at` may be an iterator
         columns |= self.surviving(curves, times)
         return columns | self._at_each_time(curves, times, "mean", SurvivalCurve.restricted_mean)
 
-    def gains_curve(self, observed: Observed, leaves: Array, label: object) -> tuple[Array, Array]:
-        event_rate = np.nan_to_num(ratio(observed.extra["events"].to_numpy(), observed.weight))
-        return super().gains_curve(observed._replace(mean=event_rate), leaves, label)
+    def totals(self, observed: Observed) -> Array:
+        return observed.extra["events"].to_numpy()
 
     def survival_steps(self, table: pl.DataFrame, node: int) -> list[tuple[float, float]]:
         (curve,) = curves_in_column(table["curve"][node : node + 1])
@@ -95,13 +94,17 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
         times, baseline = (np.array(values) for values in settled["baseline"])
         hazard = hazard ** settled["power"]
         columns = {}
-        for name, time in self._named_times(at).items():
-            cumulative_hazard = np.append(0, baseline)[np.searchsorted(times, time, side="right")]
-            shares = np.exp(-hazard * cumulative_hazard)
+        for name, time in self.named_times(at).items():
+            shares = np.exp(-hazard * self.baseline_hazard(time))
             columns[f"survival_{name}"] = np.where(time <= last_time, shares, np.nan)
         halfway = np.searchsorted(baseline, math.log(2) / np.maximum(hazard, 1e-300))
         median = np.append(times, np.nan)[halfway]
         return columns | {"median": np.where(median <= last_time, median, np.nan)}
+
+    def baseline_hazard(self, time: float) -> float:
+        """Return a scorecard's cumulative hazard by this time, for a relative hazard of 1."""
+        times, baseline = self.target_type.settled["baseline"]
+        return float([0, *baseline][np.searchsorted(times, time, side="right")])
 
     def last_times(self, curves: pl.Series) -> Array:
         """Return the time past which each curve is unknown."""
@@ -122,10 +125,10 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
         curves = curves_in_column(column)
         return {
             f"{prefix}_{name}": np.array([measure(curve, time) for curve in curves])
-            for name, time in self._named_times(at).items()
+            for name, time in self.named_times(at).items()
         }
 
-    def _named_times(self, at: Any) -> dict[str, float]:
+    def named_times(self, at: Any) -> dict[str, float]:
         """Return one time or several as numbers, each by the text that names its column."""
         is_several = isinstance(at, Iterable) and not isinstance(at, str)
         times = [self._as_number(time) for time in (at if is_several else [at])]

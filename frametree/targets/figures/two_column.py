@@ -1,6 +1,7 @@
 """What the figures of survival and effects share: they need each node's rows, not only sums."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -37,6 +38,7 @@ class Estimates(NamedTuple):
 class TwoColumnFigures(Figures[T, RoutedRows[R]]):
     """Keeps the rows themselves as its statistics, and sorts them so that each node has a run."""
 
+    is_a_mean: ClassVar = False
     needs_recorded_rows: ClassVar = True
 
     def collect(self, leaf: Array, n_nodes: int, rows: Outcomes, centre: float) -> RoutedRows[R]:
@@ -48,12 +50,21 @@ class TwoColumnFigures(Figures[T, RoutedRows[R]]):
             leaf[has_weight], rows.counts[has_weight], records.take(recorded, has_weight)
         )
 
-    def merge(self, first: RoutedRows[R], second: RoutedRows[R]) -> RoutedRows[R]:
+    def merge(self, batches: Iterable[RoutedRows[R]]) -> RoutedRows[R]:
+        leaves, counts, recorded = zip(*batches, strict=True)
         return RoutedRows(
-            np.append(first.leaf, second.leaf),
-            np.append(first.counts, second.counts),
-            records.concatenate([first.recorded, second.recorded]),
+            np.concatenate(leaves), np.concatenate(counts), records.concatenate(list(recorded))
         )
+
+    def regroup(self, statistics: RoutedRows[R], new_node: Array, n_nodes: int) -> RoutedRows[R]:
+        leaf = new_node[statistics.leaf]
+        if (is_kept := leaf >= 0).all():
+            return statistics._replace(leaf=leaf)
+        recorded = records.take(statistics.recorded, is_kept)
+        return RoutedRows(leaf[is_kept], statistics.counts[is_kept], recorded)
+
+    def row_weights(self, rows: Outcomes) -> Array:
+        return rows.weight
 
     def observe(
         self, shape: TreeShape, statistics: RoutedRows[R], shown: Array, centre: float
