@@ -48,6 +48,7 @@ bench: $(VENV)/.bench
 	$(BENCH) benchmarks/features.py
 	$(BENCH) benchmarks/clicks.py
 	$(BENCH) benchmarks/scoring.py
+	$(BENCH) benchmarks/reports.py
 	$(BENCH) benchmarks/alarms.py
 
 bench-large: $(VENV)/.bench

@@ -22,6 +22,9 @@ from frametree.edit import (
     stability,
 )
 from frametree.explain import (
+    bands,
+    changes,
+    comparison,
     drift,
     findings,
     html,
@@ -29,23 +32,29 @@ from frametree.explain import (
     outline,
     plot,
     plot_fit,
-    plot_segments,
+    plot_reports,
+    plot_split,
     rules,
     segments,
     shap,
     survival,
     terms,
     validation,
-    watch,
 )
 from frametree.explain.plain import branch_text, plain_rules
+from frametree.explain.ranked_rows import grouping_columns
+from frametree.explain.watch.new_rows import of_new_rows
 from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
 from frametree.export.dialects import DialectName
-from frametree.model import compare, frames, intervals, labelled, predict, storage
+from frametree.model import compare, frames, labelled, predict, storage
+from frametree.model.contributions import Contributions
+from frametree.model.intervals import Intervals
 from frametree.model.model import Model
+from frametree.model.outputs import OutputName, Request, output_of
+from frametree.model.survival import SurvivalShares
 from frametree.options import DEFINITIONS, CriterionName, Name, Names, Task
-from frametree.options.checks import check_choice, check_count
+from frametree.options.checks import check_choice, check_count, check_name_or_none
 from frametree.runtime import wording
 from frametree.runtime.errors import FrametreeError, require
 from frametree.runtime.forks import refuse_if_forked
@@ -55,7 +64,18 @@ from frametree.sources.locations import PathLike, StorageOptions
 if TYPE_CHECKING:
     from frametree.notebook.widget import Explorer
 
-PlotKind = Literal["tree", "pruning", "importance", "fit", "gains", "split", "terms", "survival"]
+PlotKind = Literal[
+    "tree",
+    "pruning",
+    "importance",
+    "fit",
+    "gains",
+    "calibration",
+    "changes",
+    "split",
+    "terms",
+    "survival",
+]
 # The data for which an answer is a LazyFrame.
 LazyData = pl.LazyFrame | PathLike | Sequence[PathLike]
 _PRINTED_LEAVES = 100
@@ -83,8 +103,10 @@ class Tree:
 
     - Inspect: `describe`, `nodes`, `n_leaves`, `depth`, `task`, `target`, `features`, `inputs`,
       `classes`, `options`, `validation`.
-    - Predict and score: `predict`, `predict_proba`, `apply`, `interval`, `survival`, `score`.
-    - Explain: `rules`, `segments`, `explain`, `importance`, `shap`, `terms`, `contributions`.
+    - Predict and score: `predict`, `predict_proba`, `apply`, `interval`, `survival`, `score`,
+      `bands`, `compare`.
+    - Explain: `rules`, `segments`, `changes`, `explain`, `importance`, `shap`, `terms`,
+      `contributions`.
     - Show: `to_text`, `to_html`, `plot`, `explore`.
     - Prune and edit: `prune`, `pruning_path`, `rows`, `competitors`, `split`, `grow`, `refit`.
     - Monitor: `check`, `drift`, `stability`.
@@ -385,8 +407,30 @@ class Tree:
         self, data: pd.DataFrame, *, storage_options: StorageOptions = None
     ) -> "pd.Series[Any]": ...
     @overload
-    def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any: ...
-    def predict(self, data: Data, *, storage_options: StorageOptions = None) -> Any:
+    def predict(
+        self,
+        data: Data,
+        *,
+        output: OutputName | Sequence[OutputName] | None = None,
+        label: object = None,
+        level: float = 0.9,
+        top: int = 3,
+        at: Any = None,
+        prefix: str = "",
+        storage_options: StorageOptions = None,
+    ) -> Any: ...
+    def predict(
+        self,
+        data: Data,
+        *,
+        output: OutputName | Sequence[OutputName] | None = None,
+        label: object = None,
+        level: float = 0.9,
+        top: int = 3,
+        at: Any = None,
+        prefix: str = "",
+        storage_options: StorageOptions = None,
+    ) -> Any:
         """Predict each row's target.
 
         For a yes/no target you usually want `predict_proba`: the likelier label of a rare event may
@@ -397,12 +441,34 @@ class Tree:
         data : DataFrame, LazyFrame, Arrow data, path or dict
             Rows with the columns in `inputs`, in any form that `fit` takes, or one row as a dict of
             single values. See docs/data.md#at-prediction.
+        output : str or list of str, optional
+            What to give in place of the prediction alone. See docs/using.md#outputs.
+
+            - "prediction": the number or the label.
+            - "proba": the probability of `label`. With many classes and no `label`, there is a
+              column such as `proba_red` for each.
+            - "leaf", "segment": the leaf's `node`, and its rule in plain words.
+            - "interval": `low` and `high`, as `interval` gives them.
+            - "reasons": for equations, `reason_1` and so on. They name the columns that raise the
+              prediction most, by `contributions`, and are null where no more do.
+            - "survival": a column such as `survival_12` for each time in `at`.
+        label : value, optional
+            The class for "proba" and "reasons". It can be left out if the fit named one, or one of
+            two classes is True, 1 or yes.
+        level : float, default 0.9
+            For "interval", the share of new rows that should fall inside.
+        top : int, default 3
+            For "reasons", how many to give, up to 20.
+        at : time or list of times, optional
+            For "survival", the times.
+        prefix : str, default ""
+            What goes before the name of each output.
         storage_options : dict, optional
             Credentials and settings for a URL, as in `fit`.
 
         Returns
         -------
-        Series, Array, LazyFrame or single value
+        Series, Array, DataFrame, Table, LazyFrame, dict or single value
             The number or the label. With `exposure` it is a rate, with `event` a relative hazard,
             and with `treatment` an effect. The form follows that of `data`:
 
@@ -411,6 +477,9 @@ class Tree:
             - A LazyFrame or a path gets a LazyFrame with the column `prediction` added. A column
               that already has that name is an error, and is never overwritten.
             - One row as a dict gets a single value.
+
+            With `output` or `prefix`, a frame gets a frame of those columns, a LazyFrame or a path
+            has them added, and one row gets a dict.
 
         See Also
         --------
@@ -429,13 +498,25 @@ class Tree:
         500.0
         >>> tree.predict(homes.lazy()).collect().columns
         ['area', 'rent', 'prediction']
+        >>> tree.predict({"area": 35}, output=["prediction", "segment"], prefix="rent_")
+        {'rent_prediction': 500.0, 'rent_segment': 'area ≤ 65'}
         """
         data = located(data, storage_options)
+        if output is not None or label is not None or at is not None or prefix:
+            names = "prediction" if output is None else output
+            return self._outputs(data, Request(names, label, level, top, at, prefix))
         if one_row.is_row(data):
             return one_row.answer(self._model, "predict", data)
         model = self._model
         compute = partial(predict.predictions, model)
         return frames.answer(data, model.inputs(), compute, "series", model.categories)
+
+    def _outputs(self, data: Data, request: Request) -> Any:
+        model = self._model
+        if one_row.is_row(data):
+            return one_row.outputs(model, request, plain_rules, data)
+        output = output_of(model, request, plain_rules)
+        return frames.answer(data, output.inputs(model), output.compute, "frame")
 
     @overload
     def predict_proba(
@@ -551,8 +632,8 @@ class Tree:
 
         Parameters
         ----------
-        data : DataFrame, LazyFrame, Arrow data or path
-            Rows with the columns in `inputs`.
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, or one row as a dict of single values.
         level : float, default 0.9
             The share of new rows that should fall inside. It is above 0 and at most 0.999.
             A level of 0.9 needs a fit on 19 rows, and one of 0.99 on 199.
@@ -561,7 +642,7 @@ class Tree:
 
         Returns
         -------
-        DataFrame, Table or LazyFrame
+        DataFrame, Table, LazyFrame or dict
             `low` and `high`, which bound the row's own target, or with an exposure its count. They
             come in the kind of frame that came in, and are added to a LazyFrame or a path's rows.
 
@@ -580,10 +661,11 @@ class Tree:
         [(476.0, 524.0), (849.0, 952.0)]
         """
         data = located(data, storage_options)
+        if one_row.is_row(data):
+            return self._outputs(data, Request("interval", level=level))
         model = self._model
-        intervals.check_level(model, level)
         inputs = [*model.inputs(), *model.companion_columns]
-        return frames.answer(data, inputs, partial(intervals.intervals, model, level), "frame")
+        return frames.answer(data, inputs, Intervals(model, level), "frame")
 
     @overload
     def survival(
@@ -604,8 +686,8 @@ class Tree:
 
         Parameters
         ----------
-        data : DataFrame, LazyFrame, Arrow data or path
-            Rows with the columns in `inputs`.
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, or one row as a dict of single values.
         at : time or list of times
             Numbers on the target's clock, or durations if the target is one.
         storage_options : dict, optional
@@ -613,7 +695,7 @@ class Tree:
 
         Returns
         -------
-        DataFrame, Table or LazyFrame
+        DataFrame, Table, LazyFrame or dict
             A column such as `survival_12` for each time, and the `median` time, from the curve of
             the row's leaf. They come in the kind of frame that came in, and are added to a
             LazyFrame or a path's rows. A figure that the curve does not reach is null; see
@@ -637,7 +719,7 @@ class Tree:
         """
         data = located(data, storage_options)
         model = self._model
-        return frames.answer(data, model.inputs(), survival.survival(model, at), "frame")
+        return one_row.or_frame(data, model.inputs(), SurvivalShares(model, at), "frame")
 
     def score(
         self, data: Data, metric: str | None = None, *, storage_options: StorageOptions = None
@@ -653,7 +735,9 @@ class Tree:
 
             - Numbers: "r2", "rmse", "mae", "deviance" (Poisson's) or "d2". "d2" is the share of the
               Poisson deviance explained, and is the default with an `exposure`.
-            - Classes: "accuracy", "auc", "log_loss" or "brier".
+            - Classes: "accuracy", "auc", "ks", "average_precision", "log_loss" or "brier". "ks" is
+              the Kolmogorov–Smirnov statistic, and "average_precision" is that of the focus class.
+              With more than two classes, those two and "auc" are means of each against the rest.
             - A survival tree: "concordance", which is Harrell's.
             - An effect tree: "qini". See docs/effects.md.
 
@@ -683,6 +767,119 @@ class Tree:
         data = located(data, storage_options)
         data = adjusted_rows.to_judge(self._model, data, is_weighted=metric is not None)
         return labelled.score(self._model, data, metric)
+
+    def bands(
+        self,
+        data: Data,
+        n: int = 10,
+        by: Name | None = None,
+        *,
+        label: object = None,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
+        """Rank rows by their predictions, and say what each band of them shows.
+
+        This is the table for choosing a cut-off or a budget. See docs/judging.md#bands.
+
+        Parameters
+        ----------
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows with the target, of any number. Use rows that the fit never saw.
+        n : int, default 10
+            The most bands, up to 1,000. They have about equal shares. Rows of one prediction stay
+            together, so a tree of few leaves has fewer bands.
+        by : name, optional
+            A column of up to 1,000 values, such as the month. The same bands are repeated for each
+            value, and their shares and lifts are within it.
+        label : value, optional
+            The class whose probability ranks the rows, in place of the focus class.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each band, highest first, after the column `by` if there is one.
+
+            - `band`: its number, from 1.
+            - `rows`, `share`: its rows, and its share of the weight or exposure.
+            - `least`: its cut-off, which is the least prediction in it.
+            - `prediction`: its mean prediction.
+            - `observed`, `low`, `high`: its mean, rate, relative hazard or effect, with the 95%
+              interval that `segments` gives.
+            - `lift`: `observed`, over that of all the rows.
+            - `captured`: the share of all the events, or of the total, in this band and those
+              above. It and `lift` are null unless the overall figure is clearly above 0.
+            - `cumulative`: what is observed in this band and those above, together.
+
+        See Also
+        --------
+        segments : Give the same figures for each leaf.
+        plot : Draw "gains" or "calibration".
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> customers = pl.DataFrame(
+        ...     {"calls": range(8), "left": ["no", "no", "no", "no", "yes", "yes", "no", "yes"]}
+        ... )
+        >>> tree = ft.fit(customers, "left", max_depth=1, prune=None)
+        >>> tree.bands(customers).select("band", "rows", "observed", "captured").rows()
+        [(1, 4, 0.75, 1.0), (2, 4, 0.0, 1.0)]
+        """
+        check_name_or_none("by", by)
+        name = None if by is None else str(by)
+        data = located(data, storage_options)
+        data = adjusted_rows.in_batches(self._model, data, grouping_columns(name))
+        return bands.bands(self._model, data, n, name, label)
+
+    def compare(
+        self, other: "Tree", data: Data, *, storage_options: StorageOptions = None
+    ) -> pl.DataFrame:
+        """Score this tree and another on the same rows, and say whether they differ beyond chance.
+
+        See docs/judging.md#champion-and-challenger.
+
+        Parameters
+        ----------
+        other : Tree
+            A tree of the same target, with any kind of leaf.
+        data : DataFrame, LazyFrame, Arrow data or path
+            Rows that neither fit saw, with the target and both trees' inputs. If this tree's folds
+            held out whole ids, groups or periods, the rows need that column too. They count by
+            this tree's weights.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each metric of `score` that the rows allow. The Poisson deviance is listed
+            only if this tree is of counts.
+
+            - `metric`, `score`, `other`: its name, this tree's value, and the other's.
+            - `difference`: `score` less `other`. For a loss, a negative one favours this tree.
+            - `low`, `high`: the difference's paired 95% interval. It counts whole units where the
+              fit had them, and is null if there is only one.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> homes = pl.DataFrame({"area": range(30, 70), "rent": [500.0] * 20 + [900.0] * 20})
+        >>> tree = ft.fit(homes, "rent", prune=None)
+        >>> mae = tree.compare(tree.prune(leaves=1), homes).row(-1, named=True)
+        >>> mae["metric"], mae["difference"], mae["high"] < 0
+        ('mae', -200.0, True)
+        """
+        if not isinstance(other, Tree):
+            raise FrametreeError(
+                f"compare takes another Tree and then the data, not a {type(other).__name__} first."
+            )
+        columns = comparison.columns_to_compare(self._model, other._model)
+        data = adjusted_rows.in_batches(self._model, located(data, storage_options), columns)
+        return comparison.compare(self._model, other._model, data)
 
     # Explain
 
@@ -804,6 +1001,60 @@ class Tree:
         return segments.segments(
             self._model, adjusted_rows.comparable(self._model, data), label, at
         )
+
+    def changes(
+        self,
+        before: Data,
+        after: Data,
+        label: object = None,
+        *,
+        storage_options: StorageOptions = None,
+    ) -> pl.DataFrame:
+        """Say why the target's mean moved between two tables, segment by segment.
+
+        Fit the tree on both tables together, and without their dates. This is not for survival or
+        effect trees. See docs/changes.md.
+
+        Parameters
+        ----------
+        before, after : DataFrame, LazyFrame, Arrow data or path
+            The two tables, with the target and the columns in `inputs`.
+        label : value, optional
+            The class whose rate is explained, in place of the focus class.
+        storage_options : dict, optional
+            Credentials and settings for a URL, as in `fit`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each leaf, from the largest part of the change down. All of `mix` and `rate`
+            sum to the whole change.
+
+            - `node`, `segment`: the leaf, and its rule in plain words.
+            - `share_before`, `share_after`: its share of each table's weight or exposure.
+            - `before`, `after`: its mean or rate in each. It is null where the leaf has no rows.
+            - `mix`: the part that comes from its change in share, since its mean is not the overall
+              one. A leaf that only one table reaches is all mix.
+            - `rate`: the part that comes from the change in its own mean.
+            - `low`, `high`: the 95% interval for `rate`.
+
+        See Also
+        --------
+        plot : Draw "changes" as a waterfall.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import frametree as ft
+        >>> may = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
+        >>> june = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 950.0, 950.0]})
+        >>> tree = ft.fit(pl.concat([may, june]), "rent", max_depth=1, prune=None)
+        >>> tree.changes(may, june).select("segment", "mix", "rate").rows()
+        [('area > 65', 0.0, 25.0), ('area ≤ 65', 0.0, 0.0)]
+        """
+        before = located(before, storage_options)
+        after = located(after, storage_options)
+        return changes.changes(self._model, before, after, label)
 
     @overload
     def explain(
@@ -1008,18 +1259,18 @@ class Tree:
         """Share each row's prediction among the inputs of a scorecard or a model tree.
 
         A contribution is measured against a typical row, so the largest are a decision's reason
-        codes. See docs/scorecards.md.
+        codes. `predict(data, output="reasons")` names them. See docs/scorecards.md.
 
         Parameters
         ----------
-        data : DataFrame, LazyFrame, Arrow data or path
-            Rows with the columns in `inputs`.
+        data : DataFrame, LazyFrame, Arrow data, path or dict
+            Rows with the columns in `inputs`, or one row as a dict of single values.
         storage_options : dict, optional
             Credentials and settings for a URL, as in `fit`.
 
         Returns
         -------
-        DataFrame, Table or LazyFrame
+        DataFrame, Table, LazyFrame or dict
             A column for each input, `baseline` and `clamp`, which sum to the prediction, or to its
             log-odds or logarithm. `clamp` is the change made by holding the result within its
             range. A LazyFrame or a path gets a LazyFrame of these columns alone.
@@ -1039,7 +1290,7 @@ class Tree:
         """
         data = located(data, storage_options)
         model = self._model
-        return frames.answer(data, model.inputs(), terms.Contributions(model), "frame alone")
+        return one_row.or_frame(data, model.inputs(), Contributions(model), "frame alone")
 
     # Show
 
@@ -1149,8 +1400,10 @@ class Tree:
             - "importance": the 20 greatest importances, by shuffling if there is `data`.
             - "fit": the prediction, or the focus class's probability, over `data`, along one or two
               `columns`. Other columns are averaged out by the training weights.
-            - "gains": cumulative gains by segment, with any `data` beside training. For an effect
-              tree it is the Qini curve.
+            - "gains": the cumulative gains of `data`, ranked by prediction, beside those of
+              training for constant leaves. For an effect tree it is the Qini curve.
+            - "calibration": what each of ten `bands` of `data` showed, against its prediction.
+            - "changes": the waterfall of `changes`, for `data=(before, after)`.
             - "split": the column of `node` against the target in `data`, with its cut.
             - "terms": for equations, each column's shared curve, and that of each of the eight
               largest segments that changes it. A diamond at the right edge is what a missing value
@@ -1158,7 +1411,8 @@ class Tree:
             - "survival": the survival curves of the eight largest segments, from training or
               `data`.
         data : DataFrame, LazyFrame, Arrow data or path, optional
-            Rows with the target. "fit" and "split" need them.
+            Rows with the target. "fit", "calibration" and "split" need them, and so do the gains
+            of equations.
         columns : name or list of names, optional
             The columns to draw, for "fit" and "terms". "fit" defaults to the most important.
         max_leaves : int, default 24
@@ -1166,7 +1420,8 @@ class Tree:
         node : int, default 0
             For "tree", the top of the subtree to draw. For "split", the node whose cut is drawn.
         label : value, optional
-            For "tree", "fit" and "gains", the class to show in place of the focus class.
+            For "tree", "fit", "gains", "calibration" and "changes", the class to show in place of
+            the focus class.
         ax : matplotlib.axes.Axes, optional
             The Axes to draw on. By default a new figure is made.
         storage_options : dict, optional
@@ -1189,21 +1444,31 @@ class Tree:
         'area'
         >>> plt.close(ax.figure)
         """
-        data = located(data, storage_options)
         check_choice("kind", kind, get_args(PlotKind))
         check_count("max_leaves", max_leaves, 1)
         if node != 0 and kind not in ("tree", "split"):
             raise FrametreeError(
                 f'plot("{kind}") is of the whole tree. Drop node=, or draw "tree" or "split".'
             )
-        if kind in ("tree", "gains"):
-            data = adjusted_rows.comparable(self._model, data)
+        if kind == "changes":
+            if not (isinstance(data, list | tuple) and len(data) == 2):
+                raise FrametreeError('plot("changes") needs two tables, as data=(before, after).')
+            table = self.changes(data[0], data[1], label, storage_options=storage_options)
+            return plot_reports.plot_changes(self._model, table, label, ax)
+        data = located(data, storage_options)
         if kind == "tree":
+            data = adjusted_rows.comparable(self._model, data)
             return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
         if kind == "gains":
-            return plot_segments.plot_gains(self._model, data, label, ax)
+            data = None if data is None else adjusted_rows.in_batches(self._model, data, ())
+            return plot_reports.plot_gains(self._model, data, label, ax)
+        if kind == "calibration":
+            if data is None:
+                raise FrametreeError('plot("calibration") needs rows with a target. Pass data=.')
+            table = self.bands(data, label=label)
+            return plot_reports.plot_calibration(self._model, table, label, ax)
         if kind == "split":
-            return plot_segments.plot_split(self._model, data, node, ax)
+            return plot_split.plot_split(self._model, data, node, ax)
         if kind == "terms":
             return terms.plot_terms(self._model, columns, ax)
         if kind == "survival":
@@ -1656,7 +1921,7 @@ class Tree:
         data = located(data, storage_options)
         if data is None:
             return findings.as_frame(findings.of_the_fit(self._model))
-        return findings.as_frame(watch.of_new_rows(self._model, data))
+        return findings.as_frame(of_new_rows(self._model, data))
 
     def drift(self, data: Data, *, storage_options: StorageOptions = None) -> pl.DataFrame:
         """Compare each node's rows and error on new data with those of training.
@@ -1754,9 +2019,13 @@ class Tree:
 
     def expr(
         self,
-        output: Literal["prediction", "leaf", "segment", "proba"] = "prediction",
+        output: OutputName = "prediction",
         *,
         label: object = None,
+        level: float = 0.9,
+        top: int = 3,
+        at: Any = None,
+        prefix: str = "",
     ) -> pl.Expr:
         """Turn the tree into a native polars expression.
 
@@ -1764,16 +2033,32 @@ class Tree:
 
         Parameters
         ----------
-        output : {"prediction", "leaf", "segment", "proba"}, default "prediction"
-            What the expression gives: the number or the label; the leaf's `node`; the leaf's rule
-            in plain words; or a struct with the probability of each class.
+        output : str, default "prediction"
+            What the expression gives.
+
+            - "prediction": the number or the label.
+            - "proba": the probability of `label`, or else a struct with that of each class.
+            - "leaf", "segment": the leaf's `node`, and its rule in plain words.
+            - "interval": a struct of `low` and `high`.
+            - "reasons": for equations, a struct of `reason_1` and so on. They name the columns that
+              raise the prediction most, and are null where no more do.
+            - "survival": the share surviving to `at`. For a list of times, it is a struct with a
+              field such as `survival_12` for each.
         label : value, optional
-            With "proba", the class whose probability is given in place of the struct.
+            The class for "proba" and "reasons".
+        level : float, default 0.9
+            For "interval", the share of new rows that should fall inside.
+        top : int, default 3
+            For "reasons", how many to give, up to 20.
+        at : time or list of times, optional
+            For "survival", the times.
+        prefix : str, default ""
+            What goes before the name of the expression, and of each field of a struct.
 
         Returns
         -------
         polars.Expr
-            The expression, named as its `output`.
+            The expression, named as its `output`. `.struct.unnest()` makes columns of a struct.
 
         Examples
         --------
@@ -1784,7 +2069,8 @@ class Tree:
         >>> homes.lazy().select(tree.expr(), tree.expr("segment")).collect().row(0)
         (500.0, 'area ≤ 65')
         """
-        return expression.expression(self._model, output, label, plain_rules)
+        request = Request(output, label, level, top, at, prefix)
+        return expression.expression(self._model, request, plain_rules)
 
     def where(self, node: int) -> pl.Expr:
         """Turn the path to a node into a polars filter.
@@ -1813,42 +2099,72 @@ class Tree:
     def to_sql(
         self,
         dialect: DialectName = "duckdb",
-        output: Literal["prediction", "leaf", "proba"] = "prediction",
+        output: OutputName | Sequence[OutputName] = "prediction",
         label: object = None,
+        *,
+        table: str | Sequence[str] | None = None,
+        level: float = 0.9,
+        top: int = 3,
+        at: Any = None,
+        prefix: str = "",
     ) -> str:
-        """Turn the tree into one SQL expression.
+        """Turn the tree into SQL: one short expression, or a whole SELECT.
+
+        The expression is for typed columns. The SELECT also reads numbers and dates that are held
+        as text, gives several outputs at once, and works out each term of a scorecard only once.
+        See docs/sql.md.
 
         Parameters
         ----------
         dialect : str, default "duckdb"
             "duckdb", "sqlite", "postgres" or "postgresql", "mysql" or "mariadb", "spark" or
             "databricks", "clickhouse", "bigquery" or "snowflake". See docs/sql.md#dialects.
-        output : {"prediction", "leaf", "proba"}, default "prediction"
-            What the expression gives: the number or the label; the leaf's `node`, which joins to
-            `segments`; or the probability of `label`.
+        output : str or list of str, default "prediction"
+            "prediction", "proba", "leaf", "segment", "interval", "reasons" or "survival", as in
+            `predict`. More than one column needs `table`.
         label : value, optional
-            With "proba", the class. It can be left out if the fit named one, or one of two classes
-            is True, 1 or yes.
+            The class for "proba" and "reasons". It can be left out if the fit named one, or one of
+            two classes is True, 1 or yes.
+        table : str or list of str, optional
+            The table to select from. Its name is quoted whole, so give a qualified one in parts,
+            as `("sales", "customers")`.
+        level : float, default 0.9
+            For "interval", the share of new rows that should fall inside.
+        top : int, default 3
+            For "reasons", how many to give, up to 20.
+        at : time or list of times, optional
+            For "survival", the times.
+        prefix : str, default ""
+            What goes before the name of each output.
 
         Returns
         -------
         str
-            An expression for a SELECT, on a table that has the columns in `inputs`.
+            An expression, for a table that has the columns in `inputs`. With `table`, a SELECT of
+            all that table's columns, and then the outputs.
 
         Examples
         --------
-        >>> import sqlite3
         >>> import polars as pl
         >>> import frametree as ft
         >>> homes = pl.DataFrame({"area": [30, 40, 90, 120], "rent": [500.0, 500.0, 900.0, 900.0]})
         >>> tree = ft.fit(homes, "rent")
-        >>> query = f"SELECT {tree.to_sql('sqlite')} FROM (SELECT 100 AS area)"
+        >>> print(tree.to_sql("spark", "leaf"))
+        CASE
+          WHEN TYPEOF(`area`) RLIKE 'string|char' AND `area` IS NOT NULL THEN NULL
+          WHEN `area` > 65.0e0 AND NOT ISNAN(`area`) THEN 2
+          ELSE 1
+        END
+        >>> import sqlite3
         >>> database = sqlite3.connect(":memory:")
+        >>> _ = database.execute("CREATE TABLE homes AS SELECT 100 AS area")
+        >>> query = tree.to_sql("sqlite", ["prediction", "segment"], table="homes")
         >>> database.execute(query).fetchone()
-        (900.0,)
+        (100, 900.0, 'area > 65')
         >>> database.close()
         """
-        return sql.to_sql(self._model, dialect, output, label)
+        request = Request(output, label, level, top, at, prefix)
+        return sql.to_sql(self._model, dialect, request, table, plain_rules)
 
     def to_python(self) -> str:
         """Turn the tree into a Python module that needs only the standard library.

@@ -68,16 +68,37 @@ def storable(frame, route):
 
 
 def run_sql(tree, frame, dialect, output="prediction", label=None):
+    if os.environ.get("BOTH"):
+        return run_select(tree, frame, dialect, output, label=label)[output]
     return run_query(frame, dialect, tree.to_sql(dialect, output, label))
 
 
 def run_query(frame, dialect, expression):
+    rows = _run(frame, dialect, f"SELECT {expression} AS result_ FROM data ORDER BY position_")
+    return [value for (value,) in rows]
+
+
+def run_select(tree, frame, dialect, output, names=None, **options):
+    """The named outputs of the whole SELECT, which must add them to the table and nothing else."""
+    names = names or [output]
+    quote = "`" if dialect in ("sqlite", "mysql", "mariadb", "spark", "bigquery") else '"'
+    by_name = ", ".join(f"{quote}{name}{quote} AS out_{i}" for i, name in enumerate(names))
+    select = tree.to_sql(dialect, output, table="data", **options)
+    # The client of BigQuery's stand-in cannot return an instant.
+    has_instants = dialect == "bigquery" and frame.select(cs.datetime(time_zone="*")).width
+    query = f"SELECT {by_name}{'' if has_instants else ', scored.*'} FROM ({select}) AS scored"
+    rows = [list(row) for row in _run(frame, dialect, f"{query} ORDER BY position_")]
+    assert has_instants or {len(row) for row in rows} == {frame.width + 1 + 2 * len(names)}
+    assert all(row[: len(names)] == row[-len(names) :] for row in rows)
+    return {name: [row[i] for row in rows] for i, name in enumerate(names)}
+
+
+def _run(frame, dialect, query):
     frame = frame.with_columns(position_=pl.int_range(pl.len()))
     if dialect in WAREHOUSES:
         frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     engine = ({"duckdb": _duckdb, "sqlite": _sqlite, "postgres": _postgres} | WAREHOUSES)[dialect]
-    rows = engine(frame, f"SELECT {expression} AS result_ FROM data ORDER BY position_")
-    return [value for (value,) in rows]
+    return engine(frame, query)
 
 
 def _quoted(name):

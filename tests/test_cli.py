@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from tables import penguins
 
 import frametree as ft
@@ -201,3 +202,50 @@ def test_escape_codes_do_not_reach_a_terminal(capsys, monkeypatch):
     shown = capsys.readouterr().out
     assert "1,a\\x1b[2J,a\\x1b[2J\n" in shown
     assert "\x1b" not in shown
+
+
+def printed_table(capsys):
+    return pl.read_csv(io.StringIO(capsys.readouterr().out))
+
+
+def test_bands_and_compare(capsys):
+    tree = ft.load("model.parquet")
+    assert run("bands model.parquet data.parquet --label Gentoo -n 3 --by island") == 0
+    expected = tree.bands(penguins(), 3, "island", label="Gentoo")
+    assert_frame_equal(printed_table(capsys), expected, check_dtypes=False)
+    tree.prune(leaves=2).save("small.parquet")
+    assert run("compare model.parquet small.parquet data.parquet --format json") == 0
+    expected = tree.compare(tree.prune(leaves=2), penguins())
+    assert_frame_equal(pl.DataFrame(json.loads(capsys.readouterr().out)), expected)
+
+
+def test_sql_gives_a_select(capsys):
+    assert run("sql --output leaf,segment model.parquet --prefix p_ --table zoo penguins") == 0
+    tree = ft.load("model.parquet")
+    expected = tree.to_sql(output=["leaf", "segment"], table=("zoo", "penguins"), prefix="p_")
+    assert capsys.readouterr().out == expected + "\n"
+
+
+def test_check_ignores_a_kind_or_a_column(capsys):
+    rows = pl.DataFrame({"fee": range(100, 700), "y": [0.0] * 300 + [1.0] * 300})
+    ft.fit(rows, "y", features=["fee"]).save("model.parquet")
+    rows.select(
+        pl.when(pl.col("fee") % 25 == 0).then(-999).otherwise("fee").alias("fee")
+    ).write_csv("new.csv")
+    assert run("check model.parquet new.csv") == 3
+    assert (
+        "far beyond training's range in 4.0% of the rows, such as -999" in capsys.readouterr().out
+    )
+    assert run("check model.parquet new.csv --ignore shift missing") == 3
+    assert run("check model.parquet new.csv --ignore range") == 0
+    assert run("check model.parquet new.csv --ignore fee") == 0
+    assert run("check model.parquet new.csv --ignore fees") == 1
+    assert "Did you mean 'fee'" in capsys.readouterr().err
+
+
+def test_a_segment_that_a_spreadsheet_would_run_stays_text(capsys):
+    rows = pl.DataFrame({"=cmd()": [1, 2], "y": [0.0, 1.0]})
+    ft.fit(rows, "y", prune=None).save("model.parquet")
+    rows.write_parquet("rows.parquet")
+    assert run("predict model.parquet rows.parquet --add segment") == 0
+    assert printed_table(capsys)["segment"][0] == "'=cmd() is 1"

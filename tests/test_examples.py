@@ -41,6 +41,7 @@ def scratch(tmp_path, monkeypatch):
         ("pruned_sine", "depth 3: 8 leaves", True),
         ("model_tree", " * degrees", True),
         ("credit_scorecard", "is refused for debt_percent and", True),
+        ("why_it_moved", "browser is Safari", True),
         ("time_to_churn", "3 leaves", True),
         ("who_was_helped", "channel is app", True),
     ],
@@ -86,12 +87,12 @@ REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
 @pytest.mark.usefixtures("local_mlflow")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, capsys):
-    """Its code runs in order, and each `text` block is what was printed."""
+    """Its code runs in order, and each block of text or plain SQL is what was printed."""
     text, names = page.read_text("utf-8"), {"__name__": "docs"}
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             exec(block, names)
-        elif language == "text":
+        elif language == "text" or (language == "sql" and "{{" not in block):
             assert block in capsys.readouterr().out
         elif language == "sh":
             for line in re.findall("^frametree (.*)", block, re.MULTILINE):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from engines import run_sql
+from engines import run_select
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tables import ROOT, as_levels, messy, penguins, python, textbook
@@ -52,7 +52,7 @@ def test_unrelated_trees_on_the_same_names_take_turns(kinds, random):
     random.shuffle(calls)
     for tree, frame, y, way in calls:
         if way == "sql":
-            assert run_sql(tree, frame, "duckdb") == y
+            assert run_select(tree, frame, "duckdb", "prediction") == {"prediction": y}
         else:
             found = tree.predict(frame) if way == "predict" else frame.select(tree.expr())[:, 0]
             assert found.to_list() == y

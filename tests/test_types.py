@@ -75,16 +75,24 @@ def test_split_candidates_has_the_types_and_defaults_of_the_options():
 
 def test_every_method_that_takes_data_takes_storage_options():
     methods = inspect.getmembers(ft.Tree, inspect.isfunction)
-    takes = {name: set(inspect.signature(method).parameters) for name, method in methods}
-    reading = {name for name in takes if takes[name] & {"data", "validation", "path"}}
+    takes = {
+        name: set(inspect.signature(method).parameters)
+        for name, method in methods
+        if name[0] != "_"
+    }
+    reading = {name for name in takes if takes[name] & {"data", "before", "validation", "path"}}
     assert {name for name in takes if "storage_options" in takes[name]} == reading
     assert {"plot", "to_html", "prune", "check"} < reading
 
 
-def test_overloads_differ_from_their_method_only_in_the_type_of_the_data():
-    for _, method in inspect.getmembers(ft.Tree, inspect.isfunction):
-        for overload in typing.get_overloads(method):
-            assert parameters_of(overload)[2:] == parameters_of(method)[2:]
+def test_overloads_have_the_options_of_their_method():
+    """Those of `predict` for one kind of data leave out the options that change its result."""
+    for name, method in inspect.getmembers(ft.Tree, inspect.isfunction):
+        overloads = typing.get_overloads(method)
+        options = parameters_of(method)[2:]
+        for overload in overloads:
+            is_short = name == "predict" and overload is not overloads[-1]
+            assert parameters_of(overload)[2:] == (options[-1:] if is_short else options)
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,6 @@ def clickhouse_session():
 
     session = Session()
     session.query(f"SET session_timezone = '{SESSION_ZONE}', transform_null_in = 1")
-    session.query("SET max_query_size = 10000000, max_ast_elements = 10000000")
     return session
 
 
@@ -198,7 +197,7 @@ def bigquery(frame, query):
     builder = PreparedQuery.builder().set_sql(table + query).set_analyzer_options(options)
     with builder.set_catalog(catalog).prepare() as prepared:
         rows = prepared.execute().to_proto().content.table_data.row
-    return [[value for _, value in row.cell[0].ListFields()] or [None] for row in rows]
+    return [[next((v for _, v in cell.ListFields()), None) for cell in row.cell] for row in rows]
 
 
 def snowflake(frame, query):

@@ -3,19 +3,23 @@
 import contextlib
 import io
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, get_args
 
 import polars as pl
 import pyarrow as pa
 
 import frametree
 from frametree.cli import stdout
-from frametree.model.frames import check_nothing_overwritten
+from frametree.explain.findings import Kind
+from frametree.explain.plain import plain_rules
+from frametree.features.feature import Feature
+from frametree.model.frames import Compute, check_nothing_overwritten
+from frametree.model.outputs import Request, output_of
 from frametree.model.storage import check_replaceable
 from frametree.options import DEFINITIONS
 from frametree.precompile import VARIANTS, precompile
 from frametree.runtime.compiled import cache
-from frametree.runtime.errors import FrametreeError
+from frametree.runtime.errors import FrametreeError, unknown
 from frametree.sources.file_table import FileTable
 from frametree.sources.files import compression_of, format_suffix, open_stream
 from frametree.sources.inputs import open_source
@@ -24,7 +28,7 @@ from frametree.sources.paths import Paths
 from frametree.sources.source import Source, reading
 from frametree.sources.text import TextTable
 from frametree.sources.text_options import TextOptions
-from frametree.sources.writing import output_format, spreadsheet_text, write_adding
+from frametree.sources.writing import output_format, write_adding
 from frametree.tree import Tree, load
 
 _FINDINGS_STATUS = 3  # apart from 1 for an error, and 2 for wrong usage
@@ -87,14 +91,19 @@ def fit(args: Any) -> None:
     stdout.write(tree.describe())
 
 
+def _output_options(args: Any) -> dict[str, Any]:
+    """Return the options that shape a tree's outputs."""
+    return {name: getattr(args, name) for name in ("label", "level", "top", "at", "prefix")}
+
+
 def predict(args: Any) -> None:
-    """Write the data with a prediction column added."""
+    """Write the data with a prediction column added, or with other outputs."""
     tree = _load_tree(args)
     name = _output_name(args)
     paths = _data(args)
-    is_text = output_format(name) == "text"
-    with open_source(paths, tree._model.inputs()) as source:
-        inputs = tree.inputs
+    columns, compute = _to_add(args, tree)
+    with open_source(paths, columns) as source:
+        inputs = [column.source for column in columns]
         source.require(inputs)
     stored = _locations(source)
     # A single file may be replaced, if the output holds all of it.
@@ -102,21 +111,13 @@ def predict(args: Any) -> None:
     protected = [locate(args.model, _storage_options(args))]
     if not is_whole:
         protected += stored
-    # Only the labels are ours to make safe. The cells that pass through stay as they were.
-    safe_labels = _safe_labels(tree) if is_text else {}
 
     def new_columns(rows: pl.DataFrame) -> pl.DataFrame:
-        rows = source.prepared(rows, inputs)
-        columns: pl.DataFrame
-        if args.proba:
-            columns = tree.predict_proba(rows).rename(safe_labels)
-        else:
-            predictions = tree.predict(rows)
-            if safe_labels:
-                predictions = predictions.cast(pl.String).replace(safe_labels)
-            columns = predictions.to_frame()
-        check_nothing_overwritten(columns.columns, source.schema())
-        return pl.DataFrame(columns)
+        added = compute(source.prepared(rows, inputs))
+        # Only what we add is ours to make safe. The cells that pass through stay as they were.
+        added = stdout.for_a_spreadsheet(added) if output_format(name) == "text" else added
+        check_nothing_overwritten(added.columns, source.schema())
+        return added
 
     if args.output == "-":
         sink = stdout.whole_or_nothing()
@@ -133,10 +134,20 @@ def predict(args: Any) -> None:
         write_adding(_files(source), source.stored_names(inputs), new_columns, name, stream)
 
 
-def _safe_labels(tree: Tree) -> dict[str, str]:
-    """Map each class label that a spreadsheet would run as a formula to a form that it will not."""
-    labels = [label for label in tree.classes or () if isinstance(label, str)]
-    return {label: spreadsheet_text(label) for label in labels if spreadsheet_text(label) != label}
+def _to_add(args: Any, tree: Tree) -> tuple[list[Feature], Compute]:
+    """Return the columns that `predict` reads, and the function that gives those it adds."""
+    model = tree._model
+    if not args.proba:
+        request = Request(args.add or "prediction", **_output_options(args))
+        output = output_of(model, request, plain_rules)
+        return output.inputs(model), output.compute
+    if args.add or args.label is not None or args.at:
+        raise FrametreeError("--proba adds only a column for each class. Use --add proba instead.")
+
+    def probabilities(rows: pl.DataFrame) -> pl.DataFrame:
+        return tree.predict_proba(rows).rename(lambda name: args.prefix + name)
+
+    return model.inputs(), probabilities
 
 
 def _output_name(args: Any) -> str:
@@ -193,9 +204,10 @@ def show(args: Any) -> None:
 
 
 def sql(args: Any) -> None:
-    """Print a saved tree as one SQL expression."""
-    tree = _load_tree(args)
-    stdout.write(tree.to_sql(args.dialect, args.output, args.label))
+    """Print a saved tree as one SQL expression, or with --table as a whole SELECT."""
+    outputs = args.output or ["prediction"]
+    options = _output_options(args)
+    stdout.write(_load_tree(args).to_sql(args.dialect, outputs, table=args.table, **options))
 
 
 def python(args: Any) -> None:
@@ -218,17 +230,32 @@ def segments(args: Any) -> None:
     """Print what the data shows in each leaf, or with no data what training did."""
     tree = _load_tree(args)
     table = tree.segments(_data(args) if args.data else None, args.label, at=args.at)
-    if args.format == "json":
-        stdout.write_json(table)
-    else:
-        texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-        safe = texts.map_elements(spreadsheet_text, pl.String)
-        stdout.write(table.with_columns(safe).write_csv(), end="")
+    stdout.write_table(table, args.format)
+
+
+def bands(args: Any) -> None:
+    """Print what the data shows in each band of the prediction, from the highest down."""
+    table = _load_tree(args).bands(_data(args), args.n, args.by, label=args.label)
+    stdout.write_table(table, args.format)
+
+
+def compare(args: Any) -> None:
+    """Print two saved trees' scores on the data, with the interval of each difference."""
+    other = load(args.other, storage_options=_storage_options(args))
+    stdout.write_table(_load_tree(args).compare(other, _data(args)), args.format)
 
 
 def check(args: Any) -> None:
     """Print how the data is unlike training, or with no data the fit's findings. Exit 3 if any."""
-    findings = _load_tree(args).check(_data(args) if args.data else None)
+    tree = _load_tree(args)
+    header = tree._model.header
+    known = [*get_args(Kind), *header.features, *header.regressors, tree.target]
+    known += [score.column for score in header.tuning.scores if score.column]
+    for name in args.ignore:
+        if name not in known:
+            raise unknown("kind of finding or column", name, dict.fromkeys(known))
+    findings = tree.check(_data(args) if args.data else None)
+    findings = findings.remove(pl.any_horizontal(pl.col("kind", "column").is_in(args.ignore)))
     # The status is set first, so that a closed pipe cannot hide it.
     args.status = _FINDINGS_STATUS if findings.height else 0
     if args.format == "json":

@@ -3,11 +3,12 @@
 import argparse
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import frametree
 from frametree.cli import commands
 from frametree.export.dialects import DIALECTS
+from frametree.model.outputs import OutputName
 from frametree.precompile import VARIANTS
 from frametree.runtime.wording import printable
 
@@ -39,12 +40,29 @@ def make_parser() -> argparse.ArgumentParser:
     segments = command(commands.segments, "model", "data")
     segments.add_argument("--label", help="the class whose rate is shown")
     segments.add_argument("--at", nargs="+", type=float, metavar="TIME", help="for survival")
-    segments.add_argument("--format", choices=("csv", "json"), default="csv")
+
+    bands = command(commands.bands, "model", "data")
+    bands.add_argument("-n", type=int, default=10, help="the most bands; by default 10")
+    bands.add_argument("--by", metavar="COLUMN", help="repeat the bands for each of its values")
+    bands.add_argument("--label", help="the class whose probability ranks the rows")
+
+    compare = command(commands.compare, "model", "other", "data")
+
+    for report in (segments, bands, compare):
+        report.add_argument("--format", choices=("csv", "json"), default="csv")
 
     check = command(commands.check, "model", "data")
     check.add_argument("--format", choices=("text", "json"), default="text")
+    check.add_argument(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="kinds of finding, such as shift, or columns",
+    )
 
-    for reader in (fit, predict, score, segments, check):
+    for reader in (fit, predict, score, segments, bands, compare, check):
         _add_text_options(reader)
 
     show = command(commands.show, "model")
@@ -57,8 +75,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     sql = command(commands.sql, "model")
     sql.add_argument("--dialect", default="duckdb", help=", ".join(DIALECTS))
-    sql.add_argument("--output", default="prediction", help="prediction, leaf or proba")
-    sql.add_argument("--label", help="the class whose probability --output proba gives")
+    sql.add_argument("--table", nargs="+", metavar="NAME", help="or its parts, as: sales customers")
+    _add_output_options(sql, "--output")
 
     command(commands.python, "model")
 
@@ -84,7 +102,7 @@ def _add_command(
             # Not nargs="*", which would refuse data that comes after an option.
             data.required = run not in (commands.segments, commands.check)
         else:
-            command.add_argument(name, metavar="MODEL", help="a saved tree")
+            command.add_argument(name, metavar=name.upper(), help="a saved tree")
     if positionals:
         command.add_argument(
             "--storage-options", nargs="+", default=[], metavar="KEY=VALUE", help="for URLs"
@@ -117,6 +135,24 @@ def _add_predict_options(predict: argparse.ArgumentParser) -> None:
         "--format", choices=("csv", "tsv", "jsonl"), help="on stdout; by default csv"
     )
     predict.add_argument("--proba", action="store_true", help="add a column for each class instead")
+    _add_output_options(predict, "--add")
+
+
+def _add_output_options(command: argparse.ArgumentParser, flag: str) -> None:
+    """Add the flag that lists a tree's outputs, and the options that shape them."""
+    outputs = command.add_argument_group("outputs")
+    outputs.add_argument(
+        flag,
+        type=lambda names: names.split(","),
+        action="extend",
+        metavar="NAME,...",
+        help=f"any of {', '.join(get_args(OutputName))}; by default prediction",
+    )
+    outputs.add_argument("--label", help="the class for proba and reasons")
+    outputs.add_argument("--level", type=float, default=0.9, help="of an interval; by default 0.9")
+    outputs.add_argument("--top", type=int, default=3, help="how many reasons; by default 3")
+    outputs.add_argument("--at", nargs="+", type=float, metavar="TIME", help="for survival")
+    outputs.add_argument("--prefix", default="", help="for the names of the outputs")
 
 
 def _add_text_options(reader: argparse.ArgumentParser) -> None:

@@ -14,6 +14,7 @@ from typing import IO, Any
 import polars as pl
 
 from frametree.runtime.wording import printable
+from frametree.sources.writing import spreadsheet_text
 
 
 def write(text: str, end: str = "\n") -> None:
@@ -36,6 +37,27 @@ def write_json(result: pl.DataFrame | dict[str, Any]) -> None:
         finite(result) if isinstance(result, dict) else [finite(row) for row in result.to_dicts()]
     )
     write(json.dumps(plain, default=str))
+
+
+def write_table(table: pl.DataFrame, form: str) -> None:
+    """Print a report as "json" or as "csv"."""
+    if form == "json":
+        write_json(table)
+    else:
+        write(for_a_spreadsheet(table).write_csv(), end="")
+
+
+def for_a_spreadsheet(table: pl.DataFrame) -> pl.DataFrame:
+    """Put any name or text that a spreadsheet would run as a formula in a form that it will not."""
+    columns = {}
+    for values in table:
+        name = spreadsheet_text(values.name)
+        if values.dtype in (pl.String, pl.Categorical, pl.Enum):
+            values = values.alias("").cast(pl.String)
+            safe = {text: spreadsheet_text(text) for text in values.drop_nulls().unique()}
+            values = values.replace({text: new for text, new in safe.items() if new != text})
+        columns[name] = values
+    return pl.DataFrame(columns)
 
 
 @contextlib.contextmanager

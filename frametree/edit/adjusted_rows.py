@@ -3,12 +3,14 @@
 Plain differences between their arms would be confounded. For any other tree, data is left as it is.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from frametree.edit.reading import read_sample
 from frametree.edit.refit import refitted
 from frametree.edit.sample import Sample
-from frametree.model.labelled import labelled_in
+from frametree.features.feature import Feature
+from frametree.model.labelled import Batch, labelled_in
 from frametree.model.model import Model
 from frametree.runtime.errors import FrametreeError
 from frametree.sources.inputs import Data
@@ -21,7 +23,18 @@ def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
     """Return what a metric or a loss should be given: the data, or its residualised rows."""
     if not model.target_type.adjusts_rows:
         return data
-    sample = _read_enough(model, data)
+    return _residualised(model, _read_enough(model, data), is_weighted).labelled
+
+
+def in_batches(model: Model, data: Data, others: Sequence[Feature]) -> Data:
+    """Return what `for_each_batch` should be given: the data, or its residualised rows."""
+    if not model.target_type.adjusts_rows:
+        return data
+    sample = _read_enough(model, data, [column.source for column in others])
+    return _residualised(model, sample, is_weighted=True)
+
+
+def _residualised(model: Model, sample: Sample, is_weighted: bool) -> Batch:
     names = sample.frame.columns
     if not is_weighted:
         names = [name for name in names if name != model.header.options["weight"]]
@@ -30,7 +43,8 @@ def to_judge(model: Model, data: Data, is_weighted: bool = True) -> Data:
     trial = residualised.recorded
     assert isinstance(trial, Trial)
     block = replace(labelled.block, target=residualised.target, recorded=trial)
-    return labelled._replace(block=block, exposure=residualised.weight / trial.weight)
+    exposure = residualised.weight / trial.weight
+    return Batch(sample.frame, labelled._replace(block=block, exposure=exposure))
 
 
 def comparable(model: Model, data: Data) -> Data:
@@ -40,8 +54,8 @@ def comparable(model: Model, data: Data) -> Data:
     return refitted(model, _read_enough(model, data))
 
 
-def _read_enough(model: Model, data: Data) -> Sample:
-    sample = read_sample(model, data, needs_amounts=False)
+def _read_enough(model: Model, data: Data, others: Sequence[str] = ()) -> Sample:
+    sample = read_sample(model, data, others, needs_amounts=False)
     if model.target_type.settled["is_confounded"] and sample.frame.height < _FEWEST_ROWS:
         raise FrametreeError(
             f"The columns in adjust= predict this tree's arms, so new rows need adjusting. That "

@@ -1,7 +1,7 @@
 """Search each node again on bootstrap resamples, to show which splits other rows would change."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,7 +68,7 @@ def stability(
     """Return a row for each split. `branch_text` words the branch that leads to a node."""
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
-    clusterings = _clusterings_of(model)
+    clusterings = model.header.held_out_whole
     read_anyway = "", *model.columns, *date_index_of(model)  # copies have no column
     sample = read_sample(model, data, [name for _, name in clusterings if name not in read_anyway])
     search = search_of(sample.refitter(needs_calendar=splits_on_calendar(model)))
@@ -88,13 +88,6 @@ def stability(
             figures = _stability_of_node(search.on_rows(reaches), draws[:, reaches], feature)
         rows.append((node, branch_text(model, node + 1), *figures))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
-
-
-def _clusterings_of(model: Model) -> Sequence[tuple[str, str]]:
-    """Return what the fit's folds held out whole, or would have: each with its column's name."""
-    options = model.header.options
-    named = [name for name in (options["groups"], options["folds"]) if isinstance(name, str)]
-    return model.header.tuning.units or [("groups", name) for name in named]
 
 
 def _clusters(held_out: str, name: str, sample: Sample, search: NodeSearch) -> Array | None:

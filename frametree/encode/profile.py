@@ -33,6 +33,11 @@ class ValueCounts(NamedTuple):
         """The keys as the numbers that `count_numbers` was given."""
         return key_floats(self.keys)
 
+    @property
+    def least_number(self) -> float:
+        """The least of those numbers, or the lower edge of the first bin."""
+        return float(key_floats(self.keys[:1] - (2**self.shift - 1))[0])
+
 
 NOT_COUNTED = ValueCounts(np.empty(0, np.int64), np.empty(0))
 

@@ -1,6 +1,6 @@
 """Find what deserves a look before a tree is trusted."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -12,6 +12,10 @@ from frametree.model.validation import Score, lower_scores, tuned_score
 from frametree.runtime.wording import name_text, percent_text
 from frametree.targets.leaks import FEWEST_ROWS, Leak
 
+Kind = Literal[
+    "leak", "new_rows", "dates", "events", "shift", "unseen", "range", "missing", "score"
+]
+
 _LEAK_DEPTH = 5  # of the splits on one column that are credited to it
 _ROWS_PER_LEAF = 10  # with fewer, leaves would explain much of the variance by chance
 
@@ -19,7 +23,7 @@ _ROWS_PER_LEAF = 10  # with fewer, leaves would explain much of the variance by 
 class Finding(NamedTuple):
     """A row of the frame that `check` gives."""
 
-    kind: str
+    kind: Kind
     column: str | None
     value: float
     message: str
@@ -31,7 +35,7 @@ def as_frame(findings: list[Finding]) -> pl.DataFrame:
 
 
 def of_the_fit(model: Model) -> list[Finding]:
-    """Return the findings that need no new rows. watch.py has those that do."""
+    """Return the findings that need no new rows. watch/ has those that do."""
     return _leak(model) + _new_rows(model) + _dates(model) + _events(model)
 
 

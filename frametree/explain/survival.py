@@ -1,4 +1,4 @@
-"""A survival tree's curves: for each row, and drawn."""
+"""Draw a survival tree's curves."""
 
 from typing import Any
 
@@ -9,37 +9,10 @@ from frametree.explain.drawing import OTHER, PALETTE
 from frametree.explain.observing import in_training, observed_in
 from frametree.explain.plot import axes, plain_text, rule_labels, text_legend
 from frametree.explain.segments import ranked_leaves
-from frametree.model.frames import Compute
 from frametree.model.model import Model
-from frametree.model.predict import leaf_ids, predictions
-from frametree.runtime.errors import FrametreeError
 from frametree.runtime.wording import shorten
 from frametree.sources.inputs import Data
 from frametree.targets.figures import require_survival
-
-
-def survival(model: Model, at: Any) -> Compute:
-    """Return a function that gives each row's chance of surviving to the times in `at`."""
-    figures = require_survival(model.figures, "survival()")
-    if model.regressors() and figures.target_type.settled.get("nodes") != model.table.height:
-        raise FrametreeError(
-            "This scorecard's baseline curve is that of a larger tree. Call refit(data) first."
-        )
-    by_node = figures.surviving(model.table["curve"], at)
-    last_times = figures.last_times(model.table["curve"])
-    nearest = model.shape.nearest(model.array("rows") > 0)  # a refit may leave a leaf empty
-
-    def from_leaves(frame: pl.DataFrame) -> pl.DataFrame:
-        leaf = nearest[leaf_ids(model, frame)]
-        shares = {name: shares[leaf] for name, shares in by_node.items()}
-        return pl.DataFrame(shares | {"median": model.table["median"][leaf]}, nan_to_null=True)
-
-    def from_equations(frame: pl.DataFrame) -> pl.DataFrame:
-        hazard = predictions(model, frame).to_series().to_numpy()
-        last_time = last_times[nearest[leaf_ids(model, frame)]]
-        return pl.DataFrame(figures.surviving_by_hazard(hazard, last_time, at), nan_to_null=True)
-
-    return from_equations if model.regressors() else from_leaves
 
 
 def plot_survival(model: Model, data: Data, ax: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A tree's equations as a table of terms, as each row's contributions, and as curves."""
+"""A tree's equations as a table of terms, and as curves."""
 
 import math
 from collections.abc import Sequence
@@ -20,9 +20,7 @@ from frametree.features.feature import Feature
 from frametree.features.terms import unit_text
 from frametree.model.leaves import equations_of
 from frametree.model.model import Model
-from frametree.model.predict import in_batches, leaf_ids, regressors_of
 from frametree.options import Name
-from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, unknown
 from frametree.runtime.wording import shorten
 
@@ -33,9 +31,7 @@ _TERMS = {
     "coefficient": pl.Float64,
     "fill": pl.Float64,
 }
-_OWN_COLUMNS = ("baseline", "clamp")
 _MOST_PANELS = 12
-_CELLS = 50_000  # at once, which stay in the cache
 
 
 def terms(model: Model, node: int | None) -> pl.DataFrame:
@@ -52,51 +48,6 @@ def terms(model: Model, node: int | None) -> pl.DataFrame:
             name = column and column.name
             rows.append((listed_node, name, per + term, float(coefficient), fills.get(name or "")))
     return pl.DataFrame(rows, _TERMS, orient="row")
-
-
-class Contributions:
-    """Against a typical row. What a branch adds for such a row goes to the column of its split."""
-
-    def __init__(self, model: Model) -> None:
-        self._model, self._equations = model, equations_of(model.leaves, "contributions()")
-        self._names = [column.source for column in model.inputs()]
-        for name in set(_OWN_COLUMNS) & set(self._names):
-            raise FrametreeError(
-                f"contributions adds a column {name!r}, which is an input. Rename it."
-            )
-        coefficients, shape = self._equations.coefficients, model.shape
-        self._typical = coefficients.fill.clip(coefficients.low, coefficients.high)
-        typical = coefficients.intercept + (coefficients.slopes * self._typical).sum(axis=1)
-        steps = np.zeros((len(typical), len(self._names)))
-        for node, split in model.splits.items():
-            index = self._names.index(split.tests[0].column.source)
-            children = [node + 1, shape.right[node]]
-            steps[children, index] = typical[children] - typical[node]
-        self._is_of_input = np.zeros((len(coefficients.fill), len(self._names)))
-        for index, column in model.regressors().items():
-            self._is_of_input[index, self._names.index(column.source)] = 1
-        self._baseline, self._by_path = typical[0], shape.sum_down(steps)
-
-    def _of_batch(self, frame: pl.DataFrame) -> Array:
-        leaf, regressors = leaf_ids(self._model, frame), regressors_of(self._model, frame)
-        runs = (
-            np.array_split(values, 1 + regressors.size // _CELLS) for values in (leaf, regressors)
-        )
-        return np.vstack([*map(self._of_run, *runs)])
-
-    def _of_run(self, leaf: Array, regressors: Array) -> Array:
-        """Return each row's contributions by input, then the baseline and the clamp."""
-        coefficients, held = self._equations.coefficients, self._equations.held(leaf, regressors)
-        slopes = coefficients.slopes[leaf]
-        by_input = self._by_path[leaf] + (slopes * (held - self._typical[leaf])) @ self._is_of_input
-        total = coefficients.intercept[leaf] + np.einsum("ij,ij->i", slopes, held)
-        clamp = total.clip(coefficients.output_low[leaf], coefficients.output_high[leaf]) - total
-        baseline = np.full(len(leaf), self._baseline)
-        return np.column_stack([by_input, baseline, clamp * (not coefficients.extrapolate)])
-
-    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
-        contributions = in_batches(self._of_batch, frame)
-        return pl.DataFrame(contributions, [*self._names, *_OWN_COLUMNS], orient="row")
 
 
 def plot_terms(model: Model, wanted: Name | Sequence[Name] | None, ax: Any) -> Any:

@@ -1,7 +1,8 @@
 """A tree as a native polars expression."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterable
+from typing import get_args
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from frametree.export.polars_printer import Printer
 from frametree.export.polars_walk import steps_down
 from frametree.model import formula as form
 from frametree.model.model import Model
+from frametree.model.outputs import OutputName, Request, RulesOf, output_of
 from frametree.options.checks import check_choice
 from frametree.runtime.errors import FrametreeError
 
@@ -34,16 +36,9 @@ def where(model: Model, node: int) -> pl.Expr:
     return printer.evaluate(conditions[0]).alias(f"node_{node}")
 
 
-def expression(
-    model: Model, output: str, label: object, rules_of: Callable[[Model, range], list[str]]
-) -> pl.Expr:
-    """Return the expression for one of a tree's outputs. `rules_of` words the rules of nodes.
-
-    Its first stages find each row's leaf, and its last gives that leaf's output.
-    """
-    check_choice("output", output, ("prediction", "leaf", "segment", "proba"))
-    if label is not None and output != "proba":
-        raise FrametreeError('label= names the class whose probability expr("proba") gives.')
+def expression(model: Model, request: Request, rules_of: RulesOf) -> pl.Expr:
+    """Return the expression for one of a tree's outputs: a struct, if it has several columns."""
+    check_choice("output", request.names, get_args(OutputName))
     if (depth := int(model.shape.depth.max())) > MAX_DEPTH:
         raise FrametreeError(
             f"This tree has depth {depth:,}, and the limit for expr() is {MAX_DEPTH}. "
@@ -51,21 +46,28 @@ def expression(
         )
     printer = Printer(model)
     is_small = model.n_leaves <= MAX_NESTED_LEAVES
-    stages = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
-    if label is not None:
-        index = model.target_type.exported_output(label, "expr")
-        stages.append(printer.print(model.leaves.output_formulas(model.shape)[index]))
-    elif output == "segment":
-        rules = pl.Series(rules_of(model, range(model.table.height)))
-        stages.append(printer.print(form.ByLeaf(rules)))
-    elif output == "proba":
-        shares = zip(
-            model.target_type.class_names(), model.leaves.output_formulas(model.shape), strict=True
-        )
-        stages.append(pl.struct(printer.print(share).alias(name) for name, share in shares))
-    elif output == "prediction":
-        stages.append(printer.print(model.leaves.formula(model.shape)))
-    return printer.evaluate(*stages).alias(output)
+    walk = [_nested_cases(model, printer)] if is_small else steps_down(model, printer)
+    if request.names == "proba" and request.label is None and request.at is None:
+        classes = model.target_type.class_names()
+        shares = zip(classes, model.leaves.output_formulas(model.shape), strict=True)
+        columns = [printer.print(share).alias(f"{request.prefix}{name}") for name, share in shares]
+    else:
+        output = output_of(model, request, rules_of)
+        columns = [
+            printer.print(formula).cast(output.schema[name]).alias(name)
+            for name, formula in output.formulas.items()
+        ]
+    result = pl.struct(columns) if _is_struct(request) else columns[0]
+    return printer.evaluate(result, walk).alias(f"{request.prefix}{request.names}")
+
+
+def _is_struct(request: Request) -> bool:
+    """Tell whether an output is a struct. That follows from the call, and not from the tree."""
+    if request.names == "survival":
+        return isinstance(request.at, Iterable)
+    if request.names == "proba":
+        return request.label is None
+    return request.names in ("interval", "reasons")
 
 
 def _nested_cases(model: Model, printer: Printer) -> pl.Expr:

@@ -33,23 +33,32 @@ class Printer:
         self._leaves = np.flatnonzero(model.shape.is_leaf)
         self._fields: dict[tuple[Feature, str], pl.Expr] = {}
         self._added: dict[str, pl.Expr] = {}
+        # Values that are worked out once the leaf is known. A step uses only those before it.
+        self._steps: list[dict[str, pl.Expr]] = []
+        self._step_of: dict[str, int] = {}
+        self._steps_needed = 0  # by the value that is being printed
         self._exact = model.exactly_cut
 
-    def evaluate(self, *stages: pl.Expr) -> pl.Expr:
-        """Chain the stages into one expression, which gives the result of the last.
+    def evaluate(self, result: pl.Expr, walk: Sequence[pl.Expr] = ()) -> pl.Expr:
+        """Return the whole expression for something that has been printed.
 
-        Each stage sees the result of the one before as `PREVIOUS`, and the first sees the root, 0.
+        The stages of `walk` find each row's leaf. Each sees the node that the one before gave as
+        `PREVIOUS`, and the first sees the root, 0.
         """
         fields = self._added | {
             values.meta.output_name(): values for values in self._fields.values()
         }
-        if len(stages) > _STAGES_IN_A_CHAIN:
+        if len(walk) > _STAGES_IN_A_CHAIN:
             inner = pl.struct([pl.field(name) for name in fields] + [PREVIOUS])
-            starts = range(0, len(stages), _STAGES_IN_A_CHAIN)
-            stages = tuple(_chain(inner, stages[i : i + _STAGES_IN_A_CHAIN]) for i in starts)
+            starts = range(0, len(walk), _STAGES_IN_A_CHAIN)
+            chains = (_chain(inner, walk[i : i + _STAGES_IN_A_CHAIN]) for i in starts)
+            walk = [chain.struct.field("result") for chain in chains]
         start = pl.lit(0, pl.Int64) if fields else pl.repeat(0, pl.len())
         named = [values.alias(name) for name, values in fields.items()]
-        return _chain(pl.struct(*named, result=start), stages)
+        struct = _chain(pl.struct(*named, result=start), walk)
+        for step in self._steps:
+            struct = struct.struct.with_fields(**step)
+        return _chain(struct, [result]).struct.field("result")
 
     def add_field(self, name: str, values: pl.Expr) -> None:
         """Make these values available to every stage, as `pl.field(name)`."""
@@ -63,12 +72,16 @@ class Printer:
         """Return the formula as an expression, which is valid only in a stage of `evaluate`."""
         match formula:
             case form.Constant(value):
-                return pl.lit(value)
+                return pl.lit(value, pl.Float64 if isinstance(value, float) else None)
+            case form.Leaf():
+                return PREVIOUS
             case form.ByLeaf(by_node):
                 values = by_node.gather(self._leaves)
-                if values.dtype == pl.Float64 and values.n_unique() == 1:
-                    return pl.lit(values[0], pl.Float64)
                 return PREVIOUS.replace_strict(self._leaves, values, return_dtype=values.dtype)
+            case form.AtLeaf(value) | form.AlongPath(value):
+                return self.print(value)
+            case form.Named():
+                return self._named(formula)
             case form.Number(feature):
                 return as_regressor(feature, self._field(feature))
             case form.Compare(test, at_most):
@@ -85,10 +98,22 @@ class Printer:
                 x = self.print(number)
                 return pl.when(x.is_finite()).then(x).otherwise(self.print(otherwise))
             case form.Clamp(number, low, high):
-                return self.print(number).clip(self.print(low), self.print(high))
+                bounds = (None if end is None else self.print(end) for end in (low, high))
+                return self.print(number).clip(*bounds)
             case form.WeightedSum(intercept, terms):
                 products = (self.print(slope) * self.print(x) for slope, x in terms)
                 return sum(products, self.print(intercept))
+            case form.Sum(terms):
+                return functools.reduce(pl.Expr.add, map(self.print, terms))
+            case form.Product(factors):
+                return functools.reduce(pl.Expr.mul, map(self.print, factors))
+            case form.Power(number, exponent):
+                return self.print(number).pow(exponent)
+            case form.ArgMax():
+                return self._arg_max(formula)
+            case form.TextAt(position, texts):
+                by_position = dict(enumerate(texts, start=1))
+                return self.print(position).replace_strict(by_position, default=None)
             case form.Negative(number):
                 return -self.print(number)
             case form.Exp(number):
@@ -105,6 +130,31 @@ class Printer:
                     .then(self.print(then))
                     .otherwise(self.print(otherwise))
                 )
+
+    def _named(self, named: form.Named) -> pl.Expr:
+        """Return the field that holds a value, in the first step after those that it uses."""
+        field = repr((named.stage, named.words))
+        if field not in self._step_of:
+            outer_needs = self._steps_needed
+            self._steps_needed = 0
+            values = self.print(named.value)
+            step = self._step_of[field] = self._steps_needed
+            if step == len(self._steps):
+                self._steps.append({})
+            self._steps[step][field] = values
+            self._steps_needed = outer_needs
+        self._steps_needed = max(self._steps_needed, self._step_of[field] + 1)
+        return pl.field(field)
+
+    def _arg_max(self, formula: form.ArgMax) -> pl.Expr:
+        taken = [self.print(position) for position in formula.taken]
+        candidates = [pl.lit(formula.floor, pl.Float64)]
+        for position, value in enumerate(formula.values, start=1):
+            candidate = self.print(value)
+            for other in taken:
+                candidate = candidate * (other != position)
+            candidates.append(candidate)
+        return pl.concat_arr(candidates).arr.arg_max()
 
     def _field(self, feature: Feature, view: str = "read") -> pl.Expr:
         """Return the field that holds the feature: as it is read, or as an integer or a decimal."""
@@ -134,4 +184,4 @@ class Printer:
 def _chain(struct: pl.Expr, stages: Sequence[pl.Expr]) -> pl.Expr:
     for stage in stages:
         struct = struct.struct.with_fields(result=stage)
-    return struct.struct.field("result")
+    return struct

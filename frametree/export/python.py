@@ -13,6 +13,7 @@ from frametree.features.calendar import fixed_offset
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.model import formula as form
 from frametree.model.model import Model
+from frametree.model.outputs import Output
 from frametree.model.split import Test
 from frametree.text import one_value
 from frametree.text.spelling import Spelling
@@ -24,18 +25,22 @@ _LEVEL_READERS = {"text": "_text_level", "boolean": "_boolean_level", "number": 
 
 def to_python(model: Model) -> str:
     """Return a module with `apply`, `predict` and, if the tree has classes, `predict_proba`."""
-    sections = [
-        _DOCSTRING + "\n" + _readers(),
-        _columns(model),
-        _apply(model),
-        _function(model, "predict", "_PREDICTIONS", [model.leaves.formula(model.shape)]),
-    ]
+    functions = [_function(model, "predict", [model.leaves.formula(model.shape)], "{}")]
     if classes := model.target_type.labels.to_list():
         shares = model.leaves.output_formulas(model.shape)
-        predict_proba = _function(
-            model, "predict_proba", "_PROBABILITIES", shares, of_list="dict(zip(CLASSES, {}))"
-        )
-        sections.append(f"CLASSES = {classes!r}\n{predict_proba}")
+        predict_proba = _function(model, "predict_proba", shares, "dict(zip(CLASSES, [{}]))")
+        functions.append(f"CLASSES = {classes!r}\n{predict_proba}")
+    return _module(model, model.inputs(), functions)
+
+
+def module_for(model: Model, output: Output) -> str:
+    """Return a module whose function `outputs` lists the columns of an output."""
+    function = _function(model, "outputs", list(output.formulas.values()), "[{}]")
+    return _module(model, output.inputs(model), [function])
+
+
+def _module(model: Model, inputs: list[Feature], functions: list[str]) -> str:
+    sections = [_DOCSTRING + "\n" + _readers(), _columns(model, inputs), _apply(model), *functions]
     return "\n\n\n".join(sections) + "\n"
 
 
@@ -50,10 +55,10 @@ def _readers() -> str:
     return re.sub(r"from frametree[^)]*\)\n", "", text).rstrip()
 
 
-def _columns(model: Model) -> str:
+def _columns(model: Model, inputs: list[Feature]) -> str:
     """Return the lines that fill in `COLUMNS`, which tells the readers how to read each input."""
     return "\n".join(
-        f"COLUMNS[{column.source!r}] = {_settings(model, column)!r}" for column in model.inputs()
+        f"COLUMNS[{column.source!r}] = {_settings(model, column)!r}" for column in inputs
     )
 
 
@@ -103,28 +108,20 @@ def _apply(model: Model) -> str:
     return "\n".join(["def apply(row):", '    """The row\'s leaf."""', *printer.reads(), *body])
 
 
-def _function(
-    model: Model, name: str, table: str, formulas: list[form.Formula], of_list: str = ""
-) -> str:
-    """Return the source of a table with an entry for each leaf, and of a function that uses it.
+def _function(model: Model, name: str, formulas: list[form.Formula], template: str) -> str:
+    """Return the source of a function that puts the formulas' values into a template.
 
-    The function gives the value of the one formula, or else puts the list of all their values
-    into the template `of_list`. If the formulas read any column, the entries are lambdas.
+    What depends on the leaf comes before it, in tables with an entry for each leaf.
     """
-    printer = _Printer(model)
-    by_leaf = {}
-    for leaf in np.flatnonzero(model.shape.is_leaf).tolist():
-        text = ", ".join(printer.print(formula, leaf) for formula in formulas)
-        by_leaf[leaf] = f"[{text}]" if of_list else text
-    result = f"{table}[apply(row)]"
-    if inputs := ", ".join(printer.variables.values()):
-        by_leaf = {leaf: f"lambda {inputs}: {text}" for leaf, text in by_leaf.items()}
-        result += f"({inputs})"
-    if of_list:
-        result = of_list.format(result)
-    body = [*printer.reads(), f"    return {result}"]
-    entries = [f"    {leaf}: {text}," for leaf, text in by_leaf.items()]
-    return "\n".join([f"{table} = {{", *entries, "}", "", "", f"def {name}(row):", *body])
+    printer = _Printer(model, table_stem=f"_{name.upper()}")
+    result = template.format(", ".join(printer.print(formula) for formula in formulas))
+    body = ["    leaf = apply(row)", *printer.reads(), *printer.steps, f"    return {result}"]
+    return "\n\n\n".join([*printer.tables, "\n".join([f"def {name}(row):", *body])])
+
+
+def _identifier(start: str, words: str) -> str:
+    letters = "".join(c if c.isascii() and c.isalnum() else "_" for c in words[:30])
+    return f"{start}_{letters}".rstrip("_")
 
 
 class _Printer:
@@ -133,19 +130,50 @@ class _Printer:
     Each column is read once, into a variable that is None where the value is missing.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.variables: dict[Feature, str] = {}
+    def __init__(self, model: Model, table_stem: str = "") -> None:
+        self.tables: list[str] = []
+        self.steps: list[str] = []  # the lines that work out the named values
+        self._table_stem = table_stem
+        self._leaves = np.flatnonzero(model.shape.is_leaf).tolist()
+        self._variables: dict[Feature, str] = {}
+        self._names: dict[tuple[str, ...], str] = {}
+        self._used: dict[str, None] = {}  # the variables in the table that is being printed
         self._exact = model.exactly_cut
 
     def reads(self) -> list[str]:
         """Return the lines that assign the variables of all that has been printed so far."""
-        return [f"    {name} = {self._read(column)}" for column, name in self.variables.items()]
+        return [f"    {name} = {self._read(column)}" for column, name in self._variables.items()]
 
     def _variable(self, column: Feature) -> str:
-        if column not in self.variables:
-            letters = "".join(c if c.isascii() and c.isalnum() else "_" for c in column.name[:30])
-            self.variables[column] = f"x{len(self.variables)}_{letters}".rstrip("_")
-        return self.variables[column]
+        if column not in self._variables:
+            self._variables[column] = _identifier(f"x{len(self._variables)}", column.name)
+        self._used[self._variables[column]] = None
+        return self._variables[column]
+
+    def _named(self, named: form.Named) -> str:
+        key = named.stage, *named.words
+        if key not in self._names:
+            used = dict(self._used)
+            value = self.print(named.value)
+            self._used = used
+            self._names[key] = _identifier(f"v{len(self._names)}", "_".join(named.words))
+            self.steps.append(f"    {self._names[key]} = {value}")
+        self._used[self._names[key]] = None
+        return self._names[key]
+
+    def _looked_up(self, formula: form.Formula) -> str:
+        """Write a formula out for each leaf, in a table, and return the code that looks it up.
+
+        If the formula reads any variable, the entries are lambdas.
+        """
+        self._used = {}
+        by_leaf = {leaf: self.print(formula, leaf) for leaf in self._leaves}
+        inputs = ", ".join(self._used)
+        start = f"lambda {inputs}: " if inputs else ""
+        name = f"{self._table_stem}_{len(self.tables) + 1}"
+        entries = [f"    {leaf}: {start}{text}," for leaf, text in by_leaf.items()]
+        self.tables.append("\n".join([f"{name} = {{", *entries, "}"]))
+        return f"{name}[leaf]({inputs})" if inputs else f"{name}[leaf]"
 
     def _read(self, column: Feature) -> str:
         """Return the call of a function in python_readers.py that reads this feature."""
@@ -163,8 +191,8 @@ class _Printer:
         is_exact = column.kind == "number" and column.name in self._exact
         return f"_{'exact' if is_exact else column.kind}({cell})"
 
-    def print(self, formula: form.Formula, leaf: int = 0) -> str:
-        """Return the formula as Python, with this leaf's constants.
+    def print(self, formula: form.Formula, leaf: int | None = None) -> str:
+        """Return the formula as Python, with this leaf's constants if one is given.
 
         A formula that may be null is printed for a present value, and `Coalesce` guards it.
         """
@@ -172,8 +200,14 @@ class _Printer:
         match formula:
             case form.Constant(value) | form.IfPresent(_, value):
                 return repr(value)
+            case form.Leaf():
+                return "leaf"
             case form.ByLeaf(by_node):
-                return repr(by_node[leaf])
+                return self._looked_up(formula) if leaf is None else repr(by_node[leaf])
+            case form.AtLeaf(value) | form.AlongPath(value):
+                return self._looked_up(value)
+            case form.Named():
+                return self._named(formula)
             case form.Number(feature):
                 unit = f" / {NANOSECONDS[feature.unit]}" if feature.is_temporal else ""
                 name = self._variable(feature)
@@ -192,10 +226,23 @@ class _Printer:
                 name = self._variable(_column_of(number))
                 return f"({text(number)} if _is_finite({name}) else {text(otherwise)})"
             case form.Clamp(number, low, high):
-                return f"min(max({text(number)}, {text(low)}), {text(high)})"
+                raised = text(number) if low is None else f"max({text(number)}, {text(low)})"
+                return raised if high is None else f"min({raised}, {text(high)})"
             case form.WeightedSum(intercept, terms):
-                used = (f"{text(slope)} * {text(x)}" for slope, x in terms if slope.by_node[leaf])
-                return " + ".join([text(intercept), *used])
+                used = [(slope, x) for slope, x in terms if form.value_at(slope, leaf or 0)]
+                products = (f"{text(slope)} * {text(x)}" for slope, x in used)
+                return f"({' + '.join([text(intercept), *products])})"
+            case form.Sum(terms):
+                return f"({' + '.join(map(text, terms))})"
+            case form.Product(factors):
+                return " * ".join(map(text, factors))
+            case form.Power(number, exponent):
+                return f"math.pow({text(number)}, {exponent!r})"
+            case form.ArgMax(values, floor, taken):
+                lists = (", ".join(map(text, formulas)) for formulas in (values, taken))
+                return "_arg_max([{}], [{}], {!r})".format(*lists, floor)
+            case form.TextAt(position, texts):
+                return f"{(None, *texts)!r}[{text(position)}]"
             case form.Negative(number):
                 return f"-{text(number)}"
             case form.Exp(number):

@@ -173,3 +173,9 @@ def _part(nanoseconds: Any, part: str, zone: Any) -> Any:
 
 def _is_finite(value: Any) -> bool:
     return value is not None and -inf < value < inf
+
+
+def _arg_max(values: list[float], taken: list[int], floor: float) -> int:
+    """The position, from 1, of the greatest value that is not taken. 0 if none passes the floor."""
+    left = [floor, *(0 if i in taken else value for i, value in enumerate(values, start=1))]
+    return left.index(max(left))

@@ -11,14 +11,15 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.encode.profile import ValueCounts
-from frametree.features.feature import NANOSECONDS, tick_nanoseconds
+from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.model.grown import Grown
-from frametree.model.header import Baseline
+from frametree.model.header import Baseline, fingerprint
 from frametree.runtime.compiled import Array
 
 _DECILES = np.arange(1, 10) / 10
 _MOST_COUNTED_LEVELS = 100
 _MOST_COMMON_LEVELS = 10_000
+_MOST_FINGERPRINTS = 1000
 _FEWEST_ROWS = 5  # of a level, or on each side of a cut, so that none gives a rare value away
 
 
@@ -40,18 +41,21 @@ def summarise_inputs(grown: Grown, encoding: Encoding) -> Inputs:
             continue
         counts = encoding.value_counts[index]
         rows = np.rint(counts.rows).astype(int)
+        present = round(counts.rows.sum())
+        baseline = Baseline((), present, missing=encoding.counted_rows - present)
         if feature.has_levels:
             marks = _commonest_levels(encoding.vocabularies.get(index), feature.levels, rows)
-        else:
-            marks = _rows_below_deciles(index, encoding)
+            baseline = baseline._replace(marks=tuple(marks))
+        elif numbers := _numbers_in_profile(index, encoding):
+            marks = _rows_below_deciles(numbers, counts)
+            baseline = baseline._replace(marks=tuple(marks), fences=_fences(numbers, counts))
         if feature.kind == "category":
-            is_common = rows >= _fewest_rows_of_a_level(encoding.counted_rows)
-            inputs.levels[index] = tuple(
-                encoding.vocabularies[index][np.flatnonzero(is_common)].to_list()
-            )
-        present = round(counts.rows.sum())
-        missing = encoding.counted_rows - present
-        inputs.baselines[feature.name] = Baseline(tuple(marks), present, missing)
+            vocabulary = encoding.vocabularies[index]
+            common = np.flatnonzero(rows >= _fewest_rows_of_a_level(encoding.counted_rows))
+            inputs.levels[index] = tuple(vocabulary[common].to_list())
+            if not feature.lists_its_levels and feature.has_text_levels:
+                baseline = _with_fingerprints(baseline, feature, vocabulary, rows, common)
+        inputs.baselines[feature.name] = baseline
     return inputs
 
 
@@ -71,22 +75,70 @@ def _fewest_rows_of_a_level(table_rows: int) -> float:
     return max(for_privacy, table_rows / _MOST_COMMON_LEVELS)
 
 
-def _rows_below_deciles(index: int, encoding: Encoding) -> list[tuple[float, int]]:
-    """Return cuts near a feature's deciles, with times in seconds, and the rows up to each.
+def _with_fingerprints(
+    baseline: Baseline, feature: Feature, vocabulary: pl.Series, rows: Array, common: Array
+) -> Baseline:
+    kept = common[np.argsort(-rows[common], stable=True)[:_MOST_FINGERPRINTS]]
+    fingerprints = map(fingerprint, feature.matching(vocabulary[kept]))
+    most_rare_rows = int(np.delete(rows, kept).max(initial=0))
+    # A level may be rare by luck. So those of r rows should get as many new rows as those of r + 1
+    # had in training (Good, 1953).
+    rare_rows = int(rows[rows <= most_rare_rows + 1].sum())
+    return baseline._replace(
+        fingerprints=tuple(sorted(zip(fingerprints, rows[kept].tolist(), strict=True))),
+        rare_rows=rare_rows,
+        most_rare_rows=most_rare_rows,
+    )
 
-    A date has none, since new rows always have later ones. Nor has a number whose keys are ranks.
-    """
+
+class _Numbers(NamedTuple):
+    """A profile's values, with times in seconds."""
+
+    values: Array  # or the upper edges of its bins
+    least: float  # the lower edge of the first
+    largest: float  # past this size, a float cannot tell the values apart
+
+
+def _numbers_in_profile(index: int, encoding: Encoding) -> _Numbers | None:
+    """Return None for a date, since new rows have later ones, and where the keys are ranks."""
     feature = encoding.features[index]
     counts = encoding.value_counts[index]
-    if feature.kind not in ("number", "time", "duration") or index in encoding.vocabularies:
-        return []
+    is_number = feature.kind in ("number", "time", "duration")
+    if not (is_number and len(counts.keys)) or index in encoding.vocabularies:
+        return None
     dtype = encoding.roles.dtype_of(feature)
     if feature.is_temporal:
         keys_per_unit = NANOSECONDS["s"] / tick_nanoseconds(dtype)
     else:
         keys_per_unit = 10.0 ** (getattr(dtype, "scale", None) or 0)  # of a decimal
-    values = counts.numbers / keys_per_unit
-    cuts = _deciles(values, counts, largest=2**53 / keys_per_unit)
+    least = counts.least_number / keys_per_unit
+    return _Numbers(counts.numbers / keys_per_unit, least, 2**53 / keys_per_unit)
+
+
+def _fences(numbers: _Numbers, counts: ValueCounts) -> tuple[float, float] | None:
+    """Return the round values that lie as far beyond each end of the range as the median is within.
+
+    Where the median is at one end, as in a count that is mostly 0, the next value stands for it.
+    """
+    values = numbers.values
+    if len(values) < 2 or not (np.abs([numbers.least, values[-1]]) < numbers.largest).all():
+        return None
+    middle = int(np.searchsorted(counts.rows.cumsum(), counts.rows.sum() / 2))
+    below = values[max(middle, 1)] - numbers.least
+    above = values[-1] - values[min(middle, len(values) - 2)]
+    return -_rounded_up(below - numbers.least, below), _rounded_up(values[-1] + above, above)
+
+
+def _rounded_up(value: float, distance: float) -> float:
+    """Round to the second digit of a distance, so that the value gives no row's away."""
+    step = 10.0 ** np.floor(np.log10(max(distance, 1e-100)) - 1)
+    return float(f"{np.ceil(round(value / step, 6)) * step:.15g}") + 0.0
+
+
+def _rows_below_deciles(numbers: _Numbers, counts: ValueCounts) -> list[tuple[float, int]]:
+    """Return cuts near a feature's deciles, and the rows up to each."""
+    values = numbers.values
+    cuts = _deciles(values, counts, numbers.largest)
     if counts.is_exact:  # or else they are the edges of bins, and the rows are known only there
         cuts = _between_round_numbers(cuts)
     below = np.rint(np.append(0, counts.rows.cumsum())).astype(int)

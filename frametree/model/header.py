@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -53,6 +54,18 @@ class Baseline(NamedTuple):
     marks: tuple[tuple[Any, int], ...]  # a level and its rows, or a cut and the rows up to it
     present: int  # the rows that had a value
     missing: int  # and those that had none
+    # For a number: at or past these, a value is far beyond the range of training.
+    fences: tuple[float, float] | None = None
+    # For a column with too many levels to list: the `fingerprint` and the rows of each common one,
+    # how many of as many new rows should have other levels, and the most that any other had.
+    fingerprints: tuple[tuple[int, int], ...] = ()
+    rare_rows: int = 0
+    most_rare_rows: int = 0
+
+
+def fingerprint(key: str) -> int:
+    """Return 20 bits of a level's hash. They tell a new level from training's, but spell none."""
+    return zlib.crc32(key.encode("utf-8", "surrogatepass")) >> 12
 
 
 @dataclass(frozen=True)
@@ -97,6 +110,14 @@ class Header:
     @cached_property
     def by_name(self) -> dict[str, Feature]:
         return {column.name: column for column in self.columns}
+
+    @property
+    def held_out_whole(self) -> tuple[tuple[str, str], ...]:
+        """What the fit's folds held out whole, or would have: each scheme with its column."""
+        named = (self.options["groups"], self.options["folds"])
+        return self.tuning.units or tuple(
+            ("groups", name) for name in named if isinstance(name, str)
+        )
 
     def target_type(self, stored: pl.DataType) -> Target:
         """Return the tree's `Target`. `stored` is the type of the `value` column."""

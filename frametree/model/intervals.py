@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from frametree.encode.block import Block
+from frametree.model import formula as form
 from frametree.model.leaves.estimates import Estimates
 from frametree.model.model import Model
 from frametree.model.predict import leaf_ids, predictions
@@ -80,7 +81,7 @@ def bounds_of(target: Target, least: float, greatest: float) -> tuple[float | No
     return 0.0, next((whole for whole in wholes if _NEAR_WHOLE * whole <= greatest <= whole), None)
 
 
-def check_level(model: Model, level: float) -> None:
+def _check_level(model: Model, level: float) -> None:
     """Refuse a level that is out of range, or a tree whose intervals would not hold."""
     if isinstance(level, bool) or not isinstance(level, Real) or not 0 < level <= 0.999:
         raise FrametreeError(f"level must be above 0 and at most 0.999, not {level!r}.")
@@ -111,26 +112,73 @@ def check_level(model: Model, level: float) -> None:
         )
 
 
-def intervals(model: Model, level: float, frame: pl.DataFrame) -> pl.DataFrame:
-    """Return for each row the `low` and `high` that its target lies between, at this level."""
-    target_type = model.target_type
-    predicted = predictions(model, frame).to_series().to_numpy()
-    errors = mean_errors(
-        model.shape, model.array("rows"), model.array("weight"), model.array("error")
-    )
-    companions = target_type.companion_columns
-    exposure_name = companions[0].name if companions else None
-    exposure = read_weights(frame, exposure_name, np.ones(frame.height, bool), "exposure")
-    noise = target_type.residual_scale(
-        errors[leaf_ids(model, frame)], predicted, np.where(exposure, exposure, 1)
-    )
-    least, greatest = model.header.bounds
-    low, high = (
-        np.maximum(predicted + end * noise, target_type.least_value).clip(least, greatest)
-        * exposure
-        for end in _scaled_ends(model, level, has_exposure=bool(exposure_name))
-    )
-    return pl.DataFrame({"low": low, "high": high})
+class Intervals:
+    """The `low` and `high` that each row's target lies between, at one level."""
+
+    def __init__(self, model: Model, level: float) -> None:
+        _check_level(model, level)
+        self._model = model
+        self._exposure = next(iter(model.companion_columns), None)
+        self._errors = mean_errors(
+            model.shape, model.array("rows"), model.array("weight"), model.array("error")
+        )
+        ends = _scaled_ends(model, level, has_exposure=self._exposure is not None)
+        self._ends = dict(zip(("low", "high"), ends.tolist(), strict=True))
+        least, self._greatest = model.header.bounds
+        if math.isfinite(model.target_type.least_value):
+            least = model.target_type.least_value
+        self._least = least
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
+        model = self._model
+        predicted = predictions(model, frame).to_series().to_numpy()
+        exposure_name = self._exposure.name if self._exposure else None
+        exposure = read_weights(frame, exposure_name, np.ones(frame.height, bool), "exposure")
+        errors = self._errors[leaf_ids(model, frame)]
+        return pl.DataFrame(self._about(predicted, errors, exposure))
+
+    def _about(self, predicted: Array, errors: Array, exposure: Array) -> dict[str, Array]:
+        residual_scale = self._model.target_type.residual_scale
+        noise = residual_scale(errors, predicted, np.where(exposure, exposure, 1))
+        return {
+            name: (predicted + end * noise).clip(self._least, self._greatest) * exposure
+            for name, end in self._ends.items()
+        }
+
+    def formulas(self) -> dict[str, form.Formula]:
+        model = self._model
+        ones = np.ones(model.table.height)
+        if not (model.regressors() or self._exposure):  # then each leaf has one interval
+            nodes = np.arange(model.table.height)
+            no_inputs = np.zeros((len(nodes), len(model.header.regressors)))
+            by_node = self._about(model.leaves.predict(nodes, no_inputs, nodes), self._errors, ones)
+            return {name: form.coefficient(ends) for name, ends in by_node.items()}
+        unit_noise = model.target_type.residual_scale(self._errors, ones, 1)
+        return {name: self._end_formula(end * unit_noise) for name, end in self._ends.items()}
+
+    def _end_formula(self, steps: Array) -> form.Formula:
+        """Return one end's formula. `steps` lead to it where prediction and exposure are 1."""
+        model = self._model
+        predicted = form.Named("sums", ("predicted",), model.leaves.formula(model.shape))
+        factors: list[form.Formula] = [form.coefficient(steps)]
+        if not model.target_type.loss.has_identity_link:  # a count's variance follows its mean
+            factors.append(form.Power(predicted, 0.5))
+        if self._exposure is None:
+            return self._held(form.Sum((predicted, form.Product(tuple(factors)))))
+
+        # A missing exposure counts as a negative one, and neither has an interval.
+        exposure = form.Coalesce((form.Number(self._exposure), form.Constant(-1.0)))
+        factors.append(form.Power(exposure, -0.5))
+        rate = self._held(form.Sum((predicted, form.Product(tuple(factors)))))
+        if_none = form.Choice(
+            form.EqualsAny(exposure, (0.0,)), form.Constant(0.0), form.Constant(None)
+        )
+        return form.Choice(form.Exceeds(exposure, 0.0), form.Product((rate, exposure)), if_none)
+
+    def _held(self, end: form.Formula) -> form.Formula:
+        low = None if self._least is None else form.Constant(self._least)
+        high = None if self._greatest is None else form.Constant(self._greatest)
+        return form.Clamp(end, low, high)
 
 
 def _scaled_ends(model: Model, level: float, has_exposure: bool) -> Array:

@@ -12,7 +12,7 @@ from tables import ROOT
 
 import frametree as ft
 from frametree.cli import main
-from frametree.explain import watch
+from frametree.explain.watch import new_rows
 from frametree.search import in_memory
 from frametree.targets.base import Target
 
@@ -134,7 +134,7 @@ def test_batches_files_and_a_saved_tree_agree(tmp_path, monkeypatch):
     expected = usual().check(new)
     usual().save(saved := io.BytesIO())
     new.write_csv(tmp_path / "new.csv")
-    monkeypatch.setattr(watch, "ROWS_AT_ONCE", 70)
+    monkeypatch.setattr(new_rows, "ROWS_AT_ONCE", 70)
     for data in (new.lazy(), new.to_pandas(), tmp_path / "new.csv"):
         found = ft.load(saved.getvalue()).check(data)
         assert found.drop("value").equals(expected.drop("value"))
@@ -153,7 +153,7 @@ def test_the_summary_is_the_same_in_any_blocks_and_after_a_refit(monkeypatch):
 def test_the_summary_is_of_inputs_and_holds_no_value_of_theirs():
     table, found = rows(3000, 0), baselines(usual())
     assert set(found) == set(usual().inputs) > set(baselines(usual().prune(leaves=2))) == {"x"}
-    marks, present, _ = found["income"]
+    marks, present, *_ = found["income"]
     known = table.drop_nulls("amount")["income"]
     assert len(marks) == 9
     for cut, below in marks:
@@ -188,3 +188,67 @@ def test_the_command_exits_with_3_on_a_finding(tmp_path, monkeypatch, capsys):
 
 def test_a_streamed_fit_has_the_same_summary():
     assert baselines(usual(max_depth=3, memory_limit="60kB")) == baselines(usual(max_depth=3))
+
+
+def towns(seed, rows, n_towns=50, skew=0.0):
+    rng = np.random.default_rng(seed)
+    chances = np.arange(1, n_towns + 1) ** -skew
+    town = rng.choice(n_towns, rows, p=chances / chances.sum())
+    fee = rng.lognormal(4, 0.8, rows).round(2)
+    y = 3.0 * (town % 5 == 0) + 2 * (fee > 60) + rng.normal(size=rows)
+    return pl.DataFrame({"town": [f"town {number}" for number in town], "fee": fee, "y": y})
+
+
+def with_some(frame, share, **values):
+    is_changed = pl.int_range(pl.len()) < share * frame.height
+    changed = {
+        name: pl.when(is_changed).then(pl.lit(v)).otherwise(name) for name, v in values.items()
+    }
+    return frame.with_columns(**changed).drop("y")
+
+
+@pytest.mark.parametrize("share", [0.03, 0.15, 0.3])
+@pytest.mark.parametrize(("n_towns", "skew"), [(50, 0.0), (3000, 1.0)])
+def test_a_new_level_among_many_is_named_and_no_other_is_blamed(n_towns, skew, share):
+    tree = ft.fit(towns(0, 5000, n_towns, skew), "y")
+    tree = ft.Tree.from_arrow(tree.to_arrow())
+    new = with_some(towns(1, 2000, n_towns, skew), share, town="Newtown")
+    (finding,) = tree.check(new).filter(column="town").to_dicts()
+    assert (finding["kind"], finding["value"]) == ("unseen", share)
+    assert finding["message"].endswith("of the rows: 'Newtown'.")
+
+
+def test_a_known_level_that_the_model_does_not_list_is_a_shift_by_its_name():
+    tree = ft.fit(towns(0, 5000), "y")
+    assert b"town 7" not in tree.to_arrow().schema.serialize().to_pybytes()
+    new = with_some(towns(1, 2000), 0.3, town="town 7")
+    (finding,) = tree.check(new).filter(column="town").to_dicts()
+    assert finding["kind"] == "shift"
+    assert "It is 'town 7' in 3" in finding["message"]
+
+
+@pytest.mark.parametrize("value", [-999.0, 99_999.0, np.inf])
+@pytest.mark.parametrize("leaf", ["constant", "scorecard"])
+def test_values_far_beyond_the_range_of_training(value, leaf):
+    tree = ft.fit(towns(0, 3000), "y", leaf=leaf)
+    (finding,) = tree.check(with_some(towns(1, 500), 0.04, fee=value)).to_dicts()
+    assert (finding["kind"], finding["column"], finding["value"]) == ("range", "fee", 0.04)
+    assert finding["message"].endswith(f"such as {value:,.0f}.".replace(",", ""))
+
+
+def test_minus_one_is_far_from_a_count_and_one_more_than_the_greatest_is_not():
+    calls = np.random.default_rng(0).poisson(0.6, 3000)
+    rows = pl.DataFrame({"calls": calls, "y": calls * 1.0})
+    tree = ft.fit(rows, "y")
+    assert tree.check(with_some(rows, 0.02, calls=-1))["kind"].to_list() == ["range"]
+    assert tree.check(with_some(rows, 0.02, calls=calls.max() + 1)).is_empty()
+
+
+@pytest.mark.parametrize(("n_towns", "skew"), [(50, 0.0), (400, 0.0), (3000, 1.0)])
+def test_many_levels_and_long_tails_seldom_raise_an_alarm(n_towns, skew):
+    alarms = 0
+    for seed in range(20):
+        tree = ft.fit(towns(seed, 1500, n_towns, skew), "y")
+        for rows in (300, 20_000):
+            alarms += not tree.check(towns(100 + seed, rows, n_towns, skew).drop("y")).is_empty()
+    assert alarms < 2

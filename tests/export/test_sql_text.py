@@ -1,4 +1,4 @@
-"""SQL reads text as `predict` does, or else fails or gives null. It never gives another leaf."""
+"""A SELECT reads text as `predict` does, or else fails or gives null. No SQL gives another leaf."""
 
 import datetime
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from engines import DIALECTS, run_query, run_sql
-from tables import textbook
+from engines import DIALECTS, run_query, run_select, run_sql
+from tables import textbook, written
 from warehouses import spark_session
 
 import frametree as ft
@@ -50,6 +50,10 @@ def frames(kind):
     return [pl.DataFrame({"x": x, "y": np.sin(STEPS / 8)}) for x in both]
 
 
+def selected(tree, frame, dialect, output="leaf"):
+    return run_select(tree, frame, dialect, output)[output]
+
+
 def leaf_or_none(tree, value):
     try:
         return tree.apply(pl.DataFrame({"x": [value]}))[0]
@@ -59,16 +63,54 @@ def leaf_or_none(tree, value):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_sql_parses_it_too(kind, dialect):
+def test_a_select_parses_it_too(kind, dialect):
     typed, text = frames(kind)
     tree = textbook(text, max_depth=3)
     expected = tree.apply(text).to_list()
-    assert run_sql(tree, typed, dialect, "leaf") == expected
+    assert run_sql(tree, typed, dialect, "leaf") == selected(tree, typed, dialect) == expected
     if (kind, dialect) in [("zoned", "mysql"), ("zoned", "mariadb"), ("times", "clickhouse")]:
-        expected = [
-            leaf if x is None else None for x, leaf in zip(text["x"], expected, strict=True)
-        ]
-    assert run_sql(tree, text, dialect, "leaf") == expected
+        try:
+            assert selected(tree, text[6:], dialect) == [None] * 54
+        except RuntimeError:  # ClickHouse may fail instead
+            assert dialect == "clickhouse"
+    else:
+        assert selected(tree, text, dialect) == expected
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("leaf", ["constant", "linear"])
+@pytest.mark.parametrize("kind", ["euros", "shares", "day first"])
+def test_the_bare_expression_on_text_is_null_or_fails(kind, leaf, dialect):
+    if kind == "day first":
+        text = frames("dates")[0].with_columns(pl.col("x").dt.to_string("%d/%m/%Y"))
+        new = pl.DataFrame({"x": ["01/02/2024", "02/01/2024"]})  # which a cast would take
+    else:
+        text, new = frames(kind)[1], pl.DataFrame({"x": ["1.234", "20"]})
+    tree = textbook(text, max_depth=int(leaf == "constant"), leaf=leaf)
+    assert tree.inputs == ["x"]
+    sql = tree.to_sql(dialect)
+    try:
+        found = run_query(new, dialect, sql)
+    except Exception:  # each engine has its own
+        found = [None, None]
+    assert found == [None, None]
+
+
+DAYS = pl.Series([datetime.datetime(1999, 11, 1) + datetime.timedelta(hours=59 * i) for i in STEPS])
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    "form", ["%d/%m/%Y", "%-m/%-d/%Y", "%d.%m.%y", "%m-%d-%Y %H:%M:%S", "%-d/%-m/%y %-H:%M:%S"]
+)
+def test_a_select_reads_days_and_months_in_the_order_of_training(form, dialect):
+    text = pl.DataFrame({"x": DAYS.dt.to_string(form), "y": STEPS * 1.0})
+    tree = textbook(text)
+    new = pl.DataFrame({"x": [*text["x"], "2000-01-05", "n/a", None]})
+    assert tree.n_leaves == 60
+    assert selected(tree, new, dialect) == tree.apply(new).to_list()
+    strays = pl.DataFrame({"x": ["5/1", "1/2/3/2000", "001/02/2000", "01/02/200", "1//2000"]})
+    assert selected(tree, strays, dialect) == [None] * 5
 
 
 NUMBERS = ["20", "20%", "$20", "1.234", "1,234", "1,2", "0,500", "1.234,5", "1,234.5", "2$0", "1e3"]
@@ -96,10 +138,7 @@ def test_other_text_gives_the_right_leaf_or_null(kind, dialect):
 def test_text_in_a_column_that_was_typed(kind, dialect):
     tree = textbook(frames(kind)[0], max_depth=4)
     if kind in ("datetimes", "zoned") and dialect == "clickhouse":  # it fails on most other text
-        assert run_sql(tree, frames(kind)[1][6:], dialect) == [None] * 54
-    elif kind == "dates" and dialect == "clickhouse":
-        text = pl.DataFrame({"x": ["2024-01-09", "2024-01-04 00:30"]})
-        assert run_sql(tree, text, dialect, "leaf") == [tree.apply(text)[0], None]
+        assert selected(tree, frames(kind)[1][6:], dialect) == [None] * 54
     else:
         assert_right_or_null(tree, TIMES if kind in DATED else NUMBERS, dialect)
 
@@ -108,7 +147,7 @@ def test_text_in_a_column_that_was_typed(kind, dialect):
 def test_a_day_has_no_hour(dialect):
     frame = pl.DataFrame({"x": MOMENTS.cast(pl.String), "y": MOMENTS.dt.hour() // 12 * 1.0})
     new = pl.DataFrame({"x": ["2024-01-09", "2024-01-09 03:00:00", "2024-01-09T15:00:00"]})
-    assert run_sql(textbook(frame, calendar=True), new, dialect) == [None, 0, 1]
+    assert selected(textbook(frame, calendar=True), new, dialect, "prediction") == [None, 0, 1]
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
@@ -126,8 +165,8 @@ def test_a_bushy_tree_checks_each_column_once(dialect):
     x = [f"{x:,},50 €".replace(",", ".", x > 999) for x in range(2048)]
     frame = pl.DataFrame({"x": x, "y": np.arange(2048.0)})
     tree = textbook(frame)
-    assert tree.to_sql(dialect).count("'n/a'") == 1
-    assert run_sql(tree, frame[::97], dialect) == frame["y"][::97].to_list()
+    assert tree.to_sql(dialect, table="data").count("'n/a'") == 1
+    assert selected(tree, frame[::97], dialect, "prediction") == frame["y"][::97].to_list()
 
 
 @pytest.mark.parametrize("dialect", ["spark"])
@@ -146,7 +185,7 @@ def assert_right_or_null(tree, values, dialect):
         values = [value for value in values if not value.endswith("00:30")]
     is_lenient = dialect in LENIENT  # the others fail on a day that the calendar lacks
     values = [*values, *IMPOSSIBLE_DAYS * is_lenient, None]
-    found = run_sql(tree, pl.DataFrame({"x": values}), dialect, "leaf")
+    found = selected(tree, pl.DataFrame({"x": values}), dialect)
     given = {value: leaf for value, leaf in zip(values, found, strict=True) if leaf is not None}
     assert None in given
     assert given == {value: leaf_or_none(tree, value) for value in given}
@@ -158,8 +197,32 @@ def test_a_tree_from_a_file_on_its_typed_table_and_on_its_raw_text(dialect):
     typed, raw = ft.read_text(CUSTOMERS)[:80], pl.read_csv(CUSTOMERS, infer_schema=False)[:80]
     expected = tree.apply(typed).to_list()
     assert run_sql(tree, typed, dialect, "leaf") == expected
-    assert run_sql(tree, raw.with_columns(typed["signed_up"]), dialect, "leaf") == expected
-    assert run_sql(tree, raw, dialect, "leaf") == [None] * 80  # its dates put the day first
+    assert selected(tree, typed, dialect) == selected(tree, raw, dialect) == expected
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
+def test_the_expression_for_the_tree_of_the_readme_reads_like_its_outline(dialect):
+    sql = ft.fit(CUSTOMERS, "churned", min_samples_leaf=0.05).to_sql(dialect, "proba")
+    assert len(sql) < 900
+    assert sql.count("WHEN") == 4
+    assert 'WHEN "support_calls" > 2.5' in sql
+    assert """WHEN "signed_up" >= DATE '2024-01-22' THEN""" in sql
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_select_reads_the_booleans_and_codes_of_a_file(dialect, tmp_path):
+    rows = [
+        f"{flag},0{code},{(flag == 'True') * 10 + code % 2}\n"
+        for flag in ("True", "False")
+        for code in range(1251, 1255)
+    ]
+    path = written(tmp_path, "data.csv", "flag,zip,y\n" + "".join(rows * 30))
+    tree = ft.fit(path, "y", task="regression")
+    raw = pl.read_csv(path, infer_schema=False)[:8]
+    assert tree.n_leaves == 4
+    assert selected(tree, raw, dialect) == tree.apply(raw).to_list()
+    typed = raw.with_columns(pl.col("flag") == "True")  # where a code is still text
+    assert run_sql(tree, typed, dialect, "leaf") == tree.apply(raw).to_list()
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "mysql", "mariadb"])
@@ -194,8 +257,8 @@ def test_levels(name, dialect):
     trees.append(textbook(frame.with_columns(n=rank.clip(1, 3)), missing="surrogate"))
     for tree in trees:
         assert tree.n_leaves > 1
-        found = run_query(new, dialect, tree.to_sql(dialect, "leaf"))
-        assert found == tree.apply(new).to_list()
+        found = run_sql(tree, new, dialect, "leaf")
+        assert found == selected(tree, new, dialect) == tree.apply(new).to_list()
 
 
 def test_words_for_missing_are_listed_only_where_they_change_the_side():

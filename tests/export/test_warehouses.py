@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import polars as pl
 import pytest
-from engines import WITHOUT_DURATIONS, run_sql
+from engines import WITHOUT_DURATIONS, run_select, run_sql
 from tables import textbook
 from warehouses import clickhouse_session, mysql_connection
 
@@ -76,7 +76,8 @@ def test_mysql_has_no_infinite_level_and_takes_no_word_for_zero(dialect):
     tree = textbook(levels.astype({"x": "category"}))
     assert run_sql(tree, pl.DataFrame({"x": [1.0, 2.0]}), dialect) == [0, 1]
     text = pl.DataFrame({"x": [*map(str, range(20)), "?"], "y": [0.0] * 10 + [1.0] * 11})
-    assert run_sql(textbook(text), pl.DataFrame({"x": ["0", "many"]}), dialect) == [0, None]
+    scored = run_select(textbook(text), pl.DataFrame({"x": ["0", "many"]}), dialect, "prediction")
+    assert scored == {"prediction": [0, None]}
 
 
 @pytest.mark.parametrize("dialect", ["clickhouse"])

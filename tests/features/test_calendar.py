@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from engines import DIALECTS, run_sql, storable
+from engines import DIALECTS, run_select, run_sql, storable
 from matplotlib.figure import Figure
 from tables import textbook, with_gaps
 
@@ -355,7 +355,7 @@ def test_sql_with_gaps_dates_and_text(dialect):
     text = in_zone(three_years(), None).cast({"t": pl.String})
     tree = textbook(text, calendar=True)
     assert "hour(t)" in split_on(tree)
-    assert run_sql(tree, text, dialect) == text["y"].to_list()
+    assert run_select(tree, text, dialect, "prediction")["prediction"] == text["y"].to_list()
 
 
 @pytest.mark.parametrize("dialect", WITHOUT_NAMED_ZONES)

@@ -21,7 +21,10 @@ class BigQuery(Dialect):
     instant_type = "TIMESTAMP"
     casts_naive = True
     whole_type = "BIGNUMERIC"
-    is_text = r"REGEXP_CONTAINS(FORMAT('%T', {}), r'^[\x22\x27]')"  # its literal is in quotes
+    integer_type = "INT64"
+    compares_any_number = False  # the literal would become a NUMERIC beside one
+    is_text = "TYPEOF({}) = 'STRING'"
+    field = "SPLIT({0}, '{1}')[SAFE_ORDINAL({2})]"
     matches = "REGEXP_CONTAINS({}, {})"
     without_zeros = "RTRIM({}, '0')"
     weekday = "(MOD(EXTRACT(DAYOFWEEK FROM {}) + 5, 7) + 1)"

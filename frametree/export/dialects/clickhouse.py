@@ -17,10 +17,12 @@ class ClickHouse(Dialect):
     name = "clickhouse"
     has_durations = False
     is_lenient = True
+    has_inline_aliases = True
     text_kinds = ("number", "datetime", "instant")
     is_text = "toTypeName({}) LIKE '%String%'"
     matches = "match({}, {})"
     real_day = "toString(toDate32OrNull({}))"
+    field = "splitByChar('{1}', COALESCE({0}, ''))[{2}]"
     weekday = "toDayOfWeek({})"
     without_nan = "if(isNaN({0}), NULL, {0})"
 
@@ -34,33 +36,26 @@ class ClickHouse(Dialect):
         """Return a call that makes the decimal, since a bare literal would be a double."""
         return f"toDecimal256('{value:f}', {max(-int(value.as_tuple().exponent), 0)})"
 
-    def _cast(self, value: str, as_type: str) -> str:
+    def cast(self, value: str, as_type: str) -> str:
         if as_type == self.datetime_type:  # the time on its own clock, as text would give it
-            return self._cast_text(self._to_text(self._naive(value)), as_type)
+            return self.cast_text(self.to_text(self._naive(value)), as_type)
         if as_type == self.instant_type:
             return f"toDateTime64({value}, 6, 'UTC')"
-        return f"toDecimal256({value}, 0)" if as_type == self.whole_type else self._to_double(value)
+        return f"toDecimal256({value}, 0)" if as_type == self.whole_type else self.to_double(value)
 
-    def _cast_text(self, text: str, as_type: str) -> str:
+    def cast_text(self, text: str, as_type: str) -> str:
         if as_type in (self.datetime_type, self.instant_type):
             return f"parseDateTime64BestEffort({text}, 6, 'UTC')"
-        return self._cast(text, as_type)
-
-    def _is_plain(self, column: Feature, text: str) -> str:
-        """Refuse text with a clock unless it is parsed, as it would take the session's zone."""
-        is_plain = super()._is_plain(column, text)
-        if column.from_text or not column.raw.is_temporal:
-            return is_plain
-        return f"length({text}) = 10 AND {is_plain}" if column.dates else "false"
+        return self.cast(text, as_type)
 
     def _stripped(self, text: str) -> str:
         blank = "".join(rf"\x{{{ord(blank):x}}}" for blank in BLANKS)
         return f"replaceRegexpAll({text}, {self.text(f'^[{blank}]+|[{blank}]+$')}, '')"
 
-    def _to_text(self, value: str) -> str:
+    def to_text(self, value: str) -> str:
         return f"toString({value})"
 
-    def _to_double(self, value: str) -> str:
+    def to_double(self, value: str) -> str:
         return f"toFloat64({value})"
 
     def _date(self, value: str) -> str:
@@ -78,7 +73,7 @@ class ClickHouse(Dialect):
     def _seconds(self, column: Feature, value: str) -> str:
         if column.dates:
             return f"(toInt64({value}) * 86400)"
-        return self._to_double(self._exact_seconds(column, value))
+        return self.to_double(self._exact_seconds(column, value))
 
     def _naive(self, moment: str) -> str:
         """Return the moment in its stated zone or the server's, and never in the session's.
@@ -99,9 +94,9 @@ class ClickHouse(Dialect):
         seconds = Decimal(cut).scaleb(-9, EXACT)
         return self._exact_seconds(column, self.value(column)), self._decimal(seconds)
 
-    def _in(self, value: str, operator: str, literals: Sequence[str]) -> str:
+    def in_list(self, value: str, operator: str, literals: Sequence[str]) -> str:
         """Keep a null as null: under transform_null_in, it would be NOT IN every list."""
-        return f"if({value} IS NULL, NULL, {super()._in(value, operator, literals)})"
+        return f"if({value} IS NULL, NULL, {super().in_list(value, operator, literals)})"
 
 
 def _stated_zone(value: str) -> str:

@@ -1,14 +1,17 @@
 """DuckDB."""
 
-from frametree.export.dialects.standard import Dialect
+from frametree.export.dialects.strict import Strict
 from frametree.features.feature import Feature
 from frametree.text.one_value import BLANKS
 
 
-class DuckDB(Dialect):
+class DuckDB(Strict):
     name = "duckdb"
     ignores_case = True
     guesses_types = True
+    excluding = "EXCLUDE"
+    double_type = "DOUBLE"
+    above = "{0} > {1} AND NOT isnan({0})"
     is_text = "typeof({}) SIMILAR TO 'VARCHAR|ENUM.*'"
     matches = "regexp_matches({}, {})"
 
@@ -21,7 +24,7 @@ class DuckDB(Dialect):
         if column.kind == "time":
             return f"epoch_ns({self.value(column)})", str(cut)
         name, floor = super()._time_operands(column, cut)
-        if column.dates or not cut % 1000:
+        if not cut % 1000:
             return name, floor
         # Nanoseconds past the cut's microsecond. epoch_ns would overflow on the year 9999.
         before = f"WHEN {name} < {floor} THEN 0"

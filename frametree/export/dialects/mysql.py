@@ -20,11 +20,14 @@ class MySQL(Dialect):
     name = "mysql"
     ignores_case = True
     double_type = "DOUBLE"
+    layout = "json_table"
+    text_type = "TEXT CHARACTER SET utf8mb4"
     is_lenient = True
     text_kinds = ("number", "datetime", "time")
     is_text = "CHARSET({}) <> 'binary'"
     matches = "{} REGEXP CONCAT('(?-i)', {})"
     real_day = "CONVERT(DATE({} + INTERVAL 0 DAY) USING utf8mb4)"
+    field = "SUBSTRING_INDEX(SUBSTRING_INDEX({0}, '{1}', {2}), '{1}', -1)"
     weekday = "(WEEKDAY({}) + 1)"
     without_nan = "{}"
     # As bytes, since the usual collations ignore case, accents and trailing spaces.
@@ -36,8 +39,8 @@ class MySQL(Dialect):
     def text(self, text: str) -> str:
         """Return a literal that reads alike in any character set, and if backslashes escape."""
         if re.search(r"[\\\x01-\x1f]", text):
-            return self._to_text(f"X'{text.encode().hex()}'")
-        return super().text(text) if text.isascii() else self._to_text(super().text(text))
+            return self.to_text(f"X'{text.encode().hex()}'")
+        return super().text(text) if text.isascii() else self.to_text(super().text(text))
 
     def double(self, value: float) -> str:
         if math.isinf(value):
@@ -49,14 +52,18 @@ class MySQL(Dialect):
         is_naive = column.kind == "datetime"
         return f"({value} + INTERVAL 0 DAY)" if is_naive else value  # null for 0000-00-00
 
-    def _cast(self, value: str, as_type: str) -> str:
-        precise = {"TIMESTAMP": "DATETIME(6)", "TIME": "TIME(6)"}
-        return super()._cast(value, precise.get(as_type, as_type))
+    def parsed_type(self, column: Feature) -> str:
+        precise = {"datetime": "DATETIME(6)", "time": "TIME(6)"}
+        return precise.get(column.kind) or super().parsed_type(column)
+
+    def joined(self, texts: Sequence[str]) -> list[str]:
+        first, *middle, last = texts
+        return [f"CONCAT({first},", *(f"{text}," for text in middle), f"{last})"]
 
     def _stripped(self, text: str) -> str:
         return f"REGEXP_REPLACE({text}, {self.text(f'^[{BLANKS}]+|[{BLANKS}]+$')}, '')"
 
-    def _to_text(self, value: str) -> str:
+    def to_text(self, value: str) -> str:
         return f"CONVERT({value} USING utf8mb4)"
 
     def _microseconds(self, column: Feature, value: str) -> str:
@@ -73,10 +80,10 @@ class MySQL(Dialect):
         seconds = f"FLOOR(NULLIF(UNIX_TIMESTAMP({moment}), 0)) + {60 * self._offset(column)}"
         return f"({_EPOCH} + INTERVAL ({seconds}) SECOND)"
 
-    def comparison(self, test: Test, operator: str) -> str:
+    def comparison(self, test: Test, operator: str, null_is_false: bool = False) -> str:
         if test.threshold == -math.inf:
             return self.if_present(test.column, self.constant(operator == ">"))
-        return super().comparison(test, operator)
+        return super().comparison(test, operator, null_is_false)
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         if column.kind in ("instant", "duration"):

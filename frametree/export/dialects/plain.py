@@ -1,13 +1,11 @@
 """The forms of a spelling that every database reads alike. SQL gives null for the rest."""
 
 import re
+from collections.abc import Callable
 
 from frametree.features.feature import Feature
-from frametree.text.one_value import MISSING_AMONG_VALUES
 from frametree.text.spelling import Spelling
 
-# None has a digit, so that in a row that has passed the guard, text with a digit is a value.
-MISSING_WORDS = [word for word in MISSING_AMONG_VALUES if not re.search("[0-9]", word)]
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _MINUTE = "([01][0-9]|2[0-3])(:[0-5][0-9])"
 _SECOND = "(:[0-5][0-9])([.][0-9]{1,6}0*)?"
@@ -38,7 +36,8 @@ def pattern(column: Feature) -> str:
     mark, group = marks(spelling)
     if not column.from_text:  # A longer whole number would be compared as a double.
         fraction = "([.][0-9]*)?([eE][+-]?[0-9]+)?" if mark == "." else ""
-        return "^[+-]?[0-9]{1,15}" + fraction + "$"
+        digits = "[0-9]{1,15}" if column.code_length is None else "[0-9]+"
+        return f"^[+-]?{digits}{fraction}$"
     digits = f"(([0-9]+|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)"
     if not spelling.unit:
         return f"^[+-]?{digits}([eE][+-]?[0-9]+)?$"
@@ -46,3 +45,17 @@ def pattern(column: Feature) -> str:
     if spelling.needs_unit:
         return f"^[+-]?({digits} ?({unit})|0)$"
     return f"^[+-]?(({unit})?{digits}|{digits} ?({unit}))$"
+
+
+def without_unit(spelling: Spelling, text: str, quoted: Callable[[str], str]) -> str:
+    """Return the SQL of a number's text with no unit. `quoted` writes a literal."""
+    for unit in units(spelling):
+        text = f"REPLACE({text}, {quoted(unit)}, '')"
+    return text
+
+
+def bare_number(spelling: Spelling, text: str, quoted: Callable[[str], str]) -> str:
+    """Return the SQL of a number's text with a decimal point, and no unit or thousands marks."""
+    mark, group = marks(spelling)
+    text = f"REPLACE({without_unit(spelling, text, quoted)}, '{group}', '')"
+    return text if mark == "." else f"REPLACE({text}, '{mark}', '.')"

@@ -14,6 +14,8 @@ class Snowflake(Dialect):
     datetime_type = "TIMESTAMP_NTZ"
     instant_type = "TIMESTAMP_TZ"
     casts_naive = True
+    excluding = "EXCLUDE"
+    above = "{0} > {1} AND {0} <> CAST('NaN' AS DOUBLE)"
     is_text = "TYPEOF(TO_VARIANT({})) = 'VARCHAR'"
     matches = "REGEXP_COUNT({}, {}) > 0"
     without_zeros = "RTRIM(CAST({} AS TEXT), '0')"
@@ -25,7 +27,7 @@ class Snowflake(Dialect):
 
     def double(self, value: float) -> str:
         """Cast the double from text, since a literal is a decimal even with an exponent."""
-        return self._to_double(f"'{float(value)!r}'")
+        return self.to_double(f"'{float(value)!r}'")
 
     def _seconds(self, column: Feature, value: str) -> str:
         if column.kind == "time":
@@ -33,7 +35,7 @@ class Snowflake(Dialect):
         else:
             moment = value if column.kind == "instant" else self._naive(value)
             microseconds = f"DATE_PART(EPOCH_MICROSECOND, {moment})"
-        return f"({self._to_double(microseconds)} / 1000000)"
+        return f"({self.to_double(microseconds)} / 1000000)"
 
     def _local(self, moment: str, column: Feature) -> str:
         if (offset := fixed_offset(column.zone)) is None:

@@ -26,6 +26,7 @@ class Spark(Dialect):
     matches = "{} RLIKE {}"
     real_day = "CAST(TRY_CAST({} AS DATE) AS STRING)"
     trimmed = "BTRIM({}, {})"
+    above = "{0} > {1} AND NOT ISNAN({0})"
     weekday = "(WEEKDAY({}) + 1)"
     without_nan = "NANVL({}, NULL)"
 
@@ -40,13 +41,17 @@ class Spark(Dialect):
     def text(self, text: str) -> str:
         return escaping(text, "'", by_code="$")
 
+    def to_double(self, value: str) -> str:
+        """Give null for stray text in ANSI mode too, so that one row does not fail the query."""
+        return f"TRY_CAST({value} AS DOUBLE)"
+
     def _seconds(self, column: Feature, value: str) -> str:
         if column.kind == "instant":
             return f"(UNIX_MICROS({value}) / 1e6)"
         if column.kind != "duration":
             is_time = column.kind == "time"
             value = f"{value} - TIME '00:00:00'" if is_time else f"{self._naive(value)} - {_EPOCH}"
-        return self._to_double(f"CAST(CAST({value} AS INTERVAL SECOND) AS DECIMAL(19, 6))")
+        return self.to_double(f"CAST(CAST({value} AS INTERVAL SECOND) AS DECIMAL(19, 6))")
 
     def _local(self, moment: str, column: Feature) -> str:
         """Shift the instant's seconds, since arithmetic on an instant is in the session's zone."""

@@ -24,6 +24,8 @@ class SQLite(Dialect):
     name = "sqlite"
     ignores_case = True
     guesses_types = True
+    layout = "correlated"
+    most_nesting = 8  # its parser stops at about 18, and conditions and callers need some
     least, greatest = "MIN", "MAX"
     double_type = "REAL"
     whole_type = "NUMERIC"
@@ -36,28 +38,47 @@ class SQLite(Dialect):
         """Put the name in backticks, since SQLite takes an unknown "name" for a string."""
         return doubling(name, "`")
 
-    def _cast(self, value: str, as_type: str) -> str:
+    def cast(self, value: str, as_type: str) -> str:
         is_number = as_type in (self.double_type, self.whole_type)
-        return super()._cast(value, as_type) if is_number else value
+        return super().cast(value, as_type) if is_number else value
 
     def _stripped(self, text: str) -> str:
         return f"TRIM({text}, char({', '.join(str(ord(blank)) for blank in BLANKS)}))"
 
-    def _is_plain(self, column: Feature, text: str) -> str:
+    def _holds_text(self, column: Feature) -> str:
+        """Let a date or a time through if it is ISO 8601, which is how SQLite holds them."""
+        name = self.identifier(column.source)
+        is_text = self.is_text.format(name)
+        is_iso = column.raw.kind in ("datetime", "instant", "time")
+        return f"{is_text} AND NOT ({self.is_plain(column, name)})" if is_iso else is_text
+
+    def field_of(self, text: str, separator: str, number: int) -> str:
+        for _ in range(number - 1):
+            text = f"substr({text}, instr({text}, '{separator}') + 1)"
+        return f"substr({text}, 1, instr({text} || '{separator}', '{separator}') - 1)"
+
+    def ends_in_a_year(self, day: str) -> str:
+        """Check only the year. Other fields that are too long will not make a date."""
+        return f"({day} GLOB '?*/?*/????' OR {day} GLOB '?*/?*/??' AND {day} NOT GLOB '???*/*/*')"
+
+    def padded(self, digits: str, length: int, with_text: str) -> str:
+        return f"substr({with_text}, 1, {length} - length({digits})) || {digits}"
+
+    def is_plain(self, column: Feature, text: str) -> str:
         """Require the text to survive a round trip, since there are no regular expressions."""
         if column.raw.is_temporal:
             return _is_iso(column, f"('1970-01-01 ' || {text})" if column.kind == "time" else text)
         spelling = column.text_spelling
         assert spelling
         mark, group = plain.marks(spelling)
-        bare = self._bare_number(column, text) if column.from_text else text
+        bare = plain.bare_number(spelling, text, self.text) if column.from_text else text
         # Beside a number, text is converted only if all of it is one.
         checks = [f"CAST({bare} AS NUMERIC) = +{bare}"]
         if not column.from_text:
             if mark != ".":
                 checks.append(f"NOT instr({text}, '.')")
             return " AND ".join(checks)
-        digits = f"trim({self._without_unit(column, text)}, '+- ')"
+        digits = f"trim({plain.without_unit(spelling, text, self.text)}, '+- ')"
         grouped = f"replace(printf('%,d', abs(CAST({bare} AS REAL))), ',', '{group}')"
         checks.append(
             f"(NOT instr({digits}, '{group}') OR {digits} NOT GLOB '*{mark}*{group}*' "
@@ -79,7 +100,7 @@ class SQLite(Dialect):
     def double(self, value: float) -> str:
         if math.isinf(value):
             return "-9e999" if value < 0 else "9e999"
-        return super().double(value)
+        return super().double(value).removesuffix("e0")
 
     def constant(self, value: object) -> str:
         """Write Booleans as 1 and 0, since TRUE would mean any column that is named true."""
@@ -92,7 +113,7 @@ class SQLite(Dialect):
         if column.kind in ("datetime", "instant"):
             moment = f"substr({name}, 1, 10)" if column.dates else name
             return f"(julianday({moment}) - {_EPOCH_DAY})"
-        return name if self._parses(column) else self._to_double(name)
+        return name if self._is_read(column) else self.to_double(name)
 
     def _cut(self, threshold: float) -> str:
         """Write the cut as exact arithmetic, since SQLite may misread a decimal's last bit."""

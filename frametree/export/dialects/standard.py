@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Literal
 
 from frametree.export.dialects import plain
 from frametree.export.dialects.quoting import doubling
@@ -25,6 +26,11 @@ _ZONES_BY_CITY = {
 _EXTRA_SECONDS_A_YEAR = 453_600
 _LOST_IF_TYPED = re.compile(r"0\d+|\d\d?:\d\d")  # levels that a number or a time would respell
 
+# The forms in which a column may have been read: typed, as a whole number, or as a level's key.
+View = Literal["typed", "whole", "key"]
+# How a SELECT keeps its helper columns out of the result. `export/sql/layouts.py` has each.
+Layout = Literal["excluding", "lateral", "correlated", "json_table"]
+
 
 class Dialect:
     """The SQL for literals, for reading a column and for conditions.
@@ -36,6 +42,9 @@ class Dialect:
     name: str
     ignores_case = False  # in the names of columns
     has_durations = True
+    layout: Layout = "excluding"
+    excluding = "EXCEPT"  # the word that drops columns from *
+    most_nesting = 24  # of one CASE in another. Some parsers stop at 50
     longest_sum = math.inf  # in terms
     longest_query = math.inf  # in bytes
     least, greatest = "LEAST", "GREATEST"
@@ -45,10 +54,13 @@ class Dialect:
     instant_type = "TIMESTAMPTZ"
     time_type = "TIME"
     whole_type = "DECIMAL(38, 0)"
+    integer_type = "INTEGER"
     text_kinds: tuple[str, ...] = ("number", "datetime", "instant", "time")  # read from text
     casts_naive = False  # a date or a datetime needs a cast to be taken by its clock
     guesses_types = False  # its usual loaders may make numbers or times of text
     is_lenient = False  # a cast makes a value or a null of any text
+    has_inline_aliases = False  # a part of any expression may be named, and used again
+    compares_any_number = True  # with a double's literal, as a double and with no cast
 
     # Templates
     is_text: str  # whether a value has a text type
@@ -57,8 +69,14 @@ class Dialect:
     trimmed = "TRIM({}, {})"
     without_zeros = "TRIM(TRAILING '0' FROM {})"
     without_nan = "NULLIF({}, 'NaN')"
+    above = "{0} > {1}"  # a number and a cut. It does not hold for NaN, and nor may <=
+    field = "SPLIT_PART({0}, '{1}', {2})"  # of a text, between separators, counted from 1
     weekday = "EXTRACT(ISODOW FROM {})"  # Monday is 1
     compared = "{}"  # a text, as it is set against levels
+
+    def __init__(self) -> None:
+        # By column and view: the SQL that stands for it, where that is not the column's name.
+        self.read: dict[tuple[str, View], str] = {}
 
     # Literals
 
@@ -71,7 +89,7 @@ class Dialect:
     def double(self, value: float) -> str:
         """Return a double's literal, with an exponent so that it is not taken for a decimal."""
         if math.isinf(value):
-            return self._to_double("'-Infinity'" if value < 0 else "'Infinity'")
+            return self.to_double("'-Infinity'" if value < 0 else "'Infinity'")
         text = repr(float(value))
         return text if "e" in text else text + "e0"
 
@@ -93,50 +111,64 @@ class Dialect:
         """Make a result a double, in a database that would give it another type."""
         return result
 
-    # Reading a column
+    # Reading a typed column
 
     def value(self, column: Feature) -> str:
-        """Return the column as it is, or parsed as in training, or its calendar part's number."""
+        """Return the column's typed value, or its calendar part's number."""
         if column.part:
             return self._part(self.value(column.raw), column)
-        if column.as_code:  # a double cannot tell the longest codes apart
-            number = _as_digits(column)
-            return self.value(number) if column.reading.float_bits else self._exact(number)
         if column.kind == "duration" and not self.has_durations:
             raise FrametreeError(
                 f"The tree uses the durations {column.source!r}, and {self.name} has no type "
                 "for them. Fit on the column as a number of seconds."
             )
+        if column.label_type == "number" and not column.reading.float_bits:
+            return self._exact(column)  # a double cannot tell the longest codes apart
+        return self.read.get((column.source, "typed"), self.identifier(column.source))
+
+    def _exact(self, column: Feature) -> str:
+        """Return the column without making it a double."""
+        return self.read.get((column.source, "whole"), self.identifier(column.source))
+
+    def _is_read(self, column: Feature) -> bool:
+        return (column.source, "typed") in self.read and not column.part
+
+    def number(self, column: Feature) -> str:
+        """Return the column as a double in the unit of equations, or null where it is missing."""
+        value = self.value(column)
+        if column.is_temporal:
+            seconds = self._seconds(column, self._date(value) if column.dates else value)
+            return f"({seconds} / 86400)" if column.unit == "day" else seconds
+        if self._is_read(column):
+            return self.read[column.source, "typed"]
+        return self.without_nan.format(self._typed_double(value))
+
+    def _typed_double(self, value: str) -> str:
+        return self.to_double(value)
+
+    def level_key(self, column: Feature) -> str:
+        """Return a column of text as it is set against levels: stripped and folded, if they are."""
+        if (column.source, "key") in self.read:
+            return self.read[column.source, "key"]
+        text = self._stripped(self._label(column)) if column.matcher.trims else self._label(column)
+        return self._folded(column, text) if column.matcher.ignores_case else text
+
+    def has_wrong_type(self, column: Feature) -> str | None:
+        """Return the condition that a row's value has a type that would be misread, if any."""
         name = self.identifier(column.source)
-        return self._parsed(column) if self._parses(column) else name
+        if not column.has_text_levels:
+            return self._holds_text(column)
+        if self.guesses_types and any(map(_LOST_IF_TYPED.fullmatch, column.levels)):
+            return f"NOT ({self.is_text.format(name)}) AND {name} IS NOT NULL"
+        return None
 
-    def _parses(self, column: Feature) -> bool:
-        """Tell whether the SQL must parse this column, which training held as text."""
-        return column.from_text and column.kind in self.text_kinds and not column.part
-
-    def unreadable(self, column: Feature) -> str | None:
-        """Return the condition that a row holds what `value` might misread, if any row could."""
-        column = _as_digits(column) if column.as_code else column
-        raw = column.raw
+    def _holds_text(self, column: Feature) -> str | None:
         name = self.identifier(column.source)
-        is_text = self.is_text.format(name)
-        if raw.has_text_levels:
-            may_be_lost = self.guesses_types and any(map(_LOST_IF_TYPED.fullmatch, raw.levels))
-            return f"NOT ({is_text}) AND {name} IS NOT NULL" if may_be_lost else None
-        is_cast = self._parses(raw) or raw.is_temporal or (raw.spelling and raw.spelling.choice)
-        if not (is_cast or self.is_lenient):
-            return None
-        if raw.kind not in self.text_kinds:
-            return f"{is_text} AND {name} IS NOT NULL"
-        text = self._to_text(name)
-        text = f"TRIM({text})" if self._parses(raw) else text
-        wrong = f"NOT ({self._is_plain(column, text)})"
-        if self._parses(raw):
-            missing_words = ", ".join(map(self.text, plain.MISSING_WORDS))
-            wrong += f" AND LOWER({text}) NOT IN ({missing_words})"
-        return f"{is_text} AND {wrong}"
+        return f"{self.is_text.format(name)} AND {name} IS NOT NULL"
 
-    def _is_plain(self, column: Feature, text: str) -> str:
+    # Casts, and the pieces with which `export/sql/inputs.py` parses text
+
+    def is_plain(self, column: Feature, text: str) -> str:
         """Return the condition that the text has a form which the database reads as we do."""
         matches = self.matches.format(text, self.text(plain.pattern(column)))
         if not self.is_lenient or column.raw.kind not in ("datetime", "instant"):
@@ -144,39 +176,29 @@ class Dialect:
         day = f"SUBSTR({text}, 1, 10)"
         return f"{matches} AND COALESCE({self.real_day.format(day)}, '') = {day}"
 
-    def _parsed(self, column: Feature, as_type: str = "") -> str:
-        """Return the column, parsed if it is text, for a row that is not `unreadable`.
+    def ends_in_a_year(self, day: str) -> str:
+        """Return the condition that a text is two small numbers and a year, between slashes."""
+        return self.matches.format(day, "'^[0-9]{1,2}/[0-9]{1,2}/([0-9]{2}){1,2}$'")
 
-        A typed value is cast directly, since it would lose digits by way of text.
-        """
-        name = self.identifier(column.source)
-        as_type = as_type or self._type(column)
-        text = self._to_text(name)
-        bare = self._bare_number(column, text) if column.kind == "number" else text
-        return (
-            f"CASE WHEN NOT ({self.is_text.format(name)}) THEN {self._cast(name, as_type)} "
-            f"WHEN {self.matches.format(text, self.text('[0-9]'))} "
-            f"THEN {self._cast_text(f'TRIM({bare})', as_type)} END"
-        )
+    def field_of(self, text: str, separator: str, number: int) -> str:
+        return self.field.format(text, separator, number)
 
-    def _bare_number(self, column: Feature, text: str) -> str:
-        """Return a number's text with a decimal point, and with no unit or thousands marks."""
-        assert column.text_spelling
-        mark, group = plain.marks(column.text_spelling)
-        text = f"REPLACE({self._without_unit(column, text)}, '{group}', '')"
-        return text if mark == "." else f"REPLACE({text}, '{mark}', '.')"
+    def padded(self, digits: str, length: int, with_text: str) -> str:
+        return f"LPAD({digits}, {length}, {with_text})"
 
-    def _without_unit(self, column: Feature, text: str) -> str:
-        assert column.text_spelling
-        for unit in plain.units(column.text_spelling):
-            text = f"REPLACE({text}, {self.text(unit)}, '')"
-        return text
+    def joined(self, texts: Sequence[str]) -> list[str]:
+        """Return the pieces of the texts' concatenation, which may each have a line."""
+        first, *others = texts
+        return [first, *(f"|| {text}" for text in others)]
 
-    def _cast(self, value: str, as_type: str) -> str:
+    def parsed_type(self, column: Feature) -> str:
+        return self._type(column)
+
+    def cast(self, value: str, as_type: str) -> str:
         return f"CAST({value} AS {as_type})"
 
-    def _cast_text(self, text: str, as_type: str) -> str:
-        return self._cast(text, as_type)
+    def cast_text(self, text: str, as_type: str) -> str:
+        return self.cast(text, as_type)
 
     def _stripped(self, text: str) -> str:
         """Return the text without any of `BLANKS` at its ends."""
@@ -191,20 +213,11 @@ class Dialect:
             "time": self.time_type,
         }[column.kind]
 
-    def _to_text(self, value: str) -> str:
+    def to_text(self, value: str) -> str:
         return f"CAST({value} AS {self.text_type})"
 
-    def _to_double(self, value: str) -> str:
+    def to_double(self, value: str) -> str:
         return f"CAST({value} AS {self.double_type})"
-
-    def number(self, column: Feature) -> str:
-        """Return the column as a double in the unit of equations, or null where it is missing."""
-        value = self.value(column)
-        if not column.is_temporal:
-            double = value if self._parses(column) else self._to_double(value)
-            return self.without_nan.format(double)
-        seconds = self._seconds(column, self._date(value) if column.dates else value)
-        return f"({seconds} / 86400)" if column.unit == "day" else seconds
 
     # Times
 
@@ -213,9 +226,9 @@ class Dialect:
 
     def _seconds(self, column: Feature, value: str) -> str:
         """Return the seconds as a double: since 1970, since midnight, or in the duration."""
-        seconds = self._to_double(f"EXTRACT(EPOCH FROM {value})")
+        seconds = self.to_double(f"EXTRACT(EPOCH FROM {value})")
         if column.kind == "duration":
-            years = self._to_double(f"EXTRACT(YEAR FROM {value})")
+            years = self.to_double(f"EXTRACT(YEAR FROM {value})")
             return f"({seconds} - {years} * {_EXTRA_SECONDS_A_YEAR})"
         return seconds
 
@@ -250,25 +263,44 @@ class Dialect:
 
     # Conditions
 
+    def is_present(self, column: Feature) -> str:
+        """Return a condition that holds where the column has a value. Elsewhere it may be null."""
+        if not (column.has_text_levels and column.matcher.trims):
+            return f"{self._or_null(column)} IS NOT NULL"
+        if column.matcher.gap_key is not None:
+            return "1 = 1"
+        return self._among_text(column, "NOT IN", column.matcher.missing_keys)
+
+    def is_missing(self, column: Feature) -> str:
+        if column.has_text_levels and column.matcher.trims:
+            return f"NOT COALESCE({self.is_present(column)}, {self.constant(False)})"
+        return f"{self._or_null(column)} IS NULL"
+
+    def _or_null(self, column: Feature) -> str:
+        is_number = column.kind == "number" or column.label_type == "number"
+        return self.number(column) if is_number else self.value(column)
+
     def if_present(self, column: Feature, then: str) -> str:
         """Return `then` where the column has a value, and null where it is missing."""
-        if column.has_text_levels and column.matcher.trims:
-            if column.matcher.gap_key is not None:
-                return then
-            is_level = self._among_text(column, "NOT IN", column.matcher.missing_keys)
-            return f"CASE WHEN {is_level} THEN {then} END"
-        is_number = column.kind == "number" or column.label_type == "number"
-        value = self.number(column) if is_number else self.value(column)
-        return f"CASE WHEN {value} IS NOT NULL THEN {then} END"
+        return f"CASE WHEN {self.is_present(column)} THEN {then} END"
 
-    def comparison(self, test: Test, operator: str) -> str:
-        """Return the comparison of a column with the test's cut, by `<=` or `>`."""
+    def comparison(self, test: Test, operator: str, null_is_false: bool = False) -> str:
+        """Return the comparison of a column with the test's cut, by `<=` or `>`.
+
+        It is null for a missing value, but may be false if `null_is_false`.
+        """
         column = test.column
         if column.is_temporal:
             return f" {operator} ".join(self._time_operands(column, int(test.cut)))
         if test.exact is not None:
             return self._exact_comparison(test, operator)
-        return f"{self.number(column)} {operator} {self._cut(test.threshold)}"
+        cut = self._cut(test.threshold)
+        if column.part or self._is_read(column):  # and so is never NaN
+            return f"{self.value(column)} {operator} {cut}"
+        if null_is_false and self.compares_any_number:
+            value = self.value(column)
+            return self.above.format(value, cut) if operator == ">" else f"{value} <= {cut}"
+        return f"{self.number(column)} {operator} {cut}"
 
     def _cut(self, threshold: float) -> str:
         return self.double(threshold)
@@ -277,10 +309,6 @@ class Dialect:
         """Return the comparison with a cut that a double cannot hold."""
         comparison = f"{self._exact(test.column)} {operator} {self._decimal(test.cut)}"
         return self.if_present(test.column, comparison)
-
-    def _exact(self, column: Feature) -> str:
-        """Return the column without making it a double. Text is parsed as whole numbers."""
-        return self._parsed(column, self.whole_type) if self._parses(column) else self.value(column)
 
     def _time_operands(self, column: Feature, cut: int) -> tuple[str, str]:
         """Return the two sides of a comparison with a cut in nanoseconds.
@@ -324,43 +352,40 @@ class Dialect:
         """Return the `IN` or `NOT IN` of these spellings, matched as the column's levels are."""
         matcher = column.matcher
 
-        def folded(text: str) -> str:
-            if any("İ" in level for level in (*column.levels, *matcher.aliases)):
-                text = f"REPLACE({text}, {self.text('İ')}, {self.text('İ'.lower())})"  # not i
-            return f"LOWER({text})"
-
         def literal(text: str) -> str:
             """Return a spelling, folded if case is ignored. Beyond ASCII, LOWER must do that."""
             if not matcher.ignores_case:
                 return self.text(text)
-            return self.text(text.lower()) if text.isascii() else folded(self.text(text))
+            return (
+                self.text(text.lower()) if text.isascii() else self._folded(column, self.text(text))
+            )
 
-        text = self._stripped(self._label(column)) if matcher.trims else self._label(column)
-        value = self.compared.format(folded(text) if matcher.ignores_case else text)
+        text = self.level_key(column)
+        value = self.compared.format(text)
         keys = dict.fromkeys(map(matcher.key, spellings)) if matcher.ignores_zeros else ()
         numbers = [key for key in keys if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", key)]
         literals = dict.fromkeys(literal(spelling) for spelling in [*spellings, *numbers])
-        among = self._in(value, operator, list(literals))
+        among = self.in_list(value, operator, list(literals))
         if not numbers:
             return among
         # 10.0 and 10.00 are the level 10: without their trailing zeros, both are "10.".
         stems = [self.text(key if "." in key else key + ".") for key in numbers]
-        with_zeros = self._in(
+        with_zeros = self.in_list(
             self.compared.format(self.without_zeros.format(text)), operator, stems
         )
         return f"({among} {'OR' if operator == 'IN' else 'AND'} {with_zeros})"
 
-    def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
-        return self._in(value, operator, [self.constant(constant) for constant in constants])
+    def _folded(self, column: Feature, text: str) -> str:
+        if any("İ" in level for level in (*column.levels, *column.matcher.aliases)):
+            text = f"REPLACE({text}, {self.text('İ')}, {self.text('İ'.lower())})"  # not i
+        return f"LOWER({text})"
 
-    def _in(self, value: str, operator: str, literals: Sequence[str]) -> str:
+    def _among(self, value: str, operator: str, constants: Sequence[object]) -> str:
+        return self.in_list(value, operator, [self.constant(constant) for constant in constants])
+
+    def in_list(self, value: str, operator: str, literals: Sequence[str]) -> str:
         return f"{value} {operator} ({', '.join(literals)})"
 
     def _label(self, column: Feature) -> str:
         """Return the column as text, to be compared with levels."""
-        return self._to_text(self.value(column))
-
-
-def _as_digits(code: Feature) -> Feature:
-    """Return a code's column as a number, which a table may hold typed or as text."""
-    return Feature(code.source, "number", from_text=True)
+        return self.to_text(self.value(column))

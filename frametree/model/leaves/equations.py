@@ -1,7 +1,7 @@
 """An equation in each leaf. `value` is still the node's mean."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self, cast
 
@@ -277,7 +277,7 @@ class Equations(Leaves):
         coefficients = self.coefficients
         number = form.Number(self.regressors[position])
         low, high = coefficients.low[:, position], coefficients.high[:, position]
-        held = form.Clamp(self._filled(position), _by_leaf(low), _by_leaf(high))
+        held = form.Clamp(self._filled(position), form.coefficient(low), form.coefficient(high))
         return form.IfFinite(number, held) if coefficients.extrapolate else held
 
     def _filled(self, position: int) -> form.Formula:
@@ -285,14 +285,25 @@ class Equations(Leaves):
         return form.Coalesce((form.Number(self.regressors[position]), fill))
 
     def formula(self, shape: Shape) -> form.Formula:
+        total = self._weighted_sum(self.coefficients.intercept, self.regressors_at(shape.is_leaf))
+        return form.Named("sums", ("score",), form.AtLeaf(self._held_result(total)))
+
+    def partial_sum(self, intercept: Array, positions: Iterable[int]) -> form.Formula:
+        """Return the formula of these intercepts, by node, plus only these regressors' terms."""
+        return form.AtLeaf(self._weighted_sum(intercept, positions))
+
+    def _weighted_sum(self, intercept: Array, positions: Iterable[int]) -> form.WeightedSum:
+        slopes = self.coefficients.slopes
+        terms = tuple((form.coefficient(slopes[:, j]), self._input(j)) for j in positions)
+        return form.WeightedSum(form.coefficient(intercept), terms)
+
+    def _held_result(self, total: form.Formula) -> form.Formula:
         coefficients = self.coefficients
-        used = self.regressors_at(shape.is_leaf)
-        terms = tuple((_by_leaf(coefficients.slopes[:, j]), self._input(j)) for j in used)
-        total = form.WeightedSum(_by_leaf(coefficients.intercept), terms)
         if coefficients.extrapolate:
             return total
-        low, high = coefficients.output_low, coefficients.output_high
-        return form.Clamp(total, _by_leaf(low), _by_leaf(high))
+        low = form.coefficient(coefficients.output_low)
+        high = form.coefficient(coefficients.output_high)
+        return form.Clamp(total, low, high)
 
     def explained_by_shap(self, label: object) -> Array:
         raise FrametreeError(
@@ -408,10 +419,6 @@ class Equations(Leaves):
 def _moments_of(grown: Grown) -> Moments:
     assert isinstance(grown.summary, Moments)
     return grown.summary
-
-
-def _by_leaf(values: Array) -> form.ByLeaf:
-    return form.ByLeaf(pl.Series(values))
 
 
 def _range_text(name: str, low: float, high: float) -> str:

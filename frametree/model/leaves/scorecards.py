@@ -7,7 +7,7 @@ Their ends are its knots.
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self, cast
@@ -138,7 +138,9 @@ class Scorecards(Equations):
         column = self.regressors[position]
         indicator = self.indicators[position]
         if indicator is None:
-            return super()._input(position)
+            hinges = [j for j in self._terms_of(column) if self.indicators[j] is None]
+            ordinal = str(hinges.index(position) + 1)
+            return form.Named("terms", (column.name, ordinal), super()._input(position))
         is_set: form.Formula
         if indicator and not column.has_levels:
             is_set = form.EqualsAny(form.Number(column), (float(indicator[0]),))
@@ -147,7 +149,10 @@ class Scorecards(Equations):
             is_set = form.Coalesce((form.MemberOf(test, among=True), form.Constant(False)))
         else:  # the indicator of a missing value
             is_set = form.Coalesce((form.IfPresent(column, outcome=False), form.Constant(True)))
-        return form.Choice(is_set, form.Constant(1.0), form.Constant(0.0))
+        group = self._group_numbers.get(position)
+        words = ("group", str(group)) if group else ("is", *(indicator or ("", "missing")))
+        one_or_zero = form.Choice(is_set, form.Constant(1), form.Constant(0))
+        return form.Named("terms", (column.name, *words), one_or_zero)
 
     def _filled(self, position: int) -> form.Formula:
         column = self.regressors[position]
@@ -163,8 +168,32 @@ class Scorecards(Equations):
         return tuple(float(indicator[0]) for indicator in indicators if indicator)
 
     def formula(self, shape: Shape) -> form.Formula:
-        score = super().formula(shape)
+        score = self._score(shape)
         return score if self.target_type.loss.has_identity_link else form.Exp(score)
+
+    def _score(self, shape: Shape) -> form.Formula:
+        """Return the formula of the shared equation, plus the changes on the row's way down."""
+        intercept = self.coefficients.intercept
+        slopes = self.coefficients.slopes
+        terms = {j: self._input(j) for j in self.regressors_at(shape.is_leaf)}
+
+        def weighted_sum(intercept: Array, slopes: Array) -> form.WeightedSum:
+            used = [j for j in terms if slopes[:, j].any()]
+            products = tuple((form.coefficient(slopes[:, j]), terms[j]) for j in used)
+            return form.WeightedSum(form.coefficient(intercept), products)
+
+        total: form.Formula = weighted_sum(intercept[:1], slopes[:1])
+        if len(intercept) > 1:
+            changes = form.AlongPath(weighted_sum(intercept - intercept[0], slopes - slopes[0]))
+            parts = (
+                form.Named("sums", ("shared",), total),
+                form.Named("sums", ("changes",), changes),
+            )
+            total = form.Sum(parts)
+        return form.Named("sums", ("score",), self._held_result(total))
+
+    def partial_sum(self, intercept: Array, positions: Iterable[int]) -> form.Formula:
+        return form.AlongPath(self._weighted_sum(intercept, positions))
 
     def importances(self, table: pl.DataFrame, shape: Shape) -> tuple[Array, dict[str, float]]:
         """Share the gain of the root's equation among its columns, by their curves' variances."""
@@ -415,7 +444,7 @@ class ClassScorecards(Scorecards):
 
     def _log_odds(self, shape: Shape) -> list[form.Formula]:
         """Return the formula of each class's log-odds."""
-        score = Equations.formula(self, shape)
+        score = self._score(shape)
         if self.target_type.focus:
             return [form.Negative(score), score]
         return [score, form.Negative(score)]

@@ -1,15 +1,13 @@
-"""matplotlib pictures of the gains by segment, and of one split over the data."""
+"""A matplotlib picture of one split over the data."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from frametree.explain.drawing import OTHER, PALETTE, class_colours, class_stripes
-from frametree.explain.observing import in_training, observed_in
+from frametree.explain.drawing import PALETTE, class_colours, class_stripes
 from frametree.explain.plain import caption
 from frametree.explain.plot import axes, class_legend, plain_text, show_dates
-from frametree.explain.segments import ranked_leaves
 from frametree.features.reading import as_regressor, read
 from frametree.model.labelled import labelled_in, open_labelled
 from frametree.model.model import Model
@@ -21,32 +19,6 @@ from frametree.sources.inputs import Data
 _MOST_LEVELS = 20
 _MOST_POINTS = 3000
 _BINS = 40
-
-
-def plot_gains(model: Model, data: Data, label: object, ax: Any) -> Any:
-    """Draw the cumulative gains curve of training, and of any held-out rows."""
-    samples = {"training": in_training(model, label)}
-    if data is not None:
-        samples["held out"] = observed_in(model, data, label)
-    leaves = ranked_leaves(model, label)
-    curves = {
-        name: model.figures.gains_curve(observed, leaves, label)
-        for name, observed in samples.items()
-    }
-    ax = axes(ax, (5.2, 4.4))
-    # Qini's curves end apart, and it is the held-out one that must beat chance.
-    end = curves.get("held out", curves["training"])[1][-1]
-    ax.plot([0, 1], [0, end], color=OTHER, ls=":", label="at random")
-    for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
-        x, y = (np.append(0, sums) for sums in curve)
-        ax.plot(x, y, color=colour, marker="o" * (len(leaves) <= 50), ms=4, label=name)
-    amount, gained = model.wording.gains_axes(label)
-    ax.set_xlabel(f"share of {amount}, from the highest segment down")
-    ax.set_ylabel(shorten(gained, 38), **plain_text())
-    for side in (ax.xaxis, ax.yaxis)[: 1 + gained.startswith("share")]:
-        side.set_major_formatter("{x:.0%}")
-    ax.legend(frameon=False, loc="lower right")
-    return ax
 
 
 def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
