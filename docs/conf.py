@@ -28,6 +28,7 @@ NAVIGATION = {
     ],
     "Fit other kinds": ["docs/scorecards", "docs/model-trees", "docs/survival", "docs/effects"],
     "Read and change a tree": ["docs/reading", "docs/editing", "docs/notebook", "docs/node-table"],
+    "Answer a question": ["docs/judging", "docs/changes"],
     "Run it": ["docs/using", "docs/sql", "docs/command-line", "docs/monitoring"],
     "Reference": [
         "Overview <docs/reference/README>",

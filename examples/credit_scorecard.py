@@ -1,4 +1,4 @@
-"""From raw loans to points, reason codes and SQL.  Usage: credit_scorecard.py [picture.png]"""
+"""From raw loans to a cut-off, reason codes and SQL.  Usage: credit_scorecard.py [picture.png]"""
 
 import sys
 
@@ -28,25 +28,34 @@ past, applicants = loans[:9_000], loans[9_000:]
 
 card = ft.fit(past, "defaulted", leaf="scorecard", monotone={"income": -1})
 print(card)
-print(f"\nAUC on new applicants: {card.score(applicants, 'auc'):.3f}")
 card.plot("terms").figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "credit_scorecard.png")
+
+print("\nThe card against a plain tree, on applicants that neither saw:")
+for metric in card.compare(ft.fit(past, "defaulted"), applicants).iter_rows(named=True):
+    print("  {metric:17} {score:.3f} vs {other:.3f} ({low:+.3f} to {high:+.3f})".format(**metric))
+
+print("\nThe applicants in tenths, from the riskiest:")
+bands = card.bands(applicants)
+for band in bands.iter_rows(named=True):
+    line = "  from {least:3.0%}: {observed:3.0%} defaulted, with {captured:4.0%} of defaults so far"
+    print(line.format(**band))
+
+cut_off = bands["least"][0]
+print(f"\nRefuse the riskiest tenth, from a risk of {cut_off:.0%}:")
+scored = card.predict(applicants.lazy(), output=["proba", "reasons"], top=2)
+for loan in scored.filter(pl.col("proba") >= cut_off).head(3).collect().iter_rows(named=True):
+    print("  {loan_id} is refused for {reason_1} and {reason_2}".format(**loan))
 
 # Points are the log-odds on another scale: here 600 at odds of 10 to 1, and 20 more as they double.
 per_log_odds = -20 / np.log(2)
 at_even_odds = 600 + per_log_odds * np.log(10)
-log_odds = card.contributions(applicants).sum_horizontal()
-points = (at_even_odds + per_log_odds * log_odds).round()
-print(f"Points run from {points.min():.0f} to {points.max():.0f}. The shared equation, in points:")
+print("\nThe shared equation, in points:")
 for _, column, term, coefficient, _ in card.terms(0).rows():
-    term = term.replace("is missing", "is missing, in place of its line")
-    start = at_even_odds if column is None else 0
-    print(f"  {start + per_log_odds * coefficient:+10.4g}  {f'{column} ' if column else ''}{term}")
+    words = term.replace("is missing", "is missing, in place of its line")
+    if column is None:
+        print(f"  {at_even_odds + per_log_odds * coefficient:+10.4g}  {words}")
+    else:
+        print(f"  {per_log_odds * coefficient:+10.4g}  {column} {words}")
 
-# The reasons for a refusal are the columns that raise the risk most above a typical applicant's.
-refused = applicants.filter(card.expr("proba", label="yes") > 0.5).head(3)
-raised = card.contributions(refused).drop("baseline", "clamp")
-for loan, by_column in zip(refused["loan_id"], raised.iter_rows(named=True), strict=True):
-    print(f"{loan} is refused for {' and '.join(sorted(by_column, key=by_column.get)[:-3:-1])}")
-
-sql = card.to_sql("postgres", output="proba")
-print(f"\nSELECT loan_id, {sql[:200]} ... ({len(sql):,} characters) AS risk FROM loans")
+print("\nThe same risk and reasons in PostgreSQL, from the raw table:")
+print(card.to_sql("postgres", ["proba", "reasons"], top=2, table="loans"))

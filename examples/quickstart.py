@@ -13,12 +13,12 @@ for leaf in tree.segments().iter_rows(named=True):
     line = "{observed:4.0%} ({low:3.0%} to {high:3.0%}) of {rows:3}: {segment}".format(**leaf)
     print(line.replace("≤", "<="))  # which a Windows code page lacks
 
-print("\nThe chance of leaving, for PostgreSQL:")
-print(tree.to_sql("postgres", output="proba", label="yes"))
-
 folder = Path("build", "demo")
 folder.mkdir(parents=True, exist_ok=True)
 (folder / "churn.html").write_text(tree.to_html(), "utf-8")
 tree.save(folder / "churn.parquet")
 print(f"\nThe picture is in {folder / 'churn.html'}, and the tree in {folder / 'churn.parquet'}.")
 print(f"The reloaded tree equals the fitted one: {ft.load(folder / 'churn.parquet') == tree}")
+
+print("\nThe chance of leaving, for PostgreSQL:")
+print(tree.to_sql("postgres", output="proba", label="yes"))
