@@ -68,8 +68,6 @@ def storable(frame, route):
 
 
 def run_sql(tree, frame, dialect, output="prediction", label=None):
-    if os.environ.get("BOTH"):
-        return run_select(tree, frame, dialect, output, label=label)[output]
     return run_query(frame, dialect, tree.to_sql(dialect, output, label))
 
 

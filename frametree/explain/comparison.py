@@ -15,6 +15,7 @@ from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, listing
 from frametree.sources.inputs import Data
 from frametree.targets.figures.intervals import for_mean
+from frametree.targets.labels import label_key
 from frametree.targets.paired import Compared, Predicted, tally_for
 
 _SCHEMA = dict.fromkeys(["score", "other", "difference", "low", "high"], pl.Float64)
@@ -36,7 +37,7 @@ def _subject(model: Model) -> str:
     target_type = model.target_type
     text = repr(model.header.target.name)
     if len(target_type.labels):
-        return f"{text} as the classes {target_type.class_names()}"
+        return f"{text} as the classes {sorted(map(label_key, target_type.labels))}"
     if companions := [column.name for column in target_type.companion_columns]:
         text += f" with {listing(companions)}"
     meanings = [target_type.settled.get(name) for name in ("arms", "classes", "label")]
@@ -47,6 +48,7 @@ def compare(model: Model, other: Model, data: Data) -> pl.DataFrame:
     """Return a row for each metric, with both scores and the interval of their difference."""
     schemes = units_of(model)
     tally = tally_for(model.target_type, centre_of(model))
+    other_classes = _places_of_classes(model, other)
 
     def reduce(batch: Batch) -> Any:
         block = batch.labelled.block
@@ -55,6 +57,8 @@ def compare(model: Model, other: Model, data: Data) -> pl.DataFrame:
         if not batch.labelled.is_known.all():
             frame = frame[np.flatnonzero(batch.labelled.is_known)]
         second = _predicted(other, other.encoder.keys(frame), regressors_of(other, frame))
+        if other_classes is not None:
+            second = _in_order(second, other_classes)
         units = [scheme.keys(batch) for scheme in schemes]
         return tally.part(first, second, batch.labelled.outcomes, units)
 
@@ -80,6 +84,17 @@ def _with_reason(error: FrametreeError, schemes: list[Units]) -> FrametreeError:
                 f"{error} The fit held out whole values of {name!r}, and compare counts those too."
             )
     return error
+
+
+def _places_of_classes(model: Model, other: Model) -> Array | None:
+    """Return the index among the model's classes of each of the other's, if their orders differ."""
+    keys, other_keys = ([*map(label_key, tree.target_type.labels)] for tree in (model, other))
+    return None if keys == other_keys else np.array([keys.index(key) for key in other_keys])
+
+
+def _in_order(predicted: Predicted, places: Array) -> Predicted:
+    outputs = predicted.outputs[:, np.argsort(places)]
+    return Predicted(outputs, places[predicted.decided], predicted.place)
 
 
 def _predicted(model: Model, keys: Array, regressors: Array) -> Predicted:

@@ -49,6 +49,7 @@ class Units:
             return pools_of([keys]).of_row
         times = pl.concat(self._times).unique()
         in_order = pl.DataFrame([sort_key(as_typed(column)) for column in times])
+        in_order = in_order.with_columns(pl.col(pl.Datetime).dt.date())  # if they came as text
         rank_of_time = in_order.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy()
         time_keys = keys_of(times)
         by_key = np.argsort(time_keys)

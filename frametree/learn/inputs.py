@@ -19,6 +19,7 @@ from frametree.runtime.compiled import Array
 _DECILES = np.arange(1, 10) / 10
 _MOST_COUNTED_LEVELS = 100
 _MOST_COMMON_LEVELS = 10_000
+_STEPS_TO_COME = 4
 _MOST_FINGERPRINTS = 1000
 _FEWEST_ROWS = 5  # of a level, or on each side of a cut, so that none gives a rare value away
 
@@ -126,6 +127,8 @@ def _fences(numbers: _Numbers, counts: ValueCounts) -> tuple[float, float] | Non
     middle = int(np.searchsorted(counts.rows.cumsum(), counts.rows.sum() / 2))
     below = values[max(middle, 1)] - numbers.least
     above = values[-1] - values[min(middle, len(values) - 2)]
+    # A year or a counter will take its next few steps.
+    above = max(above, _STEPS_TO_COME * np.diff(values).min())
     return -_rounded_up(below - numbers.least, below), _rounded_up(values[-1] + above, above)
 
 

@@ -141,6 +141,17 @@ def _other_unit(unit: str, survey: Survey, column: Feature) -> Problem | None:
     return None
 
 
+def lost_in_loading(frame: Source, wanted: Sequence[Feature]) -> dict[str, str]:
+    """Say which of a tree's columns a frame's loader has spoiled, and what to do."""
+    present = (column for column in wanted if column.source in frame.stored_schema)
+    problems = {column.source: _lost_by_the_loader(column, frame) for column in present}
+    return {
+        name: f"{problem.reason}. {problem.advice.removesuffix('.')}"
+        for name, problem in problems.items()
+        if problem
+    }
+
+
 def _lost_by_the_loader(column: Feature, source: Source) -> Problem | None:
     """Find what a frame's loader has dropped, and the tree would have needed to see."""
     return _lost_by_read_text(column, source) or _lost_by_pandas(column, source)

@@ -5,20 +5,23 @@ one that is empty in a chunk has no type there at all. So every frame is seen be
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from frametree.features.feature import kind_of
+from frametree.features.feature import Feature, kind_of
 from frametree.runtime.errors import FrametreeError, listing
+from frametree.sources.fitted_columns import lost_in_loading
 from frametree.sources.source import Source, Spool
 
 _NO_FRAME = object()
 
 
-def from_frames(frames: Iterable[Any], open_frame: Callable[[Any], Source]) -> Source:
+def from_frames(
+    frames: Iterable[Any], open_frame: Callable[[Any], Source], wanted: Sequence[Feature]
+) -> Source:
     """Spool the frames, and return a stream of them in the types that hold them all."""
     frames = iter(frames)
     first = next(frames, _NO_FRAME)
@@ -29,24 +32,30 @@ def from_frames(frames: Iterable[Any], open_frame: Callable[[Any], Source]) -> S
     whole = open_frame(first)
     types: dict[str, list[pl.DataType]] = {name: [] for name in whole.stored_schema}
     indexes = []
+    # The columns in which a number may be all that a loader left of a code such as 01.
+    codes = {c.source for c in wanted if c.has_text_levels and not c.reading.takes_numbers}
     spool = Spool()
     for number, source in enumerate(itertools.chain([whole], map(open_frame, frames)), start=1):
         frame = _with_columns_of_the_first(source, list(types), number)
         for values in frame:
             if values.count() and values.dtype not in types[values.name]:
                 types[values.name].append(values.dtype)
+            if values.dtype == pl.String and values.str.contains(r"^0[0-9]").any():
+                codes.add(values.name)
         spool.add(frame)
         indexes.append(source.pandas_index)
         whole = replace(
             whole,
             label_dtypes=source.label_dtypes | whole.label_dtypes,
-            unreadable=source.unreadable | whole.unreadable,
+            unreadable=source.unreadable | lost_in_loading(source, wanted) | whole.unreadable,
             offsets=source.offsets | whole.offsets,
         )
     schema = {}
     unreadable = dict(whole.unreadable)
     for name, dtypes in types.items():
         common = _common_type(dtypes or [whole.stored_schema[name]])
+        if name in codes and pl.String in dtypes and any(dtype.is_numeric() for dtype in dtypes):
+            common = None
         schema[name] = pl.Null() if common is None else common
         if common is None:
             unreadable[name] = f"its frames hold it as {listing(map(str, dtypes))}"
@@ -101,6 +110,8 @@ def _cast_to(
     schema: dict[str, pl.DataType], frames: Iterator[pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
     def cast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+        if dtype == pl.String and values.dtype.is_float():  # 2.0 was written as 2
+            return values.alias("").cast(dtype).str.strip_suffix(".0")
         if values.count() and dtype != pl.Null:
             return values.alias("").cast(dtype)
         return pl.Series(dtype=dtype).extend_constant(None, len(values))

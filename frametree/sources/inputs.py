@@ -121,7 +121,7 @@ def _open(data: Data, wanted: Sequence[Feature] | None) -> Source:
             f"table. {advice}, or write it to Parquet and pass the path."
         )
     if _may_hold_frames(data):
-        return from_frames(data, functools.partial(_open_frame, data, wanted))
+        return from_frames(data, functools.partial(_open_frame, data, wanted), wanted or ())
     raise _not_a_table(type(data).__name__)
 
 

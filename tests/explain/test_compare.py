@@ -133,6 +133,11 @@ def test_periods_are_counted_from_a_frame_and_from_its_file(tmp_path):
     )
     path = written(tmp_path, "rows.csv", rows.reverse().write_csv(date_format="%d/%m/%Y"))
     assert_frame_equal(tree.compare(other, path), compared)
+    three_days = rows[:60].with_columns(
+        pl.col("day").cast(pl.Datetime) + pl.duration(minutes=pl.int_range(60))
+    )
+    as_text = three_days.with_columns(pl.col("day").dt.to_string("%F %T")).lazy()
+    assert_frame_equal(tree.compare(other, as_text), tree.compare(other, three_days))
     assert tree.compare(other, rows[:20])["low"].count() == 3  # one day, and so by rows
 
 
@@ -165,3 +170,10 @@ def test_trees_of_different_targets_are_refused():
             fitted(first).compare(fitted(second), table(first))
     with pytest.raises(ft.FrametreeError, match="another Tree and then the data"):
         fitted("class").compare(table("class"), fitted("class"))
+
+
+def test_the_same_classes_in_another_order():
+    rows = table("class")
+    other = ft.fit(rows.cast({"y": pl.Enum(["good", "bad"])}), "y", features=["x"], max_depth=2)
+    for metric, _, of_other, *_ in fitted("class").compare(other, rows).iter_rows():
+        assert of_other == pytest.approx(other.score(rows, metric))

@@ -252,3 +252,9 @@ def test_many_levels_and_long_tails_seldom_raise_an_alarm(n_towns, skew):
         for rows in (300, 20_000):
             alarms += not tree.check(towns(100 + seed, rows, n_towns, skew).drop("y")).is_empty()
     assert alarms < 2
+
+
+def test_the_next_year_is_not_far():
+    years = pl.DataFrame({"year": [2021, 2022, 2023] * 200, "y": [0.0, 1.0, 2.0] * 200})
+    tree = ft.fit(years, "y", prune=None)
+    assert "range" not in tree.check(years.with_columns(pl.col("year") + 1))["kind"]

@@ -22,7 +22,9 @@ def table_for(kind, seed, rows):
     signal = np.where(z > 0.3, 2 * x, -x) + (town == "north") + 0.5 * w.clip(0)
     years = rng.uniform(0.5, 3, rows).round(1)
     time = rng.exponential(10 * np.exp(-signal / 2)).round(2) + 0.01
-    watched = 18  # so that at 20, only a curve that has reached 0 is known
+    watched = np.where(
+        (z > 1) & (x > 0), 30, 18
+    )  # so that at 20, only some leaves' curves are known
     targets = {
         "number": {"y": np.abs(signal + rng.normal(size=rows))},
         "class": {"y": np.where(signal + rng.logistic(size=rows) > 1, "yes", "no")},

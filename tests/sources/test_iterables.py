@@ -6,7 +6,7 @@ import sqlite3
 import numpy as np
 import pandas as pd
 import pytest
-from tables import messy
+from tables import messy, written
 
 import frametree as ft
 
@@ -76,3 +76,26 @@ def test_a_fit_past_the_memory_limit():
 def test_refusals(frames, message):
     with pytest.raises(ft.FrametreeError, match=message):
         ft.fit(frames, "y")
+
+
+def test_what_the_loader_lost_in_a_chunk_is_refused_as_in_one_frame(tmp_path):
+    for level, message in [("NA", "tells 'NA' from a gap"), ("01", "its frames hold it as")]:
+        text = "code,y\n" + f"{level},9.5\n" * 100 + "A4,1.5\n" * 200 + ",1.5\n" * 20
+        path = written(tmp_path, "rows.csv", text)
+        tree = ft.fit(path, "y")
+        with (
+            pd.read_csv(path, chunksize=100) as chunks,
+            pytest.raises(ft.FrametreeError, match=message),
+        ):
+            tree.predict(chunks)
+
+
+def test_a_level_is_one_whether_its_chunk_held_integers_floats_or_text(tmp_path):
+    rooms = ["1"] * 150 + [""] + ["2"] * 199 + ["4+"] * 50
+    path = written(
+        tmp_path, "rows.csv", "rooms,y\n" + "".join(f"{r},{(r == '2') * 1.5}\n" for r in rooms)
+    )
+    with pd.read_csv(path, chunksize=100) as chunks:
+        tree = ft.fit(chunks, "y")
+    assert tree == ft.fit(pd.read_csv(path), "y")
+    assert tree.check(path).is_empty()
