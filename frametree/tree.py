@@ -21,6 +21,7 @@ from frametree.edit import (
     pruning,
     stability,
 )
+from frametree.edit.given_test import Cut
 from frametree.explain import (
     bands,
     changes,
@@ -30,19 +31,22 @@ from frametree.explain import (
     html,
     importance,
     outline,
-    plot,
-    plot_fit,
-    plot_reports,
-    plot_split,
     rules,
     segments,
     shap,
-    survival,
     terms,
     validation,
 )
 from frametree.explain.plain import branch_text, plain_rules
+from frametree.explain.plots.fit import plot_fit
+from frametree.explain.plots.reports import plot_calibration, plot_changes, plot_gains
+from frametree.explain.plots.split import plot_split
+from frametree.explain.plots.summaries import plot_importance, plot_pruning
+from frametree.explain.plots.survival import plot_survival
+from frametree.explain.plots.terms import plot_terms
+from frametree.explain.plots.tree import plot_tree
 from frametree.explain.ranked_rows import grouping_columns
+from frametree.explain.report import Report
 from frametree.explain.watch.new_rows import of_new_rows
 from frametree.export import one_row, python, sql
 from frametree.export import polars as expression
@@ -832,7 +836,7 @@ class Tree:
         name = None if by is None else str(by)
         data = located(data, storage_options)
         data = adjusted_rows.in_batches(self._model, data, grouping_columns(name))
-        return bands.bands(self._model, data, n, name, label)
+        return Report(bands.bands(self._model, data, n, name, label))
 
     def compare(
         self, other: "Tree", data: Data, *, storage_options: StorageOptions = None
@@ -921,7 +925,7 @@ class Tree:
         >>> tree.rules().rows()
         [(1, '(area <= 65 or area is null)', 2, 500.0), (2, 'area > 65', 2, 900.0)]
         """
-        return rules.rules(self._model, label)
+        return Report(rules.rules(self._model, label))
 
     def segments(
         self,
@@ -1239,7 +1243,7 @@ class Tree:
         >>> tree.terms().select("term", pl.col("coefficient").round(2)).rows()
         [('baseline', 100.0), ('times area', 10.0)]
         """
-        return terms.terms(self._model, node)
+        return Report(terms.terms(self._model, node))
 
     @overload
     def contributions(
@@ -1409,7 +1413,7 @@ class Tree:
               largest segments that changes it. A diamond at the right edge is what a missing value
               adds.
             - "survival": the survival curves of the eight largest segments, from training or
-              `data`.
+              `data`, with their 95% bands and the rows at risk.
         data : DataFrame, LazyFrame, Arrow data or path, optional
             Rows with the target. "fit", "calibration" and "split" need them, and so do the gains
             of equations.
@@ -1454,31 +1458,31 @@ class Tree:
             if not (isinstance(data, list | tuple) and len(data) == 2):
                 raise FrametreeError('plot("changes") needs two tables, as data=(before, after).')
             table = self.changes(data[0], data[1], label, storage_options=storage_options)
-            return plot_reports.plot_changes(self._model, table, label, ax)
+            return plot_changes(self._model, table, label, ax)
         data = located(data, storage_options)
         if kind == "tree":
             data = adjusted_rows.comparable(self._model, data)
-            return plot.plot_tree(self._model, max_leaves, data, label, node, ax)
+            return plot_tree(self._model, max_leaves, data, label, node, ax)
         if kind == "gains":
             data = None if data is None else adjusted_rows.in_batches(self._model, data, ())
-            return plot_reports.plot_gains(self._model, data, label, ax)
+            return plot_gains(self._model, data, label, ax)
         if kind == "calibration":
             if data is None:
                 raise FrametreeError('plot("calibration") needs rows with a target. Pass data=.')
             table = self.bands(data, label=label)
-            return plot_reports.plot_calibration(self._model, table, label, ax)
+            return plot_calibration(self._model, table, label, ax)
         if kind == "split":
-            return plot_split.plot_split(self._model, data, node, ax)
+            return plot_split(self._model, data, node, ax)
         if kind == "terms":
-            return terms.plot_terms(self._model, columns, ax)
+            return plot_terms(self._model, columns, ax)
         if kind == "survival":
-            return survival.plot_survival(self._model, data, ax)
+            return plot_survival(self._model, data, ax)
         if kind == "pruning":
-            return plot.plot_pruning(self._model, self.pruning_path, ax)
+            return plot_pruning(self._model, self.pruning_path, ax)
         if kind == "fit":
-            return plot_fit.plot_fit(self._model, data, columns, label, ax)
+            return plot_fit(self._model, data, columns, label, ax)
         measure = "share of the gain" if data is None else "loss added when shuffled"
-        return plot.plot_importance(self.importance(data), measure, ax)
+        return plot_importance(self.importance(data), measure, ax)
 
     def explore(
         self, data: Data = None, *, held_out: Data = None, storage_options: StorageOptions = None
@@ -1704,7 +1708,7 @@ class Tree:
         [('area ≤ 65', 36.0), ('rooms is 1', 12.0)]
         """
         data = located(data, storage_options)
-        return editing.competitors(self._model, data, node, partial(branch_text, node=1))
+        return Report(editing.competitors(self._model, data, node, partial(branch_text, node=1)))
 
     def split(
         self,
@@ -1713,6 +1717,8 @@ class Tree:
         column: Name | None = None,
         at: Any = None,
         *,
+        side: Literal["left", "right"] = "left",
+        missing: Literal["left", "right"] | None = None,
         keep: bool = False,
         storage_options: StorageOptions = None,
     ) -> "Tree":
@@ -1736,8 +1742,11 @@ class Tree:
             - For categories, ordered or not, `weekday(t)` and `month(t)`: the level or the list of
               levels that go left, such as `["Sat", "Sun"]`. Any other goes right, even a new one.
 
-            It is stored as given. It ignores size limits, but needs rows on both sides. Missing
-            values go as in a fit.
+            It is stored as given. It ignores size limits, but needs rows on both sides.
+        side : {"left", "right"}, default "left"
+            For unordered levels, the side to which those in `at` go. All others take the other.
+        missing : {"left", "right"}, optional
+            With `at`, the side for missing values. By default they go as in a fit.
         keep : bool, default False
             Whether both branches below the node stay on their sides, with their splits and node
             numbers. Otherwise they are dropped.
@@ -1759,7 +1768,7 @@ class Tree:
         [633.0, 633.0, 633.0, 900.0]
         """
         data = located(data, storage_options)
-        return Tree(editing.split(self._model, data, node, column, at, keep))
+        return Tree(editing.split(self._model, data, node, column, Cut(at, side, missing), keep))
 
     def grow(
         self,
@@ -1807,7 +1816,7 @@ class Tree:
             How splits are searched for.
         max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split : optional
             Limits on size, which count from `node`. None lifts a limit, but makes
-            `min_samples_leaf` automatic.
+            `min_samples_leaf` automatic. If the fit gave it as a share, it stays as many rows.
         min_weight_fraction_leaf, min_gain : float, optional
             Further limits, which None also lifts.
         prune, folds, time, ids, groups, seed : optional
@@ -2013,7 +2022,7 @@ class Tree:
         [('area ≤ 49', 1.0)]
         """
         data = located(data, storage_options)
-        return stability.stability(self._model, data, repeats, seed, branch_text)
+        return Report(stability.stability(self._model, data, repeats, seed, branch_text))
 
     # Export and save
 
@@ -2278,7 +2287,12 @@ class Tree:
         return wording.for_stdout(outline.outline(self._model, _PRINTED_LEAVES))
 
     def _repr_html_(self) -> str:
-        return self.to_html()
+        return str(self.to_html())  # marimo shows nothing for a subclass of str
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        """Give IPython the outline, for wherever a notebook is read as plain text."""
+        is_inside_another = len(printer.stack) > 1
+        printer.text(repr(self) if is_inside_another else self.to_text(_DRAWN_LEAVES))
 
     def __repr__(self) -> str:
         return wording.for_stdout(f"<{wording.printable(outline.headline(self._model))}>")

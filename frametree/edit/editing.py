@@ -1,17 +1,18 @@
 """Refit a tree, compare the splits of a node, and split one."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from frametree.edit.fit_options import names_a_calendar_part
-from frametree.edit.given_test import is_several
+from frametree.edit.given_test import Cut, is_several
 from frametree.edit.hand_split import hand_split
 from frametree.edit.new_features import with_features
 from frametree.edit.node_search import search_of
 from frametree.edit.reading import cached, read_sample
 from frametree.edit.refit import refitted
+from frametree.edit.refusals import RefusedEdit
 from frametree.edit.skeleton import skeleton_of, spliced
 from frametree.features.feature import CODE
 from frametree.model.intervals import rescaled
@@ -20,6 +21,7 @@ from frametree.options import Name
 from frametree.options.checks import check_name
 from frametree.runtime.errors import FrametreeError, unknown
 from frametree.runtime.tolerances import GAIN_TIE
+from frametree.runtime.wording import count_text
 from frametree.sources.inputs import Data
 
 
@@ -64,9 +66,11 @@ def competitors(
     return pl.DataFrame([tuple(row) for row in rows], _COMPETITORS, orient="row")
 
 
-def split(model: Model, data: Data, node: int, column: Name | None, at: Any, keep: bool) -> Model:
+def split(model: Model, data: Data, node: int, column: Name | None, cut: Cut, keep: bool) -> Model:
     """Give a node one split: at `at`, or else the column's best, or else the best of all."""
     model.check_node(node)
+    at = cut.at
+    cut.check()
     if column is None and at is not None:
         raise FrametreeError("at= needs the column to cut.")
     name = None
@@ -91,7 +95,7 @@ def split(model: Model, data: Data, node: int, column: Name | None, at: Any, kee
         )
     if name is not None and at is not None:
         frame = sample.frame.filter(reaches_node)
-        branch = hand_split(search, frame, feature_names.index(name), at, model.header)
+        branch = hand_split(search, frame, feature_names.index(name), cut, model.header)
     else:
         branch = skeleton_of(search.best_split(name), search.encoding, model.header)
     if branch.n_leaves == 1:
@@ -104,7 +108,10 @@ def _no_split(model: Model, node: int, column: str | None) -> FrametreeError:
     if model.header.options["monotone"]:
         limits += " and monotone"
     wanted = "that gains anything" if column is None else f"on {column!r}"
-    return FrametreeError(
+    fewest = count_text(model.header.tuning.min_samples_leaf, "row")
+    return RefusedEdit(
         f"Node {node} has no split {wanted}, within {limits}. Give a column and at=, or call grow "
-        "with a smaller min_samples_leaf."
+        "with a smaller min_samples_leaf.",
+        f"Node {node} has no split {wanted} that leaves {fewest} on each side. You can still "
+        "choose a cut or some levels yourself.",
     )

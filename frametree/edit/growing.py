@@ -48,8 +48,10 @@ def grow(model: Model, data: Data, node: int, arguments: dict[str, Any]) -> Mode
             if name not in sample.source.schema():
                 raise unknown("feature", name, model.header.features)
     all_rows = sample.refitter()
-    options = _branch_options(sample, all_rows.encoding, changes)
     reaches_node = sample.rows_at(node)
+    weight_share = all_rows.block.weight[reaches_node].sum() / all_rows.block.weight.sum()
+    changes |= _same_least_leaf(model, changes, float(weight_share))
+    options = _branch_options(sample, all_rows.encoding, changes)
     if model.header.criterion == "poisson" and not all_rows.block.target[reaches_node].any():
         # A fit refuses a table with no events, but a node with none is just a leaf.
         return refitted(by_node(model, node), sample)
@@ -59,6 +61,24 @@ def grow(model: Model, data: Data, node: int, arguments: dict[str, Any]) -> Mode
         fitted = learner_for(options).fit(rows, is_branch=True)
     branch = skeleton_of(fitted.grown, fitted.encoding, model.header)
     return refitted(spliced(model, node, branch), sample)
+
+
+def _same_least_leaf(model: Model, changes: dict[str, Any], weight_share: float) -> dict[str, Any]:
+    """Restate the fit's limits that are shares of the whole table, for a node with this share."""
+    options = model.header.options
+    restated: dict[str, Any] = {}
+
+    def is_as_fitted(name: str) -> bool:
+        return bool(options[name] and changes.get(name, options[name]) == options[name])
+
+    if is_as_fitted("min_samples_leaf"):
+        restated["min_samples_leaf"] = model.header.tuning.min_samples_leaf
+    if is_as_fitted("min_weight_fraction_leaf"):
+        fraction = options["min_weight_fraction_leaf"] / weight_share
+        restated["min_weight_fraction_leaf"] = min(fraction, 0.5)
+        if fraction > 0.5:  # then no two leaves are heavy enough
+            restated["max_depth"] = 0
+    return restated
 
 
 def _names_in(value: Any) -> list[str]:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frametree.edit.given_test import given_test
+from frametree.edit.given_test import Cut, given_test
 from frametree.edit.node_search import NodeSearch
+from frametree.edit.refusals import RefusedEdit
 from frametree.edit.skeleton import skeleton, with_levels
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
@@ -28,26 +29,33 @@ _LEFT_LEAF, _RIGHT_LEAF = 1, 2
 
 
 def hand_split(
-    search: NodeSearch, frame: pl.DataFrame, feature: int, at: Any, header: Header
+    search: NodeSearch, frame: pl.DataFrame, feature: int, cut: Cut, header: Header
 ) -> Model:
     """Return the skeleton of one split. `frame` holds the same rows as `search`."""
     column = with_levels(search.encoding, feature)
     column = column.read_as(header.by_name[column.source])
-    split = given_test(column, search.encoding.roles.dtype_of(column), at)
+    split = given_test(column, search.encoding.roles.dtype_of(column), cut)
+    at = cut.at
     direction = search.problem.layout.directions[feature]
     levels = split.get("levels")
     if direction and levels and levels != list(column.levels[: len(levels)]):
-        raise FrametreeError(
-            f"{column.name!r} is monotone, so at must list its lowest levels, with no gap."
+        raise RefusedEdit(
+            f"{column.name!r} is monotone, so at must list its lowest levels, with no gap.",
+            f"{column.name} is monotone, so tick its lowest levels, and skip none.",
         )
     is_missing = search.block.keys[feature] == MISSING
-    goes_left = leaf_ids(_stump(split, [column], header), frame) == _LEFT_LEAF
+    goes_left = (leaf_ids(_stump(split, [column], header), frame) == _LEFT_LEAF) & ~is_missing
     goes_right = ~goes_left & ~is_missing
     if not goes_left.any() or not goes_right.any():
-        raise FrametreeError(
-            f"at={at!r} sends none of the node's values of {column.name!r} to the "
-            f"{'right' if goes_left.any() else 'left'}. A split needs rows on both sides."
+        empty_side = "right" if goes_left.any() else "left"
+        raise RefusedEdit(
+            f"at={at!r} sends none of the node's values of {column.name!r} to the {empty_side}. "
+            "A split needs rows on both sides.",
+            f"That sends none of this node's values of {column.name} to the {empty_side}. "
+            "A split needs rows on both sides.",
         )
+    if cut.missing and search.limits.finds_surrogates:
+        raise FrametreeError("In this tree, missing values follow surrogates. Drop missing=.")
 
     weight = search.block.weight
     left_is_heavier = bool(is_heavier(weight[goes_left].sum(), weight[goes_right].sum()))
@@ -59,6 +67,9 @@ def hand_split(
         # The search too judges the order on the rows that have a value.
         error = _error(search.on_rows(~is_missing), goes_left[~is_missing], direction)
         errors = {left_is_heavier: error}
+    elif cut.missing:
+        is_left = cut.missing == "left"
+        errors = {is_left: _error(search, goes_left | (is_missing & is_left), direction)}
     elif is_missing.any():
         errors = {
             False: _error(search, goes_left, direction),

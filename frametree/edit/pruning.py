@@ -1,6 +1,7 @@
 """Prune a finished tree, with no refit."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -50,7 +51,7 @@ def by_leaves(model: Model, leaves: int) -> Model:
         )
     path = _remaining_path(model)
     if leaves < path.leaves[-1]:
-        return by_node(model, 0)
+        return model.collapse(np.arange(model.table.height) == 0)
     step = int(np.argmax(path.leaves <= leaves))
     return model.collapse(path.collapsed(step), on_path=True)
 
@@ -82,4 +83,7 @@ def by_node(model: Model, node: int | Iterable[int]) -> Model:
     nodes = list(node) if isinstance(node, Iterable) and not isinstance(node, str) else [node]
     for number in nodes:
         model.check_node(number)
-    return model.collapse(np.isin(np.arange(model.table.height), np.array(nodes)))
+    pruned = model.collapse(np.isin(np.arange(model.table.height), np.array(nodes)))
+    if pruned.n_leaves == model.n_leaves:
+        return pruned
+    return Model(pruned.table, replace(pruned.header, is_edited=True))

@@ -8,7 +8,7 @@ import polars as pl
 from frametree.explain.observing import Novelty, confidence_interval, observed_in
 from frametree.explain.plain import plain_rules
 from frametree.explain.ranked_rows import shown_output
-from frametree.explain.segments import Segments
+from frametree.explain.report import Report
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -60,7 +60,7 @@ def changes(model: Model, before: Data, after: Data, label: object) -> pl.DataFr
         {name: values[leaves] for name, values in by_node.items()}, nan_to_null=True
     )
     words = pl.Series("segment", plain_rules(model, leaves.tolist(), novelty))
-    return Segments(model.table[leaves].select("node", words).hstack(table))
+    return Report(model.table[leaves].select("node", words).hstack(table))
 
 
 def _read(model: Model, name: str, data: Data, label: object, novelty: Novelty) -> _Period:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,6 +41,15 @@ class Condition:
             only=only,
             never=never,
         )
+
+    @property
+    def stops_every_value(self) -> bool:
+        """Whether no value that is present passes, as after an edit above the test."""
+        if not (self.above and self.at_most):
+            return self.only == ()
+        if self.column.whole_span and not self.column.is_temporal:
+            return math.floor(self.above.cut) >= math.floor(self.at_most.cut)
+        return self.above.cut >= self.at_most.cut
 
     @property
     def named(self) -> tuple[str, ...]:

@@ -94,7 +94,7 @@ def _fit_lines(model: Model) -> list[str]:
         f"{number_text(error[model.shape.is_leaf].sum())} in the leaves",
     ]
     if header.is_edited:
-        lines.append("Edited: by split, grow or refit, after the fit")
+        lines.append("Edited: by hand, or refitted, after the fit")
     lines += _choice_lines(model)
     lines += model.wording.description(model.table)
     return lines + left_out_lines(header)

@@ -10,7 +10,7 @@ import numpy as np
 
 from frametree.explain.observing import in_training, leaf_columns
 from frametree.explain.outline import shown_nodes, shown_splits, top_note
-from frametree.explain.plain import caption, plain_rules
+from frametree.explain.plain import branch_text, caption, plain_rules
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.runtime.wording import PICTURE_DIGITS, percent_text, printable, shorten, width_of
@@ -33,7 +33,6 @@ _BEND = 34  # the length over which a ribbon bends
 _BAR = 96  # the width of a gauge
 _SPACING = 18  # between the table's columns
 _FAN = 20  # the length of a folded branch's frayed end
-_INDENT = 14
 
 
 class Ribbon(NamedTuple):
@@ -66,18 +65,26 @@ class Label(NamedTuple):
     tip: str = ""
 
 
+class OutlineLine(NamedTuple):
+    node: int
+    depth: int
+    condition: str
+    is_end: bool  # and then its figures start with its prediction
+    figures: list[str]
+    stripes: list[tuple[float, str]]  # each a share and a colour
+
+
 @dataclass
 class Drawing:
     """The shapes of a picture, with the words that go around it."""
 
     width: float = 0
     height: float = 0
-    table_x: float = 0  # where the branches end
     ribbons: list[Ribbon] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     rule: str = ""  # of the first node, if that is not the root
     notes: list[str] = field(default_factory=list)
-    indented: "Drawing | None" = None  # the same nodes, for a narrow page
+    outline: list[OutlineLine] = field(default_factory=list)  # the same nodes, for a narrow page
 
     def bar(
         self, x: float, y: float, width: float, height: float, colour: str, opacity: float = 1
@@ -116,7 +123,7 @@ def draw(
     """Lay out the top of the tree from a node down, for a wide page and for a narrow one."""
     model.check_node(node)
     painter = _Painter(model, max_leaves, data, label, int(node))
-    return replace(painter.paint(), indented=painter.indented())
+    return replace(painter.paint(), outline=painter.outline())
 
 
 class _Painter:
@@ -161,44 +168,28 @@ class _Painter:
         for node in self._folded:
             self._fan(node)
         fan_width = _FAN if self._folded else 0
-        self._drawing.table_x = max(self._x.values()) + 6 + fan_width
-        self._table(self._drawing.table_x)
+        self._table(max(self._x.values()) + 6 + fan_width)
         self._drawing.notes = top_note(model, root, self._open)
         if root:
             self._drawing.rule = printable(f"Node {root}: {plain_rules(model, [root])[0]}")
         return self._drawing
 
-    def indented(self) -> Drawing:
-        """Lay out a line for each node, as in an outline."""
-        shape = self._model.shape
-        y = 2.0 * _LINE
-        self._drawing = drawing = Drawing()
-        self._thickness = np.maximum(self._thickness / 2, 2)
+    def outline(self) -> list[OutlineLine]:
+        """Return a line for each node that is shown, for a page with no room for the ribbons."""
+        model = self._model
+        lines = []
         for node in self._nodes:
-            half = max(_LINE * len(self._lines.get(node, ())) / 2 + 3, 10)
-            self._y[node] = y + half
-            y += 2 * half
-            x = _INDENT * int(shape.depth[node] - shape.depth[self._root])
-            text = f"node {node}" if node else "all rows"
-            tip = ""
+            condition = f"node {node}" if node else "all rows"
             if node != self._root:
-                words = caption(self._model, node)
-                top = self._y[int(shape.parent[node])] + 9
-                text = f"{shorten(words.name, 12)} {words.condition}"
-                if words.full != text:
-                    tip = printable(words.full)
-                drawing.bar(x - 9, (top + self._y[node]) / 2, 1, self._y[node] - top, OTHER, 0.5)
-                drawing.bar(x - 8, self._y[node], 8, 1, OTHER, 0.5)
-            if self._open[node] and self._rated is not None:
-                text += f": {percent_text(self._training.mean[node])}"
-            self._x[node] = x + 10
-            self._flow(node, x, self._y[node] - self._thickness[node] / 2, x)
-            drawing.labels.append(Label(x + _INDENT, self._y[node] + 4, text, tip=tip))
-            self._x[node] = x + _INDENT + FONT * width_of(text) + 4
-        drawing.height = y + 4
-        drawing.table_x = max(self._x.values()) + 2
-        self._table(drawing.table_x, has_gauge=False)
-        return drawing
+                condition = printable(branch_text(model, node))
+            is_end = not self._open[node]
+            figures = [text for text, _ in self._lines[node]] if is_end else []
+            for heading, cell in self._columns.items():
+                is_rate = heading.startswith("% ")
+                figures.append(cell(node) + heading[1:] if is_rate else f"{heading} {cell(node)}")
+            depth = int(model.shape.depth[node] - model.shape.depth[self._root])
+            lines.append(OutlineLine(node, depth, condition, is_end, figures, self._stripes(node)))
+        return lines
 
     def _children(self, node: int) -> tuple[int, int]:
         return node + 1, int(self._model.shape.right[node])
@@ -264,10 +255,16 @@ class _Painter:
         return [(share, colour) for share, colour in stripes if share > _LEAST_STRIPE_SHARE]
 
     def _standing(self, node: int) -> float:
-        """Return a node's value on a scale from 0, the least shown, to 1, the greatest."""
+        """Return a node's value on a scale from 0 to 1, whose middle is pale.
+
+        It runs from the least value shown to the greatest, unless some value is neutral.
+        """
         values = self._shades[self._nodes, 0]
-        value = self._shades[node, 0]
-        return float((value - values.min()) / np.ptp(values)) if np.ptp(values) else 0.5
+        middle = self._model.figures.neutral_value
+        if middle is None:
+            middle = values.min() / 2 + values.max() / 2
+        reach = np.abs(values - middle).max()
+        return float(0.5 + (self._shades[node, 0] - middle) / reach / 2) if reach else 0.5
 
     def _flow(self, node: int, x: float, top: float, bend_x: float) -> None:
         """Draw a node's stripes from (x, top) to where its ribbon ends."""
@@ -279,23 +276,25 @@ class _Painter:
             top += thickness
             end_top += thickness
 
-    def _table(self, left: float, has_gauge: bool = True) -> None:
+    def _table(self, left: float) -> None:
         """Draw a row for each leaf or folded branch: its prediction, gauge, figures and number."""
         drawing = self._drawing
         leaves = self._model.leaves
-        title = shorten(self._model.header.target.name, 14)
+        title = shorten(self._heading(), 22)
         texts = [title, *(line for lines in self._lines.values() for line, _ in lines)]
         bar = left + 8 + FONT * max(map(width_of, texts)) + _SPACING
         edges = []  # the right edge of each column of figures
-        edge = bar + (_BAR if has_gauge else -_SPACING)
+        edge = bar + _BAR
         for heading, cell in self._columns.items():
             edge += _SPACING / 2 + FONT * max(map(width_of, [heading, *map(cell, self._ends)]))
             edges.append(edge)
             drawing.labels.append(Label(edge, _LINE, heading, muted=True, ends_at_x=True))
         note = edge + _SPACING
+        is_signed = self._model.figures.neutral_value is not None
+        gauge_title = "below to above 0" if is_signed else leaves.gauge_title()
         drawing.labels += [
             Label(left + 8, _LINE, title, muted=True),
-            Label(bar, _LINE, leaves.gauge_title() if has_gauge else "", muted=True),
+            Label(bar, _LINE, gauge_title, muted=True),
             Label(note, _LINE, "node", muted=True),
         ]
         drawing.bar(left + 8, _LINE + 7, note + 32 - left - 8, 1, OTHER, 0.5)
@@ -307,13 +306,20 @@ class _Painter:
                 baseline = y + 4 + _LINE * (index - (len(lines) - 1) / 2)
                 tip = printable(leaves.text(node, PICTURE_DIGITS))
                 drawing.labels.append(Label(left + 8, baseline, line, bold=is_bold, tip=tip))
-            if has_gauge:
-                self._gauge(node, bar, y)
+            self._gauge(node, bar, y)
             text = str(node)
             for edge, cell in zip(edges, self._columns.values(), strict=True):
                 drawing.labels.append(Label(edge, y + 4, cell(node), ends_at_x=True))
             drawing.labels.append(Label(note, y + 4, text, muted=True))
             drawing.width = max(drawing.width, note + max(FONT * width_of(text), 32) + 2)
+
+    def _heading(self) -> str:
+        """Name the column of predictions, or for a scorecard of changes."""
+        model = self._model
+        if model.leaves.has_shared_equation:
+            return model.leaves.outline_heading()
+        is_effect = model.figures.neutral_value is not None
+        return model.wording.prediction_name(None) if is_effect else model.header.target.name
 
     def _gauge(self, node: int, x: float, y: float) -> None:
         """Draw a bar of a node's class shares, or else a marker for its value."""

@@ -6,6 +6,7 @@ import polars as pl
 
 from frametree.explain.description import dates_text, new_rows_text
 from frametree.explain.importance import by_gain
+from frametree.explain.report import Report
 from frametree.folds.clocks import PARTS_JOINED_BY
 from frametree.model.model import Model
 from frametree.model.validation import Score, lower_scores, tuned_score
@@ -31,7 +32,7 @@ class Finding(NamedTuple):
 
 def as_frame(findings: list[Finding]) -> pl.DataFrame:
     schema = {"kind": pl.String, "column": pl.String, "value": pl.Float64, "message": pl.String}
-    return pl.DataFrame(findings, schema, orient="row")
+    return Report(findings, schema, orient="row")
 
 
 def of_the_fit(model: Model) -> list[Finding]:

@@ -3,20 +3,23 @@
 Text takes the colour of the page around it, so one picture serves light and dark themes.
 """
 
+import math
 from html import escape
 
-from frametree.explain.drawing import FONT, Drawing, Label, Ribbon, draw, legend
+from frametree.explain.drawing import FONT, OTHER, Drawing, Label, OutlineLine, Ribbon, draw, legend
 from frametree.explain.findings import of_the_fit
 from frametree.explain.left_out import left_out_text
 from frametree.explain.outline import has_tree_to_show, headline, prediction_note, summary, title
+from frametree.explain.report import NOT_MATHS
 from frametree.explain.validation import cost_of_fewer_leaves
 from frametree.model.model import Model
 from frametree.runtime.wording import printable, shorten
 from frametree.sources.inputs import Data
 
 _FAMILY = "system-ui, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
-_LEAST_SCALE = 0.8  # to which a picture shrinks to fit the page
-_NARROW_PAGE = 600  # pixels. A picture that fits in fewer needs no indented layout
+_LEAST_SCALE = 0.75  # to which a picture shrinks to fit the page
+_INDENT = 14  # pixels
+_MOST_INDENTS = 10
 _LONGEST_TIP = 400  # characters
 
 
@@ -41,7 +44,8 @@ def to_html(model: Model, max_leaves: int, data: Data, label: object, node: int)
     checks = "".join(f"<div><b>Check:</b> {message}</div>" for message in messages)
     notes = _notes(model, drawing)
     return Html(
-        f'<meta charset="utf-8"><div style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0">'
+        f'<meta charset="utf-8"><div class="{NOT_MATHS}" '
+        f'style="font:{FONT}px/1.5 {_FAMILY};margin:8px 0;overflow-wrap:anywhere">'
         f'<div style="font-size:15px">{title(model)} for '
         f"<b>{escape(shorten(model.header.target.name, 50))}</b></div>"
         f'<div style="opacity:.75">{escape(summary(model))}</div>{rule}'
@@ -57,7 +61,7 @@ def _notes(model: Model, drawing: Drawing) -> list[str]:
         notes.append("to_html(node=) opens a branch marked +.")
     notes += cost_of_fewer_leaves(model) + prediction_note(model)
     if has_tree_to_show(model):
-        notes += ["Ribbon width shows rows.", "Cuts are rounded; rules() has them in full."]
+        notes.append("Cuts are rounded; rules() has them in full.")
     if model.n_leaves > 1:
         has_surrogates = model.header.options["missing"] == "surrogate"
         followed = "surrogate splits" if has_surrogates else "the heavier branch"
@@ -80,46 +84,46 @@ def _legend(model: Model) -> str:
 
 
 def _picture(drawing: Drawing, description: str) -> str:
-    """Return a picture that shrinks to fit the page, and then gives way to the indented one."""
-    layouts = _layout(drawing)
+    """Return a picture that shrinks to fit the page, and then gives way to an outline.
+
+    The outline is also what remains in a notebook that is not trusted. That loses its SVG tags and
+    every style with a function in it, and so the picture stays hidden and the outline is not.
+    """
     least_width = round(_LEAST_SCALE * drawing.width)
-    if drawing.indented and least_width > _NARROW_PAGE:
-        # A style attribute can hold no query, but a height below zero counts as none.
-        wide = f"100cqw - {least_width}px"
-        narrow = f"{least_width + 0.01}px - 100cqw"
-        layouts = (
-            f'<div style="overflow:hidden;max-height:calc(({wide})*1e7)">{layouts}</div>'
-            f'<div style="overflow:hidden;max-height:0;max-height:calc(({narrow})*1e7)">'
-            f"{_layout(drawing.indented)}</div>"
-        )
+    # A style attribute can hold no query, but a height below zero counts as none.
+    if_wide = f"overflow:hidden;max-height:calc((100cqw - {least_width}px)*1e7)"
+    if_narrow = f"overflow:hidden;max-height:calc(({least_width + 0.01}px - 100cqw)*1e7)"
     return (
+        '<div style="container-type:inline-size;margin:6px 0">'
         f'<div role="img" aria-label="{escape(description)}" '
-        f'style="container-type:inline-size;margin:6px 0">{layouts}</div>'
+        f'style="display:none;display:var(--frametree,block);{if_wide}">{_svg(drawing)}'
+        '<div style="opacity:.65;font-size:11px">Ribbon width shows rows.</div></div>'
+        f'<div role="list" style="{if_narrow}">{"".join(map(_line, drawing.outline))}</div></div>'
     )
 
 
-def _layout(drawing: Drawing) -> str:
-    """Put the branches beside the table. On too narrow a page they scroll, and it stays."""
-    edge = drawing.table_x
-    branches, table = _svg(drawing, 0, edge), _svg(drawing, edge, drawing.width)
+def _line(line: OutlineLine) -> str:
+    """Return a node as plain HTML, which wraps."""
+    _, colour = max(line.stripes, default=(0, OTHER))
+    figures = [escape(text) for text in line.figures]
+    if line.is_end:
+        figures[0] = f"→ <b>{figures[0]}</b>"
+    indent = _INDENT * min(line.depth, _MOST_INDENTS)
     return (
-        '<div style="display:flex;overflow-x:auto">'
-        f'<div style="overflow-x:auto;min-width:min(15%,{edge:.0f}px)">{branches}</div>'
-        f'<div style="flex:none">{table}</div></div>'
+        f'<div role="listitem" style="margin:2px 0 2px {indent}px;'
+        f'padding-left:6px;border-left:3px solid {colour}">[{line.node}] '
+        f"<b>{escape(line.condition)}</b><br>{' · '.join(figures)}</div>"
     )
 
 
-def _svg(drawing: Drawing, left: float, right: float) -> str:
-    """Return the part of a drawing between two x positions."""
-    shapes = [_ribbon(ribbon) for ribbon in drawing.ribbons if left <= ribbon.x < right]
-    shapes += [_label(label) for label in drawing.labels if left <= label.x < right]
-    width, height = right - left, round(drawing.height)
-    fitted = f"{_LEAST_SCALE * width:.1f}px,{99.8 * width / drawing.width:.2f}cqw,{width:.1f}px"
+def _svg(drawing: Drawing) -> str:
+    shapes = [*map(_ribbon, drawing.ribbons), *map(_label, drawing.labels)]
+    width = math.ceil(drawing.width)
+    height = round(drawing.height)
     return (
-        f'<svg viewBox="{left:.1f} 0 {width:.1f} {height}" width="{width:.1f}" height="{height}" '
+        f'<svg viewBox="0 0 {width} {height}" width="{width}" height="{height}" '
         f'font-size="{FONT}" fill="currentColor" '
-        f'style="width:clamp({fitted});max-width:none;height:auto;display:block">'
-        f"{''.join(shapes)}</svg>"
+        f'style="max-width:100%;height:auto;display:block;white-space:pre">{"".join(shapes)}</svg>'
     )
 
 

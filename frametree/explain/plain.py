@@ -67,7 +67,7 @@ def _predicate(
     column = condition.column
     if column.has_levels:
         text = _level_predicate(condition, reaching, levels_text)
-    elif condition.only == ():
+    elif condition.stops_every_value:
         text = ""
     elif not (condition.above or condition.at_most):
         text = "is present"
@@ -152,12 +152,15 @@ def _time_predicate(condition: Condition) -> str:
 # A whole path
 
 
-def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = None) -> list[str]:
+def plain_rules(
+    model: Model, nodes: Iterable[int], novelty: Novelty | None = None, is_rounded: bool = False
+) -> list[str]:
     """Return the path to each node in plain words, with one clause for each feature.
 
     Surrogates are left out, and so is any sort of value that neither training nor the new rows in
-    `novelty` had.
+    `novelty` had. With `is_rounded`, cuts are as short as in a picture.
     """
+    cut_text = functools.partial(_rounded_cut, model) if is_rounded else _exact_cut
     rules = dict.fromkeys(nodes, "")
     is_wanted = np.isin(np.arange(model.table.height), list(rules))
     leads_to_wanted = model.shape.sum_up(is_wanted) > 0
@@ -165,7 +168,7 @@ def plain_rules(model: Model, nodes: Iterable[int], novelty: Novelty | None = No
     while waiting:
         node, path = waiting.pop()
         if node in rules:
-            rules[node] = _path_text(model, path, node, novelty)
+            rules[node] = _path_text(model, path, node, novelty, cut_text)
         if split := model.splits.get(node):
             for child in (int(model.shape.right[node]), node + 1):
                 if leads_to_wanted[child]:
@@ -184,17 +187,24 @@ def _extended(path: _Path, split: Split, left: bool) -> _Path:
     return {**path, name: condition}
 
 
-def _path_text(model: Model, path: _Path, node: int, novelty: Novelty | None) -> str:
+def _path_text(
+    model: Model, path: _Path, node: int, novelty: Novelty | None, cut_text: _CutText
+) -> str:
     clauses = []
     for condition in path.values():
-        clause = _clause(model, condition, node, novelty)
+        is_empty = not model.table["rows"][node] and condition.stops_every_value
+        if is_empty and not condition.missing:
+            return f"no row can reach it, since its conditions on {condition.column.title} conflict"
+        clause = _clause(model, condition, node, novelty, cut_text)
         if len(path) > 1 and clause.endswith(("or missing", "or None")):
             clause = f"({clause})"
         clauses.append(clause)
     return " and ".join(clauses) or "all rows"
 
 
-def _clause(model: Model, condition: Condition, node: int, novelty: Novelty | None) -> str:
+def _clause(
+    model: Model, condition: Condition, node: int, novelty: Novelty | None, cut_text: _CutText
+) -> str:
     """Return one feature's condition, in words that also cover the new rows at the node."""
     column = condition.column
     reaching = levels_reaching(model, 0, column)
@@ -208,7 +218,7 @@ def _clause(model: Model, condition: Condition, node: int, novelty: Novelty | No
             reaching = Condition(column, missing=True)
         missing = condition.missing or bool(novel.has_missing[node])
         condition = dataclasses.replace(condition, column=column, missing=missing)
-    return f"{column.title} {_predicate(condition, reaching)}"
+    return f"{column.title} {_predicate(condition, reaching, cut_text=cut_text)}"
 
 
 # Captions

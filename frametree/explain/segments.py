@@ -7,27 +7,10 @@ import polars as pl
 
 from frametree.explain.observing import Novelty, confidence_interval, in_training, observed_in
 from frametree.explain.plain import plain_rules
+from frametree.explain.report import Report
 from frametree.model.model import Model
 from frametree.runtime.compiled import Array
 from frametree.sources.inputs import Data
-
-_SHOWN_CHARACTERS = 10_000
-
-
-class Segments(pl.DataFrame):
-    """A frame that shows its rules in full.
-
-    polars would cut them at 30 letters, where most are still alike.
-    """
-
-    def __str__(self) -> str:
-        with pl.Config(fmt_str_lengths=_SHOWN_CHARACTERS):
-            return super().__str__()
-
-    def _repr_html_(self, **options: Any) -> str:
-        with pl.Config(fmt_str_lengths=_SHOWN_CHARACTERS):
-            page = super()._repr_html_(**options)
-        return page.replace("<th>segment</th>", '<th style="min-width:26em">segment</th>', 1)
 
 
 def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
@@ -60,7 +43,7 @@ def segments(model: Model, data: Data, label: object, at: Any) -> pl.DataFrame:
         *model.figures.class_column(model.shown(label)[leaves]),
         rows=observed.rows[leaves].astype(np.int64),
     )
-    return Segments(table.hstack(pl.DataFrame(figures, nan_to_null=True)))
+    return Report(table.hstack(pl.DataFrame(figures, nan_to_null=True)))
 
 
 def ranked_leaves(model: Model, label: object) -> Array:

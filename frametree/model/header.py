@@ -92,7 +92,7 @@ class Header:
     skipped: dict[str, str] = field(compare=False)  # the unusable columns, each with its type
     dropped_target: int = field(compare=False)  # the rows left out for a missing target
     dropped_weight: int = field(compare=False)  # and those left out for a weight of 0
-    is_edited: bool = field(compare=False)  # whether split, grow or refit has changed the tree
+    is_edited: bool = field(compare=False)  # whether it was refitted, or changed by hand
     omissions: tuple[Omission, ...] = field(compare=False)  # a file's rows that were not data
     automatic: tuple[str, ...] = field(compare=False, default=())  # options that the fit settled
     # The columns of weights, exposures, counts and entry times, as they are read.

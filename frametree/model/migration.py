@@ -33,6 +33,8 @@ def migrated(version: int, nodes: pl.DataFrame, header_text: bytes) -> tuple[pl.
         header_text = _from_format_2(header_text)
     if version <= 3:
         header_text = _from_format_3(header_text)
+        if "curve" in nodes.columns:  # a refit gives these
+            nodes = nodes.with_columns(curve_errors=None, at_risk=None)
     return nodes, header_text
 
 

@@ -1,5 +1,9 @@
 // Draws the `view` that Python sends, and sends back each `action`. Text is never parsed as markup.
 
+const PATIENCE_MS = 4000;
+const NO_ANSWER =
+  "Python has not answered yet. It may be busy. If the kernel was restarted, run this cell again.";
+
 function h(tag, attributes = {}, ...children) {
   const made = ["svg", "path"].includes(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
@@ -74,7 +78,7 @@ function outline(view, send) {
       [...row.cells, muted(node)].map((cell) => h("td", {}, cell)),
     );
   });
-  const headings = ["branch", "predicts", ...view.headings, "node"];
+  const headings = ["branch", view.predicts, ...view.headings, "node"];
   const head = h("tr", {}, ...headings.map((text) => h("th", {}, text)));
   const table = h("table", { role: "treegrid", "aria-label": view.title }, h("thead", {}, head));
   table.append(h("tbody", {}, rows));
@@ -91,6 +95,30 @@ function curve(steps) {
     h("svg", { role: "img", "aria-label": "Survival curve", ...frame }, h("path", { d })),
     ends,
   ];
+}
+
+function terms(detail) {
+  const row = (tag, cells) => h("tr", {}, ...cells.map((text) => h(tag, {}, text)));
+  const table = h(
+    "table",
+    { "aria-label": "Terms" },
+    h("thead", {}, row("th", ["column", `adds to the ${detail.sum}`, "when"])),
+    h(
+      "tbody",
+      {},
+      detail.terms.map((term) => row("td", term)),
+    ),
+  );
+  return h("div", { class: "ft-terms", "data-scroll": "terms" }, table);
+}
+
+// The tick is undecided, and the rows decide, where the node is not yet split on this column.
+function gapsTick(spread) {
+  if (!("missing_left" in spread)) return { side: () => undefined };
+  const box = h("input", { type: "checkbox", "data-key": "gaps", checked: spread.missing_left });
+  box.indeterminate = spread.missing_left === null;
+  const label = h("label", {}, box, "Missing values go left");
+  return { label, side: () => (box.indeterminate ? undefined : box.checked) };
 }
 
 function stripes(spread, place, side) {
@@ -135,7 +163,8 @@ function chooser(spread, split) {
     return h("label", {}, boxes[place], h("span", { title: text }, text), bar, rows);
   });
   const chosen = () => split(spread.levels.filter((_, place) => boxes[place].checked));
-  const rest = spread.unlisted > 0 && muted(`${spread.unlisted} rarer levels will go right`);
+  const where = spread.is_split ? "keep their sides" : "will go right";
+  const rest = spread.unlisted > 0 && muted(`${spread.unlisted} rarer levels ${where}`);
   return [
     h("div", { class: "ft-levels", "data-scroll": "levels" }, labels),
     line(button("levels", "Send the ticked levels left", chosen), rest),
@@ -144,7 +173,8 @@ function chooser(spread, split) {
 
 function editor(view, send, kept) {
   const { node, leaves, spread, rivals, others, note } = view.detail;
-  const split = (column, at) => send({ do: "split", node, column, at, keep: kept.keep });
+  const split = (column, at, missing_left) =>
+    send({ do: "split", node, column, at, missing_left, keep: kept.keep });
   const keep = h("input", { type: "checkbox", "data-key": "keep", checked: kept.keep });
   keep.onchange = () => Object.assign(kept, { keep: keep.checked });
   const actions = line(
@@ -175,18 +205,17 @@ function editor(view, send, kept) {
     muted(h("span", { style: `color:${colour}` }, "■ "), name),
   );
   const gaps = spread.missing > 0 && muted(`${spread.missing.toLocaleString("en")} missing`);
+  const tick = gapsTick(spread);
+  const controls = spread.bars.flat().some((rows) => rows > 0)
+    ? (spread.levels ? chooser : cutter)(spread, (at) => split(spread.column, at, tick.side()))
+    : [muted("No row here has a value that can be listed.")];
   const add = () => split(others[other.selectedIndex]);
   return [
     actions,
     h(
       "div",
       { class: "ft-panes" },
-      h(
-        "div",
-        {},
-        line(h("b", {}, spread.column), keys, gaps),
-        (spread.levels ? chooser : cutter)(spread, (at) => split(spread.column, at)),
-      ),
+      h("div", {}, line(h("b", {}, spread.column), keys, gaps), controls, tick.label),
       h(
         "div",
         {},
@@ -203,6 +232,7 @@ function editor(view, send, kept) {
 
 function page(view, send, kept) {
   const { node, rule, figures, value, curve: steps } = view.detail;
+  const hasTerms = view.detail.terms.length > 0;
   const undo = button("undo", "Undo", () => send({ do: "undo" }), { disabled: !view.code });
   return [
     h(
@@ -218,7 +248,7 @@ function page(view, send, kept) {
       "div",
       { class: "ft-detail" },
       h("div", {}, h("b", {}, `Node ${node}: `), rule),
-      h("div", {}, muted(`${figures} → `), value),
+      hasTerms ? [muted(figures), terms(view.detail)] : h("div", {}, muted(`${figures} → `), value),
       steps.length > 0 && curve(steps),
       view.error && h("div", { role: "alert" }, view.error),
       view.editable && editor(view, send, kept),
@@ -227,16 +257,51 @@ function page(view, send, kept) {
   ];
 }
 
-function render({ model, el }) {
-  // The attribute stops JupyterLab from taking keys for its own shortcuts.
-  const root = h("div", { class: "ft-explorer", "data-lm-suppress-shortcuts": "true" });
-  const all = (selector) => [...root.querySelectorAll(selector)];
-  const kept = { keep: true };
-  // One action is under way at a time, since the front end would merge several into the last.
+// What was typed or ticked, which must outlast a redraw until it has become an edit.
+function drafts(root) {
+  let owner = "";
+  let boxes = new Map();
+  const note = ({ target }) => {
+    const { value, checked, selectedIndex } = target;
+    const draft = target.type === "checkbox" ? { checked, indeterminate: false } : { value };
+    boxes.set(target.dataset.key, target.options ? { selectedIndex } : draft);
+  };
+  root.addEventListener("input", note);
+  return (view, find) => {
+    const now = JSON.stringify([view.version, view.detail.node, view.detail.spread?.column]);
+    if (now !== owner) boxes = new Map();
+    owner = now;
+    for (const [key, draft] of boxes) Object.assign(find(key) ?? {}, draft);
+  };
+}
+
+// An edit redraws the page, so a second click or a held key would act on what slid under it.
+function ignoreRepeats(root) {
+  let firstKey;
+  const stop = (event) => {
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  const onClick = (event) => {
+    const { key } = event.target.dataset;
+    if (event.detail <= 1) firstKey = key;
+    const mayRepeat = key === firstKey && (key === "undo" || event.target.matches("input"));
+    if (event.detail > 1 && !mayRepeat) stop(event);
+  };
+  root.addEventListener("click", onClick, true);
+  root.addEventListener("keydown", (e) => e.repeat && e.key === "Enter" && stop(e), true);
+}
+
+// One action is under way at a time, since the front end would merge several into the last.
+function actions(model, root, status) {
   let queue = [];
+  let timer;
   const post = () => {
+    clearTimeout(timer);
+    status.textContent = "";
     root.setAttribute("aria-busy", queue.length > 0);
     if (queue.length === 0) return;
+    timer = setTimeout(() => status.append(NO_ANSWER), PATIENCE_MS);
     model.set("action", queue[0]);
     model.save_changes();
   };
@@ -247,24 +312,41 @@ function render({ model, el }) {
     queue.push({ ...action, version: model.get("view").version, id: Math.random() });
     if (queue.length === 1) post();
   };
+  const answered = (id) => {
+    if (queue.length > 0 && queue[0].id !== id) return;
+    queue.shift();
+    post();
+  };
+  return { send, answered };
+}
+
+function render({ model, el }) {
+  // The attribute stops JupyterLab from taking keys for its own shortcuts.
+  const root = h("div", {
+    class: "ft-explorer tex2jax_ignore mathjax_ignore",
+    "data-lm-suppress-shortcuts": "true",
+  });
+  const all = (selector) => [...root.querySelectorAll(selector)];
+  const find = (key) => all("[data-key]:not(:disabled)").find((made) => made.dataset.key === key);
+  const status = h("div", { role: "status" });
+  const { send, answered } = actions(model, root, status);
+  const restoreDrafts = drafts(root);
+  const kept = { keep: true };
+  ignoreRepeats(root);
   const draw = () => {
     const view = model.get("view");
     const focused = root.getRootNode().activeElement;
     const key = root.contains(focused) && focused.dataset.key;
-    const typed =
-      view.error && all("input").map((box) => [box.dataset.key, box.value, box.checked]);
+    const caret = key === "at" && [focused.selectionStart, focused.selectionEnd];
     const scrolled = new Map(
       all("[data-scroll]").map((box) => [box.dataset.scroll, box.scrollTop]),
     );
-    const find = (key) => all("[data-key]:not(:disabled)").find((made) => made.dataset.key === key);
-    root.replaceChildren(...page(view, send, kept));
+    root.replaceChildren(...page(view, send, kept), status);
     for (const box of all("[data-scroll]")) box.scrollTop = scrolled.get(box.dataset.scroll) ?? 0;
-    for (const [key, value, checked] of typed || [])
-      Object.assign(find(key) ?? {}, { value, checked });
+    restoreDrafts(view, find);
     if (key) (find(key) ?? find(`node ${view.detail.node}`))?.focus({ preventScroll: true });
-    if (queue.length > 0 && queue[0].id !== view.answered) return;
-    queue.shift();
-    post();
+    if (caret) find(key)?.setSelectionRange(...caret);
+    answered(view.answered);
   };
   model.on("change:view", draw);
   el.append(root);

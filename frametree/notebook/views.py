@@ -1,6 +1,6 @@
 """What the widget shows, as plain values. They are words and totals, and never a table's rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,15 +19,19 @@ from frametree.features.feature import NANOSECONDS, Feature
 from frametree.features.keys import MISSING
 from frametree.features.reading import as_regressor, read
 from frametree.features.wording import time_text
+from frametree.learn.learner import Refitter
 from frametree.model import labelled
 from frametree.model.model import Model
+from frametree.model.split import Test
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 from frametree.runtime.wording import count_text, number_text
 from frametree.sources.inputs import Data
 
 View = dict[str, Any]
-_BINS, _MOST_LEVELS, _RECURS = 40, 300, 5
+_BINS = 40
+_MOST_LEVELS = 300
+_RECURS = 5
 
 
 class Figures:
@@ -44,6 +48,7 @@ class Figures:
                 *left_out_text(model.header),
                 *(f"Check: {finding.message}" for finding in of_the_fit(model)),
             ],
+            "predicts": model.leaves.outline_heading(),
             "headings": list(self._cells),
             "legend": legend(model),
         }
@@ -58,11 +63,16 @@ class Figures:
                 "text": branch_text(model, node) if node else "all rows",
                 "leaves": int(self._below[node]),
                 "open": bool(is_open[node]),
-                "value": model.leaves.outline_text(node, None),
+                "value": self._value(node),
                 "cells": [cell(node) for cell in self._cells.values()],
             }
             for node in shown_nodes(model, 0, is_open)
         ]
+
+    def _value(self, node: int) -> str:
+        leaves = self.model.leaves
+        is_shared = node == 0 and leaves.has_shared_equation
+        return "the shared equation" if is_shared else leaves.outline_text(node, None)
 
     def node(self, node: int) -> View:
         model = self.model
@@ -72,6 +82,8 @@ class Figures:
             "rule": plain_rules(model, [node])[0],
             "figures": count_text(model.table["rows"][node], "row") + figures,
             "value": model.leaves.text(node),
+            "terms": [list(term) for term in model.leaves.term_table(node)],
+            "sum": model.wording.raw_prediction_name(),
             "curve": model.figures.survival_steps(model.table, node),
             "leaves": int(self._below[node]),
         }
@@ -86,49 +98,85 @@ def _score(model: Model, held_out: Data) -> str:
         return ""
 
 
+def _encoded(sample: Sample, name: str) -> tuple[Refitter, int]:
+    refitter = sample.refitter(needs_calendar=names_a_calendar_part(sample.model, name))
+    return refitter, [column.name for column in refitter.encoding.features].index(name)
+
+
+def column_named(sample: Sample, name: str) -> Feature:
+    """Return a feature with all the levels that it has in the data."""
+    refitter, feature = _encoded(sample, name)
+    return with_levels(refitter.encoding, feature)
+
+
+class _Bars(NamedTuple):
+    """How a column's values fall into bars."""
+
+    view: View
+    of_row: Array
+    shown: Array  # the bars that are drawn
+
+
 def distribution(sample: Sample, node: int, name: str) -> View:
-    """Return a column's rows at a node, by bin or level and by class, with any cut on it."""
+    """Return a column's rows at a node, by bin or level and by class, with any split on it."""
     model = sample.model
-    refitter = sample.refitter(needs_calendar=names_a_calendar_part(model, name))
-    block = refitter.block
-    encoding = refitter.encoding
-    feature = [column.name for column in encoding.features].index(name)
-    column, reached = with_levels(encoding, feature), sample.rows_at(node)
-    rows = np.flatnonzero(reached & (block.keys[feature] != MISSING))
-    test = split.tests[0] if (split := model.splits.get(node)) else None
-    test = test if test and test.column.name == name else None
+    refitter, feature = _encoded(sample, name)
+    keys = refitter.block.keys[feature]
+    column = column_named(sample, name)
+    reached = sample.rows_at(node)
+    rows = np.flatnonzero(reached & (keys != MISSING))
+    split = model.splits.get(node)
+    split = split if split and split.tests[0].column.name == name else None
+    test = split.tests[0] if split else None
     view: View = {"column": name, "missing": int(reached.sum()) - len(rows)}
+    if view["missing"] and model.header.options["missing"] != "surrogate":
+        view["missing_left"] = split.missing_left if split else None
+
     if column.has_levels:
-        bins, size = block.keys[feature][rows], len(column.levels)
-        totals = np.bincount(bins, minlength=size)
-        # A rare level of many may be someone's name.
-        fewest = 0 if column.kind == "ordered" else 1 if column.lists_its_levels else _RECURS
-        shown = np.argsort(-totals, kind="stable")[:_MOST_LEVELS]
-        shown = np.sort(shown[totals[shown] >= fewest])
-        view["levels"] = levels = [column.levels[index] for index in shown]
-        view["labels"] = [*map(level_text, levels)]
-        view["left"] = [
-            bool(test and (level in test.levels) == test.match_left) for level in levels
-        ]
-        view["unlisted"] = int(np.count_nonzero(totals) - np.count_nonzero(totals[shown]))
+        bars = _by_level(column, keys[rows], test)
     else:
-        values = as_regressor(column, read(column, sample.frame[column.source].gather(rows)))
-        edges = _edges(column, values.to_numpy())
-        bins, size = np.searchsorted(edges[1:-1], values.to_numpy()), len(edges) - 1
-        shown, view["edges"] = np.arange(size), [_edge_text(column, edge) for edge in edges]
-        is_whole = column.dates or bool(column.whole_span)
-        view["from"] = _edge_text(column, edges[0] + is_whole)
-        if test and not test.is_presence:
-            cut = np.floor(test.threshold) if is_whole else test.threshold
-            view["at"] = test.cut_text.strip("'")
-            view["cut"] = float(np.interp(cut, edges, np.linspace(0, 1, size + 1)))
+        values = read(column, sample.frame[column.source].gather(rows))
+        bars = _by_bin(column, as_regressor(column, values).to_numpy(), test)
     count = model.header.options["count"]
     weight = sample.frame[count].to_numpy()[rows] if count else np.ones(len(rows))
-    members, colours = zip(*class_stripes(model, block.target[rows]), strict=True)
-    bars = np.column_stack(
-        [np.bincount(bins, weight * is_member, size)[shown] for is_member in members]
+    members, colours = zip(*class_stripes(model, refitter.block.target[rows]), strict=True)
+    n_bars = bars.shown.max(initial=0) + 1
+    heights = [np.bincount(bars.of_row, weight * is_in, n_bars)[bars.shown] for is_in in members]
+    return (
+        view
+        | bars.view
+        | {"bars": np.column_stack(heights).round().tolist(), "colours": [*colours]}
     )
-    return view | {"bars": bars.round().tolist(), "colours": list(colours)}
+
+
+def _by_level(column: Feature, keys: Array, test: Test | None) -> _Bars:
+    totals = np.bincount(keys, minlength=len(column.levels))
+    fewest_rows = 1 if column.lists_its_levels else _RECURS  # a rare one may be someone's name
+    shown = np.argsort(-totals, kind="stable")[:_MOST_LEVELS]
+    shown = np.sort(shown if column.kind == "ordered" else shown[totals[shown] >= fewest_rows])
+    levels = [column.levels[index] for index in shown]
+    view = {
+        "levels": levels,
+        "labels": [level_text(level) for level in levels],
+        "left": [bool(test and (level in test.levels) == test.match_left) for level in levels],
+        "unlisted": int(np.count_nonzero(totals) - np.count_nonzero(totals[shown])),
+        "is_split": test is not None,
+    }
+    return _Bars(view, keys, shown)
+
+
+def _by_bin(column: Feature, values: Array, test: Test | None) -> _Bars:
+    edges = _edges(column, values)
+    is_whole = column.dates or bool(column.whole_span)
+    view: View = {
+        "edges": [_edge_text(column, edge) for edge in edges],
+        "from": _edge_text(column, edges[0] + is_whole),
+    }
+    if test and not test.is_presence:
+        cut = np.floor(test.threshold) if is_whole else test.threshold
+        view["at"] = test.cut_text.strip("'")
+        view["cut"] = float(np.interp(cut, edges, np.linspace(0, 1, len(edges))))
+    return _Bars(view, np.searchsorted(edges[1:-1], values), np.arange(len(edges) - 1))
 
 
 def _edges(column: Feature, values: Array) -> Array:

@@ -1,6 +1,5 @@
 """The widget's state and actions. Every edit is a public call, so that its code repeats it."""
 
-import contextlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,15 +10,20 @@ import traitlets
 
 from frametree.edit.fit_options import reserved_columns
 from frametree.edit.reading import CachedData, read_sample
+from frametree.edit.refusals import RefusedEdit
 from frametree.explain.outline import shown_splits
 from frametree.model.labelled import open_labelled
 from frametree.model.model import Model
+from frametree.notebook.splits import split_options
 from frametree.notebook.views import Figures, View, distribution, rivals
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
+from frametree.runtime.tolerances import CONSISTENT
 from frametree.sources.inputs import Data, open_source
 
 _FIRST_LEAVES = 8
+_MOST_GROWN_LEAVES = 16
+_OTHER_ROWS = "These are not the rows that the tree was fitted on. Its figures are taken from them."
 _QUICK_CELLS = 300_000  # rows times features, past which a node's rivals follow its other figures
 
 
@@ -56,12 +60,19 @@ class Explorer(anywidget.AnyWidget):
 
     def __init__(self, tree: Any, data: Data, held_out: Data) -> None:
         model = tree._model
-        self._data, self._held_out = (
-            None if d is None else CachedData(d) for d in (data, held_out)
-        )
+        self._data = None if data is None else CachedData(data)
+        self._held_out = None if held_out is None else CachedData(held_out)
         self._columns: list[str] = []
+        self._explored = tree
+        self._first_calls: tuple[str, ...] = ()  # that come before any edit
         if self._data:
-            tree.refit(self._data)  # so that no click meets wrong data, or waits for code to load
+            # This also spares the first click any wrong data, and the wait for code to load.
+            refitted = tree.refit(self._data, keep=True)
+            if not _has_same_rows(model, refitted._model):
+                keep = ", keep=True" if model.leaves.has_shared_equation else ""
+                self._first_calls = (f"refit(data{keep})",)
+                tree = refitted
+                model = tree._model
             taken = reserved_columns(model)
             with open_source(self._data.data) as source:
                 self._columns = [name for name in source.schema() if name not in taken]
@@ -90,7 +101,7 @@ class Explorer(anywidget.AnyWidget):
         >>> tree.explore(homes).tree == tree
         True
         """
-        return self._state.tree
+        return self._state.tree if self._state.calls else self._explored
 
     @property
     def code(self) -> str:
@@ -111,8 +122,8 @@ class Explorer(anywidget.AnyWidget):
         >>> print(tree.explore(homes).code)  # before any edit
         edited = tree
         """
-        calls = (f"edited = edited.{call}" for call in self._state.calls)
-        return "\n".join(["edited = tree", *calls])
+        calls = self._state.calls and (*self._first_calls, *self._state.calls)
+        return "\n".join(["edited = tree", *(f"edited = edited.{call}" for call in calls)])
 
     def __repr__(self) -> str:
         return f"<Explorer of {self.tree!r}>"
@@ -124,6 +135,8 @@ class Explorer(anywidget.AnyWidget):
             if action["version"] == self._version or action["do"] == "undo":
                 self._act(action)
             error = ""
+        except RefusedEdit as refusal:
+            error = refusal.for_widget
         except FrametreeError as refusal:
             error = str(refusal)
         finally:
@@ -149,22 +162,46 @@ class Explorer(anywidget.AnyWidget):
         elif what == "undo" and self._earlier:
             self._state, self._version = self._earlier.pop(), self._version + 1
         elif what == "prune":
-            self._edit(node, state.tree.prune(node=node), f"prune(node={node})")
+            self._edit(node, state.tree.prune(node=node), [f"prune(node={node})"])
         elif what == "grow":
-            grown = state.tree.grow(self._data, node)
-            if shape.is_leaf[node] and grown._model.shape.is_leaf[node]:
-                raise FrametreeError(f"By this tree's options, node {node} is not worth splitting.")
-            self._edit(node, grown, f"grow(data, {node})")
+            self._grow(node)
         elif what == "split":
-            keep = bool(action.get("keep")) and not shape.is_leaf[node]
-            at = _at(state.figures.model, action)
-            arguments = {"column": action.get("column"), "at": at, "keep": keep or None}
-            options = {name: value for name, value in arguments.items() if value is not None}
-            written = "".join(f", {name}={value!r}" for name, value in options.items())
-            edited = state.tree.split(self._data, node, **options)
-            self._edit(node, edited, f"split(data, {node}{written})", keep)
+            self._split(node, action)
 
-    def _edit(self, node: int, tree: Any, call: str, keep: bool = False) -> None:
+    def _grow(self, node: int) -> None:
+        """Grow each leaf below a node, and so undo no split."""
+        tree = self._state.tree
+        shape = tree._model.shape
+        rows = tree._model.array("rows")
+        leaves = [n for n in range(node, shape.subtree_end(node)) if shape.is_leaf[n]]
+        if len(leaves) > _MOST_GROWN_LEAVES:
+            raise FrametreeError(
+                f"Node {node} has {len(leaves):,} leaves, and Grow takes up to "
+                f"{_MOST_GROWN_LEAVES} at once. Choose a smaller branch, or Prune this one first."
+            )
+        calls = []
+        for leaf in reversed(leaves):  # so that the others keep their numbers
+            if rows[leaf] and (grown := tree.grow(self._data, leaf)).n_leaves > tree.n_leaves:
+                tree = grown
+                calls.append(f"grow(data, {leaf})")
+        if not calls:
+            raise FrametreeError(
+                f"By this tree's options, nothing at node {node} is worth a split."
+            )
+        self._edit(node, tree, calls)
+
+    def _split(self, node: int, action: View) -> None:
+        tree = self._state.tree
+        assert self._data
+        options = split_options(read_sample(tree._model, self._data), node, action)
+        keep = bool(action.get("keep")) and not tree._model.shape.is_leaf[node]
+        if keep:
+            options["keep"] = True
+        written = "".join(f", {name}={value!r}" for name, value in options.items())
+        edited = tree.split(self._data, node, **options)
+        self._edit(node, edited, [f"split(data, {node}{written})"], keep)
+
+    def _edit(self, node: int, tree: Any, calls: list[str], keep: bool = False) -> None:
         """Move to an edited tree, and keep the state before it for undo."""
         state, model = self._state, tree._model
         opened, figures = state.opened.copy(), self._figures(model)
@@ -176,7 +213,7 @@ class Explorer(anywidget.AnyWidget):
         # Up to the edited node, each has the number and the rows that it had.
         is_alike = tree.features == state.tree.features
         kept_rivals = {n: listed for n, listed in state.rivals.items() if n <= node and is_alike}
-        self._state = _State(tree, figures, opened, kept_rivals, (*state.calls, call), node)
+        self._state = _State(tree, figures, opened, kept_rivals, (*state.calls, *calls), node)
         self._version += 1
 
     def _figures(self, model: Model) -> Figures:
@@ -203,9 +240,14 @@ class Explorer(anywidget.AnyWidget):
                 names = column, model.table["feature"][node], *(rival["column"] for rival in listed)
                 if (name := next((name for name in names if name is not None), None)) is not None:
                     detail["spread"] = distribution(read_sample(model, self._data), node, name)
-            except FrametreeError as refusal:  # no row reaches the node
-                detail["note"] = str(refusal)
+            except FrametreeError as refusal:
+                is_empty = not model.table["rows"][node]
+                detail["note"] = (
+                    "No row of the data reaches this node." if is_empty else str(refusal)
+                )
+        notes = [_OTHER_ROWS] if self._first_calls else []
         return figures.heading | {
+            "checks": notes + figures.heading["checks"],
             "version": self._version,
             "editable": self._data is not None,
             "rows": figures.rows(opened),
@@ -214,11 +256,12 @@ class Explorer(anywidget.AnyWidget):
         }
 
 
-def _at(model: Model, action: View) -> Any:
-    """Return an action's cut, as a number if it was typed as one."""
-    at, column = action.get("at"), model.columns.get(action.get("column", ""))
-    if isinstance(at, str) and not (column and column.is_temporal):
-        for number in (int, float):
-            with contextlib.suppress(ValueError):
-                return number(at)
-    return at
+def _has_same_rows(fitted: Model, refitted: Model) -> bool:
+    """Tell whether a refit shows what the fit did, and so was on the same rows."""
+    if not fitted.table["rows"].equals(refitted.table["rows"]):
+        return False
+    if fitted.target_type.adjusts_rows:  # whose figures vary with its nuisance models' folds
+        return True
+    before, after = fitted.array("observed"), refitted.array("observed")
+    is_known = ~np.isnan(before)  # an early format may lack the figure
+    return bool(np.allclose(before[is_known], after[is_known], CONSISTENT, equal_nan=True))

@@ -33,6 +33,8 @@ class SurvivalCurve(NamedTuple):
 
     times: Array
     surviving: Array  # the share that outlasts each of the times
+    # Greenwood's variance of its logarithm, were weights counts of rows. Only a new curve has it.
+    log_variance: Array | None = None
 
     def at(self, time: float) -> float:
         """Return the share that outlasts a time, or NaN if no row was followed for so long."""
@@ -116,17 +118,21 @@ class RiskSets:
         risk_sets = self if is_every_row else RiskSets(rows)
         times = risk_sets.times
         hazards = risk_sets._curve_hazards
+        survivors = risk_sets._weight_at_risk * (1 - hazards)
+        variances = np.nan_to_num(ratio(hazards, survivors.clip(0)))
         before_entry = slice(self._entry_index[run].min() if len(times) else 0)
         missed_hazards = self._curve_hazards[before_entry]
         if missed_hazards.sum() >= _NEGLIGIBLE_HAZARD:
             hazard_ratio = self._hazard_ratio(run)
             if np.isnan(hazard_ratio):
-                return SurvivalCurve(np.empty(0), np.empty(0))
+                return SurvivalCurve(np.empty(0), np.empty(0), np.empty(0))
             times = np.append(self.times[before_entry], times)
+            variances = np.append(np.zeros(len(missed_hazards)), variances)
             hazards = np.append(1 - (1 - missed_hazards) ** hazard_ratio, hazards)
         is_step = hazards > 0
         is_step[-1:] = True
-        return SurvivalCurve(times[is_step], np.cumprod(np.maximum(1 - hazards[is_step], 0)))
+        surviving = np.cumprod(np.maximum(1 - hazards[is_step], 0))
+        return SurvivalCurve(times[is_step], surviving, variances[is_step].cumsum())
 
     def _hazard_ratio(self, run: slice) -> float:
         """Return the ratio of a run's hazard to the other rows', after Mantel and Haenszel (1959).

@@ -229,3 +229,30 @@ def test_one_row_is_explained_as_it_is_in_a_frame(options):
     frame = messy(0, 100)
     tree = textbook(frame, **options)
     assert [tree.explain(row) for row in frame.to_dicts()] == tree.explain(frame).to_list()
+
+
+@pytest.mark.parametrize("leaf", ["linear", "scorecard"])
+def test_a_picture_shortens_a_terms_name_and_never_its_coefficient(leaf):
+    name = "Household income before tax in the year of the application, as declared"
+    rng = np.random.default_rng(0)
+    x, side = rng.uniform(0, 10, 2000), rng.integers(0, 2, 2000)
+    y = np.where(side, 7.25 * x, -3.5 * x) + 0.01 * rng.normal(size=2000)
+    tree = ft.fit(pl.DataFrame({name: x, "side": side, "y": y}), "y", leaf=leaf, max_depth=1)
+    terms = [text for text in svg_texts(tree) if "Household" in text]
+    assert len(terms) >= 2
+    for term in terms:
+        assert "…" in term
+        assert re.search(r'[+-] (7.25|3.5) × "Household|[+-][\d.]+ per unit from \S+ to \S+$', term)
+
+
+def test_an_effect_trees_picture_names_its_arms_and_is_palest_where_there_is_no_effect():
+    rng = np.random.default_rng(0)
+    size, arm = rng.integers(0, 3, 6000), rng.choice(["letter", "call"], 6000)
+    y = (arm == "call") * size + rng.normal(size=6000)
+    frame = pl.DataFrame({"size": size, "arm": arm, "y": y})
+    tree = ft.fit(frame, "y", treatment="arm", control="letter")
+    assert {"letter", "call"} <= set(svg_texts(tree))
+    colours = re.findall(r"solid #(..)(..)(..)[^→/]*</b><br>→", tree.to_html())
+    saturation = [np.ptp([int(part, 16) for part in colour]) for colour in colours]
+    assert len(saturation) == 3
+    assert saturation[0] < 20 < saturation[1] < saturation[2]

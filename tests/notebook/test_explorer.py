@@ -133,8 +133,8 @@ def test_a_refused_edit_shows_its_message_and_loses_nothing():
     before, edited = act(widget, "prune", node=1), widget.tree
     for more, message in [
         ({"column": "smooth", "at": "99"}, "rows on both sides"),
-        ({"column": "smooth", "at": "high"}, "one finite number"),
-        ({"column": "smooth", "at": ""}, "one finite number"),
+        ({"column": "smooth", "at": "high"}, "Type a number"),
+        ({"column": "smooth", "at": ""}, "Type a number"),
         ({"column": "tied"}, "no column 'tied'"),
     ]:
         view = act(widget, "split", node=0, **more)
@@ -150,7 +150,96 @@ def test_a_node_that_no_row_reaches_says_so():
     frame = pl.DataFrame({"x": [1, 2, 3, 4], "y": [0.0, 1.0, 8.0, 9.0]})
     widget = textbook(frame).explore(frame)
     act(widget, "split", node=0, column="x", at="1", keep=True)
-    assert "reaches node 3" in act(widget, "select", node=3)["detail"]["note"]
+    detail = act(widget, "select", node=3)["detail"]
+    assert detail["note"] == "No row of the data reaches this node."
+    assert "spread" not in detail
+
+
+def test_a_node_whose_conditions_conflict_says_that_no_row_can_reach_it():
+    frame = pl.DataFrame({"age": range(20, 100), "y": np.repeat([0.0, 1, 8, 9], 20)})
+    edited = textbook(frame).split(frame, 0, "age", at=30, keep=True)
+    (empty,) = edited.segments().filter(rows=0)["segment"]
+    assert empty == "no row can reach it, since its conditions on age conflict"
+    assert " to 30" not in edited.explore(frame).view["rows"][3]["text"]
+
+
+def towns(rows=1500):
+    """A table in which rare towns, and gaps, are like the two best of the common ones."""
+    rng = np.random.default_rng(0)
+    town = rng.choice([*"abcd", None], rows).tolist()
+    town[:40] = [f"hamlet {n}" for n in range(40)]
+    y = [5.0 * (name not in ("a", "b")) for name in town] + rng.normal(size=rows)
+    return pl.DataFrame({"town": town, "y": y})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tick_moves_only_its_own_level(sign):
+    frame = towns().with_columns(pl.col("y") * sign)
+    new = pl.concat([frame, frame[:1].with_columns(town=pl.lit("new"))])
+    tree = textbook(frame, max_depth=1)
+    widget = tree.explore(frame)
+    spread = widget.view["detail"]["spread"]
+    ticked = {level for level, left in zip(spread["levels"], spread["left"], strict=True) if left}
+    sent = {"node": 0, "column": "town", "missing_left": spread["missing_left"]}
+
+    assert "already has" in act(widget, "split", at=[*ticked], **sent)["error"]
+    assert widget.tree == tree
+    assert act(widget, "split", at=[*(ticked ^ {"c"})], **sent)["error"] == ""
+    assert set(new.filter(widget.tree.apply(new) != tree.apply(new))["town"]) == {"c"}
+    assert widget.tree == repeated(widget, tree, frame)
+
+    act(widget, "undo")
+    act(widget, "split", at=[*ticked], **sent | {"missing_left": not spread["missing_left"]})
+    assert set(new.filter(widget.tree.apply(new) != tree.apply(new))["town"]) == {None}
+
+
+def test_grow_keeps_the_split_just_chosen_and_the_least_leaf_in_rows():
+    frame = friedman(1000)
+    tree = textbook(frame, max_depth=1, min_samples_leaf=0.05)
+    assert tree.grow(frame, 1, max_depth=None).nodes["rows"].min() in range(50, 60)
+    widget = tree.explore(frame)
+    act(widget, "split", node=1, column="x4", at="0.3")
+    assert act(widget, "grow", node=1)["error"] == ""
+    nodes = widget.tree.nodes
+    assert (nodes["feature"][1], nodes["threshold"][1], widget.tree.n_leaves) == ("x4", 0.3, 5)
+    assert widget.tree == repeated(widget, tree, frame)
+
+
+def test_grow_keeps_the_least_weight_of_a_leaf():
+    frame = friedman(1000).with_columns(w=1.0 + pl.int_range(1000) % 3)
+    tree = textbook(frame, max_depth=1, weight="w", min_weight_fraction_leaf=0.05)
+    lightest = tree.grow(frame, 1, max_depth=None).nodes["weight"].min()
+    assert 0.05 <= lightest / frame["w"].sum() < 0.06
+
+
+@pytest.mark.parametrize("leaf", ["constant", "scorecard"])
+def test_other_rows_give_all_the_figures(leaf):
+    tree, other = ft.fit(friedman(600), "y", leaf=leaf, max_depth=2), friedman(400, seed=1)
+    assert not any("not the rows" in check for check in tree.explore(friedman(600)).view["checks"])
+    widget = tree.explore(other)
+    view = widget.view
+    assert view["rows"][0]["cells"][view["headings"].index("rows")] == "400"
+    assert view["summary"].startswith("400 rows")
+    assert "not the rows" in view["checks"][0]
+    assert widget.tree == tree
+    assert act(widget, "split", node=0, column="x0", at="0.5")["error"] == ""
+    assert widget.tree == repeated(widget, tree, other)
+
+
+def test_a_tree_pruned_by_hand_says_that_it_is_edited():
+    frame = friedman(600)
+    tree = ft.fit(frame, "y")
+    widget = tree.explore(frame)
+    assert act(widget, "prune", node=1)["summary"].split(" · ")[1] == "edited"
+    assert "Edited: by hand" in widget.tree.describe()
+
+
+def test_a_scorecard_has_a_table_of_terms_with_its_unit():
+    frame = friedman(2000).with_columns(y=pl.col("y") > 14)
+    card = ft.fit(frame, "y", leaf="scorecard", max_depth=0)
+    detail = card.explore(frame).view["detail"]
+    assert "log-odds" in detail["sum"]
+    assert {column for column, _, _ in detail["terms"]} >= {"x0", "x1", "x3"}
 
 
 def test_no_rows_are_sent_and_no_rare_level_is_listed():

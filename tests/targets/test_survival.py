@@ -229,7 +229,8 @@ def test_a_scorecards_shares_average_to_the_share_that_survived():
 def test_drift_gives_no_error_and_the_split_is_drawn_over_the_times(tree):
     table = customers()
     assert tree.drift(table).select("train_error", "error").count().row(0) == (0, 0)
-    drawn = tree.split(table, 0, "fee", at=50).plot("split", table).collections[0].get_offsets()
+    ax = tree.split(table, 0, "fee", at=50).plot("split", table)
+    drawn = np.vstack([points.get_offsets() for points in ax.collections])
     assert sorted(drawn[:, 1]) == sorted(table["tenure"])
 
 

@@ -125,6 +125,14 @@ class Leaves(Estimates):
         """Describe what a node changes from its parent, where a leaf is best read so."""
         return ""
 
+    def term_table(self, node: int) -> list[tuple[str, str, str]]:
+        """Return the column, the amount and the condition of each term of any equation."""
+        return []
+
+    def outline_heading(self) -> str:
+        """Say what `outline_text` gives, as a column's heading."""
+        return "predicts"
+
     def outline_text(self, node: int, label: object) -> str:
         """Return a node's prediction as the outline of a tree shows it."""
         return self.text(node)

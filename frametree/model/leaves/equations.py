@@ -47,6 +47,7 @@ from frametree.targets import Target
 from frametree.targets.numbers import Numbers
 
 LINE_EMS = 27  # the width of an equation in a picture
+_NAME_EMS = 18
 _MOST_LINES = 3
 _MARGIN = 0.1  # the share of a node's range by which it is widened on each side
 
@@ -332,7 +333,7 @@ class Equations(Leaves):
         used = self.regressors_at(np.array([node]))
         return {column: (ends[:, j], added[:, j]) for j, column in used.items()}
 
-    def _term_texts(self, node: int, digits: int) -> list[str]:
+    def _term_texts(self, node: int, digits: int, name_ems: float | None = None) -> list[str]:
         """Word the intercept, and then the terms from the one that moves the prediction most."""
         coefficients = self.coefficients
         slopes = coefficients.slopes[node]
@@ -344,15 +345,19 @@ class Equations(Leaves):
         for j in np.argsort(-swing, kind="stable")[:n_shown]:
             sign = "-" if slopes[j] < 0 else "+"
             size = number_text(abs(slopes[j]), digits)
-            terms.append(f"{sign} {size} * {_input_text(self.regressors[j])}")
+            name = _input_text(self.regressors[j])
+            terms.append(
+                f"{sign} {size} × {shorten(name, name_ems)}"
+                if name_ems
+                else f"{sign} {size} * {name}"
+            )
         return terms
 
     def text(self, node: int, digits: int = 6) -> str:
         return " ".join(self._term_texts(node, digits))
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
-        texts = self._term_texts(node, PICTURE_DIGITS)
-        first, *terms = (shorten(text.replace(" * ", " × "), LINE_EMS) for text in texts)
+        first, *terms = self._term_texts(node, PICTURE_DIGITS, _NAME_EMS)
         lines = [first]
         for index, term in enumerate(terms):
             if width_of(f"{lines[-1]} {term}") <= LINE_EMS:
@@ -363,6 +368,15 @@ class Equations(Leaves):
                 lines[-1] += f" + {len(terms) - index} more"
                 break
         return [(line, False) for line in lines]
+
+    def term_table(self, node: int) -> list[tuple[str, str, str]]:
+        baseline, *shown = self.shown_terms(node)
+        terms = [
+            (_input_text(column), f"{coefficient:+.4g}", "per unit")
+            for column, _, coefficient, *_ in shown
+            if column
+        ]
+        return [("baseline", number_text(baseline.coefficient), ""), *terms]
 
     def gauge_title(self) -> str:
         return "mean, low to high"

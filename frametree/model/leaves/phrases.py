@@ -1,12 +1,14 @@
 """A scorecard's terms in words, each for a step of its column that is easy to reckon with."""
 
 import math
+from typing import NamedTuple
 
 from frametree.features.feature import NANOSECONDS, Feature
 from frametree.features.terms import unit_text
 from frametree.model.leaves.equations import ShownTerm
-from frametree.runtime.wording import number_text
+from frametree.runtime.wording import number_text, shorten, width_of
 
+_LEAST_NAME_EMS = 8
 _SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
@@ -17,13 +19,37 @@ def amount_text(amount: float, signed: bool = True) -> str:
     return f"+{text}" if signed and rounded >= 0 else text
 
 
-def term_phrase(term: ShownTerm, with_name: bool) -> str:
-    """Word a term, as in "+2 if plan is monthly" or "age +0.5 per 10 from 20 to 60"."""
+class TermWords(NamedTuple):
+    """A term in its three parts."""
+
+    column: str
+    amount: str
+    condition: str  # such as "per 10 from 20 to 60", or "is monthly"
+
+    @property
+    def is_flag(self) -> bool:
+        return self.condition.startswith("is ")
+
+    def phrase(self, with_name: bool = True) -> str:
+        """Word the term, as in "+2 if plan is monthly" or "age +0.5 per 10 from 20 to 60"."""
+        if not self.is_flag:
+            return f"{self.column} " * with_name + f"{self.amount} {self.condition}"
+        if with_name:
+            return f"{self.amount} if {self.column} {self.condition}"
+        return f"{self.amount} if {self.condition.removeprefix('is ')}"
+
+    def shortened(self, ems: float) -> "TermWords":
+        """Cut the name, and a flag's levels, so that the phrase is about so wide."""
+        condition = shorten(self.condition, ems / 2) if self.is_flag else self.condition
+        room = ems - width_of(f"{self.amount} if  {condition}")
+        return TermWords(shorten(self.column, max(room, _LEAST_NAME_EMS)), self.amount, condition)
+
+
+def term_words(term: ShownTerm) -> TermWords:
     assert term.column is not None
-    name = f"{term.column.name} " if with_name else ""
+    name = term.column.name
     if not term.span:
-        condition = name + term.term if with_name else term.term.removeprefix("is ")
-        return f"{amount_text(term.coefficient - term.at_median)} if {condition}"
+        return TermWords(name, amount_text(term.coefficient - term.at_median), term.term)
     unit, unit_size = _unit_for(term.column, term.span)
     # A slope is given for a power of ten that fits at least twice between any two knots.
     step = 10.0 ** math.floor(math.log10(term.span / unit_size / 2))
@@ -35,7 +61,9 @@ def term_phrase(term: ShownTerm, with_name: bool) -> str:
         per = f"{step:,.12g}"
     else:
         per = f"{step:,.12g} {unit}s"
-    return f"{name}{amount_text(term.coefficient * step * unit_size)} per {per} {term.term}"
+    return TermWords(
+        name, amount_text(term.coefficient * step * unit_size), f"per {per} {term.term}"
+    )
 
 
 def _unit_for(column: Feature, span: float) -> tuple[str, float]:

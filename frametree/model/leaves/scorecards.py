@@ -33,7 +33,7 @@ from frametree.model.header import Header
 from frametree.model.leaves.base import Leaves
 from frametree.model.leaves.constants import Constants
 from frametree.model.leaves.equations import LINE_EMS, Coefficients, Equations, ShownTerm
-from frametree.model.leaves.phrases import amount_text, term_phrase
+from frametree.model.leaves.phrases import TermWords, amount_text, term_words
 from frametree.model.leaves.shares import Shares
 from frametree.model.shape import Shape
 from frametree.model.split import Test
@@ -41,7 +41,7 @@ from frametree.model.summaries import NodeEquations
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.runtime.tolerances import RESULT_TIE, SUM_TIE
-from frametree.runtime.wording import either, lost_digits, number_text, shorten
+from frametree.runtime.wording import either, lost_digits, number_text, printable
 from frametree.targets import Target
 from frametree.targets.classes import Classes
 from frametree.targets.numbers import Numbers
@@ -316,15 +316,20 @@ class Scorecards(Equations):
         is_set = np.array([[level in indicator for indicator in indicators] for level in levels])
         return np.array(levels), is_set @ slopes[terms]
 
-    def _phrases(self, shown: list[ShownTerm], with_names: bool) -> list[str]:
+    def _words(self, shown: Iterable[ShownTerm]) -> list[TermWords]:
         """Word terms. A group of levels goes by its number, and an idle code is left out."""
-        phrases = []
+        words = []
         for term in shown:
             if term.position in self._group_numbers:
                 term = term._replace(term=f"is in group {self._group_numbers[term.position]}")
             if term.position < 0 or term.coefficient != term.at_median:
-                phrases.append(term_phrase(term, with_names))
-        return phrases
+                words.append(term_words(term))
+        return words
+
+    def term_table(self, node: int) -> list[tuple[str, str, str]]:
+        baseline, *shown = self.shown_terms(node)
+        terms = (term_words(term) for term in shown if term.coefficient != term.at_median)
+        return [("baseline", self._baseline_text(baseline.coefficient), ""), *terms]
 
     @cached_property
     def _group_numbers(self) -> dict[int, int]:
@@ -337,7 +342,7 @@ class Scorecards(Equations):
                 numbers[j] = counts[column.name]
         return numbers
 
-    def _changes(self, node: int, since: int = 0) -> list[str]:
+    def _changes(self, node: int, since: int = 0, ems: float | None = None) -> list[str]:
         """Word how a node's equation differs from an ancestor's: the offset, then each term."""
         intercept = self.coefficients.intercept
         slopes = self.coefficients.slopes
@@ -346,19 +351,15 @@ class Scorecards(Equations):
         )
         if not shown and abs(offset.coefficient) <= RESULT_TIE * abs(intercept[0]):
             return ["no change"]
-        return [amount_text(offset.coefficient), *self._phrases(shown, with_names=True)]
+        terms = [words.shortened(ems) if ems else words for words in self._words(shown)]
+        return [amount_text(offset.coefficient), *(words.phrase() for words in terms)]
 
     def step_text(self, node: int, parent: int) -> str:
         return "; ".join(self._changes(node, parent))
 
     def text(self, node: int, digits: int = 6) -> str:
-        baseline, *shown = self.shown_terms(node)
-        phrases = (
-            term_phrase(term, with_name=True)
-            for term in shown
-            if term.coefficient != term.at_median
-        )
-        return "; ".join([self._baseline_text(baseline.coefficient), *phrases])
+        (_, baseline, _), *terms = self.term_table(node)
+        return "; ".join([baseline, *(TermWords(*term).phrase() for term in terms)])
 
     def _baseline_text(self, baseline: float) -> str:
         """Word the baseline, with more digits where the target varies little beside its size."""
@@ -366,15 +367,18 @@ class Scorecards(Equations):
         lost = lost_digits(abs(baseline), span / 10)
         return number_text(baseline, 3 + lost) if lost else amount_text(baseline, signed=False)
 
+    def outline_heading(self) -> str:
+        return f"change to the {self.wording.raw_prediction_name()}"
+
     def outline_text(self, node: int, label: object) -> str:
         return "; ".join(self._changes(node))
 
     def picture_lines(self, node: int, label: object) -> list[tuple[str, bool]]:
-        offset, *changes = self._changes(node)
+        offset, *changes = self._changes(node, ems=LINE_EMS)
         if len(changes) > _MOST_PICTURED_CHANGES:
             n_shown = _MOST_PICTURED_CHANGES - 1
             changes = [*changes[:n_shown], f"and {len(changes) - n_shown} more"]
-        return [(offset, True), *((shorten(change, LINE_EMS), False) for change in changes)]
+        return [(offset, True), *((printable(change), False) for change in changes)]
 
     def shared_lines(self, node: int) -> list[str]:
         baseline, *shown = self.shown_terms(node)
@@ -383,7 +387,8 @@ class Scorecards(Equations):
         lines = [f"{start}, plus" if shown else start]
         by_column = itertools.groupby(shown, lambda term: term.column and term.column.name)
         for name, column_terms in by_column:
-            lines.append(f"  {name}: {', '.join(self._phrases([*column_terms], with_names=False))}")
+            phrases = (words.phrase(with_name=False) for words in self._words(column_terms))
+            lines.append(f"  {name}: {', '.join(phrases)}")
         return lines + self._group_lines() + self._median_lines()
 
     def _group_lines(self) -> list[str]:

@@ -64,6 +64,7 @@ class Figures(ABC, Generic[T, Statistics]):
     statistics by leaf, those are merged, and `observe` sums them up the tree.
     """
 
+    neutral_value: ClassVar[float | None] = None  # at which a scale of colours should be pale
     # Whether the rows' figure is the weighted mean of their parts' figures.
     is_a_mean: ClassVar = True
     # Whether training's figures need the rows as recorded, since the search saw them recoded. Only

@@ -37,6 +37,7 @@ class _Arms(NamedTuple):
 class EffectFigures(TwoColumnFigures[Effects, Trial]):
     """Each node's effect, with each arm's mean and rows."""
 
+    neutral_value: ClassVar = 0.0
     extra_columns: ClassVar = {"own_weight": pl.Float64()} | _ARM_COLUMNS
 
     def _estimate(self, recorded: Trial, counts: Array, runs: list[slice]) -> Estimates:

@@ -1,4 +1,4 @@
-"""95% confidence intervals for a proportion, a rate of events and a mean."""
+"""95% confidence intervals for a proportion, a rate of events, a share surviving and a mean."""
 
 import functools
 
@@ -25,6 +25,14 @@ def for_rate(rate: Array, exposure: Array) -> tuple[Array, Array]:
     middle = rate + prior_weight / 2
     half_width = np.sqrt(prior_weight * np.maximum(rate, 0) + prior_weight**2 / 4)
     return np.maximum(middle - half_width, 0), middle + half_width
+
+
+def for_survival(surviving: Array, log_error: Array) -> tuple[Array, Array]:
+    """Return the log-log interval for a share surviving, from the standard error of its log."""
+    is_between = (surviving > 0) & (surviving < 1)
+    spread = Z_95 * log_error / -np.log(np.where(is_between, surviving, 0.5))
+    power = np.exp(np.minimum(spread, 50) * is_between)
+    return surviving**power, surviving ** (1 / power)
 
 
 def for_mean(mean: Array, variance: Array, rows: Array) -> tuple[Array, Array]:

@@ -31,6 +31,8 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
         "events": pl.Float64(),
         "median": pl.Float64(),
         "curve": pl.List(pl.Struct({"time": pl.Float64, "survival": pl.Float64})),
+        "curve_errors": pl.List(pl.Float64),  # by step: the standard error of the logarithm
+        "at_risk": pl.List(pl.Struct({"time": pl.Float64, "rows": pl.Float64})),
     }
 
     def _estimate(self, recorded: Lifetimes, counts: Array, runs: list[slice]) -> Estimates:
@@ -43,6 +45,13 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
         expected_events = sum_by_node(exposure)
         squared_weight = sum_by_node(exposure * recorded.weight / counts.clip(1))
         curves = [risk_sets.kaplan_meier(run) for run in runs]
+        rows_per_weight = ratio(
+            sum_by_node(recorded.weight), sum_by_node(np.square(recorded.weight) / counts.clip(1))
+        )
+        errors = [
+            np.sqrt(curve.log_variance / rows)
+            for curve, rows in zip(curves, rows_per_weight, strict=True)
+        ]
         return Estimates(
             effective_rows=ratio(np.square(expected_events), squared_weight),
             mean=ratio(events, expected_events),
@@ -51,12 +60,18 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
                 "events": pl.Series(events),
                 "median": pl.Series([curve.median for curve in curves], dtype=pl.Float64),
                 "curve": _curves_to_column(curves),
+                "curve_errors": pl.Series(_as_lists(np.concatenate(errors), map(len, errors))),
+                "at_risk": _at_risk(recorded, counts, runs),
             },
         )
 
     def to_columns(self, observed: Observed, shape: TreeShape) -> dict[str, pl.Series]:
-        curves = [_thinned(curve) for curve in curves_in_column(observed.extra["curve"])]
-        return super().to_columns(observed, shape) | {"curve": _curves_to_column(curves)}
+        columns = super().to_columns(observed, shape)
+        is_kept = [_kept_steps(curve) for curve in curves_in_column(columns["curve"])]
+        for name in ("curve", "curve_errors"):
+            steps = columns[name].rechunk().to_arrow().flatten().filter(np.concatenate(is_kept))
+            columns[name] = pl.Series(_as_lists(steps, map(np.count_nonzero, is_kept)))
+        return columns
 
     def confidence_interval(self, observed: Observed) -> tuple[Array, Array]:
         return intervals.for_rate(observed.mean, observed.effective_rows)
@@ -146,21 +161,42 @@ class SurvivalFigures(TwoColumnFigures[Survival, Lifetimes]):
         return float(number)
 
 
-def _thinned(curve: SurvivalCurve) -> SurvivalCurve:
+def _kept_steps(curve: SurvivalCurve) -> Array:
     """Keep, of a long curve, one step for each thousandth that it falls."""
     if len(curve.times) <= _MOST_STEPS:
-        return curve
+        return np.ones(len(curve.times), bool)
     is_kept = np.diff(np.ceil(curve.surviving * _MOST_STEPS), prepend=_MOST_STEPS) != 0
     is_kept[-1:] = True
-    return SurvivalCurve(curve.times[is_kept], curve.surviving[is_kept])
+    return np.asarray(is_kept)
+
+
+def _at_risk(recorded: Lifetimes, counts: Array, runs: list[slice]) -> pl.Series:
+    """Count each node's rows that are still watched, at up to seven round times."""
+    last = recorded.time.max(initial=0) or 1
+    steps = 10.0 ** math.floor(math.log10(last / 6)) * np.array([1, 2, 5, 10])
+    step = steps[last / steps < 7][0]
+    times = (step * np.arange(int(last / step) + 1)).round(12)
+    rows = np.empty((len(runs), len(times)))
+    starts, stops = np.array([(run.start, run.stop) for run in runs]).T
+    for index, time in enumerate(times):
+        is_at_risk = (recorded.entry < time) & (time <= recorded.time)
+        running = np.append(0, (counts * is_at_risk).cumsum())
+        rows[:, index] = running[stops] - running[starts]
+    entries = pa.StructArray.from_arrays(
+        [np.tile(times, len(runs)), rows.ravel()], ["time", "rows"]
+    )
+    return pl.Series(_as_lists(entries, [len(times)] * len(runs)))
+
+
+def _as_lists(values: Any, lengths: Iterable[Any]) -> pa.Array:
+    return pa.LargeListArray.from_arrays(np.cumsum([0, *lengths]), values)
 
 
 def _curves_to_column(curves: list[SurvivalCurve]) -> pl.Series:
-    offsets = np.cumsum([0, *(len(curve.times) for curve in curves)])
     times = np.concatenate([curve.times for curve in curves])
     surviving = np.concatenate([curve.surviving for curve in curves])
     steps = pa.StructArray.from_arrays([times, surviving], ["time", "survival"])
-    return pl.Series(pa.LargeListArray.from_arrays(offsets, steps))
+    return pl.Series(_as_lists(steps, (len(curve.times) for curve in curves)))
 
 
 def curves_in_column(column: pl.Series) -> list[SurvivalCurve]:

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Generic
 
+import numpy as np
 import polars as pl
 
 from frametree.runtime.compiled import Array
 from frametree.runtime.wording import number_text
 from frametree.targets.figures.base import Observed, T
+from frametree.targets.rows import Outcomes
 
 Cells = dict[str, Callable[[int], str]]  # by heading, a function that gives a node's cell
 
@@ -66,6 +68,10 @@ class Wording(ABC, Generic[T]):
         return []
 
     # Of axes
+
+    def row_sets(self, rows: Outcomes) -> dict[str, Array]:
+        """Name the sets of rows that a plot must tell apart, such as the arms, with their masks."""
+        return {"": np.ones(len(rows.target), bool)}
 
     def prediction_name(self, label: object) -> str:
         return self.target_type.column.name

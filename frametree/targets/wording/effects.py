@@ -6,10 +6,13 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from frametree.runtime.compiled import Array
 from frametree.runtime.wording import amount_text, name_text, number_text, percent_text, shorten
 from frametree.targets.effects import Effects
 from frametree.targets.figures import Observed, intervals
 from frametree.targets.labels import NO, YES, label_key, yes_class
+from frametree.targets.rows import Outcomes
+from frametree.targets.trial import Trial
 from frametree.targets.wording.base import Cells, Wording, cell
 
 _BARE_ANSWERS = {*YES, *NO, "t", "f"}
@@ -74,6 +77,11 @@ class EffectWording(Wording[Effects]):
         if classes := self.target_type.outcome_classes:
             lines.append(f"Focus class: {classes[1]}; label={classes[0]!r} reverses it")
         return lines
+
+    def row_sets(self, rows: Outcomes) -> dict[str, Array]:
+        assert isinstance(rows.recorded, Trial)
+        names = self._arm_names()
+        return {names["control"]: rows.recorded.arm == 0, names["treated"]: rows.recorded.arm == 1}
 
     def prediction_name(self, label: object) -> str:
         return f"effect on {self.target_type.column.name}"

@@ -5,9 +5,12 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from frametree.runtime.compiled import Array
 from frametree.runtime.wording import amount_text, number_text, percent_text
 from frametree.targets.figures import Observed
 from frametree.targets.figures.survival import curves_in_column
+from frametree.targets.lifetimes import Lifetimes
+from frametree.targets.rows import Outcomes
 from frametree.targets.survival import Survival
 from frametree.targets.wording.base import Cells, Wording, cell, share_text
 
@@ -54,6 +57,10 @@ class SurvivalWording(Wording[Survival]):
         if survival.unit:
             line += f"; times are in {survival.unit}"
         return [line]
+
+    def row_sets(self, rows: Outcomes) -> dict[str, Array]:
+        assert isinstance(rows.recorded, Lifetimes)
+        return {"censored": rows.recorded.event == 0, "event": rows.recorded.event > 0}
 
     def prediction_name(self, label: object) -> str:
         return "hazard, relative to all rows"

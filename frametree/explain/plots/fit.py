@@ -1,7 +1,7 @@
-"""The tree's prediction drawn over the data, along one or two columns."""
+"""Draw the tree's prediction over the data, along one or two columns."""
 
+import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,17 @@ import polars as pl
 
 from frametree.explain.drawing import OTHER, PALETTE, class_colours
 from frametree.explain.importance import by_gain
-from frametree.explain.plot import (
+from frametree.explain.plots.layout import (
+    NAME_EMS,
+    Legend,
     axes,
     class_legend,
+    finish,
     listed_names,
     matplotlib,
-    plain_text,
-    show_dates,
-    text_legend,
+    name_axis,
+    show_levels,
+    show_values,
 )
 from frametree.features.feature import Feature
 from frametree.features.reading import as_regressor, read
@@ -33,6 +36,9 @@ from frametree.targets.amounts import without_nan
 
 _MOST_POINTS = 3000
 _MOST_LEVELS = 30
+_TYPICAL_ROWS = 12
+_MEMBER = "#1f5fa8"  # a row of the class whose probability is drawn
+_OUTLINED = {"s": 14, "edgecolors": "white", "linewidths": 0.3}
 
 
 class _Axis(NamedTuple):
@@ -55,7 +61,7 @@ def plot_fit(
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
-    truth = labelled_in(model, frame, []).block.target
+    truth: Any = labelled_in(model, frame, []).block.target
     steps = 1000 if len(columns) == 1 else 200
     along = [_axis(column, frame.get_column(column.source), steps) for column in columns]
     indices = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
@@ -67,18 +73,25 @@ def plot_fit(
     if rated is not None:  # a rare class may be nobody's label
         predicted, truth = outputs[:, followed], truth == followed
 
-    ax, plain = axes(ax), plain_text()
-    (_draw_line if len(along) == 1 else _draw_map)(model, ax, along, predicted, truth, label)
+    if not model.figures.is_a_mean:  # a hazard or an effect, which no one row has
+        truth = None
+
+    ax = axes(ax)
+    entries = None
+    if len(along) == 1:
+        _draw_line(model, ax, along[0], predicted, truth, label)
+    else:
+        entries = _draw_map(model, ax, along, predicted, truth, label)
     for axis, side in zip(along, (ax.xaxis, ax.yaxis), strict=False):
-        seconds = " (seconds)" * (axis.column.is_temporal and axis.column.unit == "s")
-        side.set_label_text(shorten(axis.column.name, 35) + seconds, **plain)
+        in_seconds = axis.column.is_temporal and axis.column.unit == "s"
+        name_axis(side, axis.column.name + " (seconds)" * in_seconds)
         if axis.column.has_levels:
-            side.set_ticks(axis.grid_at, [shorten(str(v), 8) for v in axis.grid], **plain)
-        elif axis.column.is_temporal and not seconds:
-            show_dates(side)
+            show_levels(side, axis.grid)
+        else:
+            show_values(side, axis.column)
     if held:
         ax.set_title("Other columns are averaged out", size="small")
-    return ax
+    return finish(ax, entries)
 
 
 def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
@@ -115,71 +128,89 @@ def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
 
 
 def _draw_line(
-    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
+    model: Model, ax: Any, axis: _Axis, predicted: Array, truth: Array | None, label: object
 ) -> None:
-    rated, quantity = (
-        model.wording.class_name(label),
-        shorten(model.wording.prediction_name(label), 30),
-    )
-    (axis,), plain = along, plain_text()
-    if rated is not None:
-        truth = truth + np.random.default_rng(1).uniform(-0.03, 0.03, len(truth))
-    elif class_colours(model):
-        truth = truth + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
-        names = [shorten(str(name), 12) for name in model.target_type.labels]
-        ax.set_yticks(range(len(names)), names, **plain)
-    ax.scatter(axis.points_at, truth, s=9, color=OTHER, alpha=0.55, linewidths=0)
+    if truth is None:
+        rug = {"color": OTHER, "alpha": 0.3, "transform": ax.get_xaxis_transform()}
+        ax.plot(axis.points_at, np.full(len(axis.points_at), 0.015), "|", **rug)
+    else:
+        jitter = 0.03 if model.wording.class_name(label) else 0.15 * bool(class_colours(model))
+        heights = truth + np.random.default_rng(1).uniform(-jitter, jitter, len(truth))
+        ax.scatter(axis.points_at, heights, s=9, color=OTHER, alpha=0.55, linewidths=0)
+    if class_colours(model) and model.wording.class_name(label) is None:
+        show_levels(ax.yaxis, model.target_type.labels)
+    if (neutral := model.figures.neutral_value) is not None:
+        ax.axhline(neutral, color=OTHER, ls=":")
     if axis.column.has_levels:
         ax.hlines(predicted, axis.grid_at - 0.4, axis.grid_at + 0.4, color=PALETTE[1], lw=2)
     else:
         ax.plot(axis.grid_at, predicted, color=PALETTE[1], lw=2)
-    ax.set_ylabel(quantity, **plain)
+    name_axis(ax.yaxis, model.wording.prediction_name(label))
 
 
 def _draw_map(
-    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array, label: object
-) -> None:
-    rated, quantity = (
-        model.wording.class_name(label),
-        shorten(model.wording.prediction_name(label), 30),
-    )
+    model: Model, ax: Any, along: list[_Axis], predicted: Array, truth: Array | None, label: object
+) -> Legend | None:
     x, y = along
-    surface, colour_of_class = predicted.reshape(len(x.grid), -1).T, class_colours(model)
-    shade = partial(ax.pcolormesh, x.grid_at, y.grid_at, shading="nearest", rasterized=True)
-    corner = {"fontsize": "small", "loc": "upper right"}
+    surface = predicted.reshape(len(x.grid), -1).T
+    rated = model.wording.class_name(label)
+    is_of_classes = bool(class_colours(model)) and rated is None
+    scale = _class_scale(model) if is_of_classes else _number_scale(model, surface, truth, rated)
+    alpha = 0.3 if is_of_classes else None
+    mesh = ax.pcolormesh(
+        x.grid_at, y.grid_at, surface, shading="nearest", rasterized=True, alpha=alpha, **scale
+    )
+    if not is_of_classes:
+        name_axis(ax.figure.colorbar(mesh, ax=ax).ax.yaxis, model.wording.prediction_name(label))
+    if truth is None:
+        ax.scatter(x.points_at, y.points_at, s=4, color="black", alpha=0.25, linewidths=0)
+        return None
+    if rated is None:
+        ax.scatter(x.points_at, y.points_at, c=truth, **_OUTLINED, **scale)
+        return class_legend(model)
+    others = ax.scatter(x.points_at[~truth], y.points_at[~truth], s=4, color=OTHER, linewidths=0)
+    members = ax.scatter(x.points_at[truth], y.points_at[truth], color=_MEMBER, **_OUTLINED)
+    return Legend([others, members], ["others", shorten(rated, NAME_EMS)])
+
+
+def _class_scale(model: Model) -> dict[str, Any]:
+    colours = class_colours(model)
+    count = len(model.target_type.labels)
+    listed = matplotlib("colors").ListedColormap([colours.get(k, OTHER) for k in range(-1, count)])
+    return {"cmap": listed, "vmin": -1.5, "vmax": count - 0.5}
+
+
+def _number_scale(
+    model: Model, surface: Array, truth: Array | None, rated: str | None
+) -> dict[str, Any]:
+    """Return colours that span the predictions, and the middle of the rows' own values."""
     if rated is not None:
-        mesh = shade(surface, cmap="Oranges", vmin=0, vmax=min(1.4 * surface.max(), 1) or 1)
-        ax.figure.colorbar(mesh, ax=ax).set_label(quantity, **plain_text())
-        for rows, colour, size in ((~truth, OTHER, 4), (truth, "black", 10)):
-            ax.scatter(x.points_at[rows], y.points_at[rows], s=size, color=colour, linewidths=0)
-        text_legend(ax, ax.collections[-2:], ["others", shorten(rated, 20)], **corner)
-        return
-    colours: dict[str, Any] = {"vmin": truth.min(), "vmax": truth.max()}
-    if colour_of_class:
-        count = len(model.target_type.labels)
-        listed = matplotlib("colors").ListedColormap(
-            [colour_of_class.get(k, OTHER) for k in range(-1, count)]
-        )
-        colours = {"cmap": listed, "vmin": -1.5, "vmax": count - 0.5}
-        class_legend(model, ax, **corner)
-    shade(surface, alpha=0.3 if colour_of_class else None, **colours)
-    outlined = {"s": 14, "edgecolors": "white", "linewidths": 0.3}
-    points = ax.scatter(x.points_at, y.points_at, c=truth, **outlined, **colours)
-    if not colour_of_class:
-        ax.figure.colorbar(points, ax=ax).set_label(quantity, **plain_text())
+        return {"cmap": "Oranges", "vmin": 0, "vmax": min(1.4 * surface.max(), 1) or 1}
+    if (neutral := model.figures.neutral_value) is not None:
+        reach = np.abs(surface - neutral).max() or 1
+        return {"cmap": "RdBu_r", "vmin": neutral - reach, "vmax": neutral + reach}
+    spanned = surface if truth is None else np.append(surface, np.quantile(truth, [0.1, 0.9]))
+    return {
+        "cmap": "Oranges" if truth is None else None,
+        "vmin": spanned.min(),
+        "vmax": spanned.max(),
+    }
 
 
 def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame) -> Array:
     """The leaves' outputs, a value or the classes' probabilities, at each row of the grid.
 
-    A split on another column sends both ways, by its training weights. In an equation, another
-    column takes its mean over those of `rows` that reach the leaf.
+    A split on another column sends both ways, by its training weights. An equation is averaged
+    over those of `rows` that reach its leaf.
     """
     others = [column.name for column in model.inputs() if column.name not in grid.columns]
     frame = grid.with_columns(pl.lit(None).alias(name) for name in others)
     keys, regressors = model.encoder.keys(frame), regressors_of(model, frame)
     unknown = [j for j, column in model.regressors().items() if column.name in others]
-    other_values, row_leaf = regressors_of(model, rows)[:, unknown], leaf_ids(model, rows)
+    row_leaf = leaf_ids(model, rows)
+    held = regressors_of(model, rows)  # in which the grid's own columns are at one point
+    known = np.setdiff1d(np.arange(held.shape[1]), unknown)
+    held[:, known] = regressors[0, known]
     leaves, weight, router = model.leaves, model.array("weight"), model.encoder.router
     total = np.zeros((grid.height, max(len(model.target_type.labels), 1)))
     waiting = [(0, np.arange(grid.height), 1.0)]
@@ -187,9 +218,13 @@ def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame
         node, at, share = waiting.pop()
         children = node + 1, int(model.shape.right[node])
         if model.shape.is_leaf[node]:
-            means = np.ma.masked_invalid(other_values[row_leaf == node]).mean(axis=0)
-            regressors[at[:, None], unknown] = np.ma.filled(means, np.nan)
-            total[at] += share * leaves.outputs(np.full(len(at), node), regressors, at)
+            count = math.ceil(share * _TYPICAL_ROWS)
+            is_here = row_leaf == node
+            typical = _typical_rows(model, node, held[is_here] if is_here.any() else held, count)
+            for row in typical:
+                regressors[at[:, None], unknown] = row[unknown]
+                outputs = leaves.outputs(np.full(len(at), node), regressors, at)
+                total[at] += share / len(typical) * outputs
         elif model.splits[node].tests[0].column.source in others:
             for child in children:
                 waiting.append((child, at, share * weight[child] / (weight[node] or 1)))
@@ -199,6 +234,20 @@ def _averaged_over_the_rest(model: Model, grid: pl.DataFrame, rows: pl.DataFrame
             sides = zip(children, (at[left], at[~left]), strict=True)
             waiting += [(child, side, share) for child, side in sides if len(side)]
     return total
+
+
+def _typical_rows(model: Model, node: int, regressors: Array, count: int) -> Array:
+    """Return rows whose outputs average as those of all these do.
+
+    For a plane that is their mean. For a scorecard, it is one from each band of the outputs.
+    """
+    if not model.leaves.has_shared_equation:
+        return np.ma.filled(np.ma.masked_invalid(regressors).mean(axis=0, keepdims=True), np.nan)
+    every = np.arange(len(regressors))
+    output = model.leaves.outputs(np.full(len(every), node), regressors, every)[:, -1]
+    bands = np.array_split(np.argsort(output), min(count, len(every)))
+    nearest = [band[np.abs(output[band] - output[band].mean()).argmin()] for band in bands]
+    return regressors[nearest]
 
 
 def _goes_left(test: np.void, levels: Array, keys: Array, at: Array) -> Array:

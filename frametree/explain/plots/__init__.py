@@ -1,0 +1,1 @@
+"""The matplotlib pictures. `layout.py` has all that keeps their text readable."""
