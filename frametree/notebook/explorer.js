@@ -1,5 +1,6 @@
 // Draws the `view` that Python sends, and sends back each `action`. Text is never parsed as markup.
 
+const DOUBLE_CLICK_MS = 500;
 const PATIENCE_MS = 4000;
 const NO_ANSWER =
   "Python has not answered yet. It may be busy. If the kernel was restarted, run this cell again.";
@@ -278,15 +279,21 @@ function drafts(root) {
 // An edit redraws the page, so a second click or a held key would act on what slid under it.
 function ignoreRepeats(root) {
   let firstKey;
+  let last;
   const stop = (event) => {
     event.preventDefault();
     event.stopPropagation();
   };
   const onClick = (event) => {
     const { key } = event.target.dataset;
-    if (event.detail <= 1) firstKey = key;
+    // Firefox may start its count again after a redraw, so time and place count too.
+    const isSoon = last && event.timeStamp - last.timeStamp < DOUBLE_CLICK_MS;
+    const isNear = last && Math.hypot(event.x - last.x, event.y - last.y) < 4;
+    const isRepeat = event.detail > 1 || (event.detail === 1 && isSoon && isNear);
+    if (!event.target.closest("label")) last = event; // a label passes its click on to its box
+    if (!isRepeat) firstKey = key;
     const mayRepeat = key === firstKey && (key === "undo" || event.target.matches("input"));
-    if (event.detail > 1 && !mayRepeat) stop(event);
+    if (isRepeat && !mayRepeat) stop(event);
   };
   root.addEventListener("click", onClick, true);
   root.addEventListener("keydown", (e) => e.repeat && e.key === "Enter" && stop(e), true);

@@ -240,11 +240,8 @@ def test_a_double_click_is_one_edit_and_a_restart_is_not_silent(browser, tmp_pat
         widget = page.locator(".ft-explorer")
         for count, name in enumerate(["Use monthly_fee", "Prune", "Grow"], 1):
             box = widget.get_by_role("button", name=name, exact=True).bounding_box()
-            page.mouse.move(box["x"] + 5, box["y"] + 5)
-            for clicks in (1, 2):  # and the page is redrawn between them
-                page.mouse.down(click_count=clicks)
-                page.mouse.up(click_count=clicks)
-                expect(widget).to_have_attribute("aria-busy", "false")
+            page.mouse.dblclick(box["x"] + 5, box["y"] + 5, delay=120)  # time enough to redraw
+            expect(widget).to_have_attribute("aria-busy", "false")
             assert widget.locator("pre").inner_text().count("= edited.") == count
             expect(widget.get_by_role("alert")).to_have_count(0)
         page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
