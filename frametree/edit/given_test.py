@@ -65,8 +65,10 @@ def given_test(column: Feature, dtype: pl.DataType, cut: Cut) -> dict[str, Any]:
 def _nanoseconds(column: Feature, at: Any) -> int:
     nanoseconds = _read_value(column, at) if isinstance(at, _TIME_TYPES) else None
     if nanoseconds is None:
+        hint = " Give its offset too, as in 2024-01-31 09:30:00+01:00." if column.zone else ""
         raise RefusedEdit(
-            f"{column.name!r} holds {KIND_WORDS[column.kind]}, so at must be one, not {at!r}.",
+            f"{column.name!r} holds {KIND_WORDS[column.kind]}, so at must be one, not {at!r}."
+            + hint,
             f"Type a value of {column.name} in the form of those under the chart.",
         )
     return int(nanoseconds)

@@ -130,6 +130,9 @@ def branch_to(model: Model, node: int) -> Branch:
     condition = _shown_condition(model.splits[parent], left=node == parent + 1)
     column = condition.column
     reaching = levels_reaching(model, parent, column)
+    divides_levels = (reaching & condition).only not in ((), reaching.only)
+    if not (divides_levels or model.splits[parent].missing_rows):
+        reaching = levels_reaching(model, 0, column)  # an edit above took one side's levels away
     if column.kind == "ordered":  # any other split lists only the levels that it saw
         condition = Condition(column, condition.missing, only=(reaching & condition).only)
     return Branch(condition, reaching)

@@ -266,3 +266,34 @@ def test_a_survival_tree_of_an_earlier_release_is_drawn_without_bands():
     assert len(ax.lines) > 1
     assert not ax.collections
     assert faults_of(ax.figure) == []
+
+
+def test_an_axis_keeps_the_order_of_levels_and_says_what_it_leaves_out():
+    rows = table(0).with_columns(
+        size=pl.col("count")
+        .clip(0, 3)
+        .replace_strict(dict(enumerate("SMLX")), return_dtype=pl.Enum([*"SMLX"])),
+        wait=pl.duration(minutes=pl.col("count")),
+    )
+
+    def split_on(column):
+        return ft.fit(rows, "number", features=column, max_depth=1).plot("split", rows)
+
+    assert [tick.get_text() for tick in split_on("size").get_xticklabels()] == [*"SMLX"]
+    assert split_on("wait").get_xlabel() == "wait (seconds)"
+    assert split_on(TRADE).get_xlabel().endswith("(20 of 28 levels)")
+
+
+def test_a_segments_curve_is_drawn_however_small_the_target():
+    def count_lines(factor):
+        rows = table(0).with_columns(pl.col("number") * factor)
+        card = ft.fit(rows, "number", features=[AMOUNT, TRADE, "bracket"], leaf="scorecard")
+        return len(card.plot("terms", columns=AMOUNT).lines)
+
+    assert count_lines(2.0**-70) == count_lines(1) > 1
+
+
+def test_a_waterfall_fits_on_a_quarter_of_a_slide():
+    figure, grid = pyplot.subplots(2, 2, figsize=(13.3, 7.5), layout="constrained")
+    fitted("class").plot("changes", (table(0), table(1)), ax=grid[0, 0])
+    assert faults_of(figure) == []

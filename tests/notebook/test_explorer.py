@@ -163,6 +163,15 @@ def test_a_node_whose_conditions_conflict_says_that_no_row_can_reach_it():
     assert " to 30" not in edited.explore(frame).view["rows"][3]["text"]
 
 
+def test_a_branch_that_lost_its_level_to_an_edit_above_still_names_it():
+    frame = pl.DataFrame({"town": [*"abcd"] * 5, "y": [0.0, 1, 8, 20] * 5})
+    outline = (
+        textbook(frame).split(frame, 0, "town", at=["b", "d"], side="right", keep=True).to_text()
+    )
+    assert "missing" not in outline
+    assert "present" not in outline
+
+
 def towns(rows=1500):
     """A table in which rare towns, and gaps, are like the two best of the common ones."""
     rng = np.random.default_rng(0)

@@ -18,6 +18,7 @@ from frametree.explain.plots.layout import (
     listed_names,
     matplotlib,
     name_axis,
+    name_column,
     show_levels,
     show_values,
 )
@@ -46,6 +47,7 @@ class _Axis(NamedTuple):
     grid: pl.Series  # values to predict at
     grid_at: Array  # and where they are drawn
     points_at: Array
+    n_values: int  # of which the grid may leave out rare levels
 
 
 def plot_fit(
@@ -60,10 +62,13 @@ def plot_fit(
     frame = frame.filter(model.target_type.read(frame).is_not_null())
     if frame.is_empty():
         raise FrametreeError(f"There are no rows with a value for {target.name!r} to draw.")
+    all_rows = frame
     frame = frame.sample(min(frame.height, _MOST_POINTS), seed=0)
     truth: Any = labelled_in(model, frame, []).block.target
     steps = 1000 if len(columns) == 1 else 200
-    along = [_axis(column, frame.get_column(column.source), steps) for column in columns]
+    along = [
+        _axis(column, all_rows[column.source], frame[column.source], steps) for column in columns
+    ]
     indices = np.indices([len(axis.grid) for axis in along]).reshape(len(along), -1)
     grid = {axis.column.name: axis.grid.gather(at) for axis, at in zip(along, indices, strict=True)}
     held = any(column.name not in grid for column in model.inputs())
@@ -83,12 +88,11 @@ def plot_fit(
     else:
         entries = _draw_map(model, ax, along, predicted, truth, label)
     for axis, side in zip(along, (ax.xaxis, ax.yaxis), strict=False):
-        in_seconds = axis.column.is_temporal and axis.column.unit == "s"
-        name_axis(side, axis.column.name + " (seconds)" * in_seconds)
         if axis.column.has_levels:
             show_levels(side, axis.grid)
         else:
             show_values(side, axis.column)
+        name_column(side, axis.column, len(axis.grid), axis.n_values)
     if held:
         ax.set_title("Other columns are averaged out", size="small")
     return finish(ax, entries)
@@ -109,22 +113,22 @@ def _chosen(model: Model, names: Name | Sequence[Name] | None) -> list[Feature]:
     return [model.columns[name] for name in listed]
 
 
-def _axis(column: Feature, values: pl.Series, steps: int) -> _Axis:
-    """Return a grid over a column's values, with the positions of the grid and of the rows."""
+def _axis(column: Feature, all_values: pl.Series, values: pl.Series, steps: int) -> _Axis:
+    """Return a grid over a column's values, with the positions of the grid and of a sample."""
     values = without_nan(values)
     if column.has_levels:
-        counts = values.drop_nulls().alias("level").value_counts()
+        counts = without_nan(all_values).drop_nulls().alias("level").value_counts()
         grid = counts.top_k(_MOST_LEVELS, by="count")["level"].sort()
         at = values.replace_strict(grid, range(len(grid)), default=None, return_dtype=pl.Float64)
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-        return _Axis(column, grid, np.arange(len(grid)), at.to_numpy() + jitter)
+        return _Axis(column, grid, np.arange(len(grid)), at.to_numpy() + jitter, counts.height)
     raw = (values.to_physical() if column.is_temporal else values).cast(pl.Float64).to_numpy()
     if not len(finite := raw[np.isfinite(raw)]):
         raise FrametreeError(f"Column {column.name!r} has no finite values to draw.")
     grid = pl.Series(np.linspace(finite.min(), finite.max(), steps))
     grid = grid.cast(pl.Int64).unique().sort().cast(values.dtype) if column.is_temporal else grid
     grid_at, points_at = (as_regressor(column, read(column, s)).to_numpy() for s in (grid, values))
-    return _Axis(column, grid, grid_at, points_at)
+    return _Axis(column, grid, grid_at, points_at, len(grid))
 
 
 def _draw_line(

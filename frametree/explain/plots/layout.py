@@ -27,6 +27,7 @@ _RULE_LINES = 3
 _WITH_COMMAS = 1e4, 1e10  # so that years have none
 _TICK_GAP = 4  # pixels
 _LEAST_PANEL_INCHES = 1.3  # in height
+_SHARE_LEFT = 0.7  # of the height of given Axes, once their figure has made room for a legend
 _OWN_FIGURES: weakref.WeakSet[Any] = weakref.WeakSet()  # which may be made larger
 
 
@@ -77,6 +78,14 @@ def _grid(down: int, across: int, size: tuple[float, float]) -> list[Any]:
 
 def name_axis(axis: Any, name: str) -> None:
     axis.set_label_text(shorten(name, NAME_EMS), **PLAIN)
+
+
+def name_column(axis: Any, column: Feature, n_shown: int, n_levels: int) -> None:
+    """Name a column's axis, with its unit if that is ours, or how many levels are left out."""
+    note = " (seconds)" if column.is_temporal and column.unit == "s" else ""
+    if _has_fixed_ticks(axis) and n_shown < n_levels:
+        note = f" ({n_shown} of {n_levels:,} levels)"
+    axis.set_label_text(shorten(column.name, NAME_EMS) + note, **PLAIN)
 
 
 def show_levels(axis: Any, levels: Iterable[object], ems: float = LEVEL_EMS) -> None:
@@ -148,6 +157,8 @@ def finish(ax: Any, entries: Legend | None = None) -> Any:
     _lay_out(figure, is_own)
     if is_own:
         _make_tall_enough(figure)
+    else:
+        _shrink_y_ticks(ax)
     for panel in every:
         _wrap_titles(panel)
     if entries and entries.handles:
@@ -203,6 +214,15 @@ def _fit_x_ticks(ax: Any) -> None:
         return
     room = 72 * ax.bbox.width / len(labels) / ax.figure.dpi  # in points
     ax.tick_params(axis="x", labelrotation=90, labelsize=min(labels[0].get_size(), 0.8 * room))
+
+
+def _shrink_y_ticks(ax: Any) -> None:
+    """Make the labels small enough for Axes whose height is not ours to change."""
+    if _has_fixed_ticks(ax.yaxis) and (labels := _shown_ticks(ax.yaxis)):
+        tallest = max(label.get_window_extent().height for label in labels)
+        factor = _SHARE_LEFT * ax.bbox.height / len(labels) / tallest
+        if factor < 1:
+            ax.tick_params(axis="y", labelsize=factor * labels[0].get_size())
 
 
 def _make_tall_enough(figure: Any) -> None:

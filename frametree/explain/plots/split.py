@@ -15,6 +15,7 @@ from frametree.explain.plots.layout import (
     finish,
     ink,
     name_axis,
+    name_column,
     show_levels,
     show_values,
 )
@@ -83,7 +84,7 @@ def plot_split(model: Model, data: Data, node: int, ax: Any) -> Any:
         entries = _compare_arms(model, ax, drawn, edges if column.has_levels else None, cut)
     if np.isfinite(cut):
         ax.axvline(cut, color=ink(), ls="--")
-    name_axis(ax.xaxis, column.name)
+    name_column(ax.xaxis, column, len(edges) - 1, values.n_unique())
     condition = caption(model, node + 1).condition
     ax.set_title(f"Node {node}: {shorten(column.name, 25)} {condition}", **PLAIN)
     return finish(ax, entries)
@@ -97,9 +98,12 @@ def _place_levels(
     rows = pl.DataFrame({"level": keys.cast(pl.String), "spelling": spelling, "left": goes_left})
     counts = rows.group_by("level").agg(pl.col("left", "spelling").first(), pl.len())
     shown = counts.sort("len", "level", descending=[True, False]).head(_MOST_LEVELS)
+    in_training = {key: level for level in column.levels for key in column.matching([level])}
+    if column.kind == "ordered" or column.part:
+        place = {key: index for index, key in enumerate(in_training)}
+        shown = shown.sort(pl.col("level").replace_strict(place, default=None), nulls_last=True)
     shown = shown.sort("left", descending=True, maintain_order=True)
     ticks = np.arange(shown.height)
-    in_training = {key: level for level in column.levels for key in column.matching([level])}
     pairs = shown.select("level", "spelling").iter_rows()
     show_levels(ax.xaxis, (in_training.get(key, spelling) for key, spelling in pairs))
     positions = rows["level"].replace_strict(shown["level"], ticks.astype(float), default=np.nan)

@@ -12,6 +12,7 @@ from frametree.explain.plots.layout import (
     listed_names,
     matplotlib,
     name_axis,
+    name_column,
     panels,
     rule_labels,
     show_levels,
@@ -23,6 +24,7 @@ from frametree.model.model import Model
 from frametree.options import Name
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError, unknown
+from frametree.runtime.tolerances import RESULT_TIE
 
 _MOST_PANELS = 12
 _MOST_LEVELS = 16  # of a panel, which keeps those that add most and least
@@ -76,8 +78,11 @@ def _draw_column(
     curves = {node: curves[column] for node, curves in by_node.items() if column in curves}
     if 0 in curves:
         _, shared = curves[0]
+        rounding = RESULT_TIE * np.ptp(shared)
         curves = {
-            n: curve for n, curve in curves.items() if not (n and np.allclose(curve[1], shared))
+            node: (x, added)
+            for node, (x, added) in curves.items()
+            if not node or np.abs(added - shared).max() > rounding
         }
     first_x, first_y = next(iter(curves.values()))
     has_levels = first_x.dtype.kind == "U"
@@ -95,7 +100,7 @@ def _draw_column(
         panel.locator_params(axis="x", nbins=4)
         show_values(panel.xaxis, column)
     panel.margins(x=0.1)
-    name_axis(panel.xaxis, column.name)
+    name_column(panel.xaxis, column, len(shown), len(first_y))
     return set(curves)
 
 
