@@ -14,6 +14,7 @@ from frametree.learn.curves import (
     allowed_slack,
     candidate_alphas,
     first_least,
+    has_leaf_under,
     least_loss,
     relative_error_of_skill,
     root_loss,
@@ -34,13 +35,14 @@ from frametree.search.budget import TooManyNodesError
 # No more folds are run once these totals are held out: of all rows, and of each stratum.
 ENOUGH_HELD_OUT = 100_000
 _ENOUGH_OF_A_STRATUM = 1_000
-# Independent rows may stop at this lower total, if they give the skill to this relative error.
-_FEWEST_HELD_OUT = 20_000
-_SKILL_PRECISION = 0.01
+# Independent rows stop sooner, once they give the skill to this relative error. More rows choose
+# no better tree. Equations leave less to prune, so their choice needs a finer one.
+_SKILL_PRECISION = 0.03
+_SKILL_PRECISION_OF_EQUATIONS = 0.01
 # From this size of table, only the largest folds choose the leaf size, and trees stop early.
 _LARGE_TABLE = 5_000
 _HELD_OUT_FOR_LEAF_SIZE = 4_000
-_WORTH_A_SMALLER_LEAF = 0.998  # which is slower to grow, so it must lower the loss to this share
+_WORTH_A_SMALLER_LEAF = 0.995  # which is slower to grow, so it must lower the loss to this share
 # A node is not split if its whole error is under this share of the alpha that the first folds
 # would choose, and also under the held-out error of this number of average rows.
 _EARLY_STOP_ALPHA_SHARE = 0.25
@@ -119,16 +121,15 @@ class FoldScheme:
         """Return the folds to run after the first, whose curves show how precise the skill is."""
         others = [fold for fold in self._folds if fold not in self.first_folds]
         rows = self._census.rows
-        has_useful_root = self._leaf_type.has_useful_root
-        fewest = _HELD_OUT_FOR_LEAF_SIZE if has_useful_root else _FEWEST_HELD_OUT
-        if not self._are_rows_independent or rows[self._folds].sum() <= fewest or not others:
+        if not (self._are_rows_independent and others):
             return others
-        if has_useful_root:
-            relative_error = self._relative_error_over_constant(first_curves)
+        if self._leaf_type.has_useful_root:
+            shortfall = (
+                self._relative_error_over_constant(first_curves) / _SKILL_PRECISION_OF_EQUATIONS
+            )
         else:
-            relative_error = relative_error_of_skill(first_curves)
-        shortfall = (relative_error / _SKILL_PRECISION) ** 2
-        needed_rows = max(rows[self.first_folds].sum() * shortfall, fewest)
+            shortfall = relative_error_of_skill(first_curves) / _SKILL_PRECISION
+        needed_rows = rows[self.first_folds].sum() * shortfall**2
         return self._enough_of(self.first_folds + others, needed_rows)[len(self.first_folds) :]
 
     def _relative_error_over_constant(self, curves: list[LossCurve]) -> float:
@@ -170,6 +171,8 @@ class FoldScheme:
         curves = self.curves(size, self.first_folds)
         stopped_at = 0.0
         for smaller in sizes[1:]:
+            if not has_leaf_under(curves, 2 * size):  # then the limit held no useful split back
+                break
             # Smaller leaves lower the alpha.
             min_error_to_split = self.early_stopping_error(curves) / 2
             trial = self.curves(smaller, self.first_folds, min_error_to_split)
@@ -311,6 +314,8 @@ class FoldScheme:
         folds = self._folds[::-1] if self.scheme.is_consecutive else self._folds
         n_folds = max(len(self._enough_of(folds, _HELD_OUT_FOR_A_TEST)), _FEWEST_FOLDS)
         n_first = min(len(self._enough_of(folds, _HELD_OUT_FOR_LEAF_SIZE)), _FEWEST_FOLDS)
+        if self.scheme.is_consecutive:  # one period's interval is seldom narrow enough
+            n_first = _FEWEST_FOLDS
 
         def sums_of(fold: int) -> FoldSums:
             return self._sum_fold(fold, self._tree_at(settings, fold), settings, False)

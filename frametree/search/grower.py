@@ -62,7 +62,7 @@ class Grower:
         block, layout, criterion, _ = problem
         self._work_per_row = layout.n_features * criterion.cost(stored_block(block))
         work = len(block) * self._work_per_row
-        self.tree_workers = workers if work >= strategy.SHARED_WORK else workers.alone()
+        self.tree_workers = workers if work >= 2 * strategy.SUBTREE_WORK else workers.alone()
         most_nodes = 2 * len(block)  # with a leaf for each row
         most_bytes = workers.threads * most_nodes * layout.node_bytes
         has_room = limits.memory_limit is None or most_bytes <= limits.memory_limit

@@ -68,7 +68,7 @@ class Sweep:
         self._progress = progress
         self._min_histogram_rows = columns.min_histogram_rows
         self._row_work = len(block.keys) * self._criterion.cost(block)
-        if len(block) * self._row_work < strategy.SHARED_WORK:
+        if len(block) * self._row_work < 2 * strategy.SUBTREE_WORK:
             self._workers = workers.alone()
         self._runner = StepRunner(columns, job, self._workers, copies_entries)
         self._n_rows = len(block)
@@ -132,7 +132,7 @@ class Sweep:
         """Tell whether a node is too large for one call, or to leave the other threads enough."""
         threads = max(self._workers.threads, 2)
         work = node.rows * self._row_work
-        crowds_out = work > strategy.SHARED_WORK and 3 * threads * node.rows > self._n_rows
+        crowds_out = work > strategy.SUBTREE_WORK and 3 * threads * node.rows > self._n_rows
         return crowds_out or work > _WORK_PER_CALL
 
     def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:
