@@ -88,20 +88,6 @@ def least_loss(curves: list[LossCurve]) -> float:
     return float(summed_losses(curves, candidate_alphas(curves)).min() * curves[0].scale)
 
 
-def has_leaf_under(curves: list[LossCurve], rows: int) -> bool:
-    """Tell whether any fold's tree may have a leaf of fewer rows, at the alpha of least loss."""
-    alpha = candidate_alphas(curves)
-    best_alpha = alpha[summed_losses(curves, alpha).min(axis=0).argmin()]
-    for curve in curves:
-        if curve.tree is None:
-            return True
-        grown, node_alpha = curve.tree
-        is_kept = np.append(True, node_alpha[grown.shape.parent[1:]] > best_alpha)
-        if grown.node_rows[is_kept].min() < rows:
-            return True
-    return False
-
-
 def root_loss(curves: list[LossCurve]) -> float:
     """Return the folds' total loss with every split undone."""
     return float(sum(curve.sums[0, -1, LOSS] * curve.scale for curve in curves))

@@ -14,7 +14,6 @@ from frametree.learn.curves import (
     allowed_slack,
     candidate_alphas,
     first_least,
-    has_leaf_under,
     least_loss,
     relative_error_of_skill,
     root_loss,
@@ -42,7 +41,7 @@ _SKILL_PRECISION_OF_EQUATIONS = 0.01
 # From this size of table, only the largest folds choose the leaf size, and trees stop early.
 _LARGE_TABLE = 5_000
 _HELD_OUT_FOR_LEAF_SIZE = 4_000
-_WORTH_A_SMALLER_LEAF = 0.995  # which is slower to grow, so it must lower the loss to this share
+_WORTH_A_SMALLER_LEAF = 0.998  # which is slower to grow, so it must lower the loss to this share
 # A node is not split if its whole error is under this share of the alpha that the first folds
 # would choose, and also under the held-out error of this number of average rows.
 _EARLY_STOP_ALPHA_SHARE = 0.25
@@ -171,8 +170,6 @@ class FoldScheme:
         curves = self.curves(size, self.first_folds)
         stopped_at = 0.0
         for smaller in sizes[1:]:
-            if not has_leaf_under(curves, 2 * size):  # then the limit held no useful split back
-                break
             # Smaller leaves lower the alpha.
             min_error_to_split = self.early_stopping_error(curves) / 2
             trial = self.curves(smaller, self.first_folds, min_error_to_split)

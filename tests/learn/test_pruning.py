@@ -147,10 +147,17 @@ def test_random_folds_stop_early_but_a_fold_column_does_not(monkeypatch):
     assert "on 5 folds" in ft.fit(rare, "y", max_depth=2).describe()
 
 
+def test_a_level_too_rare_for_the_largest_leaves_gets_a_leaf():
+    rng = np.random.default_rng(0)
+    is_rare = np.arange(10_000) < 30
+    frame = pl.DataFrame({"is_rare": is_rare, "y": 10 * is_rare + rng.normal(size=10_000)})
+    assert ft.fit(frame, "y").segments()["rows"].to_list() == [30, 9970]
+
+
 def test_random_folds_stop_once_the_score_is_precise():
     clear, fresh = friedman(60_000, 5), friedman(60_000, 5, seed=1)
     tree = ft.fit(clear, "y", max_depth=4)
-    assert "on 2 folds" in tree.describe()
+    assert "on 1 fold" in tree.describe()
     printed = 1 - tree.pruning_path["cv_error"].min() / tree.pruning_path["cv_error"][-1]
     assert printed == pytest.approx(tree.score(fresh), rel=0.02)
     assert "on 5 folds" in ft.fit(friedman(60_000, 5, noise=15), "y", max_depth=4).describe()
