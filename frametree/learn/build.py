@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -48,14 +49,14 @@ def estimated_columns(
 
 def _observe(grown: Grown, figures: Figures[Any, Any], by_leaves: ByLeaves) -> Observed:
     n_nodes = len(grown.nodes)
-    statistics = by_leaves(functools.partial(_collect, figures, n_nodes), figures.merge)
-    return figures.observe(grown.shape, statistics, np.zeros(n_nodes, int), 0.0)
+    batches = by_leaves(functools.partial(_collect, figures, n_nodes), operator.add)
+    return figures.observe(grown.shape, figures.merge(batches), np.zeros(n_nodes, int), 0.0)
 
 
-def _collect(figures: Figures[Any, Any], n_nodes: int, leaf: Array, block: Block) -> Any:
+def _collect(figures: Figures[Any, Any], n_nodes: int, leaf: Array, block: Block) -> list[Any]:
     ones = np.ones(len(block))
     rows = Outcomes(block.target, block.weight, exposure=ones, counts=ones, recorded=block.recorded)
-    return figures.collect(leaf, n_nodes, rows, 0.0)
+    return [figures.collect(leaf, n_nodes, rows, 0.0)]
 
 
 def build_model(

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from engines import DIALECTS, run_export
 from scipy import stats
+from tables import friedman
 
 import frametree as ft
 from frametree.cli import main
@@ -331,3 +332,10 @@ def test_a_few_events_are_dealt_to_different_folds():
     table = customers(600).with_columns(left=pl.int_range(600).is_in([5, 10]))
     for seed in range(10):
         assert "Cross-validated" in str(fit(table, seed=seed))
+
+
+def test_a_table_of_several_chunks_has_the_curve_of_all_its_rows():
+    table = friedman(12_000, 50).with_columns(pl.col("y").abs(), left=True)
+    tree = ft.fit(table, "y", event="left", max_depth=1, prune=None)
+    assert tree.nodes["events"][0] == 12_000
+    assert tree.nodes["median"][0] == table["y"].sort()[5999]
