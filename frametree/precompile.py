@@ -27,6 +27,7 @@ def precompile(variants: Iterable[str], surrogates: bool) -> None:
     # Keys that differ only in their last bits take the sort's second step.
     crowded = np.append(rng.integers(0, 9, _ROWS - 1), 2**62)
     table = pl.DataFrame({"x": x, "crowded": crowded, "level": np.array(list("abcd"))[level]})
+    table = table.with_columns(flag=level == 0)
     y = np.abs(x) + level
     for variant in variants:
         check_choice("A criterion to compile", variant, VARIANTS)

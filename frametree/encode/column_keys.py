@@ -6,10 +6,9 @@ import polars as pl
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
 from frametree.features.keys import MISSING, float_keys, integer_keys, level_keys
 from frametree.features.labels import as_labels
-from frametree.runtime.compiled import Array
+from frametree.runtime.compiled import Array, kernel
 
 WholeSpan = tuple[float, float] | None
-_RUN_ROWS = 32_768  # whose temporary arrays stay in the cache
 _FEW_LABELS = 100
 _FIRST_ROWS = 50  # a look at these settles most columns that are not whole
 
@@ -23,7 +22,7 @@ def write_keys(column: Feature, values: pl.Series, keys: Array) -> pl.Series | N
     if values.dtype.is_float() or values.dtype == pl.Null:
         float_keys(values.cast(pl.Float64).to_numpy(), keys)
         return None
-    if values.dtype == pl.Categorical:
+    if values.dtype in (pl.Categorical, pl.Boolean):
         return _write_categorical_keys(values, keys)
     if column.kind == "category":
         labels = as_labels(values)
@@ -43,24 +42,34 @@ def write_keys(column: Feature, values: pl.Series, keys: Array) -> pl.Series | N
 
 
 def _write_categorical_keys(values: pl.Series, keys: Array) -> pl.Series:
-    """Write a Categorical's keys, and return its levels. Its codes spare hashing every row."""
-    codes = values.to_physical()
-    missing_code = int(codes.max() or 0) + 1  # type: ignore[arg-type]
-    if values.has_nulls():
-        codes = codes.cast(pl.Int64).fill_null(missing_code)
-    keys[:] = codes.to_numpy()
+    """Write the keys of a Categorical or of Booleans, and return the levels.
+
+    Their codes spare hashing every row.
+    """
+    physical = values.to_physical().cast(pl.UInt32)
+    missing_code = int(physical.max() or 0) + 1  # type: ignore[arg-type]
+    codes = (physical.fill_null(missing_code) if values.has_nulls() else physical).to_numpy()
     example_row = np.full(missing_code + 1, -1)
-    runs = [slice(start, start + _RUN_ROWS) for start in range(0, len(keys), _RUN_ROWS)]
-    for run in runs:
-        example_row[keys[run]] = np.arange(*run.indices(len(keys)))
+    _find_example_rows(codes, example_row)
     used_codes = np.flatnonzero(example_row[:missing_code] >= 0)
     labels = as_labels(values[example_row[used_codes]])
     order = _sorting_order(labels)
     key_of_code = np.full(missing_code + 1, MISSING)
     key_of_code[used_codes[order]] = np.arange(len(used_codes))
-    for run in runs:
-        keys[run] = key_of_code.take(keys[run])
+    _look_up(codes, key_of_code, keys)
     return labels[order]
+
+
+@kernel
+def _find_example_rows(codes: Array, example_row: Array) -> None:
+    for row in range(len(codes)):
+        example_row[codes[row]] = row
+
+
+@kernel
+def _look_up(codes: Array, key_of_code: Array, keys: Array) -> None:
+    for row in range(len(codes)):
+        keys[row] = key_of_code[codes[row]]
 
 
 def _sorting_order(labels: pl.Series) -> Array:
