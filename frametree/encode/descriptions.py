@@ -68,10 +68,11 @@ def with_reading(column: Feature, source: Source) -> Feature:
     """Add how training spelled the column, by which new rows are then read."""
     name = column.source
     is_text_file = isinstance(source.files, TextTable)
-    column = replace(column, from_file=source.is_from_text_file)
+    code_length = column.code_length if column.has_levels else source.codes.get(name)
+    if source.is_from_text_file or code_length is not None:
+        column = replace(column, from_file=source.is_from_text_file, code_length=code_length)
     if column.has_levels:
         return column
-    column = replace(column, code_length=source.codes.get(name))
     parser = source.parsers.get(name)
     origin = source.origins.get(name)
     spelled_by = parser or origin

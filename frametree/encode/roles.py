@@ -175,7 +175,8 @@ def _describer(
 
     def describe(name: str) -> Feature:
         feature = column_of_type(name, dtypes[name], source.label_dtypes.get(name, dtypes[name]))
-        feature = replace(feature, has_twin=similar_names[name_key(name)] > 1)
+        if similar_names[name_key(name)] > 1:
+            feature = replace(feature, has_twin=True)
         return with_reading(feature, source)
 
     return describe

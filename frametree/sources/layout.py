@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import re
@@ -53,7 +54,11 @@ def find_separator(lines: list[str]) -> str:
     DuckDB's sniffer and Python's each go wrong on a title, a ragged row or decimal commas.
     """
 
+    @functools.cache
     def agreeing_rows(separator: str) -> int:
+        marks = " \t" if separator == " " else separator
+        if not any(mark in line for mark in marks for line in lines):
+            return 0
         lengths: list[int] = []
         with contextlib.suppress(csv.Error):  # the lines may end within quotes
             lengths.extend(len(row) for row in split_head(lines, separator) if row)
@@ -88,7 +93,7 @@ def find_header(rows: list[list[str]], has_header: bool | None, may_have_titles:
 
     If `has_header` is False, the columns are numbered instead.
     """
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows]
     filled = [index for index, row in enumerate(rows) if any(row)]
     lengths = [len(rows[index]) for index in filled]
     width = _usual_length(lengths)
@@ -114,7 +119,8 @@ def find_header(rows: list[list[str]], has_header: bool | None, may_have_titles:
             like_data = names
     elif not any(names[width:]) and lengths.count(len(names)) == 1:
         names = names[:width]  # the header alone ends in separators
-    used = {index for row in body for index, cell in enumerate(row) if cell}
+    unnamed = [index for index, name in enumerate(names) if not name]
+    used = {index for index in unnamed if any(any(row[index : index + 1]) for row in body)}
     names = _distinct(names, used)
     return Header(
         names=names,
@@ -220,6 +226,8 @@ def _is_data(row: list[str], body: list[list[str]]) -> bool:
 
     A header has a word above figures, or is a run of years, or is words that never recur.
     """
+    if any(_words_above_figures(row, body)):
+        return False
     figures = [cell for cell in row if FIGURE.fullmatch(cell)]
     years = [int(cell) for cell in figures if re.fullmatch(r"(1[89]|20)\d\d", cell)]
     steps = {later - earlier for earlier, later in itertools.pairwise(years)}
@@ -227,4 +235,4 @@ def _is_data(row: list[str], body: list[list[str]]) -> bool:
         cell and cell == other for below in body for cell, other in zip(row, below, strict=False)
     )
     is_years = len(years) == len(figures) and len(steps) == 1 and not recurs
-    return not (is_years or any(_words_above_figures(row, body))) and bool(figures or recurs)
+    return not is_years and bool(figures or recurs)

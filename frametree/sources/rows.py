@@ -28,7 +28,8 @@ def position_names(width: int) -> list[str]:
 
 def data_rows(cells: pl.DataFrame) -> pl.DataFrame:
     """Return the rows of a block that are neither blank nor notes."""
-    return cells.filter("filled", ~pl.col("note"))
+    is_data = cells["filled"] & ~cells["note"]
+    return cells if is_data.all() else cells.filter(is_data)
 
 
 def numbered(blocks: Iterable[pl.DataFrame], width: int, first_row: int) -> Iterator[pl.DataFrame]:
@@ -40,9 +41,8 @@ def numbered(blocks: Iterable[pl.DataFrame], width: int, first_row: int) -> Iter
         # If the first column is full, the others need not be looked at.
         is_full = cells.select(_is_filled(positions[:1]).all()).item()
         filled = pl.lit(True) if is_full else _is_filled(positions) | (fields > width)
-        cells = cells.with_row_index("row", start).select(
-            *positions, "row", "may_be_total", fields=fields, filled=filled, note=False
-        )
+        row = pl.int_range(start, start + len(cells), dtype=pl.get_index_type())
+        cells = cells.with_columns(row=row, fields=fields, filled=filled, note=False)
         start += len(cells)
         yield cells
 
@@ -79,8 +79,8 @@ def with_notes(
 
 def as_lists(cells: pl.DataFrame, width: int) -> list[list[str]]:
     """Return each row's cells without padding. A row that was cut ends in one extra, empty cell."""
-    rows = cells.select(*position_names(width), "fields").rows()
-    return [[*row, ""][:n_fields] for *row, n_fields in rows]
+    rows = zip(cells.iter_rows(), cells["fields"], strict=True)
+    return [[*row[:width], ""][:n_fields] for row, n_fields in rows]
 
 
 def checked(

@@ -16,6 +16,7 @@ import polars as pl
 import pyarrow as pa
 
 from frametree.runtime.errors import FrametreeError, unknown
+from frametree.runtime.workers import Workers
 from frametree.text.parsing import Parser
 from frametree.text.spelling import Spelling
 from frametree.text.survey import Survey
@@ -23,6 +24,7 @@ from frametree.text.survey import Survey
 Flavour = Literal["pandas", "polars", "arrow", "lazy"]
 DeferredFrame = Callable[[], pl.DataFrame]
 _COLUMN_GROUPS = 6  # a slice of a scan is read in this many steps, to bound its memory
+_THREADED_ROWS = 20_000  # from which columns of text are parsed side by side
 _SPOOL_BYTES = 32 * 10**6  # of spooled rows stay in memory, and more go to disk
 ROWS_AT_ONCE = 250_000
 UNNAMED_INDEX = r"__index_level_\d+__"
@@ -243,8 +245,9 @@ class Source:
                 frames = select(self.frame, stored).collect_batches(chunk_size=rows)
             for frame in frames:
                 for chunk in frame.iter_slices(rows):
-                    prepared = self.prepared(chunk, names)
-                    selected = pl.DataFrame({name: prepared.get_column(name) for name in names})
+                    selected = self.prepared(chunk, names)
+                    if selected.columns != names:
+                        selected = pl.DataFrame({name: selected.get_column(name) for name in names})
                     yield from selected.iter_slices(rows)  # again, since rows may be repeated
 
 
@@ -256,11 +259,19 @@ def _prepared(
     frame: pl.DataFrame,
 ) -> pl.DataFrame:
     """Do the work of `Source.prepared`, in a form that is sent to a worker without the source."""
-    changed = {}
-    for name in names:
-        if name in aliases or name in parsers:
-            values = frame.get_column(aliases.get(name, name)).alias(name)
-            changed[name] = parsers[name](values) if name in parsers else values
+
+    def prepare(name: str) -> pl.Series:
+        values = (
+            frame.get_column(aliases[name]).alias(name)
+            if name in aliases
+            else frame.get_column(name)
+        )
+        return parsers[name](values) if name in parsers else values
+
+    changing = [name for name in names if name in aliases or name in parsers]
+    is_long = frame.height >= _THREADED_ROWS and len(changing) > 1
+    with Workers(None if is_long else 1) as workers:
+        changed = dict(zip(changing, workers.map(prepare, changing), strict=True))
     frame = pl.DataFrame(frame.to_dict() | changed) if changed else frame
     return repeat(frame) if repeat else frame
 

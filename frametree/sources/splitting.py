@@ -74,8 +74,8 @@ def _split_block(text: str, separator: str, width: int) -> _Block:
 
 
 def _has_blank_line(text: str) -> bool:
-    ends = ["\n\n", "\n\r", "\r\r"]
-    return text[0] in "\r\n" or bool(pl.Series([text]).str.contains_any(ends).item())
+    ends = ["\n\n", "\n\r", "\r\r"] if "\r" in text else ["\n\n"]
+    return text[0] in "\r\n" or bool(pl.Series([text]).str.contains("|".join(ends)).item())
 
 
 def _split(text: bytes, separator: str, width: int) -> tuple[pl.DataFrame, list[Any]]:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from frametree.runtime.workers import Workers
 from frametree.sources.source import ROWS_AT_ONCE, Source
 from frametree.sources.text import TextTable
 from frametree.sources.text_options import TextOptions
 from frametree.text.parsing import Parser
 from frametree.text.survey import FIRST_ROWS, Problem, Survey
+from frametree.text.together import start_together
 
 Verdict = Parser | Problem | None  # None means levels
 
@@ -26,9 +28,8 @@ def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) 
 
     def add(frame: pl.DataFrame) -> bool:
         """Show a batch to the surveys, and tell whether any of them wants more."""
-        for values in frame:
-            if values.name in waiting:
-                waiting[values.name].add(values)
+        columns = [values for values in frame if values.name in waiting]
+        _add_batch([waiting[values.name] for values in columns], columns)
         return any(survey.is_open for survey in waiting.values())
 
     files = source.files
@@ -51,6 +52,20 @@ def surveyed(source: Source, new: Sequence[Survey], needed: Sequence[str] = ()) 
             if not add(frame):
                 break
     return source
+
+
+def _add_batch(surveys: list[Survey], columns: list[pl.Series]) -> None:
+    """Show each survey its column: short ones together, and long ones on threads."""
+    if not (columns and len(columns[0])):
+        return
+    if len(columns[0]) > FIRST_ROWS:
+        with Workers() as workers:
+            workers.map(lambda pair: Survey.add(*pair), zip(surveys, columns, strict=True))
+    elif surveys[0].rows:
+        for survey, text in zip(surveys, columns, strict=True):
+            survey.add(text)
+    else:
+        start_together(surveys, columns)
 
 
 def _without_first(frames: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:

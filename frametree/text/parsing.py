@@ -1,6 +1,7 @@
 """Parse text by its spelling, in polars. A value that the spelling cannot read becomes null."""
 
 import functools
+import math
 import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -29,7 +30,7 @@ class Parser(NamedTuple):
         is_bare = self.is_plain and not (self.spelling.choice or self.spelling.needs_unit)
         if is_bare and self.dtype in (pl.Int64, pl.Float64):
             parsed = text.cast(self.dtype, strict=False)
-            has_nan = self.dtype == pl.Float64 and parsed.is_nan().any()
+            has_nan = self.dtype == pl.Float64 and _may_have_nan(parsed)
             if parsed.null_count() == text.null_count() and not has_nan:
                 return parsed
         values = present_values(text.alias(""))
@@ -43,6 +44,11 @@ class Parser(NamedTuple):
         if not parsed.count():
             parsed = pl.Series(dtype=self.dtype).extend_constant(None, len(text))
         return parsed.cast(self.dtype).alias(text.name)
+
+
+def _may_have_nan(floats: pl.Series) -> bool:
+    """A sum is far quicker than `is_nan` on a short column."""
+    return math.isnan(floats.sum())
 
 
 def by_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -83,7 +89,7 @@ def are_plain_numbers(text: pl.Series) -> bool:
 
 def present_values(text: pl.Series) -> pl.Series:
     """Apply `without_missing_words` to a Series, unless it holds only plain numbers."""
-    if are_plain_numbers(text) and not text.cast(pl.Float64).is_nan().any():
+    if are_plain_numbers(text) and not _may_have_nan(text.cast(pl.Float64)):
         return text
     return by_distinct(text, lambda distinct: evaluate(distinct, without_missing_words(pl.first())))
 

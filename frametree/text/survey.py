@@ -28,6 +28,9 @@ _SCALE_LETTER = re.compile(rf"\d([{''.join(SCALES)}])(?!\w)")
 _LIKE_A_TIME = re.compile(r"\d[-/.:年]\d|\d days?|[A-Za-z]{3}\.?[-/ ]?'?\d\d?\b|\b\d{4}\b")
 _ZONE_NAME = re.compile(r".*\d[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?")  # as in CST
 _ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}")  # IPv4
+_POINT = Spelling("number", choice=False)
+_COMMA = Spelling("number", choice=True)
+_COMMA_NUMBER = re.compile(_COMMA.pattern)
 
 
 class Problem(NamedTuple):
@@ -78,6 +81,28 @@ class Survey:
             if len(piece) and self.is_open:
                 self._add(piece.alias(""))
             self.rows += len(piece)
+
+    def start_with_simple_numbers(self, cells: list[str | None]) -> bool:
+        """Survey first rows that have only digits, a sign and a point, with no call to polars.
+
+        Return False, and do nothing, if they leave more to find out.
+        """
+        first_row = dict(zip(reversed(cells), range(len(cells) - 1, -1, -1), strict=True))
+        values = [cell for cell in dict.fromkeys(cells) if cell]
+        sample = {value: first_row[value] for value in values[:_SAMPLE]}
+        is_whole = "." not in "".join(values)
+        if self.fitted or not values or (not is_whole and all(map(_COMMA_NUMBER.match, sample))):
+            return False
+        self.rows = len(cells)
+        self.sample = sample
+        self._tried = {_POINT, _COMMA}
+        self._readers = {_POINT: {pl.Float64()}}
+        if is_whole:
+            self._readers = {_POINT: {pl.Int64()}, _COMMA: {pl.Int64()}}
+        self._may_be_digits = "." not in "".join(values[:QUICK_LOOK])
+        if self._may_be_digits:
+            self.lengths = {min(map(len, values)), max(map(len, values))}
+        return True
 
     def _add(self, text: pl.Series) -> None:
         is_varied = (
@@ -132,12 +157,10 @@ class Survey:
 
         The sample alone usually rules out a decimal comma.
         """
-        point = Spelling("number", choice=False)
-        comma = Spelling("number", choice=True)
-        self._readers = {point: set()}
-        if all(map(re.compile(comma.pattern).match, self.sample)):
-            self._readers[comma] = set()
-        self._tried = {point, comma}
+        self._readers = {_POINT: set()}
+        if all(map(_COMMA_NUMBER.match, self.sample)):
+            self._readers[_COMMA] = set()
+        self._tried = {_POINT, _COMMA}
 
     def _try(self, values: pl.Series, rows: pl.Series) -> None:
         """Drop the readers that fail on these values, and note where the others disagree."""
@@ -330,10 +353,10 @@ class Survey:
             return True
         if not reader:
             return False
-        digits = [value for value in sample if value.isdigit()]
+        digits = list(filter(str.isdigit, sample))
         if len({value.lstrip("0") for value in digits}) < len(digits):
             return True
-        if not are_few:
+        if not are_few or (self.is_plain and not reader.unit):
             return False
         scales = self._values_by_scale()
         share_a_letter = len(scales) == 1 and 0 not in scales and not reader.unit
