@@ -21,8 +21,12 @@ def read_keys(values: pl.Series, description: str) -> tuple[pl.Series, dict[str,
     A word such as `NA` is a value only if the column has no more than one other. `description`
     names the column in an error.
     """
-    text = without_nan(values).cast(pl.String).str.strip_chars().replace("", None)
-    counts = text.drop_nulls().alias("text").value_counts().sort("count", "text")
+    # Each distinct value is read once.
+    distinct = without_nan(values).alias("value").value_counts(name="rows")
+    distinct = distinct.with_columns(
+        text=pl.col("value").cast(pl.String).str.strip_chars().replace("", None)
+    )
+    counts = distinct.drop_nulls("text").group_by("text").agg(pl.sum("rows")).sort("rows", "text")
     spellings = counts["text"]  # the commonest is last, and so wins in the dictionary below
     if len(spellings) > _MOST_SPELLINGS:
         raise not_two_values(description, spellings.sort().to_list())
@@ -30,7 +34,8 @@ def read_keys(values: pl.Series, description: str) -> tuple[pl.Series, dict[str,
     if len(set(keys.values())) > 2:
         is_present = present_values(spellings).is_not_null()
         keys = {spelling: keys[spelling] for spelling in spellings.filter(is_present)}
-    row_keys = text.replace_strict(keys, default=None, return_dtype=pl.String)
+    distinct_keys = distinct["text"].replace_strict(keys, default=None, return_dtype=pl.String)
+    row_keys = values.replace_strict(distinct["value"], distinct_keys, default=None)
     return row_keys, {key: spelling for spelling, key in keys.items()}
 
 

@@ -46,6 +46,7 @@ class CrossFit:
     ) -> None:
         fold = (np.where(np.isnan(group), lots, group) % _FOLDS).astype(np.int8)
         self._block = replace(block, recorded=None, tags={RANDOM.fold_tag: fold})
+        self._fold = fold
         self._encoding = encoding
         self._workers = workers
         self._design = _design_matrix(block, encoding, sample_by_lot(lots, _SAMPLE_ROWS))
@@ -102,27 +103,37 @@ class CrossFit:
         grower = Grower(problem, limits, self._workers, n_trees=_FOLDS)
         min_leaf = max(_LEAF_ROWS, len(training) // _MOST_LEAVES)
         trees = grower.map(lambda fold: grower.grow(min_leaf, Fold(RANDOM, fold)), range(_FOLDS))
-        predicted = np.empty((len(_DISCOUNTS), len(block)))
-        for rows, grown in zip(self._fold_rows, trees, strict=True):
-            leaf = grown.router(self._encoding).leaves(block.keys[:, rows])
-            predicted[:, rows] = _discounted_values(grown)[leaf].T
+        # Rows of one leaf share their predictions, so each discount is judged by the leaves' sums.
+        leaves = []
+        discounted = [_discounted_values(grown) for grown in trees]
+        losses = np.zeros(len(_DISCOUNTS))
+        for rows, grown, by_node in zip(self._fold_rows, trees, discounted, strict=True):
+            leaf = grown.router(self._encoding).leaves(block.keys.take(rows, axis=1))
+            leaves.append(leaf)
+            losses += np.bincount(leaf, weight[rows], len(by_node)) @ np.square(by_node)
+            losses -= 2 * np.bincount(leaf, weight[rows] * values[rows], len(by_node)) @ by_node
+        predicted = np.empty(len(block))
+        for rows, leaf, by_node in zip(self._fold_rows, leaves, discounted, strict=True):
+            predicted[rows] = by_node[leaf, losses.argmin()]
         gains = np.sum([grown.gain_by_feature(layout.n_features) for grown in trees], axis=0)
         if gains.any() and not self.strongest_column:
             self.strongest_column = self._encoding.features[int(gains.argmax())].source
-        return np.asarray(predicted[(squared_error(predicted, values) @ weight).argmin()])
+        return predicted
 
     def _least_squares(self, values: Array, weight: Array) -> Array:
         """Predict each row by a linear regression on the other folds."""
         mean = np.average(values, weights=weight)
-        variables = np.column_stack([self._design, values - mean])
-        grams = np.array(
-            [(variables[rows].T * weight[rows]) @ variables[rows] for rows in self._fold_rows]
-        )
-        predicted = np.empty(len(values))
-        for rows, gram in zip(self._fold_rows, grams.sum(axis=0) - grams, strict=True):
-            slopes = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-9)[0]
-            predicted[rows] = mean + self._design[rows] @ slopes
-        return predicted
+        grams = []
+        for rows in self._fold_rows:
+            weighted = rows[weight[rows] > 0]
+            variables = np.vstack([self._design.T[:, weighted], values[weighted] - mean])
+            grams.append((variables * weight[weighted]) @ variables.T)
+        slopes = [
+            np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-9)[0]
+            for gram in np.sum(grams, axis=0) - grams
+        ]
+        by_fold = np.array(slopes) @ self._design.T
+        return np.asarray(mean + by_fold[self._fold, np.arange(len(values))])
 
     def _logistic_regression(self, values: Array, weight: Array) -> Array:
         """Predict each row by a logistic regression on the other folds, by Newton's method."""
@@ -165,12 +176,12 @@ def _design_matrix(block: Block, encoding: Encoding, sample: Array) -> Array:
         if feature.n_levels > _MOST_INDICATORS or (keys == MISSING).all():
             continue
         if feature.has_levels:
-            columns += [1.0 * (keys == level) for level in range(1, feature.n_levels)]
+            columns += [keys == level for level in range(1, feature.n_levels)]
         elif (
             scaled := _winsorised(keys, keys[sample], encoding.has_float_keys[index])
         ) is not None:
             columns.append(scaled)
-    return np.column_stack(columns)
+    return np.array(columns).T
 
 
 def _winsorised(keys: Array, sample: Array, is_float: bool) -> Array | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
-from frametree.folds.lots import lots_of
+from frametree.folds.lots import lots_of, sample_by_lot
 from frametree.learn.effects.balance import design_effect_of_assignment, unbalanced_columns
 from frametree.learn.effects.cross_fit import CrossFit
 from frametree.runtime.compiled import Array
@@ -21,6 +21,7 @@ _LEAST_PROPENSITY = 0.02  # of either arm, or half of its share if that is less
 _NO_OVERLAP = 0.01
 _MOST_WITHOUT_OVERLAP = 0.1  # of the rows
 _MOST_LISTED_COLUMNS = 12
+_MOST_ROWS_FOR_NOISE = 100_000
 
 
 def residualise(
@@ -55,7 +56,11 @@ def residualise(
         trial = _with_nuisance_models(trial, propensity, expected_outcome, models)
     if not is_covariate.all():  # the search is less noisy with all that the features predict
         models = CrossFit(block, encoding, lots, trial.group, workers)
-        expected_outcome = models.mean(trial.outcome, trial.weight)
+        # This model removes only noise, and no bias, so a sample of the rows is enough.
+        sample = sample_by_lot(lots, _MOST_ROWS_FOR_NOISE)
+        weight = np.zeros(len(block))
+        weight[sample] = trial.weight[sample]
+        expected_outcome = models.mean(trial.outcome, weight)
 
     target, precision = pseudo_outcomes(trial, trial.outcome - expected_outcome)
     block = replace(block, target=target, weight=trial.weight * precision, recorded=trial)

@@ -41,9 +41,11 @@ class EffectTrainer(InMemory):
     ) -> Grown:
         is_training = np.ones(len(self._block), bool) if fold is None else ~self._block.is_in(fold)
         grown = super().grow(min_leaf, fold, share, min_error_to_split)
-        grown = self._prune_thin_arms(grown, is_training)
         if not self._options.prunes_on_folds:
-            return grown
+            return self._prune_thin_arms(grown, is_training)
+        # What fails now would fail without its thin splits too, and a small tree is quick to walk.
+        grown = self._prune_insignificant(grown, design_effect=1.0)
+        grown = self._prune_thin_arms(grown, is_training)
         grown = self._prune_insignificant(grown, design_effect=1.0)
         if len(grown.nodes) > 1 and self.trial.has_groups:  # which is slow, so it comes second
             grown = self._prune_insignificant(grown, self._design_effects(grown, is_training))
