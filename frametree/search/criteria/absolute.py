@@ -23,6 +23,19 @@ from frametree.search.criteria.base import (
     quantum_for,
     tolerance,
 )
+from frametree.search.criteria.group_medians import (
+    AMOUNT,
+    FEW_GROUPS,
+    RANK,
+    WEIGHT,
+    GroupMedians,
+    add_member,
+    allocate_group_medians,
+    clear_medians,
+    find_medians,
+    fit_about,
+    fit_subset,
+)
 from frametree.search.criteria.two_sided import (
     WANTED,
     Cuts,
@@ -34,9 +47,6 @@ from frametree.search.criteria.two_sided import (
     sides_of,
 )
 
-_WEIGHT, _AMOUNT, _RANK = range(3)  # the columns of `cells`
-_ERROR, _FIRST_MEMBER, _UNMOVED = range(3)  # the columns of `groups`
-_LAZY_GROUPS = 16  # these join the Fenwick tree only once some subset may gain
 _FEW_CUTS = 8  # these are all fitted about as fast as one
 _STRIDE_SHARE = 0.1  # of the root of the rows, which is how far chance moves a lead
 _FILL_SHARE = 0.15  # to insert this share of a node's rows takes as long as to start afresh
@@ -50,13 +60,14 @@ class AbsoluteArrays(NamedTuple):
     # Fenwick trees of weight and amount. Slot 0 holds the totals.
     side: Array
     whole: Array
-    groups: Array  # each one's error in quanta, first member's position, and moves not yet made
+    medians: GroupMedians
+    first_member: Array  # by group: its position
     next_member: Array  # by position: the next of its group, or -1
     bands: Bands
 
 
 @compiled_methods("insert", "median_fit", "add_leads", inlined=True)
-@compiled_methods("fill_side", "present_sides", "insert_group")
+@compiled_methods("fill_side", "present_sides")
 class AbsoluteError(AbsoluteArrays, TwoSided):
     """Absolute error about the weighted median."""
 
@@ -77,7 +88,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
                 cuts=allocate_cuts(n),
                 side=side,
                 whole=whole,
-                groups=np.empty((max(groups, _LAZY_GROUPS), 3), np.int64),
+                medians=allocate_group_medians(n, groups),
+                first_member=np.empty(groups, np.int64),
                 next_member=np.empty(n, np.int64),
                 bands=allocate_bands(groups),
             )
@@ -101,11 +113,9 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             position = entries[rank] & POSITION
             row = rows.at[position]
             self.ranked[start + rank] = centred = rows.target[row] - median
-            self.cells[position, _WEIGHT] = in_quanta(rows.weight[row], 1 / weight_quantum)
-            self.cells[position, _AMOUNT] = in_quanta(
-                rows.weight[row] * centred, 1 / amount_quantum
-            )
-            self.cells[position, _RANK] = rank + 1
+            self.cells[position, WEIGHT] = in_quanta(rows.weight[row], 1 / weight_quantum)
+            self.cells[position, AMOUNT] = in_quanta(rows.weight[row] * centred, 1 / amount_quantum)
+            self.cells[position, RANK] = rank + 1
         ties = tolerance(error, EPSILON * abs(median) * weight)
         return Node(
             start=start, stop=stop, weight=weight, value=median, error=error, tolerance=ties,
@@ -115,14 +125,14 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 
     def insert(self, node: Node, position: int, sign: int) -> None:
         """Add a row to the side's Fenwick tree, or with sign -1 remove it."""
-        weight = sign * self.cells[position, _WEIGHT]
-        amount = sign * self.cells[position, _AMOUNT]
-        self.side[0, _WEIGHT] += weight
-        self.side[0, _AMOUNT] += amount
-        slot = self.cells[position, _RANK]
+        weight = sign * self.cells[position, WEIGHT]
+        amount = sign * self.cells[position, AMOUNT]
+        self.side[0, WEIGHT] += weight
+        self.side[0, AMOUNT] += amount
+        slot = self.cells[position, RANK]
         while slot <= node.stop - node.start:
-            self.side[unsigned(slot), _WEIGHT] += weight
-            self.side[unsigned(slot), _AMOUNT] += amount
+            self.side[unsigned(slot), WEIGHT] += weight
+            self.side[unsigned(slot), AMOUNT] += amount
             slot += slot & -slot
 
     def median_fit(self, node: Node, other: bool) -> Fit:
@@ -143,9 +153,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             amount += more_amount & taken
             step >>= 1
         median = self.ranked[node.start + below]
-        error = (total_amount - 2 * amount) * node.amount_quantum
-        error += median * (2 * weight - total_weight) * node.weight_quantum
-        return error, node.centre + median, total_weight * node.weight_quantum
+        return fit_about(node, median, (total_weight, total_amount), (weight, amount))
 
     def first_stride(self, rows: int) -> tuple[int, bool]:
         return (64 if rows > 4096 else 8 if rows > 32 else 1), True
@@ -155,28 +163,28 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         side = self.side
         n = node.stop - node.start
         for slot in range(n + 1):
-            side[slot, _WEIGHT] = side[slot, _AMOUNT] = 0
+            side[slot, WEIGHT] = side[slot, AMOUNT] = 0
         weight = amount = 0
         for i in range(len(entries)):
             cell = self.cells[entries[i] & POSITION]
-            leaf = side[unsigned(cell[_RANK])]
-            leaf[_WEIGHT], leaf[_AMOUNT] = cell[_WEIGHT], cell[_AMOUNT]
-            weight = weight + cell[_WEIGHT]
-            amount = amount + cell[_AMOUNT]
-        side[0, _WEIGHT] = weight
-        side[0, _AMOUNT] = amount
+            leaf = side[unsigned(cell[RANK])]
+            leaf[WEIGHT], leaf[AMOUNT] = cell[WEIGHT], cell[AMOUNT]
+            weight = weight + cell[WEIGHT]
+            amount = amount + cell[AMOUNT]
+        side[0, WEIGHT] = weight
+        side[0, AMOUNT] = amount
         step = 1
         while step <= n // 2:
             for slot in range(2 * step, n + 1, 2 * step):
-                side[unsigned(slot), _WEIGHT] += side[unsigned(slot - step), _WEIGHT]
-                side[unsigned(slot), _AMOUNT] += side[unsigned(slot - step), _AMOUNT]
+                side[unsigned(slot), WEIGHT] += side[unsigned(slot - step), WEIGHT]
+                side[unsigned(slot), AMOUNT] += side[unsigned(slot - step), AMOUNT]
             step *= 2
 
     def add_leads(self, node: Node, leads: Any, entry: int) -> Any:
         """Return the bands' leads once this entry has joined their rows."""
         cell = self.cells[entry & POSITION]
-        weight = cell[_WEIGHT] * node.weight_quantum
-        return add_by_side(leads, self.bands.edges, float(cell[_RANK] - 1), weight)
+        weight = cell[WEIGHT] * node.weight_quantum
+        return add_by_side(leads, self.bands.edges, float(cell[RANK] - 1), weight)
 
     def narrow(self, node: Node, entries: Array, first: int, last: int, goal: Goal) -> Span:
         """Keep the strides whose bound from the bands beats the floor.
@@ -194,7 +202,7 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
             for i in range(start, min(start + stride, last)):
                 entry = entries[unsigned(i)]
                 leads = self.add_leads(node, leads, entry)
-                undecided += self.cells[entry & POSITION, _WEIGHT] * (i > start)
+                undecided += self.cells[entry & POSITION, WEIGHT] * (i > start)
                 cut = i + 1 if entries[unsigned(i + 1)] < TIED else cut
             bound = -math.inf
             if cut >= first:
@@ -238,8 +246,8 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         self.fill_side(node, entries)
         self.cuts.whole_error[0] = self.fit_side(node)[0]
         for slot in range(node.stop - node.start + 1):
-            self.whole[slot, _WEIGHT] = self.side[slot, _WEIGHT]
-            self.whole[slot, _AMOUNT] = self.side[slot, _AMOUNT]
+            self.whole[slot, WEIGHT] = self.side[slot, WEIGHT]
+            self.whole[slot, AMOUNT] = self.side[slot, AMOUNT]
         bands = self.bands
         ranked = self.ranked[node.start : node.stop]
         lay_out(bands, ranked)
@@ -249,68 +257,62 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
         store_wide(leads, bands.whole)
 
     def clear_groups(self, node: Node, count: int) -> None:
+        clear_medians(self.medians, node, count)
         for group in range(count):
-            self.groups[group, _FIRST_MEMBER] = -1
+            self.first_member[group] = -1
             store_wide(wide(self.bands.none), self.bands.groups[group])
 
     def add_to_group(self, node: Node, group: int, entries: Array) -> None:
         leads = wide(self.bands.groups[group])
         for i in range(len(entries)):
             position = entries[i] & POSITION
-            self.next_member[position] = self.groups[group, _FIRST_MEMBER]
-            self.groups[group, _FIRST_MEMBER] = position
+            add_member(self.medians, self.cells, group, position)
+            self.next_member[position] = self.first_member[group]
+            self.first_member[group] = position
             leads = self.add_leads(node, leads, entries[i])
         store_wide(leads, self.bands.groups[group])
 
     def order_groups(self, node: Node, count: int, scores: Array) -> bool:
-        """Score the groups by their medians, and keep each one's error for `explained`."""
-        self.clear_left(node)
-        for group in range(count):
-            self.insert_group(node, group, signed(1))
-            error, scores[group], _ = self.fit_side(node)
-            self.groups[group, _ERROR] = int(error / node.amount_quantum)
-            self.insert_group(node, group, signed(-1))
+        """Score the groups by their medians."""
+        find_medians(self.medians, node, self.cells, self.ranked, scores)
         return False
 
     def clear_left(self, node: Node) -> None:
-        for slot in range(node.stop - node.start + 1):
-            self.side[slot, _WEIGHT] = self.side[slot, _AMOUNT] = 0
-        for group in range(_LAZY_GROUPS):
-            self.groups[group, _UNMOVED] = 0
+        count = self.medians.n_groups[0]
+        for group in range(count):
+            self.medians.is_left[group] = 0
+        for slot in range(0 if count <= FEW_GROUPS else node.stop - node.start + 1):
+            self.side[slot, WEIGHT] = self.side[slot, AMOUNT] = 0
         store_wide(wide(self.bands.none), self.bands.left)
 
-    def insert_group(self, node: Node, group: int, sign: int) -> None:
-        position = self.groups[group, _FIRST_MEMBER]
+    def move_group(self, node: Node, group: int, sign: int) -> None:
+        """Mark the group's side. Of many groups, each moves once, and joins the Fenwick tree."""
+        for band in range(WIDE):
+            self.bands.left[band] += sign * self.bands.groups[group, band]
+        self.medians.is_left[group] += sign
+        position = -1 if self.medians.n_groups[0] <= FEW_GROUPS else self.first_member[group]
         while position >= 0:
             self.insert(node, position, sign)
             position = self.next_member[position]
-
-    def move_group(self, node: Node, group: int, sign: int) -> None:
-        for band in range(WIDE):
-            self.bands.left[band] += sign * self.bands.groups[group, band]
-        if group < _LAZY_GROUPS:
-            self.groups[group, _UNMOVED] += sign
-        else:
-            self.insert_group(node, group, sign)
 
     def may_gain(self, node: Node, floor: float) -> bool:
         return most_gain(self.bands, node, wide(self.bands.left), 0.0) > floor
 
     def sides(self, node: Node) -> Sides:
-        for group in range(_LAZY_GROUPS):
-            if self.groups[group, _UNMOVED]:
-                self.insert_group(node, group, self.groups[group, _UNMOVED])
-                self.groups[group, _UNMOVED] = 0
-        return self.present_sides(node)
+        if self.medians.n_groups[0] > FEW_GROUPS:
+            return self.present_sides(node)
+        left = fit_subset(self.medians, node, self.cells, self.ranked, signed(1))
+        right = fit_subset(self.medians, node, self.cells, self.ranked, signed(0))
+        return sides_of(self.cuts.whole_error[0], left, right)
 
     def present_sides(self, node: Node) -> Sides:
-        """Evaluate the split that the Fenwick tree now holds, without any unmoved groups."""
+        """Evaluate the split that the Fenwick tree now holds."""
         return sides_of(self.cuts.whole_error[0], self.fit_side(node), self.median_fit(node, True))
 
     def explained(self, node: Node, count: int) -> float:
         error = self.cuts.whole_error[0]
         for group in range(count):
-            error -= self.groups[group, _ERROR] * node.amount_quantum
+            error -= self.medians.errors[group]
         return float(error)
 
 
@@ -318,10 +320,10 @@ class AbsoluteError(AbsoluteArrays, TwoSided):
 def _sums(side: Array, whole: Array, slot: int, other: bool) -> tuple[int, int]:
     """Return the weight and amount in a slot of the side's tree, or of the `other` rows'."""
     if other:
-        weight = whole[slot, _WEIGHT] - side[slot, _WEIGHT]
-        amount = whole[slot, _AMOUNT] - side[slot, _AMOUNT]
+        weight = whole[slot, WEIGHT] - side[slot, WEIGHT]
+        amount = whole[slot, AMOUNT] - side[slot, AMOUNT]
         return weight, amount
-    return side[slot, _WEIGHT], side[slot, _AMOUNT]
+    return side[slot, WEIGHT], side[slot, AMOUNT]
 
 
 @helper
