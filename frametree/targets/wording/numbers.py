@@ -29,7 +29,7 @@ class NumberWording(Wording[Numbers]):
         self, loss: float, constant_loss: float, weight: float, error: float = 0.0
     ) -> str:
         if self._is_least_squares:
-            return f"R² {1 - loss / constant_loss:.3f}{error_text(error / constant_loss, '.3f')}"
+            return f"R² {1 - loss / constant_loss:z.3f}{error_text(error / constant_loss, '.3f')}"
         return super().score_text(loss, constant_loss, weight, error)
 
     def training_text(self, error_share: float, training: str) -> list[str]:
