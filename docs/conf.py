@@ -16,6 +16,7 @@ from pygments.lexers.special import TextLexer
 import frametree
 
 NAVIGATION = {
+    "Start": ["docs/tutorial"],
     "Fit": [
         "docs/data",
         "docs/text",
@@ -42,6 +43,15 @@ NAVIGATION = {
         "docs/reference/export",
         "docs/reference/accessor",
         "docs/reference/sklearn",
+    ],
+    "Rules": [
+        "docs/reference/tables",
+        "docs/reference/spellings",
+        "docs/reference/formats",
+        "docs/reference/defaults",
+        "docs/reference/methods",
+        "docs/reference/dialects",
+        "docs/reference/commands",
     ],
     "Compare": ["docs/coming-from", "docs/limits", "docs/benchmarks"],
     "More": ["examples/README", "CHANGELOG", "docs/architecture", "docs/algorithms"],
@@ -128,7 +138,7 @@ def link_to_the_guide(app, what, name, member, options, lines):
         headings = {anchor_of(title): title for title in re.findall(r"(?m)^#+ (.*)", text)}
         return f":ref:`{page}:{headings.get(anchor, anchor)}`"
 
-    lines[:] = [re.sub(r"(docs/[\w-]+)\.md(?:#([\w-]+))?", link, line) for line in lines]
+    lines[:] = [re.sub(r"(docs/[\w/-]+)\.md(?:#([\w-]+))?", link, line) for line in lines]
 
 
 def anchor_of(heading):

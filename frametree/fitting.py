@@ -88,7 +88,7 @@ def fit(
     data : DataFrame, LazyFrame, Arrow data or path
         A pandas or polars frame; an Arrow table, stream or dataset; a DuckDB relation; an iterable
         of frames or Arrow batches; a dict of lists or a list of dicts; or a path, glob, folder or
-        URL, or a list of them. See docs/data.md#sources.
+        URL, or a list of them. See docs/reference/tables.md#sources.
     target : str or int
         The column to predict. Rows with a missing target are dropped.
 
@@ -101,22 +101,22 @@ def fit(
         Columns to leave out, such as those that are known only after the outcome.
     calendar : bool or "auto", default "auto"
         Whether to split on the hour, weekday, day and month of a date as well. "auto" does so in a
-        cross-validated fit. See docs/data.md#calendar-parts.
+        cross-validated fit. See docs/reference/tables.md#calendar-parts.
     category_guard : bool, default True
         Whether to discount the gain that a column of many levels earns by chance. See
-        docs/pruning.md#the-category-guard.
+        docs/reference/defaults.md#the-category-guard.
     missing : {"learn", "surrogate"}, default "learn"
         Where a row goes if it lacks a split's column: to the side that suited such rows in
-        training, or the way that other columns suggest. See docs/options.md#surrogates.
+        training, or the way that other columns suggest. See docs/reference/methods.md#surrogates.
 
     What should it predict?
     -----------------------
     task : {"regression", "classification"}, optional
-        By default the target's type decides. See docs/data.md#the-target.
+        By default the target's type decides. See docs/reference/tables.md#the-target.
     criterion : {"squared_error", "absolute_error", "poisson", "gini", "entropy"}, optional
         The error that each split lowers. Regression defaults to "squared_error". Classes default
         to "entropy", or to "gini" with a `min_gain` above 0 or in a fit that is not
-        cross-validated. See docs/options.md#criteria.
+        cross-validated. See docs/reference/methods.md#criteria.
     label : value, optional
         The focus class, whose rate every node shows; see docs/reading.md#the-focus-class. With
         `event` it is the value that means an event, and with `treatment` the class to count.
@@ -167,7 +167,7 @@ def fit(
         The most terms in a leaf's equation. By default the fit chooses.
     regressors : name, list of names or polars selector, optional
         The columns in the equations of linear leaves. By default they are chosen among the numbers
-        and times that are features. See docs/model-trees.md#regressors.
+        and times that are features. See docs/reference/methods.md#regressors.
     extrapolate : bool, default False
         Whether a linear leaf may follow its equation far beyond its training range.
     shrinkage : float, "auto" or "cv", default "auto"
@@ -187,7 +187,7 @@ def fit(
         Grow best-first to this many leaves.
     min_samples_leaf : int or float, optional
         The fewest rows in a leaf, whatever their weight. Under 1, it is a share of the rows. By
-        default the fit chooses; see docs/pruning.md#leaf-size.
+        default the fit chooses; see docs/reference/defaults.md#leaf-size.
     min_samples_split : int, default 2
         The fewest rows in a node that is split, whatever their weight.
     min_weight_fraction_leaf : float, default 0.0
@@ -201,11 +201,11 @@ def fit(
     time : name, "auto" or None, default "auto"
         A date, a year, a counter or any other ordered column, whose consecutive periods are the
         folds. Use it when the tree will meet later rows. The column stays a feature. "auto" looks
-        for dates, and None neither tunes for nor tests any. See docs/honesty.md#periods.
+        for dates, and None neither tunes for nor tests any. See docs/reference/defaults.md#periods.
     ids : name, list of names, "auto" or None, default "auto"
         Columns that name a row or a person. They are never split on, and where an id recurs, its
         rows share a fold. "auto" looks for such columns, unless `features` lists the features.
-        None takes none for an id, and tests no new values. See docs/honesty.md#ids.
+        None takes none for an id, and tests no new values. See docs/reference/defaults.md#ids.
     groups : name, optional
         One column whose rows share a fold, such as a patient or a store. Unlike `ids`, it is never
         found by itself, and it turns off the search that `time="auto"` makes.
@@ -233,7 +233,7 @@ def fit(
         `{column: 1}` for a prediction that never falls as the column rises, or -1 for one that
         never rises. See docs/options.md#monotone-constraints.
     first_split : name, optional
-        The column that the root must split on. See docs/options.md#the-first-split.
+        The column that the root must split on. See docs/reference/methods.md#the-first-split.
 
     Where and how does it run?
     --------------------------
@@ -243,7 +243,7 @@ def fit(
     client : distributed.Client, optional
         A Dask cluster to fit on. See docs/large-data.md#dask.
     storage_options : dict, optional
-        Credentials and settings for a URL. See docs/files.md#object-stores.
+        Credentials and settings for a URL. See docs/reference/formats.md#object-stores.
     threads : int, optional
         The number of threads. By default, as many as polars uses.
     progress : bool, optional

@@ -444,7 +444,7 @@ class Tree:
         ----------
         data : DataFrame, LazyFrame, Arrow data, path or dict
             Rows with the columns in `inputs`, in any form that `fit` takes, or one row as a dict of
-            single values. See docs/data.md#at-prediction.
+            single values. See docs/reference/tables.md#at-prediction.
         output : str or list of str, optional
             What to give in place of the prediction alone. See docs/using.md#outputs.
 
@@ -1128,7 +1128,7 @@ class Tree:
             Held-out rows with the target, in which each column is shuffled in turn.
         metric : str, optional
             With `data`, a metric of `score`. By default the measure is the tree's mean validation
-            loss; see docs/pruning.md#the-validation-loss.
+            loss; see docs/reference/methods.md#the-validation-loss.
         repeats : int, default 5
             The number of times that each column is shuffled.
         seed : int, default 0
@@ -1546,10 +1546,10 @@ class Tree:
             Keep the largest tree on the pruning path that has at most this many leaves.
         validation : DataFrame, LazyFrame, Arrow data or path, optional
             Held-out rows. A subtree goes if its node alone is no worse on them. See
-            docs/pruning.md#held-out-rows.
+            docs/reference/methods.md#held-out-rows.
         confidence : float, optional
             Prune as C4.5 does. It is above 0 and at most 0.5, and usually 0.25; lower prunes more.
-            See docs/pruning.md#pessimistic-pruning.
+            See docs/reference/methods.md#pessimistic-pruning.
         node : int or list of int, optional
             Make this node a leaf, or each of these.
         storage_options : dict, optional
@@ -2127,7 +2127,7 @@ class Tree:
         ----------
         dialect : str, default "duckdb"
             "duckdb", "sqlite", "postgres" or "postgresql", "mysql" or "mariadb", "spark" or
-            "databricks", "clickhouse", "bigquery" or "snowflake". See docs/sql.md#dialects.
+            "databricks", "clickhouse", "bigquery" or "snowflake". See docs/reference/dialects.md.
         output : str or list of str, default "prediction"
             "prediction", "proba", "leaf", "segment", "interval", "reasons" or "survival", as in
             `predict`. More than one column needs `table`.
