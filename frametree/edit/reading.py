@@ -42,7 +42,7 @@ def read_sample(
     Unless `needs_amounts`, the data may lack the fit's column of weights or of counts.
     """
     if isinstance(data, CachedData):
-        key = frozenset(model.header.features), tuple(fold_columns)
+        key = frozenset(model.header.features), tuple(fold_columns), needs_amounts
         if key not in data.samples:
             data.samples[key] = read_sample(model, data.data, fold_columns, needs_amounts)
         return replace(data.samples[key], model=model)

@@ -220,7 +220,7 @@ class Explorer(anywidget.AnyWidget):
         if self._held_out is None:
             return Figures(model, None)
         if model.target_type.adjusts_rows:  # its rows are adjusted for every feature
-            return Figures(model, self._held_out.data)
+            return Figures(model, self._held_out)
         needed = frozenset(column.source for column in model.inputs())
         if not any(needed <= names for names in self._unseen):
             with open_labelled(model, self._held_out.data, model.inputs()) as (source, names):
