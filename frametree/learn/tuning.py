@@ -10,7 +10,7 @@ from frametree.learn.other_rows import all_scores
 from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
-from frametree.model.header import Tuning
+from frametree.model.header import Tuning, ValidatedTree
 from frametree.model.leaves.estimates import Estimates
 from frametree.options import Options
 from frametree.runtime.errors import FrametreeError
@@ -86,7 +86,7 @@ def _tuning_of(choice: Choice, encoding: Encoding) -> Tuning:
         units=_units_of(encoding),
         skill_by_dates=choice.skill_by_dates,
         residuals=choice.residual_quantiles,
-        validated=(rows_per_leaf, error_per_row),
+        validated=ValidatedTree(rows_per_leaf, error_per_row),
     )
 
 

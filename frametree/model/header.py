@@ -21,6 +21,13 @@ from frametree.text.levels import Matching
 from frametree.text.spelling import Spelling
 
 
+class ValidatedTree(NamedTuple):
+    """The tree whose held-out residuals were kept, by which an edited tree's are rescaled."""
+
+    rows_per_leaf: float = 0.0
+    error_per_row: float = 0.0  # in training
+
+
 @dataclass(frozen=True)
 class Tuning:
     """What the fit chose. Floats are not compared, since they may differ by rounding."""
@@ -37,8 +44,7 @@ class Tuning:
     skill_by_dates: tuple[float, float] | None = field(default=None, compare=False)
     # The quantiles of the scaled held-out residuals, from which prediction intervals come.
     residuals: tuple[float, ...] = field(default=(), compare=False)
-    # The rows per leaf, and the training error per row, of the tree that had those residuals.
-    validated: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
+    validated: ValidatedTree = field(default=ValidatedTree(), compare=False)
     # What a term had to gain to join a scorecard's shared equation.
     least_gain: float | None = field(default=None, compare=False)
     lacks_events: bool = False  # whether one fold held every event, so that none could be tested
@@ -160,6 +166,7 @@ class Header:
         saved["amounts"] = tuple(_column(column, {}) for column in saved["amounts"])
         tuning = _with_tuples(saved["tuning"])
         tuning["scores"] = tuple(Score(*score) for score in tuning.get("scores", ()))
+        tuning["validated"] = ValidatedTree(*tuning.get("validated", ()))
         saved["tuning"] = Tuning(**tuning, path=path)
         saved["baselines"] = {
             name: Baseline(*_tuples(baseline))

@@ -94,7 +94,7 @@ def _check_level(model: Model, level: float) -> None:
         raise FrametreeError(
             'interval needs held-out residuals, and this tree has none. Fit again with prune="cv".'
         )
-    validated_leaf_rows, _ = model.header.tuning.validated
+    validated_leaf_rows = model.header.tuning.validated.rows_per_leaf
     validated_leaves = model.header.tuning.scored_leaves
     # Each end needs a held-out row at it or beyond.
     n_rows = round(validated_leaf_rows * validated_leaves) or model.table["rows"][0]
@@ -200,7 +200,7 @@ def _error_per_row(model: Model) -> float:
 
 def _share_validated(model: Model) -> float:
     """Return the share of this tree's training error that the cross-validated tree had too."""
-    _, validated_error = model.header.tuning.validated
+    validated_error = model.header.tuning.validated.error_per_row
     error = _error_per_row(model)
     return validated_error / error if 0 < _SAME_ERROR * validated_error < error else 1.0
 
@@ -211,6 +211,6 @@ def rescaled(refit: Model, before: Model) -> Model:
     The same splits on other rows have another error, which must not be taken for pruning.
     """
     tuning = refit.header.tuning
-    leaf_rows, _ = tuning.validated
-    validated = leaf_rows, _share_validated(before) * _error_per_row(refit)
+    error_per_row = _share_validated(before) * _error_per_row(refit)
+    validated = tuning.validated._replace(error_per_row=error_per_row)
     return Model(refit.table, replace(refit.header, tuning=replace(tuning, validated=validated)))
