@@ -203,7 +203,7 @@ def read_to_measure(model: Model, data: Data, weighted: bool = True) -> Labelled
 def metric_named(model: Model, name: str) -> Metric:
     target_type = model.target_type
     check_choice(
-        f"metric, for a {model.wording.title.lower()} tree,", name, tuple(target_type.metrics)
+        f"metric, for {model.wording.title.lower()} trees,", name, tuple(target_type.metrics)
     )
     return target_type.metrics[name]
 

@@ -48,6 +48,8 @@ def misnamed(fragments: Sequence[Fragment], names: Sequence[str]) -> dict[str, s
 
 def _of_each_schema(fragments: Sequence[Fragment]) -> list[Fragment]:
     """Return one fragment for each distinct schema."""
+    if len(fragments) == 1:  # a wide schema is slow to serialise
+        return list(fragments)
     by_schema = {fragment.schema.serialize().to_pybytes(): fragment for fragment in fragments}
     return list(by_schema.values())
 
@@ -57,10 +59,10 @@ def _untype_empty_columns(fragments: Sequence[Fragment]) -> None:
 
     pandas writes a column with no values as floats, whatever it holds in other files.
     """
-    fields = (field for fragment in _of_each_schema(fragments) for field in fragment.schema)
-    not_numeric = {field.name for field in fields if not _is_number_or_null(field.type)}
     if len(fragments) == 1:
         return
+    fields = (field for fragment in _of_each_schema(fragments) for field in fragment.schema)
+    not_numeric = {field.name for field in fields if not _is_number_or_null(field.type)}
     for fragment in fragments:
         for index, field in enumerate(fragment.schema):
             if field.name in not_numeric and field.type == pa.float64():
