@@ -1,9 +1,11 @@
 """Tables and helpers that several test files use."""
 
+import contextlib
 import datetime
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +139,12 @@ def written(folder, name, content):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+@contextlib.contextmanager
+def needing_the_disk():
+    """Take the temporary folder away, and fail unless the block stops for want of it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", os.path.join(os.devnull, "absent"))
+        with pytest.raises(ft.FrametreeError, match="TMPDIR"):
+            yield

@@ -9,11 +9,11 @@ from tables import textbook
 
 from frametree.features.keys import MISSING, UNSEEN
 from frametree.model.shape import shape_from
-from frametree.model.walk import TEST, Router, make_router
+from frametree.model.walk import TEST, make_router
 
 
 @pytest.mark.parametrize("missing", ["none", "alike", "apart"])
-def test_a_deep_tree_on_one_column_routes_as_its_table_says(missing, monkeypatch):
+def test_a_deep_tree_on_one_column_routes_as_its_table_says(missing):
     x = np.arange(600.0)
     y = x % 2
     if missing != "none":
@@ -29,12 +29,9 @@ def test_a_deep_tree_on_one_column_routes_as_its_table_says(missing, monkeypatch
             node = nodes[node["left" if is_left else "right"]]
         return node["node"]
 
-    bisected, calls = Router._bisected, []
-    monkeypatch.setattr(Router, "_bisected", lambda *a: calls.append(bisected(*a)) or calls[-1])
+    assert tree.depth > 200
     new = np.append(np.arange(-2, 602, 0.25), [np.nan, np.inf, -np.inf])
     assert list(tree.apply(pl.DataFrame({"x": new}))) == [leaf_of(value) for value in new]
-    assert calls
-    assert missing == "apart" or calls[0] is not None
 
 
 LEVELS = st.integers(0, 70) | st.sampled_from([400, 100_000, MISSING])

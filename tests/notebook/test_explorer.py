@@ -126,6 +126,23 @@ def test_held_out_figures_and_rivals_follow_the_edits():
         assert [r["split"] for r in found] == [*widget.tree.competitors(train, node)["split"]]
 
 
+def test_an_adjusted_trees_held_out_score_follows_the_edits():
+    def trial(seed):
+        rng = np.random.default_rng(seed)
+        x, z, noise = rng.normal(size=(3, 3000))
+        treated = rng.random(3000) < np.where(z > 0, 0.7, 0.3)
+        return pl.DataFrame(
+            {"x": x, "z": z, "arm": treated, "y": z + 2 * treated * (x > 0) + noise}
+        )
+
+    train, held_out = trial(0), trial(1)
+    tree = ft.fit(train, "y", treatment="arm", adjust="z")
+    widget = tree.explore(train, held_out=held_out)
+    for cut in ("0.5", "-1"):
+        view = act(widget, "split", node=0, column="x", at=cut)
+        assert view["summary"].endswith(f" {widget.tree.score(held_out):.3f}")
+
+
 def test_a_refused_edit_shows_its_message_and_loses_nothing():
     frame = messy(0, 200)
     tree = textbook(frame, max_depth=2, features=["smooth"])

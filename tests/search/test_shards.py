@@ -1,5 +1,6 @@
 """Brackets and streaming give the tree that the sweep gives."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -15,12 +16,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import ROOT, as_levels, friedman, messy, penguins, python, textbook
+from tables import ROOT, as_levels, friedman, messy, needing_the_disk, penguins, python, textbook
 
 import frametree as ft
 from frametree.runtime import memory
 from frametree.search import budget
-from frametree.search.shards import driver
 from frametree.sources.lazy_input import from_lazy
 
 TINY = 30_000  # bytes; shards and finished nodes then have their least size
@@ -132,13 +132,11 @@ def test_a_sampled_split_sees_periodic_rows_and_keeps_the_leaf_size():
 
 def test_it_streams_by_itself_when_memory_is_short(monkeypatch):
     frame = friedman(1000, 5)
-    grown = []
     expected = textbook(frame, max_depth=3)
     leave_little_memory(monkeypatch)
-    grow = driver.Driver.grow
-    monkeypatch.setattr(driver.Driver, "grow", lambda self: grown.append(1) or grow(self))
     assert textbook(frame.lazy(), max_depth=3) == expected
-    assert grown
+    with needing_the_disk():
+        textbook(frame.lazy(), max_depth=3)
 
 
 @pytest.mark.parametrize(
@@ -181,17 +179,23 @@ def test_a_failing_source_leaves_no_spill_files():
 
 
 def open_in(folder, pid):
-    links = (link.resolve() for link in Path(f"/proc/{pid}/fd").iterdir())
-    return [link for link in links if link.parent == folder]
+    files = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
+            files.append(link.readlink())
+    return [file for file in files if file.parent == folder]
 
 
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
 STALLED = """
-import time
+import time, pyarrow as pa
 from tables import friedman, textbook
-from frametree.search.shards import driver
-driver.Driver.grow = lambda _: print("spilled", flush=True) or time.sleep(100)
-textbook(friedman(3000), memory_limit=300_000)
+batch = friedman(3000).to_arrow().to_batches()[0]
+def batches():
+    yield from [batch] * 30
+    print("spilled", flush=True)
+    time.sleep(100)
+textbook(pa.RecordBatchReader.from_batches(batch.schema, batches()), memory_limit=300_000)
 """
 
 
@@ -262,21 +266,27 @@ def test_the_default_limit_is_under_a_containers_cap(groups, file, monkeypatch):
 
 
 @ON_LINUX
-def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder, monkeypatch):
-    finish = driver._finish
-    files = []
-    once = threading.Lock()
+def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder):
+    threads = set(threading.enumerate())
+    has_ended = threading.Event()
 
-    def interrupt(*arguments):
-        if once.acquire(blocking=False):
-            files.extend(open_in(spill_folder, os.getpid()))
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        return finish(*arguments)
+    def interrupt_once_busy():
+        while not has_ended.wait(0.001):
+            if threading.active_count() > len(threads) + 1 and open_in(spill_folder, os.getpid()):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                return
 
-    monkeypatch.setattr(driver, "_finish", interrupt)
+    def fit_until_interrupted():
+        try:
+            for _ in range(20):
+                textbook(friedman(3000), memory_limit=TINY, threads=2)
+        finally:
+            has_ended.set()
+
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    threads = threading.active_count()
+    threading.Thread(target=interrupt_once_busy).start()
     with pytest.raises(KeyboardInterrupt):
-        textbook(friedman(3000), memory_limit=TINY, threads=2)
-    assert files
-    assert threading.active_count() == threads
+        fit_until_interrupted()
+    for thread in set(threading.enumerate()) - threads:  # one may have been only starting
+        thread.join(10)
+    assert set(threading.enumerate()) == threads

@@ -8,11 +8,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
-from tables import messy, penguins, reference, textbook, written
+from tables import messy, needing_the_disk, penguins, reference, textbook, written
 
 import frametree as ft
 from frametree.cli import main
-from frametree.search.shards import spill
 from frametree.sources import text_file
 from frametree.text.one_value import rewritten
 from frametree.text.parsing import plain_form
@@ -322,10 +321,9 @@ def test_a_text_file_streams(tmp_path, monkeypatch):
         tmp_path, "data.csv", frame.write_csv(date_format="%Y/%m/%d").replace(",0.0\n", ",0\n")
     )
     monkeypatch.setattr(text_file, "_BLOCK_BYTES", 20_000)
-    spilled, write = [], spill.SpillFile.write
-    monkeypatch.setattr(spill.SpillFile, "write", lambda *a: spilled.append(1) or write(*a))
     assert textbook(path, max_depth=4, memory_limit="300kB") == textbook(frame, max_depth=4)
-    assert spilled
+    with needing_the_disk():
+        textbook(path, max_depth=4, memory_limit="300kB")
 
 
 def test_a_workbook(tmp_path):
