@@ -39,6 +39,7 @@ class Spelling:
     unit: str = ""  # or currency
     needs_unit: bool = False  # on every number but zero
     has_month_years: bool = False  # Jan-24 is a month of 2024, and not a day of January
+    has_month_names: bool = False  # in training, so that SQL should read them too
     in_minutes: bool = False  # a duration of 25:10 is minutes and seconds
     may_pass_midnight: bool = False  # a time of 25:10 is later than any time of day
 

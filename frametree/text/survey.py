@@ -303,6 +303,8 @@ class Survey:
             if pairs and not time_forms.are_years(pairs):
                 return Problem(f"{self.example} may be a day with no year") if self.fitted else None
             spelling = replace(spelling, has_month_years=bool(pairs))
+        if spelling.kind == "datetime" and not self.fitted:
+            spelling = replace(spelling, has_month_names=time_forms.name_months(self.sample))
         return self._ambiguity(spelling) or Parser(spelling, dtype, self.is_plain)
 
     def _is_likelier(self, spelling: Spelling, may_guess: bool) -> bool:

@@ -16,6 +16,12 @@ _DAYS_IN_MONTH = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _PACE_NAME = re.compile(r"(?i)(\b|_)(pace|lap[ _]?time|lap$|mm:ss|min/(km|mi))(\b|_)")
 
 
+def name_months(values: Collection[str]) -> bool:
+    """Tell whether any of these dates has its month in letters."""
+    text = " ".join(values).lower()
+    return any(month in text for month in MONTHS)
+
+
 def months_with_numbers(values: Collection[str]) -> list[tuple[int, int]]:
     """Return the month, from 0, and the number of each value such as Jun-12."""
     matches = (re.match(MONTH_AND_NUMBER, value.lower()) for value in values)

@@ -113,6 +113,19 @@ def test_a_select_reads_days_and_months_in_the_order_of_training(form, dialect):
     assert selected(tree, strays, dialect) == [None] * 5
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("form", ["%d-%b-%y", "%b %-d, %Y", "%-d %B %Y", "%b-%Y", "%B %Y", "%b-%y"])
+def test_a_select_reads_the_names_of_months(form, dialect):
+    days = (10_200 + 31 * STEPS).cast(pl.Date)
+    text = pl.DataFrame({"x": days.dt.to_string(form), "y": STEPS * 1.0})
+    tree = textbook(text)
+    new = pl.DataFrame({"x": [*text["x"], text["x"][0].upper(), "2000-01-05", "n/a", None]})
+    assert tree.n_leaves == 60
+    assert selected(tree, new, dialect) == tree.apply(new).to_list()
+    strays = ["Mar 18", "marble 2000", "123 Mar 2000", "5 Mar 200", "5 Mar 2000 9:30", "3/4/2000"]
+    assert selected(tree, pl.DataFrame({"x": strays}), dialect) == [None] * 6
+
+
 NUMBERS = ["20", "20%", "$20", "1.234", "1,234", "1,2", "0,500", "1.234,5", "1,234.5", "2$0", "1e3"]
 NUMBERS += ["(1,200)", "1.5K", "inf", "-inf", "many", "12 kg", "", "N/A", "#DIV/0!", "-", "1 200"]
 TIMES = ["09/05/2024", "13/01/2024", "today", "", "20240109", "2024"]
