@@ -50,6 +50,8 @@ ANY_ID = Header(rf"\b({_ID})\b")
 ROW_NUMBER = Header(
     rf"^({_NUMBER}|id|idx|index|obs|rownames|(row|record|case|serial|s|sl|sr) ?(id|{_NUMBER})?)$"
 )
+# These can mean nothing else, however few of the rows were kept.
+ROW_LABEL = Header(rf"^(rownames|row ?(id|{_NUMBER}))$")
 
 # Times
 

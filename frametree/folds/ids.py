@@ -1,5 +1,6 @@
 """Find the features that name a row or a person. A tree never splits on them, or saves them."""
 
+import math
 import re
 
 import numpy as np
@@ -112,7 +113,8 @@ def _is_id_number(rows: Rows, column: Column) -> bool:
     name = column.feature.name
     counts = encoding.value_counts[column.position]
     # A table that is sorted by its target has row numbers that predict, and yet tell nothing.
-    if headers.ROW_NUMBER.matches(name) and is_counter(rows, column, WIDEST_COUNTER):
+    widest = math.inf if headers.ROW_LABEL.matches(name) else WIDEST_COUNTER
+    if headers.ROW_NUMBER.matches(name) and is_counter(rows, column, widest):
         return True
     if _names_people(column, counts):
         return not _predicts_new_values(sum_by_value(rows, column.keys))

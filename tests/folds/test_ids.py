@@ -86,6 +86,14 @@ def test_a_row_counter_is_an_id_even_in_a_table_sorted_by_its_target(name):
     assert ft.fit(table, "y").features == ["x"]
 
 
+@pytest.mark.parametrize(
+    ("name", "is_id"), [("rownames", True), ("Row No", True), ("index", False)]
+)
+def test_row_numbers_of_a_small_sample_are_known_by_a_header_that_means_nothing_else(name, is_id):
+    table = by_unit([0], 3000).drop("unit").sort("y").with_row_index(name, 1).sample(200, seed=0)
+    assert (name not in ft.fit(table, "y").features) == is_id
+
+
 def test_a_counter_with_no_name_is_an_id_only_if_it_tells_nothing():
     table = by_unit([0], 500).drop("unit").with_row_index("k")
     assert ft.fit(table, "y").features == ["x"]
