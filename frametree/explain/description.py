@@ -37,7 +37,8 @@ def pruning_text(model: Model) -> str:
             return "not cross-validated, since one fold has all the events"
         return "too few rows to cross-validate"
     rule = " to within one standard error" if prune == "1se" else ""
-    return f"pruned by cross-validation{rule} on {count_text(tuning.folds, 'fold')}"
+    folds = "1 fold, which had rows enough" if tuning.folds == 1 else f"{tuning.folds:,} folds"
+    return f"pruned by cross-validation{rule} on {folds}"
 
 
 def folds_text(model: Model) -> str:

@@ -87,7 +87,7 @@ class ClassWording(Wording[Classes]):
         other = classes[1 - focus]
         if not isinstance(other, int | float):
             other = str(other)
-        reason = "which means yes" if yes_class(classes) == focus else "the rarer"
+        reason = "the positive answer" if yes_class(classes) == focus else "the rarer"
         return f"{reason}; label={other!r} reverses it"
 
     def adjustments(self) -> list[str]:
