@@ -12,6 +12,6 @@ from frametree.sources.read_text import read_text
 from frametree.tree import Tree, load
 
 __all__ = ["FrametreeError", "Tree", "fit", "load", "read_text", "split_candidates"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 accessors.register()
