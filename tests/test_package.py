@@ -106,7 +106,14 @@ from tables import friedman, textbook
 
 frame = friedman(50_000)
 expected = textbook(frame, threads=1)
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+def interrupt(_, where):
+    if where.f_globals.get("__name__", "").startswith("polars"):  # which may turn it into a TypeError
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+    else:
+        raise KeyboardInterrupt
+
+signal.signal(signal.SIGALRM, interrupt)
 for step in range(1, 30):
     try:
         signal.setitimer(signal.ITIMER_REAL, step / 200)

@@ -100,7 +100,7 @@ print(ft.fit(pyarrow.feather.read_table({str(tmp_path / "table.arrow")!r}), "y",
 
 
 FORKED = """
-import multiprocessing, pandas as pd, polars as pl, frametree as ft
+import multiprocessing, time, pandas as pd, polars as pl, frametree as ft
 from frametree.sklearn import CARTRegressor
 frame = pd.DataFrame({{"x": range(40), "y": [0.0] * 20 + [1.0] * 20}})
 model, argument = {model!r}, None
@@ -109,6 +109,7 @@ def job(tree):
     return {child}
 
 {parent}
+time.sleep(0.3)  # a thread of polars is known by its name, which it takes only once it has run
 with multiprocessing.get_context("fork").Pool(1) as pool:
     try:
         print(pool.apply_async(job, [argument]).get(100))
