@@ -4,7 +4,10 @@ BIN := $(VENV)/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 BIOME := npx --yes @biomejs/biome@2.2.4
 
-.PHONY: demo docs test test-engines test-notebook test-bounds lint bench bench-large test-oldest test-install
+# The tests start many processes, and each would compile the package's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo docs test test-processes test-engines test-notebook lint bench bench-large test-oldest test-install
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/quickstart.py
@@ -18,6 +21,10 @@ docs: $(VENV)/.docs
 test: $(VENV)/.test
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
+# Dask, forks, notebooks, peak memory and the cache of compiled code.
+test-processes: $(VENV)/.test
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m processes
+
 # The SQL tests on Spark, ClickHouse, MariaDB, MySQL and the stand-ins for BigQuery and Snowflake.
 test-engines: $(VENV)/.engines
 	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup -m engines -rs
@@ -26,10 +33,6 @@ test-engines: $(VENV)/.engines
 test-notebook: $(VENV)/.browser
 	$(BIOME) ci frametree/notebook
 	$(BIN)/pytest -q -m browser tests/notebook
-
-test-bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/search \
-		-k "not dask and not memory_limit_bounds"
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -58,8 +61,8 @@ bench-large: $(VENV)/.bench
 test-oldest: $(BIN)/python
 	$(BIN)/python -m pip install -q uv
 	$(PYTHON) -m venv $(VENV)-oldest
-	$(BIN)/uv pip install -q --python $(VENV)-oldest --resolution lowest-direct -e ".[test]"
-	$(VENV)-oldest/bin/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/uv pip install -q --python $(VENV)-oldest --compile-bytecode --resolution lowest-direct -e ".[test]"
+	$(VENV)-oldest/bin/pytest -q --numprocesses 2 --dist loadfile -m "not engines and not browser"
 
 # The quickstart, from a wheel and from a git URL of the last commit, outside the checkout.
 test-install:

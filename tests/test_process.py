@@ -118,6 +118,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
 
 
+@pytest.mark.processes
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, workers are not forked")
 @pytest.mark.parametrize(
     ("parent", "child", "printed"),
@@ -135,6 +136,7 @@ def test_a_forked_child_works_or_says_why_not(parent, child, printed):
     assert printed in python(FORKED.format(model=model, parent=parent, child=child)).stdout
 
 
+@pytest.mark.processes
 def test_the_documented_recipe_for_workers(tmp_path, monkeypatch):
     page = (ROOT / "docs" / "using.md").read_text("utf-8")
     recipe = page[page.index("# workers.py") :].partition("```")[0]
@@ -147,6 +149,7 @@ def test_the_documented_recipe_for_workers(tmp_path, monkeypatch):
     assert done.stdout == f"{dict(sorted(tree.predict(penguins()).value_counts().rows()))}\n"
 
 
+@pytest.mark.processes
 def test_a_tree_travels_to_a_spawned_worker():
     tree = ft.fit(penguins(), "species")
     with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -11,6 +11,7 @@ from tables import ROOT, messy, penguins, python
 import frametree as ft
 from frametree.runtime.compiled import cache
 
+pytestmark = pytest.mark.processes
 PENGUINS = repr(str(ROOT / "examples" / "penguins.parquet"))
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 

@@ -15,10 +15,13 @@ from frametree.search import budget, trainers
 from frametree.search.shards import cluster, driver
 from frametree.sources import source
 
-# distributed leaves sockets and coroutines for the garbage collector.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
+pytestmark = [
+    pytest.mark.processes,
+    # distributed leaves sockets and coroutines for the garbage collector.
+    pytest.mark.filterwarnings(
+        "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+    ),
+]
 
 
 @pytest.fixture(scope="module")

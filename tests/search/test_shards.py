@@ -225,6 +225,7 @@ print(peak() - before)
 
 
 @ON_LINUX
+@pytest.mark.processes
 def test_memory_limit_bounds_memory(tmp_path):
     paths = {"small": str(tmp_path / "small.parquet"), "large": str(tmp_path / "large.parquet")}
     for path, rows in zip(paths.values(), (30_000, 3_000_000), strict=True):
@@ -237,6 +238,7 @@ def test_memory_limit_bounds_memory(tmp_path):
 
 
 @ON_LINUX
+@pytest.mark.processes
 def test_memory_limit_bounds_many_classes(tmp_path):
     path = str(tmp_path / "classes.parquet")
     friedman(10_000, 5).with_columns(y=as_levels(np.arange(10_000) % 473)).write_parquet(path)
