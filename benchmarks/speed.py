@@ -199,7 +199,7 @@ def boost(table):
 
 
 def default_fits():
-    names = "wa_churn", "lending_club", "taxi", "deliveries", "diamonds", "flights"
+    names = "wa_churn", "lending_club", "taxi", "deliveries", "gss_wages", "diamonds", "flights"
     found = {name: tables.load(name) for name in names} | {"late or not": late_or_not()}
     precompile(["squared_error", "entropy"], surrogates=False)
     rows = [
@@ -213,6 +213,7 @@ def default_fits():
     ]
     for job, table, options in (
         ("max_leaf_nodes=200, diamonds", found["diamonds"], {"max_leaf_nodes": 200}),
+        ("absolute_error, gss_wages", found["gss_wages"], {"criterion": "absolute_error"}),
         ("absolute_error, 150,000 x 20", friedman(150_000), {"criterion": "absolute_error"}),
         ("absolute_error, 1,000,000 x 20", friedman(1_000_000), {"criterion": "absolute_error"}),
     ):

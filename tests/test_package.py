@@ -108,7 +108,8 @@ frame = friedman(50_000)
 expected = textbook(frame, threads=1)
 
 def interrupt(_, where):
-    if where.f_globals.get("__name__", "").startswith("polars"):  # which may turn it into a TypeError
+    # polars may turn an interrupt into a TypeError.
+    if where.f_globals.get("__name__", "").startswith("polars"):
         signal.setitimer(signal.ITIMER_REAL, 0.001)
     else:
         raise KeyboardInterrupt
