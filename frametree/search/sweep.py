@@ -130,9 +130,11 @@ class Sweep:
 
     def _is_large(self, node: _Waiting) -> bool:
         """Tell whether a node is too large for one call, or to leave the other threads enough."""
-        threads = max(self._workers.threads, 2)
+        threads = self._workers.threads
+        # A lone thread gains only by a subtree's coarser bins, so it divides only larger nodes.
+        least_work = strategy.SUBTREE_WORK if threads > 1 else strategy.SHARED_WORK
         work = node.rows * self._row_work
-        crowds_out = work > strategy.SUBTREE_WORK and 3 * threads * node.rows > self._n_rows
+        crowds_out = work > least_work and 3 * max(threads, 2) * node.rows > self._n_rows
         return crowds_out or work > _WORK_PER_CALL
 
     def _grow_best(self, root: _Waiting, leaves: int) -> list[Piece]:

@@ -22,6 +22,7 @@ def by_histograms(fewest_rows, most_values, frame, **options):
 def shared_among_three(fewest_rows, frame, **options):
     with using_histograms(fewest_rows, 10) if fewest_rows else searching(0) as patch:
         patch.setattr(strategy, "SHARED_WORK", 0)
+        patch.setattr(strategy, "SUBTREE_WORK", 0)
         return ft.fit(frame, "y", threads=3, **options)
 
 
