@@ -24,6 +24,7 @@ from frametree.search.step_runner import StepRunner, Task
 _EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 _WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
+_FEEDING_DEPTH = 8
 _NODES_PER_CALL = 20_000
 _KEPT_HISTOGRAM_FACTOR = 8  # times `min_histogram_rows`; a smaller node waits without one
 _STEPS_PER_CELL = 4  # at each level
@@ -131,8 +132,9 @@ class Sweep:
     def _is_large(self, node: _Waiting) -> bool:
         """Tell whether a node is too large for one call, or to leave the other threads enough."""
         threads = self._workers.threads
-        # A lone thread gains only by a subtree's coarser bins, so it divides only larger nodes.
-        least_work = strategy.SUBTREE_WORK if threads > 1 else strategy.SHARED_WORK
+        # Dividing a modest node serves only to feed other threads, which a chain never would.
+        feeds_threads = threads > 1 and node.nodes["depth"][0] < _FEEDING_DEPTH
+        least_work = strategy.SUBTREE_WORK if feeds_threads else strategy.SHARED_WORK
         work = node.rows * self._row_work
         crowds_out = work > least_work and 3 * max(threads, 2) * node.rows > self._n_rows
         return crowds_out or work > _WORK_PER_CALL
