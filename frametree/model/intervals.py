@@ -140,8 +140,9 @@ class Intervals:
     def _about(self, predicted: Array, errors: Array, exposure: Array) -> dict[str, Array]:
         residual_scale = self._model.target_type.residual_scale
         noise = residual_scale(errors, predicted, np.where(exposure, exposure, 1))
+        least = -np.inf if self._least is None else self._least  # numpy 2.0 needs one bound
         return {
-            name: (predicted + end * noise).clip(self._least, self._greatest) * exposure
+            name: (predicted + end * noise).clip(least, self._greatest) * exposure
             for name, end in self._ends.items()
         }
 
