@@ -13,7 +13,7 @@ Rewrite = tuple[str, str | dict[str, str]]
 
 CURRENCY = r"[A-Z]{0,2}[$¢£¥฿₠-₿]|(?:Rs|Rp|kr|Fr)\.?"
 SCALES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9"}
-_SPACES = " \xa0\u2009\u202f"
+SPACES = " \xa0\u2009\u202f"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"({'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 MONTH_AND_NUMBER = rf"{_MONTH}-(\d\d)$"
@@ -39,9 +39,12 @@ class Spelling:
     unit: str = ""  # or currency
     needs_unit: bool = False  # on every number but zero
     has_month_years: bool = False  # Jan-24 is a month of 2024, and not a day of January
-    has_month_names: bool = False  # in training, so that SQL should read them too
     in_minutes: bool = False  # a duration of 25:10 is minutes and seconds
     may_pass_midnight: bool = False  # a time of 25:10 is later than any time of day
+    # Python always reads these forms. SQL needs helpers for each, so only if training had it.
+    has_month_names: bool = False
+    has_worded_clocks: bool = False  # beside am, pm or the name of a month
+    has_formatted_amounts: bool = False  # as in (1,200), $-, $ 5, $-5 or 1 200
 
     @property
     def option(self) -> str:
@@ -67,7 +70,7 @@ class Spelling:
         whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d\d\d?)*{groups}\d{{3}})"
         digits = rf"(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+{scale})?"
         unit = self._unit_pattern
-        space = f"[{_SPACES}]*"
+        space = f"[{SPACES}]*"
         sign = "[+−-]?"
         amounts = [] if self.needs_unit else [digits]
         if self.unit:
@@ -96,7 +99,7 @@ class Spelling:
     @property
     def _marks(self) -> tuple[str, str]:
         """The patterns of the decimal mark, and of the marks between thousands."""
-        return (",", f"[.'’{_SPACES}]") if self.choice else (r"\.", f"[,'’{_SPACES}]")
+        return (",", f"[.'’{SPACES}]") if self.choice else (r"\.", f"[,'’{SPACES}]")
 
     @property
     def _unit_pattern(self) -> str:
@@ -168,7 +171,7 @@ def _clock_rewrites() -> list[Rewrite]:
     """Return the rewrites that pad each field, and turn month names, am and pm into numbers."""
     return [
         (r"([-+ ])(\d)\b", r"\g<1>0\g<2>"),
-        (rf" (\d\d)(:[\d:.]+)[{_SPACES}]?([ap])\.?m\.?", r" \g<1>\g<3>\g<2>"),
+        (rf" (\d\d)(:[\d:.]+)[{SPACES}]?([ap])\.?m\.?", r" \g<1>\g<3>\g<2>"),
         (rf"-(?:{'|'.join(MONTHS)})-| (?:0[1-9]|1[0-2])[ap]:", _WORDS),
     ]
 

@@ -14,7 +14,7 @@ import polars as pl
 from frametree.text import time_forms
 from frametree.text.one_value import BLANKS, ISO
 from frametree.text.parsing import QUICK_LOOK, Parser, are_plain_numbers, parse, present_values
-from frametree.text.spelling import CURRENCY, SCALES, Kind, Spelling
+from frametree.text.spelling import CURRENCY, SCALES, SPACES, Kind, Spelling
 from frametree.text.strays import MANY_VALUES, are_amounts, are_times, units_of
 
 FIRST_ROWS = 2000  # a column that no spelling reads by then is not looked at further
@@ -28,6 +28,8 @@ _SCALE_LETTER = re.compile(rf"\d([{''.join(SCALES)}])(?!\w)")
 _LIKE_A_TIME = re.compile(r"\d[-/.:年]\d|\d days?|[A-Za-z]{3}\.?[-/ ]?'?\d\d?\b|\b\d{4}\b")
 _ZONE_NAME = re.compile(r".*\d[ T]\d\d?:\d\d[\d:.]*( ?[AP]M)? [A-Z]{3,4}( \d{4})?")  # as in CST
 _ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}")  # IPv4
+# A bracket, a dash or a space after a currency, a mark between thousands, or one beyond ASCII.
+_FORMATTED_AMOUNT = rf"\(|^[^\d]+[ -]|^- ?[^\d]+$|\d[ '’]\d|[−{SPACES.strip(' ')}]"
 _POINT = Spelling("number", choice=False)
 _COMMA = Spelling("number", choice=True)
 _COMMA_NUMBER = re.compile(_COMMA.pattern)
@@ -60,6 +62,7 @@ class Survey:
         self._disputed: str | None = None  # a value that two of the readers read differently
         self._short_years: set[int] = set()
         self._contested: str | None = None  # a value that the fitted decimal mark reads otherwise
+        self._has_formatted_amounts = False
         self._may_be_digits = fitted is None
         self.has_leading_zero = False
         self.lengths: set[int] = set()  # of its shortest and longest values
@@ -129,6 +132,8 @@ class Survey:
         self._try(values, rows)
         if not self._readers:
             self._try_new_spellings(values, rows)
+        if not is_numbers and any(reader.kind == "number" for reader in self._readers):
+            self._has_formatted_amounts |= values.str.contains(_FORMATTED_AMOUNT).any()
 
     def _try_new_spellings(self, values: pl.Series, rows: pl.Series) -> None:
         """Try the spellings that the sample has come to suggest, as a first $ suggests one."""
@@ -303,9 +308,21 @@ class Survey:
             if pairs and not time_forms.are_years(pairs):
                 return Problem(f"{self.example} may be a day with no year") if self.fitted else None
             spelling = replace(spelling, has_month_years=bool(pairs))
-        if spelling.kind == "datetime" and not self.fitted:
-            spelling = replace(spelling, has_month_names=time_forms.name_months(self.sample))
+        if not self.fitted:
+            spelling = self._with_forms_seen(spelling)
         return self._ambiguity(spelling) or Parser(spelling, dtype, self.is_plain)
+
+    def _with_forms_seen(self, spelling: Spelling) -> Spelling:
+        """Note which of the forms that SQL reads only on demand the column has."""
+        if spelling.kind == "number":
+            return replace(spelling, has_formatted_amounts=self._has_formatted_amounts)
+        if spelling.kind not in ("datetime", "time"):
+            return spelling
+        return replace(
+            spelling,
+            has_month_names=time_forms.name_months(self.sample),
+            has_worded_clocks=time_forms.have_worded_clocks(self.sample),
+        )
 
     def _is_likelier(self, spelling: Spelling, may_guess: bool) -> bool:
         """Tell whether the values favour this spelling over others that read them too."""

@@ -22,6 +22,12 @@ def name_months(values: Collection[str]) -> bool:
     return any(month in text for month in MONTHS)
 
 
+def have_worded_clocks(values: Collection[str]) -> bool:
+    """Tell whether any of these values has a clock beside am, pm or the name of a month."""
+    clocks = [value.lower() for value in values if ":" in value]
+    return name_months(clocks) or any(clock.endswith(("am", "pm")) for clock in clocks)
+
+
 def months_with_numbers(values: Collection[str]) -> list[tuple[int, int]]:
     """Return the month, from 0, and the number of each value such as Jun-12."""
     matches = (re.match(MONTH_AND_NUMBER, value.lower()) for value in values)

@@ -126,6 +126,73 @@ def test_a_select_reads_the_names_of_months(form, dialect):
     assert selected(tree, pl.DataFrame({"x": strays}), dialect) == [None] * 6
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%m/%d/%Y %I:%M:%S %p",
+        "%-d/%-m/%y %-I:%M%P",
+        "%b %-d, %Y, %-I:%M\u202f%p",
+        "%d-%b-%Y %H:%M",
+        "%Y-%m-%d %-I:%M %p",
+    ],
+)
+def test_a_select_reads_clocks_beside_words(form, dialect):
+    written = DAYS.dt.to_string(form)
+    tree = textbook(
+        pl.DataFrame({"x": written, "y": DAYS.dt.hour() * 100.0 + STEPS}), calendar=True
+    )
+    assert DAYS.dt.hour().n_unique() == 24
+    assert tree.n_leaves == 60
+    new = pl.DataFrame({"x": [*written, "2000-01-05 17:00:00", "2000-01-05T17:00:00", "n/a", None]})
+    assert selected(tree, new, dialect) == tree.apply(new).to_list()
+    clocks = ["13:00 PM", "0:30 AM", "13:00 AM", "123:00 PM", "3 PM", "3:5 PM", "3:00 XM", ":"]
+    strays = pl.DataFrame({"x": [":", "PM", *(f"2000-01-05 {clock}" for clock in clocks)]})
+    assert selected(tree, strays, dialect) == [None] * 10
+
+
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "clickhouse"])
+def test_a_select_reads_times_of_day_with_am_and_pm(dialect):
+    text = pl.DataFrame({"x": DAYS.dt.to_string("%-I:%M %p"), "y": DAYS.dt.hour() * 1.0})
+    assert selected(textbook(text), text, dialect, "prediction") == text["y"].to_list()
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    ("positive", "negative", "zero", "marks"),
+    [
+        ("{}", "({})", "0", ",."),
+        ("${}", "$({})", "$-", ",."),
+        ("$ {}", "$ ({})", "$ -", ",."),
+        ("£{}", "(£{})", "£0", ",."),
+        ("${}", "$-{}", "$0", ",."),
+        ("R$ {}", "-R$ {}", "R$ 0,00", ".,"),
+        ("{}\xa0€", "−{}\xa0€", "- €", "\u202f,"),
+        ("{}", "-{}", "0", "’."),
+    ],
+)
+def test_a_select_reads_formatted_amounts(positive, negative, zero, marks, dialect):
+    def written(amount):
+        digits = f"{abs(amount):,.2f}".translate(str.maketrans(",.", marks))
+        return (positive if amount > 0 else negative).format(digits) if amount else zero
+
+    amounts = [(step - 30) ** 3 * 50.25 for step in range(60)]
+    text = pl.DataFrame({"x": map(written, amounts), "y": amounts})
+    tree = textbook(text)
+    assert selected(tree, text, dialect, "prediction") == pytest.approx(amounts)
+    strays = pl.DataFrame({"x": ["(5", "5)", "(-5)", "(5))", "()", "1 2", "(5) 6"]})
+    assert selected(tree, strays, dialect) == [None] * 7
+
+
+@pytest.mark.parametrize("dialect", ["duckdb"])
+def test_one_late_bracket_is_enough_for_a_select_to_read_it(dialect):
+    text = pl.DataFrame({"x": [*(f"${x:,}" for x in range(3000)), "($7)"], "y": [0.0] * 3000 + [1]})
+    assert selected(textbook(text), text[-2:], dialect, "prediction") == [0, 1]
+    assert "'('" not in textbook(text[:-1].with_columns(y=pl.int_range(3000) // 1500)).to_sql(
+        dialect, table="data"
+    )
+
+
 NUMBERS = ["20", "20%", "$20", "1.234", "1,234", "1,2", "0,500", "1.234,5", "1,234.5", "2$0", "1e3"]
 NUMBERS += ["(1,200)", "1.5K", "inf", "-inf", "many", "12 kg", "", "N/A", "#DIV/0!", "-", "1 200"]
 TIMES = ["09/05/2024", "13/01/2024", "today", "", "20240109", "2024"]

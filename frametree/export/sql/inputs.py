@@ -9,16 +9,11 @@ from dataclasses import replace
 
 from frametree.export.dialects import Dialect, plain
 from frametree.export.sql.cases import INDENT, Clause, case
+from frametree.export.sql.respelling import Respeller
 from frametree.export.sql.stages import Stages
 from frametree.features.feature import Feature
 from frametree.model.model import Model
 from frametree.text.one_value import ANSWERS, MISSING_AMONG_VALUES
-
-_CENTURY_PIVOT = "'40'"  # as in text/spelling.py, a shorter year below this is in the 2000s
-_MONTH_NAMES = (
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-)  # fmt: skip
 
 
 def read_typed(dialect: Dialect, features: Sequence[Feature]) -> list[str]:
@@ -136,11 +131,7 @@ class _Reader:
         assert spelling
         is_text = dialect.is_text.format(self._name)
         written = self._text(f"CASE WHEN {is_text} THEN TRIM({dialect.to_text(self._name)}) END")
-        text = (
-            self._in_iso_order(written, bool(spelling.choice)) if spelling.order_text else written
-        )
-        if spelling.has_month_names:
-            text = f"COALESCE({self._from_month_name(written, spelling.has_month_years)}, {text})"
+        text = Respeller(dialect, self._stages, column.source, spelling).plain(written)
         is_plain = dialect.is_plain(column, text)
         if column.raw.kind == "number":
             text = f"TRIM({plain.bare_number(spelling, text, dialect.text)})"
@@ -159,66 +150,3 @@ class _Reader:
         if column.raw.kind == "number" and (self._is_exact or column.code_length is not None):
             dialect.read[column.source, "whole"] = parsed("whole", dialect.whole_type)
         return self._is_unread(value, written)
-
-    def _date_helper(self, view: str, sql: str) -> str:
-        return self._stages.add("dates", [self._column.source, view], sql, self._dialect.text_type)
-
-    def _from_month_name(self, text: str, has_month_years: bool) -> str:
-        """Add helpers that turn Feb 28, 2024 into 2024-02-28, and other text into null."""
-        dialect = self._dialect
-
-        def fields_of(date: str) -> list[str]:
-            return [dialect.field_of(date, "/", number) for number in (1, 2, 3)]
-
-        def with_slashes(day: str, month: str, year: str) -> str:
-            return " ".join(dialect.joined([day, "'/'", month, "'/'", year]))
-
-        words = self._date_helper(
-            "words", f"REPLACE(REPLACE(REPLACE(LOWER({text}), ', ', '/'), ' ', '/'), '-', '/')"
-        )
-        first, second, third = fields_of(words)
-        has_day = f"{words} LIKE '%/%/%'"
-        has_only_a_year = f"{words} LIKE '%/____'"
-        if has_month_years:
-            has_only_a_year += f" OR {text} LIKE '%-__'"
-        orders = [
-            Clause([f"{words} LIKE '%/%/%/%'"], "NULL"),  # it has a clock or a weekday
-            Clause([has_day, f"{first} LIKE '___%'"], with_slashes(second, first, third)),
-            Clause([has_day], words),
-            Clause([has_only_a_year], with_slashes("'1'", first, second)),
-        ]
-        day, name, year = fields_of(self._date_helper("named", case(orders, INDENT)))
-        months = [
-            Clause([f"{name} IN ('{month[:3]}', '{month}')"], f"'{number:02}'")
-            for number, month in enumerate(_MONTH_NAMES, 1)
-        ]
-        month = self._date_helper("month", case(months, INDENT))
-        is_date = dialect.ends_in_a_year("(" + with_slashes(day, "'1'", year) + ")")
-        return self._date_helper(
-            "iso", case([Clause([is_date], self._iso(year, month, day))], INDENT)
-        )
-
-    def _in_iso_order(self, text: str, is_day_first: bool) -> str:
-        """Add helpers that turn 9/5/24 8:30 into 2024-05-09 08:30, and leave other text alone."""
-        dialect = self._dialect
-        with_slashes = f"REPLACE(REPLACE({dialect.field_of(text, ' ', 1)}, '.', '/'), '-', '/')"
-        date = self._date_helper("date", with_slashes)
-        first, second, year = (dialect.field_of(date, "/", number) for number in (1, 2, 3))
-        day, month = (first, second) if is_day_first else (second, first)
-        clock = f"SUBSTR({text}, LENGTH({date}) + 1)"
-        reordered = self._iso(
-            year,
-            dialect.padded(month, 2, "'0'"),
-            day,
-            f"CASE WHEN {text} LIKE '% _:%' THEN REPLACE({clock}, ' ', ' 0') ELSE {clock} END",
-        )
-        clauses = [Clause([dialect.ends_in_a_year(date)], reordered), Clause([], text)]
-        return self._date_helper("iso", case(clauses, INDENT))
-
-    def _iso(self, year: str, padded_month: str, day: str, *clock: str) -> str:
-        """Join a date's fields as ISO 8601 has them. The year may have two digits."""
-        dialect = self._dialect
-        recent, old = (dialect.padded(year, 4, century) for century in ("'20'", "'19'"))
-        full_year = f"CASE WHEN {year} < {_CENTURY_PIVOT} THEN {recent} ELSE {old} END"
-        pieces = [full_year, "'-'", padded_month, "'-'", dialect.padded(day, 2, "'0'"), *clock]
-        return f"\n{3 * INDENT}".join(dialect.joined(pieces))

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, get_args
 
-Role = Literal["texts", "dates", "inputs", "terms", "sums", "reasons"]
+Role = Literal["texts", "amounts", "dates", "inputs", "terms", "sums", "reasons"]
 _ROLES: tuple[Role, ...] = get_args(Role)
 _HELPER = re.compile(r"\b__[a-z0-9_]+")
 _LONGEST_STEM = 48  # PostgreSQL cuts a name at 63 bytes
