@@ -112,6 +112,16 @@ def named_clocks(name: str, encoding: Encoding) -> list[Clock]:
     return [exact] if date is None else [date, exact]
 
 
+def clock_of_periods(name: str, encoding: Encoding) -> Clock | None:
+    """Return the clock that a fit's periods are named after, if the features still hold it."""
+    column = columns_of(encoding).get(name)
+    if column is None:
+        return next((clock for clock in find_dates(encoding) if clock.name == name), None)
+    if column.position is None:
+        return None
+    return _date_of(column, encoding, is_named=True) or Clock(name, column.keys)
+
+
 def columns_of_clock(name: str) -> list[str]:
     """Return the columns that a clock of this name may be read from."""
     return [name, *name.split(PARTS_JOINED_BY)]

@@ -17,6 +17,9 @@ MOST_LISTED = 10_000  # values. Of a column with more, a large table sums only a
 _SAMPLE_ROWS = 100_000
 _MOST_CLASSES = 8  # more are pooled into so many
 _FALSE_ALARM_RATE = 0.001
+_FEWEST_FOR_SHOCKS = 5  # times; among fewer, a shock cannot be told from a trend
+_CYCLE_LEAVES = 0.5  # of the mean square, at most. The least of many lags is low by chance
+_LONGEST_CYCLE = 12  # times, which covers the days of a week and the months of a year
 
 
 class ValueSums(NamedTuple):
@@ -54,6 +57,26 @@ class ValueSums(NamedTuple):
             by_neighbours=_shared_with_neighbours(deviations, self.weight),
             memorised=min(_unlike_neighbours(deviations, self.weight, noise), by_value),
         )
+
+    def design_effect(self) -> float:
+        """Return how many times a mean over these times varies more than independent rows' would.
+
+        The rows of one time share its shock (Kish, 1965). Shocks are measured by the differences
+        between neighbouring times, or those a cycle apart, so that a trend or a cycle is not one.
+        """
+        n_times = len(self.keys)
+        n_rows = self.rows.sum()
+        if n_times < _FEWEST_FOR_SHOCKS or n_rows == n_times:
+            return 1.0
+        means = self.sums / self.weight[:, None]
+        within = max(self.squares.sum() - (means * self.sums).sum(), 0) / (n_rows - n_times)
+        lags = range(1, min(_LONGEST_CYCLE, n_times // 3) + 1)
+        by_lag = [_mean_square_at(lag, means, self.weight) for lag in lags]
+        between = min(by_lag) if min(by_lag) < _CYCLE_LEAVES * by_lag[0] else by_lag[0]
+        if between <= within:
+            return 1.0
+        shock = (between - within) / (n_rows / n_times)
+        return float(between / (within + shock))
 
 
 class VarianceShares(NamedTuple):
@@ -147,6 +170,14 @@ def _unlike_neighbours(deviations: Array, weight: Array, noise: float) -> float:
     squares = np.square(means[1:-1] - means[:-2] / 2 - means[2:] / 2).sum(axis=1)
     precision = 1 / (1 / shares[1:-1] + 0.25 / shares[:-2] + 0.25 / shares[2:])
     return max(float((precision * squares - noise).sum() / (1.5 * precision.sum())), 0.0)
+
+
+def _mean_square_at(lag: int, means: Array, weight: Array) -> float:
+    """Return the mean square between values, from their differences at this lag less any drift."""
+    differences = means[lag:] - means[:-lag]
+    precision = 1 / (1 / weight[lag:] + 1 / weight[:-lag])
+    differences -= np.average(differences, axis=0, weights=precision)
+    return float(precision @ np.square(differences).sum(axis=1) / (len(differences) - 1))
 
 
 def _sum_of_next(values: Array, width: int) -> Array:

@@ -83,14 +83,15 @@ def _tuning_of(choice: Choice, encoding: Encoding) -> Tuning:
         min_samples_leaf=choice.min_leaf,
         shrinkage=choice.strength,
         folds=choice.n_folds,
-        units=_units_of(encoding),
+        units=units_of(encoding),
         skill_by_dates=choice.skill_by_dates,
         residuals=choice.residual_quantiles,
         validated=ValidatedTree(rows_per_leaf, error_per_row),
     )
 
 
-def _units_of(encoding: Encoding) -> tuple[tuple[str, str], ...]:
+def units_of(encoding: Encoding) -> tuple[tuple[str, str], ...]:
+    """Return the kind and the column of each scheme that holds out whole units."""
     return tuple((s.kind, s.column) for s in encoding.schemes if s.finds_units)
 
 
@@ -112,7 +113,7 @@ def _grow_unvalidated(trainer: Trainer, options: Options, min_leaf: int) -> tupl
     if options.prunes_on_folds:
         kept_depth = 0 if options.first_split is None else 1
         grown = grown.collapse(grown.shape.depth >= kept_depth)
-    units = _units_of(trainer.encoding)
+    units = units_of(trainer.encoding)
     return grown, Tuning(min_leaf, options.given_shrinkage, units=units, lacks_events=True)
 
 

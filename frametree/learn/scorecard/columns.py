@@ -8,19 +8,19 @@ import numpy as np
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
 from frametree.features.terms import Term
+from frametree.folds.rows import OneBlock
 from frametree.learn.scorecard.bins import Bins, cut_bins, level_bins
+from frametree.learn.scorecard.hurdles import hurdles_of
 from frametree.learn.scorecard.knots import LARGE
 from frametree.learn.scorecard.rows import CardRows, card_rows
 from frametree.learn.scorecard.slots import Slots, level_slots, number_slots
 from frametree.learn.scorecard.term_table import CONSTANT, TermTable, indicators, joined, placed
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import Workers
-from frametree.significance import critical_gain
 
 _MOST_SLOTS = 1500  # since their Gram matrix is held for each fold
 _THREADED_ROWS = 20_000
 _COLUMNS_AT_ONCE = 4
-_TESTS_PER_PART = 4  # a calendar part's terms act like so many independent tests
 Writer = Callable[[Array, Array], None]  # of keys, into an array of the same length
 
 
@@ -43,7 +43,10 @@ class Columns(NamedTuple):
         ]
 
 
-def read_columns(block: Block, encoding: Encoding, workers: Workers) -> Columns:
+def read_columns(
+    block: Block, encoding: Encoding, units: Sequence[tuple[str, str]], workers: Workers
+) -> Columns:
+    """Read the block. `units` has the kind and the column of each scheme that tuned the fit."""
     rows = card_rows(block, encoding)
     pool = workers if len(block) >= _THREADED_ROWS else workers.alone()
     sample = np.flatnonzero(
@@ -64,9 +67,10 @@ def read_columns(block: Block, encoding: Encoding, workers: Workers) -> Columns:
     binned = np.empty((len(block), len(bins)), np.uint16)
     _fill(binned, [(index, bins[index].fill) for index in indices], block, pool)
     first_slot = np.cumsum([0, 1, *(slots[index].size for index in kept)])
+    hurdles = hurdles_of(OneBlock(block, encoding), units)
     tables = [indicators(np.ones((1, 1)))]
     for column, index in enumerate(kept, start=1):
-        offered[index].terms["hurdle"] = _hurdle(index, encoding)
+        offered[index].terms["hurdle"] = hurdles[index]
         tables.append(placed(offered[index], column, first_slot[column]))
     rows = rows._replace(places=places, first_slot=first_slot)
     return Columns(
@@ -93,15 +97,6 @@ def _divide(block: Block, encoding: Encoding, sample: Array, index: int) -> tupl
     if feature.kind == "ordered":
         return slots, cut_bins(np.flatnonzero(level_rows[:-1]))
     return slots, level_bins(level_rows)
-
-
-def _hurdle(index: int, encoding: Encoding) -> float:
-    """Return what a term of a date must gain. Its many parts are so many chances to fit noise."""
-    feature = encoding.features[index]
-    if not (feature.part or feature.kind in ("datetime", "instant")):
-        return 0.0
-    n_parts = sum(bool(other.part) for other in encoding.features)
-    return critical_gain(_TESTS_PER_PART * (1 + n_parts))
 
 
 def _screened(indices: list[int], slots: list[Slots], block: Block, rows: CardRows) -> list[int]:

@@ -22,7 +22,7 @@ class ScorecardRefitter(Refitter):
 
     @functools.cached_property
     def _columns(self) -> Columns:
-        return read_columns(self.block, self.encoding, Workers(1))
+        return read_columns(self.block, self.encoding, self.tuning.units, Workers(1))
 
     @functools.cached_property
     def _shared(self) -> SharedEquations:

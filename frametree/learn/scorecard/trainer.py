@@ -20,6 +20,7 @@ from frametree.learn.scorecard.finishing import finished
 from frametree.learn.scorecard.knots import LARGE
 from frametree.learn.scorecard.shared import SharedEquations
 from frametree.learn.scorecard.term_table import TermTable
+from frametree.learn.tuning import units_of
 from frametree.model.grown import Grown
 from frametree.options import Options
 from frametree.runtime.compiled import Array
@@ -60,7 +61,7 @@ class ScorecardTrainer(OneBlock):
         self._options = options
         self._node_workers = node_workers  # a tree on one pool cannot wait for the same pool
         self._workers = workers if block.keys.size >= _THREADED_CELLS else workers.alone()
-        self._columns = read_columns(block, encoding, workers)
+        self._columns = read_columns(block, encoding, units_of(encoding), workers)
         self._shared = SharedEquations(
             self._columns, block, encoding, options.max_terms, None, self._workers
         )
