@@ -110,6 +110,7 @@ def cell(found):
 
 def dated(alone):
     contenders = {"frametree": ours, "time=None": lambda *rows: ours(*rows, time=None)}
+    contenders["scorecard"] = lambda *rows: ours(*rows, leaf="scorecard")
     contenders |= {} if alone else {"scikit-learn": scikit_learn}
     rows, found = [], {name: [] for name in contenders}
     for name, train, new in dated_tables():

@@ -136,7 +136,6 @@ def skill(predicted, new, train):
 def ours(train, new, **options):
     """The printed skill, that on the new rows, and the leaves."""
     tree = ft.fit(train, "y", **options)
-    path = tree.pruning_path
-    printed = 1 - path.filter(leaves=tree.n_leaves)["cv_error"][0] / path["cv_error"][-1]
+    printed = tree.validation.filter("tuned")["skill"].min()
     predicted = tree.predict_proba(new)[:, 1] if tree.classes else tree.predict(new)
     return printed, skill(predicted.to_numpy(), new, train), tree.n_leaves, len(tree.check())

@@ -9,9 +9,12 @@ import numpy as np
 
 from frametree.encode.encoding import Encoding
 from frametree.encode.roles import MAX_REGRESSORS
+from frametree.folds.clocks import columns_of_clock
 from frametree.learn.learner import Fitted, Learner, affordable_leaf_sizes
-from frametree.learn.screening import select_regressors
+from frametree.learn.screening import has_trend, select_regressors
 from frametree.learn.trainer import RowHolder
+from frametree.model.grown import Grown
+from frametree.runtime.compiled import Array
 
 MOST_EQUATIONS = 1000  # in a tree whose leaf size is automatic
 _ROWS_PER_COEFFICIENT = 4  # with fewer, the search fits each side's noise
@@ -44,9 +47,31 @@ class LinearLearner(Learner):
         if n_regressors < 2 or not (drops_noise or n_regressors > max_terms):
             return
         leaf_size = max(self._leaf_sizes(encoding)[-1], encoding.counted_rows // _PILOT_LEAVES)
-        kept = select_regressors(rows.grow(leaf_size), max_terms, drops_noise)
+        pilot = rows.grow(leaf_size)
+        is_offered = np.ones(n_regressors, bool)
+        if drops_noise and not self.options.extrapolate:
+            is_offered = _without_trendless_dates(pilot, encoding)
+        kept = select_regressors(pilot, is_offered, max_terms, drops_noise)
         if len(kept) == n_regressors:
             return
         rows.keep_columns(np.arange(len(encoding.features)), kept)
         roles = replace(rows.encoding.roles, n_dropped_regressors=n_regressors - len(kept))
         rows.encoding = replace(rows.encoding, roles=roles)
+
+
+def _without_trendless_dates(pilot: Grown, encoding: Encoding) -> Array:
+    """Tell which regressors to offer: all but the dates of the periods that show no trend.
+
+    Each leaf would fit such a date's line to a season or a shock, and every later row would get
+    the end of that line. The periods hardly see this, since most of them lie between others.
+    """
+    periods = [scheme.column for scheme in encoding.schemes if scheme.kind == "periods"]
+    dates = {name for clock in periods for name in columns_of_clock(clock)}
+    is_dated = np.array([feature.source in dates for feature in encoding.features])
+    is_offered = np.array(
+        [
+            column.source not in dates or has_trend(pilot, index, is_dated)
+            for index, column in enumerate(encoding.roles.regressors)
+        ]
+    )
+    return is_offered if is_offered.any() else ~is_offered

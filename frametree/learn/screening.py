@@ -16,11 +16,12 @@ _CUTS_TRIED = (
     100  # of each regressor: more than `CUTS_PER_COLUMN`, so the pilot errs toward pruning
 )
 _ROWS_PER_REGRESSOR = 4
+_LEAST_TREND = 0.1  # of the error that the other regressors leave
 _NOISE_FLOOR = 1e-10  # of the target's variance, which is all that a perfect fit leaves
 
 
-def select_regressors(pilot: Grown, max_terms: int, drops_noise: bool) -> Array:
-    """Return the indices of the regressors to keep, after dropping the weakest one at a time.
+def select_regressors(pilot: Grown, is_offered: Array, max_terms: int, drops_noise: bool) -> Array:
+    """Return the indices of the offered regressors to keep, dropping the weakest one at a time.
 
     A regressor's gain is its squared t statistic, summed over the pilot's leaves when it is cut off
     at some depth. With `drops_noise`, that must be significant at one depth or more, so a
@@ -30,11 +31,11 @@ def select_regressors(pilot: Grown, max_terms: int, drops_noise: bool) -> Array:
     rows = pilot.node_rows
     correlation = _correlations(_moments_of(pilot))
     n_regressors = correlation.shape[1] - 1
-    is_kept = np.ones(n_regressors, bool)
+    is_kept = is_offered.copy()
     if drops_noise and 2 * n_regressors > rows[0]:  # then every one would seem to be needed
-        strength = np.abs(correlation[0, :-1, -1]).round(9)
+        strength = np.where(is_offered, np.abs(correlation[0, :-1, -1]).round(9), -1)
         rank = np.argsort(-strength, stable=True).argsort()
-        is_kept = rank < max(rows[0] // _ROWS_PER_REGRESSOR, 1)
+        is_kept &= rank < max(rows[0] // _ROWS_PER_REGRESSOR, 1)
     is_variable = np.append(is_kept, True)
     correlation *= np.outer(is_variable, is_variable)
     inverse = np.linalg.inv(correlation[:, :-1, :-1] + _RIDGE * np.eye(n_regressors))
@@ -59,6 +60,28 @@ def select_regressors(pilot: Grown, max_terms: int, drops_noise: bool) -> Array:
         inverse -= column[:, :, None] * (column / column[:, weakest, None])[:, None, :]
         is_kept[weakest] = False
     return np.flatnonzero(is_kept)
+
+
+def has_trend(pilot: Grown, regressor: int, is_dated: Array) -> bool:
+    """Tell whether one line in a date explains much, overall or within segments of other columns.
+
+    `is_dated` tells the features that are the date or its parts. Below a split on those, a line
+    only traces some stretch of the past.
+    """
+    is_split = ~pilot.shape.is_leaf
+    splits_on_date = np.zeros(len(is_split), bool)
+    splits_on_date[is_split] = is_dated[pilot.tests["column"][pilot.nodes["first_test"][is_split]]]
+    segments = _without_insignificant_splits(pilot.collapse(splits_on_date))
+    moments = _moments_of(segments)
+    correlation = _correlations(moments)
+    with_target = correlation[:, :-1, -1]
+    inverse = np.linalg.inv(correlation[:, :-1, :-1] + _RIDGE * np.eye(with_target.shape[1]))
+    slopes = np.einsum("nij,nj->ni", inverse, with_target)
+    total = moments.products[:, -1, -1]
+    error = total * np.maximum(1 - (slopes * with_target).sum(axis=1), _NOISE_FLOOR)
+    gain = total * np.square(slopes[:, regressor]) / inverse[:, regressor, regressor]
+    is_leaf_at_depth = _leaves_by_depth(segments.shape)
+    return bool((is_leaf_at_depth @ gain > _LEAST_TREND * is_leaf_at_depth @ (gain + error)).any())
 
 
 def _moments_of(grown: Grown) -> Moments:
