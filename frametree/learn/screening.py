@@ -17,7 +17,42 @@ _CUTS_TRIED = (
 )
 _ROWS_PER_REGRESSOR = 4
 _LEAST_TREND = 0.1  # of the error that the other regressors leave
-_NOISE_FLOOR = 1e-10  # of the target's variance, which is all that a perfect fit leaves
+
+
+class _Regressions:
+    """Each node's ridge regression, in standard units, from which regressors can be dropped.
+
+    Real tables have collinear columns, such as a full set of dummies. Their inverse has few good
+    digits, so the slopes and the error come from a Cholesky factor, and are then only updated.
+    """
+
+    def __init__(self, correlation: Array) -> None:
+        n_variables = correlation.shape[1]
+        lower = np.linalg.cholesky(correlation + _RIDGE * np.eye(n_variables))
+        inverse_lower = np.linalg.inv(lower[:, :-1, :-1])
+        self._inverse = inverse_lower.mT @ inverse_lower
+        self._slopes = np.einsum("ni,nij->nj", lower[:, -1, :-1], inverse_lower)
+        self.unexplained = np.square(lower[:, -1, -1])  # at least the ridge, even in a perfect fit
+
+    def lost_without(self, regressor: int) -> Array:
+        """Return by node the share of the target's variance that this regressor alone explains."""
+        inflation = self._inverse[:, regressor, regressor]
+        return np.asarray(np.square(self._slopes[:, regressor]) / inflation)
+
+    def squared_t_statistics(self, is_kept: Array, rows: Array) -> Array:
+        """Return by node and regressor the error that its removal would add, over the noise."""
+        inflation = np.where(is_kept, np.einsum("nii->ni", self._inverse), 1)
+        freedom = np.maximum(rows - is_kept.sum() - 1, 1)
+        per_noise = freedom / self.unexplained
+        return np.asarray(np.square(self._slopes) / inflation * per_noise[:, None])
+
+    def drop(self, regressor: int) -> None:
+        """Sweep a regressor out of each node's regression."""
+        self.unexplained += self.lost_without(regressor)
+        column = self._inverse[:, :, regressor].copy()
+        on_others = column / column[:, regressor, None]
+        self._slopes -= on_others * self._slopes[:, regressor, None]
+        self._inverse -= column[:, :, None] * on_others[:, None, :]
 
 
 def select_regressors(pilot: Grown, is_offered: Array, max_terms: int, drops_noise: bool) -> Array:
@@ -38,15 +73,14 @@ def select_regressors(pilot: Grown, is_offered: Array, max_terms: int, drops_noi
         is_kept &= rank < max(rows[0] // _ROWS_PER_REGRESSOR, 1)
     is_variable = np.append(is_kept, True)
     correlation *= np.outer(is_variable, is_variable)
-    inverse = np.linalg.inv(correlation[:, :-1, :-1] + _RIDGE * np.eye(n_regressors))
-    with_target = correlation[:, :-1, -1]
+    regressions = _Regressions(correlation)
     is_leaf_at_depth = _leaves_by_depth(pilot.shape)
     n_leaves = is_leaf_at_depth.sum(axis=1, keepdims=True)
     # Lenient, at a level of 1/√(p + 1), since to drop a real regressor costs more than noise does.
     critical_gain = chi_squared_bound(n_leaves, math.log(n_regressors + 1) / 2)
 
     while is_kept.sum() > 1:
-        gains = _squared_t_statistics(inverse, with_target, is_kept, rows)
+        gains = regressions.squared_t_statistics(is_kept, rows)
         significance = (is_leaf_at_depth @ gains / critical_gain).max(axis=0)
         significance = np.where(is_kept, significance, np.inf)
         weakest = (
@@ -55,9 +89,7 @@ def select_regressors(pilot: Grown, is_offered: Array, max_terms: int, drops_noi
         is_needed = significance[weakest] > 1 or not drops_noise
         if is_needed and is_kept.sum() <= max_terms:
             break
-        # Sweep it out of each node's inverse.
-        column = inverse[:, :, weakest].copy()
-        inverse -= column[:, :, None] * (column / column[:, weakest, None])[:, None, :]
+        regressions.drop(weakest)
         is_kept[weakest] = False
     return np.flatnonzero(is_kept)
 
@@ -73,13 +105,10 @@ def has_trend(pilot: Grown, regressor: int, is_dated: Array) -> bool:
     splits_on_date[is_split] = is_dated[pilot.tests["column"][pilot.nodes["first_test"][is_split]]]
     segments = _without_insignificant_splits(pilot.collapse(splits_on_date))
     moments = _moments_of(segments)
-    correlation = _correlations(moments)
-    with_target = correlation[:, :-1, -1]
-    inverse = np.linalg.inv(correlation[:, :-1, :-1] + _RIDGE * np.eye(with_target.shape[1]))
-    slopes = np.einsum("nij,nj->ni", inverse, with_target)
+    regressions = _Regressions(_correlations(moments))
     total = moments.products[:, -1, -1]
-    error = total * np.maximum(1 - (slopes * with_target).sum(axis=1), _NOISE_FLOOR)
-    gain = total * np.square(slopes[:, regressor]) / inverse[:, regressor, regressor]
+    error = total * regressions.unexplained
+    gain = total * regressions.lost_without(regressor)
     is_leaf_at_depth = _leaves_by_depth(segments.shape)
     return bool((is_leaf_at_depth @ gain > _LEAST_TREND * is_leaf_at_depth @ (gain + error)).any())
 
@@ -100,15 +129,6 @@ def _leaves_by_depth(shape: Shape) -> Array:
     """Tell, by depth and node, whether the node is a leaf of the tree cut off at that depth."""
     depths = np.arange(shape.depth.max() + 1)[:, None]
     return np.asarray((shape.depth == depths) | (shape.is_leaf & (shape.depth < depths)))
-
-
-def _squared_t_statistics(inverse: Array, with_target: Array, is_kept: Array, rows: Array) -> Array:
-    """Return by node and regressor how much error its removal would add, in units of the noise."""
-    slopes = np.einsum("nij,nj->ni", inverse, with_target)
-    unexplained = np.maximum(1 - (slopes * with_target).sum(axis=1), _NOISE_FLOOR)
-    inflation = np.where(is_kept, np.einsum("nii->ni", inverse), 1)
-    freedom = np.maximum(rows - is_kept.sum() - 1, 1)
-    return np.asarray(np.square(slopes) / inflation * (freedom / unexplained)[:, None])
 
 
 def _without_insignificant_splits(pilot: Grown) -> Grown:
