@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -289,6 +290,7 @@ def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder):
     threading.Thread(target=interrupt_once_busy).start()
     with pytest.raises(KeyboardInterrupt):
         fit_until_interrupted()
-    for thread in set(threading.enumerate()) - threads:  # one may have been only starting
-        thread.join(10)
+    deadline = time.monotonic() + 10  # a thread that was only starting cannot be joined yet
+    while set(threading.enumerate()) != threads and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert set(threading.enumerate()) == threads
