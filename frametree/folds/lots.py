@@ -1,13 +1,13 @@
 """Draw a lot for each row from its values and the seed, and make the random folds from the lots.
 
-A lot follows from the row's features. Rows that share those are told apart by their targets and
-weights, and then by how many such rows came before. Those are interchangeable, so no order of the
-rows changes which rows a fold holds.
+A lot follows from the row's features. Rows that share those are told apart by their targets,
+weights and other folds, and then by how many such rows came before. Those are interchangeable, so
+no order of the rows changes which rows a fold or a sample holds.
 """
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,13 +39,16 @@ def hash_rows(rows: Rows, left_out: Iterable[str] = ()) -> Repeats:
     return find_repeats(rows.by_part, feature_hashes, rows.encoding.rows)
 
 
-def draw_lots(rows: Rows, alike: Repeats) -> None:
-    """Tag each row with its lot, given what `hash_rows` returned."""
+def draw_lots(rows: Rows, alike: Repeats, divisions: Sequence[Division] = ()) -> None:
+    """Tag each row with its lot, given what `hash_rows` returned.
+
+    `divisions` are those by columns that were not hashed, which may part rows that are alike.
+    """
     encoding = rows.encoding
     if not len(alike.hashes):
         rows.tag(functools.partial(_lots_of_distinct_rows, encoding.seed))
         return
-    row_hashes = functools.partial(_row_hash_tags, _Outcomes.of(encoding))
+    row_hashes = functools.partial(_row_hash_tags, _Outcomes.of(encoding), divisions)
     rows.tag(row_hashes, itertools.repeat(alike.hashes))  # by part, so that they are indexed once
     identical = find_repeats(rows.by_part, _row_hashes, encoding.rows).hashes
     lots = functools.partial(_lots_of_any_rows, identical, encoding.seed)
@@ -105,10 +108,14 @@ class _Outcomes(NamedTuple):
         return np.zeros(len(block), np.intp)
 
 
-def _row_hash_tags(outcomes: _Outcomes, block: Block, alike: Array) -> Tags:
+def _row_hash_tags(
+    outcomes: _Outcomes, divisions: Sequence[Division], block: Block, alike: Array
+) -> Tags:
     hashes = feature_hashes(block)
     is_alike = indices_of(alike, hashes) >= 0
-    return {ROW_HASH: np.where(is_alike, with_values(hashes, outcomes.values(block)), hashes)}
+    places = [place.astype(float) for division in divisions for place in division.place(block)]
+    row_hashes = with_values(hashes, [*outcomes.values(block), *places])
+    return {ROW_HASH: np.where(is_alike, row_hashes, hashes)}
 
 
 def _as_lots(hashes: Array, seed: int) -> Array:

@@ -40,20 +40,19 @@ def _tag_folds(rows: Rows, ids: list[Column], options: Options) -> tuple[Scheme,
     spent: list[Tag] = [FEATURE_HASH, *(source_tag(c.name) for c in encoding.fold_sources)]
     id_names = [column.feature.name for column in ids]
     repeats = hash_rows(rows, id_names)
-    draw_lots(rows, repeats)
     if roles.fold:
         given = source_tag(roles.fold.name)
         divisions = [Division(Scheme("given", roles.fold.name), functools.partial(_given, given))]
+        draw_lots(rows, repeats, divisions)
         divide(rows, divisions, [*spent, given])
         return (divisions[0].scheme,)
 
-    divisions = _group_divisions(rows, ids)
-    if divisions:
-        _record_groups(rows, GroupHashes(columns[divisions[0].scheme.column], encoding))
-    if options.time_column is not None:
-        divisions.append(named_periods(rows, options.time_column))
-    elif options.time == "auto" and not roles.groups:
-        divisions += automatic_periods(rows)
+    by_groups = _group_divisions(rows, ids)
+    divisions = by_groups + _period_divisions(rows, options)
+    not_hashed = {*id_names, *(column.name for column in encoding.fold_sources)}
+    draw_lots(rows, repeats, [d for d in divisions if d.scheme.column in not_hashed])
+    if by_groups:
+        _record_groups(rows, GroupHashes(columns[by_groups[0].scheme.column], encoding))
     if not (divisions or roles.count) and (copies := find_copies(rows, repeats, id_names)):
         divisions.append(copies)
     divide(rows, [random_division(rows), *divisions], spent)
@@ -62,6 +61,13 @@ def _tag_folds(rows: Rows, ids: list[Column], options: Options) -> tuple[Scheme,
 
 def _given(tag: Tag, block: Block) -> tuple[Array, Array]:
     return block.tags[tag], block.tags[tag]
+
+
+def _period_divisions(rows: Rows, options: Options) -> list[Division]:
+    if options.time_column is not None:
+        return [named_periods(rows, options.time_column)]
+    may_search = options.time == "auto" and not rows.encoding.roles.groups
+    return automatic_periods(rows) if may_search else []
 
 
 def _group_divisions(rows: Rows, found_ids: list[Column]) -> list[Division]:
