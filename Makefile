@@ -7,7 +7,7 @@ BIOME := npx --yes @biomejs/biome@2.2.4
 # The tests start many processes, and each would compile the package's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-processes test-engines test-notebook lint bench bench-large test-oldest test-install
+.PHONY: demo docs test test-slow test-engines test-notebook lint bench bench-large test-oldest test-install
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/quickstart.py
@@ -21,9 +21,9 @@ docs: $(VENV)/.docs
 test: $(VENV)/.test
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
-# Dask, forks, notebooks, peak memory and the cache of compiled code.
-test-processes: $(VENV)/.test
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m processes
+# Tests that start other processes, draw every plot, or repeat fits by the dozen.
+test-slow: $(VENV)/.test
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m slow
 
 # The SQL tests on Spark, ClickHouse, MariaDB, MySQL and the stand-ins for BigQuery and Snowflake.
 test-engines: $(VENV)/.engines

@@ -97,6 +97,7 @@ def test_errors(data, sent, message, run):
     assert os.listdir() == ["m.parquet"]
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_and_no_rows_in_the_temporary_folder(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -69,7 +69,7 @@ def test_the_picture_and_the_demo_have_the_tree_of_the_readme(name, monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["churn_segments", "pandas_tour", "parquet_pipeline"])
 def test_notebook(name):
     notebook = nbformat.read(EXAMPLES / f"{name}.ipynb", 4)

@@ -127,7 +127,7 @@ print(textbook(frame, threads=1) == expected)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no interval timer")
-@pytest.mark.processes
+@pytest.mark.slow
 def test_ctrl_c_inside_a_kernel_does_not_kill_the_process():
     assert python(INTERRUPTED, PYTHONPATH=str(ROOT / "tests")).stdout == "True\n"
 
@@ -163,7 +163,7 @@ def fit_seed(seed):
     return ft.fit(friedman(20_000, seed=seed), "y", max_depth=5)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_threads_and_joblib():
     expected = [fit_seed(seed) for seed in range(4)]
     with ThreadPoolExecutor(4) as pool:

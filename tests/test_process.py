@@ -38,6 +38,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.sampled_from(list(KINDS)), min_size=3, unique=True), st.randoms())
 def test_unrelated_trees_on_the_same_names_take_turns(kinds, random):
@@ -118,7 +119,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, workers are not forked")
 @pytest.mark.parametrize(
     ("parent", "child", "printed"),
@@ -136,7 +137,7 @@ def test_a_forked_child_works_or_says_why_not(parent, child, printed):
     assert printed in python(FORKED.format(model=model, parent=parent, child=child)).stdout
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_documented_recipe_for_workers(tmp_path, monkeypatch):
     page = (ROOT / "docs" / "using.md").read_text("utf-8")
     recipe = page[page.index("# workers.py") :].partition("```")[0]
@@ -149,7 +150,7 @@ def test_the_documented_recipe_for_workers(tmp_path, monkeypatch):
     assert done.stdout == f"{dict(sorted(tree.predict(penguins()).value_counts().rows()))}\n"
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_tree_travels_to_a_spawned_worker():
     tree = ft.fit(penguins(), "species")
     with multiprocessing.get_context("spawn").Pool(1) as pool:

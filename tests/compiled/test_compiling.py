@@ -11,7 +11,7 @@ from tables import ROOT, messy, penguins, python
 import frametree as ft
 from frametree.runtime.compiled import cache
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 PENGUINS = repr(str(ROOT / "examples" / "penguins.parquet"))
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 

@@ -25,6 +25,7 @@ CASES = [(kind, "constant") for kind in METRICS] + [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "leaf"), CASES)
 def test_the_scores_and_the_interval_of_a_bootstrap(kind, leaf):
     tree = fitted(kind, leaf, weight="w")

@@ -156,6 +156,7 @@ def closed():
     pyplot.close("all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TREES)
 def test_labels_neither_meet_nor_leave_the_figure(name):
     faults = []
@@ -184,6 +185,7 @@ def test_levels_show_as_typed():
     assert sorted(tick.get_text() for tick in ticks) == sorted(BRACKETS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["class", "time"])
 def test_nothing_is_black_in_a_dark_style(name):
     with pyplot.style.context("dark_background"):

@@ -36,6 +36,7 @@ def baselines(tree):
     return json.loads(tree.to_arrow().schema.metadata[b"frametree.header"])["baselines"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", FITS)
 @pytest.mark.parametrize("trained", [100, 2000])
 def test_fresh_rows_give_no_finding_19_times_in_20(trained, fit):
@@ -244,6 +245,7 @@ def test_minus_one_is_far_from_a_count_and_one_more_than_the_greatest_is_not():
     assert tree.check(with_some(rows, 0.02, calls=calls.max() + 1)).is_empty()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_towns", "skew"), [(50, 0.0), (400, 0.0), (3000, 1.0)])
 def test_many_levels_and_long_tails_seldom_raise_an_alarm(n_towns, skew):
     alarms = 0

@@ -20,6 +20,7 @@ def assert_same_answers(tree, frame):
         assert_series_equal(found["prediction"], tree.predict(frame), rel_tol=1e-9, abs_tol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "options"),
     [
@@ -89,6 +90,7 @@ print(added * (1 if sys.platform == "darwin" else 1024))
 """
 
 
+@pytest.mark.slow
 def test_a_large_deep_tree_takes_little_memory():
     pytest.importorskip("resource")
     assert int(python(MEASURE).stdout) < 300e6  # nested cases take over a gigabyte

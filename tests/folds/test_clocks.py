@@ -40,6 +40,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMS)
 def test_each_form_of_a_date_gives_consecutive_periods(name):
     dated = sales().sort("day")

@@ -163,6 +163,7 @@ def days_of_rows(rng, level_by_day, rows_per_day=200):
     return pl.DataFrame(x).with_columns(sold=np.datetime64("2024-01-01") + day, y=y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [pl.col("y"), pl.col("y") > 0], ids=["numbers", "classes"])
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_the_shocks_of_single_days_give_no_terms(target, in_parts):

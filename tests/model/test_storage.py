@@ -123,6 +123,7 @@ def test_the_checksum_is_of_values_and_not_of_their_printing():
     assert checksum(table, [b"note"]) == hashlib.sha256(expected).hexdigest().encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", MODELS[:3], ids=lambda path: path.stem)
 def test_a_damaged_file_is_refused_or_identical(path, tmp_path):
     original, content, rng = ft.load(path), path.read_bytes(), np.random.default_rng(0)

@@ -16,7 +16,7 @@ from frametree.search.shards import cluster, driver
 from frametree.sources import source
 
 pytestmark = [
-    pytest.mark.processes,
+    pytest.mark.slow,
     # distributed leaves sockets and coroutines for the garbage collector.
     pytest.mark.filterwarnings(
         "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"

@@ -90,7 +90,7 @@ def test_a_poisson_chain_keeps_each_nodes_deviance():
         assert node["error"] == pytest.approx(2 * kl_div(counts, counts.mean()).sum(), rel=1e-10)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_chain_does_not_stay_in_plain_python(tmp_path):
     code = """
 import numpy as np, frametree as ft

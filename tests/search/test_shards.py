@@ -200,6 +200,7 @@ textbook(pa.RecordBatchReader.from_batches(batch.schema, batches()), memory_limi
 """
 
 
+@pytest.mark.slow
 @ON_LINUX
 @pytest.mark.parametrize("sent", ["SIGTERM", "SIGKILL"])
 def test_a_killed_fit_leaves_no_rows_behind(sent, spill_folder):
@@ -226,7 +227,7 @@ print(peak() - before)
 
 
 @ON_LINUX
-@pytest.mark.processes
+@pytest.mark.slow
 def test_memory_limit_bounds_memory(tmp_path):
     paths = {"small": str(tmp_path / "small.parquet"), "large": str(tmp_path / "large.parquet")}
     for path, rows in zip(paths.values(), (30_000, 3_000_000), strict=True):
@@ -239,7 +240,7 @@ def test_memory_limit_bounds_memory(tmp_path):
 
 
 @ON_LINUX
-@pytest.mark.processes
+@pytest.mark.slow
 def test_memory_limit_bounds_many_classes(tmp_path):
     path = str(tmp_path / "classes.parquet")
     friedman(10_000, 5).with_columns(y=as_levels(np.arange(10_000) % 473)).write_parquet(path)

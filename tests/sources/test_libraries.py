@@ -59,7 +59,7 @@ def run(code):
     return python(code, PYTHONPATH=str(Path(__file__).parents[1])).stdout
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_table_gives_the_answers_of_its_frame(library, tmp_path):
     setup, tables = LIBRARIES[library]

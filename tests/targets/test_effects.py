@@ -73,6 +73,7 @@ def test_segments_show_each_arm_as_a_group_by_does(tree, base):
                 assert segment["high"] - segment["low"] == pytest.approx(high - low, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "base"), [(0.5, None), (0.15, None), (0.8, 0.03)])
 def test_a_constant_effect_gives_one_leaf_and_intervals_cover(share, base):
     leaves, covered = [], []

@@ -66,6 +66,7 @@ def leaves(tree, data):
     return list(found.collect()["leaf"] if isinstance(found, pl.LazyFrame) else found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_every_pairing_of_routes_gives_the_leaves_of_the_typed_table(seed, tmp_path):
     typed, text = spelled_table(seed)
