@@ -149,16 +149,17 @@ class Respeller:
     def _in_iso_order(self, text: str) -> str:
         """Add helpers that turn 9/5/24 8:30 into 2024-05-09 08:30, and leave other text alone."""
         dialect = self._dialect
-        with_slashes = f"REPLACE(REPLACE({dialect.field_of(text, ' ', 1)}, '.', '/'), '-', '/')"
+        with_slashes = self._replaced(dialect.field_of(text, " ", 1), {".": "/", "-": "/"})
         date = self._helper("date", with_slashes)
         first, second, year = (dialect.field_of(date, "/", number) for number in (1, 2, 3))
         day, month = (first, second) if self._spelling.choice else (second, first)
         clock = f"SUBSTR({text}, LENGTH({date}) + 1)"
+        with_two_digits = self._replaced(clock, {" ": " 0"})
         reordered = self._iso(
             year,
             dialect.padded(month, 2, "'0'"),
             day,
-            f"CASE WHEN {text} LIKE '% _:%' THEN REPLACE({clock}, ' ', ' 0') ELSE {clock} END",
+            f"CASE WHEN {text} LIKE '% _:%' THEN {with_two_digits} ELSE {clock} END",
         )
         clauses = [Clause([dialect.ends_in_a_year(date)], reordered), Clause([], text)]
         return self._helper("iso", case(clauses, INDENT))
