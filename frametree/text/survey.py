@@ -132,8 +132,13 @@ class Survey:
         self._try(values, rows)
         if not self._readers:
             self._try_new_spellings(values, rows)
-        if not is_numbers and any(reader.kind == "number" for reader in self._readers):
-            self._has_formatted_amounts |= values.str.contains(_FORMATTED_AMOUNT).any()
+        if not (is_numbers or self.fitted or self._has_formatted_amounts):
+            self._note_formatted_amounts(values)
+
+    def _note_formatted_amounts(self, values: pl.Series) -> None:
+        """Look at every value, since the sample may miss a rare negative amount."""
+        if any(reader.kind == "number" for reader in self._readers):
+            self._has_formatted_amounts = values.str.contains(_FORMATTED_AMOUNT).any()
 
     def _try_new_spellings(self, values: pl.Series, rows: pl.Series) -> None:
         """Try the spellings that the sample has come to suggest, as a first $ suggests one."""
