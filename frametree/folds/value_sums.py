@@ -18,7 +18,9 @@ _SAMPLE_ROWS = 100_000
 _MOST_CLASSES = 8  # more are pooled into so many
 _FALSE_ALARM_RATE = 0.001
 _FEWEST_FOR_SHOCKS = 5  # times; among fewer, a shock cannot be told from a trend
-_CYCLE_LEAVES = 0.5  # of the mean square, at most. The least of many lags is low by chance
+# A lag is taken for a cycle if its mean square is under this share of the neighbours'. A lesser
+# fall may be chance, among so many lags.
+_CYCLE_SHARE = 0.5
 _LONGEST_CYCLE = 12  # times, which covers the days of a week and the months of a year
 
 
@@ -72,7 +74,7 @@ class ValueSums(NamedTuple):
         within = max(self.squares.sum() - (means * self.sums).sum(), 0) / (n_rows - n_times)
         lags = range(1, min(_LONGEST_CYCLE, n_times // 3) + 1)
         by_lag = [_mean_square_at(lag, means, self.weight) for lag in lags]
-        between = min(by_lag) if min(by_lag) < _CYCLE_LEAVES * by_lag[0] else by_lag[0]
+        between = min(by_lag) if min(by_lag) < _CYCLE_SHARE * by_lag[0] else by_lag[0]
         if between <= within:
             return 1.0
         shock = (between - within) / (n_rows / n_times)

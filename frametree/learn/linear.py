@@ -74,4 +74,6 @@ def _without_trendless_dates(pilot: Grown, encoding: Encoding) -> Array:
             for index, column in enumerate(encoding.roles.regressors)
         ]
     )
-    return is_offered if is_offered.any() else ~is_offered
+    if not is_offered.any():  # a model tree needs a regressor
+        is_offered[:] = True
+    return is_offered
