@@ -80,10 +80,10 @@ def test_a_sink_onto_a_large_input_is_refused(query, kind, monkeypatch):
 @pytest.mark.parametrize("link", ["soft", "hard"])
 def test_a_sink_through_a_link_never_gives_a_short_result_in_silence(link, kind, monkeypatch):
     monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
-    name, *_ = stored(kind)
+    name, soft, hard = stored(kind)
     query = TREE.predict(name)
     try:
-        getattr(query, f"sink_{kind}")(f"{link}.{kind}")
+        getattr(query, f"sink_{kind}")(soft if link == "soft" else hard)
     except (ft.FrametreeError, pl.exceptions.PolarsError) as error:
         outcome = re.search("changed after|also reads", str(error))
     else:
