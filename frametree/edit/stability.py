@@ -210,9 +210,7 @@ def _take(block: Block | CodedBlock, rows: Array) -> Block | CodedBlock:
     """Return these rows, which stay coded if they were."""
     if isinstance(block, Block):
         return block.take(rows)
-    codes = block.codes._replace(
-        by_row=block.codes.by_row.take(rows, 0), by_feature=block.codes.by_feature.take(rows, 1)
-    )
+    codes = block.codes._replace(by_feature=block.codes.by_feature.take(rows, 1))
     return CodedBlock(block.stored.take(rows), codes)
 
 

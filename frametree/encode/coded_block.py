@@ -40,7 +40,7 @@ class CodedBlock:
         return replace(self.stored, keys=self.slice(0, len(self)).keys)
 
     def with_columns(self, features: Array, regressors: Array) -> "CodedBlock":
-        """Return the same rows, with only these features and regressors. They stay coded."""
+        """Return the same rows, with only these features and regressors. This block is spent."""
         keys, codes = of_features(self.stored.keys, self.codes, features)
         stored = replace(self.stored, keys=keys).with_columns(np.arange(len(keys)), regressors)
         return CodedBlock(stored, codes)

@@ -4,6 +4,7 @@ A column of few values has a code and a bin for each, and needs its keys no long
 column keeps them, to order the rows that share a code.
 """
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ _FEWEST_BIN_BITS = 8
 _MOST_BIN_BITS = 12
 _ROWS_AT_ONCE = 256
 _THREADED_CELLS = 1_000_000
+_NO_CODES = np.empty((0, 0), np.uint16)
 
 
 @passed_whole
@@ -43,8 +45,8 @@ class Codes(NamedTuple):
     The bins of all features are numbered in one run. Each feature's last is for missing keys.
     """
 
-    by_row: Array  # uint16, a column of the array per feature, so that a row is one read
-    by_feature: Array  # the same, transposed, to read one feature of many rows
+    by_row: Array  # `by_feature` transposed, so that a row is one read. Empty until a search starts
+    by_feature: Array  # uint16, by feature and then by row
     shifts: Array  # by feature: the bits that a code loses to become its bin
     first_bin: Array  # by feature, and then the number of bins
     values: Array  # by bin: its one key, unless it is wide
@@ -63,8 +65,7 @@ class _Column(NamedTuple):
 def no_codes(features: int) -> Codes:
     """Return empty codes, for keys that are all kept in their own order."""
     none = np.empty(0, np.int64)
-    uncoded = np.empty((0, 0), np.uint16)
-    return Codes(uncoded, uncoded, none, none, none, none > 0, np.arange(features))
+    return Codes(_NO_CODES, _NO_CODES, none, none, none, none > 0, np.arange(features))
 
 
 @inline
@@ -115,15 +116,16 @@ def coarsened(codes: Codes, rows: int) -> tuple[Codes, Array]:
 
 
 def of_features(keys: Array, codes: Codes, features: Array) -> tuple[Array, Codes]:
-    """Return the kept keys and the codes of some of the features."""
+    """Return the kept keys and the codes of some of the features. The keys' array is reused."""
+    key_rows = codes.key_rows[features]
+    free_rows = np.setdiff1d(np.arange(len(features)), key_rows).tolist()
+    for feature in np.flatnonzero(key_rows >= len(features)):
+        row = free_rows.pop()
+        keys[row] = keys[key_rows[feature]]
+        key_rows[feature] = row
     bins = np.concatenate([np.arange(*codes.first_bin[f : f + 2]) for f in features])
-    key_rows = np.full(len(features), NO_KEYS)
-    kept_keys = np.empty((len(features), keys.shape[1]), np.int64)  # unwritten rows take no memory
-    for feature in np.flatnonzero(codes.key_rows[features] != NO_KEYS):
-        kept_keys[feature] = keys[codes.key_rows[features[feature]]]
-        key_rows[feature] = feature
-    return kept_keys, Codes(
-        by_row=codes.by_row.take(features, axis=1),
+    return keys[: len(features)], Codes(
+        by_row=_NO_CODES,
         by_feature=codes.by_feature[features],
         shifts=codes.shifts[features],
         first_bin=np.append(0, np.diff(codes.first_bin)[features].cumsum()),
@@ -131,6 +133,16 @@ def of_features(keys: Array, codes: Codes, features: Array) -> tuple[Array, Code
         is_wide=codes.is_wide[bins],
         key_rows=key_rows,
     )
+
+
+def with_rows(codes: Codes, workers: Workers) -> Codes:
+    """Return the codes with `by_row`, the matrix that the search reads."""
+    n_features, n_rows = codes.by_feature.shape
+    by_row = np.empty((n_rows, n_features), np.uint16)
+    pool = workers if by_row.size > _THREADED_CELLS else workers.alone()
+    bounds = [n_rows * thread // pool.threads for thread in range(pool.threads + 1)]
+    pool.map(lambda span: _transpose(codes.by_feature, by_row, *span), itertools.pairwise(bounds))
+    return codes._replace(by_row=by_row)
 
 
 class Ranked(NamedTuple):
@@ -187,14 +199,14 @@ class Coder(Ranker):
     def _keys_of(self, feature: int) -> Array:
         return np.asarray(self.keys[self._key_rows[feature]])
 
-    def finish(self, workers: Workers) -> tuple[Array, Codes]:
+    def finish(self) -> tuple[Array, Codes]:
         """Return the keys that were kept, and the codes. The coder then holds neither."""
         keys = self.keys
         by_feature, columns = self.ranked
         del self.keys, self.ranked
         if (self._key_rows == NO_KEYS).all():
             keys = np.empty_like(keys)  # which takes no memory, since it is never written
-        return keys, _joined(list(filter(None, columns)), by_feature, self._key_rows, workers)
+        return keys, _joined(list(filter(None, columns)), by_feature, self._key_rows)
 
 
 def rank_columns(keys: Array, levels: Sequence[int | None], workers: Workers) -> Ranked:
@@ -215,22 +227,15 @@ def codes_of(keys: Array, ranked: Ranked, workers: Workers) -> Codes:
     pool = workers if keys.size > _THREADED_CELLS else workers.alone()
     columns = pool.map(coded, range(len(keys)))
     key_rows = [row if column.shift else NO_KEYS for row, column in enumerate(columns)]
-    return _joined(columns, ranked.by_feature, np.array(key_rows), workers)
+    return _joined(columns, ranked.by_feature, np.array(key_rows))
 
 
-def _joined(columns: list[_Column], by_feature: Array, key_rows: Array, workers: Workers) -> Codes:
+def _joined(columns: list[_Column], by_feature: Array, key_rows: Array) -> Codes:
     """Return the codes of a block, from those of its features."""
-    rows = by_feature.shape[1]
-    by_row = np.empty((rows, len(columns)), np.uint16)
-    pool = workers if by_row.size > _THREADED_CELLS else workers.alone()
-    spans = [
-        (rows * i // pool.threads, rows * (i + 1) // pool.threads) for i in range(pool.threads)
-    ]
-    pool.map(lambda span: _transpose(by_feature, by_row, *span), spans)
     shifts, values, is_wide = zip(*columns, strict=True)
     first_bin = np.cumsum([0, *map(len, values)])
     return Codes(
-        by_row=by_row,
+        by_row=_NO_CODES,
         by_feature=by_feature,
         shifts=np.array(shifts),
         first_bin=first_bin,

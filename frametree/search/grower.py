@@ -153,7 +153,7 @@ class _Columns:
             self._choose_form(job, workers)  # a chain can make histograms pay in mid-fit
             columns = self._shared or self._prepare(job, workers)
             # A tree reorders the sort, so it takes a copy if other trees are expected.
-            is_shared = bool(stored_block(self.block).tags)
+            is_shared = isinstance(self.block, CodedBlock) or bool(self.block.tags)
             self._shared = columns if is_shared else None
         if fold is None:
             is_kept = None
@@ -179,6 +179,6 @@ class _Columns:
     def _prepare(self, job: Job, workers: Workers) -> SortedBlock:
         if isinstance(self.block, CodedBlock):
             fewest = strategy.min_histogram_rows(self.block, job.layout)
-            return unsorted_block(self.block, fewest, job.layout, job.criterion)
+            return unsorted_block(self.block, fewest, job.layout, job.criterion, workers)
         self._progress.start("Sorting")
         return sort_block(self.block, job.layout, job.criterion, workers)

@@ -6,7 +6,7 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.coded_block import CodedBlock
-from frametree.encode.codes import Codes, no_codes
+from frametree.encode.codes import Codes, no_codes, with_rows
 from frametree.features.keys import float_keys
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
@@ -38,7 +38,11 @@ class SortedBlock:
 
 
 def unsorted_block(
-    coded: CodedBlock, min_histogram_rows: int, layout: Layout, criterion: type[Criterion]
+    coded: CodedBlock,
+    min_histogram_rows: int,
+    layout: Layout,
+    criterion: type[Criterion],
+    workers: Workers,
 ) -> SortedBlock:
     """Return a coded block for the search, which sorts only its small nodes."""
     is_category = layout.is_category
@@ -46,7 +50,7 @@ def unsorted_block(
     unknown = np.ones_like(is_category)  # until a small node is sorted
     return SortedBlock(
         block=coded.stored,
-        codes=coded.codes,
+        codes=with_rows(coded.codes, workers),
         min_histogram_rows=min_histogram_rows,
         layout=layout,
         criterion=criterion,

@@ -100,7 +100,7 @@ def _in_memory(
         ranked = block if store is None else RankedBlock(**vars(block), ranked=store.ranked)
         return InMemory(ranked, encoding, options, workers, progress)
     block = replace(block, keys=block.keys[:0].copy())  # so that the coder can free them
-    keys, codes = store.finish(workers)
+    keys, codes = store.finish()
     coded = CodedBlock(replace(block, keys=keys), codes)
     return InMemory(coded, encoding, options, workers, progress)
 

@@ -143,7 +143,7 @@ def test_a_chain_uses_histograms_unasked():
 
 def codes_of_column(keys):
     ranked = codes.rank_columns(keys[None], [None], Workers(1))
-    return codes.codes_of(keys[None], ranked, Workers(1))
+    return codes.with_rows(codes.codes_of(keys[None], ranked, Workers(1)), Workers(1))
 
 
 @given(
