@@ -67,7 +67,7 @@ class Profile:
     regressors: RegressorProfile
 
 
-class _KeptRows(NamedTuple):
+class KeptRows(NamedTuple):
     """The rows of a batch that have a target and a positive weight."""
 
     frame: pl.DataFrame  # the whole batch
@@ -118,7 +118,7 @@ def encode_batch(
     Levels, classes and folds are numbered within the batch, until `recode` renumbers them.
     `is_whole` says that there is no other batch, so that spellings can be merged at once.
     """
-    kept = _kept_rows(frame, roles)
+    kept = kept_rows(frame, roles)
     weight = kept.weight
     target, target_profile = encode_target(roles.target.name, kept.target, weight, task)
     store = store or KeyStore()
@@ -156,7 +156,7 @@ def _by_index(values: Iterable[_T | None]) -> dict[int, _T]:
     return {index: value for index, value in enumerate(values) if value is not None}
 
 
-def _kept_rows(frame: pl.DataFrame, roles: Roles) -> _KeptRows:
+def kept_rows(frame: pl.DataFrame, roles: Roles) -> KeptRows:
     """Read the target and the weights, and drop the rows that lack either."""
     labels = roles.target_type.read(frame)
     labelled = labels.is_not_null().to_numpy() if labels.has_nulls() else np.ones(len(labels), bool)
@@ -175,12 +175,10 @@ def _kept_rows(frame: pl.DataFrame, roles: Roles) -> _KeptRows:
     np.maximum(weight, _LIGHTEST, out=weight)
     dropped_target = labels.null_count()
     dropped_weight = int(labelled.sum()) - len(weight)
-    return _KeptRows(
-        frame, roles, indices, target, weight, recorded, dropped_target, dropped_weight
-    )
+    return KeptRows(frame, roles, indices, target, weight, recorded, dropped_target, dropped_weight)
 
 
-def _encode_feature(kept: _KeptRows, store: KeyStore, is_whole: bool, index: int) -> _ColumnProfile:
+def _encode_feature(kept: KeptRows, store: KeyStore, is_whole: bool, index: int) -> _ColumnProfile:
     """Write the keys of the feature at this index into the store."""
     column = kept.roles.features[index]
     values = kept.values_of(column)
@@ -208,7 +206,7 @@ def _encode_feature(kept: _KeptRows, store: KeyStore, is_whole: bool, index: int
 
 
 def _count_values(
-    kept: _KeptRows, column: Feature, keys: Array, n_levels: int | None, distinct: Distinct | None
+    kept: KeptRows, column: Feature, keys: Array, n_levels: int | None, distinct: Distinct | None
 ) -> ValueCounts:
     """Return a feature's profile, from its distinct keys if those are known."""
     keys, counts = (distinct.keys, distinct.rows) if distinct else (keys, kept.counts)
@@ -253,7 +251,7 @@ def regressor_matrix(columns: list[tuple[Feature, pl.Series]], rows: int) -> Arr
     return matrix
 
 
-def _encode_fold_column(kept: _KeptRows) -> tuple[Tags, pl.Series]:
+def _encode_fold_column(kept: KeptRows) -> tuple[Tags, pl.Series]:
     """Return each row's index among the labels of the user's fold column, and those labels."""
     column = kept.roles.fold
     if column is None:
@@ -268,7 +266,7 @@ def _encode_fold_column(kept: _KeptRows) -> tuple[Tags, pl.Series]:
     return {source_tag(column.name): level_keys(labels, pl.Enum(levels))}, levels
 
 
-def _encode_fold_sources(kept: _KeptRows) -> tuple[Tags, list[_ColumnProfile]]:
+def _encode_fold_sources(kept: KeptRows) -> tuple[Tags, list[_ColumnProfile]]:
     """Return the keys and the profiles of the columns that serve only to make folds."""
     roles = kept.roles
     tags = {}

@@ -1,7 +1,7 @@
 """Which column does what in a fit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -72,6 +72,15 @@ class Roles:
         if feature.part:
             return pl.Enum(feature.levels) if feature.has_levels else pl.Float64()
         return self.dtypes[feature.source]
+
+    def with_ids(self, names: Sequence[str]) -> "Roles":
+        """Return the roles in which these columns are ids, and no longer features."""
+        return replace(
+            self,
+            ids=(*self.ids, *names),
+            features=tuple(feature for feature in self.features if feature.title not in names),
+            listed=tuple(name for name in self.listed if name not in names),
+        )
 
 
 def open_for_fit(source: Source, options: Options) -> tuple[Source, Roles, Options]:

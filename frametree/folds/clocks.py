@@ -1,7 +1,7 @@
 """Find the columns that tell when a row happened: its *clocks*."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from frametree.features.keys import MISSING, key_floats
 from frametree.features.periods import not_ordered, period_numbers
 from frametree.folds import headers
 from frametree.folds.headers import Header
-from frametree.folds.rows import Column, Keys, columns_of
+from frametree.folds.rows import Column, columns_of
 from frametree.runtime.compiled import Array
 from frametree.text.spelling import MONTHS
 
@@ -26,9 +26,24 @@ PARTS_JOINED_BY = " + "
 
 
 class Clock(NamedTuple):
-    name: str  # of its column, or of its parts
-    times: Keys  # which rise with time
+    columns: tuple[Column, ...]  # one, or the parts of a date
+    read: Callable[..., Array]  # turns their keys into numbers that rise with time
     is_date: bool = False  # whether it may hold a date that stands for a state, as 9999-12-31 does
+
+    @classmethod
+    def of_keys(cls, column: Column) -> "Clock":
+        """Return the clock of a column whose keys rise with time as they are."""
+        return cls((column,), np.asarray)
+
+    @property
+    def name(self) -> str:
+        return PARTS_JOINED_BY.join(column.feature.name for column in self.columns)
+
+    def times(self, block: Block) -> Array:
+        return self.read(*(column.keys(block) for column in self.columns))
+
+
+_Numbers = Callable[[Array], Array]  # turns a column's keys into whole numbers, or MISSING
 
 
 class _DateNumbers(NamedTuple):
@@ -82,7 +97,7 @@ def find_dates(encoding: Encoding) -> list[Clock]:
 def find_steps(encoding: Encoding) -> list[Clock]:
     """Return the years and the counters of time, which may or may not be when rows happened."""
     return [
-        Clock(name, column.keys)
+        Clock.of_keys(column)
         for name, column in columns_of(encoding).items()
         if column.position is not None
         and column.feature.kind == "number"
@@ -108,7 +123,7 @@ def named_clocks(name: str, encoding: Encoding) -> list[Clock]:
         if date is None:
             raise not_ordered(name)
         return [date]
-    exact = Clock(name, column.keys)
+    exact = Clock.of_keys(column)
     return [exact] if date is None else [date, exact]
 
 
@@ -119,7 +134,7 @@ def clock_of_periods(name: str, encoding: Encoding) -> Clock | None:
         return next((clock for clock in find_dates(encoding) if clock.name == name), None)
     if column.position is None:
         return None
-    return _date_of(column, encoding, is_named=True) or Clock(name, column.keys)
+    return _date_of(column, encoding, is_named=True) or Clock.of_keys(column)
 
 
 def columns_of_clock(name: str) -> list[str]:
@@ -134,30 +149,29 @@ def _date_of(column: Column, encoding: Encoding, is_named: bool) -> Clock | None
     feature = column.feature
     if feature.kind in ("datetime", "instant"):
         ticks = NANOSECONDS["day"] // tick_nanoseconds(encoding.roles.dtype_of(feature))
-        return Clock(feature.name, functools.partial(_whole_days, column, ticks), is_date=True)
+        return Clock((column,), functools.partial(_whole_days, ticks), is_date=True)
     if feature.has_levels:
         numbers = period_numbers(_levels_of(column, encoding))
         if numbers is None:
             return None
-        return Clock(feature.name, functools.partial(_by_level, column, numbers))
+        return Clock((column,), functools.partial(_by_level, numbers))
     if feature.kind != "number" or not feature.whole_span:
         return None
     for form in _DATE_NUMBERS:
         is_in_range = form.low <= feature.whole_span[1] <= form.high
         if is_in_range and (is_named or form.header.matches(feature.name)):
             days = functools.partial(_days_in_numbers, _whole_numbers(column, encoding), form)
-            return Clock(feature.name, days, is_date=True)
+            return Clock((column,), days, is_date=True)
     return None
 
 
-def _whole_days(column: Column, ticks_per_day: int, block: Block) -> Array:
-    keys = column.keys(block)
+def _whole_days(ticks_per_day: int, keys: Array) -> Array:
     return np.where(keys == MISSING, MISSING, keys // ticks_per_day)
 
 
-def _days_in_numbers(numbers_of: Keys, form: _DateNumbers, block: Block) -> Array:
+def _days_in_numbers(numbers_of: _Numbers, form: _DateNumbers, keys: Array) -> Array:
     """Return each row's day. 0 and -1 stand for no date."""
-    numbers = numbers_of(block)
+    numbers = numbers_of(keys)
     days = form.days(numbers)
     days = np.where((days == MISSING) | (numbers < form.low), NOT_A_DATE, days)
     return np.where((numbers == MISSING) | (numbers == 0) | (numbers == -1), MISSING, days)
@@ -169,18 +183,15 @@ def _levels_of(column: Column, encoding: Encoding) -> pl.Series:
     return pl.Series(column.feature.levels, dtype=pl.String)
 
 
-def _by_level(column: Column, numbers: Array, block: Block) -> Array:
-    return np.asarray(np.append(numbers, MISSING)[np.minimum(column.keys(block), len(numbers))])
+def _by_level(numbers: Array, keys: Array) -> Array:
+    return np.asarray(np.append(numbers, MISSING)[np.minimum(keys, len(numbers))])
 
 
-def _whole_numbers(column: Column, encoding: Encoding) -> Keys:
-    if encoding.roles.dtype_of(column.feature).is_float():
-        return functools.partial(_whole_floats, column)
-    return column.keys
+def _whole_numbers(column: Column, encoding: Encoding) -> _Numbers:
+    return _whole_floats if encoding.roles.dtype_of(column.feature).is_float() else np.asarray
 
 
-def _whole_floats(column: Column, block: Block) -> Array:
-    keys = column.keys(block)
+def _whole_floats(keys: Array) -> Array:
     return np.where(keys == MISSING, MISSING, np.nan_to_num(key_floats(keys)).astype(np.int64))
 
 
@@ -205,24 +216,24 @@ def _date_from_parts(year: Column, columns: list[Column], encoding: Encoding) ->
     """
     stem = headers.YEAR.without_match(year.feature.name)
 
-    def part(header: Header, greatest: int) -> dict[str, Keys]:
+    def part(header: Header, greatest: int) -> list[tuple[Column, _Numbers]]:
         for column in columns:
             name = column.feature.name
             is_named_so = header.matches(name) and header.without_match(name) == stem
             if is_named_so and (numbers := _part_numbers(column, greatest, encoding)):
-                return {name: numbers}
-        return {}
+                return [(column, numbers)]
+        return []
 
     month = part(headers.MONTH, 12)
-    day = part(headers.DAY, 31) if month else {}
-    parts = (month | day) or part(headers.WEEK, 53) or part(headers.QUARTER, 4)
+    day = part(headers.DAY, 31) if month else []
+    parts = (month + day) or part(headers.WEEK, 53) or part(headers.QUARTER, 4)
     if not parts:
         return None
-    parts = {year.feature.name: _whole_numbers(year, encoding), **parts}
-    return Clock(PARTS_JOINED_BY.join(parts), functools.partial(_joined, list(parts.values())))
+    part_columns, readers = zip((year, _whole_numbers(year, encoding)), *parts, strict=True)
+    return Clock(part_columns, functools.partial(_joined, readers))
 
 
-def _part_numbers(column: Column, greatest: int, encoding: Encoding) -> Keys | None:
+def _part_numbers(column: Column, greatest: int, encoding: Encoding) -> _Numbers | None:
     """Return a part of a date as numbers, if it holds those, or names such as March and Q1."""
     if not column.feature.has_levels:
         return _whole_numbers(column, encoding) if _lies_within(column, 0, greatest) else None
@@ -231,19 +242,17 @@ def _part_numbers(column: Column, greatest: int, encoding: Encoding) -> Keys | N
     names = [str(level).strip().lower() for level in _levels_of(column, encoding)]
     digits = [name.lstrip("qw") for name in names]
     if all(name.isdecimal() and int(name) <= greatest for name in digits):
-        return functools.partial(_by_level, column, np.array(list(map(int, digits))))
+        return functools.partial(_by_level, np.array(list(map(int, digits))))
     if greatest == len(_MONTH_NUMBERS) and all(name[:3] in _MONTH_NUMBERS for name in names):
-        return functools.partial(
-            _by_level, column, np.array([_MONTH_NUMBERS[name[:3]] for name in names])
-        )
+        return functools.partial(_by_level, np.array([_MONTH_NUMBERS[name[:3]] for name in names]))
     return None
 
 
-def _joined(parts: list[Keys], block: Block) -> Array:
-    times = np.zeros(len(block), np.int64)
-    is_missing = np.zeros(len(block), bool)
-    for part in parts:
-        numbers = part(block)
+def _joined(readers: Sequence[_Numbers], *parts: Array) -> Array:
+    times = np.zeros(len(parts[0]), np.int64)
+    is_missing = np.zeros(len(times), bool)
+    for read, keys in zip(readers, parts, strict=True):
+        numbers = read(keys)
         is_missing |= numbers == MISSING
         times = times * _PART_BASE + numbers
     return np.where(is_missing, MISSING, times)

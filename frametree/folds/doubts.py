@@ -9,16 +9,17 @@ import itertools
 from dataclasses import replace
 
 from frametree.encode.block import join_blocks
+from frametree.encode.row_names import MANY_VALUES
 from frametree.encode.tags import Scheme
 from frametree.folds import headers
 from frametree.folds.clocks import Clock, columns_of_clock, find_dates, find_steps
 from frametree.folds.groups import group_division
-from frametree.folds.ids import MANY_VALUES, WIDEST_COUNTER, is_counter
+from frametree.folds.ids import WIDEST_COUNTER, is_counter
 from frametree.folds.lots import rows_in_share
 from frametree.folds.order import followed_counter, neighbour_division
 from frametree.folds.periods import periods_of
 from frametree.folds.rows import Column, Division, OneBlock, Rows, columns_of
-from frametree.folds.value_sums import sum_by_value
+from frametree.folds.value_sums import sum_by_value, values_of
 from frametree.options import Options
 
 _FEWEST_YEARS = 3
@@ -76,7 +77,7 @@ def _by_counter(rows: Rows, counter: Column) -> Division | None:
     name = counter.feature.name
     is_time = headers.ANY_TIME.matches(name) or headers.STEP.matches(name)
     if is_time or is_counter(rows, counter, WIDEST_COUNTER):
-        return periods_of(rows, Clock(name, counter.keys))
+        return periods_of(rows, Clock.of_keys(counter))
     return _by_values(rows, counter) if _has_many_that_recur(rows, counter) else None
 
 
@@ -109,7 +110,7 @@ def _new_values(rows: Rows, gains: dict[str, float]) -> list[Division]:
 
 def _by_values(rows: Rows, column: Column) -> Division:
     scheme = Scheme("groups", column.feature.name)
-    return group_division(scheme, column, sum_by_value(rows, column.keys), rows.encoding)
+    return group_division(scheme, column, values_of(rows, column), rows.encoding)
 
 
 def _sample_of(rows: Rows) -> Rows:

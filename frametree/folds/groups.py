@@ -12,22 +12,24 @@ from frametree.encode.tags import Scheme
 from frametree.features.keys import MISSING, key_floats, value_hashes
 from frametree.folds.hashing import shuffled
 from frametree.folds.rows import NO_FOLD, Column, Division, Keys, places_among
-from frametree.folds.value_sums import MOST_LISTED, ValueSums
+from frametree.folds.value_sums import MOST_LISTED, Values
 from frametree.runtime.compiled import Array
 from frametree.runtime.errors import FrametreeError
 
 
-def group_division(scheme: Scheme, column: Column, sums: ValueSums, encoding: Encoding) -> Division:
+def group_division(scheme: Scheme, column: Column, values: Values, encoding: Encoding) -> Division:
     """Return folds of whole values. A few values are dealt out in turn, in a random order."""
-    if sums.n_values > MOST_LISTED or sums.share < 1:
+    if values.n_values > MOST_LISTED or values.share < 1:
         hashes = GroupHashes(column, encoding)
         place = functools.partial(_place_by_hash, hashes, encoding.n_folds, encoding.seed)
         return Division(scheme, place)
-    if len(sums.keys) < 2:
+    if len(values.keys) < 2:
         raise FrametreeError(f"{scheme.column!r} needs two groups or more to make folds of.")
-    ranks = shuffled(GroupHashes(column, encoding).of(sums.keys), encoding.seed).argsort().argsort()
+    ranks = (
+        shuffled(GroupHashes(column, encoding).of(values.keys), encoding.seed).argsort().argsort()
+    )
     return Division(
-        scheme, functools.partial(_place_by_rank, column.keys, sums.keys, ranks, encoding.n_folds)
+        scheme, functools.partial(_place_by_rank, column.keys, values.keys, ranks, encoding.n_folds)
     )
 
 

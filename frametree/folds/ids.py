@@ -8,13 +8,13 @@ import polars as pl
 
 from frametree.encode.block import Block
 from frametree.encode.profile import ValueCounts
+from frametree.encode.row_names import MANY_VALUES, possible_ids
 from frametree.folds import headers
 from frametree.folds.rows import Column, Rows, columns_of
-from frametree.folds.value_sums import ValueSums, sum_by_value
+from frametree.folds.value_sums import Values, ValueSums, sum_by_value, values_of
 from frametree.options import Options
 from frametree.targets.trial import Trial
 
-MANY_VALUES = 20
 _FEWEST_PEOPLE = 5
 _FEWEST_NUMBERED_PEOPLE = 10  # under a header that may mean a count
 _LARGEST_PERSON = 0.25  # the share of the rows that one of those may have
@@ -31,16 +31,11 @@ _LEVELS_READ = 200
 def find_ids(rows: Rows, options: Options) -> list[Column]:
     """Return the features that are ids, unless they are all that there is."""
     roles = rows.encoding.roles
-    is_listed = options.features is not None and not isinstance(options.features, pl.Expr)
-    if options.ids != "auto" or not options.category_guard or is_listed:
-        return []
-    wanted = {str(name) for name in (options.first_split, *(options.monotone or ()))}
-    wanted |= set(roles.target_type.options["adjust"] or ())
-    unwanted = set(roles.listed) - wanted
+    possible = possible_ids(roles, options)
     ids = [
         column
         for name, column in columns_of(rows.encoding).items()
-        if name in unwanted and _is_id(rows, column)
+        if name in possible and _is_id(rows, column)
     ]
     return ids if len(ids) < len(roles.listed) else []
 
@@ -120,7 +115,7 @@ def _is_id_number(rows: Rows, column: Column) -> bool:
         return not _predicts_new_values(sum_by_value(rows, column.keys))
     if headers.ANY_ID.matches(name) and len(counts.keys) > MANY_VALUES:
         sums = sum_by_value(rows, column.keys)
-        is_unique = 2 * sums.unique_share * counts.rows.sum() > encoding.counted_rows
+        is_unique = 2 * sums.values.unique_share * counts.rows.sum() > encoding.counted_rows
         return is_unique and not _predicts_new_values(sums)
     is_time = any(header.matches(name) for header in (headers.YEAR, headers.ANY_TIME, headers.STEP))
     if encoding.n_folds and not is_time and is_unnamed_counter(rows, column):
@@ -140,18 +135,17 @@ def is_counter(rows: Rows, column: Column, widest: float) -> bool:
         return False
     if not _UNIQUE * n_rows <= span[1] - span[0] + 1 <= widest * n_rows or column.feature.missing:
         return False
-    counts = rows.encoding.value_counts[column.position]
-    if counts.is_exact:
-        return bool(np.count_nonzero(counts.rows == 1) >= _UNIQUE * n_rows)
-    return sum_by_value(rows, column.keys).unique_share >= _UNIQUE
+    return values_of(rows, column).unique_share >= _UNIQUE
 
 
 def _predicts_new_values(sums: ValueSums) -> bool:
     """Tell whether a number is a measure: most of what it tells, its neighbours tell as well."""
     shares = sums.variance_shares()
-    is_unique = sums.unique_share > 0.5  # and so its own value tells nothing that can be measured
+    is_unique = (
+        sums.values.unique_share > 0.5
+    )  # and so its own value tells nothing that can be measured
     return shares.by_neighbours > (0 if is_unique else shares.memorised)
 
 
-def recurs(sums: ValueSums) -> bool:
-    return sums.unique_share < _UNIQUE and len(sums.keys) > 0
+def recurs(values: Values) -> bool:
+    return values.unique_share < _UNIQUE and len(values.keys) > 0

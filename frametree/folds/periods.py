@@ -62,6 +62,10 @@ def periods_of(rows: Rows, clock: Clock, fewest: int = FEWEST_TIMES) -> Division
 
 
 def _count_times(rows: Rows, clock: Clock) -> ValueCounts:
+    """Count the rows of each time, from the profile if that has each value of a lone column."""
+    column, *other_parts = clock.columns
+    if not other_parts and (counts := column.exact_counts(rows.encoding)):
+        return count_keys(clock.read(counts.keys), counts.rows)
     return functools.reduce(add_counts, rows.by_part(functools.partial(_count_part, clock.times)))
 
 

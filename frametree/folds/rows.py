@@ -9,12 +9,14 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.encoding import Encoding
+from frametree.encode.profile import ValueCounts
 from frametree.encode.tags import LOT, N_UNITS, RANDOM, Scheme, Tag, source_tag
 from frametree.features.feature import Feature
 from frametree.runtime.compiled import Array
 from frametree.runtime.workers import R
 
 NO_FOLD = -1
+_EXACT_INTEGERS = 2**53  # a profile holds numbers as floats, which tell smaller integers apart
 Keys = Callable[[Block], Array]  # gives an int64 for each row, or MISSING
 TagsOf = Callable[..., Mapping[Tag, Array | None]]
 
@@ -67,6 +69,21 @@ class Column(NamedTuple):
         if self.position is None:
             return block.tags[source_tag(self.feature.name)]
         return block.keys_of(self.position)
+
+    def exact_counts(self, encoding: Encoding) -> ValueCounts | None:
+        """Return the rows of each key that occurs, if the column's profile tells them exactly."""
+        if self.position is None or encoding.roles.max_count > 1:
+            return None
+        counts = encoding.value_counts[self.position]
+        if not counts.is_exact:
+            return None
+        keys = counts.keys
+        if not (self.feature.has_levels or encoding.has_float_keys[self.position]):
+            if (np.abs(counts.numbers) >= _EXACT_INTEGERS).any():
+                return None
+            keys = counts.numbers.astype(np.int64)
+        occurs = counts.rows > 0
+        return ValueCounts(keys[occurs], counts.rows[occurs])
 
 
 def columns_of(encoding: Encoding) -> dict[str, Column]:

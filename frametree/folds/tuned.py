@@ -14,7 +14,7 @@ from frametree.folds.ids import find_ids, recurs
 from frametree.folds.lots import FEATURE_HASH, draw_lots, hash_rows, random_division
 from frametree.folds.periods import automatic_periods, named_periods
 from frametree.folds.rows import Column, Division, Keys, Rows, RowsWithColumns, columns_of, divide
-from frametree.folds.value_sums import sum_by_value
+from frametree.folds.value_sums import values_of
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.targets.rows import has_groups
@@ -29,7 +29,7 @@ def make_folds(rows: RowsWithColumns, options: Options) -> None:
         schemes = _tag_folds(rows, ids, options)
         rows.encoding = replace(rows.encoding, schemes=schemes, fold_sources=())
     if ids:
-        _drop_ids(rows, [column.feature.name for column in ids], options)
+        drop_ids(rows, [column.feature.name for column in ids], options)
 
 
 def _tag_folds(rows: Rows, ids: list[Column], options: Options) -> tuple[Scheme, ...]:
@@ -76,14 +76,15 @@ def _group_divisions(rows: Rows, found_ids: list[Column]) -> list[Division]:
     columns = columns_of(encoding)
     by_groups = []
     if name := encoding.roles.groups:
-        sums = sum_by_value(rows, columns[name].keys)
-        by_groups.append(group_division(Scheme("groups", name), columns[name], sums, encoding))
+        values = values_of(rows, columns[name])
+        by_groups.append(group_division(Scheme("groups", name), columns[name], values, encoding))
     ids = [columns[name] for name in encoding.roles.ids if name in columns]
     ids += [column for column in found_ids if 2 * column.feature.missing < encoding.rows]
     by_ids: list[Division] = []
     for column in ids:
-        if len(by_ids) < _MOST_IDS and recurs(sums := sum_by_value(rows, column.keys)):
-            by_ids.append(group_division(Scheme("id", column.feature.name), column, sums, encoding))
+        if len(by_ids) < _MOST_IDS and recurs(values := values_of(rows, column)):
+            scheme = Scheme("id", column.feature.name)
+            by_ids.append(group_division(scheme, column, values, encoding))
     return by_groups + by_ids
 
 
@@ -101,7 +102,8 @@ def _record_groups(rows: Rows, hashes_of: Keys) -> None:
         list(rows.by_part(record))
 
 
-def _drop_ids(rows: RowsWithColumns, names: list[str], options: Options) -> None:
+def drop_ids(rows: RowsWithColumns, names: list[str], options: Options) -> None:
+    """Free these columns' features and regressors, and list them as ids."""
     encoding = rows.encoding
     features = np.flatnonzero([feature.title not in names for feature in encoding.features])
     are_named = options.regressors is not None
@@ -109,7 +111,4 @@ def _drop_ids(rows: RowsWithColumns, names: list[str], options: Options) -> None
         [are_named or c.name not in names for c in encoding.roles.regressors]
     )
     rows.keep_columns(features, regressors)
-    roles = rows.encoding.roles
-    listed = tuple(name for name in roles.listed if name not in names)
-    roles = replace(roles, listed=listed, ids=(*roles.ids, *names))
-    rows.encoding = replace(rows.encoding, roles=roles)
+    rows.encoding = replace(rows.encoding, roles=rows.encoding.roles.with_ids(names))

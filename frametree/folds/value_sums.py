@@ -9,7 +9,7 @@ import pandas as pd
 from frametree.encode.block import Block
 from frametree.features.keys import MISSING
 from frametree.folds.hashing import is_in_share, shuffled
-from frametree.folds.rows import Keys, Rows
+from frametree.folds.rows import Column, Keys, Rows
 from frametree.runtime.compiled import Array
 from frametree.significance import critical_z_score
 
@@ -24,6 +24,23 @@ _CYCLE_SHARE = 0.5
 _LONGEST_CYCLE = 12  # times, which covers the days of a week and the months of a year
 
 
+class Values(NamedTuple):
+    """The rows of each of a column's values, or of a random share of them."""
+
+    keys: Array  # sorted
+    rows: Array
+    share: float
+
+    @property
+    def n_values(self) -> float:
+        return len(self.keys) / self.share
+
+    @property
+    def unique_share(self) -> float:
+        """The share of the rows with a value that have it to themselves."""
+        return float(np.count_nonzero(self.rows == 1) / max(self.rows.sum(), 1))
+
+
 class ValueSums(NamedTuple):
     """Sums by value, for all of a column's values or for a random share of them."""
 
@@ -35,13 +52,8 @@ class ValueSums(NamedTuple):
     share: float
 
     @property
-    def n_values(self) -> float:
-        return len(self.keys) / self.share
-
-    @property
-    def unique_share(self) -> float:
-        """The share of the rows with a value that have it to themselves."""
-        return float(np.count_nonzero(self.rows == 1) / max(self.rows.sum(), 1))
+    def values(self) -> Values:
+        return Values(self.keys, self.rows, self.share)
 
     def variance_shares(self) -> "VarianceShares":
         """Divide the target's variance, as in a one-way analysis of variance."""
@@ -87,6 +99,13 @@ class VarianceShares(NamedTuple):
     memorised: float  # that only a row's own value explains, and so is lost on a new value
 
 
+def values_of(rows: Rows, column: Column) -> Values:
+    """Return a column's values from its profile, or from its rows where that has only bins."""
+    if counts := column.exact_counts(rows.encoding):
+        return Values(counts.keys, counts.rows, share=1.0)
+    return sum_by_value(rows, column.keys).values
+
+
 def sum_by_value(rows: Rows, keys_of: Keys) -> ValueSums:
     encoding = rows.encoding
     n_classes = min(encoding.n_classes, _MOST_CLASSES)
@@ -96,7 +115,7 @@ def sum_by_value(rows: Rows, keys_of: Keys) -> ValueSums:
         return functools.reduce(_add, rows.by_part(measure))
 
     sums = over(min(_SAMPLE_ROWS / encoding.rows, 1))
-    return over(1) if sums.share < 1 and sums.n_values <= MOST_LISTED else sums
+    return over(1) if sums.share < 1 and sums.values.n_values <= MOST_LISTED else sums
 
 
 def _sum_part(

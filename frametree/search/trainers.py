@@ -15,6 +15,7 @@ from frametree.encode.codes import Coder
 from frametree.encode.merging import merge_profiles
 from frametree.encode.recoding import recode
 from frametree.encode.roles import Roles
+from frametree.encode.row_names import row_names_in_frame
 from frametree.options import Options, combinations
 from frametree.runtime.memory import SMALLEST_ALLOWANCE, default_limit
 from frametree.runtime.progress import Progress
@@ -92,6 +93,7 @@ def _in_memory(
     store = strategy.store_for(rows) if may_code and options.has_constant_leaves else None
     frame = pl.concat(_drain(frames))
     roles = replace(roles, target_type=roles.target_type.settle(frame))
+    roles = roles.with_ids(row_names_in_frame(frame, roles, options))
     block, profile = encode_batch(frame, roles, options.task, workers, store)
     del frame
     encoding = merge_profiles([profile], roles, options)

@@ -165,3 +165,29 @@ def test_uneven_exposures_do_not_make_an_id_predict(options, seed):
         }
     )
     assert ft.fit(table, "y", max_depth=1, **options).options["ids"] == ["order_id", "patient_id"]
+
+
+def with_references(references):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=len(references))
+    return pl.DataFrame({"ref": references, "x": x, "y": x + rng.normal(size=len(x))})
+
+
+@pytest.mark.parametrize("memory_limit", [None, "400KB"])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_references_that_differ_only_by_case_still_name_their_rows(dtype, memory_limit):
+    references = [f"001D{n}{letter}" for n in range(1500) for letter in "xX"]
+    table = with_references(pl.Series(references, dtype=dtype))
+    tree = ft.fit(table, "y", memory_limit=memory_limit)
+    assert tree.options["ids"] == ["ref"]
+    np.testing.assert_allclose(tree.predict(table), ft.fit(table.drop("ref"), "y").predict(table))
+
+
+def test_a_reference_that_recurs_groups_the_folds():
+    table = with_references([f"BK-{n // 2}z" for n in range(400)]).rename({"ref": "order_id"})
+    assert ft.fit(table, "y").validation["column"].to_list() == ["order_id"]
+
+
+def test_a_label_for_each_period_gives_the_periods():
+    table = with_references([f"{1950 + n // 4}-Q{n % 4 + 1}" for n in range(200)])
+    assert ft.fit(table, "y").validation.select("kind", "column").rows() == [("later", "ref")]

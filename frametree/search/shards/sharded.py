@@ -17,10 +17,12 @@ from frametree.encode.encoding import Encoding
 from frametree.encode.merging import ColumnValues, add_values, merge_profiles, values_of
 from frametree.encode.recoding import recode
 from frametree.encode.roles import Roles
+from frametree.encode.row_names import row_names_in_shards
 from frametree.encode.tags import Fold
 from frametree.features.feature import Feature
 from frametree.features.keys import MISSING
 from frametree.folds.rows import TagsOf
+from frametree.folds.tuned import drop_ids
 from frametree.model.grown import Grown
 from frametree.options import Options, Task
 from frametree.runtime.compiled import Array
@@ -96,6 +98,8 @@ class Sharded:
             finish=grow_subtree,
             check_size=budget.check_nodes if options.memory_limit is not None else None,
         )
+        if row_names := row_names_in_shards(values, encoding.rows, roles, options):
+            drop_ids(self, row_names, options)
 
     def keep_columns(self, features: Array, regressors: Array) -> None:
         calls = ((handle, features, regressors) for handle in self._shards.handles)
