@@ -10,7 +10,13 @@ import polars as pl
 
 from frametree.encode.block import Block
 from frametree.encode.column_keys import WholeSpan, whole_span, write_keys
-from frametree.encode.profile import NOT_COUNTED, ValueCounts, count_levels, count_numbers
+from frametree.encode.profile import (
+    NOT_COUNTED,
+    ValueCounts,
+    as_numbers,
+    count_levels,
+    count_numbers,
+)
 from frametree.encode.roles import Roles
 from frametree.encode.tags import Tags, source_tag
 from frametree.encode.target import TargetProfile, encode_target
@@ -201,7 +207,7 @@ def _encode_feature(kept: KeptRows, store: KeyStore, is_whole: bool, index: int)
         counts = _count_values(kept, column, keys, n_levels, None)
         missing = int(np.count_nonzero(keys == MISSING))
         distinct = store.keep(index, n_levels)
-    span = whole_span(values, distinct.example_rows if distinct else None)
+    span = whole_span(values.dtype, distinct.keys if distinct else keys, vocabulary)
     return _ColumnProfile(missing, span, counts, vocabulary, matcher, level_rows)
 
 
@@ -209,11 +215,14 @@ def _count_values(
     kept: KeptRows, column: Feature, keys: Array, n_levels: int | None, distinct: Distinct | None
 ) -> ValueCounts:
     """Return a feature's profile, from its distinct keys if those are known."""
-    keys, counts = (distinct.keys, distinct.rows) if distinct else (keys, kept.counts)
     if column.has_levels:
+        keys, counts = distinct or (keys, kept.counts)
         return count_levels(keys, len(column.levels) if n_levels is None else n_levels, counts)
     dtype = kept.roles.dtype_of(column)
-    return count_numbers(keys, dtype.is_float() or dtype == pl.Null, counts)
+    is_float = dtype.is_float() or dtype == pl.Null
+    return (
+        as_numbers(distinct, is_float) if distinct else count_numbers(keys, is_float, kept.counts)
+    )
 
 
 def _level_rows(keys: Array, n_levels: int) -> Array:
@@ -275,11 +284,13 @@ def _encode_fold_sources(kept: KeptRows) -> tuple[Tags, list[_ColumnProfile]]:
         values = kept.values_of(column)
         if column.name in (roles.groups, *roles.ids):  # whose values need only be told apart
             keys = value_hashes(column, values)
+            span = None
         else:
             keys = _time_keys(column, values)
+            span = whole_span(values.dtype, keys)
         tags[source_tag(column.name)] = keys
         missing = int(np.count_nonzero(keys == MISSING))
-        profiles.append(_ColumnProfile(missing, whole_span(values, None)))
+        profiles.append(_ColumnProfile(missing, span))
     return tags, profiles
 
 

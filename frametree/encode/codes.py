@@ -250,7 +250,7 @@ def _rank(keys: Array, levels: int | None, codes: Array) -> tuple[_Column | None
     if levels is not None and levels <= _LAST_CODE:
         rows = np.zeros(levels + 1, np.int64)
         _code_levels(keys, codes, rows)
-        return _bin_for_each(np.arange(levels)), Distinct(np.arange(levels), rows[:-1], None)
+        return _bin_for_each(np.arange(levels)), Distinct(np.arange(levels), rows[:-1])
     distinct = find_distinct(keys, ranks=codes)
     most_values = min(MOST_VALUES, max(len(keys) // _ROWS_PER_VALUE, 256))
     if distinct is None or len(distinct.keys) > most_values:

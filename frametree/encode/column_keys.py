@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 
 from frametree.features.feature import NANOSECONDS, Feature, tick_nanoseconds
-from frametree.features.keys import MISSING, float_keys, integer_keys, level_keys
+from frametree.features.keys import MISSING, float_keys, integer_keys, key_floats, level_keys
 from frametree.features.labels import as_labels
 from frametree.runtime.compiled import Array, kernel
 
 WholeSpan = tuple[float, float] | None
+_WIDE_NUMBERS = pl.Int128, pl.UInt128, pl.Decimal
 _FEW_LABELS = 100
 _FIRST_ROWS = 50  # a look at these settles most columns that are not whole
 
@@ -79,28 +80,37 @@ def _sorting_order(labels: pl.Series) -> Array:
     return np.argsort(np.array(labels.to_list(), object))
 
 
-def whole_span(values: pl.Series, distinct_rows: Array | None) -> WholeSpan:
+def whole_span(dtype: pl.DataType, keys: Array, vocabulary: pl.Series | None = None) -> WholeSpan:
     """Return the least and greatest values, if all are whole numbers or, for datetimes, whole days.
 
-    `distinct_rows`, if known, between them hold every distinct value.
+    `keys` are those that `write_keys` gave with this vocabulary, or only the distinct ones.
     """
-    dtype = values.dtype
-    is_naive_datetime = dtype == pl.Datetime and not getattr(dtype, "time_zone", None)
-    is_plain_number = dtype.is_numeric() and dtype not in (pl.Int128, pl.UInt128, pl.Decimal)
+    is_naive_datetime = isinstance(dtype, pl.Datetime) and not dtype.time_zone
+    is_plain_number = dtype.is_numeric() and not isinstance(dtype, _WIDE_NUMBERS)
     if not (is_plain_number or is_naive_datetime):
         return None
-    physical = _physical(values)
-    if distinct_rows is not None:
-        physical = physical[distinct_rows]
-    if is_naive_datetime:
-        day = NANOSECONDS["day"] // tick_nanoseconds(dtype)
-        if any((ticks % day != 0).any() for ticks in (physical[:_FIRST_ROWS], physical)):
-            return None
-    numbers = physical.to_numpy()
-    if dtype.is_float() and any((np.floor(x) < x).any() for x in (numbers[:_FIRST_ROWS], numbers)):
+    if vocabulary is not None:
+        keys = vocabulary.to_numpy()
+    if not _are_whole(dtype, keys[:_FIRST_ROWS]):
         return None
-    present = numbers[~np.isnan(numbers)] if numbers.dtype.kind == "f" else numbers
-    return (float(present.min()), float(present.max())) if len(present) else (np.inf, -np.inf)
+    present = keys if vocabulary is not None else keys[keys != MISSING]
+    if not len(present):
+        return np.inf, -np.inf
+    if len(keys) > _FIRST_ROWS and not _are_whole(dtype, present):
+        return None
+    ends = np.array([present.min(), present.max()])
+    low, high = (key_floats(ends) if dtype.is_float() else ends).tolist()
+    return float(low), float(high)
+
+
+def _are_whole(dtype: pl.DataType, keys: Array) -> bool:
+    if dtype.is_float():
+        numbers = key_floats(keys)  # with NaN for a missing value
+        return not (np.floor(numbers) < numbers).any()
+    if isinstance(dtype, pl.Datetime):
+        day = NANOSECONDS["day"] // tick_nanoseconds(dtype)
+        return not (keys[keys != MISSING] % day).any()
+    return True
 
 
 def _physical(values: pl.Series) -> pl.Series:

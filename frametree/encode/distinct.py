@@ -18,9 +18,9 @@ def find_distinct(keys: Array, shift: int = 0, ranks: Array | None = None) -> Di
     row's index among the distinct keys, after which comes that of a missing key.
     """
     numbers = np.empty(len(keys), np.uint16) if ranks is None else ranks
-    found, rows, first_rows = np.zeros((3, MOST_DISTINCT + 1), np.int64)
+    found, rows = np.zeros((2, MOST_DISTINCT + 1), np.int64)
     slots = np.zeros(_SLOTS, np.uint16)
-    count = _number_keys(keys, shift, numbers, found, rows, first_rows, slots)
+    count = _number_keys(keys, shift, numbers, found, rows, slots)
     if count > MOST_DISTINCT:
         return None
     found[0] = MISSING
@@ -30,7 +30,7 @@ def find_distinct(keys: Array, shift: int = 0, ranks: Array | None = None) -> Di
         rank_of_number[order] = np.arange(count + 1)
         _renumber(ranks, rank_of_number)
     order = order[:-1]
-    return Distinct(found[order], rows[order], first_rows[order])
+    return Distinct(found[order], rows[order])
 
 
 @inline
@@ -40,17 +40,11 @@ def _rounded_up(key: int, shift: int) -> int:
 
 @kernel
 def _number_keys(
-    keys: Array,
-    shift: int,
-    numbers: Array,
-    found: Array,
-    rows: Array,
-    first_rows: Array,
-    slots: Array,
+    keys: Array, shift: int, numbers: Array, found: Array, rows: Array, slots: Array
 ) -> int:
     """Number the keys from 1 as they first appear, with 0 for missing, and return the last number.
 
-    `found`, `rows` and `first_rows` are by number, and `slots` is a hash table of numbers.
+    `found` and `rows` are by number, and `slots` is a hash table of numbers.
     """
     count = 0
     for row in range(len(keys)):
@@ -67,7 +61,6 @@ def _number_keys(
                 break
             slots[slot] = count
             found[count] = key
-            first_rows[count] = row
         numbers[row] = slots[slot]
         rows[slots[slot]] += 1
     return count

@@ -298,17 +298,18 @@ def _completed(
 ) -> Feature:
     """Add to a column's description what its values have shown. `spans` is by batch."""
     whole = [span for span in spans if span]
+    span = column.whole_span
     if len(whole) == len(spans):
-        span = min(low for low, _ in whole), max(high for _, high in whole)
-        is_finite = all(map(math.isfinite, span))
-        column = replace(column, whole_span=span if is_finite else None)
+        ends = min(low for low, _ in whole), max(high for _, high in whole)
+        span = ends if all(map(math.isfinite, ends)) else None
     n_levels = len(column.levels)
     if column.kind == "category" and vocabulary is not None:
         n_levels = len(vocabulary)
     if matcher is None and column.has_text_levels:
         declared = pl.Series(column.levels, dtype=pl.String) if vocabulary is None else vocabulary
         matcher = matching_for(declared, missing > 0, is_declared=True)
-    return replace(column, n_levels=n_levels, missing=missing, matcher=matcher or column.matcher)
+    matcher = matcher or column.matcher
+    return replace(column, whole_span=span, n_levels=n_levels, missing=missing, matcher=matcher)
 
 
 def _with_whole_days(columns: Sequence[Feature]) -> tuple[Feature, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from frametree.encode.bins import sample_keys
 from frametree.encode.distinct import LAST_EDGE, MOST_DISTINCT, find_distinct
-from frametree.features.keys import MISSING, float_keys, key_floats
+from frametree.features.keys import MISSING, Distinct, float_keys, key_floats
 from frametree.runtime.compiled import Array
 
 _MOST_BINS = 512
@@ -54,11 +54,19 @@ def count_numbers(keys: Array, is_float: bool, counts: Array | None = None) -> V
         return count_keys(keys, counts)
     distinct = _count_bins(keys, counts, shift=0)
     if distinct is not None and len(distinct.keys) <= MOST_DISTINCT:
-        as_floats = float_keys(distinct.keys)
-        if (as_floats[1:] > as_floats[:-1]).all():
-            return ValueCounts(as_floats, distinct.rows)
-        return _summed(as_floats, distinct.rows, shift=0)  # since huge integers share a float
+        return as_numbers(Distinct(distinct.keys, distinct.rows), is_float=False)
     return count_keys(np.where(keys == MISSING, MISSING, float_keys(keys)), counts)
+
+
+def as_numbers(distinct: Distinct, is_float: bool) -> ValueCounts:
+    """Return the profile of numbers or times whose distinct keys are known."""
+    rows = distinct.rows.astype(np.float64)
+    if is_float:
+        return ValueCounts(distinct.keys, rows)
+    keys = float_keys(distinct.keys)
+    if (keys[1:] > keys[:-1]).all():
+        return ValueCounts(keys, rows)
+    return _summed(keys, rows, shift=0)  # since huge integers share a float
 
 
 def count_keys(keys: Array, counts: Array | None = None) -> ValueCounts:

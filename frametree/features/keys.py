@@ -23,7 +23,6 @@ class Distinct(NamedTuple):
 
     keys: Array
     rows: Array
-    example_rows: Array | None  # which between them hold every value, unless these are levels
 
 
 class KeyStore:

@@ -4,6 +4,7 @@
 value away. `Model.trimmed` later drops the counts of the levels that the model does not list.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,20 +123,24 @@ def _fences(numbers: _Numbers, counts: ValueCounts) -> tuple[float, float] | Non
     Where the median is at one end, as in a count that is mostly 0, the next value stands for it.
     """
     values = numbers.values
-    if len(values) < 2 or not (np.abs([numbers.least, values[-1]]) < numbers.largest).all():
+    if len(values) < 2 or not all(
+        abs(end) < numbers.largest for end in (numbers.least, values[-1])
+    ):
         return None
-    middle = int(np.searchsorted(counts.rows.cumsum(), counts.rows.sum() / 2))
-    below = values[max(middle, 1)] - numbers.least
-    above = values[-1] - values[min(middle, len(values) - 2)]
+    running = counts.rows.cumsum()
+    middle = int(running.searchsorted(running[-1] / 2))
+    greatest = float(values[-1])
+    below = float(values[max(middle, 1)]) - numbers.least
+    above = greatest - float(values[min(middle, len(values) - 2)])
     # A year or a counter will take its next few steps.
-    above = max(above, _STEPS_TO_COME * np.diff(values).min())
-    return -_rounded_up(below - numbers.least, below), _rounded_up(values[-1] + above, above)
+    above = max(above, _STEPS_TO_COME * float((values[1:] - values[:-1]).min()))
+    return -_rounded_up(below - numbers.least, below), _rounded_up(greatest + above, above)
 
 
 def _rounded_up(value: float, distance: float) -> float:
     """Round to the second digit of a distance, so that the value gives no row's away."""
-    step = 10.0 ** np.floor(np.log10(max(distance, 1e-100)) - 1)
-    return float(f"{np.ceil(round(value / step, 6)) * step:.15g}") + 0.0
+    step = 10.0 ** math.floor(math.log10(max(distance, 1e-100)) - 1)
+    return float(f"{math.ceil(round(value / step, 6)) * step:.15g}") + 0.0
 
 
 def _rows_below_deciles(numbers: _Numbers, counts: ValueCounts) -> list[tuple[float, int]]:
@@ -144,9 +149,11 @@ def _rows_below_deciles(numbers: _Numbers, counts: ValueCounts) -> list[tuple[fl
     cuts = _deciles(values, counts, numbers.largest)
     if counts.is_exact:  # or else they are the edges of bins, and the rows are known only there
         cuts = _between_round_numbers(cuts)
-    below = np.rint(np.append(0, counts.rows.cumsum())).astype(int)
-    marks = zip(cuts.tolist(), below[np.searchsorted(values, cuts, "right")].tolist(), strict=True)
-    return [(cut, rows) for cut, rows in marks if min(rows, below[-1] - rows) >= _FEWEST_ROWS]
+    below = np.zeros(len(values) + 1, int)
+    below[1:] = counts.rows.cumsum().round()
+    marks = zip(cuts.tolist(), below[values.searchsorted(cuts, "right")].tolist(), strict=True)
+    n_rows = int(below[-1])
+    return [(cut, rows) for cut, rows in marks if min(rows, n_rows - rows) >= _FEWEST_ROWS]
 
 
 def _deciles(values: Array, counts: ValueCounts, largest: float) -> Array:
@@ -154,12 +161,13 @@ def _deciles(values: Array, counts: ValueCounts, largest: float) -> Array:
     running = counts.rows[is_usable].cumsum()
     if not len(running):
         return np.empty(0)
-    deciles = values[is_usable][np.searchsorted(running, _DECILES * running[-1], "right")]
+    deciles = values[is_usable][running.searchsorted(_DECILES * running[-1], "right")]
     return np.array(sorted(set(deciles.tolist())))
 
 
 def _between_round_numbers(cuts: Array) -> Array:
     """Move each cut to halfway between round numbers, where few values tie."""
-    spacing = np.diff(cuts).min() if len(cuts) > 1 else 1
-    step = 10.0 ** np.floor(np.log10(max(spacing, 1e-100)))
-    return np.array([float(f"{cut:.15g}") for cut in (np.round(cuts / step) + 0.5) * step])
+    spacing = (cuts[1:] - cuts[:-1]).min() if len(cuts) > 1 else 1
+    step = 10.0 ** math.floor(math.log10(max(spacing, 1e-100)))
+    halfway = (np.rint(cuts / step) + 0.5) * step
+    return np.array([float(f"{cut:.15g}") for cut in halfway.tolist()])

@@ -77,6 +77,8 @@ def whole_thresholds(
     are_keys_values = dtype.is_integer() and vocabulary is None
     is_narrow = (np.abs(lower) < WIDE // 2) & (np.abs(upper) < WIDE // 2)
     inexact = np.flatnonzero(is_cut & ~(is_narrow & are_keys_values))
+    if not len(inexact):
+        return cuts, exact
     tick = tick_nanoseconds(dtype)
     unit = NANOSECONDS[column.unit]
     is_temporal = column.is_temporal
