@@ -15,8 +15,8 @@ from frametree.search.steps import WITH_HISTOGRAMS
 
 # For tests: every table uses histograms down to nodes of so many rows, or with 0 none does.
 FORCED: int | None = None
-SHARED_WORK = 300_000  # cells times the criterion's cost; below, threads cost more than they save
-SUBTREE_WORK = 40_000  # the same for a whole subtree, in the cells of its root
+SHARED_WORK = 600_000  # cells times the criterion's cost; below, threads cost more than they save
+SUBTREE_WORK = 150_000  # the same for a whole subtree, in the cells of its root
 _CODED_FROM = 4000  # rows, unless many columns have many values
 ALWAYS_CODED_FROM = 250_000
 # The heaviest row over the lightest. Past this, rounding in the bounds and in inherited quanta can
