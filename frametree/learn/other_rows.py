@@ -1,6 +1,6 @@
 """Score the chosen settings on rows that the tree was not tuned for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from frametree.encode.encoding import Encoding
 from frametree.folds import doubts
@@ -13,13 +13,22 @@ from frametree.model.grown import Grown
 from frametree.model.validation import NOTABLY_LOWER, Score, lower_scores
 from frametree.options import Options
 
+# Gives for each feature in a tree's terms its share of what those terms explain.
+TermShares = Callable[[Grown], dict[int, float]]
+
 
 def all_scores(
-    trainer: Trainer, options: Options, choice: Choice, pruned: Grown
+    trainer: Trainer,
+    options: Options,
+    choice: Choice,
+    pruned: Grown,
+    term_shares: TermShares | None,
 ) -> tuple[Score, ...]:
     """Return the scores of the folds that chose the tree, and of any others that are called for."""
     scores = choice.scores
-    inputs = _gains_by_input(pruned, trainer.encoding)
+    skill = max([0.0, *(score.skill for score in scores)])
+    by_terms = {f: skill * share for f, share in term_shares(pruned).items()} if term_shares else {}
+    inputs = _gains_by_input(pruned, by_terms, trainer.encoding)
     if not (scores and inputs) or options.fold_column:
         return scores
     divisions = doubts.by_columns(trainer, inputs, options)
@@ -46,11 +55,14 @@ def _score_each(
     return tuple(filter(None, scores))
 
 
-def _gains_by_input(grown: Grown, encoding: Encoding) -> dict[str, float]:
-    """Return for each column that a tree uses its splits' gain, as a share of the root's error."""
-    gains = grown.gain_by_feature(len(encoding.features)) / (grown.nodes["error"][0] or 1)
+def _gains_by_input(
+    grown: Grown, by_terms: dict[int, float], encoding: Encoding
+) -> dict[str, float]:
+    """Return for each column that a tree uses the share of the error that it removes."""
+    by_splits = grown.gain_by_feature(len(encoding.features)) / (grown.nodes["error"][0] or 1)
     by_input = dict.fromkeys((column.source for column in encoding.roles.regressors), 0.0)
-    for index in sorted(grown.used_features):
+    for index in sorted({*grown.used_features, *by_terms}):
         source = encoding.features[index].source
-        by_input[source] = by_input.get(source, 0.0) + float(gains[index])
+        gain = float(by_splits[index]) + by_terms.get(index, 0.0)
+        by_input[source] = by_input.get(source, 0.0) + gain
     return by_input

@@ -6,7 +6,7 @@ import polars as pl
 
 from frametree.encode.encoding import Encoding
 from frametree.learn.cross_validation import Choice, CrossValidation
-from frametree.learn.other_rows import all_scores
+from frametree.learn.other_rows import TermShares, all_scores
 from frametree.learn.path import no_worse_as_leaves
 from frametree.learn.trainer import Trainer
 from frametree.model.grown import Grown
@@ -24,12 +24,15 @@ def grow_and_prune(
     leaf_sizes: list[int],
     is_branch: bool,
     leaf_type: type[Estimates],
+    term_shares: TermShares | None = None,
 ) -> tuple[Grown, Tuning]:
     """Return the pruned tree and what was chosen for it. `leaf_sizes` has the largest first.
 
     An edit's branch keeps no scores, so it is not tested on other folds.
     """
-    grown, tuning = _grow_and_validate(trainer, options, leaf_sizes, is_branch, leaf_type)
+    grown, tuning = _grow_and_validate(
+        trainer, options, leaf_sizes, is_branch, leaf_type, term_shares
+    )
     if options.first_split is not None and len(grown.nodes) == 1:
         raise FrametreeError(
             f"first_split={options.first_split!r} cannot split the root. The column and the target "
@@ -48,6 +51,7 @@ def _grow_and_validate(
     leaf_sizes: list[int],
     is_branch: bool,
     leaf_type: type[Estimates],
+    term_shares: TermShares | None,
 ) -> tuple[Grown, Tuning]:
     smallest = leaf_sizes[-1]
     if not trainer.encoding.n_folds:
@@ -68,7 +72,7 @@ def _grow_and_validate(
     if not options.prunes_on_folds:  # the folds chose only the shrinkage
         return choice.grown, tuning
     pruned = choice.grown.collapse(choice.path.collapsed(choice.step))
-    scores = () if is_branch else all_scores(trainer, options, choice, pruned)
+    scores = () if is_branch else all_scores(trainer, options, choice, pruned, term_shares)
     n_leaves = int(choice.path.leaves[choice.step])
     return pruned, replace(
         tuning, path=_pruning_table(choice), scores=scores, scored_leaves=n_leaves

@@ -80,6 +80,14 @@ def test_every_kind_of_tree_is_tested_on_new_units(kind):
     assert ("new_rows", "country") in findings.select("kind", "column").rows()
 
 
+def test_a_column_that_only_the_shared_equation_uses_is_tested_too():
+    table = units_with_marks(np.random.default_rng(0), "country", units=30, each=100).drop("mark")
+    card = ft.fit(
+        table.sample(fraction=1, shuffle=True, seed=0), "y", leaf="scorecard", max_depth=0
+    )
+    assert ("new_rows", "country") in card.check().select("kind", "column").rows()
+
+
 def test_an_effect_tree_is_tested_on_new_units():
     table = units_with_marks(np.random.default_rng(0), "store", units=30, each=200)
     table = table.drop("mark").with_columns(arm=FOLD < 2, y=3 * LEVEL * ((FOLD < 2) - 0.5))

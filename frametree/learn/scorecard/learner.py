@@ -46,7 +46,9 @@ class ScorecardLearner(Learner):
             leaf_sizes = self._leaf_sizes(trainer.encoding)
             if folds_find_the_size(options) and (folds := _first_folds(trainer, options)):
                 trainer.find_size(leaf_sizes[0], folds)
-            grown, tuning = grow_and_prune(trainer, options, leaf_sizes, is_branch, CurveEstimates)
+            grown, tuning = grow_and_prune(
+                trainer, options, leaf_sizes, is_branch, CurveEstimates, trainer.term_shares
+            )
         router = grown.router(rows.encoding)
         grown, encoding = trainer.finished(grown)
         if len(block) < encoding.rows:

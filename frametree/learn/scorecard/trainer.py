@@ -19,7 +19,7 @@ from frametree.learn.scorecard.exact_search import residual_problem
 from frametree.learn.scorecard.finishing import finished
 from frametree.learn.scorecard.knots import LARGE
 from frametree.learn.scorecard.shared import SharedEquations
-from frametree.learn.scorecard.term_table import TermTable
+from frametree.learn.scorecard.term_table import CONSTANT, TermTable
 from frametree.learn.tuning import units_of
 from frametree.model.grown import Grown
 from frametree.options import Options
@@ -144,6 +144,20 @@ class ScorecardTrainer(OneBlock):
         rows = np.flatnonzero(self.block.is_in(fold))
         runs = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
         return functools.reduce(combine, map(of_run, runs))
+
+    def term_shares(self, grown: Grown) -> dict[int, float]:
+        """Return for each feature with a term its share of the variance of the root's terms."""
+        rows = self._columns.rows
+        curves = curves_of(grown).curves
+        sample, chances = rows.sample(LARGE)
+        weight = rows.weight[sample] / chances
+        nearest_slots = np.rint(as_regressors(rows, sample)).astype(np.intp)
+        points = curves[0][nearest_slots]
+        variances = weight @ np.square(points - np.average(points, axis=0, weights=weight))
+        shares = variances / (variances.sum() or 1)
+        columns = rows.columns_in(np.abs(curves).max(axis=0)).tolist()
+        features = self._columns.features.tolist()
+        return {features[c]: float(shares[c]) for c in columns if c != CONSTANT}
 
     def finished(self, grown: Grown) -> tuple[Grown, Encoding]:
         """Return the pruned tree of all the rows with its equations, and their encoding."""
