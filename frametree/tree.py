@@ -367,8 +367,9 @@ class Tree:
         polars.DataFrame
             A row for each kind of folds. It is empty if the tree has no cross-validated score.
 
-            - `kind`: `"random"` rows; `"later"`, for consecutive periods of `column`; `"new"`, for
-              whole values of `column`; or `"order"`, for consecutive blocks of the table.
+            - `kind`: `"random"` rows; `"later"`, for consecutive periods of `column`; `"ahead"`,
+              for its last periods, predicted from the first alone; `"new"`, for whole values of
+              `column`; or `"order"`, for consecutive blocks of the table.
             - `column`: the column that the folds follow. The parts of a date are joined by `+`.
             - `skill`: the share of a constant's held-out squared error that the tree removes; for
               counts and survival, of its deviance.

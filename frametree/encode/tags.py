@@ -7,7 +7,7 @@ from frametree.runtime.compiled import Array
 MAX_FOLDS = 100
 N_UNITS = 1024  # past this many, several units share a number, and count as one
 
-SchemeKind = Literal["random", "given", "groups", "id", "periods", "copies", "order"]
+SchemeKind = Literal["random", "given", "groups", "id", "periods", "ahead", "copies", "order"]
 
 
 class Tag(NamedTuple):
@@ -40,7 +40,7 @@ class Scheme(NamedTuple):
 
     @property
     def is_consecutive(self) -> bool:
-        return self.kind in ("periods", "order")
+        return self.kind in ("periods", "ahead", "order")
 
     @property
     def finds_units(self) -> bool:
@@ -53,6 +53,7 @@ class Fold(NamedTuple):
     number: int  # from 0
 
 
+LATER_FOLD = 1  # of an "ahead" scheme, which holds out only this one
 RANDOM = Scheme("random")
 POSITION = Tag("position")  # in the table, from 0
 LOT = Tag("lot")  # a random number of 32 bits, which follows from the row's values and the seed

@@ -65,6 +65,8 @@ def new_rows_text(score: Score) -> str:
         return "other stretches of the table" if score.kind == "order" else "random rows"
     if score.kind == "later":
         return f"other periods of {dates_text(score.column)}"
+    if score.kind == "ahead":
+        return f"rows further ahead in {dates_text(score.column)}"
     return f"new values of {name_text(score.column)}"
 
 

@@ -108,6 +108,11 @@ def _remedy(model: Model, score: Score) -> str:
         year, *_ = score.column.split(PARTS_JOINED_BY)
         column = score.column if score.column in model.columns else year
         return f"If new rows come later, fit with time={column!r}."
+    if score.kind == "ahead":
+        advice = "Every row to come gets the level of the last dates, so refit often"
+        if score.column not in model.columns or len(model.header.features) == 1:
+            return f"{advice}."
+        return f"{advice}, or fit with time={score.column!r}, exclude={score.column!r}."
     header = model.header
     options = header.options
     must_stay = options["first_split"], *(options["monotone"] or ()), *(options["adjust"] or ())

@@ -9,6 +9,7 @@ import itertools
 from dataclasses import replace
 
 from frametree.encode.block import join_blocks
+from frametree.encode.encoding import Encoding
 from frametree.encode.row_names import MANY_VALUES
 from frametree.encode.tags import Scheme
 from frametree.folds import headers
@@ -17,7 +18,7 @@ from frametree.folds.groups import group_division
 from frametree.folds.ids import WIDEST_COUNTER, is_counter
 from frametree.folds.lots import rows_in_share
 from frametree.folds.order import followed_counter, neighbour_division
-from frametree.folds.periods import periods_of
+from frametree.folds.periods import ahead_of, periods_of
 from frametree.folds.rows import Column, Division, OneBlock, Rows, columns_of
 from frametree.folds.value_sums import sum_by_value, values_of
 from frametree.options import Options
@@ -30,13 +31,37 @@ _LEAST_MEMORISED = 0.1
 _MOST_SCREENED = 3
 _LEAST_GAIN = 0.03
 _SCREENED_ROWS = 10_000
+_LEAST_GAIN_BY_DATE = 0.05  # for the tree to be tested further ahead
 
 
-def by_columns(rows: Rows, gains: dict[str, float], options: Options) -> list[Division]:
-    """Return folds by a year or another step of time, and by values that may be new.
+def further_ahead(rows: Rows, gains: dict[int, float]) -> list[Division]:
+    """Return folds that lie far from their training rows, if the tree relies on its date.
 
-    `gains` has the columns that the tree uses, each with its share of the root's error.
+    Most periods lie between others, so a tree that follows a season or a drift does well on them.
+    Yet it gives every row to come the level of its last dates. `gains` has the features that the
+    tree uses, each with the share of the error that it removes.
     """
+    encoding = rows.encoding
+    regressors = {column.source for column in encoding.roles.regressors}
+    for scheme in encoding.schemes:
+        dates = set(columns_of_clock(scheme.column)) if scheme.kind == "periods" else set()
+        dated = [index for index in gains if encoding.features[index].source in dates]
+        gain = sum(gains[index] for index in dated if not _has_come_round(index, encoding))
+        if gain >= _LEAST_GAIN_BY_DATE or dates & regressors:
+            return ahead_of(scheme, encoding.n_folds)
+    return []
+
+
+def _has_come_round(index: int, encoding: Encoding) -> bool:
+    """Tell whether a feature is a part of a date whose later values the table has all shown."""
+    part = encoding.features[index].part
+    if part == "month":
+        return bool(encoding.value_counts[index].rows.all())
+    return bool(part)
+
+
+def by_columns(rows: Rows, gains: dict[int, float], options: Options) -> list[Division]:
+    """Return folds by a year or another step of time, and by values that may be new."""
     divisions: list[Division] = []
     if _may_test_time(rows, options):
         encoding = rows.encoding
@@ -47,8 +72,18 @@ def by_columns(rows: Rows, gains: dict[str, float], options: Options) -> list[Di
     if options.ids is not None:
         schemes = *rows.encoding.schemes, *(division.scheme for division in divisions)
         taken = {name for scheme in schemes for name in columns_of_clock(scheme.column)}
-        divisions += _new_values(rows, {name: gains[name] for name in gains if name not in taken})
+        by_input = _gains_by_input(gains, rows.encoding)
+        divisions += _new_values(rows, {n: gain for n, gain in by_input.items() if n not in taken})
     return divisions
+
+
+def _gains_by_input(gains: dict[int, float], encoding: Encoding) -> dict[str, float]:
+    """Add up the gains of each column's features. A regressor with no split has none."""
+    by_input = dict.fromkeys((column.source for column in encoding.roles.regressors), 0.0)
+    for index, gain in gains.items():
+        source = encoding.features[index].source
+        by_input[source] = by_input.get(source, 0.0) + gain
+    return by_input
 
 
 def by_order(rows: Rows, tested: list[str | None], options: Options) -> list[Division]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from frametree.encode.block import Block
 from frametree.encode.profile import ValueCounts, add_counts, count_keys
-from frametree.encode.tags import Scheme
+from frametree.encode.tags import LATER_FOLD, Scheme
 from frametree.features.keys import MISSING
 from frametree.folds.clocks import NOT_A_DATE, Clock, find_dates, named_clocks
 from frametree.folds.rows import NO_FOLD, Division, Keys, Rows, summed
@@ -19,6 +19,8 @@ FEWEST_TIMES = 5
 OUTSIZED = 10  # times the rows of the usual unit
 _MOST_STRAYS = 0.01  # the share of a column of dates that may be other numbers
 _MOST_DATES = 3  # that give folds, since each costs a cross-validation
+# The shares of the periods from which the rest are predicted. One alone may fall on a lucky level.
+_ORIGINS = 0.4, 0.6
 _SAME_FOLDS = 0.7  # two dates that put this share of the rows in the same folds are tested as one
 
 
@@ -59,6 +61,18 @@ def periods_of(rows: Rows, clock: Clock, fewest: int = FEWEST_TIMES) -> Division
     if has_strays or 2 * dated <= rows.encoding.rows or np.count_nonzero(is_dated) < fewest:
         return None
     return _division(clock, counts, rows.encoding.n_folds)
+
+
+def ahead_of(periods: Scheme, n_folds: int) -> list[Division]:
+    """Return for each origin one fold, of all the periods after it (Tashman, 2000)."""
+    origins = sorted({round(share * n_folds) for share in _ORIGINS})
+    scheme = Scheme("ahead", periods.column)
+    return [Division(scheme, functools.partial(_place_ahead, periods, first)) for first in origins]
+
+
+def _place_ahead(periods: Scheme, first_later: int, block: Block) -> tuple[Array, Array]:
+    is_later = block.tags[periods.fold_tag] >= first_later
+    return np.where(is_later, LATER_FOLD, 0), block.tags[periods.unit_tag]
 
 
 def _count_times(rows: Rows, clock: Clock) -> ValueCounts:

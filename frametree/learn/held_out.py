@@ -313,16 +313,20 @@ class FoldScheme:
         n_first = min(len(self._enough_of(folds, _HELD_OUT_FOR_LEAF_SIZE)), _FEWEST_FOLDS)
         if self.scheme.is_consecutive:  # one period's interval is seldom narrow enough
             n_first = _FEWEST_FOLDS
+        sums = self.new_sums(settings, folds[:n_first])
+        score = HeldOut(self.scheme, sums).score(is_tuned=False)
+        if score and score.low is not None and score.low > good_enough:
+            return score
+        sums += self.new_sums(settings, folds[n_first:n_folds])
+        return HeldOut(self.scheme, sums).score(is_tuned=False)
+
+    def new_sums(self, settings: Settings, folds: list[int]) -> list[FoldSums]:
+        """Grow a tree at these settings without each of these folds, and measure it on the fold."""
 
         def sums_of(fold: int) -> FoldSums:
             return self._sum_fold(fold, self._tree_at(settings, fold), settings, False)
 
-        sums = self._trainer.map(sums_of, folds[:n_first])
-        score = HeldOut(self.scheme, sums).score(is_tuned=False)
-        if score and score.low is not None and score.low > good_enough:
-            return score
-        sums += self._trainer.map(sums_of, folds[n_first:n_folds])
-        return HeldOut(self.scheme, sums).score(is_tuned=False)
+        return self._trainer.map(sums_of, folds)
 
     def _tree_at(self, settings: Settings, fold: int) -> FoldTree:
         # A split can gain no more than its node's error, so these nodes would be pruned.

@@ -11,6 +11,7 @@ KIND_OF_SCHEME = {
     "groups": "new",
     "id": "new",
     "periods": "later",
+    "ahead": "ahead",
     "order": "order",
 }
 

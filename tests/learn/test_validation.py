@@ -166,3 +166,49 @@ def test_the_advice_is_only_what_can_be_followed():
     table = units_with_marks(np.random.default_rng(0), "shop").drop("mark")
     for tree in (ft.fit(table, "y", first_split="shop"), ft.fit(table.drop("x"), "y")):
         assert "groups=" not in tree.check().filter(kind="new_rows")["message"].item()
+
+
+def seasonal(days, phase=0, trend=0.0):
+    """Four rows a day for so many days, and the half year that follows."""
+    rng = np.random.default_rng(0)
+    day = np.repeat(np.arange(days + 180), 4)
+    price = rng.normal(size=len(day))
+    level = trend * day if trend else 10 * np.cos(2 * np.pi * (day - phase) / 365)
+    y = level - 3 * price + rng.normal(size=len(day))
+    table = pl.DataFrame({"sold": np.datetime64("2022-01-01") + day, "price": price, "y": y})
+    return table.filter(day < days), table.filter(day >= days)
+
+
+@pytest.mark.parametrize("leaf", ["constant", "linear", "scorecard"])
+@pytest.mark.parametrize("phase", [0, 90, 135])
+def test_one_year_of_a_season_is_not_promised_for_the_next_half(leaf, phase):
+    train, new = seasonal(365, phase)
+    tree = ft.fit(train, "y", leaf=leaf)
+    later, ahead = tree.validation.iter_rows(named=True)
+    assert skill(tree.predict(new).to_numpy(), new, train) < later["skill"] - 0.3
+    assert f"to {ahead['skill']:.2f} on rows further ahead in sold" in " ".join(str(tree).split())
+    assert "time='sold', exclude='sold'" in tree.check().filter(kind="new_rows")["message"].item()
+
+
+@pytest.mark.parametrize("leaf", ["constant", "linear", "scorecard"])
+def test_a_season_that_has_recurred_raises_no_finding(leaf):
+    assert "new_rows" not in ft.fit(seasonal(1100)[0], "y", leaf=leaf).check()["kind"]
+
+
+def test_the_score_ahead_is_that_of_trees_fitted_on_the_first_periods_alone():
+    train, _ = seasonal(500, trend=0.06)
+    tree = ft.fit(train, "y", calendar=False, **STUMP)
+    errors = np.zeros(2)
+    for origin in (800, 1200):
+        first, rest = train[:origin], train[origin:]
+        stump = ft.fit(first, "y", prune=None, **STUMP)
+        errors += [((rest["y"] - p) ** 2).sum() for p in (stump.predict(rest), first["y"].mean())]
+    ahead = tree.validation.filter(kind="ahead")["skill"].item()
+    assert ahead == pytest.approx(1 - errors[0] / errors[1])
+
+
+def test_the_score_ahead_is_the_same_when_streamed():
+    train, _ = seasonal(365)
+    scores = [ft.fit(train, "y", memory_limit=limit).validation for limit in (None, "200KB")]
+    assert scores[1]["kind"].to_list() == ["later", "ahead"]
+    np.testing.assert_allclose(scores[0]["skill"], scores[1]["skill"])
