@@ -60,7 +60,7 @@ class Grown:
 
     def gain_by_feature(self, n_features: int) -> Array:
         """Return the total gain of each feature's splits."""
-        splits = self.nodes[~self.shape.is_leaf]
+        splits = self.nodes.take(np.flatnonzero(~self.shape.is_leaf))
         return np.bincount(self.tests["column"][splits["first_test"]], splits["gain"], n_features)
 
     def collapse(self, collapsed: Array) -> "Grown":
@@ -86,7 +86,7 @@ class Grown:
 
     def router(self, encoding: Encoding) -> Router:
         """Return a router that cuts midway between training values, as the fitted tree will."""
-        tests = self.tests.copy()
+        tests = records.join_structured([self.tests])
         tests["cut"] = cut_keys(tests, encoding.has_float_keys)
         return make_router(self.shape, self.nodes, tests, self.levels)
 
@@ -95,9 +95,9 @@ def join(pieces: Sequence[Piece]) -> Piece:
     """Concatenate pieces, and shift their references to tests and levels to match."""
     if len(pieces) == 1:
         return pieces[0]
-    nodes, tests, levels = (
-        np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True)
-    )
+    nodes = records.join_structured([piece.nodes for piece in pieces])
+    tests = records.join_structured([piece.tests for piece in pieces])
+    levels = np.concatenate([piece.levels for piece in pieces])
     n_nodes = np.array([len(piece.nodes) for piece in pieces])
     n_tests = np.array([len(piece.tests) for piece in pieces])
     n_levels = np.array([len(piece.levels) for piece in pieces])

@@ -18,3 +18,13 @@ def take(record: Record, index: Array | slice) -> Record:
 def concatenate(records: Sequence[Record]) -> Record:
     """Return one record of the items of several, which have one type."""
     return type(records[0])(*(np.concatenate(fields) for fields in zip(*records, strict=True)))
+
+
+def join_structured(arrays: Sequence[Array]) -> Array:
+    """Return structured arrays of one type as a new one. Of a single array, that is a copy.
+
+    numpy would copy them field by field, which takes ten times as long as copying their bytes.
+    """
+    dtype = arrays[0].dtype
+    as_bytes = np.dtype((np.void, dtype.itemsize))
+    return np.concatenate([array.view(as_bytes) for array in arrays]).view(dtype)

@@ -9,6 +9,7 @@ from frametree.encode.codes import Codes
 from frametree.model.grown import NODE, Piece
 from frametree.model.walk import TEST
 from frametree.runtime.compiled import Array, inline, passed_whole
+from frametree.runtime.records import join_structured
 from frametree.search.criteria.base import Rows
 from frametree.search.layout import Layout
 
@@ -120,8 +121,8 @@ class Output(NamedTuple):
     def piece(self) -> Piece:
         """Return a copy of the nodes, tests and levels that have been written."""
         return Piece(
-            self.nodes[: self.counts[NODES]].copy(),
-            self.tests[: self.counts[TESTS]].copy(),
+            join_structured([self.nodes[: self.counts[NODES]]]),
+            join_structured([self.tests[: self.counts[TESTS]]]),
             self.levels[: self.counts[LEVELS]].copy(),
         )
 
