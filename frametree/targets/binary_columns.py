@@ -4,6 +4,7 @@ A value's *key* is what its spellings have in common: `Yes`, `YES ` and `yes` ha
 """
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,13 +16,22 @@ from frametree.text.parsing import present_values
 _MOST_SPELLINGS = 50
 
 
-def read_keys(values: pl.Series, description: str) -> tuple[pl.Series, dict[str, str]]:
-    """Return each row's key, and each key's commonest spelling.
+class Keys(NamedTuple):
+    """The keys of a column's distinct values."""
+
+    by_value: pl.DataFrame  # each `value`, its `key` or null, and its `rows`
+    spellings: dict[str, str]  # by key, the commonest
+
+    def rows_with(self, keys: Iterable[str]) -> int:
+        return int(self.by_value.filter(pl.col("key").is_in(list(keys)))["rows"].sum())
+
+
+def read_keys(values: pl.Series, description: str) -> Keys:
+    """Read each distinct value once.
 
     A word such as `NA` is a value only if the column has no more than one other. `description`
     names the column in an error.
     """
-    # Each distinct value is read once.
     distinct = without_nan(values).alias("value").value_counts(name="rows")
     distinct = distinct.with_columns(
         text=pl.col("value").cast(pl.String).str.strip_chars().replace("", None)
@@ -35,18 +45,19 @@ def read_keys(values: pl.Series, description: str) -> tuple[pl.Series, dict[str,
         is_present = present_values(spellings).is_not_null()
         keys = {spelling: keys[spelling] for spelling in spellings.filter(is_present)}
     distinct_keys = distinct["text"].replace_strict(keys, default=None, return_dtype=pl.String)
-    row_keys = values.replace_strict(distinct["value"], distinct_keys, default=None)
-    return row_keys, {key: spelling for spelling, key in keys.items()}
+    by_value = distinct.select("value", "rows", key=distinct_keys)
+    return Keys(by_value, {key: spelling for spelling, key in keys.items()})
 
 
 def read_spellings(values: pl.Series, description: str) -> dict[str, str]:
     """Return each key's commonest spelling, and refuse a column whose second value is blank."""
-    row_keys, spellings = read_keys(values, description)
+    keys = read_keys(values, description)
+    spellings = keys.spellings
     words = set(without_missing_words(spellings.values()))
     present = {key: spelling for key, spelling in spellings.items() if spelling in words}
-    n_present = int(row_keys.is_in(list(present)).sum())
+    n_present = keys.rows_with(present)
     if "none" not in spellings:  # which is a likely value, and no blank
-        refuse_ticks(description, list(present.values()), n_present, len(row_keys) - n_present)
+        refuse_ticks(description, list(present.values()), n_present, len(values) - n_present)
     return dict(sorted(spellings.items()))
 
 
@@ -54,11 +65,12 @@ def read_indicator(
     values: pl.Series, meanings: Mapping[str, float], description: str, expected: str
 ) -> pl.Series:
     """Return each row as the 0 or 1 that its key means, and refuse any other value."""
-    row_keys, spellings = read_keys(values, description)
+    by_value, spellings = read_keys(values, description)
     unknown = [spelling for key, spelling in spellings.items() if key not in meanings]
     if strays := without_missing_words(unknown):
         raise FrametreeError(f"{description} holds {listing(strays)}. It must be {expected}.")
-    return row_keys.replace_strict(meanings, default=None, return_dtype=pl.Float64)
+    indicators = by_value["key"].replace_strict(meanings, default=None, return_dtype=pl.Float64)
+    return values.replace_strict(by_value["value"], indicators, default=None)
 
 
 def without_missing_words(spellings: Iterable[str]) -> list[str]:

@@ -95,8 +95,8 @@ class Effects(TwoColumn):
             raise not_two_values(description, classes)
         positive = yes_class(classes) if label is None else class_index(label, classes)
         if positive is None:
-            row_keys, _ = read_keys(values, description)
-            class_rows = [(row_keys == label_key(name)).sum() for name in classes]
+            keys = read_keys(values, description)
+            class_rows = [keys.rows_with([label_key(name)]) for name in classes]
             positive = rarer_class(np.array(class_rows))
         return classes if positive == 1 else classes[::-1]
 

@@ -111,7 +111,7 @@ def _bins(keys: Array, feature: Feature) -> Array:
     present = np.sort(keys[is_present])
     cuts = np.unique(present[((len(present) - 1) * _DECILES).astype(np.intp)])
     decile = np.searchsorted(cuts, keys, "left")
-    is_at_cut = decile != np.searchsorted(cuts, keys, "right")
+    is_at_cut = keys == cuts.take(decile, mode="clip")
     # A common value at a cut has a bin of its own, since a run of zeros often means "none".
     is_common_cut = np.bincount(decile[is_at_cut], minlength=len(cuts) + 1) > len(keys) / 10
     return np.where(is_present, 1 + 2 * decile + (is_at_cut & is_common_cut[decile]), 0)
