@@ -50,6 +50,7 @@ def _write_categorical_keys(values: pl.Series, keys: Array) -> pl.Series:
     physical = values.to_physical().cast(pl.UInt32)
     missing_code = int(physical.max() or 0) + 1  # type: ignore[arg-type]
     codes = (physical.fill_null(missing_code) if values.has_nulls() else physical).to_numpy()
+    codes.flags.writeable = False  # as a view of polars' is, so that the kernels compile once
     example_row = np.full(missing_code + 1, -1)
     _find_example_rows(codes, example_row)
     used_codes = np.flatnonzero(example_row[:missing_code] >= 0)

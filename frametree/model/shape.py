@@ -95,7 +95,7 @@ class Shape(NamedTuple):
         """
         lengths = self.depth[leaf] + 1
         nodes = np.empty(lengths.sum(), np.int64)
-        _list_ancestors(self.parent, leaf, nodes)
+        _list_ancestors(self.parent, leaf.astype(np.int64, copy=False), nodes)
         return np.repeat(np.arange(len(leaf)), lengths), nodes
 
 
