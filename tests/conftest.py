@@ -1,6 +1,8 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
-from tables import written
+from tables import messy, written
 from warehouses import WAREHOUSES
 
 import frametree as ft
@@ -23,7 +25,18 @@ settings.load_profile("seeded")
 def compiled():
     """Small tables would otherwise run as plain Python, which tests/compiled covers."""
     with always_compiling():
+        if os.environ.get("PYTEST_XDIST_WORKER") == "gw1":
+            compile_for_classes()
         yield
+
+
+def compile_for_classes():
+    """Compile other growers while the first worker compiles the one for squared error.
+
+    With a cold cache both would start on that one. Now each finds the other's on disk.
+    """
+    for criterion in ("gini", "entropy"):
+        ft.fit(messy(0, target=2), "y", criterion=criterion, prune=None)
 
 
 @pytest.hookimpl(tryfirst=True)
