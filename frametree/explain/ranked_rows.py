@@ -26,7 +26,7 @@ from frametree.sources.inputs import Data
 from frametree.targets.figures import Observed
 from frametree.targets.ratio import ratio
 
-_MOST_PREDICTIONS = 250_000  # that are kept apart
+MOST_PREDICTIONS = 250_000  # that are kept apart
 _MOST_BINS = 16_384  # in which more predictions are pooled
 _MOST_GROUPS = 1000
 
@@ -63,7 +63,7 @@ class RankedRows:
         n_joined = 0
         for cells in for_each_batch(model, data, self._cells_of, grouping_columns(by)):
             waiting.append(cells._replace(key=cells.key >> self._shift))
-            if sum(len(part.key) for part in waiting) > n_joined + _MOST_PREDICTIONS:
+            if sum(len(part.key) for part in waiting) > n_joined + MOST_PREDICTIONS:
                 waiting = [self._joined(waiting)]
                 n_joined = len(waiting[0].key)
         self._cells = self._joined(waiting)
@@ -144,7 +144,7 @@ class RankedRows:
 
     def _within_limits(self, keys: Array) -> Array:
         """Drop as few more of the keys' last bits as leave few enough of them."""
-        most = _MOST_BINS if self._shift else _MOST_PREDICTIONS
+        most = _MOST_BINS if self._shift else MOST_PREDICTIONS
         if len(keys) <= most:
             return keys
         in_order = np.sort(keys)

@@ -24,7 +24,7 @@ from frametree.targets.metrics import Metric
 from frametree.targets.rows import Outcomes
 from frametree.text.parsing import present_values
 
-_BATCH_ROWS = 65_536  # which stay in the cache
+BATCH_ROWS = 65_536  # which stay in the cache
 _MOST_COPIES = 200_000  # of counted rows; past about so many, each copy stands for several
 
 
@@ -179,7 +179,7 @@ def for_each_batch(
             batch = Batch(frame, labelled_in(model, frame, names))
             return [job(batch)] if batch.labelled.block.weight.any() else []
 
-        for results in workers.stream(run, source.batches(names, _BATCH_ROWS)):
+        for results in workers.stream(run, source.batches(names, BATCH_ROWS)):
             has_rows |= bool(results)
             yield from results
     if not has_rows:

@@ -18,7 +18,7 @@ from frametree.sources.locations import OneFile
 from frametree.sources.schemas import empty_table
 from frametree.sources.source import ROWS_AT_ONCE, Source
 
-_MOST_HELD_BYTES = 64 * 10**6  # files up to this size in all are cheap to keep in memory
+MOST_HELD_BYTES = 64 * 10**6  # files up to this size in all are cheap to keep in memory
 
 
 class _Stamp(NamedTuple):
@@ -78,7 +78,7 @@ def _hold_if_small(files: FileTable) -> list[str]:
     paths = [fragment.location.path for fragment in local]
     # The files of a pyarrow Dataset are opened by pyarrow itself.
     is_ours = all(fragment.location.filesystem for fragment in local)
-    if not is_ours or sum(map(os.path.getsize, paths)) > _MOST_HELD_BYTES:
+    if not is_ours or sum(map(os.path.getsize, paths)) > MOST_HELD_BYTES:
         return paths
     for fragment, path in zip(local, paths, strict=True):
         with fragment.failing():

@@ -20,8 +20,8 @@ from frametree.sources.locations import Location
 from frametree.sources.splitting import LONGEST_ROW, OpenQuoteError, split_blocks
 from frametree.sources.text_options import TextOptions
 
-_BLOCK_BYTES = 1 << 22
-_COLUMN_BYTES = 1000  # a wide file has larger blocks, since each costs time for every column
+BLOCK_BYTES = 1 << 22
+COLUMN_BYTES = 1000  # a wide file has larger blocks, since each costs time for every column
 _MOST_BREAKS_IN_A_NAME = 20  # on average; a header with more has swallowed rows of data
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\s*')  # a first line that Excel understands
 
@@ -81,7 +81,7 @@ class TextFile(Cells):
 
     def _whole_lines(self, text: io.TextIOWrapper) -> Iterator[str]:
         """Yield the rest of the text in blocks that end at the ends of lines."""
-        size = max(_BLOCK_BYTES, _COLUMN_BYTES * len(self.names))
+        size = max(BLOCK_BYTES, COLUMN_BYTES * len(self.names))
         while block := text.read(size) + text.readline():
             yield single_spaced(block) if self.separator == " " else block
 

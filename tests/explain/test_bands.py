@@ -164,7 +164,7 @@ def test_a_total_near_zero_gives_no_lift():
 
 def test_many_predictions_are_pooled_alike_in_any_order():
     tree, rows = fitted("number", "linear"), table("number", 1, rows=400_000)
-    assert tree.predict(rows).n_unique() > ranked_rows._MOST_PREDICTIONS
+    assert tree.predict(rows).n_unique() > ranked_rows.MOST_PREDICTIONS
     bands = tree.bands(rows)
     assert_frame_equal(tree.bands(rows.sort("x").iter_slices(30_000)), bands)
     assert np.abs(bands["share"] - 0.1).max() < 0.001

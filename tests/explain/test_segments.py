@@ -118,7 +118,7 @@ def test_a_path_and_a_lazy_frame_stream_to_the_same_segments(tmp_path, monkeypat
     tree, table = fit("status"), loans(1)
     expected = tree.segments(table)
     table.write_parquet(tmp_path / "rows.parquet")
-    monkeypatch.setattr(labelled, "_BATCH_ROWS", 700)
+    monkeypatch.setattr(labelled, "BATCH_ROWS", 700)
     for data in (tmp_path / "rows.parquet", table.lazy(), table.to_pandas()):
         assert tree.segments(data).equals(expected)
 

@@ -2,16 +2,18 @@
 
 import gzip
 import io
+import sys
 
 import numpy as np
 import polars as pl
+import psutil
 import pyarrow.csv
 import pytest
 from tables import penguins, textbook, written
 
 import frametree as ft
 from frametree.cli import main
-from frametree.sources import text_file
+from frametree.sources import scanning, text_file
 
 TABLE = penguins().with_columns(pl.col("island").replace("Dream", "Rêve, île"))
 CLEAN = TABLE.write_csv()
@@ -172,8 +174,8 @@ def test_padded_cells_are_not_prose(read):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block", [7, 60, 1 << 22])
 def test_cells_are_those_that_pyarrow_finds_wherever_a_block_ends(block, ending, read, monkeypatch):
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", block)
-    monkeypatch.setattr(text_file, "_COLUMN_BYTES", 0)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", block)
+    monkeypatch.setattr(text_file, "COLUMN_BYTES", 0)
     cells = ['5" disk', '"two\nlines"', '"a ""b"",\n\n1,2,3\nc"', "plain", '"x"y', '""""']
     picks = np.random.default_rng(0).integers(0, len(cells), (80, 2))
     rows = (f"{cells[a]},{i},{cells[b]}\n" for i, (a, b) in enumerate(picks))
@@ -183,18 +185,22 @@ def test_cells_are_those_that_pyarrow_finds_wherever_a_block_ends(block, ending,
     assert read(content).equals(pl.DataFrame(expected))
 
 
-def test_a_file_that_fits_in_memory_is_split_once(tmp_path, monkeypatch):
-    characters, split = [], pyarrow.csv.read_csv
-    monkeypatch.setattr(
-        pyarrow.csv,
-        "read_csv",
-        lambda text, *more: characters.append(len(text)) or split(text, *more),
-    )
-    path = written(tmp_path, "data.csv", CLEAN + "Total,,,,,,1437000,\n")
-    tree = ft.fit(path, "species")
-    for call in (ft.read_text, tree.score, lambda path: tree.predict(path).collect()):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts the bytes that are read")
+def test_a_file_that_fits_in_memory_is_read_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(scanning, "MOST_HELD_BYTES", 0)  # a copy in memory would hide any reads
+    content = CLEAN + TABLE.write_csv(include_header=False) * 99 + "Total,,,,,,143700000,\n"
+    path = written(tmp_path, "data.csv", content)
+    tree = ft.fit(path, "species", max_depth=1)
+    for call in (
+        lambda path: ft.fit(path, "species", max_depth=1),
+        ft.read_text,
+        tree.score,
+        lambda path: tree.predict(path).collect(),
+    ):
+        call(path)  # which may import modules, and load compiled code
+        before = psutil.Process().io_counters().read_chars
         call(path)
-    assert sum(characters) == pytest.approx(4 * len(CLEAN), rel=0.02)
+        assert 1 <= (psutil.Process().io_counters().read_chars - before) / len(content) < 1.5
 
 
 @pytest.mark.parametrize("body", ["a,b,c\n1,2,x\n3,4,y\n", "a,b,c\nu,v,x\nw,z,y\n"])

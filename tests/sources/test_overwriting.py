@@ -62,7 +62,7 @@ def test_a_sink_onto_a_small_input_gets_the_whole_result(query, kind):
 def test_a_sink_onto_a_large_input_is_refused(query, kind, monkeypatch):
     name, soft, _ = stored(kind)
     before, expected = Path(name).read_bytes(), QUERIES[query](name).collect()
-    monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(scanning, "MOST_HELD_BYTES", 0)
     for source, sink in [
         (name, name),
         ("data", name),
@@ -79,7 +79,7 @@ def test_a_sink_onto_a_large_input_is_refused(query, kind, monkeypatch):
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize("link", ["soft", "hard"])
 def test_a_sink_through_a_link_never_gives_a_short_result_in_silence(link, kind, monkeypatch):
-    monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(scanning, "MOST_HELD_BYTES", 0)
     name, soft, hard = stored(kind)
     query = TREE.predict(name)
     try:
@@ -93,7 +93,7 @@ def test_a_sink_through_a_link_never_gives_a_short_result_in_silence(link, kind,
 
 
 def test_a_large_input_that_changes_under_a_query_is_an_error(monkeypatch):
-    monkeypatch.setattr(scanning, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(scanning, "MOST_HELD_BYTES", 0)
     monkeypatch.setattr("frametree.sources.text.default_limit", lambda: 0)
     name, *_ = stored("csv")
     query = TREE.predict(name)

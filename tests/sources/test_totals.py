@@ -40,7 +40,7 @@ def test_a_last_row_named_total_in_a_tiny_table(last, rows, tmp_path):
     ],
 )
 def test_totals_and_statistics_around_the_table(layout, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 2_000)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 2_000)
     frame = pl.DataFrame({"g": list("abc") * (rows // 3), "x": range(rows)})
     frame = frame.with_columns(y=pl.col("x") + 0.5)
     body = frame.write_csv(include_header=False)
@@ -151,7 +151,7 @@ def claims(levels, order, rows=600, seed=0):
 @pytest.mark.parametrize("order", ["random", "sorted", "cyclic", "rare"])
 @pytest.mark.parametrize("levels", CLAIMS, ids=lambda levels: levels[0])
 def test_levels_that_are_named_like_totals_are_data(levels, order, tmp_path, monkeypatch):
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 5_000)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 5_000)
     frame = claims(levels, order)
     path = written(tmp_path, "claims.csv", frame.write_csv())
     assert ft.read_text(path).equals(frame)
@@ -197,7 +197,7 @@ def sales():
 def test_nested_subtotals_above_or_below_their_groups(
     separator, figure, is_above, read, monkeypatch
 ):
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 300)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 300)
 
     def with_total(parts, rows, *names):
         total = (*names, round(rows["rate"].mean(), 2), round(getattr(rows["y"], figure)()))

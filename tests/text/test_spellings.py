@@ -12,6 +12,7 @@ from tables import messy, needing_the_disk, penguins, reference, textbook, writt
 
 import frametree as ft
 from frametree.cli import main
+from frametree.model import storage
 from frametree.sources import text_file
 from frametree.text.one_value import rewritten
 from frametree.text.parsing import plain_form
@@ -258,7 +259,7 @@ def test_local_spellings(text, value, tmp_path):
     frame = pl.DataFrame({"x": [text, "?"]})
     assert frame.select(tree.expr())[:, 0].to_list() == [1, 2]
     assert [tree.predict({"x": cell}) for cell in frame["x"]] == [1, 2]
-    spelling = tree._model.inputs()[0].spelling
+    spelling = storage.from_arrow(tree.to_arrow()).inputs()[0].spelling
     plain = rewritten(text if spelling.kind == "number" else text.lower(), spelling.rewrites)
     assert plain == frame.select(plain_form(pl.first(), spelling))[0, 0]
 
@@ -320,7 +321,7 @@ def test_a_text_file_streams(tmp_path, monkeypatch):
     path = written(
         tmp_path, "data.csv", frame.write_csv(date_format="%Y/%m/%d").replace(",0.0\n", ",0\n")
     )
-    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 20_000)
     assert textbook(path, max_depth=4, memory_limit="300kB") == textbook(frame, max_depth=4)
     with needing_the_disk():
         textbook(path, max_depth=4, memory_limit="300kB")
