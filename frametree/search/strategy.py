@@ -32,7 +32,7 @@ _HISTOGRAM_DEPTHS = 4  # with fewer depths of large nodes, they take more room t
 _MOST_CLASSES = 20
 _SUBTREES = 8  # about as many as a tree is grown in
 _WORTH_COMPILING_ROWS = 100_000
-_WORTH_COMPILING_CELLS = 10**9  # to scan them takes about as long as to compile histograms
+WORTH_COMPILING_CELLS = 10**9  # to scan them takes about as long as to compile histograms
 cells_scanned: Counter[type[Criterion]] = Counter()  # in this process, for want of histograms
 
 
@@ -46,7 +46,7 @@ def is_worth_compiling(criterion: type[Criterion], rows: int) -> bool:
 
     It doubles the first wait, and saves one fit of a modest table a fraction of a second.
     """
-    is_long = rows > _WORTH_COMPILING_ROWS or cells_scanned[criterion] > _WORTH_COMPILING_CELLS
+    is_long = rows > _WORTH_COMPILING_ROWS or cells_scanned[criterion] > WORTH_COMPILING_CELLS
     return bool(is_long or FORCED or WITH_HISTOGRAMS.is_ready(criterion))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import sys
 
 import polars as pl
@@ -9,7 +10,6 @@ import pytest
 from tables import ROOT, messy, penguins, python
 
 import frametree as ft
-from frametree.runtime.compiled import cache
 
 pytestmark = pytest.mark.slow
 PENGUINS = repr(str(ROOT / "examples" / "penguins.parquet"))
@@ -18,16 +18,6 @@ TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 
 def cached(folder):
     return sorted(file.name.partition("-")[0] for file in folder.rglob("*.nbc"))
-
-
-def test_any_source_file_renews_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
-    (tmp_path / "leaves").mkdir()
-    builds = set()
-    for value in (1, 2, 2):
-        (tmp_path / "leaves" / "ridge.py").write_text(f"MEAN = {value}")
-        builds.add(cache._build.__wrapped__())
-    assert len(builds) == 2
 
 
 def test_the_demo_and_a_few_predictions_compile_nothing(tmp_path):
@@ -95,6 +85,31 @@ print(1 < fits < 500, growers())
     assert "steps.run_steps_with_histograms" not in cached(tmp_path)
 
 
+def test_a_chain_does_not_stay_in_plain_python(tmp_path):
+    code = """
+import numpy as np, frametree as ft
+ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
+"""
+    python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert "steps.run_steps" in cached(tmp_path)
+
+
+def test_histograms_are_compiled_only_once_they_would_have_paid(tmp_path):
+    code = f"""
+import pathlib, frametree as ft
+from frametree.search import strategy
+from tables import messy
+def has_histograms():
+    return any(pathlib.Path({str(tmp_path)!r}).rglob("*with_histograms*"))
+frame = messy(0, 20_000)
+expected = ft.fit(frame, "y")
+print(has_histograms())
+strategy.WORTH_COMPILING_CELLS = 1.5 * strategy.cells_scanned.total()  # half way through a fit
+print(ft.fit(frame, "y") == expected, has_histograms())
+"""
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path), **TESTS).stdout == "False\nTrue True\n"
+
+
 LARGE = """
 import frametree as ft
 from tables import friedman, messy
@@ -121,6 +136,17 @@ import numpy as np
 from frametree.features.keys import float_keys
 print(float_keys(np.zeros(10**6))[0])
 """
+
+
+def test_any_source_file_renews_the_cache(tmp_path):
+    package = tmp_path / "frametree"
+    shutil.copytree(ROOT / "frametree", package, ignore=shutil.ignore_patterns("*.nbc"))
+    code = f"import sys; sys.path.insert(0, {str(tmp_path)!r}){KEYS}"
+    compiles = []
+    for value in (1, 2, 2):
+        (package / "model" / "leaves" / "added.py").write_text(f"MEAN = {value}")
+        compiles.append("compiling" in python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr)
+    assert compiles == [True, True, False]
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:40], lambda b: b[:-99] + bytes(9) + b[-90:]])

@@ -1,12 +1,13 @@
 """Make a fit search in a given way."""
 
 import contextlib
+import io
 
 import pytest
 
 import frametree as ft
 from frametree.encode import codes
-from frametree.search import grower, strategy
+from frametree.search import strategy
 
 
 @contextlib.contextmanager
@@ -17,16 +18,14 @@ def searching(min_histogram_rows):
         yield patch
 
 
-@contextlib.contextmanager
-def using_histograms(fewest_rows, most_values=codes.MOST_VALUES):
-    """Search as `searching` does, and fail unless some tree is searched by histograms."""
-    blocks = []
-    unsorted = grower.unsorted_block
-    with searching(fewest_rows) as patch:
-        patch.setattr(grower, "unsorted_block", lambda *a: blocks.append(1) or unsorted(*a))
+def by_histograms(fewest_rows, frame, most_values=codes.MOST_VALUES, **options):
+    """Fit as `searching` does, and fail if the progress bar shows that the rows were sorted."""
+    with searching(fewest_rows) as patch, contextlib.redirect_stderr(io.StringIO()) as bar:
         patch.setattr(codes, "MOST_VALUES", most_values)
-        yield patch
-    assert blocks
+        tree = ft.fit(frame, "y", progress=True, **options)
+    assert "Growing" in bar.getvalue()
+    assert "Sorting" not in bar.getvalue()
+    return tree
 
 
 def by_sorting(frame, **options):

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import polars as pl
 import pytest
-from growers import by_sorting, searching, using_histograms
+from growers import by_histograms, by_sorting, searching
 from tables import AWKWARD, TEXTBOOK, awkward, friedman, messy
 
 import frametree as ft
@@ -14,16 +14,17 @@ from frametree.runtime.compiled.kernels import Kernel
 from frametree.search import strategy, sweep
 
 
-def by_histograms(fewest_rows, most_values, frame, **options):
-    with using_histograms(fewest_rows, most_values):
-        return ft.fit(frame, "y", threads=1, **options)
+def on_one_thread(fewest_rows, most_values, frame, **options):
+    return by_histograms(fewest_rows, frame, most_values, threads=1, **options)
 
 
 def shared_among_three(fewest_rows, frame, **options):
-    with using_histograms(fewest_rows, 10) if fewest_rows else searching(0) as patch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategy, "SHARED_WORK", 0)
         patch.setattr(strategy, "SUBTREE_WORK", 0)
-        return ft.fit(frame, "y", threads=3, **options)
+        if fewest_rows:
+            return by_histograms(fewest_rows, frame, most_values=10, threads=3, **options)
+        return by_sorting(frame, threads=3, **options)
 
 
 def streamed(frame, **options):
@@ -45,10 +46,10 @@ def interpreted(fewest_rows, frame, **options):
 
 
 GROWERS = {
-    "histograms to the leaves, in wide bins": functools.partial(by_histograms, 2, 1),
-    "histograms to the leaves, by value": functools.partial(by_histograms, 2, 4096),
-    "histograms at the top": functools.partial(by_histograms, 100, 20),
-    "histograms to small nodes": functools.partial(by_histograms, 30, 10),
+    "histograms to the leaves, in wide bins": functools.partial(on_one_thread, 2, 1),
+    "histograms to the leaves, by value": functools.partial(on_one_thread, 2, 4096),
+    "histograms at the top": functools.partial(on_one_thread, 100, 20),
+    "histograms to small nodes": functools.partial(on_one_thread, 30, 10),
     "histograms on three threads": functools.partial(shared_among_three, 30),
     "sorted on three threads": functools.partial(shared_among_three, 0),
     "streamed": streamed,
@@ -142,7 +143,7 @@ def test_best_first_is_the_top_of_the_whole_tree(target, monkeypatch):
         monkeypatch.setattr(sweep, "_WORK_PER_SPLIT", work)
         trees += [
             by_sorting(frame, max_leaf_nodes=40),
-            by_histograms(30, 10, frame, max_leaf_nodes=40),
+            on_one_thread(30, 10, frame, max_leaf_nodes=40),
         ]
         trees += [shared_among_three(rows, frame, max_leaf_nodes=40) for rows in (0, 30)]
     for tree in trees:

@@ -1,22 +1,24 @@
 """The search by histograms gives the tree that sorted columns give."""
 
-import collections
-
 import numpy as np
 import polars as pl
 import pytest
-from growers import by_sorting, searching, using_histograms
+from growers import by_histograms, by_sorting, searching
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import kl_div
-from tables import TEXTBOOK, as_levels, friedman, messy, python
+from tables import TEXTBOOK, as_levels, friedman, messy
 
 import frametree as ft
 from frametree.encode import codes
+from frametree.encode.roles import assign_roles
 from frametree.features.keys import MISSING, float_keys
-from frametree.learn.cross_validation import CrossValidation
+from frametree.options import Options
+from frametree.runtime.progress import Progress
 from frametree.runtime.workers import Workers
-from frametree.search import in_memory, steps, strategy
+from frametree.search import strategy
+from frametree.search.trainers import open_trainer
+from frametree.sources.in_memory import from_polars
 
 
 @given(
@@ -34,8 +36,7 @@ def test_any_criterion_and_column(seed, case, weighted, guard, min_leaf, fewest_
     frame = messy(seed, 1000, case[1], weighted)
     options = {"criterion": case[0], "weight": "w" if weighted else None, "prune": None}
     options |= {"min_samples_leaf": min_leaf, "category_guard": guard}
-    with using_histograms(fewest_rows, most_values):
-        tree = ft.fit(frame, "y", **options)
+    tree = by_histograms(fewest_rows, frame, most_values, **options)
     assert tree == by_sorting(frame, **options)
 
 
@@ -44,8 +45,7 @@ def test_any_criterion_and_column(seed, case, weighted, guard, min_leaf, fewest_
 def test_where_histograms_choose_themselves(rows, coarse, target):
     frame = friedman(rows, 5).with_columns(pl.col(coarse).round(2))
     frame = frame.with_columns(y=pl.col("y") > 14) if target == "classes" else frame
-    with using_histograms(None):
-        tree = ft.fit(frame, "y", max_depth=11, prune=None)
+    tree = by_histograms(None, frame, max_depth=11, prune=None)
     assert tree == by_sorting(frame, max_depth=11, prune=None)
 
 
@@ -55,8 +55,7 @@ def test_quanta_too_coarse_for_a_descendant_are_not_inherited(weights):
     scale = pl.lit(1e-6).pow((pl.col("x0") * 5).floor())
     frame = frame.with_columns(w=scale) if weights else frame.with_columns(pl.col("y") * scale)
     options = {"weight": "w" if weights else None, "min_samples_leaf": 20, "prune": None}
-    with using_histograms(2):
-        tree = ft.fit(frame, "y", **options)
+    tree = by_histograms(2, frame, **options)
     assert tree.nodes["rows"].equals(by_sorting(frame, **options).nodes["rows"])
 
 
@@ -71,8 +70,7 @@ def test_chains(criterion, most_values, has_missing):
     if has_missing:
         frame = frame.with_columns(pl.when(pl.col("x") % 8 > 0).then("x"))
     options = {"criterion": criterion, "weight": "w" if has_missing else None, "prune": None}
-    with using_histograms(20, most_values):
-        tree = ft.fit(frame, "y", **options)
+    tree = by_histograms(20, frame, most_values, **options)
     assert tree.depth > 150
     assert tree == by_sorting(frame, **options)
 
@@ -80,64 +78,46 @@ def test_chains(criterion, most_values, has_missing):
 def test_a_poisson_chain_keeps_each_nodes_deviance():
     hours = np.arange(8760)
     y = np.random.default_rng(0).poisson(np.exp(2 + np.sin(hours * np.pi / 12)))
-    with using_histograms(None):
-        tree = ft.fit(
-            {"t": hours, "y": y}, "y", criterion="poisson", prune=None, min_samples_leaf=7
-        )
+    options = {"criterion": "poisson", "prune": None, "min_samples_leaf": 7}
+    tree = by_histograms(None, {"t": hours, "y": y}, **options)
     assert tree.depth > 300
     for node in tree.nodes.filter(pl.col("rows") > 1000).gather_every(40).iter_rows(named=True):
         counts = pl.DataFrame({"t": hours, "y": y}).filter(tree.where(node["node"]))["y"].to_numpy()
         assert node["error"] == pytest.approx(2 * kl_div(counts, counts.mean()).sum(), rel=1e-10)
 
 
-@pytest.mark.slow
-def test_a_chain_does_not_stay_in_plain_python(tmp_path):
-    code = """
-import numpy as np, frametree as ft
-from frametree.search import steps
-steps.WITHOUT_HISTOGRAMS._dispatcher = lambda *_: exit(print("compiling"))
-ft.fit({"x": np.arange(3000), "y": np.arange(3000) % 2.0}, "y", prune=None)
-"""
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "compiling\n"
+def test_only_a_fit_that_sorts_says_so(capsys):
+    """`by_histograms` relies on this."""
+    by_sorting(friedman(300, 5), progress=True)
+    assert "Sorting" in capsys.readouterr().err
+    by_histograms(20, friedman(300, 5))
 
 
-def test_histograms_are_compiled_only_once_they_would_have_paid(monkeypatch):
-    frame = messy(0, 20_000)
-    scanned = collections.Counter()
-    monkeypatch.setattr(steps.WITH_HISTOGRAMS, "is_ready", lambda _: False)
-    monkeypatch.setattr(strategy, "cells_scanned", scanned)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(steps.WITH_HISTOGRAMS, "_dispatcher", None)
-        expected = ft.fit(frame, "y")
-    monkeypatch.setattr(strategy, "_WORTH_COMPILING_CELLS", 1.5 * scanned.total())
-    with using_histograms(None):
-        assert ft.fit(frame, "y") == expected
-
-
+@pytest.mark.parametrize("prune", ["cv", None])
 @pytest.mark.parametrize("coded_from", [1000, 10**9])
-def test_a_trainer_grows_the_same_tree_twice(coded_from, monkeypatch):
+def test_a_trainer_grows_the_same_tree_twice(coded_from, prune, monkeypatch):
     monkeypatch.setattr(strategy, "ALWAYS_CODED_FROM", coded_from)
     frame = friedman(8000, 5)
-    grow = in_memory.InMemory.grow
-    expected = ft.fit(frame, "y", min_samples_leaf=5)
-    monkeypatch.setattr(
-        in_memory.InMemory, "grow", lambda s, *a, **k: grow(s, 9) and grow(s, *a, **k)
-    )
-    assert ft.fit(frame, "y", min_samples_leaf=5) == expected
+    expected = ft.fit(frame, "y", min_samples_leaf=5, prune=None).nodes["rows"].to_list()
+    options = Options("y", prune=prune)
+    source, roles = assign_roles(from_polars(frame), options)
+    with open_trainer(source, roles, options, Progress()) as trainer:
+        for _ in range(2):
+            assert trainer.grow(min_leaf=5).node_rows.tolist() == expected
 
 
-def test_folds_after_the_main_tree_do_not_wait_for_their_own_pool(monkeypatch):
-    frame = friedman(12_000, 5)
-    choose = CrossValidation.choose
-    expected = ft.fit(frame, "y", max_depth=3)
-    monkeypatch.setattr(CrossValidation, "choose", lambda *a: choose(*a) and choose(*a))
-    assert ft.fit(frame, "y", max_depth=3, threads=2) == expected
+def test_folds_after_the_main_tree_do_not_wait_for_their_own_pool():
+    """The first leaf size leaves no room for the named split, so the folds must run again."""
+    frame = friedman(12_000, 5, noise=100).with_columns(rare=pl.int_range(12_000) < 3)
+    options = {"max_depth": 3, "first_split": "rare"}
+    tree = by_sorting(frame, threads=2, **options)
+    assert tree.nodes["feature"][0] == "rare"
+    assert tree == by_sorting(frame, threads=1, **options)
 
 
 def test_a_chain_uses_histograms_unasked():
     hours = np.arange(8760)
-    with using_histograms(None):
-        tree = ft.fit({"t": hours, "y": np.sin(hours * np.pi / 12)}, "y", prune=None)
+    tree = by_histograms(None, {"t": hours, "y": np.sin(hours * np.pi / 12)}, prune=None)
     assert tree.depth > 200
 
 
@@ -191,7 +171,7 @@ def test_a_node_with_few_of_very_many_levels(levels):
     )
     stump = by_sorting(frame, max_depth=1, first_split="part", **TEXTBOOK)
     node = stump.apply(frame)[-1]
-    with using_histograms(20):
+    with searching(20):
         tree = stump.split(frame, node, "level")
     with searching(0):
         assert tree == stump.split(frame, node, "level")
@@ -200,8 +180,7 @@ def test_a_node_with_few_of_very_many_levels(levels):
 def test_a_chain_on_a_large_offset():
     x = np.arange(1500)
     frame = pl.DataFrame({"x": x, "y": 1e11 + x // 3 % 2 * 3 + (x > 1400) * 0.37})
-    with using_histograms(40):
-        tree = ft.fit(frame, "y", **TEXTBOOK)
+    tree = by_histograms(40, frame, **TEXTBOOK)
     expected = by_sorting(frame, **TEXTBOOK)
     assert tree == expected
     np.testing.assert_allclose(tree.nodes["error"], expected.nodes["error"], rtol=1e-10)
@@ -214,8 +193,7 @@ def test_a_chain_that_ends_in_light_rows(criterion, light):
     frame = pl.DataFrame({"x": x, "y": x % 2, "w": np.where(x < 300, 1.1, light)})
     frame = frame if criterion == "gini" else frame.with_columns(pl.col("y") + 0.5)
     options = {"criterion": criterion, "weight": "w", **TEXTBOOK}
-    with using_histograms(20):
-        tree = ft.fit(frame, "y", **options)
+    tree = by_histograms(20, frame, **options)
     expected = by_sorting(frame, **options)
     assert tree == expected
     np.testing.assert_allclose(tree.nodes["error"], expected.nodes["error"], rtol=1e-10)
