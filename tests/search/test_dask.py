@@ -2,18 +2,17 @@
 
 import os
 import signal
-from typing import NamedTuple
 
+import dask
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 from distributed.diagnostics.plugin import WorkerPlugin
 from tables import friedman, messy, textbook
 
 import frametree as ft
-from frametree.search import budget, trainers
-from frametree.search.shards import cluster, driver
-from frametree.sources import source
+from frametree.search.shards import driver
 
 pytestmark = [
     pytest.mark.slow,
@@ -22,6 +21,7 @@ pytestmark = [
         "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
     ),
 ]
+LEAST_ROWS = 200  # of a shard, and of a node that is finished in memory, under a tiny limit
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +46,18 @@ def in_files(frame, folder):
 def test_workers_read_the_files(client, target, options, tmp_path, monkeypatch):
     frame = messy(0, 6000, target, weighted=True)
     expected = ft.fit(frame, "y", weight="w", max_depth=6, **options)
-    for method in ("collect", "batches"):
-        monkeypatch.setattr(source.Source, method, lambda *_: pytest.fail("the driver read rows"))
+    read_here = []
+    iter_batches = pq.ParquetFile.iter_batches
+
+    def counted(*arguments, **keywords):
+        for batch in iter_batches(*arguments, **keywords):
+            read_here.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counted)
     tree = ft.fit(in_files(frame, tmp_path), "y", weight="w", max_depth=6, client=client, **options)
     assert tree == expected
+    assert 0 < sum(read_here) < len(frame) / 2  # the first rows, which show what text means
 
 
 def test_frames_and_model_trees(client):
@@ -67,20 +75,30 @@ def test_errors_on_workers_arrive_as_themselves(client, tmp_path):
         ft.fit(tmp_path, "y", missing="surrogate", client=client)
 
 
-def test_a_cluster_with_no_workers_yet(monkeypatch):
-    limits = []
+def tasks_of_fit(client, frame, memory_limit=None, **options):
+    """Return how many tasks the scheduler gets for a fit, which must give the tree of memory."""
+    scheduler = client.cluster.scheduler
+    before = scheduler.n_tasks
+    tree = textbook(frame, client=client, memory_limit=memory_limit, **options)
+    assert tree == textbook(frame, **options)
+    return scheduler.n_tasks - before
+
+
+def test_a_cluster_with_no_workers_yet():
+    """A fit takes half of a thread's memory, which sets the number of shards and so of tasks."""
     frame = friedman(3000, 5)
-    budget_for = trainers.budget_for
-    monkeypatch.setattr(trainers, "budget_for", lambda *a: limits.append(a[1]) or budget_for(*a))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    actions = ("target", "spill", "pause", "terminate")  # on a worker that is over its limit
     with (
-        LocalCluster(n_workers=0, threads_per_worker=2, memory_limit="3GB", **options) as local,
+        dask.config.set({f"distributed.worker.memory.{action}": False for action in actions}),
+        LocalCluster(n_workers=0, threads_per_worker=2, memory_limit="1200kB", **options) as local,
         Client(local, set_as_default=False) as client,
     ):
         local.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
-        tree = textbook(frame, client=client, max_depth=2)
-    assert limits == [750_000_000]
-    assert tree == textbook(frame, max_depth=2)
+        unasked, quarter, half = (
+            tasks_of_fit(client, frame, limit, max_depth=2) for limit in (None, "300kB", "600kB")
+        )
+    assert unasked == quarter > half
 
 
 class DieOnce(WorkerPlugin):
@@ -107,35 +125,17 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path):
     assert tree == textbook(frame, max_depth=6)
 
 
-class Done(NamedTuple):
-    value: object
-
-    def result(self):
-        return self.value
-
-
-def test_tasks_grow_with_the_shards_and_not_their_square(client, monkeypatch):
-    """Tasks run in this process, where they are only counted."""
-    tasks = []
-
-    def submit(self, task, arguments):
-        tasks.append(task)
-        return Done(task(*(a.value if isinstance(a, Done) else a for a in arguments)))
-
-    monkeypatch.setattr(cluster.ClusterRunner, "_submit", submit)
-    monkeypatch.setattr(budget.Budget, "shard_rows", 50)
-    monkeypatch.setattr(budget.Budget, "node_rows", 200)
-    counts = []
-    for shards in (32, 320):
-        frame = friedman(50 * shards, 5).sort("x4")
-        options = {"min_samples_leaf": 20, "first_split": "x2"}
-        assert textbook(frame, client=client, **options) == textbook(frame, **options)
-        counts.append(len(tasks) - sum(counts))
-    assert 32 * 20 < counts[0] < counts[1] < 14 * counts[0], counts
+def test_tasks_grow_with_the_shards_and_not_their_square(client):
+    options = {"memory_limit": 1, "min_samples_leaf": 20, "first_split": "x2"}
+    few, many = (
+        tasks_of_fit(client, friedman(LEAST_ROWS * shards, 5).sort("x4"), **options)
+        for shards in (16, 48)
+    )
+    assert 16 * 20 < few < many < 1.4 * 3 * few, (few, many)
 
 
 def test_nodes_with_shards_of_their_own(client, monkeypatch):
-    monkeypatch.setattr(driver, "_MOST_SHARING", 2)
+    monkeypatch.setattr(driver, "MOST_SHARING", 2)
     frame = messy(2, 9000, 3)
     options = {"folds": 2, "min_samples_leaf": 50, "max_leaf_nodes": 9}
     assert ft.fit(frame, "y", client=client, **options) == ft.fit(frame, "y", **options)

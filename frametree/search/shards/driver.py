@@ -30,7 +30,7 @@ from frametree.search.shards.runner import Calls, Handle, Runner
 from frametree.search.state import NodeLimits
 
 _SAMPLE_ROWS = 200_000  # at most, from which a model tree's large node is split
-_MOST_SHARING = 8  # large nodes that share the same shards, on a cluster
+MOST_SHARING = 8  # large nodes that share the same shards, on a cluster
 _NUMBERS_PER_NODE = 50_000  # the least room that is worth giving a node in one pass
 
 
@@ -83,7 +83,7 @@ class Driver:
         while large := [
             i for i in fresh if self._is_large(leaves[i]) and self._may_split(leaves[i])
         ]:
-            if self._runner.is_remote and len(large) >= _MOST_SHARING:
+            if self._runner.is_remote and len(large) >= MOST_SHARING:
                 break
             self._progress.start(f"Depth {leaves[large[0]].depth}")
             search = self._search if self._is_exact else self._search_samples
