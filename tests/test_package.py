@@ -2,8 +2,10 @@
 
 import ast
 import graphlib
+import itertools
 import re
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -11,7 +13,6 @@ import pytest
 from tables import ROOT, friedman, python
 
 import frametree as ft
-from frametree.runtime import progress
 
 LAYERS = [
     {"__main__"},
@@ -177,7 +178,7 @@ def test_threads_and_joblib():
     [(True, False, True), (None, True, True), (None, False, False), (False, True, False)],
 )
 def test_progress(wanted, terminal, shown, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(time, "monotonic", itertools.count(step=60).__next__)  # a slow fit
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     ft.fit(friedman(300), "y", progress=wanted)

@@ -6,11 +6,10 @@ from typing import get_args
 
 import jedi
 import pytest
-from tables import ROOT
+from tables import ROOT, friedman, textbook
 
 import frametree as ft
 from frametree.accessors import Cart
-from frametree.edit.growing import _OF_THE_WHOLE_TREE
 from frametree.export.dialects import DIALECTS, DialectName
 from frametree.options import CRITERIA, DEFINITIONS, CriterionName, Options
 from frametree.sklearn import CARTClassifier, CARTRegressor
@@ -57,8 +56,20 @@ def test_an_estimator_takes_and_keeps_the_options_that_suit_it(estimator, for_th
     assert estimator(**values).get_params() == values
 
 
+def belongs_to_the_whole_tree(name, tree, frame):
+    """Tell whether `grow` refuses any change of this option. It refuses the value in any case."""
+    with pytest.raises(ft.FrametreeError) as refusal:
+        tree.grow(frame, 0, **{name: object()})
+    return "belongs to the whole tree" in str(refusal.value)
+
+
 def test_grow_takes_the_options_that_a_branch_may_change():
-    fixed = {*_OF_THE_WHOLE_TREE, "memory_limit", "client", "storage_options"}
+    frame = friedman(20, 5)
+    tree = textbook(frame)
+    fixed = {"memory_limit", "client", "storage_options"}
+    fixed |= {
+        name for name in OPTIONS.keys() - fixed if belongs_to_the_whole_tree(name, tree, frame)
+    }
     *options, last = keywords_of(ft.Tree.grow)
     assert last.name == "storage_options"
     assert [option.name for option in options] == [name for name in OPTIONS if name not in fixed]

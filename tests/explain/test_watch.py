@@ -13,8 +13,6 @@ from tables import ROOT
 import frametree as ft
 from frametree.cli import main
 from frametree.explain.watch import new_rows
-from frametree.search import in_memory
-from frametree.targets.base import Target
 
 X, SOME = pl.col("x"), pl.int_range(pl.len()) % 10 == 0
 
@@ -71,9 +69,12 @@ def test_a_worse_score_is_found_and_a_slight_one_is_not(options):
     assert kinds(tree, new.with_columns(pl.col("amount") + 0.1)) == set()
 
 
-def test_a_kind_of_target_may_have_no_loss_to_compare(monkeypatch):
-    monkeypatch.setattr(Target, "has_comparable_loss", False)
-    assert kinds(usual(), rows(1000).with_columns(pl.col("amount") + 9)) == set()
+def test_a_kind_of_target_may_have_no_loss_to_compare():
+    def lives(table):
+        return table.with_columns(ended=~SOME)
+
+    tree = fitted(lives(rows(3000, 0)), "skewed", event="ended")
+    assert kinds(tree, lives(rows(1000)).with_columns(1 / pl.col("skewed"))) == set()
 
 
 @pytest.mark.parametrize(
@@ -144,11 +145,13 @@ def test_batches_files_and_a_saved_tree_agree(tmp_path, monkeypatch):
         usual().check(new.clear())
 
 
-def test_the_summary_is_the_same_in_any_blocks_and_after_a_refit(monkeypatch):
+def test_the_summary_is_the_same_in_any_blocks_and_after_a_refit():
     table, expected = rows(3000, 0), baselines(usual(max_depth=3))
     assert baselines(usual(max_depth=3).refit(table)) == expected
-    monkeypatch.setattr(in_memory, "_CELLS_PER_CHUNK", 1)
-    assert baselines(fitted(table, "amount", max_depth=3)) == expected
+    # A block holds a fixed number of cells, so these columns leave it a third of the rows.
+    idle = {f"idle {index}": SOME for index in range(500)}
+    wide = table.select("x", "income", "plan", "town", "amount", **idle)
+    assert baselines(ft.fit(wide, "amount", max_depth=3)) == expected
 
 
 def test_the_summary_is_of_inputs_and_holds_no_value_of_theirs():

@@ -13,6 +13,7 @@ from engines import run_module
 from tables import messy
 
 import frametree as ft
+from frametree.model import storage
 
 
 def assert_same_answers(tree, table):
@@ -99,7 +100,7 @@ def test_a_dict_of_single_values_gives_a_single_value():
 @pytest.mark.parametrize("field", ["dates", "label_type", "zone"])
 def test_text_in_a_forged_header_does_not_become_code(field):
     table = pl.DataFrame({"day": COLUMNS["date"], "y": np.random.default_rng(0).normal(size=40)})
-    model = ft.fit(table, "y", prune=None, calendar=True)._model
+    model = storage.from_arrow(ft.fit(table, "y", prune=None, calendar=True).to_arrow())
     columns = tuple(replace(column, **{field: "forged()"}) for column in model.header.columns)
     source = ft.Tree(replace(model, header=replace(model.header, columns=columns))).to_python()
     names = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}

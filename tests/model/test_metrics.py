@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeRegressor
 from tables import friedman, leaves_of, messy, textbook
 
 import frametree as ft
-from frametree.explain import importance
 
 FOR_NUMBERS = {
     "r2": metrics.r2_score,
@@ -135,11 +134,11 @@ def one_column(classes):
 
 @pytest.mark.parametrize("metric", [None, "mae"])
 @pytest.mark.parametrize("options", [{}, {"missing": "surrogate"}, {"leaf": "linear"}])
-def test_importance_is_that_of_predicting_every_shuffled_row(options, metric, monkeypatch):
-    monkeypatch.setattr(importance, "_ROWS_PER_RUN", 70)
-    frame = friedman(400, 6).with_columns(x3=pl.when(pl.col("x5") > 0.2).then("x3"))
+def test_importance_is_that_of_predicting_every_shuffled_row(options, metric):
+    n_rows = 20_000  # enough to be shared among threads, in several runs
+    frame = friedman(n_rows, 6).with_columns(x3=pl.when(pl.col("x5") > 0.2).then("x3"))
     tree = textbook(frame, max_leaf_nodes=20, **options)
-    order = np.random.default_rng(0).permutation(400)
+    order = np.random.default_rng(0).permutation(n_rows)
 
     def loss(rows):
         return ((tree.predict(rows) - rows["y"]).abs() ** (1 if metric else 2)).mean()

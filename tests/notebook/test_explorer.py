@@ -10,8 +10,8 @@ import pytest
 from tables import ROOT, friedman, messy, textbook
 
 import frametree as ft
-from frametree.edit import reading, sample
-from frametree.targets.figures import Figures
+from frametree.edit.reading import CachedData, read_sample
+from frametree.model import storage
 
 CUSTOMERS = ROOT / "examples/customers.csv"
 
@@ -46,12 +46,13 @@ def test_without_data_it_opens_and_folds():
     assert (widget.tree, widget.code) == (tree, "edited = tree")
 
 
-def test_a_node_shows_its_equation_and_any_curve(monkeypatch):
+def test_a_node_shows_its_equation_and_any_curve():
     line = pl.DataFrame({"x": np.arange(20.0), "y": 3 - 2 * np.arange(20.0)})
     detail = textbook(line, leaf="linear").explore(line).view["detail"]
     assert (detail["value"], detail["curve"]) == ("3 - 2 * x", [])
-    monkeypatch.setattr(Figures, "survival_steps", lambda *_: [(2.0, 0.5)])
-    assert textbook(line).explore().view["detail"]["curve"] == [(2.0, 0.5)]
+    lives = pl.DataFrame({"x": [1, 2], "y": [2.0, 3.0], "ended": [True, False]})
+    curve = textbook(lives, event="ended").explore().view["detail"]["curve"]
+    assert curve == [(0.0, 1.0), (2.0, 0.5), (3.0, 0.5)]
 
 
 @pytest.mark.parametrize("opened", [str, ft.read_text, lambda p: ft.read_text(p).to_pandas()])
@@ -284,15 +285,24 @@ def test_no_rows_are_sent_and_no_rare_level_is_listed():
     assert not any(f"{value:.7f}"[:-1] in state for value in (*frame["x"], *frame["y"]))
 
 
-def test_a_large_tree_sends_only_what_is_open_and_reads_its_rows_once(monkeypatch):
+def test_a_large_tree_sends_only_what_is_open_and_reads_its_rows_once(tmp_path):
     frame = friedman(3000)
-    widget = textbook(frame).explore(frame)
+    frame.write_parquet(path := tmp_path / "rows.parquet")
+    widget = textbook(frame).explore(path)
     assert (widget.tree.n_leaves, len(widget.view["rows"])) == (3000, 15)
-    monkeypatch.delattr(reading, "open_source")
-    monkeypatch.delattr(sample, "encode_batch")
+    path.unlink()
     view = act(widget, "split", node=0, column=frame.columns[0], at="0.5", keep=True)
     assert (view["error"], widget.tree.n_leaves) == ("", 3000)
     assert len(json.dumps(view)) < 10_000
+
+
+def test_a_run_of_edits_shares_one_encoding_of_the_rows():
+    frame = friedman(300)
+    data = CachedData(frame)
+    tree = textbook(frame, max_depth=2)
+    edited = tree.split(data, 0, "x0", at=0.5)
+    before, after = (read_sample(storage.from_arrow(t.to_arrow()), data) for t in (tree, edited))
+    assert before.refitter() is after.refitter()
 
 
 def test_a_large_node_answers_before_its_rivals_are_found():
