@@ -149,7 +149,7 @@ def stuck(*_):
 stuck.expect, stuck.is_ready = steps.WITH_HISTOGRAMS.expect, steps.WITH_HISTOGRAMS.is_ready
 steps.WITH_HISTOGRAMS = steps.WITHOUT_HISTOGRAMS = stuck
 try:
-    textbook(friedman(50_000), threads=2)
+    textbook(friedman(100_000), threads=2)
 except KeyboardInterrupt:
     released.set()
 """
