@@ -70,11 +70,9 @@ def test_a_worse_score_is_found_and_a_slight_one_is_not(options):
 
 
 def test_a_kind_of_target_may_have_no_loss_to_compare():
-    def lives(table):
-        return table.with_columns(ended=~SOME)
-
-    tree = fitted(lives(rows(3000, 0)), "skewed", event="ended")
-    assert kinds(tree, lives(rows(1000)).with_columns(1 / pl.col("skewed"))) == set()
+    arm = pl.int_range(pl.len()) % 2
+    tree = fitted(rows(3000, 0).with_columns(arm=arm), "amount", treatment="arm")
+    assert kinds(tree, rows(1000).with_columns(pl.col("amount") + 9, arm=arm)) == set()
 
 
 @pytest.mark.parametrize(
