@@ -108,7 +108,7 @@ def test_a_trainer_grows_the_same_tree_twice(coded_from, prune, monkeypatch):
 
 def test_folds_after_the_main_tree_do_not_wait_for_their_own_pool():
     """The first leaf size leaves no room for the named split, so the folds must run again."""
-    frame = friedman(12_000, 5, noise=100).with_columns(rare=pl.int_range(12_000) < 3)
+    frame = friedman(60_000, 5, noise=100).with_columns(rare=pl.int_range(60_000) < 3)
     options = {"max_depth": 3, "first_split": "rare"}
     tree = by_sorting(frame, threads=2, **options)
     assert tree.nodes["feature"][0] == "rare"
