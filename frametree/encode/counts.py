@@ -16,7 +16,7 @@ _FIRST_ROWS = 100  # of a file, whose weights must be whole before the rest is r
 _MOST_JUDGED = 1_000_000  # rows of a table that is taken for a GROUP BY unasked
 # Rows are repeated up to about this total, or this many for each row if that is more. Past that,
 # each copy stands for several.
-_MOST_COPIES = 500_000
+MOST_COPIES = 500_000
 _COPIES_PER_ROW = 4
 _MOST_WEIGHTED = 50_000_000  # rows, where no copy may stand for several
 _LEAST_FILLED = 0.75  # of the cells of features and target, where counts are large
@@ -93,7 +93,7 @@ def with_rows_repeated(source: Source, names: list[str], options: Options) -> tu
 
     source = source.previewed([name], names, collect)
     counts = np.concatenate([np.empty(0), *by_batch])
-    max_count = math.ceil(counts.sum() / max(_MOST_COPIES, _COPIES_PER_ROW * len(counts))) or 1
+    max_count = math.ceil(counts.sum() / max(MOST_COPIES, _COPIES_PER_ROW * len(counts))) or 1
     weighing_options = options.weight, options.exposure, options.event, options.treatment
     if any(option is not None for option in weighing_options):
         max_count = 1  # the weights could not then tell how many rows a node has

@@ -14,7 +14,7 @@ import pandas as pd
 from frametree.encode.block import Block
 from frametree.runtime.compiled import Array
 
-_MOST_KEPT = 2**17
+MOST_KEPT = 2**17
 
 ByPart = Callable[[Callable[[Block], Any]], Iterable[Any]]
 Hashes = Callable[[Block], Array]
@@ -32,8 +32,8 @@ class _Summary(NamedTuple):
 
 
 def find_repeats(by_part: ByPart, hashes_of: Hashes, n_rows: int) -> Repeats:
-    """Return the hashes that have two rows or more, and over one in `_MOST_KEPT` of the rows."""
-    fewest = max(n_rows // _MOST_KEPT + 1, 2)
+    """Return the hashes that have two rows or more, and over one in `MOST_KEPT` of the rows."""
+    fewest = max(n_rows // MOST_KEPT + 1, 2)
     summaries = iter(by_part(functools.partial(_summarise, hashes_of)))
     summary = next(summaries)
     for other in summaries:
@@ -70,10 +70,10 @@ def _merged(first: _Summary, second: _Summary) -> _Summary:
 
 
 def _trimmed(summary: _Summary) -> _Summary:
-    """Take as many rows from every hash as leaves at most `_MOST_KEPT` with any."""
-    if len(summary.hashes) <= _MOST_KEPT:
+    """Take as many rows from every hash as leaves at most `MOST_KEPT` with any."""
+    if len(summary.hashes) <= MOST_KEPT:
         return summary
-    taken = int(np.partition(summary.rows, -_MOST_KEPT - 1)[-_MOST_KEPT - 1])
+    taken = int(np.partition(summary.rows, -MOST_KEPT - 1)[-MOST_KEPT - 1])
     is_kept = summary.rows > taken
     rows = summary.rows[is_kept] - taken
     return _Summary(summary.hashes[is_kept], rows, summary.undercount + taken)

@@ -44,7 +44,7 @@ _HELD_OUT_FOR_LEAF_SIZE = 4_000
 _WORTH_A_SMALLER_LEAF = 0.998  # which is slower to grow, so it must lower the loss to this share
 # A node is not split if its whole error is under this share of the alpha that the first folds
 # would choose, and also under the held-out error of this number of average rows.
-_EARLY_STOP_ALPHA_SHARE = 0.25
+EARLY_STOP_ALPHA_SHARE = 0.25
 _EARLY_STOP_ROWS = 4
 _N_SUMS = len(LossSums._fields)
 _HELD_OUT_FOR_A_TEST = 10_000  # by folds that only score the chosen settings
@@ -199,7 +199,7 @@ class FoldScheme:
         row_error = (
             error_per_weight * self._census.weight.sum() / self._trainer.encoding.counted_rows
         )
-        return float(min(_EARLY_STOP_ALPHA_SHARE * chosen_alpha, _EARLY_STOP_ROWS * row_error))
+        return float(min(EARLY_STOP_ALPHA_SHARE * chosen_alpha, _EARLY_STOP_ROWS * row_error))
 
     # Each fold's curve
 

@@ -25,7 +25,7 @@ from frametree.targets.rows import Outcomes
 from frametree.text.parsing import present_values
 
 BATCH_ROWS = 65_536  # which stay in the cache
-_MOST_COPIES = 200_000  # of counted rows; past about so many, each copy stands for several
+MOST_COPIES = 200_000  # of counted rows; past about so many, each copy stands for several
 
 
 class Labelled(NamedTuple):
@@ -53,7 +53,7 @@ class Labelled(NamedTuple):
         """Replace each counted row by copies of about equal weight, which can be shuffled."""
         if (self.counts <= 1).all():
             return self
-        max_count = max(self.counts.sum() / _MOST_COPIES, 1)
+        max_count = max(self.counts.sum() / MOST_COPIES, 1)
         copies = np.ceil(self.counts / max_count).astype(np.intp)
         rows = np.repeat(np.arange(len(copies)), copies)
         block = replace(self.block.take(rows), weight=self.block.weight[rows] / copies[rows])

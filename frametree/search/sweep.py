@@ -23,7 +23,7 @@ from frametree.search.step_runner import StepRunner, Task
 # Work is counted in cells times the criterion's cost.
 _EVEN_ENOUGH = 1.4  # times a fair share; a larger node takes all the threads
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
-_WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
+WORK_PER_SPLIT = 100_000  # takes as long as the Python around one split
 _FEEDING_DEPTH = 8
 _NODES_PER_CALL = 20_000
 _KEPT_HISTOGRAM_FACTOR = 8  # times `min_histogram_rows`; a smaller node waits without one
@@ -85,7 +85,7 @@ class Sweep:
         # Best first, each split is a call from Python. Many cost more than the whole tree.
         depths = (self._n_rows // self._limits.min_leaf).bit_length()
         whole_work = self._row_work * self._n_rows * depths
-        if max_leaves and max_leaves * _WORK_PER_SPLIT < whole_work:
+        if max_leaves and max_leaves * WORK_PER_SPLIT < whole_work:
             pieces = self._grow_best(root, max_leaves)
             leaves_to_keep = None
         else:

@@ -75,7 +75,7 @@ def test_identical_rows_are_spread_over_the_folds():
 @pytest.mark.parametrize("most_kept", [2**17, 64])
 @pytest.mark.parametrize("table", [friedman(3000, 5), coarse(3000)], ids=["fine", "coarse"])
 def test_shards_give_each_row_the_fold_that_memory_does(table, most_kept, monkeypatch):
-    monkeypatch.setattr(repeats, "_MOST_KEPT", most_kept)
+    monkeypatch.setattr(repeats, "MOST_KEPT", most_kept)
     streamed = folds_of(table.to_arrow().to_reader(200), memory_limit=30_000)
     np.testing.assert_array_equal(streamed, folds_of(table))
 

@@ -182,8 +182,8 @@ def test_counts_give_the_tree_of_the_rows_that_they_stand_for(monkeypatch):
     grouped = rows.group_by("a", "b", "c", "y").len("n")
     options = {"prune": None, "min_samples_leaf": 40, "max_depth": 4}
     expected = ft.fit(rows, "y", **options).nodes.select("feature", "threshold", "rows")
-    for parts in (counts._MOST_COPIES, 10):
-        monkeypatch.setattr(counts, "_MOST_COPIES", parts)
+    for parts in (counts.MOST_COPIES, 10):
+        monkeypatch.setattr(counts, "MOST_COPIES", parts)
         found = ft.fit(grouped.lazy(), "y", count="n", **options).nodes
         assert found.select(expected.columns).equals(expected)
 

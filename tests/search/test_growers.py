@@ -129,7 +129,7 @@ def two_scales():
 )
 def test_stopping_early_costs_no_accuracy(frame, monkeypatch):
     early = ft.fit(frame, "y").pruning_path
-    monkeypatch.setattr(held_out, "_EARLY_STOP_ALPHA_SHARE", 0)
+    monkeypatch.setattr(held_out, "EARLY_STOP_ALPHA_SHARE", 0)
     whole = ft.fit(frame, "y").pruning_path
     assert early["leaves"][0] <= whole["leaves"][0]
     assert early["cv_error"].min() == pytest.approx(whole["cv_error"].min(), rel=0.005)
@@ -140,7 +140,7 @@ def test_best_first_is_the_top_of_the_whole_tree(target, monkeypatch):
     frame = messy(0, 1500, target)
     trees = []
     for work in (0, np.inf):
-        monkeypatch.setattr(sweep, "_WORK_PER_SPLIT", work)
+        monkeypatch.setattr(sweep, "WORK_PER_SPLIT", work)
         trees += [
             by_sorting(frame, max_leaf_nodes=40),
             on_one_thread(30, 10, frame, max_leaf_nodes=40),
