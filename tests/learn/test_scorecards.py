@@ -382,3 +382,15 @@ def test_a_gap_follows_a_surrogate(is_class):
     assert tree.apply(gaps).to_list() == [1, 2]
     assert tree.segments()["rows"].equals(tree.segments(table)["rows"])
     assert tree.validation["skill"][0] > 0.5
+
+
+@pytest.mark.parametrize("base_log_odds", [0, -7])
+def test_the_equation_of_a_large_table_is_fitted_to_all_its_rows(base_log_odds):
+    rng = np.random.default_rng(0)
+    flags = rng.random((150_000, 3)) < 0.3
+    y = rng.logistic(size=len(flags)) < base_log_odds + flags @ [2, 1.5, 1]
+    table = pl.DataFrame(flags, schema=["a", "b", "c"]).with_columns(y=y)
+    card = ft.fit(table, "y", leaf="scorecard", max_depth=0, prune=None)
+    peer = LogisticRegression(C=1e9, tol=1e-10).fit(flags, y)
+    ours = card.predict_proba(table).to_numpy()
+    np.testing.assert_allclose(ours, peer.predict_proba(flags), rtol=0.03)

@@ -15,6 +15,8 @@ from frametree.runtime.compiled import Array, kernel_taking
 _MOST_STEPS = 100
 _MOST_HALVINGS = 20
 _CONVERGED = 0.5  # what a step would gain, in units of the noise
+_SAMPLED_FROM = 100_000  # rows
+_SAMPLE_SHARE = 0.1
 
 
 class Weighted(NamedTuple):
@@ -24,17 +26,37 @@ class Weighted(NamedTuple):
     chosen: Array
     weight: Array  # by row of the whole block
 
+    def sample(self, share: float) -> "Weighted":
+        """Return about this share of the rows, weighted so as to stand for them all."""
+        drawn = self.chosen[self.rows.least_share[self.chosen] < share]
+        weight = np.zeros(len(self.weight))
+        weight[drawn] = self.weight[drawn] / np.minimum(share * self.rows.emphasis[drawn], 1)
+        return Weighted(self.rows, drawn, weight)
+
 
 def minimise(
     training: Weighted, table: TermTable, start: Array, products: Array, noise: float
 ) -> Array:
     """Return the coefficients of least penalised deviance.
 
-    `products` is near the terms' Hessian. A step is halved until it helps, since for a rare class
-    a whole one overshoots.
+    `products` is near the terms' Hessian. Of many rows, a sample is fitted first, which brings both
+    the coefficients and the Hessian close in a fraction of the time.
+    """
+    inverse = np.linalg.inv(products + np.diag(table.terms["ridge"]))
+    if len(training.chosen) >= _SAMPLED_FROM:
+        sample = training.sample(_SAMPLE_SHARE)
+        start, inverse = _descend(sample, table, start, inverse, noise)
+    return _descend(training, table, start, inverse, noise)[0]
+
+
+def _descend(
+    training: Weighted, table: TermTable, start: Array, inverse: Array, noise: float
+) -> tuple[Array, Array]:
+    """Return the best coefficients, and the inverse Hessian that the steps to them have shown.
+
+    A step is halved until it helps, since for a rare class a whole one overshoots.
     """
     ridge = table.terms["ridge"].copy()
-    inverse = np.linalg.inv(products + np.diag(ridge))
     ridge[0] = 0
     columns = np.unique(table.terms["column"])
 
@@ -50,7 +72,7 @@ def minimise(
     for _ in range(_MOST_STEPS):
         step = -inverse @ gradient
         if -step @ gradient <= _CONVERGED * noise:
-            return np.asarray(coefficients + step)
+            return coefficients + step, inverse
         for _ in range(_MOST_HALVINGS):
             new_objective, new_gradient = measure(coefficients + step)
             if new_objective < objective:
@@ -62,7 +84,7 @@ def minimise(
         coefficients = coefficients + step
         objective = new_objective
         gradient = new_gradient
-    return coefficients
+    return coefficients, inverse
 
 
 def _updated(inverse: Array, step: Array, change: Array) -> Array:
