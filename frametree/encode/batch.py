@@ -220,9 +220,9 @@ def _count_values(
         return count_levels(keys, len(column.levels) if n_levels is None else n_levels, counts)
     dtype = kept.roles.dtype_of(column)
     is_float = dtype.is_float() or dtype == pl.Null
-    return (
-        as_numbers(distinct, is_float) if distinct else count_numbers(keys, is_float, kept.counts)
-    )
+    if distinct:
+        return as_numbers(distinct, is_float)
+    return count_numbers(keys, is_float, kept.counts)
 
 
 def _level_rows(keys: Array, n_levels: int) -> Array:
