@@ -391,6 +391,6 @@ def test_the_equation_of_a_large_table_is_fitted_to_all_its_rows(base_log_odds):
     y = rng.logistic(size=len(flags)) < base_log_odds + flags @ [2, 1.5, 1]
     table = pl.DataFrame(flags, schema=["a", "b", "c"]).with_columns(y=y)
     card = ft.fit(table, "y", leaf="scorecard", max_depth=0, prune=None)
-    peer = LogisticRegression(C=1e9, tol=1e-10).fit(flags, y)
+    peer = LogisticRegression(C=1e9, tol=1e-10, solver="newton-cholesky").fit(flags, y)
     ours = card.predict_proba(table).to_numpy()
     np.testing.assert_allclose(ours, peer.predict_proba(flags), rtol=0.03)
