@@ -274,9 +274,13 @@ def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder):
     threads = set(threading.enumerate())
     has_ended = threading.Event()
 
+    def new_threads():
+        """Those of earlier tests may end at any time."""
+        return set(threading.enumerate()) - threads
+
     def interrupt_once_busy():
         while not has_ended.wait(0.001):
-            if threading.active_count() > len(threads) + 1 and open_in(spill_folder, os.getpid()):
+            if len(new_threads()) > 1 and open_in(spill_folder, os.getpid()):
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
                 return
 
@@ -292,6 +296,6 @@ def test_ctrl_c_stops_the_threads_and_cleans_up(spill_folder):
     with pytest.raises(KeyboardInterrupt):
         fit_until_interrupted()
     deadline = time.monotonic() + 10  # a thread that was only starting cannot be joined yet
-    while set(threading.enumerate()) != threads and time.monotonic() < deadline:
+    while new_threads() and time.monotonic() < deadline:
         time.sleep(0.01)
-    assert set(threading.enumerate()) == threads
+    assert not new_threads()
