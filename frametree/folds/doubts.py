@@ -20,7 +20,7 @@ from frametree.folds.lots import rows_in_share
 from frametree.folds.order import followed_counter, neighbour_division
 from frametree.folds.periods import ahead_of, periods_of
 from frametree.folds.rows import Column, Division, OneBlock, Rows, columns_of
-from frametree.folds.value_sums import sum_by_value, values_of
+from frametree.folds.value_sums import count_by_value, sum_by_value
 from frametree.options import Options
 
 _FEWEST_YEARS = 3
@@ -145,7 +145,7 @@ def _new_values(rows: Rows, gains: dict[str, float]) -> list[Division]:
 
 def _by_values(rows: Rows, column: Column) -> Division:
     scheme = Scheme("groups", column.feature.name)
-    return group_division(scheme, column, values_of(rows, column), rows.encoding)
+    return group_division(scheme, column, count_by_value(rows, column), rows.encoding)
 
 
 def _sample_of(rows: Rows) -> Rows:

@@ -25,9 +25,8 @@ def group_division(scheme: Scheme, column: Column, values: Values, encoding: Enc
         return Division(scheme, place)
     if len(values.keys) < 2:
         raise FrametreeError(f"{scheme.column!r} needs two groups or more to make folds of.")
-    ranks = (
-        shuffled(GroupHashes(column, encoding).of(values.keys), encoding.seed).argsort().argsort()
-    )
+    hashes_of_values = GroupHashes(column, encoding).of(values.keys)
+    ranks = shuffled(hashes_of_values, encoding.seed).argsort().argsort()
     return Division(
         scheme, functools.partial(_place_by_rank, column.keys, values.keys, ranks, encoding.n_folds)
     )

@@ -11,7 +11,7 @@ from frametree.encode.profile import ValueCounts
 from frametree.encode.row_names import MANY_VALUES, possible_ids
 from frametree.folds import headers
 from frametree.folds.rows import Column, Rows, columns_of
-from frametree.folds.value_sums import Values, ValueSums, sum_by_value, values_of
+from frametree.folds.value_sums import Values, ValueSums, count_by_value, sum_by_value
 from frametree.options import Options
 from frametree.targets.trial import Trial
 
@@ -135,15 +135,14 @@ def is_counter(rows: Rows, column: Column, widest: float) -> bool:
         return False
     if not _UNIQUE * n_rows <= span[1] - span[0] + 1 <= widest * n_rows or column.feature.missing:
         return False
-    return values_of(rows, column).unique_share >= _UNIQUE
+    return count_by_value(rows, column).unique_share >= _UNIQUE
 
 
 def _predicts_new_values(sums: ValueSums) -> bool:
     """Tell whether a number is a measure: most of what it tells, its neighbours tell as well."""
     shares = sums.variance_shares()
-    is_unique = (
-        sums.values.unique_share > 0.5
-    )  # and so its own value tells nothing that can be measured
+    # A row's own value tells nothing that can be measured if no other row has it.
+    is_unique = sums.values.unique_share > 0.5
     return shares.by_neighbours > (0 if is_unique else shares.memorised)
 
 

@@ -14,7 +14,7 @@ from frametree.folds.ids import find_ids, recurs
 from frametree.folds.lots import FEATURE_HASH, draw_lots, hash_rows, random_division
 from frametree.folds.periods import automatic_periods, named_periods
 from frametree.folds.rows import Column, Division, Keys, Rows, RowsWithColumns, columns_of, divide
-from frametree.folds.value_sums import values_of
+from frametree.folds.value_sums import count_by_value
 from frametree.options import Options
 from frametree.runtime.compiled import Array
 from frametree.targets.rows import has_groups
@@ -76,13 +76,13 @@ def _group_divisions(rows: Rows, found_ids: list[Column]) -> list[Division]:
     columns = columns_of(encoding)
     by_groups = []
     if name := encoding.roles.groups:
-        values = values_of(rows, columns[name])
+        values = count_by_value(rows, columns[name])
         by_groups.append(group_division(Scheme("groups", name), columns[name], values, encoding))
     ids = [columns[name] for name in encoding.roles.ids if name in columns]
     ids += [column for column in found_ids if 2 * column.feature.missing < encoding.rows]
     by_ids: list[Division] = []
     for column in ids:
-        if len(by_ids) < _MOST_IDS and recurs(values := values_of(rows, column)):
+        if len(by_ids) < _MOST_IDS and recurs(values := count_by_value(rows, column)):
             scheme = Scheme("id", column.feature.name)
             by_ids.append(group_division(scheme, column, values, encoding))
     return by_groups + by_ids

@@ -99,7 +99,7 @@ class VarianceShares(NamedTuple):
     memorised: float  # that only a row's own value explains, and so is lost on a new value
 
 
-def values_of(rows: Rows, column: Column) -> Values:
+def count_by_value(rows: Rows, column: Column) -> Values:
     """Return a column's values from its profile, or from its rows where that has only bins."""
     if counts := column.exact_counts(rows.encoding):
         return Values(counts.keys, counts.rows, share=1.0)

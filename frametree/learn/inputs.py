@@ -123,9 +123,8 @@ def _fences(numbers: _Numbers, counts: ValueCounts) -> tuple[float, float] | Non
     Where the median is at one end, as in a count that is mostly 0, the next value stands for it.
     """
     values = numbers.values
-    if len(values) < 2 or not all(
-        abs(end) < numbers.largest for end in (numbers.least, values[-1])
-    ):
+    ends = numbers.least, values[-1]
+    if len(values) < 2 or not all(abs(end) < numbers.largest for end in ends):
         return None
     running = counts.rows.cumsum()
     middle = int(running.searchsorted(running[-1] / 2))
